@@ -1,0 +1,1 @@
+"""Flags and printing for the `widedeep` command."""

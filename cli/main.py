@@ -1,0 +1,94 @@
+"""The `widedeep` command: picks a subcommand, parses its flags and reports mistakes.
+
+Each subcommand is a module of this package. Its docstring is its help, `define(values)` declares
+its flags, and `run(values, *arguments)` does the work and may return an exit status.
+"""
+
+import importlib
+import inspect
+import os
+import sys
+import textwrap
+from collections.abc import Sequence
+from importlib.metadata import version
+from types import ModuleType
+
+from absl import flags
+
+from widedeep.data.errors import WideDeepError, suggest
+
+COMMANDS = {
+    "example": "Write the census tables and their config into a folder",
+    "init": "Infer a config from data and write it, commented, for editing",
+    "convert": "Turn tables into shuffled TFRecord shards",
+    "inspect": "Describe TFRecords, a model directory or an export",
+    "train": "Train a model, or resume training",
+    "export": "Publish a trained model as the next SavedModel version",
+    "evaluate": "Score an export on labelled data",
+    "promote": "Publish an export for serving if it passes the gate",
+    "rollback": "Publish an earlier version again",
+    "predict": "Write a prediction for each row",
+    "serve": "Serve SavedModels as TensorFlow Serving does",
+}
+HELP_FLAGS = {"-h", "--help"}
+USER_ERROR = 2
+INTERRUPTED = 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    try:
+        return _dispatch(list(sys.argv[1:] if argv is None else argv))
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except (WideDeepError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return USER_ERROR
+    except KeyboardInterrupt as interrupt:
+        print(str(interrupt) or "Interrupted.", file=sys.stderr)
+        return INTERRUPTED
+
+
+def _dispatch(argv: list[str]) -> int:
+    if not argv or argv[0] in {*HELP_FLAGS, "help"}:
+        print("usage: widedeep COMMAND [flags]\n")
+        print("\n".join(f"  {name:<10}{summary}" for name, summary in COMMANDS.items()))
+        print("\n`widedeep COMMAND --help` lists a command's flags.")
+        return 0
+    name = argv[0]
+    if name == "--version":
+        print(version("widedeep"))
+        return 0
+    if name not in COMMANDS:
+        raise WideDeepError(f"There is no command {name!r}. {suggest(name, COMMANDS)}")
+
+    command = importlib.import_module(f"widedeep.cli.{name}")
+    values = flags.FlagValues()
+    command.define(values)
+    if HELP_FLAGS & set(argv):
+        print(_help(command, values))
+        return 0
+    try:
+        arguments = values(argv)[1:]
+    except flags.UnrecognizedFlagError as error:
+        hint = suggest(f"--{error.flagname}", (f"--{flag}" for flag in values))
+        raise WideDeepError(f"{name} does not support --{error.flagname}. {hint}") from None
+    except flags.Error as error:
+        raise WideDeepError(f"{error} See `widedeep {name} --help`.") from None
+    try:
+        inspect.signature(command.run).bind(values, *arguments)
+    except TypeError as error:
+        raise WideDeepError(f"{name}: {error}, got {arguments}. See --help.") from None
+    return command.run(values, *arguments) or 0
+
+
+def _help(command: ModuleType, values: flags.FlagValues) -> str:
+    lines = [inspect.getdoc(command) or "", ""]
+    for name in values:
+        flag = values[name]
+        text = flag.help.split(";\n")[0]  # absl appends a note to repeatable flags
+        if flag.default not in (None, "", [], False):
+            text += f" [default: {flag.default}]"
+        lines += [f"  --{name}", textwrap.indent(textwrap.fill(text, 90), " " * 6)]
+    return "\n".join(lines)

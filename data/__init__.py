@@ -1,0 +1,1 @@
+"""The schema, tables, Examples and TFRecord shards. Never imports TensorFlow."""

@@ -1,0 +1,152 @@
+"""The config: reading it, overriding keys, and the schema that it implies."""
+
+import os
+import tomllib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, Literal, Self, TypeVar
+
+from pydantic import ValidationError, model_validator
+
+from widedeep.data.data_config import DataConfig
+from widedeep.data.errors import WideDeepError, suggest
+from widedeep.data.feature_config import CrossConfig, FeatureConfig, LabelConfig
+from widedeep.data.schema import Field, Schema
+from widedeep.data.section import Section
+from widedeep.data.training_config import ModelConfig, TrainConfig
+
+# `key=value` strings as on the command line, or dotted keys with their values.
+Overrides = Iterable[str] | Mapping[str, Any]
+S = TypeVar("S", bound=Section)
+
+
+class Config(Section):
+    """Everything that defines a model. With no `features`, they are inferred from the data.
+
+    config = Config.from_dict({"label": {"column": "clicked"}, "train": {"epochs": 3}})
+    config = Config.load("model.toml")
+    """
+
+    version: Literal[1] = 1
+    label: LabelConfig
+    features: Mapping[str, FeatureConfig] = {}
+    crosses: tuple[CrossConfig, ...] = ()
+    data: DataConfig = DataConfig()
+    model: ModelConfig = ModelConfig()
+    train: TrainConfig = TrainConfig()
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        """Reads a TOML file."""
+        try:
+            values = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+        except OSError as error:
+            raise WideDeepError(f"Cannot read the config {path}: {error.strerror}.") from None
+        except ValueError as error:
+            raise WideDeepError(f"{path} is not valid TOML: {error}.") from None
+        return validate(cls, values, str(path))
+
+    @classmethod
+    def from_dict(cls, values: Mapping[str, Any]) -> Self:
+        """Builds a config from nested dicts shaped like the TOML file."""
+        return validate(cls, values, "config")
+
+    @model_validator(mode="after")
+    def _check_references(self) -> Self:
+        for role, column in (("label", self.label.column), ("weight", self.label.weight)):
+            if column in self.features:
+                raise ValueError(f"{column!r} is the {role}, so it cannot be a feature too")
+        for name, feature in self.features.items():
+            if feature.weights in (*self.features, self.label.column):
+                raise ValueError(f"{feature.weights!r} holds the weights of {name!r} already")
+        for cross in self.crosses if self.features else ():
+            for name in cross.features:
+                if name not in self.features:
+                    raise ValueError(
+                        f"a cross uses {name!r}, which is no feature. "
+                        + suggest(name, self.features)
+                    )
+        return self
+
+
+def validate(section: type[S], values: Mapping[str, Any], origin: str) -> S:
+    """Builds a section, or says which key of `origin` is wrong."""
+    try:
+        return section.model_validate(dict(values))
+    except ValidationError as error:
+        fault = error.errors()[0]
+        key = ".".join(str(part) for part in fault["loc"])
+        reason = fault["msg"].removeprefix("Value error, ")
+        if fault["type"] not in ("value_error", "missing"):
+            reason += f", got {fault['input']!r}"
+        raise WideDeepError(": ".join(filter(None, [origin, key, reason]))) from None
+
+
+def override(config: S, overrides: Overrides) -> S:
+    """Returns `config` with keys replaced, as `--set train.epochs=3` does."""
+    if isinstance(overrides, Mapping):
+        pairs = list(overrides.items())
+    else:
+        pairs = [_split_assignment(text) for text in overrides]
+    values = config.model_dump(exclude_unset=True)
+    for key, value in pairs:
+        *parents, last = _key_path(key)
+        table = values
+        for parent in parents:
+            table = table.setdefault(parent, {})
+            if not isinstance(table, dict):
+                raise WideDeepError(f"--set {key}: {parent} is a value, not a section.")
+        table[last] = value
+    return validate(type(config), values, "--set")
+
+
+def _split_assignment(text: str) -> tuple[str, Any]:
+    key, equals, value = text.partition("=")
+    if not equals:
+        raise WideDeepError(f"--set takes key=value, such as train.epochs=3, got {text!r}.")
+    try:
+        return key, tomllib.loads(f"value = {value}")["value"]
+    except tomllib.TOMLDecodeError:
+        return key, value  # the shell has eaten the quotes of a string
+
+
+def _key_path(key: str) -> list[str]:
+    parts = [part.strip() for part in key.split(".")]
+    if parts[0] == "features" and len(parts) > 2:  # column names may hold dots
+        return ["features", ".".join(parts[1:-1]).strip("\"'"), parts[-1]]
+    return parts
+
+
+def schema_of(config: Config) -> Schema:
+    """The schema of a config whose task, classes and kinds have all been settled."""
+    fields: dict[str, Field] = {}
+    for name, feature in config.features.items():
+        assert feature.kind, f"the kind of {name} is not settled"
+        fields[name] = Field(
+            name=name,
+            kind=feature.kind,
+            list=feature.is_list,
+            separator=feature.separator,
+            length=feature.length,
+            keep_gaps=bool(feature.length or feature.weights),
+            date=feature.type == "date",
+            date_format=feature.date_format,
+        )
+        if feature.weights:
+            fields[feature.weights] = fields[name].model_copy(
+                update={"name": feature.weights, "kind": "float"}
+            )
+    label = config.label
+    assert label.task and label.kind, "the label is not settled"
+    return Schema(
+        task=label.task,
+        classes=label.classes or (),
+        features=tuple(fields.values()),
+        label=Field(name=label.column, kind=label.kind),
+        weight=Field(name=label.weight, kind=label.weight_kind or "float")
+        if label.weight
+        else None,
+        trim=config.data.trim,
+        missing=config.data.missing,
+        decimal=config.data.decimal or ".",
+    )

@@ -1,0 +1,123 @@
+"""The config's label, feature and cross sections."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, PositiveInt, model_validator
+from pydantic import Field as Constraint
+
+from widedeep.data.schema import Kind, Task
+from widedeep.data.section import Section
+
+
+def _as_token(value: Any) -> Any:
+    return str(value).lower() if isinstance(value, int) else value
+
+
+# TOML integers and booleans name the same class or category as their text.
+Token = Annotated[str, BeforeValidator(_as_token)]
+
+_KEYS_OF_TYPE = {
+    "numeric": {"list", "separator", "length", "boundaries", "bins"},
+    "date": {"date_format", "bins"},
+    "categorical": {
+        *("list", "separator", "vocabulary", "min_count", "max_size", "hash_buckets"),
+        *("identity_buckets", "combiner", "weights", "shared_embedding"),
+    },
+}
+
+
+class LabelConfig(Section):
+    """What to predict. Whatever is unset is inferred from the data."""
+
+    column: str
+    task: Task | None = None
+    classes: tuple[Token, ...] | None = None
+    kind: Kind | None = None
+    # The column of example weights. It is a float on the wire unless `weight_kind` says otherwise.
+    weight: str | None = None
+    weight_kind: Literal["int64", "float"] | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.classes is None:
+            return self
+        if self.task == "regression":
+            raise ValueError("a regression label has no classes")
+        if len(set(self.classes)) != len(self.classes) or len(self.classes) < 2:
+            raise ValueError(f"classes must be two or more distinct values, got {self.classes}")
+        if self.task == "binary" and len(self.classes) != 2:
+            raise ValueError(f"a binary label has two classes, got {len(self.classes)}")
+        return self
+
+
+class FeatureConfig(Section):
+    """One column, and how the model reads it."""
+
+    type: Literal["numeric", "categorical", "date"]
+    kind: Kind | None = None
+    side: Literal["both", "wide", "deep", "crosses"] = "both"
+    embedding_dim: Annotated[int, Constraint(ge=0, le=1024)] | None = None
+
+    list: bool = False
+    separator: Annotated[str, Constraint(min_length=1)] | None = None
+    length: Annotated[int, Constraint(ge=1, le=10_000)] | None = None
+    date_format: str | None = None
+
+    boundaries: Annotated[Sequence[float], Constraint(min_length=1)] | None = None
+    bins: Annotated[int, Constraint(ge=1, le=4096)] | None = None
+
+    vocabulary: Annotated[Sequence[Token], Constraint(min_length=1)] | None = None
+    min_count: PositiveInt | None = None
+    max_size: PositiveInt | None = None
+    hash_buckets: PositiveInt | None = None
+    identity_buckets: PositiveInt | None = None
+    combiner: Literal["sum", "mean", "sqrtn"] | None = None
+    weights: str | None = None
+    shared_embedding: str | None = None
+
+    @property
+    def is_list(self) -> bool:
+        return self.list or self.length is not None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        given = set(self.model_dump(exclude_defaults=True))
+        allowed = _KEYS_OF_TYPE[self.type] | {"type", "kind", "side", "embedding_dim"}
+        if misplaced := sorted(given - allowed):
+            raise ValueError(f"{misplaced[0]} does not apply to a {self.type} feature")
+        for exclusive in (
+            {"vocabulary", "hash_buckets", "identity_buckets", "min_count"},
+            {"vocabulary", "hash_buckets", "identity_buckets", "max_size"},
+            {"boundaries", "bins"},
+        ):
+            if len(clash := sorted(given & exclusive)) > 1:
+                raise ValueError(f"give {clash[0]} or {clash[1]}, not both")
+        if not self.is_list and (needy := sorted(given & {"separator", "combiner", "weights"})):
+            raise ValueError(f"{needy[0]} needs list = true")
+        if self.boundaries and any(low >= high for low, high in pairwise(self.boundaries)):
+            raise ValueError(f"boundaries must rise, got {self.boundaries}")
+        if self.vocabulary and len(set(self.vocabulary)) != len(self.vocabulary):
+            raise ValueError("vocabulary holds a value twice")
+        if self.type == "categorical" and self.embedding_dim == 0:
+            raise ValueError('embedding_dim must be at least 1; for none, set side = "wide"')
+        if self.kind and self.kind not in self.possible_kinds:
+            raise ValueError(f"kind must be {' or '.join(self.possible_kinds)}, got {self.kind}")
+        return self
+
+    @property
+    def possible_kinds(self) -> tuple[Kind, ...]:
+        if self.type == "date" or self.identity_buckets:
+            return ("int64",)
+        # Ids never pass through floats.
+        return ("int64", "float") if self.type == "numeric" else ("int64", "bytes")
+
+
+class CrossConfig(Section):
+    """A hashed conjunction of features."""
+
+    features: Annotated[tuple[str, ...], Constraint(min_length=2)]
+    hash_buckets: PositiveInt = 100_000
+    side: Literal["both", "wide", "deep"] = "wide"
+    embedding_dim: Annotated[int, Constraint(ge=1, le=1024)] | None = None

@@ -1,0 +1,65 @@
+"""The schema: what each feature is on the wire, and how a raw value becomes it.
+
+Shards and exports store it, and the `schema` signature publishes it to clients.
+"""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+Kind = Literal["int64", "float", "bytes"]
+Task = Literal["binary", "multiclass", "regression"]
+
+# What stands for a missing value where a position must be filled.
+MISSING_INT64 = -(2**63)
+MISSING_VALUE: dict[Kind, int | float | bytes] = {
+    "int64": MISSING_INT64,
+    "float": float("nan"),
+    "bytes": b"",
+}
+
+
+class Field(BaseModel):
+    """One key of a tf.Example."""
+
+    model_config = ConfigDict(frozen=True)
+
+    name: str
+    kind: Kind
+    list: bool = False
+    # Splits a text cell into a list's items.
+    separator: str | None = None
+    # A vector has exactly this many items, or none.
+    length: int | None = None
+    # Missing items are dropped from a list unless their position matters (vectors, weighted
+    # lists and their weights); then they are written as MISSING_VALUE.
+    keep_gaps: bool = False
+    # A date travels as int64 UTC seconds. Text is read as ISO 8601, or else by `date_format`.
+    date: bool = False
+    date_format: str | None = None
+
+
+class Schema(BaseModel):
+    """The features that a model reads, and the label that it learned."""
+
+    model_config = ConfigDict(frozen=True)
+
+    version: Literal[1] = 1
+    task: Task
+    # In output order; the last is a binary task's positive class. Empty for regression.
+    classes: Sequence[str] = ()
+    features: Sequence[Field]
+    label: Field
+    weight: Field | None = None
+    # Text loses ASCII white space at both ends if `trim` is set. It is then missing if it is
+    # empty or equals one of `missing`.
+    trim: bool = True
+    missing: Sequence[str] = ()
+    # The decimal mark of numbers that arrive as text.
+    decimal: Literal[".", ","] = "."
+
+    @property
+    def training_fields(self) -> list[Field]:
+        """The features, the label and the example weight."""
+        return [*self.features, self.label, *([self.weight] if self.weight else [])]

@@ -1,0 +1,1 @@
+"""Offline metrics, slices, the report and the promotion gate."""

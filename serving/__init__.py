@@ -1,0 +1,1 @@
+"""Calling and running exported models."""
