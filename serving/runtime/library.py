@@ -1,0 +1,95 @@
+"""ctypes bindings for the C API in the tensorflow wheel."""
+
+import ctypes
+import functools
+import importlib.util
+import os
+from ctypes import c_char_p, c_int, c_int64, c_size_t, c_void_p
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+from widedeep.data.errors import WideDeepError
+from widedeep.serving.runtime.status import Code, StatusError
+
+
+class Buffer(ctypes.Structure):
+    _fields_ = (("data", c_void_p), ("length", c_size_t), ("deallocator", c_void_p))
+
+
+class Output(ctypes.Structure):
+    _fields_ = (("operation", c_void_p), ("index", c_int))
+
+
+_P = c_void_p
+# name: (result, *arguments). Quick calls keep the GIL: under load, winning it back takes far
+# longer than they do.
+_QUICK: dict[str, tuple[Any, ...]] = {
+    "TF_NewStatus": (_P,),
+    "TF_DeleteStatus": (None, _P),
+    "TF_GetCode": (c_int, _P),
+    "TF_Message": (c_char_p, _P),
+    "TF_NewBuffer": (ctypes.POINTER(Buffer),),
+    "TF_DeleteBuffer": (None, _P),
+    "TF_NewGraph": (_P,),
+    "TF_GraphOperationByName": (_P, _P, c_char_p),
+    "TF_OperationNumOutputs": (c_int, _P),
+    "TF_NewSessionOptions": (_P,),
+    "TF_DeleteSessionOptions": (None, _P),
+    "TF_SetConfig": (None, _P, c_char_p, c_size_t, _P),
+    "TF_NewTensor": (_P, c_int, c_char_p, c_int, _P, c_size_t, _P, _P),
+    "TF_DeleteTensor": (None, _P),
+    "TF_TensorType": (c_int, _P),
+    "TF_NumDims": (c_int, _P),
+    "TF_Dim": (c_int64, _P, c_int),
+    "TF_TensorData": (_P, _P),
+    "aligned_alloc": (_P, c_size_t, c_size_t),
+    "free": (None, _P),
+    "memcpy": (_P, _P, _P, c_size_t),
+    "PyBytes_FromStringAndSize": (ctypes.py_object, _P, c_size_t),
+    "PyByteArray_FromStringAndSize": (ctypes.py_object, _P, c_size_t),
+}
+_SLOW: dict[str, tuple[Any, ...]] = {
+    "TF_LoadSessionFromSavedModel": (_P, _P, _P, c_char_p, _P, c_int, _P, _P, _P),
+    "TF_SessionRun": (None, _P, _P, _P, _P, c_int, _P, _P, c_int, _P, c_int, _P, _P),
+    "TF_CloseSession": (None, _P, _P),
+    "TF_DeleteSession": (None, _P, _P),
+    "TF_DeleteGraph": (None, _P),
+}
+
+
+@functools.cache
+def library() -> SimpleNamespace:
+    """Opens the very file that `import tensorflow` opens, so the two can come in either order."""
+    spec = importlib.util.find_spec("tensorflow")
+    folders = (spec and spec.submodule_search_locations) or []
+    # libtensorflow_cc.so.2 on Linux, libtensorflow_cc.2.dylib on macOS.
+    paths = [path for folder in folders for path in sorted(Path(folder).glob("libtensorflow_cc.*"))]
+    if not paths:
+        raise WideDeepError(
+            "Running a SavedModel needs libtensorflow_cc, which the tensorflow package holds on "
+            "Linux and macOS. Install that package; on Windows, use WSL."
+        )
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")  # the loader logs every step
+    tensorflow, process = ctypes.CDLL(str(paths[0])), ctypes.CDLL(None)
+    return SimpleNamespace(
+        **{
+            name: prototype(*types)((name, tensorflow if name.startswith("TF_") else process))
+            for prototype, table in ((ctypes.PYFUNCTYPE, _QUICK), (ctypes.CFUNCTYPE, _SLOW))
+            for name, types in table.items()
+        }
+    )
+
+
+def call(function: Any, *arguments: Any) -> Any:
+    """Calls a function whose last argument is a TF_Status, and raises what that reports."""
+    c = library()
+    status = c.TF_NewStatus()
+    try:
+        result = function(*arguments, status)
+        if code := c.TF_GetCode(status):
+            # A message may quote the caller's bytes.
+            raise StatusError(c.TF_Message(status).decode(errors="backslashreplace"), Code(code))
+        return result
+    finally:
+        c.TF_DeleteStatus(status)

@@ -1,0 +1,42 @@
+"""What a SavedModel's signatures take and give."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from widedeep.serving.runtime.tensors import DTYPES
+
+
+@dataclass(frozen=True)
+class TensorInfo:
+    name: str  # in the graph; empty for a sparse or ragged tensor
+    dtype: np.dtype | None  # `object` for strings; None where numpy has no such type
+    shape: tuple[int, ...] | None  # -1 for any size; None for any rank
+
+
+@dataclass(frozen=True)
+class Signature:
+    inputs: dict[str, TensorInfo]
+    outputs: dict[str, TensorInfo]
+    serialized: bytes = field(repr=False)  # the whole SignatureDef
+
+
+def read_signatures(meta_graph: Any) -> dict[str, Signature]:
+    return {
+        entry.key: Signature(
+            _read_tensors(entry.value.inputs),
+            _read_tensors(entry.value.outputs),
+            entry.value.SerializeToString(),
+        )
+        for entry in sorted(meta_graph.signature_def, key=lambda entry: entry.key)
+    }
+
+
+def _read_tensors(entries: Any) -> dict[str, TensorInfo]:
+    tensors = {}
+    for entry in sorted(entries, key=lambda entry: entry.key):
+        shape = entry.value.tensor_shape
+        sizes = None if shape.unknown_rank else tuple(dim.size for dim in shape.dim)
+        tensors[entry.key] = TensorInfo(entry.value.name, DTYPES.get(entry.value.dtype), sizes)
+    return tensors
