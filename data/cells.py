@@ -1,0 +1,214 @@
+"""Turns columns into their kind on the wire: int64, float32 or binary, or lists of those.
+
+Common cases run in Arrow. Whatever Arrow cannot do, or would do differently, goes through
+`cell_values.wire_value`, once for each distinct value.
+"""
+
+import reprlib
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from widedeep.data import arrays
+from widedeep.data.cell_values import EXACT_FLOAT_LIMIT, Rules, clean_text, plain, wire_value
+from widedeep.data.errors import WideDeepError
+from widedeep.data.schema import MISSING_VALUE, Field, Kind
+
+WIRE_TYPE: dict[Kind, pa.DataType] = {
+    "int64": pa.int64(),
+    "float": pa.float32(),
+    "bytes": pa.binary(),
+}
+_TEXT_TYPES = {
+    *(pa.string(), pa.large_string(), pa.string_view()),
+    *(pa.binary(), pa.large_binary(), pa.binary_view()),
+}
+_TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+_REPR = reprlib.Repr()
+_REPR.maxstring = _REPR.maxother = 80
+
+
+def quoted(value: Any) -> str:
+    """A user's value, short enough for a message."""
+    return _REPR.repr(value.decode(errors="replace") if isinstance(value, bytes) else value)
+
+
+class CellError(WideDeepError):
+    """A value that its field cannot take. `row` counts from 0; `reason` follows the value."""
+
+    def __init__(self, row: int, value: Any, reason: str) -> None:
+        super().__init__(row, value, reason)
+        self.row, self.value, self.reason = int(row), value, reason
+
+    def __str__(self) -> str:
+        return f"{quoted(self.value)} {self.reason}"
+
+
+def is_text(arrow_type: pa.DataType) -> bool:
+    return arrow_type in _TEXT_TYPES or pa.types.is_fixed_size_binary(arrow_type)
+
+
+def decoded(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """One array, free of dictionaries and extension types."""
+    column = arrays.whole(column)
+    if isinstance(column, pa.ExtensionArray):
+        column = column.storage
+    return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
+
+
+def clean(column: pa.Array, rules: Rules) -> pa.Array:
+    """Text or bytes, trimmed and with null for missing, as strings that need not be UTF-8."""
+    text = column.cast(pa.binary()).view(pa.string())
+    if rules.trim:
+        text = pc.ascii_trim_whitespace(text)
+    missing = pc.is_in(text, pa.array(["", *rules.missing]))
+    return pc.if_else(missing, None, text) if missing.true_count else text
+
+
+def to_wire(column: pa.Array, field: Field, rules: Rules) -> pa.Array:
+    """Converts a column by the cell rules. Null means missing. Raises `CellError`."""
+    column = decoded(column)
+    if arrays.is_list(column.type):
+        items, sizes = decoded(column.flatten()), arrays.list_sizes(column)
+    elif not field.list:
+        return _scalars(column, field, rules)
+    elif is_text(column.type) and field.separator:
+        lists = pc.split_pattern(clean(column, rules).view(pa.binary()), field.separator)
+        items, sizes = lists.flatten(), arrays.list_sizes(lists)
+    else:
+        values = _scalars(column, field, rules)
+        return assemble(values.drop_null(), arrays.present(values).astype(int), field, column)
+    return assemble(_by_row(lambda: _scalars(items, field, rules), sizes), sizes, field, column)
+
+
+def from_values(values: Sequence[Any], field: Field, rules: Rules) -> pa.Array:
+    """Converts Python values, of mixed types if need be, as `to_wire` converts a column."""
+    cells = [plain(value) for value in values]
+    if not field.list and not any(isinstance(cell, list | tuple) for cell in cells):
+        return _each(cells, field, rules)
+    lists = [_items(cell, field, rules) for cell in cells]
+    sizes = np.array([len(items) for items in lists], np.int64)
+    items = [item for items in lists for item in items]
+    return assemble(_by_row(lambda: _each(items, field, rules), sizes), sizes, field, values)
+
+
+def _items(cell: Any, field: Field, rules: Rules) -> Sequence[Any]:
+    if isinstance(cell, list | tuple):
+        return cell
+    if isinstance(cell, bytes):
+        cell = cell.decode(errors="surrogateescape")
+    if isinstance(cell, str) and (cell := clean_text(cell, rules)) and field.separator:
+        return cell.split(field.separator)
+    return [] if cell is None else [cell]
+
+
+def _by_row(convert_items: Callable[[], pa.Array], sizes: np.ndarray) -> pa.Array:
+    try:
+        return convert_items()
+    except CellError as error:
+        row = int(np.searchsorted(np.cumsum(sizes), error.row, side="right"))
+        raise CellError(row, error.value, error.reason) from None
+
+
+def assemble(items: pa.Array, sizes: np.ndarray, field: Field, cells: Sequence[Any]) -> pa.Array:
+    """Groups converted items into `field`'s cells."""
+    length = field.length if field.list else 1
+    if length and (wrong := (sizes != 0) & (sizes != length)).any():
+        row = int(wrong.argmax())
+        cell = cells[row].as_py() if isinstance(cells, pa.Array) else cells[row]
+        raise CellError(row, cell, f"has {sizes[row]} values, but the feature takes {length}")
+    if not field.list:
+        return items.take(pa.array(np.cumsum(sizes) - 1, mask=sizes == 0))
+    if field.keep_gaps:
+        items = items.fill_null(MISSING_VALUE[field.kind])
+    elif items.null_count:
+        sizes = np.diff(arrays.offsets_of(arrays.present(items))[arrays.offsets_of(sizes)])
+        items = items.drop_null()
+    return arrays.lists_of(items, sizes, missing=sizes == 0)
+
+
+def _each(values: Sequence[Any], field: Field, rules: Rules) -> pa.Array:
+    converted = []
+    for row, value in enumerate(values):
+        try:
+            converted.append(wire_value(value, field, rules))
+        except ValueError as error:
+            raise CellError(row, value, str(error)) from None
+    return pa.array(converted, WIRE_TYPE[field.kind])
+
+
+def _scalars(column: pa.Array, field: Field, rules: Rules) -> pa.Array:
+    if is_text(column.type):
+        column = clean(column, rules)
+    elif pa.types.is_floating(column.type):
+        column = column.cast(pa.float64())
+        column = pc.if_else(pc.is_nan(column), None, column)
+    if column.null_count == len(column):
+        return pa.nulls(len(column), WIRE_TYPE[field.kind])
+    try:
+        if (converted := _in_arrow(column, field, rules)) is not None:
+            return converted
+    except pa.ArrowInvalid:
+        pass
+    if pa.types.is_nested(column.type):
+        return _each(column.to_pylist(), field, rules)
+    encoded = (column.view(pa.binary()) if is_text(column.type) else column).dictionary_encode()
+    try:
+        return _each(encoded.dictionary.to_pylist(), field, rules).take(encoded.indices)
+    except CellError as error:
+        row = pc.index(encoded.indices, error.row).as_py()
+        raise CellError(row, error.value, error.reason) from None
+
+
+def _in_arrow(column: pa.Array, field: Field, rules: Rules) -> pa.Array | None:
+    """The converted column; None or ArrowInvalid if it needs a closer look."""
+    source, target = column.type, WIRE_TYPE[field.kind]
+    if field.date and (is_text(source) or pa.types.is_temporal(source)):
+        return _seconds(column, field)
+    if is_text(source):
+        return column.view(target) if field.kind == "bytes" else _numbers(column, field, rules)
+    if pa.types.is_floating(source) and field.kind != "float":
+        if pc.max(pc.abs(column)).as_py() > EXACT_FLOAT_LIMIT:
+            return None
+        column = column.cast(pa.int64())
+    elif not (pa.types.is_primitive(source) and not pa.types.is_temporal(source)):
+        return None
+    if field.kind == "bytes":
+        return column.cast(pa.string()).view(target)
+    if field.kind == "float":
+        return column.cast(pa.float64(), safe=False).cast(target, safe=False)
+    return column.cast(target)
+
+
+def _numbers(text: pa.Array, field: Field, rules: Rules) -> pa.Array | None:
+    data = arrays.buffers_of(text)[0]
+    if (data | 0x20 == ord("x")).any() or (data == ord("(")).any():  # Arrow takes 0x1f, nan(1)
+        return None
+    has_point = (data == ord(".")).any()
+    if rules.decimal == ",":
+        if has_point:
+            return None
+        text, has_point = pc.replace_substring(text, ",", "."), True
+    if field.kind == "float":
+        return _scalars(text.cast(pa.float64()), field, rules)
+    if has_point:  # pandas writes 3.0 for the integers of a column that has a blank
+        text = pc.replace_substring_regex(text, r"\.0*$", "")
+    return text.cast(pa.int64())
+
+
+def _seconds(column: pa.Array, field: Field) -> pa.Array | None:
+    if is_text(column.type):
+        usual = r"^[1-9]\d{3}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:\d\d)?)?$"
+        if field.date_format or pc.match_substring_regex(column, usual).false_count:
+            return None
+        zoned = pc.match_substring_regex(column, r"(Z|[+-]\d\d:\d\d)$").true_count
+        column = column.cast(pa.timestamp("us", "UTC" if zoned else None))
+    elif pa.types.is_date(column.type):
+        column = column.cast(pa.timestamp("ms"))
+    elif not pa.types.is_timestamp(column.type):
+        return None
+    ticks = column.cast(pa.int64()).fill_null(0).to_numpy()
+    return pa.array(ticks // _TICKS_PER_SECOND[column.type.unit], mask=~arrays.present(column))

@@ -1,0 +1,203 @@
+"""Reads serialized Examples into Arrow columns, with no TensorFlow and no Python work for each row.
+
+All messages of one nesting level are split into fields in lock step, the first field of each,
+then the second, and so on. Values are only read for the columns that are asked for.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+import pyarrow as pa
+
+from widedeep.data import arrays
+from widedeep.data.cells import WIRE_TYPE, CellError, assemble
+from widedeep.data.encoding import BYTES_LIST, FLOAT_LIST, INT64_LIST
+from widedeep.data.schema import Field, Kind
+
+_KINDS: dict[int, Kind] = {BYTES_LIST: "bytes", FLOAT_LIST: "float", INT64_LIST: "int64"}
+_VARINT, _FIXED64, _DELIMITED, _FIXED32 = 0, 1, 2, 5
+_MAX_VARINT_BYTES = 10
+
+
+class _Spans(NamedTuple):
+    """Fields in the order of their bytes, each with the index of the message that holds it."""
+
+    parent: np.ndarray
+    tag: np.ndarray
+    start: np.ndarray
+    end: np.ndarray
+
+    def pick(self, which: np.ndarray) -> Self:
+        return type(self)(*(part[which] for part in self))
+
+    def messages(self, number: int) -> Self:
+        wanted = self.tag == number << 3 | _DELIMITED
+        return self if wanted.all() else self.pick(wanted)
+
+
+class Column(NamedTuple):
+    """One key of a batch of Examples."""
+
+    # A list for each record: null if the key is absent or has no kind, else maybe empty.
+    lists: pa.Array
+    kind: Kind | None
+    # The first record that shows the kind.
+    first_row: int
+
+
+class Examples:
+    """A batch of serialized Examples, indexed by key. Faults are raised as `CellError`.
+
+    A SequenceExample's feature lists read as lists, with the values of all steps in a row.
+    """
+
+    def __init__(self, serialized: pa.Array) -> None:
+        data, self._offsets = arrays.buffers_of(arrays.whole(serialized))
+        # Padding lets a damaged last record be read past its end before it is refused.
+        self._data = np.concatenate([data, np.zeros(2 * _MAX_VARINT_BYTES, np.uint8)])
+        self.rows = len(serialized)
+        top = self._split(self._offsets[:-1], self._offsets[1:])
+        self._context = self._index(top.messages(1))
+        self._sequences = self._index(top.messages(2))
+        for name in self._sequences.keys() & self._context.keys():
+            row = self._sequences[name].parent[0]
+            raise CellError(row, name, "is both a context feature and a feature list")
+
+    @property
+    def names(self) -> list[str]:
+        return [*self._context, *self._sequences]
+
+    @property
+    def sequence_names(self) -> list[str]:
+        return list(self._sequences)
+
+    def column(self, name: str) -> Column:
+        if name in self._sequences:
+            features = self._children(self._sequences[name]).messages(1)
+        else:
+            features = self._context.get(name) or _Spans(*np.empty((4, 0), np.int64))
+        lists = self._children(features)
+        lists = lists.pick(np.isin(lists.tag, [number << 3 | _DELIMITED for number in _KINDS]))
+        if not len(lists.tag):
+            return Column(pa.nulls(self.rows, pa.list_(pa.null())), None, 0)
+        kind = _KINDS[lists.tag[0] >> 3]
+        if len(other := np.flatnonzero(lists.tag != lists.tag[0])):
+            row = lists.parent[other[0]]
+            found = _KINDS[lists.tag[other[0]] >> 3]
+            raise CellError(row, found, f"is its kind here, but {kind!r} in a record nearby")
+        values = self._children(lists)
+        values = values.pick(values.tag >> 3 == 1)
+        items, counts = self._values(values, kind)
+        sizes = np.bincount(values.parent, counts, self.rows).astype(np.int64)
+        missing = np.bincount(lists.parent, minlength=self.rows) == 0
+        return Column(arrays.lists_of(items, sizes, missing), kind, int(lists.parent[0]))
+
+    def _values(self, values: _Spans, kind: Kind) -> tuple[pa.Array, np.ndarray]:
+        """The values of packed or unpacked fields, and how many each field holds."""
+        payloads = arrays.spans_of(self._data, values.start, values.end)
+        if kind == "bytes":
+            self._refuse(values.tag & 7 != _DELIMITED, values.start)
+            return payloads.cast(pa.binary()), np.ones(len(payloads))
+        data, offsets = arrays.buffers_of(payloads)
+        if kind == "float":
+            typed = np.isin(values.tag & 7, (_DELIMITED, _FIXED32))
+            self._refuse(~typed | (np.diff(offsets) % 4 != 0), values.start)
+            return pa.array(data.view("<f4")), np.diff(offsets) // 4
+        unfinished = (self._data[values.end - 1] > 0x7F) & (values.end > values.start)
+        self._refuse(unfinished | ~np.isin(values.tag & 7, (_DELIMITED, _VARINT)), values.start)
+        ends = np.flatnonzero(data <= 0x7F) + 1
+        numbers, _ = _read_varints(data, np.concatenate([[0], ends])[:-1])
+        return pa.array(numbers), np.diff(np.searchsorted(ends, offsets, side="right"))
+
+    def _index(self, maps: _Spans) -> dict[str, _Spans]:
+        """The value of each key in each record that has it."""
+        entries = self._children(maps).messages(1)
+        parts = self._split(entries.start, entries.end)
+        bounds = np.stack([entries.start] * 4)  # a key or value that is left out is empty
+        for at, spans in ((0, parts.messages(1)), (2, parts.messages(2))):
+            bounds[at, spans.parent], bounds[at + 1, spans.parent] = spans.start, spans.end
+        keys = arrays.spans_of(self._data, bounds[0], bounds[1]).dictionary_encode()
+        ids = keys.indices.to_numpy().astype(np.min_scalar_type(len(keys.dictionary)))
+        order = np.argsort(ids, kind="stable")
+        groups = np.split(order, np.cumsum(np.bincount(ids))[:-1])
+        index = {}
+        for key, group in zip(keys.dictionary.to_pylist(), groups, strict=False):
+            rows = entries.parent[group]
+            group = group[np.append(rows[1:] != rows[:-1], True)]  # a repeated key's last value
+            index[key.decode(errors="replace")] = _Spans(
+                entries.parent[group], entries.tag[group], bounds[2, group], bounds[3, group]
+            )
+        return index
+
+    def _children(self, messages: _Spans) -> _Spans:
+        """The fields of `messages`, which inherit their parents."""
+        fields = self._split(messages.start, messages.end)
+        return fields._replace(parent=messages.parent[fields.parent])
+
+    def _split(self, position: np.ndarray, limit: np.ndarray) -> _Spans:
+        counts = np.zeros(len(position), np.int64)
+        parent, steps = np.arange(len(position)), []
+        while (unread := position < limit).any():
+            if not unread.all():
+                parent, position, limit = parent[unread], position[unread], limit[unread]
+            tag, start = _read_varints(self._data, position)
+            size, after = _read_varints(self._data, start)
+            wire_type = tag & 7
+            if (wire_type != _DELIMITED).any():
+                size = np.select(
+                    [wire_type == known for known in (_DELIMITED, _VARINT, _FIXED32, _FIXED64)],
+                    [size, after - start, 4, 8],
+                    -1,
+                )
+                after = np.where(wire_type == _DELIMITED, after, start)
+            self._refuse((size < 0) | (size > limit - after) | (tag < 8), position)
+            position = after + size
+            steps.append(_Spans(parent, tag, after, position))
+            counts[parent] = len(steps)
+        if len(steps) == 1:
+            return steps[0]
+        offsets = arrays.offsets_of(counts)
+        fields = _Spans(*np.empty((4, offsets[-1]), np.int64))
+        for number, step in enumerate(steps):
+            places = offsets[step.parent] + number
+            for target, part in zip(fields, step, strict=True):
+                target[places] = part
+        return fields
+
+    def _refuse(self, faulty: np.ndarray, positions: np.ndarray) -> None:
+        if faulty.any():
+            row = min(np.searchsorted(self._offsets, positions[faulty][0], "right"), self.rows) - 1
+            record = self._data[self._offsets[row] : self._offsets[row + 1]].tobytes()
+            raise CellError(row, record, "is not a serialized tf.train.Example")
+
+
+def _read_varints(data: np.ndarray, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The varint at each position, and the position after it."""
+    first = data[positions]
+    numbers, after = (first & 0x7F).astype(np.int64), positions + 1
+    longer = np.flatnonzero(first > 0x7F)
+    for place in range(1, _MAX_VARINT_BYTES):
+        if not len(longer):
+            break
+        digit = data[after[longer]]
+        numbers[longer] |= (digit & 0x7F).astype(np.int64) << 7 * place
+        after[longer] += 1
+        longer = longer[digit > 0x7F]
+    return numbers, after
+
+
+def as_field(column: Column, field: Field) -> pa.Array:
+    """`column` in `field`'s shape, with null for missing, refusing what a model would refuse."""
+    item_type = WIRE_TYPE[field.kind]
+    if column.kind is None:
+        return pa.nulls(len(column.lists), pa.list_(item_type) if field.list else item_type)
+    if column.kind != field.kind:
+        raise CellError(column.first_row, column.kind, f"is its kind, but must be {field.kind!r}")
+    return assemble(column.lists.flatten(), arrays.list_sizes(column.lists), field, column.lists)
+
+
+def decode_examples(serialized: pa.Array, fields: Sequence[Field]) -> dict[str, pa.Array]:
+    """The reverse of `encode_examples`. An empty list becomes null."""
+    examples = Examples(serialized)
+    return {field.name: as_field(examples.column(field.name), field) for field in fields}

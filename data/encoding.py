@@ -1,0 +1,156 @@
+"""Serializes tf.train.Example a column at a time, with no Python work for each row.
+
+A feature's entry is a head (tags, lengths and the key) and a payload (the values). The head
+depends only on the payload's size, so a column has few. All heads and payloads go into one pool,
+and a single `take` lays them out row by row.
+"""
+
+from collections.abc import Callable, Mapping
+from functools import lru_cache, partial
+
+import numpy as np
+import pyarrow as pa
+
+from widedeep.data import arrays
+
+# Field numbers of `Feature.kind`.
+BYTES_LIST, FLOAT_LIST, INT64_LIST = 1, 2, 3
+_KIND_OF_TYPE = {
+    pa.binary(): BYTES_LIST,
+    pa.large_binary(): BYTES_LIST,
+    pa.float32(): FLOAT_LIST,
+    pa.int64(): INT64_LIST,
+}
+
+
+def encode_examples(columns: Mapping[str, pa.Array]) -> pa.Array:
+    """Serializes one Example a row from int64, float32 or binary columns, or lists of those.
+
+    A null leaves the key out, and an empty list is written as a typed empty list.
+    """
+    rows = len(next(iter(columns.values())))
+    layout = _Layout(rows, 1 + 2 * len(columns))
+    for position, (name, column) in enumerate(columns.items()):
+        column = arrays.whole(column)
+        listed = arrays.is_list(column.type)
+        items = column.flatten() if listed else column
+        kind = _KIND_OF_TYPE[items.type]
+        data, offsets = _framed(items) if listed and kind == BYTES_LIST else _payloads(items)
+        if listed:
+            offsets = offsets[arrays.offsets_of(arrays.list_sizes(column))]
+        kept = arrays.present(column) if column.null_count else True
+        sizes = np.diff(offsets)
+        layout.put(1 + 2 * position, *_heads(sizes, partial(_entry_head, name, kind, listed)), kept)
+        layout.put(2 + 2 * position, data, offsets, np.arange(rows), kept)
+    layout.put(0, *_heads(layout.sizes, _first_field_head))
+    return arrays.binary_of(*layout.join()).cast(pa.binary())
+
+
+class _Layout:
+    """Rows of byte strings, each the concatenation of one piece for each slot."""
+
+    def __init__(self, rows: int, slots: int) -> None:
+        self.sizes = np.zeros(rows, np.int64)
+        self._choices = np.empty((slots, rows), np.int32)
+        self._data = [np.empty(0, np.uint8)]
+        self._offsets = [np.zeros(1, np.int64)]  # piece 0 is empty
+        self._pieces, self._bytes = 1, 0
+
+    def put(
+        self,
+        slot: int,
+        data: np.ndarray,
+        offsets: np.ndarray,
+        choices: np.ndarray,
+        kept: np.ndarray | bool = True,
+    ) -> None:
+        """Gives row i the piece `choices[i]` of `data`, if `kept[i]`."""
+        self._choices[slot] = (choices + self._pieces) * kept
+        self.sizes += np.diff(offsets)[choices] * kept
+        self._data.append(data)
+        self._offsets.append(offsets[:-1] + self._bytes)
+        self._pieces += len(offsets) - 1
+        self._bytes += len(data)
+
+    def join(self) -> tuple[np.ndarray, np.ndarray]:
+        offsets = np.concatenate([*self._offsets, [self._bytes]])
+        pool = arrays.binary_of(np.concatenate(self._data), offsets)
+        data = pool.take(self._choices.T.ravel()).buffers()[2]
+        return np.frombuffer(data, np.uint8), arrays.offsets_of(self.sizes)
+
+
+def _payloads(values: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+    if values.type not in (pa.int64(), pa.float32()):
+        return arrays.buffers_of(values)
+    numbers = (values.fill_null(0) if values.null_count else values).to_numpy()
+    if values.type == pa.float32():
+        return numbers.view(np.uint8), np.arange(len(numbers) + 1) * 4
+    return _varints(numbers.view(np.uint64))
+
+
+def _varints(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    width = len(_varint(int(numbers.max(initial=0))))
+    sizes = np.ones(len(numbers), np.int64)
+    for place in range(1, width):
+        sizes += numbers >= 1 << 7 * place
+    offsets = arrays.offsets_of(sizes)
+    data = np.empty(offsets[-1], np.uint8)
+    positions = offsets[:-1]
+    for _ in range(width):
+        data[positions] = numbers.astype(np.uint8) | 0x80
+        longer = numbers > 0x7F
+        positions, numbers = positions[longer] + 1, numbers[longer] >> 7
+    data[offsets[1:] - 1] &= 0x7F
+    return data, offsets
+
+
+def _framed(items: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+    """Each item as a field of a BytesList."""
+    data, offsets = arrays.buffers_of(items)
+    layout = _Layout(len(items), 2)
+    layout.put(0, *_heads(np.diff(offsets), _first_field_head))
+    layout.put(1, data, offsets, np.arange(len(items)))
+    return layout.join()
+
+
+def _heads(
+    sizes: np.ndarray, head_of: Callable[[int], bytes]
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The distinct heads as data and offsets, and the one that each size needs."""
+    if sizes.max(initial=0) <= 4 * len(sizes):  # counting beats sorting
+        occurs = np.bincount(sizes) > 0
+        distinct, choices = np.flatnonzero(occurs), (np.cumsum(occurs) - 1)[sizes]
+    else:
+        distinct, choices = np.unique(sizes, return_inverse=True)
+    heads = [head_of(size) for size in distinct.tolist()]
+    offsets = np.cumsum([0, *map(len, heads)])
+    return np.frombuffer(b"".join(heads), np.uint8), offsets, choices
+
+
+@lru_cache(maxsize=1 << 14)
+def _entry_head(name: str, kind: int, listed: bool, size: int) -> bytes:
+    # Numbers are packed into one field. A list of bytes arrives with a field for each item.
+    bare = listed and (kind == BYTES_LIST or size == 0)
+    head = b"" if bare else _first_field_head(size)
+    head = _field_head(kind, len(head) + size) + head
+    head = _field_head(2, len(head) + size) + head
+    key = name.encode()
+    head = _first_field_head(len(key)) + key + head
+    return _first_field_head(len(head) + size) + head
+
+
+@lru_cache(maxsize=1 << 14)
+def _first_field_head(size: int) -> bytes:
+    return _field_head(1, size)
+
+
+def _field_head(number: int, size: int) -> bytes:
+    return bytes([number << 3 | 2]) + _varint(size)
+
+
+def _varint(number: int) -> bytes:
+    digits = bytearray()
+    while number > 0x7F:
+        digits.append(number & 0x7F | 0x80)
+        number >>= 7
+    return bytes([*digits, number])
