@@ -1,0 +1,14 @@
+# Flags go in BENCH_FLAGS: make bench BENCH_FLAGS="--data day_0.gz --repeats 5"
+
+# TensorFlow 2.15, the last with the Estimator, has no build for Python 3.12 or later.
+ESTIMATOR_PYTHON ?= python3.11
+ESTIMATOR_INSTALLED := .venv-estimator/.installed
+
+$(ESTIMATOR_INSTALLED):
+	$(ESTIMATOR_PYTHON) -m venv .venv-estimator
+	.venv-estimator/bin/python -m pip install --quiet tensorflow-cpu==2.15.1
+	touch $@
+
+.PHONY: bench
+bench: $(INSTALLED) $(ESTIMATOR_INSTALLED) ## Measure training and predict beside the Estimator and stock Keras
+	$(BIN)/python benchmarks/compare.py $(BENCH_FLAGS)

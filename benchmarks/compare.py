@@ -1,0 +1,88 @@
+"""Measures widedeep beside its peers on the click workload, in interleaved repeats.
+
+All contenders build the same model, with the same optimizers and batch size, from the same shards.
+Examples/s counts training steps only, after the first call. The `wall` section runs once.
+"""
+
+import argparse
+import json
+import os
+import platform
+import shutil
+import sys
+from dataclasses import replace
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import pyarrow.parquet as pq
+import workload
+from contenders import CONTENDERS, RUN_DIR, table_to_export, train
+from latency import predict_milliseconds
+from report import print_report
+
+SECTIONS = ["train", "wall", "predict"]
+EXPORTERS = ["widedeep", "estimator", "keras"]
+SLOW = ["estimator-10x-buckets", "keras-10x-buckets"]
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, help="a Criteo-format file [default: generated rows]")
+    parser.add_argument("--rows", type=int, default=1_000_000, help="how many rows to generate")
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--sections", nargs="+", choices=SECTIONS, default=SECTIONS)
+    parser.add_argument(
+        "--contenders",
+        nargs="+",
+        choices=CONTENDERS,
+        default=[name for name in CONTENDERS if name not in SLOW],
+        help=f"[default: all but {' and '.join(SLOW)}]",
+    )
+    parser.add_argument("--peer_steps", type=int, help="[default: some ten seconds' worth]")
+    parser.add_argument("--json", type=Path, default=workload.WORK_DIR.with_suffix(".json"))
+    return parser.parse_args()
+
+
+def main(arguments: argparse.Namespace) -> None:
+    shutil.rmtree(RUN_DIR, ignore_errors=True)
+    RUN_DIR.mkdir(parents=True)
+    table = workload.click_file(arguments.rows, arguments.data)
+    cpus = f"{os.cpu_count()} {platform.machine()} CPUs"
+    results: dict[str, Any] = {section: {} for section in SECTIONS} | {
+        "table": table.name,
+        "rows": pq.read_metadata(table).num_rows,
+        "machine": f"{cpus}, TensorFlow {version('tensorflow')}",
+    }
+    exporters = [name for name in arguments.contenders if name in EXPORTERS]
+    export_dirs = {name: RUN_DIR / name for name in exporters if "predict" in arguments.sections}
+
+    def record(section: str, name: str, figures: dict[str, Any]) -> None:
+        results[section].setdefault(name, []).append(figures)
+        arguments.json.write_text(json.dumps(results, indent=1), encoding="utf-8")
+        shown = (f"{key} {value:,.2f}" for key, value in figures.items() if type(value) is float)
+        print(f"{section}, {name}:", ", ".join(shown), file=sys.stderr)
+
+    for repeat in range(arguments.repeats if "train" in arguments.sections else 0):
+        for name in arguments.contenders[:: -1 if repeat % 2 else 1]:
+            contender = CONTENDERS[name]
+            contender = replace(contender, steps=arguments.peer_steps or contender.steps)
+            record(
+                "train", name, train(contender, table, None if repeat else export_dirs.get(name))
+            )
+    if "wall" in arguments.sections:
+        record("wall", "widedeep, all defaults", table_to_export(table))
+
+    # Last, because on Linux a child's peak memory starts from its parent's.
+    for name, export_dir in export_dirs.items():
+        if not export_dir.exists():
+            train(replace(CONTENDERS[name], steps=10, tenth_of_rows=True), table, export_dir)
+    exports = {name: next(folder.glob("[0-9]*")) for name, folder in export_dirs.items()}
+    for name, repeats in predict_milliseconds(exports, table, arguments.repeats).items():
+        for figures in repeats:
+            record("predict", name, figures)
+    print_report(results)
+
+
+if __name__ == "__main__":
+    main(parse_arguments())

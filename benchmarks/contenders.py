@@ -1,0 +1,120 @@
+"""Runs widedeep or a peer on the click workload, in a process of its own, and measures it."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pyarrow.parquet as pq
+import workload
+
+HERE = Path(__file__).resolve().parent
+WIDEDEEP = Path(sys.executable).with_name("widedeep")
+ESTIMATOR_PYTHON = HERE.parent / ".venv-estimator" / "bin" / "python"
+RUN_DIR = workload.WORK_DIR / "run"
+
+Figures = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Contender:
+    """A peer's script, stopped after `steps`, or else `widedeep train`, stopped after `epochs`."""
+
+    script: str | None = None
+    steps: int = 0
+    epochs: int = 1
+    cache: bool = False
+    buckets: int = workload.BUCKETS
+    tenth_of_rows: bool = False
+
+
+CONTENDERS = {
+    "widedeep": Contender(),
+    "estimator": Contender("estimator.py", steps=300),
+    "widedeep-cached": Contender(epochs=3, cache=True),
+    "keras": Contender("stock_keras.py", steps=100),
+    "widedeep-10x-buckets": Contender(buckets=10 * workload.BUCKETS),
+    "dense": Contender("dense.py", steps=400),
+    "widedeep-tenth-of-rows": Contender(tenth_of_rows=True),
+    "estimator-10x-buckets": Contender("estimator.py", steps=100, buckets=10 * workload.BUCKETS),
+    "keras-10x-buckets": Contender("stock_keras.py", steps=20, buckets=10 * workload.BUCKETS),
+}
+
+
+def convert(table: Path, tenth_of_rows: bool = False) -> Path:
+    """The table's shards, which all contenders read. They are made only once."""
+    shards = table.with_name(f"{table.stem}{'-tenth' if tenth_of_rows else ''}-shards")
+    if shards.exists():
+        return shards
+    if tenth_of_rows:
+        whole, table = pq.ParquetFile(table), RUN_DIR / "tenth.parquet"
+        left = whole.metadata.num_rows // 10
+        with pq.ParquetWriter(table, workload.SCHEMA) as writer:
+            for batch in whole.iter_batches():
+                writer.write(batch[: max(0, left)])
+                left -= len(batch)
+    config = workload.click_config_file()
+    _launch(WIDEDEEP, "convert", "--input", table, "--output", shards, "--config", config)
+    return shards
+
+
+def train(contender: Contender, table: Path, export_dir: Path | None = None) -> Figures:
+    """Trains from the table's shards. An export is made after everything has been measured."""
+    model_dir = RUN_DIR / "model"
+    flags = [
+        *("--train", convert(table, contender.tenth_of_rows)),
+        *("--config", workload.click_config_file(contender.buckets, contender.cache)),
+        *("--model_dir", model_dir),
+    ]
+    export_flags = ["--export_dir", export_dir] if export_dir else []
+    if contender.script:
+        python = ESTIMATOR_PYTHON if contender.script == "estimator.py" else sys.executable
+        script = HERE / "peers" / contender.script
+        figures = _launch(python, script, *flags, "--steps", contender.steps, *export_flags)
+    else:
+        figures = _launch(WIDEDEEP, "train", *flags, "--set", f"train.epochs={contender.epochs}")
+        if export_dir:
+            _launch(WIDEDEEP, "export", "--model_dir", model_dir, *export_flags)
+    return _collect(figures, model_dir)
+
+
+def table_to_export(table: Path) -> Figures:
+    """What a new user runs: no config, so inference, conversion and all probing are included."""
+    model_dir = RUN_DIR / "model"
+    figures = _launch(
+        *(WIDEDEEP, "train", "--train", table, "--label", workload.LABEL),
+        *("--model_dir", model_dir, "--export_dir", model_dir.with_name("default-export")),
+    )
+    return _collect(figures, model_dir)
+
+
+def _collect(process: Figures, model_dir: Path) -> Figures:
+    summary = json.loads((model_dir / "summary.json").read_text(encoding="utf-8"))
+    shutil.rmtree(model_dir)
+    return {
+        "examples_per_second": summary["examples_per_second"],
+        "steps": summary["steps"],
+        "launch_seconds": summary["first_step_time"] - process["started"],
+        "wall_seconds": process["seconds"],
+        "peak_mib": summary.get("peak_kib", process["peak_kib"]) / 1024,
+        "curve": summary.get("curve", []),
+    }
+
+
+def _launch(*command: Any) -> Figures:
+    log = RUN_DIR / "last.log"
+    environment = {**os.environ, "TF_CPP_MIN_LOG_LEVEL": "3", "CUDA_VISIBLE_DEVICES": ""}
+    arguments = list(map(str, command))
+    started = time.time()
+    with log.open("w") as output:
+        process = subprocess.Popen(arguments, stdout=output, stderr=output, env=environment)
+        _, status, usage = os.wait4(process.pid, 0)
+        process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode:
+        sys.exit(f"{log.read_text()[-4000:]}\nFailed ({process.returncode}): {' '.join(arguments)}")
+    return {"started": started, "seconds": time.time() - started, "peak_kib": usage.ru_maxrss}
