@@ -7,9 +7,11 @@ from typing import Any
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
-# message: {field: (number, type)}, where a type in a list is repeated. A map is, on the wire,
-# a repeated entry.
-_MESSAGES: dict[str, dict[str, tuple[int, Any]]] = {
+# message: {field: (number, type)}, where a type in a list is repeated.
+Declarations = dict[str, dict[str, tuple[int, Any]]]
+
+# A map is, on the wire, a repeated entry.
+_MESSAGES: Declarations = {
     "ConfigProto": {
         "intra_op_parallelism_threads": (2, "int32"),
         "inter_op_parallelism_threads": (5, "int32"),
@@ -27,22 +29,22 @@ _MESSAGES: dict[str, dict[str, tuple[int, Any]]] = {
 }
 
 
-def _build_classes() -> dict[str, Any]:
-    file = descriptor_pb2.FileDescriptorProto(name="runtime.proto", syntax="proto3")
-    for message_name, fields in _MESSAGES.items():
+def build_classes(messages: Declarations) -> dict[str, Any]:
+    file = descriptor_pb2.FileDescriptorProto(name="private.proto", syntax="proto3")
+    for message_name, fields in messages.items():
         message = file.message_type.add(name=message_name)
         for name, (number, kind) in fields.items():
             field = message.field.add(name=name, number=number)
             if isinstance(kind, list):
                 field.label, kind = field.LABEL_REPEATED, kind[0]
-            if kind in _MESSAGES:
+            if kind in messages:
                 field.type, field.type_name = field.TYPE_MESSAGE, f".{kind}"
             else:
                 field.type = getattr(field, f"TYPE_{kind.upper()}")
     return message_factory.GetMessages([file], pool=descriptor_pool.DescriptorPool())
 
 
-_CLASSES = _build_classes()
+_CLASSES = build_classes(_MESSAGES)
 ConfigProto = _CLASSES["ConfigProto"]
 MetaGraphDef = _CLASSES["MetaGraphDef"]
 RunOptions = _CLASSES["RunOptions"]

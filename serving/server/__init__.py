@@ -1,1 +1,1 @@
-"""The embedded model server."""
+"""The embedded server, which speaks TensorFlow Serving's protocols."""

@@ -1,0 +1,122 @@
+"""Merges concurrent requests into one run of the graph.
+
+There are no batch threads. The caller that opens a batch waits for it to fill and then runs it,
+so a request that finds the server idle changes no thread.
+"""
+
+import threading
+from collections import Counter
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from widedeep.serving.runtime import Code, SavedModel, StatusError
+
+Feeds = dict[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class BatchingParameters:
+    request_rows: int  # the most in one request
+    batch_rows: int  # the most in one run
+    queued_rows: int  # the most that may wait for one model version
+    wait_seconds: float
+    threads: int
+    allowed_sizes: Sequence[int] = ()
+
+
+@dataclass
+class _Batch:
+    requests: list[Feeds] = field(default_factory=list)
+    rows: int = 0
+    full: threading.Event = field(default_factory=threading.Event)
+    done: threading.Event = field(default_factory=threading.Event)
+    outputs: list[np.ndarray] | None = None  # None after a failure
+
+
+class Batcher:
+    def __init__(self, parameters: BatchingParameters) -> None:
+        self._parameters = parameters
+        self._slots = threading.Semaphore(parameters.threads)
+        self._lock = threading.Lock()
+        self._open: dict[Hashable, _Batch] = {}
+        self._queued: Counter[SavedModel] = Counter()
+
+    def run(self, model: SavedModel, feeds: Feeds, fetches: Sequence[str]) -> list[np.ndarray]:
+        lengths = {value.shape[:1] for value in feeds.values()}
+        if len(lengths) != 1 or lengths == {()}:
+            raise StatusError("With batching on, all inputs need the same first dimension.")
+        ((rows,),) = lengths
+        limit, step = self._parameters.request_rows, self._parameters.batch_rows
+        if rows > limit:
+            raise StatusError(f"The request has {rows} rows, but max_batch_size is {limit}.")
+        if rows <= step:
+            return self._submit(model, feeds, fetches, rows)
+        parts = [
+            self.run(model, {name: value[at : at + step] for name, value in feeds.items()}, fetches)
+            for at in range(0, rows, step)
+        ]
+        return [np.concatenate(pieces) for pieces in zip(*parts, strict=True)]
+
+    def _submit(
+        self, model: SavedModel, feeds: Feeds, fetches: Sequence[str], rows: int
+    ) -> list[np.ndarray]:
+        # Only requests of one shape and type are merged, so no row is ever padded or cast.
+        layout = frozenset((name, value.dtype, value.shape[1:]) for name, value in feeds.items())
+        key = (model, layout, tuple(fetches))
+        with self._lock:
+            if self._queued[model] + rows > self._parameters.queued_rows:
+                raise StatusError("The batching queue is full.", Code.UNAVAILABLE)
+            self._queued[model] += rows
+            batch = self._open.get(key)
+            if batch is None or batch.rows + rows > self._parameters.batch_rows:
+                if batch is not None:
+                    batch.full.set()
+                batch = self._open[key] = _Batch()
+            leads, start = not batch.requests, batch.rows
+            batch.requests.append(feeds)
+            batch.rows += rows
+            if batch.rows == self._parameters.batch_rows:
+                batch.full.set()
+        if leads:
+            self._lead(key, batch, model, fetches)
+        else:
+            batch.done.wait()
+        if batch.outputs is None:
+            # Someone's input was bad. Each caller finds out alone whether it was theirs.
+            return self._execute(model, [feeds], fetches, rows)
+        return [output[start : start + rows] for output in batch.outputs]
+
+    def _lead(
+        self, key: Hashable, batch: _Batch, model: SavedModel, fetches: Sequence[str]
+    ) -> None:
+        batch.full.wait(self._parameters.wait_seconds)
+        with self._slots:
+            with self._lock:
+                if self._open.get(key) is batch:
+                    del self._open[key]
+                self._queued -= Counter({model: batch.rows})
+            try:
+                batch.outputs = self._execute(model, batch.requests, fetches, batch.rows)
+            except StatusError:
+                if len(batch.requests) == 1:
+                    raise
+            finally:
+                batch.done.set()
+
+    def _execute(
+        self, model: SavedModel, requests: list[Feeds], fetches: Sequence[str], rows: int
+    ) -> list[np.ndarray]:
+        size = next((size for size in self._parameters.allowed_sizes if size >= rows > 0), rows)
+        merged = {}
+        for name in requests[0]:
+            value = np.concatenate([request[name] for request in requests])
+            merged[name] = np.resize(value, (size, *value.shape[1:])) if size > rows else value
+        outputs = model.run_tensors(merged, fetches)
+        if any(output.shape[:1] != (size,) for output in outputs):
+            raise StatusError(
+                "With batching on, every output needs the inputs' first dimension.",
+                Code.FAILED_PRECONDITION,
+            )
+        return [output[:rows] for output in outputs]

@@ -1,0 +1,146 @@
+"""Reads and checks TensorFlow Serving's config files, which are protobuf text."""
+
+import os
+from typing import Any
+
+import grpc
+from google.protobuf import text_format
+from tensorflow_serving.config.model_server_config_pb2 import (
+    TENSORFLOW,
+    ModelConfig,
+    ModelServerConfig,
+)
+
+from widedeep.data import storage
+from widedeep.data.errors import WideDeepError
+from widedeep.data.files import StrPath
+from widedeep.serving.runtime import StatusError
+from widedeep.serving.runtime.messages import build_classes
+from widedeep.serving.server.batching import BatchingParameters
+from widedeep.serving.server.options import Options
+
+# tensorflow-serving-api leaves these messages out. Only their text form is ever read.
+_CLASSES = build_classes(
+    {
+        "Int64Value": {"value": (1, "int64")},
+        "BoolValue": {"value": (1, "bool")},
+        "StringValue": {"value": (1, "string")},
+        "BatchingParameters": {
+            "max_batch_size": (1, "Int64Value"),
+            "batch_timeout_micros": (2, "Int64Value"),
+            "max_enqueued_batches": (3, "Int64Value"),
+            "num_batch_threads": (4, "Int64Value"),
+            "thread_pool_name": (5, "StringValue"),
+            "allowed_batch_sizes": (6, ["int64"]),
+            "pad_variable_length_inputs": (7, "bool"),
+            "enable_large_batch_splitting": (8, "BoolValue"),
+            "max_execution_batch_size": (9, "Int64Value"),
+        },
+        "PrometheusConfig": {"enable": (1, "bool"), "path": (2, "string")},
+        "MonitoringConfig": {"prometheus_config": (1, "PrometheusConfig")},
+        "SSLConfig": {
+            "server_key": (1, "bytes"),
+            "server_cert": (2, "bytes"),
+            "custom_ca": (3, "bytes"),
+            "client_verify": (4, "bool"),
+        },
+    }
+)
+
+
+def read_models(options: Options) -> dict[str, ModelConfig]:
+    """The models of the config file, or else the one that the flags name."""
+    if not options.model_config_file:
+        base_path = os.fspath(options.model_base_path or "")
+        if not storage.is_remote(base_path):
+            base_path = storage.filesystem(base_path)[1]
+        config = ModelServerConfig()
+        config.model_config_list.config.add(
+            name=options.model_name, base_path=base_path, model_platform="tensorflow"
+        )
+        return check_models(config)
+    try:
+        return check_models(_parse(options.model_config_file, ModelServerConfig()))
+    except StatusError as error:
+        raise WideDeepError(f"{options.model_config_file}: {error}") from None
+
+
+def check_models(config: ModelServerConfig) -> dict[str, ModelConfig]:
+    if not config.HasField("model_config_list"):
+        raise StatusError("The config has no model_config_list.")
+    models: dict[str, ModelConfig] = {}
+    for model in config.model_config_list.config:
+        if not model.name:
+            raise StatusError("A model has no name.")
+        if model.name in models:
+            raise StatusError(f"Model {model.name!r} is listed twice.")
+        if not os.path.isabs(model.base_path) and "://" not in model.base_path:
+            raise StatusError(
+                f"The base_path of {model.name!r} must be absolute or a URI, "
+                f"not {model.base_path!r}."
+            )
+        if (model.model_platform, model.model_type) not in {("tensorflow", 0), ("", TENSORFLOW)}:
+            raise StatusError(f'Model {model.name!r} needs model_platform: "tensorflow".')
+        if model.HasField("logging_config"):
+            raise StatusError(f"Model {model.name!r}: logging_config is not supported.")
+        try:
+            storage.filesystem(model.base_path)
+        except WideDeepError as error:
+            raise StatusError(str(error)) from None
+        models[model.name] = model
+    return models
+
+
+def read_batching(path: StrPath | None) -> BatchingParameters:
+    message = _CLASSES["BatchingParameters"]()
+    if path:
+        _parse(path, message)
+
+    def number(name: str, default: int, lowest: int = 1) -> int:
+        value = getattr(message, name).value if message.HasField(name) else default
+        if value < lowest:
+            raise WideDeepError(f"{path}: {name} must be at least {lowest}, not {value}.")
+        return value
+
+    request_rows = batch_rows = number("max_batch_size", 1000)
+    if message.enable_large_batch_splitting.value:
+        batch_rows = number("max_execution_batch_size", request_rows)
+    sizes = list(message.allowed_batch_sizes)
+    if sizes and (sizes != sorted(set(sizes)) or sizes[-1] != batch_rows):
+        raise WideDeepError(
+            f"{path}: allowed_batch_sizes must ascend and end at {batch_rows}, not {sizes}."
+        )
+    return BatchingParameters(
+        request_rows=request_rows,
+        batch_rows=batch_rows,
+        queued_rows=batch_rows * number("max_enqueued_batches", 10),
+        wait_seconds=number("batch_timeout_micros", 0, lowest=0) / 1e6,
+        threads=number("num_batch_threads", os.cpu_count() or 1),
+        allowed_sizes=sizes,
+    )
+
+
+def read_metrics_path(path: StrPath) -> str | None:
+    """The URL path of the Prometheus metrics, or None if they are off."""
+    config = _parse(path, _CLASSES["MonitoringConfig"]()).prometheus_config
+    return (config.path or "/monitoring/prometheus/metrics") if config.enable else None
+
+
+def read_credentials(path: StrPath) -> grpc.ServerCredentials:
+    config = _parse(path, _CLASSES["SSLConfig"]())
+    if not (config.server_key and config.server_cert):
+        raise WideDeepError(f"{path} needs server_key and server_cert, each holding PEM text.")
+    if config.client_verify and not config.custom_ca:
+        raise WideDeepError(f"{path}: client_verify needs custom_ca.")
+    return grpc.ssl_server_credentials(
+        [(config.server_key, config.server_cert)], config.custom_ca or None, config.client_verify
+    )
+
+
+def _parse(path: StrPath, message: Any) -> Any:
+    fs, inner = storage.filesystem(path)
+    try:
+        with storage.reaching(path):
+            return text_format.Parse(fs.cat_file(inner).decode("utf-8-sig"), message)
+    except (text_format.ParseError, UnicodeDecodeError, OSError) as error:
+        raise WideDeepError(f"Cannot read {path} as a {message.DESCRIPTOR.name}: {error}") from None

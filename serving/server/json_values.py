@@ -1,0 +1,125 @@
+"""JSON values to tensors and Examples, and back, as TensorFlow Serving's REST API has them."""
+
+import base64
+import itertools
+import json
+import reprlib
+from typing import Any
+
+import numpy as np
+from tensorflow.core.example.example_pb2 import Example
+
+from widedeep.serving.runtime import StatusError
+
+_MAX_RANK = 32
+# numpy's kind of a dtype: (the JSON types that it takes, their description)
+_ACCEPTED: dict[str, tuple[set[type], str]] = {
+    "f": ({float, int}, "a number"),
+    "i": ({int}, "an integer"),
+    "u": ({int}, "an integer"),
+    "b": ({bool}, "true or false"),
+}
+
+
+def parse(body: bytes) -> dict[str, Any]:
+    try:
+        # Bytes that are not UTF-8 pass through to string tensors; text after the object is ignored.
+        value, _ = json.JSONDecoder().raw_decode(body.decode(errors="surrogateescape").lstrip())
+    except RecursionError:
+        raise StatusError("The JSON is nested too deeply.") from None
+    except ValueError as error:
+        raise StatusError(f"The body is not JSON: {error}.") from None
+    if not isinstance(value, dict):
+        raise StatusError("The body must be a JSON object.")
+    return value
+
+
+def dump(value: Any) -> bytes:
+    text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    return text.encode(errors="surrogateescape")
+
+
+def is_named(value: Any) -> bool:
+    """Whether `value` maps aliases to values, and is not itself a base64 string."""
+    return isinstance(value, dict) and not (len(value) == 1 and isinstance(value.get("b64"), str))
+
+
+def to_tensor(value: Any, dtype: np.dtype | None, alias: str) -> np.ndarray:
+    shape: list[int] = []
+    items = [value]
+    while items and isinstance(items[0], list):
+        shape.append(len(items[0]))
+        if len(shape) > _MAX_RANK:
+            raise StatusError(f"{alias!r} has more than {_MAX_RANK} dimensions.")
+        if any(not isinstance(item, list) or len(item) != shape[-1] for item in items):
+            raise StatusError(f"{alias!r} is ragged: lists at one depth must be equally long.")
+        items = list(itertools.chain.from_iterable(items))
+    if dtype is None or dtype.kind not in "fiubO" or dtype == np.float16:
+        raise StatusError(f"{alias!r} has a type that JSON cannot carry. Use gRPC.")
+    if dtype.kind == "O":
+        return np.array([_to_bytes(item, alias) for item in items], dtype).reshape(shape)
+    types, description = _ACCEPTED[dtype.kind]
+    if not types.issuperset(map(type, items)):
+        wrong = next(item for item in items if type(item) not in types)
+        raise StatusError(f"{alias!r} takes {description}, not {reprlib.repr(wrong)}.")
+    try:
+        with np.errstate(over="ignore"):
+            return np.array(items, dtype).reshape(shape)
+    except OverflowError:
+        raise StatusError(f"{alias!r} holds a number outside the range of {dtype}.") from None
+
+
+def from_tensor(array: np.ndarray, alias: str = "") -> Any:
+    kind, items = array.dtype.kind, array.ravel().tolist()
+    if kind == "O" and alias.endswith("_bytes"):
+        items = [{"b64": base64.b64encode(item).decode()} for item in items]
+    elif kind == "O":
+        items = [item.decode(errors="surrogateescape") for item in items]
+    elif array.dtype == np.float32:
+        # Six digits where they read back as the same float32, and else nine.
+        short = [float(f"{item:g}") for item in items]
+        exact = (np.array(short, np.float32) == array.ravel()).tolist()
+        items = [
+            s if ok else float(f"{v:.9g}") for v, s, ok in zip(items, short, exact, strict=True)
+        ]
+    elif kind not in "iub" and array.dtype != np.float64:
+        raise StatusError(f"{alias!r} has a type that JSON cannot carry. Use gRPC.")
+    return np.array(items, object).reshape(array.shape).tolist()
+
+
+def fill_example(features: Any, example: Example) -> None:
+    """The JSON token alone gives a feature its kind: 2 is an int64, and 2.0 a float."""
+    if not isinstance(features, dict):
+        raise StatusError(f"An example must be a JSON object, not {reprlib.repr(features)}.")
+    for name, value in features.items():
+        items = value if isinstance(value, list) else [value]
+        types = set(map(type, items))
+        try:
+            feature = example.features.feature[name]
+            if not items:
+                continue
+            if types <= {int, bool}:
+                feature.int64_list.value.extend(map(int, items))
+            elif types == {float}:
+                feature.float_list.value.extend(items)
+            elif types <= {str, dict}:
+                feature.bytes_list.value.extend([_to_bytes(item, name) for item in items])
+            else:
+                raise StatusError(
+                    f"Feature {name!r} must hold only integers, only floats or only strings, "
+                    f"not {reprlib.repr(value)}."
+                )
+        except ValueError as error:
+            raise StatusError(f"Feature {name!r}: {error}") from None
+
+
+def _to_bytes(item: Any, name: str) -> bytes:
+    try:
+        if isinstance(item, str):
+            return item.encode(errors="surrogateescape")
+        if isinstance(item, dict) and not is_named(item):
+            text = item["b64"]
+            return base64.b64decode(text + "=" * (-len(text) % 4), validate=True)
+    except ValueError as error:
+        raise StatusError(f"{name!r} holds {reprlib.repr(item)}: {error}.") from None
+    raise StatusError(f'{name!r} takes a string or {{"b64": ...}}, not {reprlib.repr(item)}.')

@@ -1,0 +1,52 @@
+"""Prometheus metrics under TensorFlow Serving's names, so that one dashboard fits both servers."""
+
+from prometheus_client import (
+    CollectorRegistry,
+    Counter,
+    Histogram,
+    ProcessCollector,
+    generate_latest,
+)
+
+from widedeep.serving.runtime import Code
+
+_PREFIX = ":tensorflow:serving:"
+_BUCKETS = [10 * 1.8**step for step in range(33)]  # microseconds
+
+
+class Metrics:
+    def __init__(self) -> None:
+        self._registry = registry = CollectorRegistry()
+        ProcessCollector(registry=registry)
+        self._requests = Counter(
+            f"{_PREFIX}request_count", "Requests.", ["model_name", "status"], registry=registry
+        )
+        self._request_latency = Histogram(
+            f"{_PREFIX}request_latency",
+            "Microseconds that successful requests took.",
+            ["model_name", "API", "entrypoint"],
+            buckets=_BUCKETS,
+            registry=registry,
+        )
+        self._runtime_latency = Histogram(
+            f"{_PREFIX}runtime_latency",
+            "Microseconds that requests spent in the graph and the batching queue.",
+            ["model_name", "API", "runtime"],
+            buckets=_BUCKETS,
+            registry=registry,
+        )
+
+    def record_request(
+        self, model: str, api: str, entrypoint: str, code: Code, seconds: float
+    ) -> None:
+        self._requests.labels(model, code.name).inc()
+        if code is Code.OK:
+            self._request_latency.labels(model, api, entrypoint).observe(seconds * 1e6)
+
+    def record_run(self, model: str, api: str, seconds: float) -> None:
+        # TensorFlow Serving calls the session runtime TF1, whatever wrote the model.
+        self._runtime_latency.labels(model, api, "TF1").observe(seconds * 1e6)
+
+    def render(self) -> bytes:
+        counter = f"{_PREFIX}request_count".encode()  # the library insists on a suffix
+        return generate_latest(self._registry).replace(counter + b"_total", counter)

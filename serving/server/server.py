@@ -1,0 +1,65 @@
+"""Starts and stops the parts of the server together."""
+
+import os
+from contextlib import ExitStack
+from typing import Self
+
+from widedeep.serving.server import config_files
+from widedeep.serving.server.batching import Batcher
+from widedeep.serving.server.grpc_server import GrpcServer
+from widedeep.serving.server.loader import Loader
+from widedeep.serving.server.manager import Manager
+from widedeep.serving.server.metrics import Metrics
+from widedeep.serving.server.options import Options
+from widedeep.serving.server.registry import Registry
+from widedeep.serving.server.rest_server import RestServer
+from widedeep.serving.server.service import Service
+
+_DRAIN_SECONDS = 25  # Kubernetes allows a pod 30 by default
+_BATCHING_THREADS = 128  # a request holds its thread while its batch fills
+
+
+class Server:
+    """A running server. `target` is its gRPC address, and `rest_url` is None if REST is off."""
+
+    def __init__(self, options: Options) -> None:
+        batcher = metrics_path = credentials = None
+        if options.enable_batching:
+            batcher = Batcher(config_files.read_batching(options.batching_parameters_file))
+        if options.monitoring_config_file:
+            metrics_path = config_files.read_metrics_path(options.monitoring_config_file)
+        if options.ssl_config_file:
+            credentials = config_files.read_credentials(options.ssl_config_file)
+        threads = max(4 * (os.cpu_count() or 1), _BATCHING_THREADS if batcher else 0)
+        registry = Registry(options.allow_version_labels_for_unavailable_models)
+        service = Service(registry, Metrics() if metrics_path else None)
+        manager = Manager(options, registry, Loader(options, batcher, service.metrics))
+
+        with ExitStack() as parts:  # stopped last to first
+            parts.callback(manager.close)
+            manager.start()
+            grpc = GrpcServer(
+                options, service, manager, credentials, options.grpc_max_threads or threads
+            )
+            parts.callback(grpc.close)
+            parts.callback(lambda: grpc.drain(_DRAIN_SECONDS).wait())
+            self.target = options.address(grpc.port)
+            self.rest_url: str | None = None
+            if options.rest_api_port:
+                threads = options.rest_api_num_threads or threads
+                rest = RestServer(options, service, metrics_path, threads, _DRAIN_SECONDS)
+                parts.callback(rest.close)
+                self.rest_url = f"http://{options.address(rest.port)}"
+            parts.callback(grpc.drain, _DRAIN_SECONDS)  # so that both ports drain at once
+            parts.callback(manager.stop_loading)
+            self._parts = parts.pop_all()
+
+    def stop(self) -> None:
+        """Refuses new requests, answers those under way, and unloads the models."""
+        self._parts.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.stop()

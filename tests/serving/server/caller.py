@@ -1,0 +1,88 @@
+"""A caller that knows only the official stubs and HTTP."""
+
+import time
+from contextlib import contextmanager
+
+import grpc
+import pytest
+import requests
+import tensorflow as tf
+from tensorflow_serving.apis import model_service_pb2_grpc, prediction_service_pb2_grpc
+from tensorflow_serving.apis.get_model_status_pb2 import GetModelStatusRequest, ModelVersionStatus
+from tensorflow_serving.apis.model_management_pb2 import ReloadConfigRequest
+from tensorflow_serving.apis.predict_pb2 import PredictRequest
+
+PATIENCE = 120  # seconds; only a broken server makes a test wait this long
+
+
+def example(x):
+    return tf.train.Example(features={"feature": {"x": {"float_list": {"value": [x]}}}})
+
+
+def example_list(*xs):
+    return {"example_list": {"examples": [example(x) for x in xs]}}
+
+
+def model_spec(name, version=None, **more):
+    return {"name": name, **more} | ({} if version is None else {"version": {"value": version}})
+
+
+def eventually(condition):
+    deadline = time.monotonic() + PATIENCE
+    while not condition():
+        assert time.monotonic() < deadline, "The condition never came true."
+        time.sleep(0.02)
+
+
+@contextmanager
+def refused(code, text=""):
+    with pytest.raises(grpc.RpcError) as caught:
+        yield
+    assert caught.value.code().name == code, caught.value.details()
+    assert text in caught.value.details()
+
+
+class Caller:
+    def __init__(self, target, rest_url=None):
+        self.target, self.rest_url = target, rest_url
+        self.channel = grpc.insecure_channel(target, [("grpc.enable_http_proxy", 0)])
+        self.prediction = prediction_service_pb2_grpc.PredictionServiceStub(self.channel)
+        self.models = model_service_pb2_grpc.ModelServiceStub(self.channel)
+
+    def predict(self, name, inputs, output_filter=(), **spec):
+        protos = {alias: tf.make_tensor_proto(value) for alias, value in inputs.items()}
+        request = PredictRequest(
+            model_spec=model_spec(name, **spec), inputs=protos, output_filter=output_filter
+        )
+        return self.prediction.Predict(request, PATIENCE)
+
+    def y(self, name, x=2.0, **spec):
+        """What a half-plus model makes of `x`, or None if no such model is served."""
+        try:
+            return self.predict(name, {"x": [x]}, **spec).outputs["y"].float_val[0]
+        except grpc.RpcError as error:
+            if error.code() != grpc.StatusCode.NOT_FOUND:
+                raise
+            return None
+
+    def status(self, name, **spec):
+        request = GetModelStatusRequest(model_spec=model_spec(name, **spec))
+        return self.models.GetModelStatus(request, PATIENCE).model_version_status
+
+    def states(self, name):
+        return {v.version: ModelVersionStatus.State.Name(v.state) for v in self.status(name)}
+
+    def reload(self, *configs, timeout=PATIENCE):
+        request = ReloadConfigRequest(config={"model_config_list": {"config": configs}})
+        return self.models.HandleReloadConfigRequest(request, timeout)
+
+    def http(self, verb, path, **options):
+        with requests.Session() as session:
+            session.trust_env = False  # no proxy
+            return session.request(verb, self.rest_url + path, timeout=PATIENCE, **options)
+
+    def get(self, path):
+        return self.http("GET", f"/v1/models/{path}")
+
+    def post(self, path, json=None, **options):
+        return self.http("POST", f"/v1/models/{path}", json=json, **options)
