@@ -43,6 +43,8 @@ class Manifest(BaseModel):
     config: dict[str, Any] | None = None
     # False if a scalar column may be a typed empty list.
     plain: bool = True
+    # Which part of a split conversion this is.
+    split: str | None = None
 
     @property
     def rows(self) -> int:
@@ -72,7 +74,7 @@ class Manifest(BaseModel):
             ) from None
 
     def save(self, folder: StrPath) -> None:
-        """Writes the manifest. Call it last: it says that the shards are complete."""
+        """Writes the manifest into a local folder or a URI."""
         fs, inner = filesystem(folder)
         with reaching(folder):
             text = self.model_dump_json(indent=1, exclude_none=True)

@@ -1,10 +1,9 @@
-"""TFRecord files: each record is its length, the length's checksum, its bytes and their checksum."""
+"""TFRecord files: a record is its length, the length's checksum, its bytes and their checksum."""
 
-import gzip
 import struct
 import zlib
 from collections.abc import Iterable, Iterator
-from typing import IO, cast
+from typing import IO
 
 import google_crc32c
 import numpy as np
@@ -12,20 +11,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from widedeep.data import arrays
+from widedeep.data.compression import decompressed, masked, starts_record
 from widedeep.data.errors import WideDeepError
 from widedeep.data.manifest import Shard
 
-GZIP_MAGIC = b"\x1f\x8b"
 HEADER_BYTES, FOOTER_BYTES = 12, 4
 MAX_RECORD_BYTES = 256 << 20
-_READ_BYTES = 4 << 20
+_READ_BYTES, _WRITE_BYTES = 4 << 20, 1 << 20
 _LENGTH = struct.Struct("<Q")
 
 
 def _checksums(values: Iterable[bytes]) -> np.ndarray:
-    """CRC-32C, masked as TensorFlow masks it."""
-    crc = np.fromiter(map(google_crc32c.value, values), np.uint32)
-    return (crc >> 15 | crc << 17) + np.uint32(0xA282EAD8)
+    return masked(np.fromiter(map(google_crc32c.value, values), np.uint32))
 
 
 def _headers(sizes: np.ndarray) -> np.ndarray:
@@ -36,22 +33,16 @@ def _headers(sizes: np.ndarray) -> np.ndarray:
     return headers.view(np.uint8).reshape(-1, HEADER_BYTES)[choices]
 
 
-def starts_record(head: bytes) -> bool:
-    """Whether uncompressed bytes begin with a record's header."""
-    return len(head) >= HEADER_BYTES and _checksums([head[:8]]).tobytes() == head[8:HEADER_BYTES]
-
-
-def frame_records(records: pa.Array) -> bytes:
-    """The bytes of an uncompressed TFRecord file that holds `records`."""
+def frame_records(records: pa.Array) -> pa.Array:
+    """Each record as an uncompressed TFRecord file holds it."""
     records = arrays.whole(records).cast(pa.large_binary())
     steps = np.arange(len(records) + 1)
-    framed = pc.binary_join_element_wise(
+    return pc.binary_join_element_wise(
         arrays.binary_of(_headers(pc.binary_length(records).to_numpy()), steps * HEADER_BYTES),
         records,
         arrays.binary_of(_checksums(records.to_numpy(zero_copy_only=False)), steps * FOOTER_BYTES),
         pa.scalar(b"", pa.large_binary()),
     )
-    return arrays.buffers_of(framed)[0].tobytes()
 
 
 class RecordWriter:
@@ -69,9 +60,14 @@ class RecordWriter:
         self.rows = self._size = self._crc = 0
 
     def write(self, records: pa.Array) -> None:
-        data = frame_records(records)
-        self._store(self._deflate.compress(data) if self._deflate else data)
-        self.rows += len(records)
+        self.write_framed(frame_records(records))
+
+    def write_framed(self, framed: pa.Array) -> None:
+        data = arrays.buffers_of(framed)[0]
+        for start in range(0, len(data), _WRITE_BYTES):
+            piece = data[start : start + _WRITE_BYTES].tobytes()
+            self._store(self._deflate.compress(piece) if self._deflate else piece)
+        self.rows += len(framed)
 
     def finish(self, name: str) -> Shard:
         """Ends the file, and returns its entry for the manifest."""
@@ -100,24 +96,17 @@ def file_checksum(file: IO[bytes]) -> str:
 
 
 def read_records(file: IO[bytes], name: str) -> Iterator[pa.Array]:
-    """Yields the verified records of a seekable file, gzip or plain, as binary arrays."""
-    head = file.read(HEADER_BYTES)
-    file.seek(0)
-    # A plain file whose first record has 35,615 bytes starts with gzip's magic too.
-    if head.startswith(GZIP_MAGIC) and not starts_record(head):
-        file = cast(IO[bytes], gzip.GzipFile(fileobj=file, mode="rb"))
+    """Yields the verified records of a seekable file, compressed or not, as binary arrays."""
+    with decompressed(file, name) as content:
+        yield from _verified(content, name)
 
+
+def _verified(file: IO[bytes], name: str) -> Iterator[pa.Array]:
     def damaged(record: int, fault: str) -> WideDeepError:
         return WideDeepError(f"{name}, record {record + 1}: {fault}. Copy or write the file again.")
 
     count, rest = 0, b""
-    while True:
-        try:
-            fresh = file.read(max(_READ_BYTES, len(rest)))
-        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-            raise WideDeepError(f"{name} is truncated or corrupt: {error}.") from None
-        if not fresh:
-            break
+    while fresh := file.read(max(_READ_BYTES, len(rest))):
         data = rest + fresh
         bounds = _record_bounds(data)
         starts, ends = bounds[:-1] + HEADER_BYTES, bounds[1:] - FOOTER_BYTES

@@ -1,0 +1,75 @@
+"""Labels and example weights, from the wire to what a loss or a metric takes."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from widedeep.data import arrays
+from widedeep.data.cells import CellError, from_values
+from widedeep.data.data_config import DataConfig
+from widedeep.data.errors import WideDeepError, suggest
+from widedeep.data.places import cell_fault
+from widedeep.data.schema import Schema
+from widedeep.data.source import Batch
+
+_VERBATIM = DataConfig(trim=False, missing=())
+
+
+def class_values(schema: Schema) -> pa.Array:
+    """Each class as the label holds it on the wire: "true" is 1 where the kind is int64."""
+    try:
+        return from_values(schema.classes, schema.label, _VERBATIM)
+    except CellError as error:
+        raise WideDeepError(
+            f"label.classes: {error}, but {schema.label.name!r} holds {schema.label.kind} values."
+        ) from None
+
+
+def labelled(batch: Batch, schema: Schema) -> np.ndarray:
+    """Which rows have a label."""
+    values = batch.wire(schema.label.name)
+    if schema.label.kind == "bytes":
+        return pc.binary_length(values).fill_null(0).to_numpy() > 0
+    return arrays.present(values) & ~np.isnan(values.to_numpy(zero_copy_only=False))
+
+
+def targets(batch: Batch, schema: Schema, rows: np.ndarray | None = None) -> np.ndarray:
+    """Each row's class index (int64), or its value (float64). `rows` masks those to read."""
+    name, has_label = schema.label.name, labelled(batch, schema)
+    rows = np.ones(len(batch), bool) if rows is None else rows
+    values = batch.wire(name)
+    if (row := _first(rows & ~has_label)) is not None:
+        raise WideDeepError(
+            f"{batch.locate(row)}, column {name!r}: the label is empty or marked as missing. Fill "
+            "it in, or train with --set data.skip_unlabelled=true. If a class is named like a "
+            "marker, such as None, take that out of data.missing."
+        )
+    if schema.task == "regression":
+        numbers = values.to_numpy(zero_copy_only=False).astype(np.float64)
+        if (row := _first(rows & np.isinf(numbers))) is not None:
+            raise cell_fault(batch.locate(row), name, values[row].as_py(), "is not a finite label")
+        return numbers[rows]
+    indices = pc.index_in(values, class_values(schema)).fill_null(-1).to_numpy()
+    if (row := _first(rows & (indices < 0))) is not None:
+        value = values[row].as_py()
+        text = value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+        fix = suggest(text, schema.classes)
+        raise cell_fault(batch.locate(row), name, value, "is not one of the label's classes", fix)
+    return indices[rows].astype(np.int64)
+
+
+def example_weights(batch: Batch, schema: Schema, rows: np.ndarray | None = None) -> np.ndarray:
+    """Each row's weight, which is 1 if the schema has none. `rows` masks those to read."""
+    rows = np.ones(len(batch), bool) if rows is None else rows
+    if not schema.weight:
+        return np.ones(rows.sum())
+    values = batch.wire(schema.weight.name)
+    weights = values.to_numpy(zero_copy_only=False).astype(np.float64)
+    if (row := _first(rows & ~(np.isfinite(weights) & (weights >= 0)))) is not None:
+        value, fix = values[row].as_py(), "Give every row a finite weight of 0 or more."
+        raise cell_fault(batch.locate(row), schema.weight.name, value, "is not a weight", fix)
+    return weights[rows]
+
+
+def _first(faulty: np.ndarray) -> int | None:
+    return int(faulty.argmax()) if faulty.any() else None
