@@ -131,9 +131,9 @@ def _table_of_columns(items: Iterable[tuple[Any, Any]], name: str) -> pa.Table:
     names, columns = [], []
     for key, values in items:
         names.append(str(key))
-        if isinstance(values, str | bytes) or not hasattr(values, "__iter__"):
-            if not hasattr(values, "dense_shape"):
-                raise WideDeepError(f"{name}: {key!r} must be an array with a value for each row.")
+        many = hasattr(values, "__iter__") or hasattr(values, "dense_shape")
+        if isinstance(values, str | bytes) or not many:
+            raise WideDeepError(f"{name}: {key!r} must be an array with a value for each row.")
         columns.append(_column(values))
         if len(columns[-1]) != len(columns[0]):
             raise WideDeepError(

@@ -1,0 +1,54 @@
+"""What the user has said about the config, before the data has been looked at."""
+
+import os
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from widedeep.data.config import Config, Overrides, override
+from widedeep.data.data_config import DataConfig
+from widedeep.data.errors import WideDeepError
+from widedeep.data.files import StrPath
+from widedeep.data.manifest import MANIFEST_NAME, Manifest
+from widedeep.data.section import Section
+from widedeep.data.storage import is_remote
+
+
+class Draft(Section):
+    """A config whose features may be incomplete, as `--set features.day.date_format=...` is."""
+
+    version: Any = 1
+    label: dict[str, Any] = {}  # noqa: RUF012
+    features: dict[str, dict[str, Any]] = {}  # noqa: RUF012
+    crosses: Any = ()
+    data: DataConfig = DataConfig()
+    model: Any = {}  # noqa: RUF012
+    train: Any = {}  # noqa: RUF012
+
+
+def load_config(config: StrPath | Config | None) -> Config | None:
+    """Reads a TOML file, or the config that `convert` stored in a folder."""
+    if config is None or isinstance(config, Config):
+        return config
+    folder = os.fspath(config).removesuffix(MANIFEST_NAME) or "."
+    if not (is_remote(config) or os.path.isdir(folder)):
+        return Config.load(config)
+    manifest = Manifest.load(folder)
+    if not (manifest and manifest.config):
+        raise WideDeepError(f"{config} is neither a TOML file nor a folder that convert wrote.")
+    return Config.from_dict(manifest.config)
+
+
+def draft_of(config: Config | None, label: str | None, overrides: Overrides) -> Draft:
+    values = config.model_dump(exclude_unset=True) if config else {}
+    if label is not None and label != values.get("label", {}).get("column"):
+        values["label"] = {"column": label}
+    if isinstance(overrides, str):
+        overrides = [overrides]
+    return override(Draft.model_validate(values), overrides)
+
+
+def names_of(names: str | Iterable[str] | None) -> Sequence[str]:
+    """Column names from a list, or from one string as a flag takes them."""
+    if isinstance(names, str):
+        names = names.split(",")
+    return [name.strip() for name in names or () if name.strip()]

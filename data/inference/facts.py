@@ -1,0 +1,186 @@
+"""What one column holds, counted over every row."""
+
+import math
+from collections import Counter
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from widedeep.data import arrays
+from widedeep.data.cell_values import EXACT_FLOAT_LIMIT, NUMBER, Rules
+from widedeep.data.cells import WIRE_TYPE, clean, decoded, is_text
+from widedeep.data.inference.dates import DATE_LIKE, DateFormats
+from widedeep.data.places import DRESSED_NUMBER, Places
+from widedeep.data.schema import Kind
+
+MANY_WORDS = 10
+_KIND_OF_TYPE = {wire_type: kind for kind, wire_type in WIRE_TYPE.items()}
+Locate = Callable[[int], str]
+
+
+class Cell(NamedTuple):
+    value: Any
+    place: str
+
+
+class Facts:
+    """Counts of a column's values, or of its lists' items, by what they look like."""
+
+    def __init__(self, rules: Rules, typed: bool, separator: str | None = None) -> None:
+        # Typed values are in TFRecords: their kind is given, and their text is not read.
+        self.rules, self.typed, self.separator = rules, typed, separator
+        self.stored_kind: Kind | None = None
+        self.unusable_type: pa.DataType | None = None
+        self.filled_rows = 0
+        self.varies = False
+        self._first: Any = None
+
+        self.nested = False
+        self.min_size, self.max_size = math.inf, 0
+
+        # "number", "dressed" (1,5 or $5), "date" and "word": how many, and the first of each.
+        self.counts: Counter[str] = Counter()
+        self.firsts: dict[str, Cell] = {}
+        self.words: set[bytes] = set()  # up to MANY_WORDS of them
+        self.date_formats = DateFormats()
+
+        self.low, self.high = math.inf, -math.inf
+        self.booleans = 0
+        self.fractional = False
+        # Whole numbers that int64 would change: 007, or twenty digits.
+        self.padded = self.oversized = False
+
+    @property
+    def is_list(self) -> bool:
+        return self.max_size > 1 if self.typed else self.nested
+
+    @property
+    def only_numbers(self) -> bool:
+        return self.counts["number"] == self.counts.total()
+
+    @property
+    def number_kind(self) -> Kind:
+        return self.stored_kind or ("float" if self.fractional or self.oversized else "int64")
+
+    @property
+    def category_kind(self) -> Kind:
+        exact = self.only_numbers and not (self.fractional or self.padded or self.oversized)
+        return self.stored_kind or ("int64" if exact and self.counts else "bytes")
+
+    def add(self, column: pa.Array, places: Places) -> tuple[pa.Array, Locate]:
+        """Counts a chunk. Returns its values that are not missing, and where each of them is."""
+        column = decoded(column)
+        if self.separator and is_text(column.type):
+            column = pc.split_pattern(clean(column, self.rules).view(pa.binary()), self.separator)
+        sizes = arrays.list_sizes(column) if arrays.is_list(column.type) else None
+        items = column if sizes is None else decoded(column.flatten())
+        if self.typed:
+            self.stored_kind = _KIND_OF_TYPE.get(items.type, self.stored_kind)
+        if is_text(items.type):
+            items = clean(items, self.rules)
+        elif pa.types.is_floating(items.type):
+            items = pc.if_else(pc.is_nan(wide := items.cast(pa.float64())), None, wide)
+        values = items.drop_null()
+
+        def locate(index: int) -> str:
+            item = int(np.flatnonzero(arrays.present(items))[index])
+            row = item if sizes is None else np.searchsorted(np.cumsum(sizes), item, "right")
+            return places.locate(int(row))
+
+        if len(values):
+            self._add_sizes(sizes, len(values))
+            self._add_values(values, locate)
+        return values, locate
+
+    def _add_sizes(self, sizes: np.ndarray | None, values: int) -> None:
+        filled = np.ones(1, int) if sizes is None else sizes[sizes > 0]
+        self.nested |= sizes is not None
+        self.filled_rows += values if sizes is None else min(values, len(filled))
+        self.min_size = min(self.min_size, int(filled.min()))
+        self.max_size = max(self.max_size, int(filled.max()))
+
+    def _add_values(self, values: pa.Array, locate: Locate) -> None:
+        kind = values.type
+        if is_text(kind):
+            self._add_text(values, locate)
+        elif pa.types.is_timestamp(kind) or pa.types.is_date(kind):
+            self.counts["date"] += len(values)
+        elif pa.types.is_decimal(kind):
+            self.counts["number"] += len(values)
+            self._add_digits(values.cast(pa.string()))
+        elif pa.types.is_primitive(kind) and not pa.types.is_temporal(kind):
+            self.counts["number"] += len(values)
+            self.booleans += len(values) if pa.types.is_boolean(kind) else 0
+            self._add_numbers(values.to_numpy(zero_copy_only=False))
+        else:
+            self.unusable_type = kind
+            return
+        if not self.varies:
+            distinct = pc.unique(values.view(pa.binary()) if is_text(kind) else values)
+            self._first = distinct[0].as_py() if self._first is None else self._first
+            self.varies = len(distinct) > 1 or distinct[0].as_py() != self._first
+
+    def _add_numbers(self, numbers: np.ndarray) -> None:
+        self.low, self.high = (
+            min(self.low, numbers.min().item()),
+            max(self.high, numbers.max().item()),
+        )
+        if numbers.dtype.kind == "f" and not self.fractional:
+            inexact = max(-self.low, self.high) > EXACT_FLOAT_LIMIT
+            self.fractional = inexact or bool((numbers != np.floor(numbers)).any())
+        self.oversized |= numbers.dtype.kind == "u" and self.high >= 2**63
+
+    def _add_digits(self, text: pa.Array) -> None:
+        """Takes the text of numbers with a decimal point."""
+        if self.fractional or _matches(text, r"[+-]?[0-9]+(\.0*)?").false_count:
+            self.fractional = True
+            self._add_numbers(np.nan_to_num(text.cast(pa.float64()).to_numpy()))
+            return
+        self.padded |= bool(_matches(text, r"0[0-9].*").true_count)
+        digits = pc.replace_substring_regex(text, r"^\+|\.0*$", "")
+        try:
+            self._add_numbers(digits.cast(pa.int64()).to_numpy())
+        except pa.ArrowInvalid:
+            self.oversized = True
+
+    def _add_text(self, text: pa.Array, locate: Locate) -> None:
+        words = self.counts["word"]
+        plainly_text = len(self.words) == MANY_WORDS and words > max(1000, self.counts.total() / 2)
+        if self.typed or plainly_text:
+            self.counts["word"] += len(text)
+            return
+        encoded = text.dictionary_encode()
+        distinct, indices = encoded.dictionary, encoded.indices.to_numpy()
+        frequency = np.bincount(indices)
+        unread = np.ones(len(distinct), bool)
+
+        def claim(sort: str, pattern: str) -> tuple[pa.Array, int]:
+            if not unread.any():
+                return distinct[:0], 0
+            matched = unread.copy()
+            if pattern:
+                matched &= _matches(distinct, pattern).to_numpy(zero_copy_only=False)
+            if count := int(frequency[matched].sum()):
+                unread[matched] = False
+                self.counts[sort] += count
+                if sort not in self.firsts:
+                    index = int(matched[indices].argmax())
+                    self.firsts[sort] = Cell(text[index].as_buffer().to_pybytes(), locate(index))
+            return distinct.filter(matched), count
+
+        comma = self.rules.decimal == ","
+        if len(numbers := claim("number", NUMBER.replace(r"\.", ",") if comma else NUMBER)[0]):
+            self._add_digits(pc.replace_substring(numbers, ",", ".") if comma else numbers)
+        self.booleans += claim("number", "(?i:true|false)")[1]
+        self.date_formats.add(claim("date", DATE_LIKE)[0])
+        claim("dressed", DRESSED_NUMBER)
+        for word in claim("word", "")[0][:MANY_WORDS].view(pa.binary()).to_pylist():
+            if len(self.words) < MANY_WORDS:
+                self.words.add(word)
+
+
+def _matches(text: pa.Array, pattern: str) -> pa.Array:
+    return pc.match_substring_regex(text, f"^(?:{pattern})$")

@@ -1,0 +1,185 @@
+"""The rules that choose a column's type."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from widedeep.data.cell_values import EXACT_FLOAT_LIMIT, NUMBER
+from widedeep.data.cells import quoted
+from widedeep.data.inference.facts import MANY_WORDS, Facts
+from widedeep.data.places import cell_fault
+
+_ID_WORDS = {"id", "ids", "uid", "uuid", "guid", "key", "code", "codes", "sku", "phone"}
+_ID_WORDS |= {"zip", "zipcode", "postcode", "plz", "fips", "indices"}
+_ID_WORDS |= {f"{thing}id" for thing in ("user", "item", "row", "movie", "product", "customer")}
+_ROW_NUMBER = re.compile(
+    r"(?i)unnamed: \d+|__index_level_\d+__|index|idx|row ?_?(num(ber)?)?|no\.?|#"
+)
+# With fewer rows, distinct values prove nothing.
+_FEW_ROWS = 20
+
+
+@dataclass
+class Choice:
+    """A feature's config keys, or none if the column is left out, and why."""
+
+    reason: str
+    keys: dict[str, Any] = field(default_factory=dict)
+    warn: bool = False
+
+
+def is_id_name(name: str) -> bool:
+    """user_id, userId, ZIP and id_user, but not paid or valid."""
+    words = re.findall(r"[A-Z]+s?(?![a-z])|[A-Z]?[a-z]+", name) or [""]
+    return words[-1].lower() in _ID_WORDS or words[0].lower() == "id"
+
+
+def reason_to_leave_out(name: str, facts: Facts, sample: pa.Array, rows: int) -> str | None:
+    if not facts.filled_rows:
+        return "it is empty"
+    if not facts.varies and facts.filled_rows == rows and facts.min_size == facts.max_size:
+        return "it is constant"
+    if facts.is_list or facts.counts["date"] or not _unique(sample):
+        return None
+    if facts.only_numbers:
+        coded = is_id_name(name) or _ROW_NUMBER.fullmatch(name) or _is_code(facts)
+        if not coded or (facts.fractional and not facts.typed):
+            return None
+    elif facts.counts["word"] < facts.counts.total() / 2 and not is_id_name(name):
+        return None
+    return "it is different in every row, like a row id"
+
+
+def find_separator(facts: Facts, sample: pa.Array) -> str | None:
+    """What splits a column's text into items that recur, if anything does."""
+    cells = sample.drop_null()
+    if facts.typed or facts.is_list or not facts.counts["word"] or not len(cells):
+        return None
+    if _share(cells, r"^[\[{(]|://") > 0.5 or facts.counts["date"] > facts.counts["word"]:
+        return None
+    distinct = pc.unique(cells)
+    for separator in "|;,":
+        holding = pc.match_substring(cells, separator).true_count
+        if holding < max(3, len(cells) * (0.2 if separator == "," else 0.02)):
+            continue
+        lists = pc.split_pattern(distinct, separator)
+        items = pc.ascii_trim_whitespace(lists.flatten())
+        numbers = _share(items, f"^(?:{NUMBER})?$") == 1
+        # "Austin, TX" is one thing, and a sentence's commas part nothing that recurs.
+        uneven = len(pc.unique(lists.value_lengths())) > 1
+        recurring = len(pc.unique(items)) <= len(items) / 2
+        if numbers or (recurring and (uneven or separator != ",")):
+            return separator
+    words = pc.split_pattern(distinct, " ").flatten()
+    wordy = len(words) >= 3 * len(distinct) and len(distinct) >= max(_FEW_ROWS, len(cells) / 4)
+    return " " if wordy and len(pc.unique(words)) < len(words) * 0.75 else None
+
+
+def choose(name: str, facts: Facts, sample: pa.Array) -> Choice:
+    """Raises if the column is ambiguous."""
+    counts, listed = facts.counts, {"list": True} if facts.is_list else {}
+    if facts.separator:
+        listed["separator"] = facts.separator
+    category = {"type": "categorical", "kind": facts.category_kind, **listed}
+    if facts.only_numbers:
+        return _for_numbers(name, facts, category, listed)
+    if facts.is_list:
+        if counts["date"] and not facts.firsts:
+            return Choice("lists of dates are not supported", warn=True)
+        return Choice(
+            "free text, as words" if facts.separator == " " else "lists of text", category
+        )
+    if counts["date"] > counts.total() / 2:
+        if facts.date_formats.unreadable:
+            return Choice("it looks like dates, but in no known format", category, warn=True)
+        for sort in ("word", "dressed", "number"):
+            if stray := facts.firsts.get(sort):
+                raise cell_fault(stray.place, name, stray.value, "is not a date, unlike most here")
+        return Choice("dates", {"type": "date", "kind": "int64", **date_keys(name, facts)})
+    if not is_id_name(name):
+        refuse_strays(name, facts, len(pc.unique(sample.filter(_are(sample, NUMBER)))))
+        if counts["number"] >= counts.total() / 2 and not _is_hex(facts):
+            example = quoted(min(facts.words, default=b""))
+            return Choice(f"it mixes numbers and text such as {example}", category, warn=True)
+    if _share(sample.drop_null(), r"^\[.*\]$") > 0.5:
+        reason = "it holds lists in brackets, which are read as text; write a|b|c to split them"
+        return Choice(reason, category, warn=True)
+    return Choice("text", category)
+
+
+def date_keys(name: str, facts: Facts) -> dict[str, str]:
+    choices = facts.date_formats.choices
+    if len(choices) > 1:
+        fixes = " or ".join(f"--set 'features.{name}.date_format={form}'" for form in choices)
+        cell, reason = facts.firsts["date"], "is ambiguous, as no row tells the day from the month"
+        raise cell_fault(cell.place, name, cell.value, reason, f"Add {fixes}")
+    return {"date_format": choices[0]} if choices else {}
+
+
+def refuse_strays(name: str, facts: Facts, distinct_numbers: int) -> None:
+    """Refuses a column of numbers in which some cells are not, unless it is plainly codes."""
+    counts, total = facts.counts, facts.counts.total()
+    numbers = counts["number"] + counts["dressed"]
+    if counts["dressed"] and numbers >= 0.9 * total:
+        sort = "dressed"
+    elif len(facts.words) == MANY_WORDS or _is_hex(facts):
+        if counts["word"] > total / 200 or _is_hex(facts):
+            return
+        sort = "word"
+    else:
+        # 0, 1, 2 and 3+ are categories; a thousand prices and "unknown" are not.
+        few = distinct_numbers <= 10 and total - numbers >= max(5, total / 50)
+        mostly = numbers >= total / 2 or (distinct_numbers > 20 and len(facts.words) <= 3)
+        if few or not mostly:
+            return
+        sort = "word" if counts["word"] else "date"
+    if stray := facts.firsts.get(sort):
+        raise cell_fault(stray.place, name, stray.value, "is not a number")
+
+
+def _for_numbers(
+    name: str, facts: Facts, category: dict[str, Any], listed: dict[str, Any]
+) -> Choice:
+    whole = not facts.fractional and facts.stored_kind != "float"
+    if whole and is_id_name(name):
+        return Choice("whole numbers, but named like an id", category)
+    if whole and _is_code(facts):
+        return Choice("leading zeros" if facts.padded else "too large for floats", category)
+    keys = {"type": "numeric", "kind": facts.number_kind, **listed}
+    if facts.is_list and facts.min_size == facts.max_size and 1 < facts.max_size <= 10_000:
+        return Choice(f"always {facts.max_size} numbers", keys | {"length": facts.max_size})
+    if facts.is_list:
+        return Choice("lists of numbers", keys)
+    if facts.booleans == facts.counts["number"]:
+        return Choice("true and false, as 1 and 0", keys)
+    # A 32-bit float has 24 bits, so this range holds fewer than a thousand distinct ones.
+    if facts.varies and 0 < facts.high - facts.low < max(-facts.low, facts.high) / 2**14:
+        reason = "its values differ too little for 32-bit floats; subtract an offset, or if they "
+        return Choice(reason + "are ids, use --categorical", keys, warn=True)
+    kind = "numbers" if facts.fractional else "whole numbers"
+    return Choice(f"{kind} from {facts.low:.10g} to {facts.high:.10g}", keys)
+
+
+def _is_code(facts: Facts) -> bool:
+    large = facts.oversized or max(-facts.low, facts.high) > EXACT_FLOAT_LIMIT
+    return not facts.fractional and (facts.padded or large)
+
+
+def _is_hex(facts: Facts) -> bool:
+    return bool(facts.words) and all(re.fullmatch(rb"(?i)[0-9a-f]{8,}", w) for w in facts.words)
+
+
+def _unique(sample: pa.Array) -> bool:
+    cells = sample.drop_null()
+    return len(cells) >= max(_FEW_ROWS, 0.9 * len(sample)) and len(pc.unique(cells)) == len(cells)
+
+
+def _are(cells: pa.Array, pattern: str) -> pa.Array:
+    return pc.match_substring_regex(cells, f"^(?:{pattern})$")
+
+
+def _share(cells: pa.Array, pattern: str) -> float:
+    return pc.match_substring_regex(cells, pattern).true_count / max(len(cells), 1)

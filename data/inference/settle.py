@@ -1,0 +1,292 @@
+"""Completes a config from the data, or from its manifest where that says enough."""
+
+import logging
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from widedeep.data.config import Config, Overrides, validate
+from widedeep.data.data_config import DataConfig
+from widedeep.data.errors import WideDeepError
+from widedeep.data.feature_config import LabelConfig
+from widedeep.data.files import StrPath
+from widedeep.data.inference import features as rules
+from widedeep.data.inference.draft import draft_of, load_config, names_of
+from widedeep.data.inference.features import Choice
+from widedeep.data.inference.label import settle_label
+from widedeep.data.inference.leaks import gives_label_away
+from widedeep.data.inference.survey import Survey
+from widedeep.data.source import Source, fold
+from widedeep.data.sources import open_source
+
+_log = logging.getLogger("widedeep")
+_CELL_RULES = ("trim", "missing", "decimal")
+# The keys of a feature that decide how it is stored.
+_STORED_KEYS = ("kind", "list", "separator", "length", "date_format")
+_LEAK = "it gives the label away; use --ignore unless it is known when you predict"
+
+
+@dataclass(frozen=True)
+class Settled:
+    config: Config
+    source: Source
+    # Why each inferred column became what it is, or was left out.
+    choices: dict[str, Choice]
+
+
+def settle(
+    data: Any,
+    *,
+    config: StrPath | Config | None = None,
+    label: str | None = None,
+    categorical: str | Iterable[str] | None = (),
+    ignore: str | Iterable[str] | None = (),
+    overrides: Overrides = (),
+) -> Settled:
+    given = load_config(config)
+    overrides = overrides if isinstance(overrides, str | Mapping) else list(overrides or ())
+    draft = draft_of(given, label, overrides)
+    if label or given:  # a mistake in the config is reported before any data is read
+        Config.from_dict(draft.model_dump(exclude_unset=True, exclude={"features"}))
+    source = open_source(data, draft.data)
+    stored = source.manifest and source.manifest.config and Config.from_dict(source.manifest.config)
+    if stored and not given and label in (None, stored.label.column):
+        draft = draft_of(given := stored, label, overrides)
+    if "column" not in draft.label:
+        raise WideDeepError("Say what to predict, with --label COLUMN or --config FILE.")
+    values = draft.model_dump(exclude_unset=True)
+    settler = _Settler(source, values, stored or None, infer=not (given and given.features))
+    settler.correct(names_of(categorical), names_of(ignore))
+    return Settled(settler.finish(), source, settler.choices)
+
+
+class _Settler:
+    def __init__(
+        self, source: Source, values: dict[str, Any], stored: Config | None, infer: bool
+    ) -> None:
+        self.source, self.values, self.stored, self.infer = source, values, stored, infer
+        self.features: dict[str, dict[str, Any]] = values.setdefault("features", {})
+        self.ignored: set[str] = set()
+        self.choices: dict[str, Choice] = {}
+        self._inherit()
+        self.label = validate(LabelConfig, values["label"], "label")
+        data = values.setdefault("data", {})
+        if source.is_table and "missing" not in data:
+            # A class may be called None.
+            markers = [m for m in DataConfig().missing if m not in (self.label.classes or ())]
+            data |= {"missing": markers} if len(markers) < len(DataConfig().missing) else {}
+        self.options = DataConfig(**data)
+
+    def _inherit(self) -> None:
+        """Takes over how the records were written, so that callers will send the same."""
+        if self.source.is_table:
+            return
+        data, label = self.values.setdefault("data", {}), self.values["label"]
+        if not self.stored:
+            data.update({"trim": False, "missing": ()} | data)
+            return
+        for key in _CELL_RULES:
+            data.pop(key, None)
+        data.update(self.stored.data.model_dump(include=set(_CELL_RULES), exclude_defaults=True))
+        known = self.stored.label
+        if label["column"] == known.column:
+            label.setdefault("kind", known.kind)
+            if label.get("task") in (None, known.task) and not label.get("classes"):
+                label.update(task=known.task, classes=known.classes)
+        if known.weight and label.get("weight") == known.weight:
+            label.setdefault("weight_kind", known.weight_kind)
+
+    def correct(self, categorical: Sequence[str], ignore: Sequence[str]) -> None:
+        for name in categorical:
+            keys = self.features.setdefault(name := self._spelled(name), {})
+            if keys.get("type") != "categorical":
+                kept = {key: keys[key] for key in ("list", "separator", "side") if key in keys}
+                self.features[name] = {"type": "categorical", **kept}
+        for name in ignore:
+            self.ignored.add(name := self._spelled(name))
+            self.features.pop(name, None)
+        if self._column(self.label.column) in {*self.ignored, *map(self._column, self.features)}:
+            raise WideDeepError(f"{self.label.column!r} is the label, so it is no feature.")
+
+    def finish(self) -> Config:
+        for name, keys in self.features.items():
+            self._from_manifest(name, keys)
+        label = self.values["label"]
+        if not (
+            label.get("kind")
+            and label.get("task")
+            and (self._is_regression or label.get("classes"))
+        ):
+            column = self._existing(self.label.column)
+            label.update(settle_label(self.label, column, self.survey, self.source.name))
+        if self.label.weight and not label.get("weight_kind") and not self.source.is_table:
+            label["weight_kind"] = self.survey.facts(self._existing(self.label.weight)).stored_kind
+        if self.infer:
+            self._infer_the_rest()
+        for name, keys in self.features.items():
+            self._complete(name, keys)
+        if not self.features:
+            raise WideDeepError(f"{self.source.name} has no column that can be a feature.")
+        config = Config.from_dict(self.values)
+        _report(config, self.choices)
+        return config
+
+    @property
+    def _is_regression(self) -> bool:
+        return self.values["label"].get("task") == "regression"
+
+    @cached_property
+    def survey(self) -> Survey:
+        source, label = self.source, self._column(self.label.column)
+        if source.is_table:
+            self._existing(label)
+        if self.infer:
+            chunks = source.chunks_without(self.ignored)
+        else:
+            unsettled = [name for name, keys in self.features.items() if not keys.get("kind")]
+            weight = [self.label.weight] if self.label.weight and not source.is_table else []
+            chunks = source.chunks([label, *weight, *map(self._column, unsettled)])
+        separators = {
+            self._column(name): keys["separator"]
+            for name, keys in self.features.items()
+            if source.is_table and keys.get("separator")
+        }
+        return Survey(chunks, self.options, not source.is_table, label, separators)
+
+    def _column(self, name: str) -> str:
+        """The source's spelling of a name. In TFRecords it must be exact."""
+        if not self.source.is_table or name in self.source.columns:
+            return name
+        return next((c for c in self.source.columns if fold(c) == fold(name)), name)
+
+    def _existing(self, name: str) -> str:
+        if not (self.source.is_table or self.source.manifest):
+            _ = self.survey  # it finds the keys on its way, which saves a pass
+        if (column := self._column(name)) not in self.source.columns:
+            raise self.source.no_column(name)
+        return column
+
+    def _spelled(self, name: str) -> str:
+        if (column := self._column(name)) not in self.source.columns and name not in self.features:
+            raise self.source.no_column(name)
+        return next((known for known in self.features if self._column(known) == column), column)
+
+    def _from_manifest(self, name: str, keys: dict[str, Any]) -> None:
+        if not self.source.manifest:
+            return
+        self._existing(name)
+        column = next(column for column in self.source.manifest.columns if column.name == name)
+        if keys.get("type") == "categorical" and column.kind == "float":
+            raise _float_category(self.source.name, name)
+        if column.date and keys.get("type") is None:
+            keys["type"] = "date"
+        stored = column.model_dump(include=set(_STORED_KEYS), exclude_defaults=True)
+        if keys.get("type") != "date":
+            stored.pop("date_format", None)
+        if keys.get("type") == "categorical":
+            stored.pop("length", None)
+        if keys.get("type"):
+            keys.update(stored | keys)
+
+    def _infer_the_rest(self) -> None:
+        survey, label = self.survey, self._column(self.label.column)
+        given = {self._existing(name): keys for name, keys in self.features.items()}
+        weights = [self.label.weight, *(keys.get("weights") for keys in given.values())]
+        taken = {label, *self.ignored, *(self._existing(name) for name in weights if name)}
+        crossed = {name for cross in self.values.get("crosses", ()) for name in cross["features"]}
+        labels = survey.sample(label)
+        self.features.clear()
+        for name in self.source.columns:
+            if name in taken:
+                continue
+            keys = given.get(name, {})
+            if self.stored and name in self.stored.features and "type" not in keys:
+                keys = self.stored.features[name].model_dump(exclude_unset=True) | keys
+            self._from_manifest(name, keys)
+            if "date_format" in keys:
+                keys.setdefault("type", "date")
+            if "type" not in keys:
+                choice = self.choices[name] = self._choose(name, bool(keys) or name in crossed)
+                if not choice.keys:
+                    continue
+                if not choice.keys.get("list") and gives_label_away(
+                    survey.sample(name), labels, not self._is_regression
+                ):
+                    choice.reason, choice.warn = f"{choice.reason}; {_LEAK}", True
+                keys = choice.keys | keys
+            elif survey.facts(name).is_list:
+                keys.setdefault("list", True)
+            self.features[name] = keys
+        self._pair_weights()
+
+    def _choose(self, name: str, wanted: bool) -> Choice:
+        facts = self.survey.facts(name)
+        if facts.unusable_type:
+            return Choice(f"its type, {facts.unusable_type}, is not supported", warn=True)
+        sample = self.survey.sample(name)
+        if separator := rules.find_separator(facts, sample):
+            again = Survey(self.source.chunks([name]), self.options, False, None, {name: separator})
+            facts = again.facts(name)
+        reason = (
+            None if wanted else rules.reason_to_leave_out(name, facts, sample, self.survey.rows)
+        )
+        return Choice(reason, warn=True) if reason else rules.choose(name, facts, sample)
+
+    def _pair_weights(self) -> None:
+        """`x_indices` and `x_values`, of equal sizes, are one sparse vector."""
+        for name in [name for name in self.choices if name.endswith("indices")]:
+            weights = name.removesuffix("indices") + "values"
+            ids, values = self.features.get(name, {}), self.features.get(weights, {})
+            if not (ids.get("list") and values.get("list") and weights in self.choices):
+                continue
+            floats = values["kind"] == "float" and ids["type"] == "categorical"
+            if floats and self.survey.sample(name).equals(self.survey.sample(weights)):
+                ids["weights"] = weights
+                self.choices[name].reason = f"lists of ids, weighted by {weights}"
+                del self.features[weights], self.choices[weights]
+
+    def _complete(self, name: str, keys: dict[str, Any]) -> None:
+        """Settles the kind of a feature whose type is given."""
+        if keys.get("kind") or "type" not in keys:
+            return
+        facts = self.survey.facts(self._existing(name))
+        if keys["type"] == "date":
+            if "date_format" not in keys:
+                keys |= rules.date_keys(name, facts)
+            keys["kind"] = "int64"
+        elif keys["type"] == "numeric":
+            if facts.stored_kind == "bytes":
+                raise WideDeepError(f"{self.source.name} holds {name!r} as bytes, so not numeric.")
+            keys["kind"] = facts.number_kind if facts.counts else "float"
+        elif facts.stored_kind == "float":
+            raise _float_category(self.source.name, name)
+        else:
+            words = any(
+                not str(token).lstrip("-").isdigit() for token in keys.get("vocabulary") or ()
+            )
+            wanted = "int64" if keys.get("identity_buckets") else "bytes" if words else None
+            keys["kind"] = facts.stored_kind or wanted or facts.category_kind
+
+
+def _float_category(origin: str, name: str) -> WideDeepError:
+    return WideDeepError(
+        f"{origin} holds {name!r} as floats, which cannot be categories, as ids lose digits in "
+        "them. Write it as int64 or bytes, or leave it numeric."
+    )
+
+
+def _report(config: Config, choices: dict[str, Choice]) -> None:
+    label = config.label
+    classes = label.classes or ()
+    shown = ", ".join(classes[:20]) + (", ..." if len(classes) > 20 else "")
+    detail = {"binary": f" ({shown}; the last is positive)", "multiclass": f" ({shown})"}
+    _log.info("Label %s: %s%s", label.column, label.task, detail.get(label.task or "", ""))
+    for feature_type in ("numeric", "categorical", "date"):
+        if names := [name for name, c in choices.items() if c.keys.get("type") == feature_type]:
+            more = f" and {len(names) - 30} more" if len(names) > 30 else ""
+            _log.info("Inferred as %s: %s%s", feature_type, ", ".join(names[:30]), more)
+    for name, choice in choices.items():
+        if choice.warn:
+            outcome = f"is {choice.keys['type']}" if choice.keys else "is left out"
+            _log.warning("%r %s: %s.", name, outcome, choice.reason)

@@ -1,0 +1,120 @@
+"""One pass over a source: facts about every row, and a uniform sample for the rules of thumb."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from widedeep.data import arrays
+from widedeep.data.cell_values import Rules
+from widedeep.data.cells import clean, decoded, is_text
+from widedeep.data.inference.facts import Facts, Locate
+from widedeep.data.readers.base import Chunk
+from widedeep.data.shuffle import row_keys
+
+MAX_CLASSES = 1000
+_SAMPLE_CELLS = 1_000_000
+_SAMPLE_ROWS = (1000, 50_000)
+
+
+class Survey:
+    """Reads `chunks` through. `separators` splits the text of columns known to be lists."""
+
+    def __init__(
+        self,
+        chunks: Iterable[Chunk],
+        rules: Rules,
+        typed: bool,
+        label: str | None = None,
+        separators: Mapping[str, str] = {},
+    ) -> None:
+        self._rules, self._typed, self._separators = rules, typed, separators
+        self.rows = 0
+        self._facts: dict[str, Facts] = {}
+        # The label's values as text, and where each first stands, up to just over MAX_CLASSES.
+        self.label_counts: Counter[str] = Counter()
+        self.label_places: dict[str, str] = {}
+        # The sample is the rows with the lowest keys.
+        self._sampled: list[tuple[np.ndarray, pa.Table]] = []
+        self._highest_key = np.uint64(2**64 - 1)
+        self._sample_rows = _SAMPLE_ROWS[1]
+        for table, places in chunks:
+            for name, column in zip(table.column_names, table.columns, strict=True):
+                values, locate = self.facts(name).add(column, places)
+                if name == label and not self.facts(name).unusable_type:
+                    self._count_labels(values, locate)
+            self._offer(table)
+            self.rows += len(table)
+        if not self.rows:  # TFRecords with no keys
+            self._offer(pa.table({"": [None]}))
+        self._prune()
+        self._order = np.argsort(np.concatenate([keys for keys, _ in self._sampled]))
+
+    def facts(self, name: str) -> Facts:
+        if name not in self._facts:
+            self._facts[name] = Facts(self._rules, self._typed, self._separators.get(name))
+        return self._facts[name]
+
+    def sample(self, name: str) -> pa.Array:
+        """A column's cells as text, or a list's as its size, in one random order for all."""
+        parts = [
+            self._as_text(decoded(table[name]), self.facts(name).is_list)
+            if name in table.column_names
+            else pa.nulls(len(table), pa.string())
+            for _, table in self._sampled
+        ]
+        return pa.concat_arrays(parts).take(self._order)
+
+    def _as_text(self, column: pa.Array, is_list: bool) -> pa.Array:
+        if is_list:
+            listed = arrays.is_list(column.type)
+            sizes = arrays.list_sizes(column) if listed else arrays.present(column).astype(int)
+            return pa.array(sizes).cast(pa.string())
+        if arrays.is_list(column.type):
+            sizes = arrays.list_sizes(column)
+            column = decoded(column.flatten()).take(pa.array(np.cumsum(sizes) - 1, mask=sizes == 0))
+        return clean(column if is_text(column.type) else column.cast(pa.string()), self._rules)
+
+    def _count_labels(self, values: pa.Array, locate: Locate) -> None:
+        if len(self.label_counts) > MAX_CLASSES or not len(values):
+            return
+        if self._typed and pa.types.is_floating(values.type):
+            values = values.cast(pa.float32())  # so that 0.1 reads as 0.1
+        text = values.cast(pa.string()).view(pa.binary())
+        for entry in pc.value_counts(text)[: MAX_CLASSES + 1].to_pylist():
+            token = entry["values"].decode(errors="replace")
+            if token not in self.label_counts:
+                self.label_places[token] = locate(pc.index(text, entry["values"]).as_py())
+            self.label_counts[token] += entry["counts"]
+
+    def _offer(self, table: pa.Table) -> None:
+        if not len(table):
+            return
+        if not self._sampled:
+            cells = sum(
+                len(column.flatten()) if arrays.is_list(column.type) else len(column)
+                for column in map(arrays.whole, table.columns)
+            )
+            self._sample_rows = int(
+                np.clip(_SAMPLE_CELLS * len(table) / (cells or 1), *_SAMPLE_ROWS)
+            )
+        keys = row_keys(self.rows, len(table), seed=1)
+        wanted = keys <= self._highest_key
+        self._sampled.append((keys[wanted], table.filter(wanted)))
+        if sum(len(keys) for keys, _ in self._sampled) > 2 * self._sample_rows:
+            self._prune()
+
+    def _prune(self) -> None:
+        everything = np.sort(np.concatenate([keys for keys, _ in self._sampled]))
+        self._highest_key = everything[: self._sample_rows][-1]
+        alike: dict[pa.Schema, list[tuple[np.ndarray, pa.Table]]] = {}
+        for keys, table in self._sampled:
+            alike.setdefault(table.schema.remove_metadata(), []).append((keys, table))
+        self._sampled = []
+        for parts in alike.values():
+            keys = np.concatenate([keys for keys, _ in parts])
+            table = pa.concat_tables([table for _, table in parts]).combine_chunks()
+            wanted = keys <= self._highest_key
+            self._sampled.append((keys[wanted], table.filter(wanted)))

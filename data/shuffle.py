@@ -1,0 +1,119 @@
+"""Shuffles any number of records in bounded memory.
+
+Each record gets a key, a hash of its position, and the records are sorted by key: in memory if
+they fit, else as sorted runs on disk that are merged a range of keys at a time. So the order
+depends on the seed alone, not on the memory or on how the input was cut into files.
+"""
+
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from widedeep.data import arrays
+
+_RANGE_BITS = 14
+_RANGE_STARTS = np.arange(1 << _RANGE_BITS, dtype=np.uint64) << np.uint64(64 - _RANGE_BITS)
+_PIECE_BYTES = 2 << 20
+# A record's key and size, and the indices that sorting takes.
+_OVERHEAD = 48
+
+
+def mix(numbers: np.ndarray, seed: int) -> np.ndarray:
+    """SplitMix64: a one-to-one map of uint64 that leaves no pattern."""
+    keys = (numbers + np.uint64(seed * 0xD1342543DE82EF95 % 2**64)) * np.uint64(0x9E3779B97F4A7C15)
+    keys = (keys ^ keys >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
+    keys = (keys ^ keys >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
+    return keys ^ keys >> np.uint64(31)
+
+
+def row_keys(first_row: int, rows: int, seed: int) -> np.ndarray:
+    return mix(np.arange(first_row + 1, first_row + rows + 1, dtype=np.uint64), seed)
+
+
+class _Run(NamedTuple):
+    """Where each range of keys starts in the spill file: in the records, and in their index."""
+
+    data_at: np.ndarray
+    index_at: np.ndarray
+
+
+class Shuffler:
+    """Takes records with `add`, and gives them back once from `drain`."""
+
+    def __init__(self, seed: int, buffer_bytes: int, spill_dir: Path) -> None:
+        self._seed, self._limit, self._spill_dir = seed, buffer_bytes, spill_dir
+        self.rows = self.size = 0
+        self._buffer = np.empty(buffer_bytes, np.uint8)  # takes memory only as it is filled
+        self._used = self._held = 0
+        self._index: list[np.ndarray] = []  # rows of (key, size)
+        self._file: IO[bytes] | None = None
+        self._runs: list[_Run] = []
+
+    def add(self, records: pa.Array) -> None:
+        data, offsets = arrays.buffers_of(records)
+        if self._held and self._used + len(data) + _OVERHEAD * self._held > self._limit:
+            self._spill()
+        self._room(len(data))[:] = data
+        keys = row_keys(self.rows, len(records), self._seed)
+        self._index.append(np.column_stack([keys, np.diff(offsets).astype(np.uint64)]))
+        self._held += len(records)
+        self.rows += len(records)
+        self.size += len(data)
+
+    def drain(self) -> Iterator[pa.Array]:
+        if not self._runs:
+            yield from self._sorted()[1]
+            return
+        self._spill()
+        sizes = sum(
+            np.diff(run.data_at) + np.diff(run.index_at) // 16 * _OVERHEAD for run in self._runs
+        )
+        totals, start = arrays.offsets_of(np.asarray(sizes)), 0
+        while start < len(_RANGE_STARTS):
+            end = max(start + 1, int(np.searchsorted(totals, totals[start] + self._limit)) - 1)
+            for data_at, index_at in self._runs:
+                self._read(data_at[start], self._room(data_at[end] - data_at[start]))
+                self._index.append(
+                    np.empty(((index_at[end] - index_at[start]) // 16, 2), np.uint64)
+                )
+                self._read(index_at[start], self._index[-1].ravel())
+            yield from self._sorted()[1]
+            start = end
+
+    def close(self) -> None:
+        if self._file:
+            self._file.close()
+
+    def _room(self, size: int) -> np.ndarray:
+        if self._used + size > len(self._buffer):  # for a record or a range larger than the limit
+            self._buffer = np.concatenate([self._buffer[: self._used], np.empty(size, np.uint8)])
+        self._used += size
+        return self._buffer[self._used - size : self._used]
+
+    def _sorted(self) -> tuple[np.ndarray, Iterator[pa.Array]]:
+        """Empties the buffer: its index in key order, and its records, to be read before reuse."""
+        index = np.concatenate([np.empty((0, 2), np.uint64), *self._index])
+        records = arrays.binary_of(self._buffer, arrays.offsets_of(index[:, 1].astype(np.int64)))
+        order = np.argsort(index[:, 0])
+        step = max(1, _PIECE_BYTES * len(order) // max(self._used, 1))
+        self._index, self._used, self._held = [], 0, 0
+        return index[order], (records.take(order[i : i + step]) for i in range(0, len(order), step))
+
+    def _spill(self) -> None:
+        file = self._file = self._file or tempfile.TemporaryFile(dir=self._spill_dir)  # noqa: SIM115
+        index, pieces = self._sorted()
+        first_rows = np.append(np.searchsorted(index[:, 0], _RANGE_STARTS), len(index))
+        data_at = file.tell() + arrays.offsets_of(index[:, 1].astype(np.int64))[first_rows]
+        for piece in pieces:
+            file.write(arrays.buffers_of(piece)[0].data)
+        self._runs.append(_Run(data_at, file.tell() + 16 * first_rows))
+        file.write(index.tobytes())
+
+    def _read(self, position: int, into: np.ndarray) -> None:
+        assert self._file
+        self._file.seek(position)
+        self._file.readinto(into.data)  # type: ignore[attr-defined]
