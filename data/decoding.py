@@ -77,10 +77,28 @@ class Examples:
             features = self._children(self._sequences[name]).messages(1)
         else:
             features = self._context.get(name) or _Spans(*np.empty((4, 0), np.int64))
+        return self._column(features, self.rows)
+
+    def steps(self, name: str) -> Column:
+        """A feature list, with a list of lists for each record."""
+        holders = self._sequences[name]
+        features = self._children(holders).messages(1)
+        count = len(features.parent)
+        try:
+            steps, kind, first = self._column(features._replace(parent=np.arange(count)), count)
+        except CellError:
+            self.column(name)  # fails alike, but names the record and not the step
+            raise
+        sizes = np.bincount(features.parent, minlength=self.rows)
+        missing = np.bincount(holders.parent, minlength=self.rows) == 0
+        first_row = int(features.parent[first]) if kind else 0
+        return Column(arrays.lists_of(steps, sizes, missing), kind, first_row)
+
+    def _column(self, features: _Spans, rows: int) -> Column:
         lists = self._children(features)
         lists = lists.pick(np.isin(lists.tag, [number << 3 | _DELIMITED for number in _KINDS]))
         if not len(lists.tag):
-            return Column(pa.nulls(self.rows, pa.list_(pa.null())), None, 0)
+            return Column(pa.nulls(rows, pa.list_(pa.null())), None, 0)
         kind = _KINDS[lists.tag[0] >> 3]
         if len(other := np.flatnonzero(lists.tag != lists.tag[0])):
             row = lists.parent[other[0]]
@@ -89,8 +107,8 @@ class Examples:
         values = self._children(lists)
         values = values.pick(values.tag >> 3 == 1)
         items, counts = self._values(values, kind)
-        sizes = np.bincount(values.parent, counts, self.rows).astype(np.int64)
-        missing = np.bincount(lists.parent, minlength=self.rows) == 0
+        sizes = np.bincount(values.parent, counts, rows).astype(np.int64)
+        missing = np.bincount(lists.parent, minlength=rows) == 0
         return Column(arrays.lists_of(items, sizes, missing), kind, int(lists.parent[0]))
 
     def _values(self, values: _Spans, kind: Kind) -> tuple[pa.Array, np.ndarray]:

@@ -46,6 +46,20 @@ def encode_examples(columns: Mapping[str, pa.Array]) -> pa.Array:
     return arrays.binary_of(*layout.join()).cast(pa.binary())
 
 
+def encode_features(lists: pa.Array) -> pa.Array:
+    """Serializes each list as a tf.train.Feature."""
+    items = lists.flatten()
+    kind = _KIND_OF_TYPE[items.type]
+    data, offsets = _framed(items) if kind == BYTES_LIST else _payloads(items)
+    values = arrays.binary_of(data, offsets[arrays.offsets_of(arrays.list_sizes(lists))])
+    return delimited(kind, values if kind == BYTES_LIST else delimited(1, values))
+
+
+def delimited(number: int, values: pa.Array) -> pa.Array:
+    """Each of `values` as the length-delimited field `number` of a message."""
+    return arrays.binary_of(*_framed(values, number))
+
+
 class _Layout:
     """Rows of byte strings, each the concatenation of one piece for each slot."""
 
@@ -104,11 +118,11 @@ def _varints(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return data, offsets
 
 
-def _framed(items: pa.Array) -> tuple[np.ndarray, np.ndarray]:
-    """Each item as a field of a BytesList."""
+def _framed(items: pa.Array, number: int = 1) -> tuple[np.ndarray, np.ndarray]:
+    """Each item as a field, by default of a BytesList."""
     data, offsets = arrays.buffers_of(items)
     layout = _Layout(len(items), 2)
-    layout.put(0, *_heads(np.diff(offsets), _first_field_head))
+    layout.put(0, *_heads(np.diff(offsets), partial(_field_head, number)))
     layout.put(1, data, offsets, np.arange(len(items)))
     return layout.join()
 
