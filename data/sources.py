@@ -21,7 +21,7 @@ from widedeep.data.source import Batch, Source
 from widedeep.data.storage import DataFile, list_files
 from widedeep.data.table_source import TableSource
 
-__all__ = ["Batch", "Source", "open_source"]
+__all__ = ["Batch", "Source", "open_source", "partition_columns"]
 
 _COMPANIONS = re.compile(r"(^|/)(README|LICENSE)[^/]*$|\.(md|toml|pbtxt)$")
 
@@ -67,7 +67,7 @@ def _open_files(paths: Sequence[StrPath], options: DataConfig) -> Source:
         if file.name in shards or starts_record(head):
             records.append(RecordFile(file, shards.get(file.name)))
         elif head:
-            tables.append((_reader(file, head, options), _partition(file)))
+            tables.append((_reader(file, head, options), partition_columns(file)))
     if records and tables:
         raise WideDeepError(
             f"{name} holds both TFRecords ({records[0].file.name}) and other files "
@@ -101,7 +101,7 @@ def _reader(file: DataFile, head: bytes, options: DataConfig) -> Reader:
     return DelimitedReader(file, options)
 
 
-def _partition(file: DataFile) -> dict[str, str | None]:
+def partition_columns(file: DataFile) -> dict[str, str | None]:
     """The columns that Hive and Spark keep in the names of folders."""
     folders = [part.partition("=") for part in file.relative.split("/")[:-1]]
     return {

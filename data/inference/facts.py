@@ -14,7 +14,7 @@ from widedeep.data.cell_values import EXACT_FLOAT_LIMIT, NUMBER, Rules
 from widedeep.data.cells import WIRE_TYPE, clean, decoded, is_text
 from widedeep.data.inference.dates import DATE_LIKE, DateFormats
 from widedeep.data.places import DRESSED_NUMBER, Places
-from widedeep.data.schema import Kind
+from widedeep.data.schema import MISSING_INT64, Kind
 
 MANY_WORDS = 10
 _KIND_OF_TYPE = {wire_type: kind for kind, wire_type in WIRE_TYPE.items()}
@@ -83,6 +83,8 @@ class Facts:
             items = clean(items, self.rules)
         elif pa.types.is_floating(items.type):
             items = pc.if_else(pc.is_nan(wide := items.cast(pa.float64())), None, wide)
+        elif self.typed and items.type == pa.int64():
+            items = pc.if_else(pc.equal(items, MISSING_INT64), None, items)
         values = items.drop_null()
 
         def locate(index: int) -> str:

@@ -1,0 +1,84 @@
+"""`widedeep convert`."""
+
+import os
+import posixpath
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from widedeep.data.config import Config, Overrides
+from widedeep.data.conversion import write_shards
+from widedeep.data.errors import WideDeepError
+from widedeep.data.files import StrPath
+from widedeep.data.inference.settle import settle
+from widedeep.data.output_folder import replaceable_files, replacing
+from widedeep.data.record_source import RecordSource
+from widedeep.data.splits import Splitter, parse_parts
+
+
+@dataclass(frozen=True)
+class ConvertedFolder:
+    path: str
+    rows: int
+    shards: int
+
+
+@dataclass(frozen=True)
+class ConvertResult:
+    """The settled config, and the folder that was written, or one for each part of a split."""
+
+    config: Config
+    folders: tuple[ConvertedFolder, ...]
+
+    @property
+    def rows(self) -> int:
+        return sum(folder.rows for folder in self.folders)
+
+
+def convert(
+    *,
+    input: Any,
+    output: StrPath,
+    config: StrPath | Config | None = None,
+    label: str | None = None,
+    categorical: Iterable[str] = (),
+    ignore: Iterable[str] = (),
+    set: Overrides = (),
+    gzip: bool = False,
+    split: str | Mapping[str, Any] | None = None,
+    split_key: str | None = None,
+    split_time: str | None = None,
+) -> ConvertResult:
+    """Writes data as shuffled TFRecord shards with a manifest.
+
+    api.convert(input="train.csv", label="clicked", output="shards/train")
+    api.convert(input="test.csv", config="shards/train", output="shards/test")
+    api.convert(input="all.csv", label="clicked", output="parts", split="train=0.9,test=0.1")
+    """
+    parts = parse_parts(split) if split else None
+    if not parts and (split_key or split_time):
+        raise WideDeepError("--split_key and --split_time need --split, as in train=0.8,test=0.2.")
+    earlier = replaceable_files(output)
+    settled = settle(
+        input, config=config, label=label, categorical=categorical, ignore=ignore, overrides=set
+    )
+    source = settled.source
+    if isinstance(source, RecordSource):
+        inputs = {os.path.realpath(entry.file.path) for entry in source.files}
+        if inputs.intersection(map(os.path.realpath, earlier)):
+            raise WideDeepError(f"{output} holds the input. Give another folder.")
+    splitter = Splitter(parts, source, settled.config, split_key, split_time) if parts else None
+    with replacing(output) as folder:
+        manifests = write_shards(
+            source,
+            settled.config,
+            {part: folder / part for part in parts} if parts else {None: folder},
+            gzip=gzip,
+            assign=splitter,
+            keep=splitter.keep if splitter else (),
+        )
+    folders = (
+        ConvertedFolder(posixpath.join(output, m.split or "").rstrip("/"), m.rows, len(m.shards))
+        for m in manifests
+    )
+    return ConvertResult(settled.config, tuple(folders))

@@ -1,0 +1,55 @@
+"""`widedeep init`."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from widedeep.data.config import Config, Overrides
+from widedeep.data.config_text import config_text, is_unedited
+from widedeep.data.errors import WideDeepError
+from widedeep.data.files import StrPath, staged
+from widedeep.data.inference.settle import settle
+from widedeep.data.storage import is_remote
+
+
+@dataclass(frozen=True)
+class InitResult:
+    """The inferred config, as an object and as commented TOML."""
+
+    config: Config
+    text: str
+
+
+def init(
+    *,
+    data: Any,
+    label: str,
+    output: StrPath | None = None,
+    categorical: Iterable[str] = (),
+    ignore: Iterable[str] = (),
+    set: Overrides = (),
+) -> InitResult:
+    """Infers a config from all rows of `data`, and writes it to `output`, if given."""
+    if output is not None:
+        _check_replaceable(output)
+    settled = settle(data, label=label, categorical=categorical, ignore=ignore, overrides=set)
+    text = config_text(settled)
+    if output is not None:
+        with staged(output) as scratch:
+            scratch.write_text(text, encoding="utf-8")
+    return InitResult(settled.config, text)
+
+
+def _check_replaceable(output: StrPath) -> None:
+    path = Path(output)
+    if is_remote(output):
+        raise WideDeepError(f"A config is a local file, got {output}.")
+    if not path.exists():
+        return
+    small = path.is_file() and path.stat().st_size < 16 << 20
+    text = path.read_text(encoding="utf-8", errors="replace") if small else "?"
+    if text and not is_unedited(text):
+        raise WideDeepError(
+            f"{output} exists, and is not as init wrote it. Remove it, or give another --output."
+        )

@@ -1,0 +1,108 @@
+"""Prints what `inspect` found."""
+
+import json
+import shlex
+import sys
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Column, Table
+from rich.text import Text
+
+from widedeep.api._inspect import ExportDescription, ModelDescription
+from widedeep.data.description import DataDescription
+from widedeep.data.schema import Schema
+
+_MAX_ITEMS, _MAX_CHARACTERS = 8, 60
+
+
+def print_description(result: DataDescription | ModelDescription | ExportDescription) -> None:
+    if isinstance(result, DataDescription):
+        _print_data(result)
+    elif isinstance(result, ExportDescription):
+        _print_export(result)
+    else:
+        print(f"{result.path}: a model directory{'' if result.training else ', not trained yet'}")
+        _print_model(result.schema, result.training)
+
+
+def _print_data(data: DataDescription) -> None:
+    if data.format == "table":
+        print(f"{data.path}: a table of {data.rows:,} rows")
+    else:
+        files = f"{len(data.files):,} file{'s' * (len(data.files) > 1)}"
+        checked = ", as its manifest says" * data.has_manifest
+        print(f"{data.path}: {data.rows:,} {data.format} records in {files}{checked}")
+    _print_table(
+        ["column", "kind", "missing", "values"],
+        (
+            [c.name, (c.kind or "none") + " list" * c.list, _share(c.missing), c.summary]
+            for c in data.columns
+        ),
+    )
+    for number, row in enumerate(data.first_rows, 1):
+        print(f"{number}: " + ", ".join(f"{_safe(key)}={_short(v)}" for key, v in row.items()))
+
+
+def _print_export(export: ExportDescription) -> None:
+    versions = f" (versions: {', '.join(map(str, export.versions))})" * bool(export.versions)
+    print(f"{export.path}: {'an export' if export.schema else 'a SavedModel'}{versions}")
+    if export.schema:
+        _print_model(export.schema, export.training)
+    _print_table(
+        ["signature", "inputs", "outputs"],
+        (
+            [name, *("\n".join(f"{k}: {v}" for k, v in side.items()) for side in sides.values())]
+            for name, sides in export.signatures.items()
+        ),
+    )
+    if export.sample_request:
+        body = shlex.quote(json.dumps(export.sample_request))
+        print("Served as the model NAME, it answers:\n")
+        print(f"  curl http://localhost:8501/v1/models/NAME:predict -d {body}")
+
+
+def _print_model(schema: Schema, training: dict[str, Any]) -> None:
+    classes = f" ({', '.join(map(_safe, schema.classes))})" * bool(schema.classes)
+    print(f"Predicts {_safe(schema.label.name)}: {schema.task}{classes}")
+    if training:
+        print(
+            f"Trained on {training['rows']:,} rows for {training['steps']:,} steps; "
+            f"the weights are those of step {training['best_step']:,}"
+        )
+    rows = []
+    for field in schema.features:
+        notes = [
+            f"{field.length} items" if field.length else "",
+            f"split at {field.separator!r}" if field.separator else "",
+            f"date as UTC seconds, from {field.date_format or 'ISO 8601'}" if field.date else "",
+        ]
+        rows.append([field.name, field.kind + " list" * field.list, ", ".join(filter(None, notes))])
+    _print_table(["feature", "kind", ""], rows)
+
+
+def _print_table(heads: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    table = Table(*(Column(head, overflow="fold") for head in heads), box=box.SIMPLE_HEAD)
+    for row in rows:
+        table.add_row(*(Text("\n".join(map(_safe, cell.split("\n")))) for cell in row))
+    Console(width=None if sys.stdout.isatty() else 160).print(table)
+
+
+def _share(share: float) -> str:
+    return "<0.1%" if 0 < share < 0.0005 else f"{share:.1%}"
+
+
+def _short(value: Any) -> str:
+    if isinstance(value, list):
+        more = f", ... {len(value)} in all" * (len(value) > _MAX_ITEMS)
+        return f"[{', '.join(map(_short, value[:_MAX_ITEMS]))}{more}]"
+    if isinstance(value, str):
+        return repr(value[:_MAX_CHARACTERS] + "..." * (len(value) > _MAX_CHARACTERS))
+    return f"{value:.7g}" if isinstance(value, float) else _safe(str(value))
+
+
+def _safe(text: str) -> str:
+    """Keeps a file's control characters from the terminal."""
+    return text if text.isprintable() else repr(text)

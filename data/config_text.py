@@ -1,0 +1,65 @@
+"""Writes a settled config as TOML for people to edit."""
+
+import re
+import zlib
+from collections.abc import Mapping
+from typing import Any
+
+import tomlkit
+
+from widedeep.data.inference.settle import Settled
+
+_SEAL = "# `widedeep init` replaces this file only while it is unedited ({:08x}).\n"
+_NOTES = {
+    "task": 'or "binary", "multiclass", "regression"',
+    "classes": "in output order; the last is a binary task's positive class",
+    "kind": "on the wire: int64, float or bytes",
+}
+_SUGGESTIONS = """\
+# Unset keys are chosen from the data. For example:
+#
+# [[crosses]]
+# features = ["one_feature", "another"]
+# hash_buckets = 100_000
+"""
+
+
+def config_text(settled: Settled) -> str:
+    values = settled.config.model_dump(mode="json", exclude_unset=True, exclude_none=True)
+    lines = [_comment(f"Inferred from {settled.source.name}. Train with --config."), "version = 1"]
+    lines += ["", "[label]"]
+    lines += [
+        f"{_pair(*pair)}  # {_NOTES[pair[0]]}" if pair[0] in _NOTES else _pair(*pair)
+        for pair in values["label"].items()
+    ]
+    for name, keys in values["features"].items():
+        lines += ["", f"[features.{tomlkit.key(name).as_string()}]"]
+        if choice := settled.choices.get(name):
+            lines.append(_comment(f"WARNING: {choice.reason}" if choice.warn else choice.reason))
+        lines += [_pair(key, value) for key, value in keys.items()]
+    left_out = {name: choice for name, choice in settled.choices.items() if not choice.keys}
+    lines += [""] * bool(left_out)
+    lines += [_comment(f"{name!r} is left out: {c.reason}.") for name, c in left_out.items()]
+    rest: Mapping[str, Any] = {
+        key: value
+        for key, value in values.items()
+        if value and key not in ("version", "label", "features")
+    }
+    text = "\n\n".join(filter(None, ["\n".join(lines), tomlkit.dumps(rest).strip(), _SUGGESTIONS]))
+    return _sealed(text + "\n")
+
+
+def is_unedited(text: str) -> bool:
+    return text == _sealed("".join(text.splitlines(keepends=True)[:-1]))
+
+
+def _sealed(text: str) -> str:
+    return text + _SEAL.format(zlib.crc32(text.encode()))
+
+
+def _pair(key: str, value: Any) -> str:
+    return tomlkit.dumps({key: value}).strip()
+
+
+def _comment(text: str) -> str:
+    return "# " + re.sub(r"[\x00-\x1f\x7f]", " ", text)

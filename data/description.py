@@ -1,0 +1,115 @@
+"""Describes data: counts, kinds, missing rates, values and the first records."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from widedeep.data.cells import quoted
+from widedeep.data.data_config import DataConfig
+from widedeep.data.inference.facts import Facts
+from widedeep.data.inference.survey import Survey
+from widedeep.data.readers.base import Chunk
+from widedeep.data.record_source import RecordSource
+from widedeep.data.shard_folders import verify_checksum
+from widedeep.data.source import Source
+
+
+@dataclass(frozen=True)
+class ColumnDescription:
+    name: str
+    # None if no row has a value.
+    kind: str | None
+    list: bool
+    # The share of rows with no value.
+    missing: float
+    # Ranges are exact; medians and shares come from a sample.
+    summary: str
+
+
+@dataclass(frozen=True)
+class DataDescription:
+    path: str
+    # "Example", "SequenceExample" or "table".
+    format: str
+    rows: int
+    # The records in each TFRecord file.
+    files: dict[str, int]
+    has_manifest: bool
+    columns: tuple[ColumnDescription, ...]
+    first_rows: tuple[dict[str, Any], ...]
+
+
+def describe(source: Source, options: DataConfig, first_rows: int) -> DataDescription:
+    """Reads all of `source`, so a fault anywhere in it is raised."""
+    first: list[dict[str, Any]] = []
+
+    def chunks() -> Iterator[Chunk]:
+        for chunk in source.chunks_without(()):
+            first.extend(chunk.table.slice(0, first_rows - len(first)).to_pylist())
+            yield chunk
+
+    rules = options if source.is_table else DataConfig(trim=False, missing=())
+    survey = Survey(chunks(), rules, typed=not source.is_table)
+    layout, files = "table", {}
+    if isinstance(source, RecordSource):
+        layout, files = "SequenceExample" if source.sequence_names else "Example", source.rows
+        for entry in source.files:
+            if entry.shard:
+                verify_checksum(entry.file, entry.shard)
+    return DataDescription(
+        path=source.name,
+        format=layout,
+        rows=sum(files.values()) or survey.rows,
+        files=files,
+        has_manifest=source.manifest is not None,
+        columns=tuple(_column(name, survey) for name in source.columns),
+        first_rows=tuple({k: _shown(v) for k, v in row.items() if v is not None} for row in first),
+    )
+
+
+def _shown(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_shown(item) for item in value]
+    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else value
+
+
+def _column(name: str, survey: Survey) -> ColumnDescription:
+    facts = survey.facts(name)
+    if facts.unusable_type or not facts.filled_rows:
+        kind, summary = (
+            facts.stored_kind,
+            f"of type {facts.unusable_type}" * bool(facts.unusable_type),
+        )
+    else:
+        kind = facts.number_kind if _is_numeric(facts) else "bytes"
+        summary = _summary(facts, survey.sample(name).drop_null())
+    missing = 1 - facts.filled_rows / max(survey.rows, 1)
+    return ColumnDescription(name, kind, facts.is_list, missing, summary)
+
+
+def _is_numeric(facts: Facts) -> bool:
+    return facts.only_numbers and (facts.fractional or facts.category_kind != "bytes")
+
+
+def _summary(facts: Facts, sample: pa.Array) -> str:
+    spell = "{:.6g}".format if facts.fractional else lambda number: str(int(number))
+    numbers = _is_numeric(facts) and facts.low <= facts.high
+    span = f"{spell(facts.low)} to {spell(facts.high)}" if numbers else ""
+    if facts.is_list:
+        return f"{facts.min_size} to {facts.max_size} items" + f", from {span}" * numbers
+    counts = pc.value_counts(sample.view(pa.binary()))
+    if not len(counts):
+        return span
+    if numbers and len(counts) > 2 and not facts.booleans and facts.rules.decimal != ",":
+        return f"{span}, median {spell(np.sort(sample.cast(pa.float64()))[len(sample) // 2])}"
+    commonest = counts.take(np.argsort(-counts.field("counts").to_numpy(), kind="stable")[:3])
+    shares = ", ".join(
+        f"{quoted(entry['values'])} {entry['counts'] / len(sample):.0%}"
+        for entry in commonest.to_pylist()
+    )
+    at_least = "at least " * (len(sample) < facts.filled_rows)
+    return f"{at_least}{len(counts):,} values: {shares}"
