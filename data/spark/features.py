@@ -1,0 +1,52 @@
+"""A model's features in a DataFrame: found on the driver, and encoded by the cell rules."""
+
+from collections.abc import Iterator, Sequence
+
+import pyarrow as pa
+from pyspark.sql import Column, functions
+from pyspark.sql.types import StructType
+
+from widedeep.data.cells import CellError, to_wire
+from widedeep.data.encoding import encode_examples
+from widedeep.data.places import cell_fault
+from widedeep.data.schema import Schema
+from widedeep.data.source import fold, no_column
+from widedeep.data.spark.vectors import with_vectors_as_lists
+
+
+def named(*path: str) -> Column:
+    """A column, or a field inside one, whatever characters its name holds."""
+    return functions.col(".".join("`" + name.replace("`", "``") + "`" for name in path))
+
+
+def feature_columns(columns: StructType, schema: Schema) -> list[Column]:
+    """The column of each feature. As in a table, `user.age` may be a field of a struct."""
+    paths = {".".join(path): path for path in _paths(columns)}
+    folded = {fold(name): path for name, path in paths.items()}
+    found = []
+    for field in schema.features:
+        if not (path := paths.get(field.name) or folded.get(fold(field.name))):
+            raise no_column("The DataFrame", field.name, list(paths))
+        found.append(named(*path))
+    return found
+
+
+def examples_of(columns: Sequence[pa.Array], schema: Schema) -> Iterator[pa.Array]:
+    """Serializes the values of `feature_columns`, in one or more parts."""
+    batch = pa.record_batch(columns, [field.name for field in schema.features])
+    for part in with_vectors_as_lists(batch):
+        wire = {}
+        for field in schema.features:
+            try:
+                wire[field.name] = to_wire(part[field.name], field, schema)
+            except CellError as error:  # a DataFrame's rows have no numbers to report
+                raise cell_fault("The DataFrame", field.name, error.value, error.reason) from None
+        yield encode_examples(wire)
+
+
+def _paths(columns: StructType) -> Iterator[tuple[str, ...]]:
+    for column in columns:
+        if isinstance(column.dataType, StructType):
+            yield from ((column.name, *path) for path in _paths(column.dataType))
+        else:
+            yield (column.name,)

@@ -1,0 +1,61 @@
+"""Reads TFRecords into a DataFrame, one file a task."""
+
+from collections.abc import Iterator, Sequence
+
+import pyarrow as pa
+from pyspark.sql.datasource import DataSourceReader, InputPartition
+from pyspark.sql.types import StructType
+
+from widedeep.data.decoding import Examples
+from widedeep.data.errors import WideDeepError
+from widedeep.data.places import Places
+from widedeep.data.record_source import RecordSource
+from widedeep.data.records import read_records
+from widedeep.data.sources import partition_columns, open_source
+from widedeep.data.spark.from_records import spark_column
+from widedeep.data.spark.options import Options
+from widedeep.data.spark.types import column_types
+from widedeep.data.storage import DataFile
+
+
+def open_records(paths: Sequence[str]) -> RecordSource:
+    source = open_source(paths)
+    if not isinstance(source, RecordSource):
+        raise WideDeepError(f"{source.name} holds no TFRecords.")
+    return source
+
+
+class TFRecordReader(DataSourceReader):
+    def __init__(self, options: Options, schema: StructType) -> None:
+        self._options = options
+        self._columns = column_types(schema, options.record_type)
+
+    def partitions(self) -> list[InputPartition]:
+        return [InputPartition(entry.file) for entry in open_records(self._options.paths).files]
+
+    def read(self, partition: InputPartition) -> Iterator[pa.RecordBatch]:
+        file: DataFile = partition.value
+        schema = pa.schema(column.arrow for column in self._columns)
+        rows = 0
+        with file.open() as content:
+            for records in read_records(content, file.name):
+                places = Places(file.name, rows, "record")
+                raw = self._options.record_type == "ByteArray"
+                yield pa.record_batch(
+                    [records] if raw else self._decode(records, file, places), schema
+                )
+                rows += len(records)
+
+    def _decode(self, records: pa.Array, file: DataFile, places: Places) -> list[pa.Array]:
+        with places.blame():
+            examples = Examples(records)
+        in_folder_names = partition_columns(file)
+        columns = []
+        for column in self._columns:
+            if column.name in in_folder_names and column.name not in examples.names:
+                value = pa.scalar(in_folder_names[column.name], pa.string())
+                columns.append(pa.repeat(value.cast(column.arrow.type), len(records)))
+            else:
+                with places.blame(column.name):
+                    columns.append(spark_column(examples, column))
+        return columns

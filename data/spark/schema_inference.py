@@ -1,0 +1,77 @@
+"""The schema of TFRecords that are read without one: from the manifest, or from every record."""
+
+import re
+from collections import defaultdict
+
+from pyspark.sql import types
+
+from widedeep.data import arrays
+from widedeep.data.decoding import Examples
+from widedeep.data.errors import WideDeepError
+from widedeep.data.readers.base import MAX_COLUMNS
+from widedeep.data.record_source import RecordSource
+from widedeep.data.schema import Kind
+from widedeep.data.sources import partition_columns
+from widedeep.data.spark.options import Options
+from widedeep.data.spark.reader import open_records
+
+# Each key's kind, if it ever shows one, and how deep its arrays go.
+Shapes = dict[str, tuple[Kind | None, int]]
+
+_TYPE_OF_KIND = {"int64": types.LongType(), "float": types.FloatType()}
+
+
+def infer_schema(options: Options) -> types.StructType:
+    source = open_records(options.paths)
+    if options.record_type == "ByteArray":
+        return types.StructType().add("byteArray", types.BinaryType())
+    columns = source.manifest.columns if source.manifest else ()
+    shapes: Shapes = {field.name: (field.kind, int(field.list)) for field in columns} or _scan(
+        source
+    )
+    in_folder_names = {
+        name: shape for name, shape in _folders(source).items() if name not in shapes
+    }
+    schema = types.StructType()
+    for name, (kind, depth) in (shapes | in_folder_names).items():
+        data_type: types.DataType = _TYPE_OF_KIND.get(kind or "bytes", types.StringType())
+        for _ in range(depth):
+            data_type = types.ArrayType(data_type)
+        schema.add(name, data_type)
+    return schema
+
+
+def _scan(source: RecordSource) -> Shapes:
+    depths: dict[str, int] = defaultdict(int)
+    first_seen: dict[str, dict[Kind, str]] = defaultdict(dict)
+    for records, places in source.records():
+        with places.blame():
+            examples = Examples(records)
+        for name in examples.names:
+            with places.blame(name):
+                lists, kind, row = examples.column(name)
+            listed = arrays.list_sizes(lists).max() > 1
+            depths[name] = max(depths[name], 2 if name in examples.sequence_names else int(listed))
+            if kind:
+                first_seen[name].setdefault(kind, places.locate(row))
+        if len(depths) > MAX_COLUMNS:
+            raise WideDeepError(f"{source.name} is over the limit of {MAX_COLUMNS:,} keys.")
+    return {name: (_one_kind(name, first_seen[name]), depths[name]) for name in sorted(depths)}
+
+
+def _one_kind(name: str, first_seen: dict[Kind, str]) -> Kind | None:
+    if "bytes" in first_seen and len(first_seen) > 1:
+        found = " and ".join(f"{kind} in {place}" for kind, place in first_seen.items())
+        raise WideDeepError(
+            f"{name!r} is {found}. Read those files apart, or give a schema without it."
+        )
+    return "float" if "float" in first_seen else next(iter(first_seen), None)
+
+
+def _folders(source: RecordSource) -> Shapes:
+    """The columns that `partitionBy` keeps in the names of folders."""
+    whole: dict[str, bool] = defaultdict(lambda: True)
+    for entry in source.files:
+        for name, value in partition_columns(entry.file).items():
+            whole[name] &= value is None or bool(re.fullmatch(r"-?[0-9]{1,18}", value))
+    return {name: ("int64" if whole[name] else "bytes", 0) for name in whole}

@@ -1,0 +1,88 @@
+"""Serializes a DataFrame's Arrow batches as the connectors did: nothing is trimmed or guessed."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyspark.sql.types import StructType
+
+from widedeep.data import arrays
+from widedeep.data.cells import WIRE_TYPE, to_wire
+from widedeep.data.data_config import DataConfig
+from widedeep.data.encoding import delimited, encode_examples, encode_features
+from widedeep.data.errors import WideDeepError
+from widedeep.data.schema import MISSING_VALUE, Field
+from widedeep.data.spark.types import ColumnType, column_types
+from widedeep.data.spark.vectors import with_vectors_as_lists
+
+
+class Serializer:
+    def __init__(self, schema: StructType, record_type: str) -> None:
+        self._record_type = record_type
+        self._columns = column_types(schema, record_type)
+        # For each column, a whole number that did not survive the narrowing to 32 bits.
+        self.rounded: dict[str, float] = {}
+        for column in self._columns:
+            if column.depth == 2 and record_type != "SequenceExample":
+                raise WideDeepError(
+                    f"Column {column.name!r} is an array of arrays, which an Example cannot hold. "
+                    'Flatten it, or add .option("recordType", "SequenceExample").'
+                )
+
+    @property
+    def fields(self) -> list[Field]:
+        """The columns for the manifest, which can describe only plain Examples."""
+        if self._record_type == "ByteArray" or any(column.depth == 2 for column in self._columns):
+            return []
+        return [column.field for column in self._columns]
+
+    def records(self, batch: pa.RecordBatch) -> Iterator[pa.Array]:
+        if self._record_type == "ByteArray":
+            if batch[0].null_count:
+                raise WideDeepError(
+                    f"Column {self._columns[0].name!r} holds a null. Filter it out."
+                )
+            yield batch[0]
+            return
+        batch = batch.rename_columns([column.name for column in self._columns])
+        for part in with_vectors_as_lists(batch):
+            context = {c.name: self._wire(part[c.name], c) for c in self._columns if c.depth < 2}
+            sequences = {c.name: self._wire(part[c.name], c) for c in self._columns if c.depth == 2}
+            # A SequenceExample is an Example with a second field.
+            fields = [encode_examples(context)] if context else []
+            fields += [_feature_lists(sequences)] if sequences else []
+            yield _concatenated(fields) if sequences else fields[0]
+
+    def _wire(self, values: pa.Array, column: ColumnType) -> pa.Array:
+        if arrays.is_list(values.type):
+            items = self._wire(values.flatten(), column)
+            if not arrays.is_list(items.type):
+                items = items.fill_null(MISSING_VALUE[column.kind])
+            return arrays.lists_of(items, arrays.list_sizes(values), ~arrays.present(values))
+        if pa.types.is_temporal(values.type):
+            return to_wire(values, Field(name=column.name, kind="int64", date=True), DataConfig())
+        if column.kind != "float":
+            return values.cast(WIRE_TYPE[column.kind])
+        exact = values.cast(pa.float64())
+        narrow = exact.cast(pa.float32())
+        changed = exact.filter(pc.not_equal(exact, narrow)).to_numpy()
+        if len(whole := changed[changed == np.floor(changed)]):
+            self.rounded.setdefault(column.name, float(whole[0]))
+        return narrow
+
+
+def _feature_lists(columns: Mapping[str, pa.Array]) -> pa.Array:
+    entries = []
+    for name, lists in columns.items():
+        data, offsets = arrays.buffers_of(delimited(1, encode_features(lists.flatten())))
+        steps = arrays.binary_of(data, offsets[arrays.offsets_of(arrays.list_sizes(lists))])
+        key = delimited(1, pa.array([name.encode()]))[0]
+        entry = delimited(1, _concatenated([key, delimited(2, steps)]))
+        entries.append(pc.if_else(lists.is_valid(), entry, b""))
+    return delimited(2, _concatenated(entries))
+
+
+def _concatenated(parts: list[pa.Array]) -> pa.Array:
+    parts = [part.cast(pa.large_binary()) for part in (*parts, pa.scalar(b""))]
+    return pc.binary_join_element_wise(*parts)
