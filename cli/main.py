@@ -6,7 +6,9 @@ its flags, and `run(values, *arguments)` does the work and may return an exit st
 
 import importlib
 import inspect
+import logging
 import os
+import signal
 import sys
 import textwrap
 from collections.abc import Sequence
@@ -32,11 +34,22 @@ COMMANDS = {
 }
 HELP_FLAGS = {"-h", "--help"}
 USER_ERROR = 2
-INTERRUPTED = 130
+
+
+class _StderrHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        # Looked up each time, as a progress bar replaces the stream while it is drawn.
+        prefix = "warning: " if record.levelno >= logging.WARNING else ""
+        print(prefix + self.format(record), file=sys.stderr, flush=True)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    log, handler = logging.getLogger("widedeep"), _StderrHandler()
+    level = log.level
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    log.propagate = False  # absl gives the root logger a handler of its own
     try:
         return _dispatch(list(sys.argv[1:] if argv is None else argv))
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
@@ -47,7 +60,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         return USER_ERROR
     except KeyboardInterrupt as interrupt:
         print(str(interrupt) or "Interrupted.", file=sys.stderr)
-        return INTERRUPTED
+        return 128 + getattr(interrupt, "signal_number", signal.SIGINT)
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(level)
+        log.propagate = True
 
 
 def _dispatch(argv: list[str]) -> int:

@@ -66,6 +66,10 @@ class Config(Section):
                         f"a cross uses {name!r}, which is no feature. "
                         + suggest(name, self.features)
                     )
+                if self.features[name].length:
+                    raise ValueError(f"a cross cannot use the vector {name!r}")
+        if len({cross.features for cross in self.crosses}) < len(self.crosses):
+            raise ValueError("the same cross is given twice")
         return self
 
 
@@ -84,12 +88,8 @@ def validate(section: type[S], values: Mapping[str, Any], origin: str) -> S:
 
 def override(config: S, overrides: Overrides) -> S:
     """Returns `config` with keys replaced, as `--set train.epochs=3` does."""
-    if isinstance(overrides, Mapping):
-        pairs = list(overrides.items())
-    else:
-        pairs = [_split_assignment(text) for text in overrides]
     values = config.model_dump(exclude_unset=True)
-    for key, value in pairs:
+    for key, value in assignments(overrides).items():
         *parents, last = _key_path(key)
         table = values
         for parent in parents:
@@ -98,6 +98,12 @@ def override(config: S, overrides: Overrides) -> S:
                 raise WideDeepError(f"--set {key}: {parent} is a value, not a section.")
         table[last] = value
     return validate(type(config), values, "--set")
+
+
+def assignments(overrides: Overrides) -> dict[str, Any]:
+    if isinstance(overrides, Mapping):
+        return dict(overrides)
+    return dict(map(_split_assignment, [overrides] if isinstance(overrides, str) else overrides))
 
 
 def _split_assignment(text: str) -> tuple[str, Any]:

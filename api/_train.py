@@ -1,0 +1,89 @@
+import logging
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from widedeep.data.config import Config, Overrides
+from widedeep.data.errors import WideDeepError
+from widedeep.data.files import StrPath
+from widedeep.data.storage import filesystem, is_remote
+from widedeep.export.destination import refuse_unusable
+
+if TYPE_CHECKING:
+    from widedeep.evaluation.results import Evaluation
+
+_log = logging.getLogger("widedeep")
+
+
+@dataclass(frozen=True)
+class TrainResult:
+    model_dir: Path
+    # The version folder, or its URI. None without `export_dir`, and on workers but the chief.
+    export: Path | str | None
+    steps: int
+    best_step: int
+    # On the validation rows, at `best_step`.
+    metrics: dict[str, float]
+    examples_per_second: float
+    test: "Evaluation | None" = None
+
+
+def train(
+    *,
+    train: Any,
+    model_dir: StrPath,
+    eval: Any = None,
+    test: Any = None,
+    config: StrPath | Config | None = None,
+    label: str | None = None,
+    categorical: Iterable[str] = (),
+    ignore: Iterable[str] = (),
+    set: Overrides = (),
+    export_dir: StrPath | None = None,
+    warm_start: StrPath | None = None,
+) -> TrainResult:
+    """Trains a model in `model_dir`, or resumes the run that is there.
+
+        train(train="clicks.csv", label="clicked", model_dir="model", export_dir="export")
+
+    `train`, `eval` and `test` are paths, DataFrames, dicts of arrays, iterables of rows or
+    `tf.data.Dataset`s. `eval` steers early stopping; without it, rows are held out. `test` only
+    scores the export. Give a `config` or a `label`, or neither to keep `warm_start`'s config.
+    """
+    if test is not None and export_dir is None:
+        raise WideDeepError("--test scores the export, so it needs --export_dir.")
+    if export_dir is not None:
+        refuse_unusable(export_dir)
+    from widedeep.trainer.request import Request, fulfil
+
+    request = Request(train, eval, test, config, label, categorical, ignore, set, warm_start)
+    with fulfil(request, model_dir) as (folder, is_chief):
+        summary, version, tested = folder.read_summary(), None, None
+        if export_dir is not None and is_chief:
+            from widedeep.export.exporter import Exporter
+
+            exporter = Exporter(folder)
+            if found := exporter.published_version(export_dir):
+                _log.info("%s holds this model already.", found)
+                version = found if is_remote(found) else Path(filesystem(found)[1])
+            else:
+                version = exporter.publish(export_dir)
+    if version and test is not None:
+        from widedeep.api._evaluate import evaluate
+
+        tested = evaluate(model=version, data=test)
+    best = [point for point in summary["curve"] if point["step"] == summary["best_step"]][-1]
+    return TrainResult(
+        model_dir=folder.path,
+        export=version,
+        steps=summary["steps"],
+        best_step=summary["best_step"],
+        metrics={
+            name.removeprefix("validation_"): value
+            for name, value in best.items()
+            if name.startswith("validation_")
+        },
+        examples_per_second=summary["examples_per_second"],
+        test=tested,
+    )

@@ -1,0 +1,111 @@
+"""From a model directory to a published version."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+import tensorflow as tf
+
+from widedeep.data.errors import WideDeepError
+from widedeep.data.files import StrPath
+from widedeep.data.storage import filesystem, reaching
+from widedeep.export.frozen import as_served, fold_weights
+from widedeep.export.metadata import (
+    METADATA_FILE,
+    ExportMetadata,
+    Profile,
+    parse_metadata,
+    write_metadata,
+)
+from widedeep.export.precision import TABLE_BITS
+from widedeep.export.signatures import PROFILE_TENSOR, write_saved_model
+from widedeep.export.verify import Check, verify
+from widedeep.export.versions import list_versions, publish, version_path
+from widedeep.export.warmup import blank_tensors, write_warmup
+from widedeep.trainer.model_dir import ModelDir
+from widedeep.trainer.network import WideDeep
+from widedeep.trainer.weights import fill_rows, stored
+
+
+class Exporter:
+    def __init__(self, folder: ModelDir, table_bits: int = 32) -> None:
+        if table_bits not in TABLE_BITS:
+            raise WideDeepError(f"table_bits must be one of {TABLE_BITS}, got {table_bits}.")
+        self._folder, self._table_bits = folder, table_bits
+        self._run, self._blueprint, weights = folder.trained()
+        files = sorted(weights.glob("*.npy"))
+        self._trained = {file.stem: stored(weights, file.stem) for file in files}
+        digest = hashlib.sha256(
+            json.dumps([self._blueprint.schema.model_dump(), table_bits]).encode()
+        )
+        for name, values in self._trained.items():
+            if not np.isfinite([values.min(), values.max()]).all():
+                raise WideDeepError(f"The weights {name} are not finite, so nothing was exported.")
+            digest.update(values.data)
+        self.model_id = digest.hexdigest()[:32]
+
+    def published_version(self, root: StrPath) -> str | None:
+        """The newest version under `root` that holds this very model."""
+        for number in reversed(list_versions(root)):
+            version = version_path(root, number)
+            fs, file = filesystem(f"{version}/{METADATA_FILE}")
+            with reaching(root):
+                content = fs.cat_file(file) if fs.isfile(file) else None
+            if content and parse_metadata(content, version).model_id == self.model_id:
+                return version
+        return None
+
+    def publish(self, root: StrPath) -> Path | str:
+        return publish(self._write, root)
+
+    def _write(self, folder: Path) -> None:
+        blueprint, profile = self._blueprint, self._folder.read_profile()
+        checks = self._checks(as_served(self._trained, self._table_bits))
+        weights = fold_weights(blueprint, self._trained, self._table_bits)
+        signatures = write_saved_model(folder, blueprint, weights, profile)
+        (folder / METADATA_FILE).parent.mkdir()
+        write_warmup(folder, blueprint.reader, signatures)
+        counts = [entry.model_dump() for entry in profile]
+        metadata = ExportMetadata(
+            model_id=self.model_id,
+            schema=blueprint.schema,
+            config=self._run.resolved.model_dump(mode="json", exclude_none=True),
+            training=self._folder.read_summary(),
+            profile=Profile.model_validate({"tensor": PROFILE_TENSOR, "features": counts}),
+        )
+        write_metadata(folder, metadata)
+        verify(folder, checks)
+
+    def _checks(self, weights: Mapping[str, np.ndarray]) -> list[Check]:
+        """What the trainer's own Keras model answers, for every signature."""
+        blueprint = self._blueprint
+        model = WideDeep(blueprint)
+        for name, variable in (model.tables | model.dense_variables()).items():
+            if name not in weights or weights[name].shape != variable.shape:
+                raise WideDeepError(f"The weights {name} in {self._folder.path} are damaged.")
+            values = weights[name]
+            fill_rows(
+                variable, lambda start, shape, v=values: np.array(v[start : start + shape[0]])
+            )
+        examples = [*self._folder.read_sample(), b""]
+        batch = blueprint.transform(blueprint.reader.from_examples(tf.constant(examples)))
+        outputs = blueprint.head.predict(model.mean_logits(batch))
+        # A near tie may fall either way, so only scores are compared, and not the chosen class.
+        scores = {n: outputs[n].numpy() for n in ("probabilities", "predictions") if n in outputs}
+        scale = float(blueprint.head.unit)
+        checks = [
+            Check(name, {"examples": examples}, scores, scale)
+            for name in ("serving_default", "predict")
+        ]
+        for name, picked in blueprint.head.other_signatures(outputs).items():
+            expected = {key: tensor.numpy() for key, tensor in picked.items()}
+            checks.append(Check(name, {"inputs": examples}, expected, scale))
+        blank = {name: values[-1:] for name, values in scores.items()}
+        schema = np.array([blueprint.schema.model_dump_json().encode()], object)
+        return [
+            *checks,
+            Check("features", blank_tensors(blueprint.reader), blank, scale),
+            Check("schema", {"examples": [b""]}, {"schema": schema}),
+        ]

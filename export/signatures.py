@@ -1,0 +1,96 @@
+"""Writes the SavedModel: one graph in which all signatures share one set of variables.
+
+It is built as a plain graph, as the Estimator's was. That allows any feature name as an input key
+and the Classify and Regress method names, which `tf.saved_model.save` does not.
+"""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+import tensorflow as tf
+
+from widedeep.export.frozen import frozen_logits
+from widedeep.export.ops import refuse_unknown_ops
+from widedeep.trainer.blueprint import Blueprint
+from widedeep.trainer.profile import FeatureProfile, count_profile
+
+PROFILE_TENSOR = "profile_counts:0"
+_METHODS = {
+    "classification": tf.saved_model.CLASSIFY_METHOD_NAME,
+    "regression": tf.saved_model.REGRESS_METHOD_NAME,
+}
+_v1 = tf.compat.v1
+
+
+def write_saved_model(
+    folder: Path,
+    blueprint: Blueprint,
+    weights: Mapping[str, np.ndarray],
+    profile: Sequence[FeatureProfile],
+) -> list[str]:
+    """Returns the names of the signatures."""
+    with tf.Graph().as_default() as graph, tf.device("CPU"):
+        variables = {
+            name: tf.Variable(tf.zeros(values.shape, values.dtype), name=name, trainable=False)
+            for name, values in weights.items()
+        }
+        signatures = _signatures(blueprint, variables, profile)
+        with _v1.Session(config=_v1.ConfigProto(device_count={"GPU": 0})) as session:
+            for name, variable in variables.items():
+                session.run(variable.initializer, {variable.initializer.inputs[1]: weights[name]})
+            builder = _v1.saved_model.Builder(str(folder))
+            builder.add_meta_graph_and_variables(
+                session,
+                [tf.saved_model.SERVING],
+                signatures,
+                main_op=_v1.tables_initializer(),
+                clear_devices=True,
+                strip_default_attrs=True,
+            )
+            builder.save()
+    refuse_unknown_ops({operation.type for operation in graph.get_operations()})
+    return list(signatures)
+
+
+def _signatures(
+    blueprint: Blueprint, variables: Mapping[str, tf.Variable], profile: Sequence[FeatureProfile]
+) -> dict[str, object]:
+    reader, head, transform = blueprint.reader, blueprint.head, blueprint.new_transform()
+
+    examples = _v1.placeholder(tf.string, [None], "examples")
+    values = reader.from_examples(examples)
+    outputs = head.predict(frozen_logits(blueprint, variables, transform(values)))
+    predict = _signature({"examples": examples}, outputs)
+    signatures = {"serving_default": predict, "predict": predict}
+    for name, picked in head.other_signatures(outputs).items():
+        signatures[name] = _signature({"inputs": examples}, picked, _METHODS[name])
+    tf.identity(count_profile(profile, blueprint, transform, values), PROFILE_TENSOR.split(":")[0])
+
+    tensors = {
+        name: _v1.placeholder(spec.dtype, spec.shape, "feature")
+        for name, spec in reader.tensor_specs().items()
+    }
+    logits = frozen_logits(blueprint, variables, transform(reader.from_tensors(tensors)))
+    signatures["features"] = _signature(tensors, head.predict(logits))
+
+    schema = tf.fill([tf.size(examples)], blueprint.schema.model_dump_json())
+    return signatures | {"schema": _signature({"examples": examples}, {"schema": schema})}
+
+
+def _signature(
+    inputs: Mapping[str, tf.Tensor],
+    outputs: Mapping[str, tf.Tensor],
+    method: str = tf.saved_model.PREDICT_METHOD_NAME,
+) -> object:
+    described = (
+        {name: _tensor_info(tensor) for name, tensor in tensors.items()}
+        for tensors in (inputs, outputs)
+    )
+    return _v1.saved_model.build_signature_def(*described, method)
+
+
+def _tensor_info(tensor: tf.Tensor) -> object:
+    return _v1.TensorInfo(
+        name=tensor.name, dtype=tensor.dtype.as_datatype_enum, tensor_shape=tensor.shape.as_proto()
+    )

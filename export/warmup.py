@@ -1,0 +1,41 @@
+"""Requests that a server replays before a version takes traffic. They hold no user's rows."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import tensorflow as tf
+from tensorflow_serving.apis import prediction_log_pb2
+
+from widedeep.trainer.reader import Reader
+
+WARMUP_FILE = "assets.extra/tf_serving_warmup_requests"
+
+
+def write_warmup(folder: Path, reader: Reader, signatures: Sequence[str]) -> None:
+    """One request for each signature, of a row in which every feature is missing."""
+    with tf.io.TFRecordWriter(str(folder / WARMUP_FILE)) as writer:
+        for signature in signatures:
+            log = prediction_log_pb2.PredictionLog()
+            if signature in ("classification", "regression"):
+                call = log.classify_log if signature == "classification" else log.regress_log
+                request = call.request
+                request.input.example_list.examples.add()
+            else:
+                request = log.predict_log.request
+                inputs = blank_tensors(reader) if signature == "features" else {"examples": [b""]}
+                for name, values in inputs.items():
+                    request.inputs[name].CopyFrom(tf.make_tensor_proto(values))
+            request.model_spec.signature_name = signature
+            writer.write(log.SerializeToString(deterministic=True))
+
+
+def blank_tensors(reader: Reader) -> dict[str, np.ndarray]:
+    return {
+        name: np.full(
+            [size or 1 for size in spec.shape],
+            b"" if spec.dtype == tf.string else np.nan,
+            spec.dtype.as_numpy_dtype,
+        )
+        for name, spec in reader.tensor_specs().items()
+    }

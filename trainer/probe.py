@@ -1,0 +1,41 @@
+"""Chooses the wide side's step size by short trial runs, judged on the validation rows."""
+
+import math
+from collections.abc import Callable
+
+import tensorflow as tf
+
+from widedeep.trainer.learner import AVERAGE_EVERY, Learner
+from widedeep.trainer.pipeline import Feed
+
+_MULTIPLES = (0.2, 1.0, 5.0)
+_EPOCHS = 2
+_STEP_RANGE = (96, 384)
+_LOOKS = 3
+
+
+def probe_wide_rate(
+    learner: Learner,
+    start: Callable[[], None],
+    feed: Feed,
+    validation: tf.data.Dataset,
+    rate: float,
+    seed: int,
+) -> list[dict[str, float]]:
+    """The best validation loss of each rate tried, best first. `start` resets the weights.
+
+    The trials do not depend on the run's own length, so that raising it changes nothing.
+    """
+    steps = min(max(_EPOCHS * feed.steps_per_epoch, _STEP_RANGE[0]), _STEP_RANGE[1])
+    stride = steps // _LOOKS // AVERAGE_EVERY * AVERAGE_EVERY
+    trials = []
+    for multiple in _MULTIPLES:
+        learner.set_rates({"wide": rate * multiple})
+        start()
+        batches, losses = iter(feed.batches(seed)), []
+        for step in range(0, _LOOKS * stride, stride):
+            learner.train(batches, step, step + stride)
+            losses.append(learner.validate(validation)["loss"])
+        if finite := [loss for loss in losses if math.isfinite(loss)]:
+            trials.append({"learning_rate": rate * multiple, "validation_loss": min(finite)})
+    return sorted(trials, key=lambda trial: trial["validation_loss"])
