@@ -50,7 +50,7 @@ class RestServer:
         self._pending = 0
         self._pool = ThreadPoolExecutor(threads, "widedeep-rest")
         application = web.Application(client_max_size=options.max_request_bytes)
-        application.router.add_route("*", "/{path:.*}", self._handle)
+        application.router.add_route("*", r"/{path:[\s\S]*}", self._handle)
         self._runner = web.AppRunner(
             application,
             access_log=None,
@@ -59,7 +59,7 @@ class RestServer:
             shutdown_timeout=drain_seconds,
         )
         self._loop = asyncio.new_event_loop()
-        self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
+        self._thread = threading.Thread(target=self._run_loop, daemon=True)
         self._thread.start()
         port = max(options.rest_api_port, 0)
         try:
@@ -76,7 +76,10 @@ class RestServer:
         self._pool.shutdown()
         self._loop.call_soon_threadsafe(self._loop.stop)
         self._thread.join()
-        self._loop.close()
+
+    def _run_loop(self) -> None:
+        with asyncio.Runner(loop_factory=lambda: self._loop) as runner:  # it ends leftover tasks
+            runner.get_loop().run_forever()
 
     def _wait_for(self, work: Coroutine[Any, Any, Any]) -> Any:
         return asyncio.run_coroutine_threadsafe(work, self._loop).result()

@@ -27,6 +27,10 @@ def model_spec(name, version=None, **more):
     return {"name": name, **more} | ({} if version is None else {"version": {"value": version}})
 
 
+def model_config(name, base_path, **more):
+    return {"name": name, "base_path": str(base_path), "model_platform": "tensorflow", **more}
+
+
 def eventually(condition):
     deadline = time.monotonic() + PATIENCE
     while not condition():
@@ -43,9 +47,13 @@ def refused(code, text=""):
 
 
 class Caller:
-    def __init__(self, target, rest_url=None):
+    def __init__(self, target, rest_url=None, credentials=None):
         self.target, self.rest_url = target, rest_url
-        self.channel = grpc.insecure_channel(target, [("grpc.enable_http_proxy", 0)])
+        direct = [("grpc.enable_http_proxy", 0)]
+        if credentials:
+            self.channel = grpc.secure_channel(target, credentials, direct)
+        else:
+            self.channel = grpc.insecure_channel(target, direct)
         self.prediction = prediction_service_pb2_grpc.PredictionServiceStub(self.channel)
         self.models = model_service_pb2_grpc.ModelServiceStub(self.channel)
 

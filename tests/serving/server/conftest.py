@@ -1,3 +1,5 @@
+import os
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 
 import pytest
@@ -6,7 +8,7 @@ import tensorflow as tf
 from widedeep import api
 
 from . import half_plus
-from .caller import Caller
+from .caller import Caller, eventually
 
 
 @pytest.fixture(scope="session")
@@ -33,11 +35,48 @@ def serving():
     return serve
 
 
+@pytest.fixture(scope="module")
+def odd(serving, built_models):
+    with serving(model_name="odd", model_base_path=built_models / "odd") as caller:
+        yield caller
+
+
 @pytest.fixture
 def start(serving):
     """Starts servers that last as long as the test."""
     with ExitStack() as servers:
         yield lambda **flags: servers.enter_context(serving(**flags))
+
+
+@pytest.fixture
+def held_request(tmp_path):
+    """A context manager that keeps a call to `odd` inside the graph, and yields its future."""
+
+    @contextmanager
+    def hold(caller, protocol="grpc"):
+        entered, released = pipes = [str(tmp_path / f"{protocol}-{step}") for step in (1, 2)]
+        for pipe in pipes:
+            os.mkfifo(pipe)
+        with ExitStack() as readers, ThreadPoolExecutor(1) as pool:
+
+            def open_reader(pipe):  # the graph cannot write to a pipe until it has a reader
+                descriptor = os.open(pipe, os.O_RDONLY | os.O_NONBLOCK)
+                return readers.enter_context(open(descriptor, "rb", buffering=0))
+
+            if protocol == "grpc":
+                future = pool.submit(
+                    caller.predict, "odd", {"paths": pipes}, signature_name="write"
+                )
+            else:
+                body = {"signature_name": "write", "inputs": pipes}
+                future = pool.submit(caller.post, "odd:predict", body)
+            try:
+                eventually(open_reader(entered).read)
+                yield future
+            finally:
+                open_reader(released)
+
+    return hold
 
 
 def build_odd(folder):
@@ -56,8 +95,10 @@ def build_odd(folder):
     def batch_size(x):
         return {"y": tf.identity(x), "rows": tf.fill(tf.shape(x)[:1], tf.shape(x)[0])}
 
-    def read(path):
-        return {"text": tf.io.read_file(path)}
+    def write(paths):
+        tf.io.write_file(paths[0], "entered")
+        tf.io.write_file(paths[1], "released")
+        return {"text": tf.constant("done")}
 
     signatures = {
         "pair": signature(pair, n=tf.int64, s=tf.string),
@@ -65,7 +106,7 @@ def build_odd(folder):
         "total": signature(lambda x: {"y": tf.reduce_sum(x)}, x=tf.float32),
         "flat": signature(lambda inputs: {"scores": tf.ones(tf.shape(inputs))}, inputs=tf.string),
         "batch_size": signature(batch_size, x=tf.float32),
-        "read": signature(read, path=tf.string),
+        "write": signature(write, paths=tf.string),
     }
     for dtype in (tf.float32, tf.bool, tf.int32, tf.string):
         signatures[dtype.name] = signature(lambda x: {"y": tf.identity(x)}, x=dtype)

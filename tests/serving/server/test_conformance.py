@@ -23,7 +23,7 @@ from tensorflow_serving.apis.regression_pb2 import RegressionRequest
 from tensorflow_serving.config.model_server_config_pb2 import ModelServerConfig
 
 from . import half_plus
-from .caller import Caller, eventually, example_list, model_spec, refused
+from .caller import Caller, eventually, example_list, model_config, model_spec, refused
 
 UPSTREAM = {
     "two": "half_plus_two_cpu",
@@ -304,8 +304,7 @@ def test_a_trained_export_scores_as_in_tensorflow(server, config_file, census_mo
     models, rewrite = config_file
     shutil.copytree(census_model.export, server.folder / "census" / "1", dirs_exist_ok=True)
     base_path = posixpath.join(posixpath.dirname(models["two"].base_path), "census")
-    census = {"name": "census", "base_path": base_path, "model_platform": "tensorflow"}
-    rewrite(*models.values(), census)
+    rewrite(*models.values(), model_config("census", base_path))
     eventually(lambda: "AVAILABLE" in server.get("census").text)
 
     rows = [{"age": {"int64_list": {"value": [age]}}} for age in (19, 45)]

@@ -1,0 +1,14 @@
+# The `widedeep` command, with the tested versions of its dependencies. `make image-trainer`
+# builds it.
+FROM python:3.11-slim-bookworm
+
+# The sources are mounted writable, as setuptools builds beside them, and leave no layer.
+RUN --mount=type=bind,target=/src,rw \
+    pip install --no-cache-dir --constraint /src/constraints.txt /src
+
+# HOME suits any user id, so that `docker run --user` can own the files it writes.
+ENV HOME=/tmp
+USER 65534:65534
+WORKDIR /work
+ENTRYPOINT ["widedeep"]
+CMD ["--help"]

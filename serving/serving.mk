@@ -1,0 +1,67 @@
+# Serving, with Docker or without. The Makefile includes this file.
+
+DOCKER ?= docker
+# Any value turns on request batching, as set in serving/config/batching.config.
+BATCHING ?=
+# More of TensorFlow Serving's flags, for either server.
+SERVE_FLAGS ?=
+SERVING_IMAGE ?= widedeep-$(MODEL_NAME)
+TRAINER_IMAGE ?= widedeep-trainer
+
+# $(call batching_flags,the folder of the configs as the server sees it)
+batching_flags = $(if $(BATCHING),--enable_batching --batching_parameters_file=$(1)/batching.config)
+# The container runs as the caller, who can read the export whatever the umask, but never as root.
+serve_user = $(if $(filter 0,$(shell id -u)),65534:65534,$(shell id -u):$(shell id -g))
+compose_env = SERVE_HOST='$(HOST)' PORT=$(PORT) REST_PORT=$(REST_PORT) SERVE_USER=$(serve_user)
+compose = $(DOCKER) compose --file serving/compose.yaml
+latest_version = $(shell ls '$(EXPORT_DIR)' 2>/dev/null | grep -E '^[0-9]+$$' | sort -n | tail -n 1)
+require_export = $(if $(latest_version),,\
+	$(error $(EXPORT_DIR) holds no export. Run `make train` first, or set EXPORT_DIR))
+conformance = $(CURDIR)/out/conformance
+
+.PHONY: serve serve-docker serve-local test-docker image-serving image-trainer
+
+serve: ## Serve the export: with TensorFlow Serving if Docker can run it, else the embedded server
+	@if ! command -v $(firstword $(DOCKER)) >/dev/null; then why="Docker is not installed"; \
+	elif ! $(DOCKER) compose version >/dev/null 2>&1; then why="Docker has no Compose plugin"; \
+	elif ! arch=$$($(DOCKER) version --format '{{.Server.Arch}}' 2>/dev/null); then \
+		why="No Docker engine answers"; \
+	elif [ "$$arch" != amd64 ]; then why="TensorFlow Serving needs amd64, and Docker runs on $$arch"; \
+	else exec $(MAKE) --no-print-directory serve-docker; fi; \
+	echo "$$why, so the embedded server takes its place." >&2; \
+	exec $(MAKE) --no-print-directory serve-local
+
+serve-docker: ## Serve the export with TensorFlow Serving, in Docker
+	$(require_export)
+	$(compose_env) MODEL_NAME='$(MODEL_NAME)' EXPORT_DIR="$$(CDPATH= cd '$(EXPORT_DIR)' && pwd)" \
+		SERVE_FLAGS='$(strip $(call batching_flags,/config) $(SERVE_FLAGS))' \
+		$(compose) up --exit-code-from serving
+
+serve-local: $(INSTALLED) ## Serve the export with the embedded server
+	$(require_export)
+	$(BIN)/widedeep serve --model_name '$(MODEL_NAME)' --model_base_path '$(EXPORT_DIR)' \
+		--host '$(HOST)' --port $(PORT) --rest_api_port $(REST_PORT) \
+		--monitoring_config_file serving/config/monitoring.config \
+		$(call batching_flags,serving/config) $(SERVE_FLAGS)
+
+test-docker: $(INSTALLED) ## Run the protocol tests against TensorFlow Serving, in Docker
+	rm -rf '$(conformance)'
+	$(BIN)/python tests/serving/server/half_plus.py '$(conformance)' /config
+	export $(compose_env) SERVE_HOST=127.0.0.1 COMPOSE_PROJECT_NAME=widedeep-test MODEL_NAME=two \
+		EXPORT_DIR='$(conformance)/two' CONFIG_DIR='$(conformance)' \
+		SERVE_FLAGS='--model_config_file=/config/models.config --model_config_file_poll_wait_seconds=1' \
+		WIDEDEEP_TEST_TARGET=127.0.0.1:$(PORT) WIDEDEEP_TEST_REST=http://127.0.0.1:$(REST_PORT) \
+		WIDEDEEP_TEST_FOLDER='$(conformance)'; \
+	trap '$(compose) down' EXIT; \
+	$(compose) up --detach --wait && $(BIN)/pytest tests/serving/server/test_conformance.py \
+		|| { $(compose) logs; exit 1; }
+
+image-serving: ## Build a TensorFlow Serving image that holds the latest version of the export
+	$(require_export)
+	$(DOCKER) build --platform linux/amd64 --file docker/serving.Dockerfile \
+		--build-context model='$(EXPORT_DIR)/$(latest_version)' \
+		--build-arg MODEL_NAME='$(MODEL_NAME)' --build-arg VERSION=$(latest_version) \
+		--tag $(SERVING_IMAGE):$(latest_version) .
+
+image-trainer: ## Build an image of the widedeep command
+	$(DOCKER) build --file docker/trainer.Dockerfile --tag $(TRAINER_IMAGE) .

@@ -1,0 +1,99 @@
+import threading
+from concurrent.futures import ThreadPoolExecutor, as_completed
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from widedeep.serving.runtime import Code, StatusError
+from widedeep.serving.server.batching import Batcher, BatchingParameters
+
+from .caller import example, refused
+
+# With so long a wait a batch runs only once it is full, whatever the machine's speed.
+FULL_BATCHES = "max_batch_size { value: 4 } batch_timeout_micros { value: 100000000 }"
+
+
+@pytest.fixture
+def batching(start, built_models, tmp_path):
+    def start_with(parameters):
+        (tmp_path / "batching.config").write_text(parameters)
+        return start(
+            model_name="odd",
+            model_base_path=built_models / "odd",
+            enable_batching=True,
+            batching_parameters_file=tmp_path / "batching.config",
+        )
+
+    return start_with
+
+
+def call(server, x, signature="batch_size"):
+    reply = server.predict("odd", {"x": np.float32(x)}, signature_name=signature)
+    return {alias: tf.make_ndarray(proto).tolist() for alias, proto in reply.outputs.items()}
+
+
+def test_requests_of_one_shape_share_a_run_and_get_their_own_rows(batching):
+    server = batching(FULL_BATCHES)
+    inputs = [[1], [[5, 6], [7, 8]], [2, 3], [[9, 10], [11, 12]], [4]]
+    with ThreadPoolExecutor(len(inputs)) as pool:
+        replies = list(pool.map(lambda x: call(server, x), inputs))
+    assert replies == [{"y": x, "rows": [4] * len(x)} for x in inputs]
+
+
+def test_one_bad_example_fails_only_its_own_request(batching):
+    server = batching(FULL_BATCHES)
+
+    def score(serialized):
+        reply = server.predict("odd", {"inputs": [serialized]}, signature_name="labelled")
+        return reply.outputs["scores"].float_val[1]
+
+    with ThreadPoolExecutor(4) as pool:
+        bad = pool.submit(score, b"not an example")
+        good = pool.map(score, [example(x).SerializeToString() for x in (1, 2, 3)])
+        assert list(good) == [1, 2, 3]
+    with refused("INVALID_ARGUMENT", "parse"):
+        bad.result()
+
+
+def test_what_cannot_be_batched_is_refused(batching):
+    server = batching("max_batch_size { value: 4 }")
+    assert call(server, []) == {"y": [], "rows": []}
+    with refused("INVALID_ARGUMENT", "max_batch_size"):
+        call(server, [1, 2, 3, 4, 5])
+    with refused("INVALID_ARGUMENT", "first dimension"):
+        call(server, 1)
+    with refused("FAILED_PRECONDITION", "first dimension"):
+        call(server, [1, 2], "total")
+
+
+def test_splitting_and_allowed_sizes(batching):
+    server = batching(
+        "max_batch_size { value: 10 } enable_large_batch_splitting { value: true } "
+        "max_execution_batch_size { value: 4 } allowed_batch_sizes: [2, 4]"
+    )
+    assert call(server, [1, 2, 3, 4, 5]) == {"y": [1, 2, 3, 4, 5], "rows": [4, 4, 4, 4, 2]}
+
+
+def test_a_full_queue_refuses_at_once():
+    running, release = threading.Event(), threading.Event()
+
+    class SlowModel:
+        def run_tensors(self, feeds, fetches):
+            running.set()
+            release.wait()
+            return [feeds["x"]]
+
+    parameters = BatchingParameters(
+        request_rows=1, batch_rows=1, queued_rows=2, wait_seconds=0, threads=1
+    )
+    arguments = (Batcher(parameters).run, SlowModel(), {"x": np.array([7])}, ["y"])
+    with ThreadPoolExecutor(4) as pool:
+        calls = [pool.submit(*arguments)]
+        running.wait()
+        calls += [pool.submit(*arguments) for _ in range(3)]
+        first = next(as_completed(calls))
+        release.set()
+    assert isinstance(first.exception(), StatusError)
+    assert first.exception().code == Code.UNAVAILABLE
+    assert [call.result()[0].tolist() for call in calls if call is not first] == [[7]] * 3

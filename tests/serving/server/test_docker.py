@@ -1,0 +1,204 @@
+"""All that can be checked of the Docker path without an engine."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from google.protobuf import text_format
+from tensorflow_serving.config.model_server_config_pb2 import ModelServerConfig
+
+from widedeep.cli.main import main
+from widedeep.serving.server import config_files
+
+from .caller import PATIENCE, eventually
+
+ROOT = Path(__file__).resolve().parents[3]
+RECORDER = f"""#!{sys.executable}
+import json, os, sys
+if sys.argv[1:3] == ["compose", "version"]:
+    sys.exit(int(os.environ.get("NO_COMPOSE", 0)))
+if sys.argv[1] == "version":
+    print(os.environ["ENGINE"])
+    sys.exit(not os.environ["ENGINE"])
+with open(os.environ["CALLS"], "a") as calls:
+    print(json.dumps([os.path.basename(sys.argv[0]), sys.argv[1:], dict(os.environ)]), file=calls)
+"""
+
+
+def tool(name):
+    if path := shutil.which(name):
+        return path
+    if os.environ.get("WIDEDEEP_REQUIRE_TOOLS") == "1":
+        pytest.fail(f"{name} is not installed")
+    pytest.skip(f"{name} is not installed")
+
+
+def write_program(path, text):
+    path.write_text(text)
+    path.chmod(0o755)
+
+
+@pytest.fixture
+def export(tmp_path):
+    for name in ("9", "10", ".staging"):
+        (tmp_path / "my export" / name).mkdir(parents=True)
+    return tmp_path / "my export"
+
+
+@pytest.fixture
+def make(tmp_path, export):
+    """Runs a target with recorders in place of programs. Returns its stderr and their calls."""
+    for name in ("docker", "widedeep", "python", "pytest"):
+        write_program(tmp_path / name, RECORDER)
+    calls = tmp_path / "calls"
+    calls.touch()
+
+    def run(*arguments, status=0, **environment):
+        variables = [f"DOCKER={tmp_path}/docker", f"BIN={tmp_path}", "INSTALLED="]
+        variables += [f"EXPORT_DIR={os.path.relpath(export, ROOT)}", f"conformance={tmp_path}/c"]
+        environment = {"PATH": os.environ["PATH"], "CALLS": str(calls)} | environment
+        done = subprocess.run(
+            ["make", *variables, *arguments],
+            cwd=ROOT,
+            env=environment,
+            capture_output=True,
+            text=True,
+        )
+        assert done.returncode == status, done.stderr
+        return done.stderr, [json.loads(line) for line in calls.read_text().splitlines()]
+
+    return run
+
+
+def resolve_compose(environment, tmp_path):
+    """The service as Compose itself reads it. `config` needs no engine, and is given none."""
+    command = [tool("docker-compose"), "--file", "serving/compose.yaml", "config", "--format=json"]
+    environment = environment | {"DOCKER_HOST": f"unix://{tmp_path}/absent"}
+    output = subprocess.check_output(command, cwd=ROOT, env=environment)
+    return json.loads(output)["services"]["serving"]
+
+
+def test_the_container_is_confined_by_default(tmp_path):
+    service = resolve_compose({}, tmp_path)
+    assert re.fullmatch(r"tensorflow/serving:\d+\.\d+\.\d+", service["image"])
+    assert f"\nFROM {service['image']}\n" in (ROOT / "docker/serving.Dockerfile").read_text()
+    assert [port["host_ip"] for port in service["ports"]] == ["127.0.0.1"] * 2
+    assert [volume["read_only"] for volume in service["volumes"]] == [True] * 3
+    assert (service["user"], service["init"], service["read_only"]) == ("65534:65534", True, True)
+    sources = {volume["target"]: Path(volume["source"]) for volume in service["volumes"]}
+    assert sources[service["healthcheck"]["test"][-1]].is_file()
+    assert (sources["/config"] / "monitoring.config").is_file()
+
+
+def test_make_serve_starts_the_container_on_an_amd64_engine(make, export, tmp_path):
+    settings = ["MODEL_NAME=ranker", "HOST=127.0.0.9", "PORT=9000", "BATCHING=1"]
+    stderr, [(program, arguments, environment)] = make("serve", *settings, ENGINE="amd64")
+    assert (stderr, program) == ("", "docker")
+    assert arguments[:4] == ["compose", "--file", "serving/compose.yaml", "up"]
+    service = resolve_compose(environment, tmp_path)
+    assert {
+        "--model_name=ranker",
+        "--model_base_path=/models/ranker",
+        "--enable_batching",
+        "--batching_parameters_file=/config/batching.config",
+    } <= set(service["command"])
+    model = service["volumes"][0]
+    assert (model["source"], model["target"]) == (str(export), "/models/ranker")
+    ports = [(port["host_ip"], port["published"], port["target"]) for port in service["ports"]]
+    assert ports == [("127.0.0.9", "9000", 8500), ("127.0.0.9", "8501", 8501)]
+    assert not service["user"].startswith("0:")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "environment", "reason"),
+    [
+        (["DOCKER=/absent/docker"], {}, "Docker is not installed"),
+        ([], {"NO_COMPOSE": "1"}, "no Compose plugin"),
+        ([], {"ENGINE": ""}, "No Docker engine answers"),
+        ([], {"ENGINE": "arm64"}, "Docker runs on arm64"),
+    ],
+)
+def test_make_serve_says_why_it_falls_back(make, export, arguments, environment, reason):
+    stderr, [(program, flags, _)] = make("serve", *arguments, **environment)
+    assert reason in stderr
+    assert stderr.count("\n") == 1
+    assert (program, flags[0]) == ("widedeep", "serve")
+    values = dict(zip(flags[1::2], flags[2::2], strict=True))
+    assert (ROOT / values["--model_base_path"]).resolve() == export
+    assert (values["--port"], values["--rest_api_port"]) == ("8500", "8501")
+
+
+def test_make_serve_needs_an_export(make):
+    stderr, calls = make("serve-local", "EXPORT_DIR=absent", status=2)
+    assert "absent holds no export" in stderr
+    assert not calls
+
+
+def test_make_test_docker_points_the_suite_at_the_container(make, tmp_path):
+    _, calls = make("test-docker")
+    assert [program for program, _, _ in calls] == ["python", "docker", "pytest", "docker"]
+    assert calls[1][1][3:] == ["up", "--detach", "--wait"]
+    assert calls[2][2]["WIDEDEEP_TEST_TARGET"] == "127.0.0.1:8500"
+    assert calls[3][1][3:] == ["down"]
+    service = resolve_compose(calls[1][2], tmp_path)
+    assert service["volumes"][1]["source"] == calls[2][2]["WIDEDEEP_TEST_FOLDER"]
+    assert "--model_config_file=/config/models.config" in service["command"]
+
+
+def test_the_serving_image_takes_the_latest_version(make):
+    _, [(_, arguments, _)] = make("image-serving")
+    assert arguments[arguments.index("--build-context") + 1].endswith("my export/10")
+    assert {"VERSION=10", "widedeep-census:10"} <= set(arguments)
+
+
+def test_the_embedded_server_knows_every_flag_of_the_container(tmp_path, capsys):
+    flags = resolve_compose({}, tmp_path)["command"]
+    assert main(["serve", *flags, "--model_base_path="]) == 2
+    assert "Give --model_base_path" in capsys.readouterr().err
+
+
+def test_the_shipped_configs():
+    folder = ROOT / "serving" / "config"
+    models = text_format.Parse((folder / "models.config").read_text(), ModelServerConfig())
+    assert config_files.check_models(models)["census"].base_path == "/models/census"
+    assert config_files.read_batching(folder / "batching.config").request_rows == 4096
+    assert config_files.read_metrics_path(folder / "monitoring.config")
+
+
+def test_the_health_check(start, built_models):
+    server = start(model_name="m", model_base_path=built_models / "two")
+
+    def is_healthy(name):
+        command = [ROOT / "docker/healthcheck.sh", server.rest_url.rpartition(":")[2]]
+        environment = os.environ | {"MODEL_NAME": name}
+        return subprocess.run(command, env=environment, timeout=PATIENCE).returncode == 0
+
+    assert is_healthy("m")
+    assert not is_healthy("other")
+    server.reload()
+    eventually(lambda: server.states("m") == {123: "END"})
+    assert server.get("m").ok
+    assert not is_healthy("m")
+
+
+def test_the_entrypoint_passes_on_flags_and_sigterm(tmp_path):
+    write_program(tmp_path / "tensorflow_model_server", '#!/bin/sh\necho "$@"\nexec sleep 1000\n')
+    environment = {"PATH": f"{tmp_path}:{os.environ['PATH']}", "MODEL_NAME": "m"}
+    command = [ROOT / "docker/entrypoint.sh", "--enable_batching"]
+    with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as entry:
+        flags = entry.stdout.readline().split()
+        entry.terminate()
+        entry.communicate(timeout=PATIENCE)  # the pipe closes only if the server has ended too
+    assert {"--model_base_path=/models/m", "--enable_batching"} <= set(flags)
+    assert entry.returncode == 0
+
+
+def test_the_workflows():
+    workflows = sorted((ROOT / ".github" / "workflows").glob("*.yml"))
+    assert len(workflows) >= 2
+    subprocess.run([tool("actionlint"), *workflows], cwd=ROOT, check=True)
