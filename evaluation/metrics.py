@@ -79,14 +79,15 @@ class Truth:
 def condense(probabilities: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """What the metrics need of a multiclass model's `[rows, classes]` output: a record a row."""
     kept = probabilities.shape[1] if probabilities.shape[1] <= MAX_AUC_CLASSES else 0
-    layout = [("of_label", "f4"), ("predicted", "i4"), ("in_top", "?"), ("all", "f4", (kept,))]
-    scores = np.empty(len(labels), layout)
+    layout = [("of_label", "f4"), ("predicted", "i4"), ("confidence", "f4"), ("in_top", "?")]
+    scores = np.empty(len(labels), [*layout, ("all", "f4", (kept,))])
     of_label = np.take_along_axis(probabilities, labels[:, None], axis=1)
     # Ties go to the first class, as the export's own `classes` output has it.
     earlier = np.arange(probabilities.shape[1]) < labels[:, None]
     ahead = (probabilities > of_label) | ((probabilities == of_label) & earlier)
     scores["of_label"] = np.where(np.isfinite(probabilities).all(axis=1), of_label[:, 0], np.nan)
     scores["predicted"] = probabilities.argmax(axis=1)
+    scores["confidence"] = probabilities.max(axis=1)
     scores["in_top"] = ahead.sum(axis=1) < TOP_K
     scores["all"] = probabilities[:, :kept]
     return scores

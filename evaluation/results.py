@@ -89,6 +89,8 @@ class Evaluation(Comparison):
 
     model: str
     baseline_model: str | None = None
+    # None for data in memory.
+    data: str | None = None
     task: Task
     classes: Sequence[str]
     label: str
@@ -104,3 +106,12 @@ class Evaluation(Comparison):
     def to_dict(self) -> Mapping[str, Any]:
         """Plain values, ready for `json.dumps`."""
         return {"version": FORMAT_VERSION, **asdict(self)}
+
+
+@dataclass(frozen=True)
+class Check:
+    """One of the gate's checks."""
+
+    name: str
+    passed: bool
+    detail: str

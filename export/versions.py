@@ -24,7 +24,7 @@ class Superseded(WideDeepError):
 
 def list_versions(root: StrPath) -> list[int]:
     """The numbers of the complete versions under `root`, rising. The last is live."""
-    return sorted(number for number, name in _numbered(root).items() if _holds_model(root, name))
+    return sorted(number for number, name in _numbered(root).items() if holds_model(root, name))
 
 
 def live_version(root: StrPath) -> int | None:
@@ -38,7 +38,7 @@ def version_path(root: StrPath, number: int) -> str:
 
 def resolve_version(model: StrPath) -> str:
     """`model` if it is a version folder, and else its live version."""
-    if _holds_model(model):
+    if holds_model(model):
         return os.fspath(model)
     if (live := live_version(model)) is not None:
         return version_path(model, live)
@@ -140,7 +140,7 @@ def _is_uploaded(root: StrPath, name: str) -> bool:
     """Whether a version is complete, once any upload that is under way has ended."""
     fs, path = filesystem(_join(root, name))
     deadline = time.monotonic() + UPLOAD_WAIT_SECONDS
-    while not _holds_model(root, name):
+    while not holds_model(root, name):
         if not fs.exists(f"{path}/{CLAIM_FILE}"):
             return False
         if time.monotonic() > deadline:
@@ -159,7 +159,7 @@ def _numbered(root: StrPath) -> dict[int, str]:
     return {int(name): name for name in names if name.isascii() and name.isdigit()}
 
 
-def _holds_model(root: StrPath, *parts: str) -> bool:
+def holds_model(root: StrPath, *parts: str) -> bool:
     fs, path = filesystem(_join(root, *parts, GRAPH_FILE))
     with reaching(root):
         return bool(fs.isfile(path))

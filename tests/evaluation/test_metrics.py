@@ -1,5 +1,7 @@
 """The metrics against scikit-learn, and their influences against finite differences."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from scipy.special import expit, softmax
@@ -191,3 +193,15 @@ def test_a_perfect_score_on_few_rows_has_wilsons_interval():
     y = np.arange(10) % 2
     found = compare(BINARY, Truth(y, np.ones(10)), [0.1 + 0.8 * y])
     assert found.intervals["accuracy"] == pytest.approx((0.6615, 1), abs=1e-4)
+
+
+@pytest.mark.parametrize(("models", "most_bytes"), [(1, 95), (2, 140)])
+def test_memory_stays_within_the_documented_bytes_a_row(models, most_bytes):
+    y, scores = binary_rows(np.random.default_rng(7), 100_000)
+    truth = Truth(y, np.broadcast_to(1.0, len(y)))
+    tracemalloc.start()
+    try:
+        compare(BINARY, truth, [scores] * models)
+        assert tracemalloc.get_traced_memory()[1] < most_bytes * len(y)
+    finally:
+        tracemalloc.stop()

@@ -1,0 +1,150 @@
+"""Prints evaluations and the gate's checks."""
+
+import sys
+from collections.abc import Iterable, Sequence
+from itertools import groupby
+
+from rich import box
+from rich.console import Console
+from rich.table import Column, Table
+from rich.text import Text
+
+from widedeep.evaluation.results import Check, Comparison, Evaluation, Slice
+from widedeep.evaluation.wording import interval, number, percent, verdict
+
+MAX_SLICES, MAX_FEATURES = 30, 10
+_COLOURS = {"better": "green", "worse": "red", "moderate": "yellow", "large": "red"}
+
+
+def print_metrics(result: Evaluation) -> None:
+    title = f"{result.model} on {result.rows:,} rows"
+    if result.weight:
+        title += f", weighted by {result.weight}"
+    if result.baseline:
+        title += f", against {result.baseline_model}"
+    rows: list[list[str | Text]] = []
+    for name, value in result.metrics.items():
+        rows.append([name, number(value), interval(result.intervals.get(name))])
+        if result.baseline:
+            rows[-1] += [number(result.baseline.metrics[name]), _difference(result, name)]
+    heads = ["metric", "value", "95% interval", *["baseline", "difference"] * bool(result.baseline)]
+    notes = [f"{name} is undefined: {reason}." for name, reason in result.undefined.items()]
+    if result.threshold is not None:
+        notes.insert(0, f"A score above {result.threshold:g} predicts {result.classes[-1]!r}.")
+    if groups := result.groups:
+        notes.append(f"{groups.column} forms {groups.count:,} groups.")
+        for name, count in groups.left_out.items():
+            lack = "one class only" if name == "gauc" else "one row only, or no positive label"
+            notes.append(f"{name} leaves out {count:,} groups that hold {lack}.")
+        if groups.rows_without_group:
+            notes.append(f"{groups.rows_without_group:,} rows have no group.")
+    _print_table(title, heads, rows, notes)
+
+
+def print_details(result: Evaluation) -> None:
+    for column, parts in groupby(result.slices, lambda part: part.column):
+        _print_slices(column, list(parts), result)
+    if result.drift:
+        _print_drift(result)
+    if result.importance:
+        top = result.importance[0]
+        _print_table(
+            f"\nRise in {top.metric} when a feature is shuffled among {top.rows:,} rows",
+            ["feature", "rise", "95% interval"],
+            [
+                [i.feature, number(i.increase, "+"), interval(i.interval, "+")]
+                for i in result.importance
+            ],
+        )
+
+
+def print_checks(checks: Iterable[Check]) -> None:
+    console = _console()
+    for check in checks:
+        mark = ("pass", "green") if check.passed else ("FAIL", "bold red")
+        line = Text.assemble(mark, "  ", _text(f"{check.name}: {check.detail}"))
+        console.print(line, soft_wrap=True)
+
+
+def _print_slices(column: str, parts: Sequence[Slice], result: Evaluation) -> None:
+    largest = sorted(range(len(parts)), key=lambda index: -parts[index].rows)[:MAX_SLICES]
+    second = "difference" if result.baseline else "95% interval"
+    heads = ["value", "rows", *(head for name in result.headline for head in (name, second))]
+    rows: list[list[str | Text]] = []
+    for part in (parts[index] for index in sorted(largest)):
+        rows.append([part.value, f"{part.rows:,}"])
+        for name in result.headline:
+            beside = (
+                _difference(part, name) if result.baseline else interval(part.intervals.get(name))
+            )
+            rows[-1] += [number(part.metrics[name]), beside]
+    reasons = {
+        name: part.undefined[name]
+        for part in parts
+        for name in result.headline
+        if name in part.undefined
+    }
+    notes = [f"{name} is undefined where {reason}." for name, reason in reasons.items()]
+    if len(parts) > MAX_SLICES:
+        notes.append(f"--json and --report hold {len(parts) - MAX_SLICES} smaller slices too.")
+    _print_table(f"\nBy {column}", heads, rows, notes)
+
+
+def _print_drift(result: Evaluation) -> None:
+    moved = [drift for drift in result.drift if drift.level != "stable"]
+    shown = result.drift if len(result.drift) <= MAX_FEATURES else moved or result.drift[:3]
+    _print_table(
+        f"\nDrift since training: {len(moved)} of {len(result.drift)} features have moved",
+        ["feature", "shift", "missing", "unseen"],
+        [
+            [
+                drift.feature,
+                Text(f"{drift.level}, {drift.shift:.3f}", _COLOURS.get(drift.level, "")),
+                f"{percent(drift.training_missing_rate)} -> {percent(drift.missing_rate)}",
+                f"{percent(drift.training_unseen_rate)} -> {percent(drift.unseen_rate)}",
+            ]
+            for drift in shown
+        ],
+        ["--json and --report hold every feature."] * (len(shown) < len(result.drift)),
+    )
+
+
+def _difference(result: Comparison, metric: str) -> Text:
+    if not (change := result.differences.get(metric)):
+        return Text()
+    margin = f" ±{number(change.interval[1] - change.value)}" if change.interval else ""
+    tone = verdict(result, metric)
+    return Text(f"{tone} {number(change.value, '+')}{margin}".strip(), _COLOURS.get(tone, ""))
+
+
+def _print_table(
+    title: str,
+    heads: Sequence[str],
+    rows: Iterable[Sequence[str | Text]],
+    notes: Sequence[str] = (),
+) -> None:
+    columns = [
+        Column(Text(head), justify="right" if index else "left", overflow="fold")
+        for index, head in enumerate(heads)
+    ]
+    table = Table(
+        *columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True
+    )
+    for row in rows:
+        table.add_row(*(cell if isinstance(cell, Text) else _text(cell) for cell in row))
+    console = _console()
+    if title.startswith("\n"):
+        console.print()
+    console.print(_text(title.lstrip("\n")), style="bold", soft_wrap=True)
+    console.print(table)
+    for note in notes:
+        console.print(_text(note), style="dim", soft_wrap=True)
+
+
+def _text(text: str) -> Text:
+    """Users' text, free of markup and of a terminal's control codes."""
+    return Text("".join(c if c.isprintable() else repr(c)[1:-1] for c in text))
+
+
+def _console() -> Console:
+    return Console(width=None if sys.stdout.isatty() else 200)

@@ -1,0 +1,90 @@
+"""An export, ours or an Estimator's, as something that scores serialized Examples."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from widedeep.data.errors import WideDeepError
+from widedeep.data.files import StrPath
+from widedeep.data.schema import Task
+from widedeep.export.metadata import read_metadata
+from widedeep.export.versions import local_version, resolve_version
+from widedeep.serving.runtime import SavedModel, StatusError
+
+# The outputs that hold class probabilities and predicted values, the likeliest first.
+CLASS_OUTPUTS, VALUE_OUTPUTS = ("probabilities", "scores"), ("predictions", "outputs")
+
+
+class ExportedModel:
+    def __init__(self, name: str, folder: Path, runtime: SavedModel) -> None:
+        self.name, self.folder, self._runtime = name, folder, runtime
+        self.metadata = read_metadata(folder)
+        self.schema = self.metadata.schema if self.metadata else None
+        self.signatures = [key for key in runtime.signatures if not key.startswith("__")]
+        found = next(self._candidates(*CLASS_OUTPUTS, *VALUE_OUTPUTS), None)
+        if found is None:
+            raise WideDeepError(
+                f"{name} has no signature that takes serialized Examples and gives "
+                "`probabilities` or `predictions`. Give a widedeep or an Estimator export."
+            )
+        output, self._input, self._output = found
+        self._has_classes = output in CLASS_OUTPUTS
+        # Of a model without a schema, these are known after `probe`.
+        self.task: Task = self.schema.task if self.schema else "regression"
+        self.classes: Sequence[str] = self.schema.classes if self.schema else ()
+
+    def probe(self, example: pa.Array) -> None:
+        """Learns a foreign model's task and classes, which it names only in an answer."""
+        if not self._has_classes:
+            return
+        count = self.score(example)[0].shape[1]
+        self.task = "binary" if count == 2 else "multiclass"
+        self.classes = [str(index) for index in range(count)]
+        for _, source, sink in self._candidates("all_classes", "classes"):
+            names = self._runtime.run_tensors({source: example}, [sink])[0]
+            if names.dtype == object and names.shape == (1, count):
+                self.classes = [name.decode(errors="replace") for name in names[0]]
+                return
+
+    def score(self, examples: pa.Array, profile: bool = False) -> list[np.ndarray]:
+        """`[rows, classes]` probabilities or `[rows]` values, then any counts for drift."""
+        fetches = [self._output]
+        if profile and self.metadata:
+            fetches.append(self.metadata.profile.tensor)
+        try:
+            scores, *counts = self._runtime.run_tensors({self._input: examples}, fetches)
+        except StatusError as error:
+            raise WideDeepError(f"{self.name} cannot score this data: {error}") from None
+        return [checked_scores(scores, len(examples), self._has_classes, self.name), *counts]
+
+    def _candidates(self, *outputs: str) -> Iterator[tuple[str, str, str]]:
+        """Each output with its input and output tensors, in the signatures that take Examples."""
+        for output, key in product(outputs, ("predict", "serving_default", "classification")):
+            signature = self._runtime.signatures.get(key)
+            if signature and output in signature.outputs and len(signature.inputs) == 1:
+                (source,) = signature.inputs.values()
+                if source.dtype == object:
+                    yield output, source.name, signature.outputs[output].name
+
+
+def checked_scores(scores: np.ndarray, rows: int, has_classes: bool, model: str) -> np.ndarray:
+    if has_classes and scores.ndim == 2 and len(scores) == rows and scores.shape[1] > 1:
+        return scores
+    if not has_classes and scores.size == rows:
+        return scores.reshape(rows)
+    raise WideDeepError(
+        f"{model} answers {rows} rows with scores of shape {list(scores.shape)}, not with one "
+        "value or the probabilities of two or more classes for each."
+    )
+
+
+@contextmanager
+def open_model(model: StrPath) -> Iterator[ExportedModel]:
+    """Loads a version folder, or its parent's newest version."""
+    name = resolve_version(model)
+    with local_version(name) as folder, SavedModel(folder) as runtime:
+        yield ExportedModel(name, folder, runtime)

@@ -1,0 +1,79 @@
+"""Opens data the way that a model needs it read."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from widedeep.data.config import Overrides, override, validate
+from widedeep.data.data_config import DataConfig
+from widedeep.data.decoding import Examples
+from widedeep.data.errors import WideDeepError
+from widedeep.data.record_source import RecordSource
+from widedeep.data.schema import Schema
+from widedeep.data.section import Section
+from widedeep.data.sources import Source, open_source
+from widedeep.evaluation.exported_model import ExportedModel
+from widedeep.evaluation.outputs import path_of
+
+Names = str | Iterable[str]
+
+
+class Reading(NamedTuple):
+    """The data as one model reads it."""
+
+    source: Source
+    options: DataConfig
+
+
+class _Options(Section):
+    """The one section of the config that `--set` can change for a trained model."""
+
+    data: DataConfig
+
+
+def table_options(
+    schema: Schema | None, overrides: Overrides, trained_with: Mapping[str, Any] | None = None
+) -> DataConfig:
+    """The table options of training, then the schema's cell rules, then `--set`."""
+    values = dict(trained_with or {})
+    if schema:
+        decimal = "," if schema.decimal == "," else None
+        values |= {"trim": schema.trim, "missing": schema.missing, "decimal": decimal}
+    options = validate(_Options, {"data": values}, "the export's config")
+    return override(options, [overrides] if isinstance(overrides, str) else overrides).data
+
+
+def open_data(data: Any, models: Sequence[ExportedModel], overrides: Overrides) -> list[Reading]:
+    """A reading for each model. The first export of ours decides a file's layout."""
+    ours = next((model.metadata for model in models if model.metadata), None)
+    layout = ours.config.get("data") if ours else None
+    options = [table_options(m.schema or (ours and ours.schema), overrides, layout) for m in models]
+    source = open_source(data, options[0])
+    for model in models:
+        if not model.schema:
+            records, _ = next(require_records(source, model.name).records())
+            if Examples(records[:1]).sequence_names:
+                raise WideDeepError(f"{source.name} holds SequenceExamples; give plain Examples.")
+            model.probe(records[:1])
+    # Trimming starts where a text file is split into cells.
+    return [
+        Reading(open_source(data, own) if path_of(data) and own != options[0] else source, own)
+        for own in options
+    ]
+
+
+def require_records(source: Source, model: str) -> RecordSource:
+    if not isinstance(source, RecordSource):
+        raise WideDeepError(
+            f"{model} was not exported by widedeep, so it does not say how to encode a table. "
+            f"Give TFRecords with the keys and kinds that it parses instead of {source.name}."
+        )
+    return source
+
+
+def column_names(given: Names, source: Source) -> list[str]:
+    """Each name once. `a,b` is two columns, unless one is named so."""
+    names: list[str] = []
+    for name in [given] if isinstance(given, str) else given:
+        whole = "," not in name or name in source.columns
+        names += [name] if whole else [part.strip() for part in name.split(",")]
+    return list(dict.fromkeys(names))

@@ -1,0 +1,138 @@
+"""Streams data through the models, and keeps the few bytes of each row that metrics need."""
+
+import logging
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from widedeep.data import labels
+from widedeep.data.errors import WideDeepError
+from widedeep.data.parallel import ordered_map
+from widedeep.data.schema import Field, Schema
+from widedeep.data.sources import Batch
+from widedeep.evaluation.exported_model import ExportedModel
+from widedeep.evaluation.inputs import Reading
+from widedeep.evaluation.metrics import Truth, condense
+from widedeep.evaluation.slices import ColumnValues, Role
+from widedeep.evaluation.target import class_order
+
+
+class Sample:
+    """A uniform sample of the Examples of a stream, the same on every run."""
+
+    def __init__(self, size: int) -> None:
+        self._size, self._random = size, np.random.default_rng(0)
+        self._keys, self._seen = np.empty(0), 0
+        self.examples, self.rows = pa.array([], pa.large_binary()), np.empty(0, np.int64)
+
+    def add(self, examples: pa.Array) -> None:
+        keys = np.append(self._keys, self._random.random(len(examples)))
+        rows = np.append(self.rows, self._seen + np.arange(len(examples)))
+        kept = np.sort(np.argsort(keys)[: self._size])
+        both = pa.concat_arrays([self.examples, examples.cast(pa.large_binary())])
+        self._keys, self.rows, self.examples = keys[kept], rows[kept], both.take(kept)
+        self._seen += len(examples)
+
+
+@dataclass(frozen=True)
+class ScoredRows:
+    truth: Truth
+    # The model's, then any baseline's.
+    scores: list[np.ndarray]
+    columns: dict[str, ColumnValues]
+    # The model's counts of feature values, for drift. None for a foreign model.
+    profile: np.ndarray | None
+
+
+def metric_scores(
+    output: np.ndarray, order: list[int], target: Schema, y: np.ndarray
+) -> np.ndarray:
+    """A model's output in the form that `MetricSet` measures."""
+    if target.task == "multiclass":
+        return condense(output[:, order], y)
+    return output[:, order[-1]].copy() if target.task == "binary" else output
+
+
+def score_rows(
+    models: Sequence[ExportedModel],
+    readings: Sequence[Reading],
+    target: Schema,
+    columns: Sequence[str],
+    sample: Sample | None = None,
+) -> ScoredRows:
+    """Scores every labelled row with each model, and collects `columns`."""
+    source, options = readings[0]
+    orders = [class_order(model, target) for model in models]
+    features = [list(model.schema.features) if model.schema else [] for model in models]
+    # A table is encoded once for both models only if they would encode it alike.
+    shared = not source.is_table or (features[0], options) == (features[-1], readings[-1].options)
+    together = models if shared else models[:1]
+    fields = _fields(features[0] or features[-1], target)
+    values = {
+        name: ColumnValues(name, options, _role(fields.get(name), models[0])) for name in columns
+    }
+    keep = [name for name in columns if name not in fields]
+
+    labelled, targets, weights = [], [], []
+    scores: list[list[np.ndarray]] = [[] for _ in models]
+    profile = None
+    for batch, outputs in _scored(source.batches([*fields.values()], options, keep), together):
+        everything = np.ones(len(batch), bool)
+        rows = labels.labelled(batch, target) if options.skip_unlabelled else everything
+        y = labels.targets(batch, target, rows)
+        labelled.append(rows)
+        targets.append(y.astype(np.min_scalar_type(len(target.classes))) if target.classes else y)
+        if target.weight:
+            weights.append(labels.example_weights(batch, target, rows))
+        for of_model, order, output in zip(scores, orders, outputs, strict=False):
+            of_model.append(metric_scores(output[0][rows], order, target, y))
+        for counts in outputs[0][1:]:
+            profile = counts if profile is None else profile + counts
+        for name, collected in values.items():
+            collected.add((batch.wire(name) if name in fields else batch.kept[name]).filter(rows))
+        if sample:
+            sample.add(batch.examples.filter(rows))
+
+    y, rows = np.concatenate(targets), np.concatenate(labelled)
+    if not len(y):
+        raise WideDeepError(f"No row of {source.name} has a label in {target.label.name!r}.")
+    if len(y) < len(rows):
+        logging.getLogger("widedeep").info(f"Skipped {len(rows) - len(y):,} rows without a label.")
+    if not shared:
+        again, read, used = readings[1].source.batches(features[1], readings[1].options), 0, 0
+        for batch, (output,) in _scored(again, models[1:]):
+            if (read := read + len(batch)) > len(rows):
+                break
+            output = output[0][rows[read - len(batch) : read]]
+            scores[1].append(metric_scores(output, orders[1], target, y[used : used + len(output)]))
+            used += len(output)
+        if read != len(rows):
+            raise WideDeepError(f"{source.name} changed while it was read.")
+    truth = Truth(y, np.concatenate(weights) if weights else np.broadcast_to(1.0, len(y)))
+    return ScoredRows(truth, [np.concatenate(parts) for parts in scores], values, profile)
+
+
+def _scored(
+    batches: Iterable[Batch], models: Sequence[ExportedModel]
+) -> Iterator[tuple[Batch, list[list[np.ndarray]]]]:
+    """Encodes and scores some batches while the next is read."""
+
+    def score(batch: Batch) -> tuple[Batch, list[list[np.ndarray]]]:
+        return batch, [model.score(batch.examples, model is models[0]) for model in models]
+
+    return ordered_map(score, batches)
+
+
+def _fields(features: Sequence[Field], target: Schema) -> dict[str, Field]:
+    fields = {field.name: field for field in features}
+    if target.label.name in fields:
+        raise WideDeepError(f"{target.label.name!r} is a feature, so it cannot be the label.")
+    return {field.name: field for field in target.training_fields} | fields
+
+
+def _role(field: Field | None, model: ExportedModel) -> Role | None:
+    if field is None or model.metadata is None:
+        return None
+    return model.metadata.config["features"].get(field.name, {}).get("type")

@@ -1,0 +1,113 @@
+"""Rows with a known law, and hand-made exports whose scores NumPy can repeat."""
+
+import functools
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit
+
+from widedeep.data.schema import Field, Schema
+from widedeep.export.metadata import ExportMetadata, FeatureCounts, Profile, write_metadata
+
+
+@pytest.fixture(scope="session")
+def clicks():
+    """`y` is "yes" with probability sigmoid(x / 10). One row in twenty is in the west."""
+    rng, n = np.random.default_rng(0), 6000
+    x = rng.integers(-30, 31, n)
+    return pd.DataFrame(
+        {
+            "id": [f"{row:05}" for row in range(n)],
+            "x": x,
+            "region": rng.choice(["north", "south", "west"], n, p=[0.55, 0.4, 0.05]),
+            "user": rng.integers(0, 1500, n),
+            "w": rng.integers(0, 4, n),
+            "y": np.where(rng.random(n) < expit(x / 10), "yes", "no"),
+        }
+    )
+
+
+@pytest.fixture(scope="session")
+def clicks_csv(clicks, tmp_path_factory):
+    path = tmp_path_factory.mktemp("clicks") / "clicks.csv"
+    clicks.to_csv(path, index=False)
+    return path
+
+
+@pytest.fixture(scope="session")
+def write_records():
+    """Writes a DataFrame as TFRecords, with TensorFlow's own classes."""
+    import tensorflow as tf
+
+    def write(frame, path):
+        with tf.io.TFRecordWriter(str(path)) as writer:
+            for row in frame.to_dict("records"):
+                example = tf.train.Example()
+                for name, value in row.items():
+                    feature = example.features.feature[name]
+                    if isinstance(value, str):
+                        feature.bytes_list.value.append(value.encode())
+                    else:
+                        feature.int64_list.value.append(value)
+                writer.write(example.SerializeToString())
+        return path
+
+    return write
+
+
+@pytest.fixture(scope="session")
+def handmade(tmp_path_factory):
+    """Makes an export whose class i has the logit `i * slope * x`, or whose value is `slope * x`.
+
+    In the west the slope is `west`, if given. A `foreign` export has no metadata, as an
+    Estimator's has none. Other keywords go to the schema.
+    """
+    import tensorflow as tf
+
+    @functools.cache
+    def make(slope=0.1, west=None, classes=("no", "yes"), kind="int64", foreign=False, **rules):
+        @tf.function(input_signature=[tf.TensorSpec([None], tf.string, "examples")])
+        def predict(examples):
+            spec = {
+                "x": tf.io.FixedLenFeature([], "int64" if kind == "int64" else "float32", 0),
+                "region": tf.io.FixedLenFeature([], tf.string, ""),
+            }
+            parsed = tf.io.parse_example(examples, spec)
+            in_west, x = parsed["region"] == "west", tf.cast(parsed["x"], tf.float32)
+            value = (tf.where(in_west, slope if west is None else west, slope) * x)[:, None]
+            cells = tf.where(parsed["region"] == "", 0, tf.where(in_west, 2, 3))
+            outputs = {"counts": tf.math.bincount(cells, minlength=4, dtype=tf.int64)}
+            if not classes:
+                return outputs | {"predictions": value}
+            return outputs | {
+                "probabilities": tf.nn.softmax(value * tf.range(len(classes), dtype=tf.float32)),
+                "all_classes": tf.tile([list(classes)], [tf.size(examples), 1]),
+            }
+
+        folder = tmp_path_factory.mktemp("handmade") / "1"
+        tf.saved_model.save(tf.Module(), str(folder), {"predict": predict})
+        if not foreign:
+            (folder / "assets.extra").mkdir()
+            write_metadata(folder, _metadata(folder, classes, kind, rules))
+        return folder
+
+    return make
+
+
+def _metadata(folder, classes, kind, rules):
+    from widedeep.serving.runtime import SavedModel
+
+    with SavedModel(folder) as model:
+        tensor = model.signatures["predict"].outputs["counts"].name
+    schema = Schema(
+        task={0: "regression", 2: "binary"}.get(len(classes), "multiclass"),
+        classes=classes,
+        features=[Field(name="x", kind=kind), Field(name="region", kind="bytes")],
+        label=Field(name="y", kind="bytes" if classes else "float"),
+        **rules,
+    )
+    labels = ["missing", "unseen", "west", "other"]
+    region = FeatureCounts(name="region", type="categorical", labels=labels, counts=[0, 0, 50, 950])
+    config = {"features": {"x": {"type": "numeric"}, "region": {"type": "categorical"}}}
+    return ExportMetadata("handmade", schema, config, {}, Profile(tensor=tensor, features=[region]))
