@@ -19,6 +19,9 @@ from widedeep.serving.client_protocol import wire
 
 logger = logging.getLogger("widedeep")
 
+# Up to here, a message for each row costs less than setting up the encoder of whole columns.
+_FEW_ROWS = 64
+
 
 @dataclass(frozen=True)
 class _Table:
@@ -38,7 +41,8 @@ class _Table:
         if isinstance(self.frame, pa.Table):
             return self.frame[name].combine_chunks()
         series = self.frame.iloc[:, self.names.index(name)]
-        if series.dtype == object:  # may mix types, which Arrow would refuse or cast
+        # A column of objects may mix types, which Arrow would refuse or cast.
+        if series.dtype == object or len(self) <= _FEW_ROWS:
             return series.tolist()
         return pa.table({name: series})[name].combine_chunks()
 
@@ -91,7 +95,18 @@ def serialize_rows(rows: Rows, schema: Schema | None) -> list[bytes]:
         return _serialize_by_value(rows)
     _check_names(rows, frozenset(field.name for field in schema.features))
     columns = {field.name: _wire_column(rows, field, schema) for field in schema.features}
-    return encode_examples(columns).to_pylist()
+    if len(rows) > _FEW_ROWS:
+        return encode_examples(columns).to_pylist()
+    examples = [wire.Example() for _ in range(len(rows))]
+    for field in schema.features:
+        for example, cell in zip(examples, columns[field.name].to_pylist(), strict=True):
+            if cell is not None:
+                _put(example, field.name, field.kind, cell if field.list else [cell])
+    return [example.SerializeToString() for example in examples]
+
+
+def _put(example: Any, name: str, kind: Kind, items: list[Any]) -> None:
+    getattr(example.features.feature[name], f"{kind}_list").value.extend(items)
 
 
 def _is_example(row: Any) -> bool:
@@ -151,8 +166,7 @@ def _serialize_by_value(rows: _Table | _Dicts) -> list[bytes]:
         for index, items in enumerate(cells):
             if items:
                 try:
-                    values = getattr(examples[index].features.feature[name], f"{kind}_list").value
-                    values.extend(items)
+                    _put(examples[index], name, kind, items)
                 except (TypeError, ValueError):
                     reason = f"is not {kind}, and the model has no schema to convert it by"
                     raise _located(CellError(index, items, reason), name) from None

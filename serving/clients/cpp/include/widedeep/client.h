@@ -1,0 +1,83 @@
+#ifndef WIDEDEEP_CLIENT_H_
+#define WIDEDEEP_CLIENT_H_
+
+#include <chrono>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "widedeep/error.h"
+#include "widedeep/schema.h"
+#include "widedeep/tensor.h"
+#include "widedeep/value.h"
+
+namespace widedeep {
+
+// PEM text, not file names.
+struct Tls {
+  std::string ca;    // if empty, the public certificate authorities are trusted
+  std::string cert;  // the client's certificate, if the server asks for one
+  std::string key;
+};
+
+// By default a client calls the newest version, without TLS.
+struct Options {
+  std::optional<int64_t> version;
+  std::string label;  // a version label, instead of a number
+  // For rows and Examples. By default "predict", or "serving_default" if there is no "predict".
+  std::string signature;
+  std::chrono::milliseconds timeout{10'000};  // for each call
+  std::optional<Tls> tls;
+  std::map<std::string, std::string> headers;  // the names in lower case
+};
+
+struct Result {
+  int64_t version = 0;  // the version that computed it
+  std::map<std::string, Tensor> outputs;
+  std::vector<std::string> examples;  // the serialized Examples that were scored, if any
+};
+
+struct VersionStatus {
+  int64_t version = 0;
+  std::string state;  // START, LOADING, AVAILABLE, UNLOADING or END
+  std::string error;  // why it failed to load
+};
+
+// Calls one model on TensorFlow Serving or on `widedeep serve`, over gRPC. It can be shared between
+// threads, and its copies share one connection. A call that fails throws ServingError.
+class Client {
+ public:
+  // `target` is host:port. The client connects on first use.
+  Client(const std::string& target, const std::string& model_name, const Options& options = {});
+
+  // Scores rows, encoded by the schema of the version that answers. Keys that the model does not
+  // read are ignored. Throws RowError if a row does not fit.
+  Result Predict(const std::vector<Row>& rows) const;
+
+  // Scores serialized tf.Examples.
+  Result PredictExamples(const std::vector<std::string>& examples) const;
+
+  // Calls any signature with its named inputs.
+  Result PredictTensors(const std::string& signature,
+                        const std::map<std::string, Tensor>& inputs) const;
+
+  // Fetches the model's schema. There is none if widedeep did not export the model.
+  std::optional<Schema> GetSchema() const;
+
+  // Lists the versions that the server knows, or only the one in Options.
+  std::vector<VersionStatus> GetStatus() const;
+
+  // Returns once the server is up and has loaded the model.
+  void WaitUntilReady(std::chrono::milliseconds timeout) const;
+
+ private:
+  class Impl;
+  std::shared_ptr<Impl> impl_;
+};
+
+}  // namespace widedeep
+
+#endif  // WIDEDEEP_CLIENT_H_

@@ -1,0 +1,44 @@
+#ifndef WIDEDEEP_ERROR_H_
+#define WIDEDEEP_ERROR_H_
+
+#include <cstddef>
+#include <stdexcept>
+#include <string>
+
+namespace widedeep {
+
+// A call that failed. what() holds the status and the server's message.
+class ServingError : public std::runtime_error {
+ public:
+  ServingError(const std::string& code, const std::string& message)
+      : std::runtime_error(code + ": " + message), code_(code) {}
+
+  // The name of the gRPC status, such as "NOT_FOUND".
+  const std::string& code() const { return code_; }
+
+ private:
+  std::string code_;
+};
+
+// A row that cannot be encoded. what() names the row, the feature and the value.
+class RowError : public std::invalid_argument {
+ public:
+  RowError(std::size_t row, const std::string& feature, const std::string& reason)
+      : std::invalid_argument("Row " + std::to_string(row) +
+                              (feature.empty() ? " " : ", feature \"" + feature + "\": ") + reason),
+        row_(row),
+        feature_(feature) {}
+
+  // Counts from 0.
+  std::size_t row() const { return row_; }
+  // Empty if the fault is the whole row's.
+  const std::string& feature() const { return feature_; }
+
+ private:
+  std::size_t row_;
+  std::string feature_;
+};
+
+}  // namespace widedeep
+
+#endif  // WIDEDEEP_ERROR_H_

@@ -1,0 +1,43 @@
+#ifndef WIDEDEEP_SCHEMA_H_
+#define WIDEDEEP_SCHEMA_H_
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace widedeep {
+
+// The type of a feature's values in a tf.Example.
+enum class Kind { kInt64, kFloat, kBytes };
+
+// One key of a tf.Example.
+struct Field {
+  std::string name;
+  Kind kind = Kind::kBytes;
+  bool list = false;
+  std::string separator;    // splits text into a list's items
+  std::size_t length = 0;   // if above 0, a list has this many items or none
+  bool keep_gaps = false;   // a missing item keeps its position
+  bool date = false;        // travels as UTC seconds
+  std::string date_format;  // in strptime's notation
+};
+
+// Says which features a model reads and how raw values become them.
+struct Schema {
+  // Reads the JSON that a model's "schema" signature returns. Throws std::invalid_argument.
+  static Schema Parse(const std::string& json);
+
+  std::string task;
+  std::vector<std::string> classes;  // in the order of the output "probabilities"
+  std::vector<Field> features;
+  std::optional<Field> label;
+  std::optional<Field> weight;
+  bool trim = true;                  // text loses white space at both ends
+  std::vector<std::string> missing;  // text that means missing
+  char decimal = '.';                // the decimal mark of numbers in text
+};
+
+}  // namespace widedeep
+
+#endif  // WIDEDEEP_SCHEMA_H_

@@ -1,0 +1,17 @@
+#ifndef WIDEDEEP_SRC_TENSOR_WIRE_H_
+#define WIDEDEEP_SRC_TENSOR_WIRE_H_
+
+#include <string>
+
+#include "widedeep/tensor.h"
+#include "widedeep_serving.pb.h"
+
+namespace widedeep::internal {
+
+// Both throw std::invalid_argument, with `name` in its message.
+wire::TensorProto ToWire(const std::string& name, const Tensor& tensor);
+Tensor FromWire(const std::string& name, const wire::TensorProto& message);
+
+}  // namespace widedeep::internal
+
+#endif  // WIDEDEEP_SRC_TENSOR_WIRE_H_

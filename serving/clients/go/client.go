@@ -1,0 +1,193 @@
+// Package widedeep calls a model on TensorFlow Serving or on `widedeep serve`, over gRPC.
+//
+// An error that comes from the server or the connection carries a gRPC status, which status.Code
+// reads. A row that cannot be encoded gives a [*RowError].
+package widedeep
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"math"
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/status"
+
+	"widedeep.example/client/internal/wire"
+)
+
+const retryPolicy = `{"methodConfig": [{"name": [{}], "retryPolicy": {
+	"maxAttempts": 4, "initialBackoff": "0.1s", "maxBackoff": "1s", "backoffMultiplier": 2,
+	"retryableStatusCodes": ["UNAVAILABLE"]}}]}`
+
+// Options configure a [Client]. The zero value calls the newest version without TLS.
+type Options struct {
+	Version *int64 // a version number
+	Label   string // a version label, instead of a number
+	// Signature scores rows and Examples. By default it is "predict", or "serving_default" if the
+	// model has no "predict".
+	Signature   string
+	Timeout     time.Duration // for calls whose context has no deadline; 10 s by default
+	TLS         *tls.Config
+	DialOptions []grpc.DialOption // for interceptors, credentials and the like
+}
+
+// Client calls one model. It is safe for concurrent use.
+type Client struct {
+	conn    *grpc.ClientConn
+	name    string
+	options Options
+	known   atomic.Pointer[model]
+}
+
+// VersionStatus describes one version of a model.
+type VersionStatus struct {
+	Version int64
+	State   string // START, LOADING, AVAILABLE, UNLOADING or END
+	Error   string // why it failed to load
+}
+
+// NewClient returns a client for the model at target, "host:port". It connects on first use.
+func NewClient(target, modelName string, options Options) (*Client, error) {
+	if options.Version != nil && options.Label != "" {
+		return nil, errors.New("give a version or a label, not both")
+	}
+	security := insecure.NewCredentials()
+	if options.TLS != nil {
+		security = credentials.NewTLS(options.TLS)
+	}
+	// By default a connection waits up to two minutes before it looks for a restarted server.
+	reconnect := backoff.DefaultConfig
+	reconnect.BaseDelay, reconnect.MaxDelay = 100*time.Millisecond, time.Second
+	conn, err := grpc.NewClient(target, append([]grpc.DialOption{
+		grpc.WithTransportCredentials(security),
+		grpc.WithDisableServiceConfig(),
+		grpc.WithDefaultServiceConfig(retryPolicy),
+		grpc.WithConnectParams(grpc.ConnectParams{Backoff: reconnect, MinConnectTimeout: 20 * time.Second}),
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(math.MaxInt32)),
+	}, options.DialOptions...)...)
+	if err != nil {
+		return nil, err
+	}
+	return &Client{conn: conn, name: modelName, options: options}, nil
+}
+
+// Close closes the connection.
+func (c *Client) Close() error {
+	return c.conn.Close()
+}
+
+// Predict scores a row or a slice of rows, encoded by the schema of the version that answers.
+//
+// A row is a [Row], another map with string keys, or a struct. A struct field's tag names its
+// feature: `widedeep:"age"`. With `widedeep:"age,omitempty"` its zero value is missing, and with
+// `widedeep:"-"` it is left out. Keys that the model does not read are ignored.
+func (c *Client) Predict(ctx context.Context, rows any) (*Result, error) {
+	return c.score(ctx, func(schema *Schema) ([][]byte, error) { return schema.encode(rows) })
+}
+
+// PredictExamples scores serialized tf.Examples.
+func (c *Client) PredictExamples(ctx context.Context, examples [][]byte) (*Result, error) {
+	return c.score(ctx, func(*Schema) ([][]byte, error) { return examples, nil })
+}
+
+// PredictTensors calls any signature with its named inputs.
+func (c *Client) PredictTensors(ctx context.Context, signature string, inputs map[string]Tensor) (*Result, error) {
+	ctx, cancel := c.withTimeout(ctx)
+	defer cancel()
+	messages := make(map[string]*wire.TensorProto, len(inputs))
+	for name, tensor := range inputs {
+		var err error
+		if messages[name], err = tensor.toWire(); err != nil {
+			return nil, fmt.Errorf("input %q: %w", name, err)
+		}
+	}
+	return c.predict(ctx, c.options.Version, signature, messages)
+}
+
+// Schema fetches the model's schema. It is nil if widedeep did not export the model.
+func (c *Client) Schema(ctx context.Context) (*Schema, error) {
+	ctx, cancel := c.withTimeout(ctx)
+	defer cancel()
+	known, err := c.learn(ctx, c.options.Version)
+	if err != nil || known.schema == nil {
+		return nil, err
+	}
+	return ParseSchema([]byte(known.schemaJSON)) // a copy, which the caller may change
+}
+
+// Status lists the versions that the server knows, or only the one in [Options].
+func (c *Client) Status(ctx context.Context) ([]VersionStatus, error) {
+	ctx, cancel := c.withTimeout(ctx)
+	defer cancel()
+	request, reply := &wire.GetModelStatusRequest{ModelSpec: c.spec(c.options.Version)}, &wire.GetModelStatusResponse{}
+	if err := c.conn.Invoke(ctx, "/tensorflow.serving.ModelService/GetModelStatus", request, reply); err != nil {
+		return nil, err
+	}
+	return mapSlice(reply.ModelVersionStatus, func(one *wire.ModelVersionStatus) VersionStatus {
+		return VersionStatus{one.Version, one.State.String(), one.GetStatus().GetErrorMessage()}
+	}), nil
+}
+
+// WaitUntilReady returns once the server is up and has loaded the model.
+func (c *Client) WaitUntilReady(ctx context.Context) error {
+	ctx, cancel := c.withTimeout(ctx)
+	defer cancel()
+	var last error
+	for {
+		_, _, err := c.signatures(ctx, c.options.Version)
+		switch status.Code(err) {
+		case codes.Unavailable, codes.NotFound, codes.InvalidArgument: // the last: an unassigned label
+			last = err
+		case codes.DeadlineExceeded:
+			return status.Errorf(codes.DeadlineExceeded, "the model %q is not ready: %v", c.name, cmp.Or(last, err))
+		default:
+			return err
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(100 * time.Millisecond):
+		}
+	}
+}
+
+func (c *Client) withTimeout(ctx context.Context) (context.Context, context.CancelFunc) {
+	if _, ok := ctx.Deadline(); ok {
+		return ctx, func() {}
+	}
+	return context.WithTimeout(ctx, cmp.Or(c.options.Timeout, 10*time.Second))
+}
+
+func (c *Client) spec(version *int64) *wire.ModelSpec {
+	spec := &wire.ModelSpec{Name: c.name}
+	if version != nil {
+		spec.VersionChoice = &wire.ModelSpec_Version{Version: &wire.Int64Value{Value: *version}}
+	} else if c.options.Label != "" {
+		spec.VersionChoice = &wire.ModelSpec_VersionLabel{VersionLabel: c.options.Label}
+	}
+	return spec
+}
+
+func (c *Client) predict(ctx context.Context, version *int64, signature string, inputs map[string]*wire.TensorProto) (*Result, error) {
+	request, reply := &wire.PredictRequest{ModelSpec: c.spec(version), Inputs: inputs}, &wire.PredictResponse{}
+	request.ModelSpec.SignatureName = signature
+	err := c.conn.Invoke(ctx, "/tensorflow.serving.PredictionService/Predict", request, reply)
+	if err != nil {
+		return nil, err
+	}
+	result := &Result{Version: reply.GetModelSpec().GetVersion().GetValue(), Outputs: map[string]Tensor{}}
+	for name, message := range reply.Outputs {
+		if result.Outputs[name], err = fromWire(message); err != nil {
+			return nil, fmt.Errorf("output %q: %w", name, err)
+		}
+	}
+	return result, nil
+}

@@ -1,0 +1,117 @@
+package widedeep
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+)
+
+var isoPattern = regexp.MustCompile(`^(\d{4})-(\d\d)-(\d\d)` +
+	`(?:[T ](\d\d):(\d\d)(?::(\d\d)(?:\.\d+)?)?)?` +
+	`(?:Z|([+-])([01]\d|2[0-3])(?::?([0-5]\d))?)?$`)
+
+// The fewest and most digits, and the largest value, of strptime's numeric directives.
+var directives = map[byte]struct{ fewest, most, largest int }{
+	'Y': {4, 4, 9999}, 'y': {2, 2, 99}, 'm': {1, 2, 12}, 'd': {1, 2, 31},
+	'H': {1, 2, 23}, 'I': {1, 2, 12}, 'M': {1, 2, 59}, 'S': {1, 2, 59},
+}
+
+// parseDate reads text by a strptime format, or else as ISO 8601, and returns UTC seconds.
+func parseDate(text, format string) (int64, error) {
+	if seconds, ok := parseByFormat(text, format); ok {
+		return seconds, nil
+	}
+	if parts := isoPattern.FindStringSubmatch(text); parts != nil {
+		at := func(group int) int {
+			number, _ := strconv.Atoi(parts[group]) // 0 if absent
+			return number
+		}
+		offset := int64(at(8)*3600 + at(9)*60)
+		if parts[7] == "-" {
+			offset = -offset
+		}
+		if seconds, ok := utcSeconds(at(1), at(2), at(3), at(4), at(5), at(6)); ok {
+			return seconds - offset, nil
+		}
+	}
+	return 0, fmt.Errorf("is not a date like %s", cmp.Or(format, "2024-01-31 or 2024-01-31T23:59:59Z"))
+}
+
+func parseByFormat(text, format string) (int64, bool) {
+	read := map[byte]int{'Y': 1900, 'm': 1, 'd': 1}
+	text = strings.ToLower(text)
+	for i := 0; i < len(format); i++ {
+		size := 0
+		switch {
+		case format[i] == '%' && i+1 < len(format):
+			i++
+			size = readDirective(text, format[i], read)
+		case format[i] == ' ':
+			size = len(text) - len(strings.TrimLeft(text, whiteSpace))
+			i = len(format) - len(strings.TrimLeft(format[i:], " ")) - 1
+		case text != "" && (text[0] == format[i] || strings.EqualFold(text[:1], format[i:i+1])):
+			size = 1
+		}
+		if size == 0 {
+			return 0, false
+		}
+		text = text[size:]
+	}
+	if year, ok := read['y']; ok {
+		read['Y'] = 1969 + (year+31)%100
+	}
+	if hour, ok := read['I']; ok {
+		if hour == 0 {
+			return 0, false
+		}
+		read['H'] = hour%12 + read['p']
+	}
+	seconds, ok := utcSeconds(read['Y'], read['m'], read['d'], read['H'], read['M'], read['S'])
+	return seconds, ok && text == ""
+}
+
+// readDirective stores what the start of text means, and returns its size, or 0 for no match.
+func readDirective(text string, directive byte, read map[byte]int) int {
+	switch directive {
+	case '%':
+		if strings.HasPrefix(text, "%") {
+			return 1
+		}
+	case 'p':
+		for half, name := range []string{"am", "pm"} {
+			if strings.HasPrefix(text, name) {
+				read['p'] = 12 * half
+				return 2
+			}
+		}
+	case 'b', 'B':
+		for month := time.January; month <= time.December; month++ {
+			name := strings.ToLower(month.String())
+			if directive == 'b' {
+				name = name[:3]
+			}
+			if strings.HasPrefix(text, name) {
+				read['m'] = int(month)
+				return len(name)
+			}
+		}
+	}
+	limits := directives[directive]
+	for size := min(limits.most, len(text)); size >= max(limits.fewest, 1); size-- {
+		if number, err := strconv.ParseUint(text[:size], 10, 16); err == nil && int(number) <= limits.largest {
+			read[directive] = int(number)
+			return size
+		}
+	}
+	return 0
+}
+
+func utcSeconds(year, month, day, hour, minute, second int) (int64, bool) {
+	moment := time.Date(year, time.Month(month), day, hour, minute, second, 0, time.UTC)
+	// time.Date turns 31 February into March instead of refusing it.
+	valid := int(moment.Month()) == month && moment.Day() == day && minute < 60 && second < 60
+	return moment.Unix(), valid && year > 0
+}

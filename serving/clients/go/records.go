@@ -1,0 +1,40 @@
+package widedeep
+
+import (
+	"encoding/binary"
+	"hash/crc32"
+	"io"
+	"math/bits"
+	"sync"
+)
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+// RecordWriter writes a TFRecord file. It is safe for concurrent use.
+type RecordWriter struct {
+	mutex sync.Mutex
+	out   io.Writer
+}
+
+// NewRecordWriter writes to out, which the caller flushes and closes.
+func NewRecordWriter(out io.Writer) *RecordWriter {
+	return &RecordWriter{out: out}
+}
+
+// Write appends serialized Examples, in one call of the underlying writer.
+func (w *RecordWriter) Write(examples ...[]byte) error {
+	var framed []byte
+	for _, example := range examples {
+		length := binary.LittleEndian.AppendUint64(nil, uint64(len(example)))
+		framed = appendChecked(appendChecked(framed, length), example)
+	}
+	w.mutex.Lock()
+	defer w.mutex.Unlock()
+	_, err := w.out.Write(framed)
+	return err
+}
+
+func appendChecked(framed, data []byte) []byte {
+	masked := bits.RotateLeft32(crc32.Checksum(data, castagnoli), -15) + 0xa282ead8
+	return binary.LittleEndian.AppendUint32(append(framed, data...), masked)
+}

@@ -1,0 +1,56 @@
+package widedeep
+
+import (
+	"cmp"
+	"fmt"
+	"reflect"
+	"strings"
+)
+
+// Row holds raw values by feature name: strings, []byte, booleans, integers, floats, time.Time,
+// and slices of or pointers to those. An absent key, nil, NaN and the zero Time are missing.
+type Row = map[string]any
+
+func rowsOf(rows any) ([]Row, error) {
+	list := reflect.ValueOf(rows)
+	if list.Kind() != reflect.Slice && list.Kind() != reflect.Array {
+		list = reflect.ValueOf([]any{rows})
+	}
+	result := make([]Row, list.Len())
+	for index := range result {
+		given := list.Index(index).Interface()
+		if row, ok := given.(Row); ok {
+			result[index] = row
+			continue
+		}
+		switch value := reflect.Indirect(reflect.ValueOf(given)); {
+		case value.Kind() == reflect.Struct:
+			result[index] = structRow(value)
+		case value.Kind() == reflect.Map && value.Type().Key().Kind() == reflect.String:
+			result[index] = make(Row, value.Len())
+			for name, cell := range value.Seq2() {
+				result[index][name.String()] = cell.Interface()
+			}
+		default:
+			return nil, &RowError{Row: index, Reason: fmt.Sprintf("is a %T, not a struct or a map with string keys", given)}
+		}
+	}
+	return result, nil
+}
+
+func structRow(value reflect.Value) Row {
+	row := Row{}
+	for _, field := range reflect.VisibleFields(value.Type()) {
+		name, option, _ := strings.Cut(field.Tag.Get("widedeep"), ",")
+		if !field.IsExported() || name == "-" || field.Anonymous && name == "" {
+			continue
+		}
+		name = cmp.Or(name, field.Name)
+		row[name] = nil
+		cell, err := value.FieldByIndexErr(field.Index) // fails behind a nil embedded pointer
+		if err == nil && (option != "omitempty" || !cell.IsZero()) {
+			row[name] = cell.Interface()
+		}
+	}
+	return row
+}

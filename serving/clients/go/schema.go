@@ -1,0 +1,234 @@
+package widedeep
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	"widedeep.example/client/internal/wire"
+)
+
+// Kind is the type of a feature's values in a tf.Example.
+type Kind string
+
+// The kinds that a tf.Example can hold.
+const (
+	Int64 Kind = "int64"
+	Float Kind = "float"
+	Bytes Kind = "bytes"
+)
+
+// Field is one key of a tf.Example.
+type Field struct {
+	Name       string `json:"name"`
+	Kind       Kind   `json:"kind"`
+	List       bool   `json:"list"`
+	Separator  string `json:"separator"`   // splits text into a list's items
+	Length     int    `json:"length"`      // if above 0, a list has this many items or none
+	KeepGaps   bool   `json:"keep_gaps"`   // a missing item keeps its position
+	Date       bool   `json:"date"`        // travels as UTC seconds
+	DateFormat string `json:"date_format"` // in strptime's notation
+}
+
+// Schema says which features a model reads and how raw values become them.
+type Schema struct {
+	Task     string   `json:"task"`
+	Classes  []string `json:"classes"` // in the order of the output "probabilities"
+	Features []Field  `json:"features"`
+	Label    *Field   `json:"label"`
+	Weight   *Field   `json:"weight"`
+	Trim     bool     `json:"trim"`    // text loses white space at both ends
+	Missing  []string `json:"missing"` // text that means missing
+	Decimal  string   `json:"decimal"` // the decimal mark of numbers in text
+}
+
+// RowError reports a row that cannot be encoded.
+type RowError struct {
+	Row     int    // counts from 0
+	Feature string // empty if the fault is the whole row's
+	Reason  string
+}
+
+func (e *RowError) Error() string {
+	if e.Feature == "" {
+		return fmt.Sprintf("row %d %s", e.Row, e.Reason)
+	}
+	return fmt.Sprintf("row %d, feature %q: %s", e.Row, e.Feature, e.Reason)
+}
+
+// ParseSchema reads the JSON that a model's "schema" signature returns.
+func ParseSchema(text []byte) (*Schema, error) {
+	document := struct {
+		Version int `json:"version"`
+		Schema
+	}{Schema: Schema{Trim: true}}
+	err := json.Unmarshal(text, &document)
+	if document.Version > 1 {
+		return nil, fmt.Errorf("the schema has format version %d, and this client reads version 1; upgrade it", document.Version)
+	} else if err != nil {
+		return nil, fmt.Errorf("reading the schema: %w", err)
+	}
+	return &document.Schema, nil
+}
+
+// Encode serializes rows, given as for [Client.Predict], as tf.Examples. It keeps the label and
+// the weight of a row that has them, so that the Examples can be training data.
+//
+// A nil Schema encodes every key, with the kind of its Go value.
+func (s *Schema) Encode(rows any) ([][]byte, error) {
+	if s == nil {
+		return s.encode(rows)
+	}
+	return s.encode(rows, s.Label, s.Weight)
+}
+
+func (s *Schema) encode(rows any, extra ...*Field) ([][]byte, error) {
+	cells, err := rowsOf(rows)
+	if err != nil {
+		return nil, err
+	}
+	examples := make([][]byte, len(cells))
+	for index, row := range cells {
+		features, fault := s.features(row, extra)
+		if fault != nil {
+			fault.Row = index
+			return nil, fault
+		}
+		if examples[index], err = proto.Marshal(&wire.Example{Features: &wire.Features{Feature: features}}); err != nil {
+			return nil, &RowError{Row: index, Reason: "cannot be serialized: " + err.Error()}
+		}
+	}
+	return examples, nil
+}
+
+func (s *Schema) features(row Row, extra []*Field) (map[string]*wire.Feature, *RowError) {
+	features := make(map[string]*wire.Feature, len(row))
+	add := func(name string, values []any, err error) *RowError {
+		if err != nil {
+			return &RowError{Feature: name, Reason: err.Error()}
+		} else if len(values) > 0 {
+			features[name] = featureOf(values)
+		}
+		return nil
+	}
+	if s == nil {
+		for name, cell := range row {
+			values, err := valuesByType(cell)
+			if fault := add(name, values, err); fault != nil {
+				return nil, fault
+			}
+		}
+		return features, nil
+	}
+	// Such a row would be scored as if every value were missing.
+	if !slices.ContainsFunc(s.Features, func(field Field) bool { _, ok := row[field.Name]; return ok }) {
+		names := slices.Sorted(maps.Keys(row))
+		return nil, &RowError{Reason: fmt.Sprintf("has none of the model's features; it has %q", names)}
+	}
+	fields := slices.Clip(s.Features)
+	for _, field := range extra {
+		if field != nil {
+			fields = append(fields, *field)
+		}
+	}
+	for _, field := range fields {
+		values, err := s.values(row[field.Name], &field)
+		if fault := add(field.Name, values, err); fault != nil {
+			return nil, fault
+		}
+	}
+	return features, nil
+}
+
+// What stands for a missing item whose position matters.
+var gaps = map[Kind]any{Int64: int64(math.MinInt64), Float: math.NaN(), Bytes: ""}
+
+func (s *Schema) values(cell any, field *Field) ([]any, error) {
+	items, length := s.items(cell, field), field.Length
+	if !field.List {
+		length = 1
+	}
+	if length > 0 && len(items) > 0 && len(items) != length {
+		return nil, badValue(cell, fmt.Errorf("has %d values, but the feature takes %d", len(items), length))
+	}
+	values := make([]any, 0, len(items))
+	for _, item := range items {
+		switch value, err := s.convert(item, field); {
+		case err != nil:
+			return nil, badValue(item, err)
+		case value != nil:
+			values = append(values, value)
+		case field.List && field.KeepGaps:
+			values = append(values, gaps[field.Kind])
+		}
+	}
+	return values, nil
+}
+
+// valuesByType converts a cell for a model with no schema. One float makes a whole list float.
+func valuesByType(cell any) ([]any, error) {
+	items, isList := plain(cell).([]any)
+	if !isList {
+		items = []any{cell}
+	}
+	var values []any
+	kind, texts := Int64, 0
+	for _, item := range items {
+		value := plain(item)
+		switch value.(type) {
+		case nil:
+			continue
+		case float64:
+			kind = Float
+		case string:
+			texts++
+		}
+		values = append(values, value)
+	}
+	if texts == len(values) {
+		return values, nil
+	} else if texts > 0 {
+		return nil, badValue(cell, errors.New("mixes text and numbers"))
+	}
+	for i, value := range values {
+		var err error
+		if values[i], err = convertNumber(value, kind); err != nil {
+			return nil, badValue(value, err)
+		}
+	}
+	return values, nil
+}
+
+func badValue(value any, reason error) error {
+	if text, ok := plain(value).(string); ok {
+		return fmt.Errorf("%.80q %w", text, reason)
+	}
+	return fmt.Errorf("%.80s %w", fmt.Sprint(plain(value)), reason)
+}
+
+// featureOf takes values that are all int64, all float64 or all string.
+func featureOf(values []any) *wire.Feature {
+	switch values[0].(type) {
+	case int64:
+		list := mapSlice(values, func(value any) int64 { return value.(int64) })
+		return &wire.Feature{Kind: &wire.Feature_Int64List{Int64List: &wire.Int64List{Value: list}}}
+	case float64:
+		list := mapSlice(values, func(value any) float32 { return float32(value.(float64)) })
+		return &wire.Feature{Kind: &wire.Feature_FloatList{FloatList: &wire.FloatList{Value: list}}}
+	}
+	list := mapSlice(values, func(value any) []byte { return []byte(value.(string)) })
+	return &wire.Feature{Kind: &wire.Feature_BytesList{BytesList: &wire.BytesList{Value: list}}}
+}
+
+func mapSlice[From, To any](items []From, convert func(From) To) []To {
+	converted := make([]To, len(items))
+	for i, item := range items {
+		converted[i] = convert(item)
+	}
+	return converted
+}

@@ -1,0 +1,211 @@
+package widedeep.client;
+
+import com.google.protobuf.ByteString;
+import com.google.protobuf.CodedInputStream;
+import java.io.IOException;
+import java.nio.ByteBuffer;
+import java.nio.ByteOrder;
+import java.util.Arrays;
+import java.util.List;
+import java.util.function.Function;
+import java.util.stream.Stream;
+import widedeep.client.internal.Wire;
+import widedeep.client.internal.Wire.DataType;
+import widedeep.client.internal.Wire.TensorProto;
+
+/**
+ * An immutable array of any rank, with its values row after row. {@code Tensor.of(1f, 2f)} is a
+ * vector, {@code Tensor.of(1f, 2f).reshape(2, 1)} a matrix and {@code Tensor.of("a").reshape()} a
+ * scalar. Reading it as another type than its own throws IllegalStateException.
+ */
+public final class Tensor {
+  /** The type of a tensor's values. */
+  public enum Type {
+    FLOAT,
+    DOUBLE,
+    INT32,
+    INT64,
+    BOOL,
+    STRING
+  }
+
+  final TensorProto message;
+
+  Tensor(TensorProto message) {
+    this.message = message;
+  }
+
+  public static Tensor of(float... values) {
+    TensorProto.Builder message = vector(DataType.DT_FLOAT, values.length);
+    for (float value : values) {
+      message.addFloatVal(value);
+    }
+    return new Tensor(message.build());
+  }
+
+  public static Tensor of(double... values) {
+    TensorProto.Builder message = vector(DataType.DT_DOUBLE, values.length);
+    Arrays.stream(values).forEach(message::addDoubleVal);
+    return new Tensor(message.build());
+  }
+
+  public static Tensor of(int... values) {
+    TensorProto.Builder message = vector(DataType.DT_INT32, values.length);
+    Arrays.stream(values).forEach(message::addIntVal);
+    return new Tensor(message.build());
+  }
+
+  public static Tensor of(long... values) {
+    TensorProto.Builder message = vector(DataType.DT_INT64, values.length);
+    Arrays.stream(values).forEach(message::addInt64Val);
+    return new Tensor(message.build());
+  }
+
+  public static Tensor of(boolean... values) {
+    TensorProto.Builder message = vector(DataType.DT_BOOL, values.length);
+    for (boolean value : values) {
+      message.addBoolVal(value);
+    }
+    return new Tensor(message.build());
+  }
+
+  /** Strings, as UTF-8. */
+  public static Tensor of(String... values) {
+    return ofStrings(Arrays.stream(values).map(ByteString::copyFromUtf8).toList());
+  }
+
+  /** Strings of any bytes. */
+  public static Tensor ofBytes(List<byte[]> values) {
+    return ofStrings(values.stream().map(ByteString::copyFrom).toList());
+  }
+
+  /** Returns the same values in another shape. With no sizes, it is a scalar. */
+  public Tensor reshape(long... shape) {
+    Tensor reshaped = new Tensor(message.toBuilder().setTensorShape(shapeOf(shape)).build());
+    if (reshaped.size() != size()) { // a server would pad or cut the values without a word
+      throw new IllegalArgumentException(
+          "The shape " + Arrays.toString(shape) + " does not hold " + size() + " values");
+    }
+    return reshaped;
+  }
+
+  public Type type() {
+    if (message.getDtype() == DataType.UNRECOGNIZED) {
+      throw new IllegalStateException(
+          "The client does not read TensorFlow's data type " + message.getDtypeValue());
+    }
+    return Type.valueOf(message.getDtype().name().substring("DT_".length()));
+  }
+
+  public long[] shape() {
+    return message.getTensorShape().getDimList().stream().mapToLong(dim -> dim.getSize()).toArray();
+  }
+
+  public float[] floats() {
+    List<Float> values = values(Type.FLOAT, message.getFloatValList(), ByteBuffer::getFloat);
+    float[] array = new float[values.size()];
+    for (int i = 0; i < array.length; i++) {
+      array[i] = values.get(i);
+    }
+    return array;
+  }
+
+  /** The floats with one array for each row, as for the output {@code probabilities}. */
+  public float[][] floatRows() {
+    float[] values = floats();
+    float[][] rows = new float[(int) Arrays.stream(shape()).findFirst().orElse(1)][];
+    int width = values.length / Math.max(rows.length, 1);
+    Arrays.setAll(rows, i -> Arrays.copyOfRange(values, i * width, (i + 1) * width));
+    return rows;
+  }
+
+  public double[] doubles() {
+    List<Double> values = values(Type.DOUBLE, message.getDoubleValList(), ByteBuffer::getDouble);
+    return values.stream().mapToDouble(Double::doubleValue).toArray();
+  }
+
+  public int[] ints() {
+    List<Integer> values = values(Type.INT32, message.getIntValList(), ByteBuffer::getInt);
+    return values.stream().mapToInt(Integer::intValue).toArray();
+  }
+
+  public long[] longs() {
+    List<Long> values = values(Type.INT64, message.getInt64ValList(), ByteBuffer::getLong);
+    return values.stream().mapToLong(Long::longValue).toArray();
+  }
+
+  public List<Boolean> booleans() {
+    return values(Type.BOOL, message.getBoolValList(), content -> content.get() != 0);
+  }
+
+  /** The strings, read as UTF-8. */
+  public List<String> strings() {
+    return byteStrings().stream().map(ByteString::toStringUtf8).toList();
+  }
+
+  /** The strings as they are. */
+  public List<byte[]> bytes() {
+    return byteStrings().stream().map(ByteString::toByteArray).toList();
+  }
+
+  @Override
+  public String toString() {
+    return message.getDtype() + Arrays.toString(shape());
+  }
+
+  private int size() {
+    return Math.toIntExact(Arrays.stream(shape()).reduce(1, Math::multiplyExact));
+  }
+
+  private <T> List<T> values(Type type, List<T> typed, Function<ByteBuffer, T> readOne) {
+    expect(type);
+    if (message.getTensorContent().isEmpty()) {
+      return typed;
+    }
+    ByteBuffer content = message.getTensorContent().asReadOnlyByteBuffer();
+    content.order(ByteOrder.LITTLE_ENDIAN);
+    return Stream.generate(() -> readOne.apply(content)).limit(size()).toList();
+  }
+
+  private List<ByteString> byteStrings() {
+    expect(Type.STRING);
+    if (message.getTensorContent().isEmpty()) {
+      return message.getStringValList();
+    }
+    // In tensor_content, all the lengths precede all the bytes.
+    CodedInputStream content = message.getTensorContent().newCodedInput();
+    int[] lengths = new int[size()];
+    ByteString[] values = new ByteString[lengths.length];
+    try {
+      for (int i = 0; i < lengths.length; i++) {
+        lengths[i] = content.readRawVarint32();
+      }
+      for (int i = 0; i < lengths.length; i++) {
+        values[i] = ByteString.copyFrom(content.readRawBytes(lengths[i]));
+      }
+    } catch (IOException cause) {
+      throw new IllegalStateException("The tensor's strings are cut short", cause);
+    }
+    return List.of(values);
+  }
+
+  private void expect(Type wanted) {
+    if (type() != wanted) {
+      throw new IllegalStateException("The tensor holds " + type() + ", not " + wanted);
+    }
+  }
+
+  private static Tensor ofStrings(List<ByteString> values) {
+    return new Tensor(vector(DataType.DT_STRING, values.size()).addAllStringVal(values).build());
+  }
+
+  private static TensorProto.Builder vector(DataType type, int size) {
+    return TensorProto.newBuilder().setDtype(type).setTensorShape(shapeOf(size));
+  }
+
+  private static Wire.TensorShapeProto.Builder shapeOf(long... sizes) {
+    Wire.TensorShapeProto.Builder shape = Wire.TensorShapeProto.newBuilder();
+    Arrays.stream(sizes).forEach(size -> shape.addDimBuilder().setSize(size));
+    return shape;
+  }
+}

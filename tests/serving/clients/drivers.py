@@ -1,0 +1,171 @@
+"""One way to call all four clients.
+
+The Go, Java and C++ drivers read a JSON command a line, run it on `threads` threads at once, and
+write a line with each thread's `value`, or its `code` and `message`. The commands, by `op`:
+
+    connect   target, model, timeout, and perhaps version, label, signature, ca, cert, key
+    encode    rows, perhaps schema (JSON text) -> Examples in hex, or with path a TFRecord file
+    predict   rows -> version, outputs, examples
+    examples  examples (hex) -> as predict
+    tensors   signature, inputs -> as predict
+    classes   -> the schema's classes
+    status    -> [version, state, error] for each version
+    wait      timeout
+
+A tensor is its type, its shape and its values as text. A number in a row is {"int": text} or
+{"float": text}, so that no JSON library can round it; bytes are {"hex": text}, and a time is
+{"millis": text}.
+"""
+
+import json
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime, timedelta
+
+import numpy as np
+
+from widedeep.api import WideDeepError
+from widedeep.data.schema import Schema
+from widedeep.serving import Client, ServingError
+from widedeep.serving.client_rows import collect_rows, serialize_rows
+
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+class Refusal(Exception):
+    """`code` is a gRPC status, ROW for a row that does not fit, or else UNKNOWN."""
+
+    def __init__(self, code, message):
+        super().__init__(f"{code} {message}")
+        self.code = code
+
+
+class ProcessDriver:
+    def __init__(self, command):
+        self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+
+    def close(self):
+        self._process.kill()
+        self._process.communicate()
+
+    def call_many(self, threads, op, **arguments):
+        line = json.dumps({"op": op, "threads": threads, **arguments}, ensure_ascii=False)
+        self._process.stdin.write(f"{line}\n".encode())
+        self._process.stdin.flush()
+        replies = json.loads(self._process.stdout.readline())
+        for reply in replies:
+            if "code" in reply:
+                raise Refusal(reply["code"], reply["message"])
+        return [reply.get("value") for reply in replies]
+
+    def call(self, op, **arguments):
+        return self.call_many(1, op, **arguments)[0]
+
+    def connect(self, target, model, timeout=60, **options):
+        self.call("connect", target=target, model=model, timeout=timeout, **options)
+
+    def encode(self, rows, schema=None, **arguments):
+        schema = schema and json.dumps(schema)
+        encoded = self.call("encode", rows=tag_rows(rows), schema=schema, **arguments)
+        return [bytes.fromhex(example) for example in encoded or []]
+
+    def predict_many(self, threads, rows):
+        return list(map(read_result, self.call_many(threads, "predict", rows=tag_rows(rows))))
+
+    def predict(self, rows):
+        return self.predict_many(1, rows)[0]
+
+    def predict_examples(self, examples):
+        return read_result(self.call("examples", examples=[one.hex() for one in examples]))
+
+    def predict_tensors(self, signature, inputs):
+        inputs = {name: describe(np.asarray(array)) for name, array in inputs.items()}
+        return read_result(self.call("tensors", signature=signature, inputs=inputs))
+
+    def classes(self):
+        return self.call("classes")
+
+    def wait(self, timeout):
+        self.call("wait", timeout=timeout)
+
+
+class PythonDriver:
+    _client = None
+
+    def close(self):
+        if self._client:
+            self._client.close()
+
+    def connect(self, target, model, timeout=60, ca=None, cert=None, key=None, **options):
+        self.close()
+        files = {"ca_file": ca, "cert_file": cert, "key_file": key}
+        self._client = Client(target, model, timeout=timeout, **files, **options)
+
+    def encode(self, rows, schema=None):
+        return refusing(serialize_rows, collect_rows(rows), schema and Schema(**schema))
+
+    def predict_many(self, threads, rows):
+        with ThreadPoolExecutor(threads) as pool:
+            return list(pool.map(self.predict, [rows] * threads))
+
+    def predict(self, rows):
+        result = refusing(self._client.predict, rows)
+        return {"version": result.version, **result}
+
+    predict_examples = predict
+
+    def classes(self):
+        schema = refusing(self._client.schema)
+        return schema and list(schema.classes)
+
+    def wait(self, timeout):
+        refusing(self._client.wait_until_ready, timeout)
+
+
+def refusing(call, *arguments):
+    try:
+        return call(*arguments)
+    except ServingError as error:
+        raise Refusal(error.code, error.message) from None
+    except WideDeepError as error:
+        raise Refusal("ROW" if str(error).startswith("Row") else "UNKNOWN", str(error)) from None
+
+
+def tag_rows(rows):
+    return [{name: tag(cell) for name, cell in row.items()} for row in rows]
+
+
+def tag(value):
+    match value:
+        case bool() | str() | None:
+            return value
+        case int():
+            return {"int": str(value)}
+        case float():
+            return {"float": json.dumps(value)}
+        case bytes():
+            return {"hex": value.hex()}
+        case datetime():
+            return {"millis": str((value - EPOCH) // timedelta(milliseconds=1))}
+    return [tag(item) for item in value]
+
+
+def describe(array):
+    is_text = array.dtype.kind == "U"
+    values = [value if is_text else json.dumps(value) for value in array.ravel().tolist()]
+    return {
+        "type": "string" if is_text else array.dtype.name,
+        "shape": array.shape,
+        "values": values,
+    }
+
+
+def read_result(value):
+    result = {"version": value["version"], "examples": list(map(bytes.fromhex, value["examples"]))}
+    for name, tensor in value["outputs"].items():
+        if tensor["type"] == "string":
+            array = np.array(tensor["values"], object)
+        else:
+            array = np.array([json.loads(text) for text in tensor["values"]], tensor["type"])
+        result[name] = array.reshape(tensor["shape"])
+    return result

@@ -1,0 +1,82 @@
+"""A server on the official stubs, for what a real one cannot be made to do on cue."""
+
+import json
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import grpc
+import tensorflow as tf
+from tensorflow_serving.apis import get_model_metadata_pb2 as metadata_pb2
+from tensorflow_serving.apis import predict_pb2, prediction_service_pb2_grpc
+
+
+def schema_with(kind, **extra):
+    features = [{"name": "x", "kind": kind, "list": False}]
+    label = {"name": "y", "kind": "int64"}
+    return {"version": 1, "task": "binary", "features": features, "label": label, **extra}
+
+
+class ScriptedServer(prediction_service_pb2_grpc.PredictionServiceServicer):
+    """Its model answers each Example with the `kind` of its feature x, and with `constants`.
+
+    Before a scoring request is answered, the next function of `script` is called with its context.
+    All outputs are sent as `tensor_content`.
+    """
+
+    def __init__(self, port=0, credentials=None):
+        self.schemas = {1: schema_with("int64")}
+        self.script = []
+        self.constants = {}
+        self.requests = []
+        self.stopping = threading.Event()
+        self._server = grpc.server(ThreadPoolExecutor(8))
+        prediction_service_pb2_grpc.add_PredictionServiceServicer_to_server(self, self._server)
+        if credentials:
+            self.port = self._server.add_secure_port(f"127.0.0.1:{port}", credentials)
+        else:
+            self.port = self._server.add_insecure_port(f"127.0.0.1:{port}")
+        self.target = f"127.0.0.1:{self.port}"
+
+    def __enter__(self):
+        self._server.start()
+        return self
+
+    def __exit__(self, *exception):
+        self.stopping.set()
+        self._server.stop(0).wait()
+
+    def GetModelMetadata(self, request, context):
+        reply = metadata_pb2.GetModelMetadataResponse()
+        reply.model_spec.version.value = self._version(request, context)
+        signatures = metadata_pb2.SignatureDefMap()
+        for name in ("predict", "schema"):
+            signatures.signature_def[name].inputs["examples"].dtype = tf.string.as_datatype_enum
+        reply.metadata["signature_def"].Pack(signatures)
+        return reply
+
+    def Predict(self, request, context):
+        self.requests.append(request)
+        scoring = request.model_spec.signature_name == "predict"
+        if scoring and self.script:
+            self.script.pop(0)(context)
+        reply = predict_pb2.PredictResponse()
+        reply.model_spec.version.value = version = self._version(request, context)
+        examples = map(tf.train.Example.FromString, request.inputs["examples"].string_val)
+        if scoring:
+            kinds = [example.features.feature["x"].WhichOneof("kind") for example in examples]
+            outputs = {"kind": kinds, **self.constants}
+        else:
+            outputs = {"schema": [json.dumps(self.schemas[version]) for _ in examples]}
+        for name, value in outputs.items():
+            reply.outputs[name].ParseFromString(tf.io.serialize_tensor(value).numpy())
+        return reply
+
+    def signatures_called(self):
+        return [request.model_spec.signature_name for request in self.requests]
+
+    def _version(self, request, context):
+        spec = request.model_spec
+        version = spec.version.value if spec.HasField("version") else max(self.schemas, default=0)
+        if version not in self.schemas:
+            context.abort(grpc.StatusCode.NOT_FOUND, f"No version {version}")
+        return version

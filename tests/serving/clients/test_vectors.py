@@ -1,0 +1,103 @@
+"""All four clients make the same Examples of the same cells."""
+
+import json
+import random
+from datetime import timedelta
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from .drivers import EPOCH, Refusal
+
+NAME = "价格 (net)"
+DTYPES = {"int64": tf.int64, "float": tf.float32, "bytes": tf.string}
+
+
+def untag(value):
+    match value:
+        case {"float": text}:
+            return float(text)
+        case {"hex": text}:
+            return bytes.fromhex(text)
+        case {"millis": count}:
+            return EPOCH + timedelta(milliseconds=count)
+        case {"range": count}:
+            return list(range(count))
+    return value
+
+
+VECTORS = json.loads(Path(__file__).with_name("vectors.json").read_bytes(), object_hook=untag)
+
+
+def schema_of(case):
+    return {
+        "version": 1,
+        "task": "binary",
+        "features": [{"name": NAME, "from_the_future": 1, **case["field"]}],
+        "label": {"name": "label", "kind": "bytes"},
+        "from_the_future": [],
+        **case.get("rules", {}),
+    }
+
+
+def assert_holds(example, kind, expected):
+    assert list(tf.train.Example.FromString(example).features.feature) == [NAME] * bool(expected)
+    parsed = tf.io.parse_single_example(example, {NAME: tf.io.VarLenFeature(DTYPES[kind])})
+    expected = [item.encode() if isinstance(item, str) else item for item in expected or []]
+    np.testing.assert_equal(parsed[NAME].values.numpy().tolist(), expected)
+
+
+@pytest.mark.parametrize("case", VECTORS["cases"].values(), ids=VECTORS["cases"])
+def test_cells_are_encoded_by_declared_type(client, case):
+    rows = [{NAME: cell, "unread": 1} for cell, _ in case["gives"]]
+    # Python has one encoder for a few rows and another for many.
+    for padding in ([], [{NAME: None}] * 100):
+        examples = client.encode(rows + padding, schema_of(case))
+        assert len(examples) == len(rows + padding)
+        for example, (_, expected) in zip(examples, case["gives"], strict=False):
+            assert_holds(example, case["field"]["kind"], expected)
+
+    for cell, reason in case.get("refuses", []):
+        with pytest.raises(Refusal, match=r"^ROW [Rr]ow 1, feature .价格 \(net\).: ") as refusal:
+            client.encode([{NAME: None}, {NAME: cell}], schema_of(case))
+        assert reason in str(refusal.value), cell
+
+
+def test_without_a_schema_the_value_sets_the_kind(client):
+    for cell, kind, expected in VECTORS["without_schema"]:
+        assert_holds(client.encode([{NAME: cell}])[0], kind, expected)
+    with pytest.raises(Refusal, match=r"^ROW [Rr]ow 0, feature .x."):
+        client.encode([{"x": [1, "a"]}])
+
+
+@pytest.mark.parametrize("row", [{}, {"Price": 3}, {"label": "yes"}])
+def test_a_row_with_no_known_feature_is_refused(client, row):
+    with pytest.raises(Refusal, match=r"^ROW [Rr]ow 1 has none of the model's features"):
+        client.encode([{NAME: 1}, row], schema_of(VECTORS["cases"]["integers"]))
+
+
+@pytest.mark.parametrize(
+    "name", ["integers", "floats", "decimal_comma", "iso_dates", "day_first_dates", "worded_dates"]
+)
+def test_damaged_text_is_read_as_python_reads_it(compiled_client, driver_of, name):
+    case = VECTORS["cases"][name]
+    texts = [cell for cell, _ in case["gives"] + case["refuses"] if isinstance(cell, str)]
+    chance = random.Random(0)
+
+    def outcome(client, text):
+        try:
+            return tf.train.Example.FromString(
+                client.encode([{NAME: text}], schema_of(case))[0]
+            ).features
+        except Refusal as refusal:
+            return refusal.code
+
+    for _ in range(300):
+        text = list(chance.choice(texts))
+        for _ in range(chance.randint(1, 2)):
+            at = chance.randint(0, len(text))
+            text[at : at + chance.randint(0, 1)] = chance.choice(["", *"01239+-.,:eEtTZ "])
+        text = "".join(text)
+        assert outcome(compiled_client, text) == outcome(driver_of("python"), text), text
