@@ -62,8 +62,18 @@ def decoded(column: pa.Array | pa.ChunkedArray) -> pa.Array:
 def clean(column: pa.Array, rules: Rules) -> pa.Array:
     """Text or bytes, trimmed and with null for missing, as strings that need not be UTF-8."""
     text = column.cast(pa.binary()).view(pa.string())
-    if rules.trim:
+    data, offsets = arrays.buffers_of(text)
+    if not len(data):
+        return pa.nulls(len(text), pa.string())
+    # Most cells need nothing, and their first and last bytes and their size show it.
+    first = data.take(offsets[:-1], mode="clip")
+    if rules.trim and min(first.min(), data.take(offsets[1:] - 1, mode="clip").min()) <= ord(" "):
         text = pc.ascii_trim_whitespace(text)
+        offsets = arrays.buffers_of(text)[1]
+    longest = max((len(marker.encode()) for marker in rules.missing), default=0)
+    short = np.diff(offsets) <= longest
+    if not (short & arrays.present(text) if text.null_count else short).any():
+        return text
     missing = pc.is_in(text, pa.array(["", *rules.missing]))
     return pc.if_else(missing, None, text) if missing.true_count else text
 

@@ -11,7 +11,7 @@ from widedeep.data.inference.settle import Settled
 
 _SEAL = "# `widedeep init` replaces this file only while it is unedited ({:08x}).\n"
 _NOTES = {
-    "task": 'or "binary", "multiclass", "regression"',
+    "task": "binary, multiclass or regression",
     "classes": "in output order; the last is a binary task's positive class",
     "kind": "on the wire: int64, float or bytes",
 }

@@ -131,10 +131,7 @@ class Examples:
     def _index(self, maps: _Spans) -> dict[str, _Spans]:
         """The value of each key in each record that has it."""
         entries = self._children(maps).messages(1)
-        parts = self._split(entries.start, entries.end)
-        bounds = np.stack([entries.start] * 4)  # a key or value that is left out is empty
-        for at, spans in ((0, parts.messages(1)), (2, parts.messages(2))):
-            bounds[at, spans.parent], bounds[at + 1, spans.parent] = spans.start, spans.end
+        bounds = self._keys_and_values(entries)
         keys = arrays.spans_of(self._data, bounds[0], bounds[1]).dictionary_encode()
         ids = keys.indices.to_numpy().astype(np.min_scalar_type(len(keys.dictionary)))
         order = np.argsort(ids, kind="stable")
@@ -144,9 +141,24 @@ class Examples:
             rows = entries.parent[group]
             group = group[np.append(rows[1:] != rows[:-1], True)]  # a repeated key's last value
             index[key.decode(errors="replace")] = _Spans(
-                entries.parent[group], entries.tag[group], bounds[2, group], bounds[3, group]
+                entries.parent[group], entries.tag[group], bounds[2][group], bounds[3][group]
             )
         return index
+
+    def _keys_and_values(self, entries: _Spans) -> Sequence[np.ndarray]:
+        """Where each entry's key starts and ends, and where its value does."""
+        data, start, end = self._data, entries.start, entries.end
+        # Writers put a short key first and the value second, which spares the general way.
+        key_end = np.minimum(start + 2 + (key_size := data[start + 1]), end)
+        size, value_start = _read_varints(data, key_end + 1)
+        usual = (data[start] == 1 << 3 | _DELIMITED) & (data[key_end] == 2 << 3 | _DELIMITED)
+        if (usual & (key_size < 0x80) & (size >= 0) & (value_start + size == end)).all():
+            return start + 2, key_end, value_start, end
+        parts = self._split(start, end)
+        bounds = [start.copy() for _ in range(4)]  # a key or value that is left out is empty
+        for at, spans in ((0, parts.messages(1)), (2, parts.messages(2))):
+            bounds[at][spans.parent], bounds[at + 1][spans.parent] = spans.start, spans.end
+        return bounds
 
     def _children(self, messages: _Spans) -> _Spans:
         """The fields of `messages`, which inherit their parents."""

@@ -66,8 +66,8 @@ def _fix(column: str | None, value: object, reason: str) -> str:
         )
     if re.fullmatch(DRESSED_NUMBER, text):
         return (
-            "Save the numbers without currency, percent or thousands marks, or train with the "
-            "column under --categorical or --ignore."
+            "Save the numbers plainly, like -1234.5, with no currency, percent or thousands marks; "
+            "or train with the column under --categorical or --ignore."
         )
     return (
         "Correct it; or, if it means missing, add it to data.missing; or train with the column "

@@ -56,7 +56,7 @@ class RecordSource(Source):
 
     @property
     def columns(self) -> list[str]:
-        if self.manifest and self.manifest.columns:
+        if self.manifest:
             return [column.name for column in self.manifest.columns]
         if not self._read_through:
             deque(self.chunks([]), maxlen=0)

@@ -38,7 +38,7 @@ def match_manifests(
             if shard := listed.get(file.name):
                 shards[file.name] = shard
                 _check(file, shard, folder)
-        if len(folders) == 1 and names == listed.keys():
+        if len(folders) == 1 and names == listed.keys() and manifest.columns:
             complete = manifest
     if len(splits) > 1:
         raise WideDeepError(f"{name} holds a split. Give one of {', '.join(splits.values())}.")

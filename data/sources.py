@@ -93,8 +93,8 @@ def _reader(file: DataFile, head: bytes, options: DataConfig) -> Reader:
     text = head.decode(options.encoding, errors="replace").removeprefix("\ufeff")
     if "\0" in text and not head.startswith((b"\xff\xfe", b"\xfe\xff")):
         raise WideDeepError(
-            f"{file.name} is corrupt, or is none of TFRecords, Parquet, CSV and JSON Lines in "
-            f"{options.encoding}."
+            f"{file.name} is corrupt, or of an unknown format: it starts like neither TFRecords "
+            f"nor Parquet, and its NUL bytes are not {options.encoding} text (data.encoding)."
         )
     if re.match(r'\s*(\{\s*["}]|\[\s*[\[{])', text):
         return JsonLinesReader(file, options.encoding)

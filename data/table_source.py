@@ -11,6 +11,7 @@ from widedeep.data.cell_values import Rules
 from widedeep.data.cells import decoded, to_wire
 from widedeep.data.encoding import encode_examples
 from widedeep.data.errors import WideDeepError
+from widedeep.data.parallel import prefetched
 from widedeep.data.readers.base import MAX_COLUMNS, Chunk, Reader
 from widedeep.data.readers.delimited import DelimitedReader
 from widedeep.data.schema import Field
@@ -47,7 +48,7 @@ class TableSource(Source):
             if (header := reader.header()) == []:
                 continue
             stored = header and _stored_names(reader, header, constants, names)
-            for table, places in reader.chunks(stored):
+            for table, places in prefetched(reader.chunks(stored)):
                 if len(table):
                     empty = False
                     yield Chunk(_select(table, constants, names, reader.name), places)

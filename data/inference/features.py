@@ -11,6 +11,7 @@ from widedeep.data.cell_values import EXACT_FLOAT_LIMIT, NUMBER
 from widedeep.data.cells import quoted
 from widedeep.data.inference.facts import MANY_WORDS, Facts
 from widedeep.data.places import cell_fault
+from widedeep.data.source import fold
 
 _ID_WORDS = {"id", "ids", "uid", "uuid", "guid", "key", "code", "codes", "sku", "phone"}
 _ID_WORDS |= {"zip", "zipcode", "postcode", "plz", "fips", "indices"}
@@ -20,6 +21,7 @@ _ROW_NUMBER = re.compile(
 )
 # With fewer rows, distinct values prove nothing.
 _FEW_ROWS = 20
+_FEW_CATEGORIES = 500
 
 
 @dataclass
@@ -107,7 +109,24 @@ def choose(name: str, facts: Facts, sample: pa.Array) -> Choice:
     if _share(sample.drop_null(), r"^\[.*\]$") > 0.5:
         reason = "it holds lists in brackets, which are read as text; write a|b|c to split them"
         return Choice(reason, category, warn=True)
+    if twins := _spelled_two_ways(sample):
+        return Choice(f"text in which {twins} are different values", category, warn=True)
     return Choice("text", category)
+
+
+def loosely(text: str) -> str:
+    """What a value has in common with its likely misspellings."""
+    return fold(text).strip(". \u200b'\"") or text
+
+
+def _spelled_two_ways(sample: pa.Array) -> str | None:
+    distinct = pc.unique(sample.drop_null().view(pa.binary()))
+    seen: dict[str, str] = {}
+    for value in distinct.to_pylist() if len(distinct) <= _FEW_CATEGORIES else ():
+        text = value.decode(errors="backslashreplace")
+        if (twin := seen.setdefault(loosely(text), text)) != text and len(text) > 2:
+            return f"{twin!a} and {text!a}"
+    return None
 
 
 def date_keys(name: str, facts: Facts) -> dict[str, str]:

@@ -9,7 +9,7 @@ from typing import Any
 from widedeep.data.cell_values import BOOLEANS, NUMBER
 from widedeep.data.errors import WideDeepError
 from widedeep.data.feature_config import LabelConfig
-from widedeep.data.inference.features import refuse_strays
+from widedeep.data.inference.features import loosely, refuse_strays
 from widedeep.data.inference.survey import MAX_CLASSES, Survey
 from widedeep.data.places import cell_fault
 
@@ -78,7 +78,7 @@ def _classes(
         )
     spellings: dict[str, str] = {}
     for token, count in counts.most_common():
-        usual = spellings.setdefault(token.casefold().strip(". \u00a0\u200b'\"") or token, token)
+        usual = spellings.setdefault(loosely(token), token)
         if usual != token and len(counts) > 2 and token in places:
             fix = "Spell them alike, or list both in label.classes."
             raise cell_fault(places[token], column, token, f"looks like the class {usual!r}", fix)

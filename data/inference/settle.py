@@ -173,7 +173,7 @@ class _Settler:
         return next((known for known in self.features if self._column(known) == column), column)
 
     def _from_manifest(self, name: str, keys: dict[str, Any]) -> None:
-        if not (self.source.manifest and self.source.manifest.columns):
+        if not self.source.manifest:
             return
         self._existing(name)
         column = next(column for column in self.source.manifest.columns if column.name == name)

@@ -131,7 +131,7 @@ def _table_of_columns(items: Iterable[tuple[Any, Any]], name: str) -> pa.Table:
     names, columns = [], []
     for key, values in items:
         names.append(str(key))
-        many = hasattr(values, "__iter__") or hasattr(values, "dense_shape")
+        many = any(hasattr(values, trait) for trait in ("__iter__", "dense_shape", "row_splits"))
         if isinstance(values, str | bytes) or not many:
             raise WideDeepError(f"{name}: {key!r} must be an array with a value for each row.")
         columns.append(_column(values))

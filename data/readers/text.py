@@ -30,7 +30,8 @@ class Lines:
         suspect = "\0" in text or not text.isascii()
         if suspect and (bad := re.search("[\0\udc80-\udcff]", text)):
             line = self.count + text.count("\n", 0, bad.start()) + 1
-            raise WideDeepError(f"{self._name}, line {line}: not {self._encoding} text. {_FIX}")
+            byte = f"the byte 0x{ord(bad[0]) & 0xFF:02x} is not {self._encoding} text"
+            raise WideDeepError(f"{self._name}, line {line}: {byte}. {_FIX}")
         self.count += text.count("\n")
         return text
 
