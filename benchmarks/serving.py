@@ -103,7 +103,7 @@ def report_throughput(remote: Call, batching: str, seconds: float) -> None:
 
 
 def report_memory(base: Path, examples: list[bytes], reloads: int) -> None:
-    print("\nreloads  server's anonymous memory, MB")
+    lines = ["\nreloads  server's anonymous memory, MB"]
     with start_server(base, "--file_system_poll_wait_seconds=0.1") as (pid, channel):
         remote, models = remote_call(channel, examples), ModelServiceStub(channel)
         for done in range(reloads + 1):
@@ -117,9 +117,9 @@ def report_memory(base: Path, examples: list[bytes], reloads: int) -> None:
                     remote()
             if done % 5 == 0 or done in (1, reloads):
                 status = Path(f"/proc/{pid}/status").read_text()
-                print(
-                    f"{done:>7} {int(re.findall(r'RssAnon:.*?([0-9]+)', status)[0]) / 1024:>6.0f}"
-                )
+                kilobytes = int(re.findall(r"RssAnon:\s*(\d+)", status)[0])
+                lines.append(f"{done:>7} {kilobytes / 1024:>6.0f}")
+    print(*lines, sep="\n")  # after the server's log of each reload
 
 
 def main() -> None:

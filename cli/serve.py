@@ -11,6 +11,7 @@ import inspect
 import logging
 import signal
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
 from absl import flags
@@ -50,7 +51,11 @@ _HELP = {
     "max_request_bytes": "The largest request, whether as sent, inflated or as tensors.",
     "max_pending_requests": "Requests under way or waiting on each port. More are refused at once.",
 }
-_DEFINERS = {bool: flags.DEFINE_bool, int: flags.DEFINE_integer, float: flags.DEFINE_float}
+_DEFINERS: dict[type, Callable[..., object]] = {
+    bool: flags.DEFINE_bool,
+    int: flags.DEFINE_integer,
+    float: flags.DEFINE_float,
+}
 
 
 def define(values: flags.FlagValues) -> None:

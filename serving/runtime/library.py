@@ -4,17 +4,21 @@ import ctypes
 import functools
 import importlib.util
 import os
-from ctypes import c_char_p, c_int, c_int64, c_size_t, c_void_p
+from ctypes import POINTER, c_char, c_char_p, c_int, c_int64, c_size_t, c_void_p
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, Self
 
 from widedeep.data.errors import WideDeepError
 from widedeep.serving.runtime.status import Code, StatusError
 
 
 class Buffer(ctypes.Structure):
-    _fields_ = (("data", c_void_p), ("length", c_size_t), ("deallocator", c_void_p))
+    _fields_ = (("data", POINTER(c_char)), ("length", c_size_t), ("deallocator", c_void_p))
+
+    @classmethod
+    def holding(cls, data: bytes) -> Self:
+        return cls(ctypes.create_string_buffer(data), len(data))
 
 
 class Output(ctypes.Structure):
@@ -29,7 +33,7 @@ _QUICK: dict[str, tuple[Any, ...]] = {
     "TF_DeleteStatus": (None, _P),
     "TF_GetCode": (c_int, _P),
     "TF_Message": (c_char_p, _P),
-    "TF_NewBuffer": (ctypes.POINTER(Buffer),),
+    "TF_NewBuffer": (POINTER(Buffer),),
     "TF_DeleteBuffer": (None, _P),
     "TF_NewGraph": (_P,),
     "TF_GraphOperationByName": (_P, _P, c_char_p),

@@ -23,7 +23,7 @@ from widedeep.serving.runtime.tensors import Feed, new_tensor, to_array
 _VARIABLE_OPS = {"Variable", "VariableV2", "VarHandleOp"}
 # Below this much input, handing ops to the thread pool costs more than it gains.
 _INLINE_BYTES = 256 * 1024
-_INLINE = RunOptions(inter_op_thread_pool=-1).SerializeToString()
+_INLINE = Buffer.holding(RunOptions(inter_op_thread_pool=-1).SerializeToString())
 
 
 class SavedModel:
@@ -114,18 +114,18 @@ class SavedModel:
     ) -> list[np.ndarray]:
         c = library()
         sources, sinks = self._endpoints(tuple(feeds)), self._endpoints(tuple(fetches))
-        fed, fetched = (ctypes.c_void_p * len(feeds))(), (ctypes.c_void_p * len(fetches))()
+        fed: Any = (ctypes.c_void_p * len(feeds))()
+        fetched: Any = (ctypes.c_void_p * len(fetches))()
         try:
             total_size = 0
             for position, value in enumerate(feeds.values()):
                 fed[position], size = new_tensor(value)
                 total_size += size
             options = _INLINE if total_size < _INLINE_BYTES else _pooled(timeout)
-            buffer = Buffer(ctypes.cast(options, ctypes.c_void_p), len(options))
             call(
                 c.TF_SessionRun,
                 self._session,
-                ctypes.byref(buffer),
+                ctypes.byref(options),
                 *(sources, fed, len(feeds)),
                 *(sinks, fetched, len(fetches)),
                 *(None, 0, None),  # no target operations, and no run metadata
@@ -136,9 +136,9 @@ class SavedModel:
                 c.TF_DeleteTensor(tensor)
 
 
-def _pooled(timeout: float | None) -> bytes:
+def _pooled(timeout: float | None) -> Buffer:
     milliseconds = 0 if timeout is None else max(1, math.ceil(timeout * 1000))
-    return RunOptions(timeout_in_ms=milliseconds).SerializeToString()
+    return Buffer.holding(RunOptions(timeout_in_ms=milliseconds).SerializeToString())
 
 
 def _load(path: Path, tags: Sequence[str], config: bytes) -> tuple[int, int, Any]:

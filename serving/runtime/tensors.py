@@ -4,6 +4,7 @@ import itertools
 import math
 import struct
 from collections.abc import Sequence
+from typing import TypeAlias
 
 import ml_dtypes
 import numpy as np
@@ -13,7 +14,7 @@ from widedeep.serving.runtime.library import library
 from widedeep.serving.runtime.status import Code, StatusError
 
 # A list holds the strings of a vector, and so does an Arrow array of text or bytes.
-Feed = np.ndarray | pa.Array | pa.ChunkedArray | list[bytes]
+Feed: TypeAlias = np.ndarray | pa.Array | pa.ChunkedArray | list[bytes]
 
 STRING = 7
 DTYPES: dict[int, np.dtype] = {

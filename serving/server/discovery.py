@@ -14,7 +14,7 @@ def select_versions(config: ModelConfig) -> dict[int, str]:
     fs, base = storage.filesystem(config.base_path)
     with storage.reaching(config.base_path):
         if not fs.isdir(base):
-            raise WideDeepError(f"There is no folder {config.base_path}.")
+            raise WideDeepError(f"There is no folder {config.base_path}. Waiting for it.")
         names = sorted(posixpath.basename(path.rstrip("/")) for path in fs.ls(base, detail=False))
     found = {
         int(name): posixpath.join(config.base_path, name)

@@ -1,5 +1,7 @@
 """Prometheus metrics under TensorFlow Serving's names, so that one dashboard fits both servers."""
 
+import functools
+
 from prometheus_client import (
     CollectorRegistry,
     Counter,
@@ -18,34 +20,38 @@ class Metrics:
     def __init__(self) -> None:
         self._registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
-        self._requests = Counter(
+        requests = Counter(
             f"{_PREFIX}request_count", "Requests.", ["model_name", "status"], registry=registry
         )
-        self._request_latency = Histogram(
+        request_latency = Histogram(
             f"{_PREFIX}request_latency",
             "Microseconds that successful requests took.",
             ["model_name", "API", "entrypoint"],
             buckets=_BUCKETS,
             registry=registry,
         )
-        self._runtime_latency = Histogram(
+        runtime_latency = Histogram(
             f"{_PREFIX}runtime_latency",
             "Microseconds that requests spent in the graph and the batching queue.",
             ["model_name", "API", "runtime"],
             buckets=_BUCKETS,
             registry=registry,
         )
+        # Looking a series up by its labels costs more than updating it.
+        self._requests = functools.cache(requests.labels)
+        self._request_latency = functools.cache(request_latency.labels)
+        self._runtime_latency = functools.cache(runtime_latency.labels)
 
     def record_request(
         self, model: str, api: str, entrypoint: str, code: Code, seconds: float
     ) -> None:
-        self._requests.labels(model, code.name).inc()
+        self._requests(model, code.name).inc()
         if code is Code.OK:
-            self._request_latency.labels(model, api, entrypoint).observe(seconds * 1e6)
+            self._request_latency(model, api, entrypoint).observe(seconds * 1e6)
 
     def record_run(self, model: str, api: str, seconds: float) -> None:
         # TensorFlow Serving calls the session runtime TF1, whatever wrote the model.
-        self._runtime_latency.labels(model, api, "TF1").observe(seconds * 1e6)
+        self._runtime_latency(model, api, "TF1").observe(seconds * 1e6)
 
     def render(self) -> bytes:
         counter = f"{_PREFIX}request_count".encode()  # the library insists on a suffix

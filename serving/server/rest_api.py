@@ -10,7 +10,7 @@ from tensorflow_serving.apis.classification_pb2 import ClassificationRequest
 from tensorflow_serving.apis.model_pb2 import ModelSpec
 from tensorflow_serving.apis.regression_pb2 import RegressionRequest
 
-from widedeep.serving.runtime import Signature, StatusError
+from widedeep.serving.runtime import Code, Signature, StatusError
 from widedeep.serving.server import inference, json_values
 from widedeep.serving.server.registry import Registry
 from widedeep.serving.server.service import Service
@@ -20,6 +20,10 @@ _ROUTES = {
     "GET": re.compile(_MODEL + r"(?:/(metadata))?"),
     "POST": re.compile(_MODEL + r":(predict|classify|regress)"),
 }
+_EXAMPLES_HINT = (
+    "This signature takes serialized tf.Examples, each as {'b64': ...}. For plain values, "
+    "set signature_name to 'features'."
+)
 
 
 def answer(service: Service, verb: str, path: str, body: bytes, timeout: float) -> Any:
@@ -76,16 +80,17 @@ def _predict(registry: Registry, spec: ModelSpec, request: dict[str, Any], timeo
     by_row = "instances" in request
     with registry.lease(spec) as servable:
         signature = servable.signature(name)
-        if by_row:
-            values = _transpose(request["instances"], signature)
-        else:
-            values = _name_inputs(request["inputs"], signature)
-        inputs = {
-            alias: json_values.to_tensor(values[alias], tensor.dtype, alias)
-            for alias, tensor in signature.inputs.items()
-        }
         aliases = list(signature.outputs)
-        arrays = inference.run_signature(servable, signature, inputs, aliases, timeout)
+        try:
+            inputs = _read_inputs(request, signature)
+            arrays = inference.run_signature(servable, signature, inputs, aliases, timeout)
+        except StatusError as error:
+            is_ours = (
+                list(signature.inputs) == ["examples"] and "features" in servable.model.signatures
+            )
+            if is_ours and error.code is Code.INVALID_ARGUMENT:
+                raise StatusError(f"{_EXAMPLES_HINT} {error}") from None
+            raise
     lengths = {array.shape[:1] for array in arrays.values()}
     if by_row and (len(lengths) != 1 or lengths == {()}):
         raise StatusError("The outputs do not split into rows. Send 'inputs', not 'instances'.")
@@ -98,6 +103,17 @@ def _predict(registry: Registry, spec: ModelSpec, request: dict[str, Any], timeo
     return {"predictions": [dict(zip(aliases, row, strict=True)) for row in rows]}
 
 
+def _read_inputs(request: dict[str, Any], signature: Signature) -> dict[str, np.ndarray]:
+    if "instances" in request:
+        values = _transpose(request["instances"], signature)
+    else:
+        values = _name_inputs(request["inputs"], signature)
+    return {
+        alias: json_values.to_tensor(values[alias], tensor.dtype, alias)
+        for alias, tensor in signature.inputs.items()
+    }
+
+
 def _transpose(instances: Any, signature: Signature) -> dict[str, Any]:
     if not isinstance(instances, list) or not instances:
         raise StatusError("'instances' must be a list that is not empty.")
@@ -107,9 +123,8 @@ def _transpose(instances: Any, signature: Signature) -> dict[str, Any]:
     for position, instance in enumerate(instances):
         given = instance.keys() if isinstance(instance, dict) else set()
         if given != expected:
-            hint = " For plain values, try the signature 'features'." * (expected == {"examples"})
             raise StatusError(
-                f"Instance {position} does not fit the signature.{hint} It lacks "
+                f"Instance {position} does not fit the signature. It lacks "
                 f"{sorted(expected - given)}, and has the unknown {sorted(given - expected)}."
             )
     return {alias: [instance[alias] for instance in instances] for alias in expected}

@@ -1,5 +1,6 @@
 """TensorProtos to arrays and back, by the rules of TensorFlow's C++ `Tensor`."""
 
+import functools
 import math
 
 import numpy as np
@@ -51,10 +52,8 @@ def decode(proto: TensorProto) -> np.ndarray:
 
 
 def encode(array: np.ndarray, proto: TensorProto) -> None:
-    proto.dtype = number = DTYPE_NUMBERS[array.dtype]
-    proto.tensor_shape.SetInParent()
-    for size in array.shape:
-        proto.tensor_shape.dim.add(size=size)
+    number = DTYPE_NUMBERS[array.dtype]
+    proto.MergeFromString(_header(number, array.shape))
     field, item_type = _FIELD_BY_NUMBER[number]
     values = array.ravel()
     if field == "half_val":
@@ -62,6 +61,12 @@ def encode(array: np.ndarray, proto: TensorProto) -> None:
     elif field in _COMPLEX_FIELDS:
         values = values.view(item_type)
     getattr(proto, field).extend(values.tolist())
+
+
+@functools.lru_cache(1024)
+def _header(dtype: int, shape: tuple[int, ...]) -> bytes:
+    dims = [{"size": size} for size in shape]
+    return TensorProto(dtype=dtype, tensor_shape={"dim": dims}).SerializeToString()
 
 
 def _shape(proto: TensorProto) -> list[int]:

@@ -122,6 +122,14 @@ def test_gzip(odd):
     assert reply.json() == {"outputs": 3.0}
 
 
+@pytest.mark.parametrize("instances", [["red"], [{"age": 39}]])
+def test_plain_values_sent_for_examples_get_a_hint(start, census_model, instances):
+    server = start(model_base_path=census_model.export.parent, enable_model_warmup=False)
+    reply = server.post("default:predict", {"instances": instances})
+    assert reply.status_code == 400
+    assert "set signature_name to 'features'" in reply.json()["error"]
+
+
 KEYS = st.sampled_from(["x", "n", "s", "b64", "inputs", "\udc80"])
 VALUES = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | KEYS,
