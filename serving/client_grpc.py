@@ -99,7 +99,8 @@ def _split_strings(content: bytes, count: int) -> list[Any]:
     """As `tensor_content`, strings are all their lengths as varints and then all their bytes."""
     if not content:
         return []
-    lengths, position, length, shift = [], 0, 0, 0
+    lengths: list[int] = []
+    position = length = shift = 0
     while len(lengths) < count:
         byte = content[position]
         position += 1

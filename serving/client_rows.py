@@ -174,7 +174,7 @@ def _serialize_by_value(rows: _Table | _Dicts) -> list[bytes]:
 
 
 def _items(cell: Any) -> list[Any]:
-    items = []
+    items: list[Any] = []
     cell = plain(cell)
     for value in map(plain, cell if isinstance(cell, list | tuple) else [cell]):
         if isinstance(value, str):

@@ -1,6 +1,8 @@
 """All four clients, against a server that changes versions and fails on cue."""
 
+import http.server
 import socket
+import ssl
 import threading
 
 import grpc
@@ -184,3 +186,22 @@ def test_tls_checks_both_ends(client, certificates):
         client.connect(server.target, "model", ca=path["client.pem"], **identity)
         with pytest.raises(Refusal, match=r"^UNAVAILABLE"):
             client.predict(ROWS)
+
+
+def test_pythons_rest_transport_checks_both_ends_too(driver_of, certificates):
+    path = {name: str(file) for name, file in certificates.items()}
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=path["client.pem"])
+    context.load_cert_chain(path["server.pem"], path["server.key"])
+    context.verify_mode = ssl.CERT_REQUIRED
+    identity = {"cert": path["client.pem"], "key": path["client.key"]}
+    client = driver_of("python")
+    # It answers everything with an HTML page, as a proxy with no backend might.
+    with http.server.HTTPServer(("127.0.0.1", 0), http.server.BaseHTTPRequestHandler) as server:
+        server.socket = context.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        url = f"https://127.0.0.1:{server.server_port}"
+        for authority, message in [("server.pem", "HTTP 501"), ("client.pem", "VERIFY_FAILED")]:
+            client.connect(url, "model", ca=path[authority], retries=0, **identity)
+            with pytest.raises(Refusal, match=message):
+                client.predict(ROWS)
+        server.shutdown()

@@ -109,7 +109,7 @@ def test_logged_records_train_a_model(compiled_client, census_rows, python_clien
         ignore=unread,
         model_dir=tmp_path / "model",
         export_dir=tmp_path / "export",
-        set={"train.max_steps": 50},
+        set={"train.max_steps": 50, "model.members": 1, "train.wide.learning_rate": 0.3},
     )
     assert api.evaluate(model=trained.export, data=path).metrics["auc"] > 0.7
 
