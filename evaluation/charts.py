@@ -5,8 +5,9 @@ import io
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
-import matplotlib
+import matplotlib.style
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -17,7 +18,7 @@ from widedeep.evaluation.ranking import Ranking
 BLUE, ORANGE, GREY = "#2458b3", "#d9730d", "#8a93a0"
 MODELS = (("Model", BLUE), ("Baseline", ORANGE))
 _CURVE_POINTS = 400
-_STYLE = {
+_STYLE: dict[str, Any] = {
     "font.size": 9.5,
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -51,6 +52,9 @@ class Charts(list[Chart]):
         caption = "The less the two classes overlap, the better the model tells them apart."
         with self._draw("Score distribution", caption, "Score", "Share of the class") as axes:
             edges = _edges(scores[0], 0)
+            if np.quantile(scores[0], 0.9) < edges[2]:  # rare positives, and scores to match
+                edges = np.geomspace(max(edges[0], 1e-8), max(edges[-1], 1e-7), len(edges))
+                axes.set_xscale("log")
             for rows, name, colour in ((~positive, "Negative", GREY), (positive, "Positive", BLUE)):
                 if rows.any():
                     _histogram(axes, scores[0][rows], truth.weights[rows], edges, name, colour)
@@ -91,7 +95,7 @@ class Charts(list[Chart]):
         self._against_diagonal(points, "Mean prediction", "Mean actual value")
 
     def training(self, curve: Sequence[Mapping[str, float | None]], best_step: int | None) -> None:
-        caption = "Validation loss rises again once the model starts to memorise its training rows."
+        caption = "Validation loss rises again once the model starts to memorise."
         with self._draw("Training curves", caption, "Step", "Loss") as axes:
             for name, colour in (("train", GREY), ("validation", BLUE)):
                 losses = np.array([(p["step"], p.get(f"{name}_loss")) for p in curve], float)
@@ -110,7 +114,7 @@ class Charts(list[Chart]):
                 axes.plot([0, *false[at]], [0, *true[at]], color=colour, label=name)
 
     def _precision_recall(self, rankings: Sequence[Ranking]) -> None:
-        caption = "The price in precision of finding more positives. The dashed line is chance."
+        caption = "What finding more positives costs. The dashed line is chance."
         with self._draw("Precision and recall", caption, "Recall", "Precision") as axes:
             for ranking, (name, colour) in zip(rankings, MODELS, strict=False):
                 false, true = _rates(ranking)
@@ -139,7 +143,7 @@ class Charts(list[Chart]):
 
     @contextmanager
     def _draw(self, title: str, caption: str, x_label: str, y_label: str) -> Iterator[Axes]:
-        with matplotlib.rc_context(matplotlib.rcParamsDefault | _STYLE):
+        with matplotlib.style.context(["default", _STYLE]):
             figure = Figure(figsize=(4.8, 3.4), layout="constrained")
             axes = figure.add_subplot(xlabel=x_label, ylabel=y_label)
             yield axes

@@ -29,7 +29,7 @@ def drift_of(name: str, labels: Sequence[str], trained: np.ndarray, now: np.ndar
     shift = _stability_index(trained, now)
     # What two samples of these sizes from one distribution score: a scaled chi-square variable,
     # taken two standard deviations above its mean.
-    freedom = max(np.count_nonzero(trained + now) - 1, 0)
+    freedom = max(int(np.count_nonzero(trained + now)) - 1, 0)
     scale = 1 / max(trained.sum(), 1) + 1 / max(now.sum(), 1)
     beyond_chance = shift - (freedom + 2 * np.sqrt(2 * freedom)) * scale
     moved = int(np.abs(after - before).argmax())

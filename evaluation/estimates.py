@@ -70,14 +70,14 @@ class Spread:
 def spread_of(estimate: Estimate, groups: np.ndarray | None = None) -> Spread | None:
     """None if there are too few rows to tell. The rows of a group count as one draw."""
     influence, support = estimate.influence, estimate.support
-    if influence is None:
+    if influence is None or support < 2:
         return None
-    if groups is not None:
-        influence = np.bincount(groups, influence)
-        support = min(support, len(influence))
-    if support < 2:
-        return None
-    variance = float(np.square(influence).sum()) * support / (support - 1)
+    variance = float(np.square(influence).sum())
+    if groups is not None and len(of_groups := np.bincount(groups, influence)) > 1:
+        # Influences sum to zero, so a group that holds most rows would seem to have no error.
+        variance = max(variance, float(np.square(of_groups).sum()))
+        support = min(support, len(of_groups))
+    variance *= support / (support - 1)
     return Spread(math.sqrt(variance), support - 1) if math.isfinite(variance) else None
 
 

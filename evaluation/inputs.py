@@ -45,8 +45,8 @@ def table_options(
 def open_data(data: Any, models: Sequence[ExportedModel], overrides: Overrides) -> list[Reading]:
     """A reading for each model. The first export of ours decides a file's layout."""
     ours = next((model.metadata for model in models if model.metadata), None)
-    layout = ours.config.get("data") if ours else None
-    options = [table_options(m.schema or (ours and ours.schema), overrides, layout) for m in models]
+    schema, layout = (ours.schema, ours.config.get("data")) if ours else (None, None)
+    options = [table_options(model.schema or schema, overrides, layout) for model in models]
     source = open_source(data, options[0])
     for model in models:
         if not model.schema:

@@ -218,7 +218,7 @@ def _one_against_rest_auc(truth: Truth, probabilities: np.ndarray) -> Estimate |
         if isinstance(auc, Undefined):
             return auc
         value, support = value + auc.value, min(support, auc.support)
-        influence += auc.influence
+        influence += np.asarray(auc.influence)
     return Estimate(value / len(classes), influence / len(classes), support)
 
 

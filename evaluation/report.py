@@ -79,7 +79,7 @@ def confusion_of(classes: Sequence[str], truth: Truth, predicted: np.ndarray) ->
     place[shown] = np.arange(len(shown))
     cells = place[truth.labels] * len(names) + place[predicted]
     matrix = np.bincount(cells, truth.weights, len(names) ** 2).reshape(len(names), -1)
-    return Confusion(names, matrix.tolist())
+    return Confusion(names, matrix.astype(float).tolist())
 
 
 def _by_column(result: Evaluation) -> Iterator[tuple[str, Iterator[Slice]]]:
@@ -143,8 +143,18 @@ def _findings(result: Evaluation) -> Iterator[tuple[str, str]]:
             f"Of the slices with at least {_NOTABLE_ROWS} rows, {title} is weakest where "
             f"{weakest.column} is {weakest.value}: {wording.number(weakest.metrics[metric])}.",
         )
+    # Among many slices some look worse by chance, so the level is divided among them.
+    level = wording.SIGNIFICANCE / max(len(result.slices), 1)
+    if losers := [
+        part for part in result.slices if wording.verdict(part, metric, level) == "worse"
+    ]:
+        where = _some([f"{part.column} is {part.value}" for part in losers])
+        yield "worse", f"{title} is worse than the baseline's where {where}."
     if moved := [drift.feature for drift in result.drift if drift.level != "stable"]:
-        names = ", ".join(moved[:5]) + (f" and {len(moved) - 5} more" if len(moved) > 5 else "")
-        yield "moderate", f"These features have drifted from the training data: {names}."
+        yield "moderate", f"These features have drifted from the training data: {_some(moved)}."
     elif result.drift:
         yield "", "No feature has drifted from the training data."
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")

@@ -27,10 +27,10 @@ def percent(share: float) -> str:
     return f"{share:.2%}" if 0 < share < 0.01 else f"{share:.1%}"
 
 
-def verdict(result: Comparison, metric: str) -> str:
+def verdict(result: Comparison, metric: str, level: float = SIGNIFICANCE) -> str:
     """`better` or `worse` than the baseline where the difference is significant, else nothing."""
     change, better = result.differences.get(metric), kind_of(metric).better
-    if not change or change.p_value is None or change.p_value >= SIGNIFICANCE:
+    if not change or change.p_value is None or change.p_value >= level:
         return ""
     if better == "one":
         value = result.metrics[metric] or 0.0

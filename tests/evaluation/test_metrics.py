@@ -188,6 +188,14 @@ def test_copies_of_a_row_in_one_group_do_not_narrow_an_interval():
     assert found.intervals["auc"] == pytest.approx(once.intervals["auc"], abs=2e-4)
 
 
+def test_a_group_that_holds_most_rows_does_not_narrow_an_interval():
+    y, p = binary_rows(np.random.default_rng(6), 1000)
+    low, high = compare(BINARY, Truth(y, np.ones(1000)), [p]).intervals["auc"]
+    lopsided = Truth(y, np.ones(1000), np.maximum(np.arange(1000) - 950, 0))
+    found = compare(MetricSet("binary", 2, grouped=True), lopsided, [p]).intervals["auc"]
+    assert found[0] <= low < high <= found[1]
+
+
 def test_a_perfect_score_on_few_rows_has_wilsons_interval():
     """With t = 2.262 at 9 degrees of freedom, the lower end is 10 / (10 + t²)."""
     y = np.arange(10) % 2
