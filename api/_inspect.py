@@ -16,6 +16,8 @@ from widedeep.export.metadata import ExportMetadata, read_metadata
 from widedeep.export.versions import holds_model, list_versions, local_version, resolve_version
 from widedeep.serving.runtime import SavedModel
 
+_SAMPLE_DATE = 1_704_067_200  # 2024-01-01
+
 
 @dataclass(frozen=True)
 class ModelDescription:
@@ -61,6 +63,8 @@ def _model(folder: Path) -> ModelDescription:
     summary = folder / "summary.json"
     try:
         stored = json.loads((folder / "model.json").read_bytes())
+        if stored["version"] > 1:
+            raise WideDeepError(f"{folder} was written by a newer widedeep. Upgrade to read it.")
         training = json.loads(summary.read_bytes()) if summary.exists() else {}
         schema = schema_of(Config.from_dict(stored["config"]))
     except (ValueError, KeyError, TypeError) as error:
@@ -94,12 +98,15 @@ def _tensors(infos: dict[str, Any]) -> dict[str, str]:
 
 
 def _sample_request(metadata: ExportMetadata, inputs: dict[str, str]) -> dict[str, Any]:
-    # A profile's first two cells count missing and unseen values.
-    common = {f.name: f.labels[2] for f in metadata.profile.features if len(f.labels) > 2}
+    profiles = {profile.name: profile for profile in metadata.profile.features}
     instance: dict[str, Any] = {}
     for field in metadata.schema.features:
-        value: Any = 1_700_000_000 if field.date else 1
-        if inputs[field.name].startswith("string"):
-            value = common.get(field.name, "1")
+        # The first two cells count missing and unseen values; then come bins or common values.
+        labels = profiles[field.name].labels[2:] if field.name in profiles else []
+        value: Any = labels[0] if labels else ""
+        if not inputs[field.name].startswith("string"):
+            plain = labels and not (field.date or field.list)
+            value = float(labels[len(labels) // 2].split()[0]) if plain else 1
+            value = _SAMPLE_DATE if field.date else value
         instance[field.name] = [value] * (field.length or 1) if field.list else value
     return {"signature_name": "features", "instances": [instance]}

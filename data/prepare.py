@@ -116,7 +116,7 @@ def _stored(folder: Path) -> Shards | None:
         manifest = open_source(folder).manifest
     except WideDeepError:
         return None
-    return manifest and _listed(manifest, folder, owned=True)
+    return _listed(manifest, folder, owned=True) if manifest else None
 
 
 def _in_place(source: RecordSource, config: Config) -> Shards | None:

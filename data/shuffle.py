@@ -8,7 +8,7 @@ depends on the seed alone, not on the memory or on how the input was cut into fi
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO
 
 import numpy as np
 import pyarrow as pa
@@ -18,6 +18,7 @@ from widedeep.data import arrays
 _RANGE_BITS = 14
 _RANGE_STARTS = np.arange(1 << _RANGE_BITS, dtype=np.uint64) << np.uint64(64 - _RANGE_BITS)
 _PIECE_BYTES = 2 << 20
+_PAIR_BYTES = 16
 # A record's key and size, and the indices that sorting takes.
 _OVERHEAD = 48
 
@@ -34,13 +35,6 @@ def row_keys(first_row: int, rows: int, seed: int) -> np.ndarray:
     return mix(np.arange(first_row + 1, first_row + rows + 1, dtype=np.uint64), seed)
 
 
-class _Run(NamedTuple):
-    """Where each range of keys starts in the spill file: in the records, and in their index."""
-
-    data_at: np.ndarray
-    index_at: np.ndarray
-
-
 class Shuffler:
     """Takes records with `add`, and gives them back once from `drain`."""
 
@@ -51,7 +45,10 @@ class Shuffler:
         self._used = self._held = 0
         self._index: list[np.ndarray] = []  # rows of (key, size)
         self._file: IO[bytes] | None = None
-        self._runs: list[_Run] = []
+        # Where each run's directory lies in the spill file. For each range of keys, it says where
+        # the range starts in the run's records and in its index.
+        self._runs: list[int] = []
+        self._range_bytes = np.zeros(len(_RANGE_STARTS), np.int64)
 
     def add(self, records: pa.Array) -> None:
         data, offsets = arrays.buffers_of(records)
@@ -69,18 +66,11 @@ class Shuffler:
             yield from self._sorted()[1]
             return
         self._spill()
-        sizes = sum(
-            np.diff(run.data_at) + np.diff(run.index_at) // 16 * _OVERHEAD for run in self._runs
-        )
-        totals, start = arrays.offsets_of(np.asarray(sizes)), 0
+        totals, start = arrays.offsets_of(self._range_bytes), 0
         while start < len(_RANGE_STARTS):
             end = max(start + 1, int(np.searchsorted(totals, totals[start] + self._limit)) - 1)
-            for data_at, index_at in self._runs:
-                self._read(data_at[start], self._room(data_at[end] - data_at[start]))
-                self._index.append(
-                    np.empty(((index_at[end] - index_at[start]) // 16, 2), np.uint64)
-                )
-                self._read(index_at[start], self._index[-1].ravel())
+            for run in self._runs:
+                self._load(run, start, end)
             yield from self._sorted()[1]
             start = end
 
@@ -110,10 +100,22 @@ class Shuffler:
         data_at = file.tell() + arrays.offsets_of(index[:, 1].astype(np.int64))[first_rows]
         for piece in pieces:
             file.write(arrays.buffers_of(piece)[0].data)
-        self._runs.append(_Run(data_at, file.tell() + 16 * first_rows))
+        index_at = file.tell() + _PAIR_BYTES * first_rows
         file.write(index.tobytes())
+        self._runs.append(file.tell())
+        file.write(np.column_stack([data_at, index_at]).tobytes())
+        self._range_bytes += np.diff(data_at) + np.diff(first_rows) * _OVERHEAD
 
-    def _read(self, position: int, into: np.ndarray) -> None:
+    def _load(self, run: int, start: int, end: int) -> None:
+        """Adds a run's ranges from `start` up to `end` to the buffer."""
+        data_at, index_at = self._read(run + _PAIR_BYTES * start, np.empty(2, np.int64))
+        data_end, index_end = self._read(run + _PAIR_BYTES * end, np.empty(2, np.int64))
+        self._read(data_at, self._room(data_end - data_at))
+        index = self._read(index_at, np.empty(index_end - index_at, np.uint8))
+        self._index.append(index.view(np.uint64).reshape(-1, 2))
+
+    def _read(self, position: int, into: np.ndarray) -> np.ndarray:
         assert self._file
         self._file.seek(position)
         self._file.readinto(into.data)  # type: ignore[attr-defined]
+        return into

@@ -57,7 +57,7 @@ def open_source(data: Any, options: DataConfig | None = None) -> Source:
 
 
 def _open_files(paths: Sequence[StrPath], options: DataConfig) -> Source:
-    name = ", ".join(map(os.fspath, paths))
+    name = ", ".join(os.fspath(path) for path in paths)
     files = [f for path in paths for f in list_files(path) if not _COMPANIONS.search(f.relative)]
     stamp = repr([(file.path, file.stamp) for file in files])
     shards, manifest = match_manifests(name, files)

@@ -15,6 +15,8 @@ from fsspec import AbstractFileSystem
 from widedeep.data.errors import WideDeepError
 from widedeep.data.files import StrPath
 
+# Stores read this far ahead. Their default would fetch 50 MB for a look at a header.
+_BLOCK_BYTES = 4 << 20
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://")
 
 
@@ -77,7 +79,7 @@ class DataFile:
 
     def open(self) -> IO[bytes]:
         with reaching(self.name):
-            return self.fs.open(self.path, "rb")
+            return self.fs.open(self.path, "rb", block_size=_BLOCK_BYTES)
 
 
 def list_files(path: StrPath) -> list[DataFile]:

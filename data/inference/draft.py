@@ -42,8 +42,6 @@ def draft_of(config: Config | None, label: str | None, overrides: Overrides) -> 
     values = config.model_dump(exclude_unset=True) if config else {}
     if label is not None and label != values.get("label", {}).get("column"):
         values["label"] = {"column": label}
-    if isinstance(overrides, str):
-        overrides = [overrides]
     return override(Draft.model_validate(values), overrides)
 
 

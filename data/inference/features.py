@@ -82,7 +82,8 @@ def find_separator(facts: Facts, sample: pa.Array) -> str | None:
 
 def choose(name: str, facts: Facts, sample: pa.Array) -> Choice:
     """Raises if the column is ambiguous."""
-    counts, listed = facts.counts, {"list": True} if facts.is_list else {}
+    counts = facts.counts
+    listed: dict[str, Any] = {"list": True} if facts.is_list else {}
     if facts.separator:
         listed["separator"] = facts.separator
     category = {"type": "categorical", "kind": facts.category_kind, **listed}

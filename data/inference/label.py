@@ -39,7 +39,7 @@ def settle_label(label: LabelConfig, column: str, survey: Survey, origin: str) -
     if not classes:
         if kind != "bytes" and facts.only_numbers:
             counts = _by_number(counts, facts.booleans == facts.counts["number"])
-        quantity = facts.fractional or len(counts) > _FEW_VALUES
+        quantity = facts.fractional or len(counts) > min(_FEW_VALUES, max(5, counts.total() / 2))
         if not task and facts.only_numbers and len(counts) > 2 and quantity and not facts.padded:
             return {"task": "regression", "kind": label.kind or facts.number_kind}
         classes = _classes(counts, survey.label_places, column, where)

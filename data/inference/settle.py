@@ -1,12 +1,12 @@
 """Completes a config from the data, or from its manifest where that says enough."""
 
 import logging
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from widedeep.data.config import Config, Overrides, validate
+from widedeep.data.config import Config, Overrides, assignments, validate
 from widedeep.data.data_config import DataConfig
 from widedeep.data.errors import WideDeepError
 from widedeep.data.feature_config import LabelConfig
@@ -45,7 +45,7 @@ def settle(
     overrides: Overrides = (),
 ) -> Settled:
     given = load_config(config)
-    overrides = overrides if isinstance(overrides, str | Mapping) else list(overrides or ())
+    overrides = assignments(overrides)
     draft = draft_of(given, label, overrides)
     if label or given:  # a mistake in the config is reported before any data is read
         Config.from_dict(draft.model_dump(exclude_unset=True, exclude={"features"}))
@@ -101,7 +101,10 @@ class _Settler:
         for name in categorical:
             keys = self.features.setdefault(name := self._spelled(name), {})
             if keys.get("type") != "categorical":
-                kept = {key: keys[key] for key in ("list", "separator", "side") if key in keys}
+                untyped = "type" not in keys
+                kept = {
+                    k: v for k, v in keys.items() if k in ("list", "separator", "side") or untyped
+                }
                 self.features[name] = {"type": "categorical", **kept}
         for name in ignore:
             self.ignored.add(name := self._spelled(name))

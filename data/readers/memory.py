@@ -90,7 +90,7 @@ def _row_parts(rows: Iterable[Any], name: str) -> Iterator[pa.Table | pa.Array]:
             yield table_of(group) if kind is dict else pa.array(group, pa.large_binary())
 
 
-def _row(row: Any, number: int, name: str) -> dict[Any, Any] | bytes:
+def _row(row: Any, number: int, name: str) -> Any:
     if isinstance(row, bytes):
         return bytes(row)
     if hasattr(row, "SerializeToString"):

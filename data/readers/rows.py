@@ -55,7 +55,7 @@ def columns_of(rows: Sequence[Mapping[Any, Any]], depth: int = 0) -> dict[str, p
     keys = dict.fromkeys(key for row in rows for key in row)
     if len(keys) > MAX_COLUMNS:
         raise WideDeepError(f"The rows have over {MAX_COLUMNS:,} keys, which is the limit.")
-    columns = {}
+    columns: dict[str, pa.Array] = {}
     for key in keys:
         values = [row.get(key) for row in rows]
         if depth < _MAX_DEPTH and set(map(type, values)) - {_NULL} == {dict}:

@@ -193,7 +193,7 @@ def test_kept_columns_are_as_stored_and_of_one_type(write):
 def test_a_missing_column_or_path_is_named(write, read_wire, tmp_path):
     config = settle_config(write("a.csv", CLEAN), label="y")
     for content in ("agee,city,y\n1,a,no\n", '{"agee": 1, "city": "a", "y": "no"}'):
-        with pytest.raises(WideDeepError, match="has no column 'age'. Did you mean 'agee'"):
+        with pytest.raises(WideDeepError, match=r"has no column 'age'\. Did you mean 'agee'"):
             read_wire(write("b", content), config)
     for path, message in [
         (tmp_path / "absent.csv", "does not exist"),
