@@ -29,7 +29,6 @@ setup(
     install_requires=[
         "absl-py>=2.1,<3",
         "aiohttp>=3.10,<4",
-        "duckdb>=1.4,<3",
         "filelock>=3.15,<5",
         "fsspec>=2025.3",
         "google-crc32c>=1.6,<2",
@@ -39,6 +38,7 @@ setup(
         "jinja2>=3.1,<4",
         "keras>=3.12,<4",
         "matplotlib>=3.9,<4",
+        "ml-dtypes>=0.5,<1",
         "numpy>=2,<3",
         "pandas>=2.2,<4",
         "prometheus-client>=0.21,<1",

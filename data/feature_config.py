@@ -1,5 +1,6 @@
 """The config's label, feature and cross sections."""
 
+import re
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import Annotated, Any, Literal, Self
@@ -102,6 +103,11 @@ class FeatureConfig(Section):
             raise ValueError("vocabulary holds a value twice")
         if self.type == "categorical" and self.embedding_dim == 0:
             raise ValueError('embedding_dim must be at least 1; for none, set side = "wide"')
+        if odd := re.findall("%.?", re.sub("%[YymdHIMSpbB%]", "", self.date_format or "")):
+            raise ValueError(
+                f"date_format may use %Y %y %m %d %H %I %M %S %p %b and %B, which every client "
+                f"reads, got {odd[0]}"
+            )
         if self.kind and self.kind not in self.possible_kinds:
             raise ValueError(f"kind must be {' or '.join(self.possible_kinds)}, got {self.kind}")
         return self

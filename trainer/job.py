@@ -14,7 +14,7 @@ from widedeep.trainer.cluster import Cluster
 from widedeep.trainer.learner import Learner
 from widedeep.trainer.loop import Loop, stopped_early
 from widedeep.trainer.model_dir import ModelDir, Run
-from widedeep.trainer.pipeline import Feed, Part, Records
+from widedeep.trainer.pipeline import Feed, Records
 from widedeep.trainer.probe import probe_wide_rate
 from widedeep.trainer.profile import build_profile
 from widedeep.trainer.reader import Reader
@@ -32,7 +32,7 @@ _CHECK_ROWS = 256
 
 @dataclass(frozen=True)
 class Split:
-    """With `folds`, the validation rows are training rows, each judged by a member it is kept from."""
+    """With `folds`, each training row also validates the one member that never learns from it."""
 
     training: Records
     validation: Records
@@ -40,9 +40,9 @@ class Split:
 
 
 def split_rows(config: Config, members: int, train: Shards, validation: Shards | None) -> Split:
-    records = _records(train)
+    records = Records.of(train)
     if validation:
-        return Split(records, _records(validation), folds=False)
+        return Split(records, Records.of(validation), folds=False)
     if members > 1 and not config.train.validation_fraction:
         return Split(records, records, folds=True)
     held_out, rest = records.split(defaults.held_out_rows(config, records.rows))
@@ -168,12 +168,6 @@ class Job:
         if self._warm_start:
             self._warm_start.carry_over(self._blueprint, learner.model, report=report)
         learner.restart()
-
-
-def _records(shards: Shards) -> Records:
-    return Records(
-        [Part(str(file.path), file.rows, file.gzip) for file in shards.files], shards.plain
-    )
 
 
 def _describe(shards: Shards | None) -> str:

@@ -21,7 +21,7 @@ from widedeep.trainer.layout import Layout, Lookup
 from widedeep.trainer.transform import Encoded
 from widedeep.trainer.weights import fill_rows
 
-_EMBEDDING_SPREAD = float(os.environ.get("ES", 0.02))
+_EMBEDDING_SPREAD = 0.02
 
 
 @dataclass(frozen=True)
@@ -106,7 +106,7 @@ class WideDeep(keras.Model):
             return tf.random.stateless_uniform(shape, key, -limit, limit)
 
         for name, table in self.tables.items():
-            limit = _EMBEDDING_SPREAD if name.endswith(".deep") else 0.0
+            limit = float(os.environ.get("ES", 0.02)) if name.endswith(".deep") else 0.0
             fill_rows(table, lambda start, shape, n=name, x=limit: uniform(n, shape, x, start))
         for name, variable in self.dense_variables().items():
             is_one = name.endswith((".scale", ".variance"))
@@ -162,7 +162,7 @@ class WideDeep(keras.Model):
         for index, layer in enumerate(self.stack[:-1]):
             hidden = ACTIVATIONS[self._blueprint.config.model.activation](layer.call(inputs))
             if self._dropout and seed is not None:
-                hidden = self._dropout(hidden, seed + [index, 0])
+                hidden = self._dropout(hidden, seed + np.array([index, 0]))
             if self.norms:
                 hidden, used = self.norms[index].call(hidden, seed is not None)
                 moments.append(used)

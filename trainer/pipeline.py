@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import tensorflow as tf
 
+from widedeep.data.prepare import Shards
 from widedeep.trainer.blueprint import Blueprint
 from widedeep.trainer.transform import Encoded
 
@@ -40,6 +41,10 @@ class Records:
     parts: Sequence[Part]
     plain: bool
 
+    @classmethod
+    def of(cls, shards: Shards) -> "Records":
+        return cls([Part(str(f.path), f.rows, f.gzip) for f in shards.files], shards.plain)
+
     @property
     def rows(self) -> int:
         return sum(part.rows for part in self.parts)
@@ -63,7 +68,7 @@ class Records:
             start, stop = start - part.rows, stop - part.rows
         return self._of(parts)
 
-    def batches(self, size: int) -> tf.data.Dataset:
+    def examples(self) -> tf.data.Dataset:
         def read(path: tf.Tensor, codec: tf.Tensor, skip: tf.Tensor, rows: tf.Tensor) -> object:
             records = tf.data.TFRecordDataset(path, codec, buffer_size=_READ_BUFFER_BYTES)
             return records.skip(skip).take(rows)
@@ -76,10 +81,10 @@ class Records:
                 tf.constant([part.rows for part in self.parts], tf.int64),
             )
         )
-        return parts.interleave(traced(read), _OPEN_SHARDS, _RUN_LENGTH).batch(size)
+        return parts.interleave(traced(read), _OPEN_SHARDS, _RUN_LENGTH)
 
     def head(self, rows: int) -> tf.Tensor:
-        return next(iter(with_options(self.batches(rows))))
+        return next(iter(with_options(self.examples().batch(rows))))
 
     def _of(self, parts: Sequence[Part]) -> "Records":
         return Records([part for part in parts if part.rows > 0], self.plain)
@@ -110,7 +115,7 @@ class Feed:
         self._window_rows = self._window_steps * batch_size
         self.rows = records.rows
         self.steps_per_epoch = -(-records.rows // batch_size)
-        self._serialized = records.batches(self._window_rows).enumerate()
+        self._serialized = records.examples().batch(self._window_rows).enumerate()
         self._encode_window = tf.function(
             self._encode, self._serialized.element_spec, autograph=False
         )

@@ -57,7 +57,7 @@ def survey(reader: Reader, records: Records, sample: Values) -> tuple[Config, St
 def _keys(reader: Reader, records: Records) -> tf.data.Dataset | tuple[()]:
     if not any(map(learns_vocabulary, reader.config.features.values())):
         return ()
-    batches = records.batches(window_rows(len(reader.numbers + reader.categories)))
+    batches = records.examples().batch(window_rows(len(reader.numbers + reader.categories)))
 
     def keys(examples: tf.Tensor) -> dict[str, tf.Tensor]:
         return keys_to_count(reader, reader.from_examples(examples, plain=records.plain))

@@ -1,0 +1,77 @@
+# `make help` lists the targets. For your own data: make train TRAIN=mine.csv LABEL=y
+
+PYTHON ?= python3
+VENV ?= .venv
+BIN = $(VENV)/bin
+INSTALLED = $(VENV)/.installed
+DEV_INSTALLED = $(VENV)/.dev-installed
+
+CENSUS := data/census
+TRAIN ?= $(CENSUS)/train.csv.gz
+is_census = $(filter $(CENSUS)/train.csv.gz,$(TRAIN))
+TEST ?= $(if $(is_census),$(CENSUS)/test.csv.gz)
+CONFIG ?= $(if $(LABEL),,$(if $(is_census),$(CENSUS)/census.toml))
+MODEL_NAME ?= $(if $(is_census),census,model)
+OUT ?= out/$(MODEL_NAME)
+MODEL_DIR ?= $(OUT)/model
+EXPORT_DIR ?= $(OUT)/export
+# Not `?=`: some shells and compilers export HOST, and the server would listen on it.
+HOST = 127.0.0.1
+PORT ?= 8500
+REST_PORT ?= 8501
+
+# $(call flag,name,value) is empty if the value is.
+flag = $(if $(2),--$(1) "$(2)")
+# What the next make command must repeat to find this model.
+same_model = $(if $(filter census,$(MODEL_NAME)),, MODEL_NAME=$(MODEL_NAME))$(if \
+	$(filter out/$(MODEL_NAME)/export,$(EXPORT_DIR)),, EXPORT_DIR="$(EXPORT_DIR)")
+
+.PHONY: help install train test lint format
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-15s%s\n", $$1, $$2}' $(MAKEFILE_LIST)
+	@echo
+	@echo 'For your own data: make train TRAIN=mine.csv LABEL=y [TEST=test.csv] [MODEL_NAME=mine]'
+	@echo 'Also: CONFIG, EVAL, WARM_START, MODEL_DIR, EXPORT_DIR, PORT, and ARGS for more flags.'
+
+install: $(INSTALLED) ## Make the virtual environment
+
+train: $(INSTALLED) ## Convert, train, export and print the test metrics
+	$(strip $(BIN)/widedeep train --train "$(TRAIN)" $(call flag,label,$(LABEL)) \
+		$(call flag,config,$(CONFIG)) $(call flag,eval,$(EVAL)) $(call flag,test,$(TEST)) \
+		$(call flag,warm_start,$(WARM_START)) \
+		--model_dir "$(MODEL_DIR)" --export_dir "$(EXPORT_DIR)" $(ARGS))
+	@echo 'Or, with make: make serve$(same_model)'
+
+include serving/serving.mk evaluation/evaluation.mk serving/clients/clients.mk
+include benchmarks/benchmarks.mk
+
+test: $(DEV_INSTALLED) ## Run the tests
+	$(BIN)/pytest $(ARGS)
+
+test-docker: $(DEV_INSTALLED)
+
+# mypy and the import checker find the packages through a link that is named as they are imported.
+lint: $(DEV_INSTALLED) lint-clients ## Check style, types and the direction of imports
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	@mkdir -p $(VENV)/source && ln -sfn "$(CURDIR)" $(VENV)/source/widedeep
+	cd $(VENV)/source && MYPYPATH=. ../bin/mypy --config-file "$(CURDIR)/pyproject.toml" \
+		$(foreach layer,data trainer serving export evaluation api cli,-p widedeep.$(layer))
+	cd $(VENV)/source && ../bin/lint-imports --config "$(CURDIR)/pyproject.toml" --no-cache
+
+format: $(DEV_INSTALLED) ## Format the Python code
+	$(BIN)/ruff check --fix .
+	$(BIN)/ruff format .
+
+$(INSTALLED): setup.py constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit("widedeep needs Python 3.11 or later. Set PYTHON." \
+		if sys.version_info < (3, 11) else 0)'
+	$(PYTHON) -m venv $(VENV)
+	@echo 'Installing TensorFlow and the rest. This takes a few minutes, once.'
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable .
+	@touch $@
+
+$(DEV_INSTALLED): $(INSTALLED)
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev,s3,spark]'
+	@touch $@

@@ -1,0 +1,38 @@
+import atexit
+import shutil
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+
+from widedeep.data.config import Config, Overrides
+from widedeep.data.files import StrPath
+from widedeep.data.inference.settle import settle
+from widedeep.data.prepare import prepare_shards
+from widedeep.trainer.named_features import named_dataset
+
+
+def dataset(
+    *,
+    data: Any,
+    config: StrPath | Config | None = None,
+    label: str | None = None,
+    categorical: Iterable[str] = (),
+    ignore: Iterable[str] = (),
+    set: Overrides = (),
+    batch_size: int = 1024,
+) -> tf.data.Dataset:
+    """One shuffled pass over `data` as `(features, label)` batches, for a Keras model of your own.
+
+    `features` maps names to tensors as the export's `features` signature takes them. `label` is
+    the class's index, or the value. With a weight column, the weights come third.
+    """
+    settled = settle(
+        data, config=config, label=label, categorical=categorical, ignore=ignore, overrides=set
+    )
+    work_dir = tempfile.mkdtemp(prefix="widedeep-")
+    atexit.register(shutil.rmtree, work_dir, ignore_errors=True)
+    shards = prepare_shards(settled.source, settled.config, Path(work_dir))
+    return named_dataset(shards, settled.config, batch_size)
