@@ -30,6 +30,7 @@ def spark(tmp_path_factory):
         (home / name).symlink_to(Path(pyspark.__file__).with_name(name))
     quick_start = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
     settings = {
+        "spark.cores.max": "2",
         "spark.driver.host": "127.0.0.1",
         "spark.driver.extraJavaOptions": quick_start,
         "spark.executor.extraJavaOptions": quick_start,

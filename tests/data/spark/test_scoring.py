@@ -1,6 +1,7 @@
 """From a DataFrame to shards, to a model, and back to scores."""
 
 import datetime as dt
+import os
 import sys
 
 import numpy as np
@@ -13,6 +14,9 @@ from pyspark.sql import functions as F
 
 from widedeep import api
 from widedeep.data.manifest import Manifest
+from widedeep.export.metadata import read_metadata
+
+QUICK = {"train.max_steps": 60, "model.members": 1, "train.wide.learning_rate": 0.3}
 
 
 @pytest.fixture(scope="module")
@@ -45,7 +49,7 @@ def test_the_trainer_reads_what_two_executors_wrote(census, census_dir, tmp_path
         label="income",
         model_dir=tmp_path / "model",
         export_dir=tmp_path / "export",
-        set={"train.max_steps": 60},
+        set=QUICK,
     )
     result = api.evaluate(model=trained.export, data=census_dir / "train.csv.gz")
     assert result.metrics["auc"] > 0.87
@@ -62,11 +66,12 @@ def test_scores_equal_predicts(spark, census, census_dir, census_model, tmp_path
         from widedeep.api._score_spark import _load
 
         list(batches)
-        state = {"loads": _load.cache_info().misses}
+        state = {"executor": os.getcwd(), "loads": _load.cache_info().misses}
         yield pa.RecordBatch.from_pylist([{**state, "tensorflow": "tensorflow" in sys.modules}])
 
-    schema = "loads long, tensorflow boolean"
+    schema = "executor string, loads long, tensorflow boolean"
     workers = spark.range(0, 8, numPartitions=8).mapInArrow(report, schema).collect()
+    assert len({worker.executor for worker in workers}) == 2
     assert max(worker.loads for worker in workers) == 1
     assert not any(worker.tensorflow for worker in workers)
 
@@ -89,8 +94,10 @@ def test_dates_vectors_lists_and_structs_score_alike_from_shards(spark, tmp_path
         ignore=["id"],
         model_dir=tmp_path / "model",
         export_dir=tmp_path / "export",
-        set={"train.max_steps": 20},
+        set=QUICK,
     )
+    features = read_metadata(trained.export).config["features"]
+    assert (features["day"]["type"], features["vector"]["length"]) == ("date", 2)
     scored = api.score_spark(model=trained.export, data=frame, keep="id").toArrow()
     assert scored.column_names == ["id", "prediction", *(f"probability_{n}" for n in range(3))]
     assert_same_scores(scored, predicted(trained.export, tmp_path / "shards", tmp_path))
