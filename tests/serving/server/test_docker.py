@@ -59,7 +59,7 @@ def make(tmp_path, export):
     calls.touch()
 
     def run(*arguments, status=0, **environment):
-        variables = [f"DOCKER={tmp_path}/docker", f"BIN={tmp_path}", "INSTALLED="]
+        variables = [f"DOCKER={tmp_path}/docker", f"BIN={tmp_path}", "INSTALLED=", "DEV_INSTALLED="]
         variables += [f"EXPORT_DIR={os.path.relpath(export, ROOT)}", f"conformance={tmp_path}/c"]
         environment = {"PATH": os.environ["PATH"], "CALLS": str(calls)} | environment
         done = subprocess.run(

@@ -2,6 +2,7 @@
 
 import gzip
 import socket
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -43,7 +44,8 @@ def first_reply(address, data):
 def test_junk_bytes(server):
     junk = np.random.default_rng(0).bytes(2000)
     assert b" 400 " in first_reply(server.rest_url, junk + b"\r\n\r\n")
-    first_reply(server.target, junk)
+    with suppress(ConnectionResetError):
+        first_reply(server.target, junk)
     with refused("INTERNAL", "not a PredictRequest"):
         server.channel.unary_unary("/tensorflow.serving.PredictionService/Predict")(junk)
 

@@ -122,7 +122,7 @@ def test_gzip(odd):
     assert reply.json() == {"outputs": 3.0}
 
 
-@pytest.mark.parametrize("instances", [["red"], [{"age": 39}]])
+@pytest.mark.parametrize("instances", [["not an example"], [{"age": 39}]])
 def test_plain_values_sent_for_examples_get_a_hint(start, census_model, instances):
     server = start(model_base_path=census_model.export.parent, enable_model_warmup=False)
     reply = server.post("default:predict", {"instances": instances})
