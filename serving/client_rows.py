@@ -63,10 +63,11 @@ Rows = _Table | _Dicts | list[bytes]
 
 def collect_rows(rows: Any) -> Rows:
     """Reads the input once, so that it can be encoded again if the model's schema changes."""
-    pandas = sys.modules.get("pandas")  # whoever has a DataFrame has imported it
-    if pandas and isinstance(rows, pandas.DataFrame):
+    # Whoever has a DataFrame has imported pandas. Another thread may be halfway through doing so.
+    pandas = sys.modules.get("pandas")
+    if isinstance(rows, getattr(pandas, "DataFrame", ())):
         return _Table(rows, [str(name) for name in rows.columns])
-    if pandas and isinstance(rows, pandas.Series):
+    if isinstance(rows, getattr(pandas, "Series", ())):
         rows = rows.to_dict() if rows.index.inferred_type == "string" else rows.tolist()
     elif isinstance(rows, pa.Array | pa.ChunkedArray):
         rows = rows.to_pylist()

@@ -6,6 +6,8 @@ What it shares with the other clients is tested in tests/serving/clients.
 import json
 import pickle
 import socket
+import sys
+import types
 
 import grpc
 import pytest
@@ -51,6 +53,13 @@ def test_a_reused_version_number_is_noticed_once_the_schema_expires(scripted, mo
         scripted.schemas = {1: schema_with("float")}
         monkeypatch.setattr("widedeep.serving.client._SCHEMA_SECONDS", -1)
         assert client.predict({"x": 1})["kind"] == ["float_list"]
+
+
+def test_pandas_may_be_half_imported_by_another_thread(scripted, monkeypatch):
+    with Client(scripted.target, "model") as client:
+        client.predict({"x": 1})  # pyarrow imports pandas on first use
+        monkeypatch.setitem(sys.modules, "pandas", types.ModuleType("pandas"))
+        assert client.predict({"x": 1})["kind"] == ["int64_list"]
 
 
 def test_headers_are_sent_and_retries_can_be_turned_off(scripted):
