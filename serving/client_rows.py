@@ -63,11 +63,9 @@ Rows = _Table | _Dicts | list[bytes]
 
 def collect_rows(rows: Any) -> Rows:
     """Reads the input once, so that it can be encoded again if the model's schema changes."""
-    # Whoever has a DataFrame has imported pandas. Another thread may be halfway through doing so.
-    pandas = sys.modules.get("pandas")
-    if isinstance(rows, getattr(pandas, "DataFrame", ())):
+    if _is_pandas(rows, "DataFrame"):
         return _Table(rows, [str(name) for name in rows.columns])
-    if isinstance(rows, getattr(pandas, "Series", ())):
+    if _is_pandas(rows, "Series"):
         rows = rows.to_dict() if rows.index.inferred_type == "string" else rows.tolist()
     elif isinstance(rows, pa.Array | pa.ChunkedArray):
         rows = rows.to_pylist()
@@ -108,6 +106,11 @@ def serialize_rows(rows: Rows, schema: Schema | None) -> list[bytes]:
 
 def _put(example: Any, name: str, kind: Kind, items: list[Any]) -> None:
     getattr(example.features.feature[name], f"{kind}_list").value.extend(items)
+
+
+def _is_pandas(rows: Any, class_name: str) -> bool:
+    # Whoever has a DataFrame has imported pandas. Another thread may be halfway through doing so.
+    return isinstance(rows, getattr(sys.modules.get("pandas"), class_name, ()))
 
 
 def _is_example(row: Any) -> bool:
