@@ -1,7 +1,7 @@
 """Measures widedeep beside its peers on the click workload, in interleaved repeats.
 
 All contenders build the same model, with the same optimizers and batch size, from the same shards.
-Examples/s counts training steps only, after the first call. The `wall` section runs once.
+Examples/s counts training steps only, after the first call. `wall` and `serve` run once.
 """
 
 import argparse
@@ -17,11 +17,11 @@ from typing import Any
 
 import pyarrow.parquet as pq
 import workload
-from contenders import CONTENDERS, RUN_DIR, table_to_export, train
+from contenders import CONTENDERS, RUN_DIR, serve, table_to_export, train
 from latency import predict_milliseconds
 from report import print_report
 
-SECTIONS = ["train", "wall", "predict"]
+SECTIONS = ["train", "wall", "predict", "serve"]
 EXPORTERS = ["widedeep", "estimator", "keras"]
 SLOW = ["estimator-10x-buckets", "keras-10x-buckets"]
 
@@ -56,10 +56,15 @@ def main(arguments: argparse.Namespace) -> None:
     }
     exporters = [name for name in arguments.contenders if name in EXPORTERS]
     export_dirs = {name: RUN_DIR / name for name in exporters if "predict" in arguments.sections}
+    if "serve" in arguments.sections:
+        export_dirs["widedeep"] = RUN_DIR / "widedeep"
+
+    def save() -> None:
+        arguments.json.write_text(json.dumps(results, indent=1), encoding="utf-8")
 
     def record(section: str, name: str, figures: dict[str, Any]) -> None:
         results[section].setdefault(name, []).append(figures)
-        arguments.json.write_text(json.dumps(results, indent=1), encoding="utf-8")
+        save()
         shown = (f"{key} {value:,.2f}" for key, value in figures.items() if type(value) is float)
         print(f"{section}, {name}:", ", ".join(shown), file=sys.stderr)
 
@@ -67,20 +72,23 @@ def main(arguments: argparse.Namespace) -> None:
         for name in arguments.contenders[:: -1 if repeat % 2 else 1]:
             contender = CONTENDERS[name]
             contender = replace(contender, steps=arguments.peer_steps or contender.steps)
-            record(
-                "train", name, train(contender, table, None if repeat else export_dirs.get(name))
-            )
+            export_dir = None if repeat else export_dirs.get(name)
+            record("train", name, train(contender, table, export_dir))
     if "wall" in arguments.sections:
         record("wall", "widedeep, all defaults", table_to_export(table))
 
-    # Last, because on Linux a child's peak memory starts from its parent's.
     for name, export_dir in export_dirs.items():
         if not export_dir.exists():
             train(replace(CONTENDERS[name], steps=10, tenth_of_rows=True), table, export_dir)
-    exports = {name: next(folder.glob("[0-9]*")) for name, folder in export_dirs.items()}
-    for name, repeats in predict_milliseconds(exports, table, arguments.repeats).items():
-        for figures in repeats:
-            record("predict", name, figures)
+    if "serve" in arguments.sections:
+        results["serve"] = serve(export_dirs["widedeep"], table)
+        save()
+    # Last, because it loads models here, and a child's peak memory starts from its parent's.
+    if "predict" in arguments.sections:
+        exports = {name: next(folder.glob("[0-9]*")) for name, folder in export_dirs.items()}
+        for name, repeats in predict_milliseconds(exports, table, arguments.repeats).items():
+            for figures in repeats:
+                record("predict", name, figures)
     print_report(results)
 
 

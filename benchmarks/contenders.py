@@ -93,6 +93,14 @@ def table_to_export(table: Path) -> Figures:
     return _collect(figures, model_dir)
 
 
+def serve(export_dir: Path, table: Path) -> str:
+    """The embedded server's throughput and latency, as serving.py prints them."""
+    shard = min(convert(table).glob("[!_.]*"))
+    flags = ["--model", export_dir, "--examples", shard, "--seconds=3", "--reloads=0"]
+    command = [sys.executable, HERE / "serving.py", *flags]
+    return subprocess.check_output(list(map(str, command)), text=True)
+
+
 def _collect(process: Figures, model_dir: Path) -> Figures:
     summary = json.loads((model_dir / "summary.json").read_text(encoding="utf-8"))
     shutil.rmtree(model_dir)

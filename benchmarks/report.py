@@ -57,6 +57,8 @@ def print_report(results: Mapping[str, Any]) -> None:
     )
     ratios = [*_ratios(_derive(results["train"])), *_ratios(results["predict"])]
     _print_table(["Ratio", "Measured", "Must reach", "Goal"], ratios)
+    if results["serve"]:
+        print(f"\nThe embedded server:\n\n```text\n{results['serve']}```")
 
 
 def _derive(runs: Runs) -> Runs:
