@@ -65,6 +65,8 @@ def wire_value(value: Any, field: Field, rules: Rules) -> int | float | bytes | 
     if not isinstance(value, str | int | float | Decimal):
         raise ValueError(f"is a {type(value).__name__}, which cannot be sent as {field.kind}")
     if field.kind == "bytes":
+        if isinstance(value, float | Decimal) and math.isfinite(value) and value != int(value):
+            raise ValueError("is not a whole number, so it cannot be a category; give it as text")
         if not isinstance(value, str):
             value = str(value).lower() if isinstance(value, bool) else str(_whole(value))
         return value.encode(errors="surrogateescape")
@@ -78,7 +80,7 @@ def wire_value(value: Any, field: Field, rules: Rules) -> int | float | bytes | 
 
 
 def _whole(number: int | float | Decimal) -> int:
-    if isinstance(number, float) and abs(number) > EXACT_FLOAT_LIMIT:
+    if (isinstance(number, float) or abs(number) == math.inf) and abs(number) > EXACT_FLOAT_LIMIT:
         raise ValueError("is a float too large to be an exact integer; give it as integer or text")
     if number != int(number):
         raise ValueError("is not a whole number")

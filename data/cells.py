@@ -6,6 +6,7 @@ Common cases run in Arrow. Whatever Arrow cannot do, or would do differently, go
 
 import reprlib
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -70,12 +71,18 @@ def clean(column: pa.Array, rules: Rules) -> pa.Array:
     if rules.trim and min(first.min(), data.take(offsets[1:] - 1, mode="clip").min()) <= ord(" "):
         text = pc.ascii_trim_whitespace(text)
         offsets = arrays.buffers_of(text)[1]
-    longest = max((len(marker.encode()) for marker in rules.missing), default=0)
+    markers, longest = _markers(tuple(rules.missing))
     short = np.diff(offsets) <= longest
     if not (short & arrays.present(text) if text.null_count else short).any():
         return text
-    missing = pc.is_in(text, pa.array(["", *rules.missing]))
+    missing = pc.is_in(text, markers)
     return pc.if_else(missing, None, text) if missing.true_count else text
+
+
+@lru_cache
+def _markers(missing: tuple[str, ...]) -> tuple[pa.Array, int]:
+    """All text that means missing, and the size of the longest."""
+    return pa.array(["", *missing]), max((len(marker.encode()) for marker in missing), default=0)
 
 
 def to_wire(column: pa.Array, field: Field, rules: Rules) -> pa.Array:

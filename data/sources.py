@@ -1,4 +1,4 @@
-"""Opens whatever a user gives as data. A file's format is known by its content, not its name."""
+"""Opens whatever a user gives as data. A file's content shows its format, so any name will do."""
 
 import dataclasses
 import os
@@ -24,6 +24,7 @@ from widedeep.data.table_source import TableSource
 __all__ = ["Batch", "Source", "open_source", "partition_columns"]
 
 _COMPANIONS = re.compile(r"(^|/)(README|LICENSE)[^/]*$|\.(md|toml|pbtxt)$")
+_JSON_NAME = re.compile(r"\.(jsonl|ndjson)(\.\w+)?$")
 
 
 def open_source(data: Any, options: DataConfig | None = None) -> Source:
@@ -96,7 +97,7 @@ def _reader(file: DataFile, head: bytes, options: DataConfig) -> Reader:
             f"{file.name} is corrupt, or of an unknown format: it starts like neither TFRecords "
             f"nor Parquet, and its NUL bytes are not {options.encoding} text (data.encoding)."
         )
-    if re.match(r'\s*(\{\s*["}]|\[\s*[\[{])', text):
+    if _JSON_NAME.search(file.name) or re.match(r'\s*(\{\s*["}]|\[\s*[\[{])', text):
         return JsonLinesReader(file, options.encoding)
     return DelimitedReader(file, options)
 

@@ -4,13 +4,20 @@ import os
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from widedeep.data.config import Config, Overrides, override
+from widedeep.data.config import Config, Overrides, override, validate
 from widedeep.data.data_config import DataConfig
 from widedeep.data.errors import WideDeepError
+from widedeep.data.feature_config import FeatureConfig
 from widedeep.data.files import StrPath
 from widedeep.data.manifest import MANIFEST_NAME, Manifest
 from widedeep.data.section import Section
 from widedeep.data.storage import is_remote
+
+_POSSIBLE_INFERENCES: list[dict[str, Any]] = [
+    {"type": "categorical", "list": True},
+    {"type": "numeric", "list": True},
+    {"type": "date"},
+]
 
 
 class Draft(Section):
@@ -23,6 +30,19 @@ class Draft(Section):
     data: DataConfig = DataConfig()
     model: Any = {}  # noqa: RUF012
     train: Any = {}  # noqa: RUF012
+
+    def check(self) -> None:
+        """Reports the mistakes that show without any data."""
+        Config.from_dict(self.model_dump(exclude_unset=True, exclude={"features"}))
+        for name, keys in self.features.items():
+            faults = []
+            for inferred in _POSSIBLE_INFERENCES:
+                try:
+                    validate(FeatureConfig, inferred | keys, f"features.{name}")
+                except WideDeepError as fault:
+                    faults.append(fault)
+            if len(faults) == len(_POSSIBLE_INFERENCES):
+                raise faults[0]
 
 
 def load_config(config: StrPath | Config | None) -> Config | None:

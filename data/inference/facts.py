@@ -148,11 +148,24 @@ class Facts:
         except pa.ArrowInvalid:
             self.oversized = True
 
+    def _add_plain_integers(self, text: pa.Array) -> bool:
+        """Takes the commonest case, nothing but digits, without any regular expression."""
+        data, offsets = arrays.buffers_of(text)
+        sizes = np.diff(offsets)
+        if (data - ord("0")).max() > 9 or sizes.max() > 18:
+            return False
+        self.counts["number"] += len(text)
+        self.padded |= bool(((data[offsets[:-1]] == ord("0")) & (sizes > 1)).any())
+        self._add_numbers(text.cast(pa.int64()).to_numpy())
+        return True
+
     def _add_text(self, text: pa.Array, locate: Locate) -> None:
         words = self.counts["word"]
         plainly_text = len(self.words) == MANY_WORDS and words > max(1000, self.counts.total() / 2)
         if self.typed or plainly_text:
             self.counts["word"] += len(text)
+            return
+        if self.firsts.get("number") and self._add_plain_integers(text):
             return
         encoded = text.dictionary_encode()
         distinct, indices = encoded.dictionary, encoded.indices.to_numpy()

@@ -16,14 +16,12 @@ from widedeep.data.inference.draft import draft_of, load_config, names_of
 from widedeep.data.inference.features import Choice
 from widedeep.data.inference.label import settle_label
 from widedeep.data.inference.leaks import gives_label_away
+from widedeep.data.inference.stored import float_category, inherit_column, inherit_rules
 from widedeep.data.inference.survey import Survey
 from widedeep.data.source import Source, fold
 from widedeep.data.sources import open_source
 
 _log = logging.getLogger("widedeep")
-_CELL_RULES = ("trim", "missing", "decimal")
-# The keys of a feature that decide how it is stored.
-_STORED_KEYS = ("kind", "list", "separator", "length", "date_format")
 _LEAK = "it gives the label away; use --ignore unless it is known when you predict"
 
 
@@ -40,19 +38,21 @@ def settle(
     *,
     config: StrPath | Config | None = None,
     label: str | None = None,
-    categorical: str | Iterable[str] | None = (),
-    ignore: str | Iterable[str] | None = (),
+    categorical: Iterable[str] = (),
+    ignore: Iterable[str] = (),
     overrides: Overrides = (),
 ) -> Settled:
+    """Completes a config, so that `schema_of` works. Equal data gives an equal config."""
     given = load_config(config)
     overrides = assignments(overrides)
     draft = draft_of(given, label, overrides)
-    if label or given:  # a mistake in the config is reported before any data is read
-        Config.from_dict(draft.model_dump(exclude_unset=True, exclude={"features"}))
+    if label or given:
+        draft.check()
     source = open_source(data, draft.data)
     stored = source.manifest and source.manifest.config and Config.from_dict(source.manifest.config)
     if stored and not given and label in (None, stored.label.column):
         draft = draft_of(given := stored, label, overrides)
+        draft.check()
     if "column" not in draft.label:
         raise WideDeepError("Say what to predict, with --label COLUMN or --config FILE.")
     values = draft.model_dump(exclude_unset=True)
@@ -69,7 +69,8 @@ class _Settler:
         self.features: dict[str, dict[str, Any]] = values.setdefault("features", {})
         self.ignored: set[str] = set()
         self.choices: dict[str, Choice] = {}
-        self._inherit()
+        if not source.is_table:
+            inherit_rules(values, stored)
         self.label = validate(LabelConfig, values["label"], "label")
         data = values.setdefault("data", {})
         if source.is_table and "missing" not in data:
@@ -78,34 +79,12 @@ class _Settler:
             data |= {"missing": markers} if len(markers) < len(DataConfig().missing) else {}
         self.options = DataConfig(**data)
 
-    def _inherit(self) -> None:
-        """Takes over how the records were written, so that callers will send the same."""
-        if self.source.is_table:
-            return
-        data, label = self.values.setdefault("data", {}), self.values["label"]
-        if not self.stored:
-            data.update({"trim": False, "missing": ()} | data)
-            return
-        for key in _CELL_RULES:
-            data.pop(key, None)
-        data.update(self.stored.data.model_dump(include=set(_CELL_RULES), exclude_defaults=True))
-        known = self.stored.label
-        if label["column"] == known.column:
-            label.setdefault("kind", known.kind)
-            if label.get("task") in (None, known.task) and not label.get("classes"):
-                label.update(task=known.task, classes=known.classes)
-        if known.weight and label.get("weight") == known.weight:
-            label.setdefault("weight_kind", known.weight_kind)
-
     def correct(self, categorical: Sequence[str], ignore: Sequence[str]) -> None:
         for name in categorical:
             keys = self.features.setdefault(name := self._spelled(name), {})
-            if keys.get("type") != "categorical":
-                untyped = "type" not in keys
-                kept = {
-                    k: v for k, v in keys.items() if k in ("list", "separator", "side") or untyped
-                }
-                self.features[name] = {"type": "categorical", **kept}
+            if keys.get("type") not in (None, "categorical"):
+                keys = {key: keys[key] for key in keys if key in ("list", "separator", "side")}
+            self.features[name] = keys | {"type": "categorical"}
         for name in ignore:
             self.ignored.add(name := self._spelled(name))
             self.features.pop(name, None)
@@ -116,11 +95,8 @@ class _Settler:
         for name, keys in self.features.items():
             self._from_manifest(name, keys)
         label = self.values["label"]
-        if not (
-            label.get("kind")
-            and label.get("task")
-            and (self._is_regression or label.get("classes"))
-        ):
+        has_task = label.get("task") and (self._is_regression or label.get("classes"))
+        if not (has_task and label.get("kind")):
             column = self._existing(self.label.column)
             label.update(settle_label(self.label, column, self.survey, self.source.name))
         if self.label.weight and not label.get("weight_kind") and not self.source.is_table:
@@ -176,21 +152,10 @@ class _Settler:
         return next((known for known in self.features if self._column(known) == column), column)
 
     def _from_manifest(self, name: str, keys: dict[str, Any]) -> None:
-        if not self.source.manifest:
-            return
-        self._existing(name)
-        column = next(column for column in self.source.manifest.columns if column.name == name)
-        if keys.get("type") == "categorical" and column.kind == "float":
-            raise _float_category(self.source.name, name)
-        if column.date and keys.get("type") is None:
-            keys["type"] = "date"
-        stored = column.model_dump(include=set(_STORED_KEYS), exclude_defaults=True)
-        if keys.get("type") != "date":
-            stored.pop("date_format", None)
-        if keys.get("type") == "categorical":
-            stored.pop("length", None)
-        if keys.get("type"):
-            keys.update(stored | keys)
+        if manifest := self.source.manifest:
+            self._existing(name)
+            column = next(column for column in manifest.columns if column.name == name)
+            inherit_column(keys, column, self.source.name)
 
     def _infer_the_rest(self) -> None:
         survey, label = self.survey, self._column(self.label.column)
@@ -263,20 +228,13 @@ class _Settler:
                 raise WideDeepError(f"{self.source.name} holds {name!r} as bytes, so not numeric.")
             keys["kind"] = facts.number_kind if facts.counts else "float"
         elif facts.stored_kind == "float":
-            raise _float_category(self.source.name, name)
+            raise float_category(self.source.name, name)
         else:
             words = any(
                 not str(token).lstrip("-").isdigit() for token in keys.get("vocabulary") or ()
             )
             wanted = "int64" if keys.get("identity_buckets") else "bytes" if words else None
             keys["kind"] = facts.stored_kind or wanted or facts.category_kind
-
-
-def _float_category(origin: str, name: str) -> WideDeepError:
-    return WideDeepError(
-        f"{origin} holds {name!r} as floats, which cannot be categories, as ids lose digits in "
-        "them. Write it as int64 or bytes, or leave it numeric."
-    )
 
 
 def _report(config: Config, choices: dict[str, Choice]) -> None:

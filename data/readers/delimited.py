@@ -44,7 +44,7 @@ class _Row(NamedTuple):
     @property
     def width(self) -> int:
         """The number of cells up to the last one that is filled."""
-        return max((i + 1 for i, cell in enumerate(self.cells) if cell.strip()), default=0)
+        return next((n for n in range(len(self.cells), 0, -1) if self.cells[n - 1].strip()), 0)
 
 
 class DelimitedReader:
@@ -60,7 +60,9 @@ class DelimitedReader:
             for _ in range(self._layout.skip):
                 lines.block(0)
             rows, before = 0, lines.count
-            while block := lines.block(CHUNK_BYTES):
+            # Each column of a chunk has a fixed cost, so wide tables get larger ones.
+            size = CHUNK_BYTES * min(4, 1 + len(self._layout.names) // 200)
+            while block := lines.block(size):
                 table, numbers = self._split_plain(block) or self._split(block, lines, before)
                 unwanted = self._all(table, lambda cells, name: pc.equal(cells, ""))
                 unwanted |= self._all(table, pc.equal)  # a header, in files that were joined

@@ -39,7 +39,8 @@ def test_init_replaces_only_what_it_wrote_and_nobody_edited(table, tmp_path):
     output = tmp_path / "c.toml"
     api.init(data=table, label="y", output=output)
     api.init(data=table, label="y", output=output, ignore=["年龄"])
-    assert "年龄" not in (text := output.read_text(encoding="utf-8"))
+    text = output.read_text(encoding="utf-8")
+    assert "年龄" not in text
     output.write_text(text.replace("numeric", "categorical"), encoding="utf-8")
     for kept in (output, table):
         before = kept.read_bytes()

@@ -156,6 +156,8 @@ def test_corrections_settle_one_column_and_leave_the_rest_inferred():
     ):
         with pytest.raises(WideDeepError, match="no column 'z'"):
             infer(NOISE, **options)
+    with pytest.raises(WideDeepError, match=r"features\.x: separator"):
+        infer(NOISE, overrides=["features.x.separator=5"])
     with pytest.raises(WideDeepError, match="is the label"):
         infer(NOISE, ignore=["y"])
 
@@ -166,11 +168,17 @@ def test_the_last_row_counts_as_much_as_the_first():
         "y": ["a"] * (rows // 2) + ["b"] * (rows // 2 - 1) + ["c"],
         "price": ["3"] * (rows - 1) + ["3.5"],
         "late": [""] * (rows - 1) + ["007"],
+        "padded": ["7"] * (rows - 1) + ["007"],
         "day": ["01/02/2024"] * (rows - 1) + ["01/13/2024"],
     }
     config = settle_config(table, label="y")
     assert config.label.classes == ("a", "b", "c")
-    assert [feature.kind for feature in config.features.values()] == ["float", "bytes", "int64"]
+    assert [feature.kind for feature in config.features.values()] == [
+        "float",
+        "bytes",
+        "bytes",
+        "int64",
+    ]
     assert config.features["day"].date_format == "%m/%d/%Y"
 
 
