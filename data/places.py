@@ -32,6 +32,10 @@ class Places:
         line = "" if self.lines is None else f" (line {self.lines[row]})"
         return f"{self.origin}, {self.unit} {self.rows_before + row + 1}{line}"
 
+    def skip(self, rows: int) -> "Places":
+        lines = None if self.lines is None else self.lines[rows:]
+        return Places(self.origin, self.rows_before + rows, self.unit, lines)
+
     @contextmanager
     def blame(self, column: str | None = None) -> Iterator[None]:
         """Gives a `CellError` its file, row and column."""

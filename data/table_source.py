@@ -19,6 +19,7 @@ from widedeep.data.source import Batch, Source, fold, no_column
 
 # A reader, and the columns that its folders (`day=2024-01-31/`) add to each of its rows.
 Part = tuple[Reader, Mapping[str, str | None]]
+_KEY_BYTES, _ENTRY_BYTES = 8 << 20, 16
 
 
 class TableSource(Source):
@@ -59,13 +60,23 @@ class TableSource(Source):
         self, fields: Sequence[Field], rules: Rules, keep: Sequence[str] = ()
     ) -> Iterator[Batch]:
         kept_schema = self._common_schema(keep)
+        # Every Example repeats its keys, so a wide table of short cells grows manifold.
+        step = _KEY_BYTES // (1 + sum(len(field.name) + _ENTRY_BYTES for field in fields)) + 1
         for table, places in self.chunks([*(field.name for field in fields), *keep]):
             wire = {}
             for field in fields:
                 with places.blame(field.name):
                     wire[field.name] = to_wire(table[field.name], field, rules)
             kept = table.select(kept_schema.names).cast(kept_schema)
-            yield Batch(places, len(table), wire.__getitem__, partial(encode_examples, wire), kept)
+            for start in range(0, len(table), step):
+                part = {name: column[start : start + step] for name, column in wire.items()}
+                yield Batch(
+                    places.skip(start),
+                    min(step, len(table) - start),
+                    part.__getitem__,
+                    partial(encode_examples, part),
+                    kept.slice(start, step),
+                )
 
     def _headers(self) -> Iterator[list[str]]:
         for reader, constants in self._parts:

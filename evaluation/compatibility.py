@@ -12,7 +12,11 @@ def compatibility_checks(candidate: ExportedModel, live: ExportedModel) -> Itera
     if live.classes:
         yield _same("classes and their order", list(candidate.classes), list(live.classes))
     gone = sorted(set(live.signatures) - set(candidate.signatures))
-    yield Check("signatures kept", not gone, f"{', '.join(gone)} would go" if gone else "all")
+    detail = f"{', '.join(gone)} would go" if gone else "all"
+    defaults = [model.signatures.get("serving_default") for model in (live, candidate)]
+    if defaults == [["inputs"], ["examples"]]:  # no export of ours could ever follow an Estimator's
+        detail += "; but serving_default becomes `predict`, so its callers must name a signature"
+    yield Check("signatures kept", not gone, detail)
     if not (candidate.schema and live.schema):
         yield Check("wire kinds kept", True, "both versions must parse the same TFRecords")
         return

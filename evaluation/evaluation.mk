@@ -3,29 +3,32 @@
 SERVING_DIR ?= $(OUT)/serving
 REPORT ?= $(OUT)/report.html
 PREDICTIONS ?= $(OUT)/predictions.csv
-# Columns to slice by and to keep, separated by commas. The defaults suit census only.
-SLICE ?= $(if $(filter data/census/%,$(TEST)),sex$(comma)race)
+# Columns to slice by and to keep, separated by commas.
+census_slices = sex,race
+SLICE ?= $(if $(filter $(CENSUS)/%,$(TEST)),$(census_slices))
 KEEP ?=
-comma := ,
+# Not `?=`: build systems export VERSION, and it would pick what a rollback restores.
+VERSION =
 
-EVALUATION = --model "$(EXPORT_DIR)" --data "$(TEST)" $(if $(SLICE),--slice "$(SLICE)")
+test_data = --data "$(or $(TEST),$(error Name the rows to score: make $@ TEST=test.csv))"
+evaluation = --model "$(EXPORT_DIR)" $(test_data) $(call flag,slice,$(SLICE))
 
 .PHONY: evaluate report promote rollback predict
 
 evaluate: $(INSTALLED) ## Score the newest export on TEST
-	$(BIN)/widedeep evaluate $(EVALUATION) $(ARGS)
+	$(BIN)/widedeep evaluate $(evaluation) $(ARGS)
 
 report: $(INSTALLED) ## The same, with feature importance and an HTML report
-	$(BIN)/widedeep evaluate $(EVALUATION) --importance --report "$(REPORT)" $(ARGS)
+	$(BIN)/widedeep evaluate $(evaluation) --importance --report "$(REPORT)" $(ARGS)
 
 promote: $(INSTALLED) ## Publish the newest export in SERVING_DIR if it passes the gate
-	$(BIN)/widedeep promote $(EVALUATION) --to "$(SERVING_DIR)" $(ARGS)
+	$(BIN)/widedeep promote $(evaluation) --to "$(SERVING_DIR)" $(ARGS)
 
 rollback: $(INSTALLED) ## Undo the last promotion, or restore VERSION
-	$(BIN)/widedeep rollback --to "$(SERVING_DIR)" $(if $(VERSION),--version $(VERSION))
+	$(BIN)/widedeep rollback --to "$(SERVING_DIR)" $(call flag,version,$(VERSION))
 
 predict: $(INSTALLED) ## Score TEST on the running server, and show the first rows
-	$(BIN)/widedeep predict --target "$(HOST):$(PORT)" --model_name "$(MODEL_NAME)" \
-		--data "$(TEST)" --output "$(PREDICTIONS)" $(if $(KEEP),--keep "$(KEEP)") $(ARGS) \
-		|| { echo 'If no server answers, run `make serve` in another terminal first.' >&2; exit 2; }
-	@head -n 6 "$(PREDICTIONS)"
+	$(BIN)/widedeep predict --target "$(HOST):$(PORT)" --model_name "$(MODEL_NAME)" $(test_data) \
+		--output "$(PREDICTIONS)" $(call flag,keep,$(KEEP)) $(ARGS) \
+		|| { echo 'If no server answers, run `make serve$(same_model)` in another terminal.' >&2; exit 2; }
+	@$(if $(filter %.csv %.jsonl,$(PREDICTIONS)),head -n 6 "$(PREDICTIONS)")

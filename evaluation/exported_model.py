@@ -24,7 +24,12 @@ class ExportedModel:
         self.name, self.folder, self._runtime = name, folder, runtime
         self.metadata = read_metadata(folder)
         self.schema = self.metadata.schema if self.metadata else None
-        self.signatures = [key for key in runtime.signatures if not key.startswith("__")]
+        # The names of each signature's inputs.
+        self.signatures = {
+            key: list(signature.inputs)
+            for key, signature in runtime.signatures.items()
+            if not key.startswith("__")
+        }
         found = next(self._candidates(*CLASS_OUTPUTS, *VALUE_OUTPUTS), None)
         if found is None:
             raise WideDeepError(

@@ -17,6 +17,7 @@ from widedeep.evaluation.exported_model import (
     ExportedModel,
     checked_scores,
 )
+from widedeep.evaluation.progress import with_progress
 
 if TYPE_CHECKING:
     from widedeep.serving import Client
@@ -27,7 +28,7 @@ def local_predictions(batches: Iterator[Batch], model: ExportedModel) -> Iterato
         scores = model.score(batch.examples)[0]
         return prediction_table(batch.kept, scores, model.classes, model.task == "binary")
 
-    return ordered_map(predict, batches)
+    return ordered_map(predict, with_progress(batches))
 
 
 def served_predictions(
@@ -35,7 +36,9 @@ def served_predictions(
 ) -> Iterator[pa.Table]:
     """`batches` were encoded by `schema`, so every version that answers must have it."""
     version = None
-    for batch, answer in ordered_map(lambda b: (b, client.predict(b.examples)), batches):
+    for batch, answer in ordered_map(
+        lambda b: (b, client.predict(b.examples)), with_progress(batches)
+    ):
         if answer.schema != schema:
             raise WideDeepError(f"{name} changed its features during the run. Run it again.")
         if version not in (None, answer.version):

@@ -15,6 +15,7 @@ from widedeep.data.sources import Batch
 from widedeep.evaluation.exported_model import ExportedModel
 from widedeep.evaluation.inputs import Reading
 from widedeep.evaluation.metrics import Truth, condense
+from widedeep.evaluation.progress import with_progress
 from widedeep.evaluation.slices import ColumnValues, Role
 from widedeep.evaluation.target import class_order
 
@@ -66,8 +67,8 @@ def score_rows(
     source, options = readings[0]
     orders = [class_order(model, target) for model in models]
     features = [list(model.schema.features) if model.schema else [] for model in models]
-    # A table is encoded once for both models only if they would encode it alike.
-    shared = not source.is_table or (features[0], options) == (features[-1], readings[-1].options)
+    # One pass serves both models only if they read the data alike. A foreign one takes it as it is.
+    shared = not all(features) or (features[0], options) == (features[-1], readings[-1].options)
     together = models if shared else models[:1]
     fields = _fields(features[0] or features[-1], target)
     values = {
@@ -101,17 +102,25 @@ def score_rows(
     if len(y) < len(rows):
         logging.getLogger("widedeep").info(f"Skipped {len(rows) - len(y):,} rows without a label.")
     if not shared:
-        again, read, used = readings[1].source.batches(features[1], readings[1].options), 0, 0
-        for batch, (output,) in _scored(again, models[1:]):
-            if (read := read + len(batch)) > len(rows):
-                break
-            output = output[0][rows[read - len(batch) : read]]
+        used = 0
+        for output in _second_pass(models[1], features[1], readings[1], rows):
             scores[1].append(metric_scores(output, orders[1], target, y[used : used + len(output)]))
             used += len(output)
-        if read != len(rows):
-            raise WideDeepError(f"{source.name} changed while it was read.")
     truth = Truth(y, np.concatenate(weights) if weights else np.broadcast_to(1.0, len(y)))
     return ScoredRows(truth, [np.concatenate(parts) for parts in scores], values, profile)
+
+
+def _second_pass(
+    model: ExportedModel, features: Sequence[Field], reading: Reading, wanted: np.ndarray
+) -> Iterator[np.ndarray]:
+    """The model's outputs for the rows that the mask `wanted` picks."""
+    read = 0
+    for batch, (outputs,) in _scored(reading.source.batches(features, reading.options), [model]):
+        if (read := read + len(batch)) > len(wanted):
+            break
+        yield outputs[0][wanted[read - len(batch) : read]]
+    if read != len(wanted):
+        raise WideDeepError(f"{reading.source.name} changed while it was read.")
 
 
 def _scored(
@@ -122,7 +131,7 @@ def _scored(
     def score(batch: Batch) -> tuple[Batch, list[list[np.ndarray]]]:
         return batch, [model.score(batch.examples, model is models[0]) for model in models]
 
-    return ordered_map(score, batches)
+    return ordered_map(score, with_progress(batches))
 
 
 def _fields(features: Sequence[Field], target: Schema) -> dict[str, Field]:

@@ -120,9 +120,10 @@ class ColumnValues:
     def _numbers(self, values: pa.Array) -> np.ndarray | None:
         text = pc.replace_substring(values, self._rules.decimal or ".", ".")
         try:
-            return text.cast(pa.string()).cast(pa.float64()).to_numpy()
+            numbers = text.cast(pa.string()).cast(pa.float64()).to_numpy()
         except pa.ArrowInvalid:
             return None
+        return None if np.isnan(numbers).any() else numbers
 
     def _most_distinct(self, numbers: np.ndarray) -> int:
         may_be_ids = self._role is None and (numbers == numbers.round()).all()

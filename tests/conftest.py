@@ -56,3 +56,84 @@ def census_model(tmp_path_factory, census_dir):
         model_dir=folder / "model",
         export_dir=folder / "export",
     )
+
+
+@pytest.fixture(scope="session")
+def shop_table():
+    """Makes a table with a column of each type. `signal` is the true logit of `bought`."""
+    import numpy as np
+    import pandas as pd
+
+    def make(rows, seed=0):
+        random = np.random.default_rng(seed)
+        price = random.lognormal(size=rows)
+        colour = random.choice(["red", "green", "蓝色"], rows)
+        history = [random.integers(0, 20, random.integers(0, 5)).tolist() for _ in range(rows)]
+        when = pd.to_datetime(random.integers(1.6e9, 1.7e9, rows), unit="s")
+        signal = 1.5 * (colour == "red") - np.log(price) + 1.5 * (when.day_of_week >= 5)
+        signal = signal + [2.0 * (3 in items) - 1.2 for items in history]
+        return pd.DataFrame(
+            {
+                "unit price": np.where(random.random(rows) < 0.05, np.nan, price),
+                "Age": random.integers(18, 80, rows),
+                "age": colour,
+                "_id": random.integers(2**53, 2**53 + 50, rows),
+                "年龄": random.integers(-1, 7, rows),
+                "item": random.integers(0, 20, rows),
+                "history": history,
+                "recency": [random.random(len(items)).tolist() for items in history],
+                "tags": [
+                    "|".join(random.choice(list("abc"), n)) for n in random.integers(0, 3, rows)
+                ],
+                "vector": random.normal(size=(rows, 3)).tolist(),
+                "ratings": [random.normal(size=n).tolist() for n in random.integers(0, 3, rows)],
+                "when": when,
+                "shop": random.choice(["north", "south"], rows),
+                "signal": signal,
+                "bought": np.where(random.logistic(size=rows) < signal, "yes", "no"),
+            }
+        )
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def shop_config():
+    """Every feature option at once."""
+    shared = {"type": "categorical", "shared_embedding": "items", "embedding_dim": 4}
+    return {
+        "label": {"column": "bought"},
+        "features": {
+            "unit price": {"type": "numeric"},
+            "Age": {"type": "numeric", "boundaries": [30, 50], "embedding_dim": 0},
+            "age": {"type": "categorical", "vocabulary": ["red", "蓝色", "a\nb"]},
+            "_id": {"type": "categorical", "hash_buckets": 30, "side": "deep"},
+            "年龄": {"type": "categorical", "identity_buckets": 5},
+            "item": shared,
+            "history": shared | {"list": True, "weights": "recency", "combiner": "sqrtn"},
+            "tags": {"type": "categorical", "list": True, "separator": "|", "side": "wide"},
+            "vector": {"type": "numeric", "length": 3, "embedding_dim": 2},
+            "ratings": {"type": "numeric", "list": True},
+            "when": {"type": "date"},
+            "shop": {"type": "categorical", "side": "crosses"},
+        },
+        "crosses": [
+            {"features": ["shop", "Age", "unit price"], "hash_buckets": 100},
+            {"features": ["tags", "history", "age"], "hash_buckets": 200, "side": "both"},
+        ],
+        "model": {"hidden_units": [16, 8], "members": 2, "dropout": 0.2, "batch_norm": True},
+        "train": {"max_steps": 240, "wide": {"learning_rate": 0.05}},
+    }
+
+
+@pytest.fixture(scope="session")
+def shop_model(tmp_path_factory, shop_table, shop_config):
+    from widedeep import api
+
+    folder = tmp_path_factory.mktemp("shop")
+    return api.train(
+        train=shop_table(4000),
+        config=api.Config.from_dict(shop_config),
+        model_dir=folder / "model",
+        export_dir=folder / "export",
+    )

@@ -14,7 +14,7 @@ from widedeep.trainer.weights import fill_rows
 _EPSILON = 1e-7
 import os
 
-_BETA1, _BETA2 = 0.9, float(os.environ.get("B2", 0.99))
+BETA1, BETA2 = 0.9, float(os.environ.get("B2", 0.99))
 
 
 class Optimizer(ABC):
@@ -122,7 +122,7 @@ class Adam(Optimizer):
         rows: tf.Tensor | None,
     ) -> None:
         momentum, velocity = slots
-        power1, power2 = (tf.pow(beta, tf.cast(step, tf.float32)) for beta in (_BETA1, _BETA2))
+        power1, power2 = (tf.pow(beta, tf.cast(step, tf.float32)) for beta in (BETA1, BETA2))
         if rows is None:
             tf.raw_ops.ResourceApplyAdam(
                 var=variable.handle,
@@ -131,14 +131,14 @@ class Adam(Optimizer):
                 beta1_power=power1,
                 beta2_power=power2,
                 lr=self.rate,
-                beta1=_BETA1,
-                beta2=_BETA2,
+                beta1=BETA1,
+                beta2=BETA2,
                 epsilon=_EPSILON,
                 grad=gradient,
             )
             return
-        first = _BETA1 * tf.gather(momentum, rows) + (1 - _BETA1) * gradient
-        second = _BETA2 * tf.gather(velocity, rows) + (1 - _BETA2) * tf.square(gradient)
+        first = BETA1 * tf.gather(momentum, rows) + (1 - BETA1) * gradient
+        second = BETA2 * tf.gather(velocity, rows) + (1 - BETA2) * tf.square(gradient)
         momentum.scatter_update(tf.IndexedSlices(first, rows))
         velocity.scatter_update(tf.IndexedSlices(second, rows))
         rate = self.rate * tf.sqrt(1 - power2) / (1 - power1)

@@ -61,7 +61,7 @@ class DelimitedReader:
                 lines.block(0)
             rows, before = 0, lines.count
             # Each column of a chunk has a fixed cost, so wide tables get larger ones.
-            size = CHUNK_BYTES * min(4, 1 + len(self._layout.names) // 200)
+            size = CHUNK_BYTES * (2 if len(self._layout.names) > 200 else 1)
             while block := lines.block(size):
                 table, numbers = self._split_plain(block) or self._split(block, lines, before)
                 unwanted = self._all(table, lambda cells, name: pc.equal(cells, ""))

@@ -11,7 +11,7 @@ from widedeep.data.errors import WideDeepError
 from widedeep.data.places import Places
 from widedeep.data.record_source import RecordSource
 from widedeep.data.records import read_records
-from widedeep.data.sources import partition_columns, open_source
+from widedeep.data.sources import open_source, partition_columns
 from widedeep.data.spark.from_records import spark_column
 from widedeep.data.spark.options import Options
 from widedeep.data.spark.types import column_types
@@ -40,13 +40,12 @@ class TFRecordReader(DataSourceReader):
         with file.open() as content:
             for records in read_records(content, file.name):
                 places = Places(file.name, rows, "record")
-                raw = self._options.record_type == "ByteArray"
-                yield pa.record_batch(
-                    [records] if raw else self._decode(records, file, places), schema
-                )
+                yield pa.record_batch(self._decode(records, file, places), schema)
                 rows += len(records)
 
     def _decode(self, records: pa.Array, file: DataFile, places: Places) -> list[pa.Array]:
+        if self._options.record_type == "ByteArray":
+            return [records]
         with places.blame():
             examples = Examples(records)
         in_folder_names = partition_columns(file)

@@ -25,15 +25,15 @@ def infer_schema(options: Options) -> types.StructType:
     source = open_records(options.paths)
     if options.record_type == "ByteArray":
         return types.StructType().add("byteArray", types.BinaryType())
-    columns = source.manifest.columns if source.manifest else ()
-    shapes: Shapes = {field.name: (field.kind, int(field.list)) for field in columns} or _scan(
-        source
-    )
-    in_folder_names = {
-        name: shape for name, shape in _folders(source).items() if name not in shapes
-    }
+    shapes: Shapes
+    if source.manifest:
+        shapes = {field.name: (field.kind, int(field.list)) for field in source.manifest.columns}
+    else:
+        shapes = _scan(source)
+    for name, shape in _folders(source).items():
+        shapes.setdefault(name, shape)
     schema = types.StructType()
-    for name, (kind, depth) in (shapes | in_folder_names).items():
+    for name, (kind, depth) in shapes.items():
         data_type: types.DataType = _TYPE_OF_KIND.get(kind or "bytes", types.StringType())
         for _ in range(depth):
             data_type = types.ArrayType(data_type)

@@ -87,13 +87,13 @@ class TFRecordWriter(DataSourceArrowWriter):
                 self._fs.rm_file(f"{self._folder}/{name}")
             self._move_in(f"{self._staging}/_SUCCESS", "_SUCCESS")
             self._remove_staging()
-        for name, value in {
-            n: v for message in written for n, v in message.rounded.items()
-        }.items():
+        rounded = {name: value for each in written for name, value in each.rounded.items()}
+        for name, value in rounded.items():
             _log.warning(
                 "Column %r was narrowed to 32-bit floats, which changes whole numbers such as "
                 "%.17g. If it holds ids or times, cast it to long.",
-                *(name, value),
+                name,
+                value,
             )
 
     def abort(self, messages: Sequence[Any]) -> None:

@@ -174,6 +174,15 @@ def test_ids_never_pass_through_floats(write, read_wire, content):
     assert columns["编号.zip"] == [b"007", b"7", b"7"]
 
 
+def test_long_keys_make_small_batches_that_know_their_rows(write):
+    name = "k" * 100_000
+    source = open_source(write("t.csv", f"{name},n\n" + "".join(f"1,{n}\n" for n in range(500))))
+    batches = list(source.batches([Field(name=name, kind="int64")], DataConfig(), ["n"]))
+    assert max(batch.examples.nbytes for batch in batches) < 10 << 20
+    assert [int(n) for b in batches for n in b.kept["n"].to_pylist()] == list(range(500))
+    assert batches[-1].locate(len(batches[-1]) - 1).endswith("row 500 (line 501)")
+
+
 def test_partition_folders_are_columns(write, read_wire):
     write("t/y=a%20b/part-0.parquet", parquet(x=[1]))
     folder = write("t/y=c/part-0.parquet", parquet(x=[2])).parents[1]

@@ -1,0 +1,56 @@
+import subprocess
+import sys
+
+import pytest
+
+from widedeep.cli.main import COMMANDS, main
+
+
+@pytest.mark.parametrize(
+    ("arguments", "config", "message"),
+    [
+        ("--train nope.csv --label y", "", "nope.csv"),
+        ("--train data.csv --label clickd", "", "Did you mean 'clicked'?"),
+        ("--train data.csv --label clicked --eval nope.csv", "", "nope.csv"),
+        ("--train data.csv --label clicked --export_dir data.csv", "", "no writable folder"),
+        ("--train data.csv --label clicked --epochs 3", "", "does not support --epochs"),
+        ("--train data.csv --label clicked --set train.epoch=3", "", "Did you mean 'epochs'?"),
+        ("--train data.csv --config nope.toml", "", "nope.toml"),
+        ("--train data.csv --config c.toml", "[label", "c.toml is not valid TOML"),
+        ("--train data.csv --config c.toml", "[train]\nepochs = -1", "train.epochs: Input should"),
+        ("--train data.csv --config c.toml", "[modle]", "Did you mean 'model'?"),
+        (
+            "--train data.csv --config c.toml",
+            "[features.x]\ntype = 'numeric'\nhash_buckets = 5",
+            "features.x: hash_buckets does not apply to a numeric feature",
+        ),
+        (
+            "--train data.csv --config c.toml",
+            "[features.x]\ntype = 'numeric'\n[[crosses]]\nfeatures = ['x', 'z']",
+            "a cross uses 'z'",
+        ),
+    ],
+)
+def test_a_mistake_gets_one_message_and_leaves_nothing(
+    tmp_path, monkeypatch, capsys, arguments, config, message
+):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "data.csv").write_text("x,clicked\n" + "1.5,no\n2,yes\n" * 20)
+    (tmp_path / "c.toml").write_text(f"[label]\ncolumn = 'clicked'\n{config}")
+    assert main(["train", "--model_dir", "out/model", *arguments.split()]) == 2
+    printed = capsys.readouterr()
+    assert not printed.out
+    assert printed.err.count("error: ") == 1
+    assert message in printed.err
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["c.toml", "data.csv"]
+
+
+def test_help_needs_no_heavy_import():
+    script = (
+        "import sys; from widedeep.cli.main import COMMANDS, main;"
+        "[main([name, '--help']) for name in COMMANDS];"
+        "sys.exit(bool({'tensorflow', 'pandas', 'pyarrow'} & set(sys.modules)))"
+    )
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert result.returncode == 0
+    assert all(f"widedeep {name} " in result.stdout for name in COMMANDS)
