@@ -47,7 +47,7 @@ include serving/serving.mk evaluation/evaluation.mk serving/clients/clients.mk
 include benchmarks/benchmarks.mk
 
 test: $(DEV_INSTALLED) ## Run the tests
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup $(ARGS)
 
 test-docker: $(DEV_INSTALLED)
 

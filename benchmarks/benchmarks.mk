@@ -9,6 +9,13 @@ $(ESTIMATOR_INSTALLED):
 	.venv-estimator/bin/python -m pip install --quiet tensorflow-cpu==2.15.1
 	touch $@
 
-.PHONY: bench
+$(VENV)/.bench-installed: $(INSTALLED)
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[bench]'
+	@touch $@
+
+.PHONY: bench bench-quality
 bench: $(INSTALLED) $(ESTIMATOR_INSTALLED) ## Measure training and predict beside the Estimator and stock Keras
 	$(BIN)/python benchmarks/compare.py $(BENCH_FLAGS)
+
+bench-quality: $(VENV)/.bench-installed ## Measure untuned quality beside LightGBM and CatBoost
+	$(BIN)/python benchmarks/quality.py $(BENCH_FLAGS)

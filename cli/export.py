@@ -6,6 +6,7 @@ widedeep export --model_dir model --export_dir export
 from absl import flags
 
 from widedeep import api
+from widedeep.cli.startup import import_tensorflow
 
 
 def define(values: flags.FlagValues) -> None:
@@ -19,4 +20,5 @@ def define(values: flags.FlagValues) -> None:
 
 
 def run(values: flags.FlagValues) -> None:
+    import_tensorflow()
     print(f"Exported to {api.export(**values.flag_values_dict()).export}")

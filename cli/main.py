@@ -17,6 +17,7 @@ from types import ModuleType
 
 from absl import flags
 
+from widedeep.cli.startup import quiet_tensorflow
 from widedeep.data.errors import WideDeepError, suggest
 
 COMMANDS = {
@@ -44,7 +45,7 @@ class _StderrHandler(logging.Handler):
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    quiet_tensorflow()
     log, handler = logging.getLogger("widedeep"), _StderrHandler()
     level = log.level
     log.addHandler(handler)

@@ -10,6 +10,7 @@ from absl import flags
 from widedeep import api
 from widedeep.cli.evaluate import print_metrics
 from widedeep.cli.inference_flags import DATA_HELP, define_corrections
+from widedeep.cli.startup import import_tensorflow
 
 
 def define(values: flags.FlagValues) -> None:
@@ -31,6 +32,7 @@ def define(values: flags.FlagValues) -> None:
 
 
 def run(values: flags.FlagValues) -> None:
+    import_tensorflow()
     result = api.train(**values.flag_values_dict())
     metrics = ", ".join(f"{name} {value:.4g}" for name, value in result.metrics.items())
     print(f"Trained {result.steps:,} steps, and kept the weights of step {result.best_step:,}.")

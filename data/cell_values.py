@@ -74,9 +74,13 @@ def wire_value(value: Any, field: Field, rules: Rules) -> int | float | bytes | 
         return None
     if field.kind == "float":
         return float(Decimal(value))  # an integer too large for a float becomes inf
-    if not -(2**63) <= value < 2**63:
+    return _int64(value)
+
+
+def _int64(number: int | float | Decimal) -> int:
+    if not -(2**63) <= number < 2**63:
         raise ValueError("does not fit in 64 bits")
-    return _whole(value)
+    return _whole(number)
 
 
 def _whole(number: int | float | Decimal) -> int:

@@ -103,9 +103,9 @@ def score_rows(
         logging.getLogger("widedeep").info(f"Skipped {len(rows) - len(y):,} rows without a label.")
     if not shared:
         used = 0
-        for output in _second_pass(models[1], features[1], readings[1], rows):
-            scores[1].append(metric_scores(output, orders[1], target, y[used : used + len(output)]))
-            used += len(output)
+        for piece in _second_pass(models[1], features[1], readings[1], rows):
+            scores[1].append(metric_scores(piece, orders[1], target, y[used : used + len(piece)]))
+            used += len(piece)
     truth = Truth(y, np.concatenate(weights) if weights else np.broadcast_to(1.0, len(y)))
     return ScoredRows(truth, [np.concatenate(parts) for parts in scores], values, profile)
 

@@ -26,7 +26,10 @@ from widedeep.export.versions import list_versions, publish, version_path
 from widedeep.export.warmup import blank_tensors, write_warmup
 from widedeep.trainer.model_dir import ModelDir
 from widedeep.trainer.network import WideDeep
-from widedeep.trainer.weights import fill_rows, stored
+from widedeep.trainer.weights import copy_rows, stored
+
+# A near tie may fall either way, so a check compares only scores, and not the chosen class.
+_SCORES = {"probabilities", "predictions"}
 
 
 class Exporter:
@@ -85,15 +88,11 @@ class Exporter:
         for name, variable in (model.tables | model.dense_variables()).items():
             if name not in weights or weights[name].shape != variable.shape:
                 raise WideDeepError(f"The weights {name} in {self._folder.path} are damaged.")
-            values = weights[name]
-            fill_rows(
-                variable, lambda start, shape, v=values: np.array(v[start : start + shape[0]])
-            )
+            copy_rows(variable, weights[name].view)
         examples = [*self._folder.read_sample(), b""]
         batch = blueprint.transform(blueprint.reader.from_examples(tf.constant(examples)))
         outputs = blueprint.head.predict(model.mean_logits(batch))
-        # A near tie may fall either way, so only scores are compared, and not the chosen class.
-        scores = {n: outputs[n].numpy() for n in ("probabilities", "predictions") if n in outputs}
+        scores = {name: outputs[name].numpy() for name in outputs.keys() & _SCORES}
         scale = float(blueprint.head.unit)
         checks = [
             Check(name, {"examples": examples}, scores, scale)

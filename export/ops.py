@@ -4,9 +4,9 @@ from widedeep.data.errors import WideDeepError
 
 _GROUPS = (
     # Graph, variables and tables
-    "AssignVariableOp Assert Const HashTableV2 Identity LookupTableFindV2 LookupTableImportV2 "
-    "MergeV2Checkpoints NoOp Placeholder PlaceholderWithDefault ReadVariableOp ResourceGather "
-    "RestoreV2 SaveV2 ShardedFilename VarHandleOp VarIsInitializedOp",
+    "AssignVariableOp Assert Const HashTableV2 Identity IdentityN LookupTableFindV2 "
+    "LookupTableImportV2 MergeV2Checkpoints NoOp Placeholder PlaceholderWithDefault ReadVariableOp "
+    "ResourceGather RestoreV2 SaveV2 ShardedFilename VarHandleOp VarIsInitializedOp",
     # Examples and strings
     "AsString ParseExampleV2 RaggedCross StaticRegexFullMatch StringJoin StringStrip "
     "StringToHashBucketFast StringToNumber",

@@ -1,17 +1,29 @@
 """Fixtures shared by all tests. Models are trained once a run."""
 
 import os
+import pickle
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 
-os.environ.update(
-    SPARK_LOCAL_IP="127.0.0.1", AWS_EC2_METADATA_DISABLED="true", TF_CPP_MIN_LOG_LEVEL="3"
-)
+os.environ.update(SPARK_LOCAL_IP="127.0.0.1", AWS_EC2_METADATA_DISABLED="true")
+# The same for this process as for the commands that it starts, so that both round alike.
+os.environ.update(TF_CPP_MIN_LOG_LEVEL="3", TF_ENABLE_ONEDNN_OPTS="0", TF_NUM_INTRAOP_THREADS="1")
 
 ROOT = Path(__file__).parent.parent
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Keeps a folder's tests in one process, where they share its servers, builds and models."""
+    for item in items:
+        folder = item.path.parent
+        item.add_marker(
+            pytest.mark.xdist_group((item.path if folder.name == "tests" else folder).name)
+        )
 
 
 @pytest.fixture(scope="session")
@@ -49,13 +61,19 @@ def census_model(tmp_path_factory, census_dir):
     """The result of training on census: `.model_dir`, and `.export`, the version folder."""
     from widedeep import api
 
-    folder = tmp_path_factory.mktemp("census")
-    return api.train(
-        train=census_dir / "train.csv.gz",
-        config=census_dir / "census.toml",
-        model_dir=folder / "model",
-        export_dir=folder / "export",
-    )
+    base = tmp_path_factory.getbasetemp()
+    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "census"
+    result = folder / "result.pickle"
+    with FileLock(f"{folder}.lock"):
+        if not result.exists():
+            trained = api.train(
+                train=census_dir / "train.csv.gz",
+                config=census_dir / "census.toml",
+                model_dir=folder / "model",
+                export_dir=folder / "export",
+            )
+            result.write_bytes(pickle.dumps(trained))
+    return pickle.loads(result.read_bytes())
 
 
 @pytest.fixture(scope="session")

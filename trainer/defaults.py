@@ -1,5 +1,6 @@
 """The settings that a config leaves open, chosen from the size and shape of the data."""
 
+import math
 from typing import TypeVar
 
 from widedeep.data.config import Config
@@ -13,6 +14,8 @@ _ENSEMBLE_ROWS = 200_000
 _ENSEMBLE_TABLE_ROWS = 200_000
 _MAX_HELD_OUT_ROWS = 100_000
 _MAX_EMBEDDED_NUMBERS = 200
+_SMALL_VOCABULARY = 1000
+_BATCH_SIZES = ((5_000, 64), (20_000, 256), (_ENSEMBLE_ROWS, 512), (math.inf, 1024))
 _RATES = {"ftrl": 0.1, "adagrad": 0.05, "adam": 0.003}
 
 
@@ -54,7 +57,7 @@ def choose_settings(config: Config, rows: int, numbers: int, vocabulary: int) ->
     model = fill(
         config.model,
         hidden_units=(256, 128, 64) if large else (128, 64),
-        embedding_dim=16 if large and vocabulary > 1000 else 8,
+        embedding_dim=16 if large and vocabulary > _SMALL_VOCABULARY else 8,
         dropout=0.0 if large else 0.1,
     )
     features = {}
@@ -65,15 +68,19 @@ def choose_settings(config: Config, rows: int, numbers: int, vocabulary: int) ->
         features[name] = fill(feature, embedding_dim=dim)
     crosses = tuple(fill(cross, embedding_dim=model.embedding_dim) for cross in config.crosses)
 
-    train = fill(config.train, batch_size=1024 if large else 256 if rows > 5_000 else 64)
+    train = fill(config.train, batch_size=next(n for most, n in _BATCH_SIZES if rows <= most))
     steps_per_epoch = -(-rows // (train.batch_size or 1))
     deep = _optimizer(train.deep, "adam")
     # Embeddings follow the deep side, as in the Estimator, once that is spelled out.
     follows = train.deep.optimizer and not train.embeddings.optimizer
     embeddings = fill(train.embeddings, **dict(deep)) if follows else train.embeddings
+    if not embeddings.optimizer and vocabulary <= _SMALL_VOCABULARY:
+        # Rows that are all seen often can take longer steps without learning noise.
+        embeddings = fill(embeddings, learning_rate=0.2)
     train = fill(
         train,
-        patience=6,
+        # Few rows make a noisy validation loss, and cheap steps.
+        patience=6 if rows > 5_000 else 16,
         validate_every=min(max(48, steps_per_epoch // 16 * 8), 2000),
         average_steps=500,
     ).model_copy(

@@ -173,7 +173,11 @@ class RegressionHead(Head):
         return {"regression": {"outputs": outputs["predictions"]}}
 
 
-HEADS = {"binary": BinaryHead, "multiclass": MulticlassHead, "regression": RegressionHead}
+HEADS: dict[str, type[Head]] = {
+    "binary": BinaryHead,
+    "multiclass": MulticlassHead,
+    "regression": RegressionHead,
+}
 
 
 def make_head(schema: Schema, prior: np.ndarray | None = None) -> Head:

@@ -26,7 +26,7 @@ from widedeep.trainer.weights import load_weights
 
 _log = logging.getLogger("widedeep")
 _MIN_ROWS = 10
-_MAX_FOLD_VALIDATION_ROWS = 1 << 15
+_MAX_FOLD_VALIDATION_ROWS = 1 << 14
 _CHECK_ROWS = 256
 
 

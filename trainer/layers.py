@@ -12,7 +12,8 @@ import tensorflow as tf
 ACTIVATIONS = {"relu": tf.nn.relu, "silu": tf.nn.silu, "tanh": tf.tanh}
 NORM_EPSILON = 1e-3
 _NORM_MOMENTUM = 0.95
-_NOISE_POOL = 1 << 16
+_NOISE_POOL = 1 << 18
+_ALIGNMENT = 16  # a slice that starts on such a value is not copied
 
 
 class MemberDense(keras.layers.Layer):
@@ -29,11 +30,12 @@ class MemberDense(keras.layers.Layer):
         self.built = True
 
     def call(self, inputs: Mapping[str, tf.Tensor]) -> tf.Tensor:
+        if self._members > 1:  # a batch of thin products is slower than joining their inputs
+            joined = concat([inputs[part] for part in self.kernels], 2)
+            return tf.matmul(joined, concat(list(self.kernels.values()), 1)) + self.bias
         products = [tf.matmul(inputs[part], kernel) for part, kernel in self.kernels.items()]
         total = tf.add_n(products) if len(products) > 1 else products[0]
-        if self._members == 1:
-            return tf.nn.bias_add(total, tf.reshape(self.bias, [-1]))  # much faster than `+`
-        return total + self.bias
+        return tf.nn.bias_add(total, tf.reshape(self.bias, [-1]))  # much faster than `+`
 
 
 class MemberNorm(keras.layers.Layer):
@@ -84,6 +86,11 @@ class Curves(keras.layers.Layer):
         return curve_points(*tables, cells, fractions, self.rises.shape[0])
 
 
+def concat(tensors: list[tf.Tensor], axis: int) -> tf.Tensor:
+    """`tf.concat`, without an op for a single tensor."""
+    return tf.concat(tensors, axis) if len(tensors) > 1 else tensors[0]
+
+
 def for_each_member(inputs: tf.Tensor, members: int) -> tf.Tensor:
     """[N, width] -> [members, N, width]."""
     inputs = tf.expand_dims(inputs, 0)
@@ -101,15 +108,11 @@ def curve_points(
 
 def curve_tables(rises: tf.Tensor, shares: np.ndarray) -> tuple[tf.Tensor, tf.Tensor]:
     """Where each cell's piece starts, and how far it rises: both [members * cells, dim]."""
-    import os
-
     is_bin = (shares > 0).astype(np.float32)[:, :, None]
-    slopes = rises * (
-        is_bin * float(os.environ.get("CS", 1)) / np.sqrt(is_bin.sum(1, keepdims=True))
-    )
+    slopes = rises * (is_bin / np.sqrt(is_bin.sum(1, keepdims=True)))
     points = tf.cumsum(slopes, 2, exclusive=True)
     points -= tf.reduce_sum(points * shares[:, :, None], 2, keepdims=True)
-    points = tf.concat([points[:, :, :-1], rises[:, :, -1:]], 2)
+    points = points * is_bin + rises * (1 - is_bin)
     dim = rises.shape[-1]
     return tf.reshape(points, [-1, dim]), tf.reshape(slopes, [-1, dim])
 
@@ -122,5 +125,7 @@ class Dropout:
         self._pool = tf.constant((draws >= rate) / np.float32(1 - rate), tf.float32)
 
     def __call__(self, inputs: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
-        start = tf.random.stateless_uniform([1], seed, 0, _NOISE_POOL, tf.int32)
+        start = _ALIGNMENT * tf.random.stateless_uniform(
+            [1], seed, 0, _NOISE_POOL // _ALIGNMENT, tf.int32
+        )
         return inputs * tf.reshape(tf.slice(self._pool, start, [tf.size(inputs)]), tf.shape(inputs))

@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from widedeep.trainer.blueprint import Blueprint
 from widedeep.trainer.cluster import Cluster
+from widedeep.trainer.layers import concat
 from widedeep.trainer.network import WideDeep, flat_ids, for_members
 from widedeep.trainer.optimizers import OPTIMIZERS
 from widedeep.trainer.transform import Encoded
@@ -88,10 +89,7 @@ class Learner:
     def update_average(self, step: int) -> None:
         if self._averages:
             # Early on, the average looks back over a fixed share of the steps so far.
-            span = min(
-                self._blueprint.config.train.average_steps or 0,
-                step / float(__import__("os").environ.get("SPAN", 4)),
-            )
+            span = min(self._blueprint.config.train.average_steps or 0, step / 4)
             self._average(tf.constant(min(1.0, AVERAGE_EVERY / span)))
 
     def training_loss(self, reset: bool = False) -> float:
@@ -154,8 +152,8 @@ class Learner:
             if f"{table}.{side}" in self.model.tables
         }
         with tf.device("CPU"):
-            ids = _concat([flat_ids(batch, lookup) for lookup in lookups], 0)
-            ids, summed = _sum_by_id(ids, {side: _concat(g, 1) for side, g in sides.items()})
+            ids = concat([flat_ids(batch, lookup) for lookup in lookups], 0)
+            ids, summed = _sum_by_id(ids, {side: concat(g, 1) for side, g in sides.items()})
             if self._cluster.size > 1:
                 summed = {side: self._cluster.join(g, 1) for side, g in summed.items()}
                 ids, summed = _sum_by_id(self._cluster.join(ids, 0), summed)
@@ -189,10 +187,6 @@ def _part_of(name: str) -> str:
     if name == "bias" or name.endswith(".wide"):
         return "wide"
     return "embeddings" if name.endswith(".deep") else "deep"
-
-
-def _concat(tensors: list[tf.Tensor], axis: int) -> tf.Tensor:
-    return tf.concat(tensors, axis) if len(tensors) > 1 else tensors[0]
 
 
 def _sum_by_id(

@@ -185,7 +185,7 @@ def _next_multiple(step: int, interval: int) -> int:
 def _noting_signals() -> Iterator[list[int]]:
     """Notes Ctrl-C and SIGTERM instead of stopping. A second signal acts as usual."""
     noted: list[int] = []
-    previous = {}
+    previous: dict[int, Any] = {}
 
     def restore() -> None:
         for number, handler in previous.items():

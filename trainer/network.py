@@ -1,8 +1,8 @@
 """The Keras wide & deep model."""
 
-import os
 import zlib
 from dataclasses import dataclass
+from functools import partial
 
 import keras
 import numpy as np
@@ -19,7 +19,7 @@ from widedeep.trainer.layers import (
 )
 from widedeep.trainer.layout import Layout, Lookup
 from widedeep.trainer.transform import Encoded
-from widedeep.trainer.weights import fill_rows
+from widedeep.trainer.weights import fill_rows, fill_with
 
 _EMBEDDING_SPREAD = 0.02
 
@@ -93,7 +93,8 @@ class WideDeep(keras.Model):
     def dense_variables(self) -> dict[str, tf.Variable]:
         """Every variable but the tables, under the name that it is stored by."""
         variables = {"bias": self.bias.value}
-        for layer in [*self.curves, *self.stack, *self.norms]:
+        layers: list[keras.layers.Layer] = [*self.curves, *self.stack, *self.norms]
+        for layer in layers:
             variables |= {f"{layer.name}.{weight.name}": weight.value for weight in layer.weights}
         return variables
 
@@ -101,25 +102,26 @@ class WideDeep(keras.Model):
         """Sets every weight from the seed, so that the model answers with the label's prior."""
         seed = self._blueprint.config.train.seed
 
-        def uniform(name: str, shape: tf.TensorShape, limit: float, start: int = 0) -> tf.Tensor:
+        def uniform(name: str, limit: float, start: int, shape: list[int]) -> tf.Tensor:
             key = np.array([seed, zlib.crc32(name.encode()) << 31 | start], np.int64)
             return tf.random.stateless_uniform(shape, key, -limit, limit)
 
         for name, table in self.tables.items():
-            limit = float(os.environ.get("ES", 0.02)) if name.endswith(".deep") else 0.0
-            fill_rows(table, lambda start, shape, n=name, x=limit: uniform(n, shape, x, start))
+            if name.endswith(".deep"):
+                fill_rows(table, partial(uniform, name, _EMBEDDING_SPREAD))
+            else:
+                fill_with(table, 0.0)
         for name, variable in self.dense_variables().items():
-            is_one = name.endswith((".scale", ".variance"))
-            variable.assign(tf.fill(variable.shape, float(is_one)))
+            fill_with(variable, float(name.endswith((".scale", ".variance"))))
         self.bias.value.assign_add(
             tf.zeros(self.bias.shape) + self._blueprint.head.initial_logits()
         )
         for layer in self.stack:
             fan_in = sum(kernel.shape[1] for kernel in layer.kernels.values())
-            gain = 0.1 if layer is self.stack[-1] else float(os.environ.get("GAIN", 1.0))
+            gain = 0.1 if layer is self.stack[-1] else 1.0
             for part, kernel in layer.kernels.items():
                 limit = gain * (6 / fan_in) ** 0.5
-                kernel.assign(uniform(f"{layer.name}.{part}", kernel.shape, limit))
+                kernel.assign(uniform(f"{layer.name}.{part}", limit, 0, kernel.shape))
 
     def gather(self, batch: Encoded) -> dict[str, tf.Tensor]:
         """The table rows of each lookup, under "<lookup>.wide" and "<lookup>.deep"."""

@@ -9,12 +9,10 @@ from collections.abc import Mapping
 import tensorflow as tf
 
 from widedeep.data.training_config import OptimizerConfig
-from widedeep.trainer.weights import fill_rows
+from widedeep.trainer.weights import fill_rows, fill_with
 
 _EPSILON = 1e-7
-import os
-
-BETA1, BETA2 = 0.9, float(os.environ.get("B2", 0.99))
+BETA1, BETA2 = 0.9, 0.99
 
 
 class Optimizer(ABC):
@@ -36,7 +34,7 @@ class Optimizer(ABC):
         """Forgets all steps, and goes on from the variables' present values."""
         for name, slot in self.slots.items():
             value = self._config.initial_accumulator if name.endswith(".accumulator") else 0.0
-            fill_rows(slot, lambda _, shape, v=value: tf.fill(shape, v))
+            fill_with(slot, value or 0.0)
 
     def apply(
         self, name: str, gradient: tf.Tensor, step: tf.Tensor, rows: tf.Tensor | None = None

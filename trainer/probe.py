@@ -8,10 +8,10 @@ import tensorflow as tf
 from widedeep.trainer.learner import AVERAGE_EVERY, Learner
 from widedeep.trainer.pipeline import Feed
 
-_MULTIPLES = (0.2, 1.0, 5.0)
+_FACTOR = 5
 _EPOCHS = 2
 _STEP_RANGE = (96, 384)
-_LOOKS = 3
+_LOOKS = 2
 
 
 def probe_wide_rate(
@@ -28,14 +28,22 @@ def probe_wide_rate(
     """
     steps = min(max(_EPOCHS * feed.steps_per_epoch, _STEP_RANGE[0]), _STEP_RANGE[1])
     stride = steps // _LOOKS // AVERAGE_EVERY * AVERAGE_EVERY
-    trials = []
-    for multiple in _MULTIPLES:
-        learner.set_rates({"wide": rate * multiple})
+
+    def trial(tried: float) -> float:
+        learner.set_rates({"wide": tried})
         start()
         batches, losses = iter(feed.batches(seed)), []
         for step in range(0, _LOOKS * stride, stride):
             learner.train(batches, step, step + stride)
             losses.append(learner.validate(validation)["loss"])
-        if finite := [loss for loss in losses if math.isfinite(loss)]:
-            trials.append({"learning_rate": rate * multiple, "validation_loss": min(finite)})
-    return sorted(trials, key=lambda trial: trial["validation_loss"])
+        return min(filter(math.isfinite, losses), default=math.inf)
+
+    lower = rate / _FACTOR
+    losses = {tried: trial(tried) for tried in (rate, lower)}
+    onward = lower / _FACTOR if losses[lower] <= losses[rate] else rate * _FACTOR
+    losses[onward] = trial(onward)
+    return [
+        {"learning_rate": tried, "validation_loss": losses[tried]}
+        for tried in sorted(losses, key=losses.__getitem__)
+        if math.isfinite(losses[tried])
+    ]

@@ -32,6 +32,7 @@ def sample_values(reader: Reader, records: Records) -> Values:
 def survey(reader: Reader, records: Records, sample: Values) -> tuple[Config, Statistics]:
     """The config with every default chosen, and the statistics."""
     config = reader.config
+    assert sample.label is not None
     weights = np.ones(len(sample.label)) if sample.weight is None else sample.weight.numpy()
     mean_weight = float(weights.mean(dtype=float))
     if not mean_weight:

@@ -76,7 +76,7 @@ class WarmStart:
         """Keeps the earlier bins and label scale, and the values that today's data lacks."""
         old = self._old.statistics
         columns = {number: column for column, number in enumerate(self._old.reader.numbers)}
-        per_number = {
+        per_number: dict[str, Any] = {
             field: [
                 getattr(old, field)[columns[number]] if number in columns else new
                 for number, new in zip(reader.numbers, getattr(fresh, field), strict=True)
@@ -158,8 +158,10 @@ class WarmStart:
             if not now.hash_buckets or now.hash_buckets != then.hash_buckets:
                 return None
         if source.kind == "bins":
-            knots = (b.layout.wide_knots[Number(*source.name)] for b in (blueprint, self._old))
-            if not np.array_equal(*knots):
+            new, earlier = (
+                b.layout.wide_knots[Number(*source.name)] for b in (blueprint, self._old)
+            )
+            if not np.array_equal(new, earlier):
                 return None
         return np.arange(source.rows) if source.rows == old.rows else None
 

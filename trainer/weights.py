@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +25,10 @@ def fill_rows(
             table.scatter_update(tf.IndexedSlices(values, tf.range(start, stop)))
 
 
+def fill_with(variable: tf.Variable, value: float) -> None:
+    fill_rows(variable, lambda _, shape: tf.fill(shape, value))
+
+
 def save_weights(variables: Mapping[str, tf.Variable], folder: Path) -> None:
     """Writes and syncs a file a variable. Weights that are not finite are refused."""
     folder.mkdir(parents=True)
@@ -44,10 +49,11 @@ def save_weights(variables: Mapping[str, tf.Variable], folder: Path) -> None:
 def load_weights(variables: Mapping[str, tf.Variable], folder: Path) -> None:
     for name, variable in variables.items():
         # Mapping the file anew for each piece keeps its pages from piling up in memory.
-        fill_rows(
-            variable,
-            lambda start, shape, n=name: np.array(stored(folder, n)[start : start + shape[0]]),
-        )
+        copy_rows(variable, partial(stored, folder, name))
+
+
+def copy_rows(variable: tf.Variable, values: Callable[[], np.ndarray]) -> None:
+    fill_rows(variable, lambda start, shape: np.array(values()[start : start + shape[0]]))
 
 
 def stored(folder: Path, name: str) -> np.ndarray:

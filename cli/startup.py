@@ -1,0 +1,31 @@
+"""Process-wide settings that suit a command, but that a library must leave to its caller."""
+
+import gc
+import os
+import sys
+
+# Keras imports these if it finds them, for audio, plots and wrappers that no command uses.
+_KERAS_EXTRAS = ("scipy", "sklearn", "matplotlib")
+
+
+def quiet_tensorflow() -> None:
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    # Where oneDNN's rewriting is on, it says so whatever the log level.
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
+
+
+def import_tensorflow() -> None:
+    """Saves a third of the import's time, and leaves cores for parsing and for parallel ops."""
+    if "tensorflow" in sys.modules:
+        return
+    os.environ.setdefault("TF_NUM_INTRAOP_THREADS", str(max(1, (os.cpu_count() or 1) // 2)))
+    hidden = [name for name in _KERAS_EXTRAS if name not in sys.modules]
+    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
+    gc.disable()  # it would walk the growing heap again and again
+    try:
+        import tensorflow  # noqa: F401
+    finally:
+        gc.freeze()
+        gc.enable()
+        for name in hidden:
+            del sys.modules[name]
