@@ -104,7 +104,8 @@ def run_lightgbm(
     model = kind(n_estimators=5000, random_state=seed, verbose=-1).fit(
         fit.drop(columns=label),
         fit[label],
-        eval_set=[(held_out.drop(columns=label), held_out[label])],
+        eval_X=held_out.drop(columns=label),
+        eval_y=held_out[label],
         callbacks=[lightgbm.early_stopping(50, verbose=False)],
     )
     known = test.assign(**{c: test[c].where(test[c].isin(kinds[c].categories)) for c in kinds})

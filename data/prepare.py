@@ -2,7 +2,7 @@
 
 import hashlib
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,11 +10,10 @@ from typing import Any
 import numpy as np
 
 from widedeep.data.compression import compression_of
-from widedeep.data.config import Config, Overrides, schema_of
+from widedeep.data.config import Config, schema_of
 from widedeep.data.conversion import checked_batches, write_shards
 from widedeep.data.errors import WideDeepError
-from widedeep.data.files import StrPath, scratch_beside, staged
-from widedeep.data.inference.settle import settle
+from widedeep.data.files import scratch_beside, staged
 from widedeep.data.manifest import Manifest
 from widedeep.data.record_source import RecordSource
 from widedeep.data.records import file_checksum
@@ -46,26 +45,6 @@ class Shards:
     @property
     def rows(self) -> int:
         return sum(file.rows for file in self.files)
-
-
-def settle_config(
-    data: Any,
-    *,
-    config: StrPath | Config | None = None,
-    label: str | None = None,
-    categorical: Iterable[str] = (),
-    ignore: Iterable[str] = (),
-    overrides: Overrides = (),
-) -> Config:
-    """Completes a config, so that `schema_of` works. Equal data gives an equal config."""
-    return settle(
-        data,
-        config=config,
-        label=label,
-        categorical=categorical,
-        ignore=ignore,
-        overrides=overrides,
-    ).config
 
 
 def prepare_shards(data: Any, config: Config, work_dir: Path) -> Shards:

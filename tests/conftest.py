@@ -57,23 +57,30 @@ def run_cli(widedeep_command):
 
 
 @pytest.fixture(scope="session")
-def census_model(tmp_path_factory, census_dir):
-    """The result of training on census: `.model_dir`, and `.export`, the version folder."""
-    from widedeep import api
+def train_once(tmp_path_factory):
+    """Trains and exports in whichever test process asks first."""
 
-    base = tmp_path_factory.getbasetemp()
-    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "census"
-    result = folder / "result.pickle"
-    with FileLock(f"{folder}.lock"):
-        if not result.exists():
-            trained = api.train(
-                train=census_dir / "train.csv.gz",
-                config=census_dir / "census.toml",
-                model_dir=folder / "model",
-                export_dir=folder / "export",
-            )
-            result.write_bytes(pickle.dumps(trained))
-    return pickle.loads(result.read_bytes())
+    def train(name, **arguments):
+        from widedeep import api
+
+        base = tmp_path_factory.getbasetemp()
+        folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / name
+        result = folder / "result.pickle"
+        with FileLock(f"{folder}.lock"):
+            if not result.exists():
+                folders = {"model_dir": folder / "model", "export_dir": folder / "export"}
+                result.write_bytes(pickle.dumps(api.train(**arguments, **folders)))
+        return pickle.loads(result.read_bytes())
+
+    return train
+
+
+@pytest.fixture(scope="session")
+def census_model(train_once, census_dir):
+    """The result of training on census: `.model_dir`, and `.export`, the version folder."""
+    return train_once(
+        "census", train=census_dir / "train.csv.gz", config=census_dir / "census.toml"
+    )
 
 
 @pytest.fixture(scope="session")
@@ -145,13 +152,7 @@ def shop_config():
 
 
 @pytest.fixture(scope="session")
-def shop_model(tmp_path_factory, shop_table, shop_config):
+def shop_model(train_once, shop_table, shop_config):
     from widedeep import api
 
-    folder = tmp_path_factory.mktemp("shop")
-    return api.train(
-        train=shop_table(4000),
-        config=api.Config.from_dict(shop_config),
-        model_dir=folder / "model",
-        export_dir=folder / "export",
-    )
+    return train_once("shop", train=shop_table(4000), config=api.Config.from_dict(shop_config))

@@ -1,4 +1,4 @@
-"""Runs the `sh`, `python` and `toml` blocks of the manual. `console` blocks need more than a test has.
+"""Runs the `sh`, `python` and `toml` blocks of the manual, but not the `console` ones.
 
 A page starts in a folder with `census/`, and the `model/` and `export/` trained on it, beside a
 server of that export.
@@ -54,7 +54,7 @@ def ports(census_model):
 )
 def test_a_page_runs(page, census_model, ports, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    api.example(dir="census")
+    api.example("census")
     shutil.copytree(census_model.model_dir, "model")
     shutil.copytree(census_model.export.parent, "export")
     text = re.sub(r"localhost:(850[01])", lambda m: f"127.0.0.1:{ports[m[1]]}", page.read_text())
@@ -84,7 +84,7 @@ def test_the_readmes_make_targets(census_model, tmp_path):
     shutil.copytree(census_model.model_dir, tmp_path / "model")  # so `train` has only to export
     port, rest_port = free_ports()
     make = ["make", f"OUT={tmp_path}", f"PORT={port}", f"REST_PORT={rest_port}", "DOCKER=absent"]
-    make += ["INSTALLED=", f"BIN={Path(sys.executable).parent}"]
+    make += ["ARGS=", "INSTALLED=", f"BIN={Path(sys.executable).parent}"]
     options = {"cwd": ROOT, "env": os.environ | {"MAKEFLAGS": ""}, "text": True}
 
     def output_of(target):
@@ -103,7 +103,7 @@ def test_the_readmes_make_targets(census_model, tmp_path):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_links_lead_somewhere(page):
-    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)# ]*)#?([^) ]*)\)", page.read_text()):
         target = page.parent / path if path else page
         assert target.exists(), path
         if anchor:

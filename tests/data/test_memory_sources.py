@@ -9,7 +9,8 @@ import tensorflow as tf
 from widedeep.data.data_config import DataConfig
 from widedeep.data.encoding import encode_examples
 from widedeep.data.errors import WideDeepError
-from widedeep.data.prepare import prepare_shards, settle_config
+from widedeep.data.inference.settle import settle
+from widedeep.data.prepare import prepare_shards
 from widedeep.data.sources import open_source
 
 COLUMNS = {"n": [1, 2, 3], "v": [[0.5, 1.0], [2.0, 3.0], [4.0, 5.0]], "y": ["a", "b", "a"]}
@@ -72,14 +73,14 @@ def test_text_lines_map_and_filter_compose(write, read_wire):
 
 def test_the_second_of_a_pair_is_the_column_label():
     pairs = dataset().map(lambda row: ({"n": row["n"]}, row["y"])).batch(2)
-    assert settle_config(pairs, label="label").label.classes == ("a", "b")
+    assert settle(pairs, label="label").config.label.classes == ("a", "b")
 
 
 def test_a_generator_is_read_once_and_gives_the_same_shards_again(tmp_path):
     fingerprints = set()
     for data in (iter(ROWS), iter(ROWS), pd.DataFrame(COLUMNS)):
         source = open_source(data, DataConfig())
-        config = settle_config(source, label="y")
+        config = settle(source, label="y").config
         fingerprints.add(prepare_shards(source, config, tmp_path).fingerprint)
     assert len(fingerprints) == len(list(tmp_path.iterdir())) == 1
 
@@ -113,4 +114,4 @@ def test_a_dataframe_keeps_its_ids_exact(read_wire):
 )
 def test_refuses(data, message):
     with pytest.raises(WideDeepError, match=message):
-        settle_config(data(), label="y")
+        settle(data(), label="y")

@@ -12,7 +12,7 @@ import pytest
 
 from widedeep.data.data_config import DataConfig
 from widedeep.data.errors import WideDeepError
-from widedeep.data.prepare import settle_config
+from widedeep.data.inference.settle import settle
 from widedeep.data.readers import delimited
 from widedeep.data.schema import Field
 from widedeep.data.sources import open_source
@@ -82,7 +82,7 @@ def test_every_form_gives_the_clean_values(write, read_wire, form):
 
 
 def test_columns_are_picked_by_name_in_each_file(write, read_wire):
-    config = settle_config(write("in/a.csv", CLEAN), label="y")
+    config = settle(write("in/a.csv", CLEAN), label="y").config
     other = write("in/b/c.csv", "aaa_id,Y , CITY,Age\n9,yes,Rome,60\n")
     write("in/_SUCCESS", "")
     write("in/README.md", "# Notes")
@@ -200,7 +200,7 @@ def test_kept_columns_are_as_stored_and_of_one_type(write):
 
 
 def test_a_missing_column_or_path_is_named(write, read_wire, tmp_path):
-    config = settle_config(write("a.csv", CLEAN), label="y")
+    config = settle(write("a.csv", CLEAN), label="y").config
     for content in ("agee,city,y\n1,a,no\n", '{"agee": 1, "city": "a", "y": "no"}'):
         with pytest.raises(WideDeepError, match=r"has no column 'age'\. Did you mean 'agee'"):
             read_wire(write("b", content), config)

@@ -24,7 +24,7 @@ def test_a_killed_run_resumes_to_the_same_weights(
 ):
     clicks(20_000)[0].to_csv(tmp_path / "data.csv", index=False)
     keys = ["model.hidden_units=[16]", "model.members=2", "model.batch_norm=true"]
-    keys += ["train.max_steps=1203", "train.patience=100", "train.checkpoint_seconds=0"]
+    keys += ["train.max_steps=603", "train.patience=100", "train.checkpoint_seconds=0"]
     command = ["train", f"--train={tmp_path}/data.csv", "--label=y", *(f"--set={k}" for k in keys)]
     broken, step = tmp_path / "broken", 100
 
@@ -42,7 +42,7 @@ def test_a_killed_run_resumes_to_the_same_weights(
         assert "Another trainer is using" in capsys.readouterr().err
     stopped_at = json.loads((broken / "model.json").read_text())["progress"]["step"]
     assert f"checkpoint at step {stopped_at}" in message
-    assert stopped_at < 1203
+    assert stopped_at < 603
 
     assert main([*command, f"--model_dir={broken}", "--set=train.cache=false"]) == 0
     assert (

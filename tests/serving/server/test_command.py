@@ -6,10 +6,10 @@ import socket
 import subprocess
 import sys
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import grpc
 import pytest
-import requests
 import tensorflow as tf
 
 from widedeep.api import WideDeepError
@@ -104,6 +104,7 @@ def test_memory_levels_off_over_reloads(process, built_models, tmp_path):
 
 def test_sigterm_drains(process, held_request):
     caller = process.caller
+    rest = ("127.0.0.1", urlsplit(caller.rest_url).port)
 
     def is_refused(call, error):
         try:
@@ -115,7 +116,7 @@ def test_sigterm_drains(process, held_request):
     with held_request(caller, "grpc") as by_grpc, held_request(caller, "rest") as by_rest:
         process.terminate()
         eventually(lambda: is_refused(lambda: caller.status("odd"), grpc.RpcError))
-        eventually(lambda: is_refused(lambda: caller.get("odd"), requests.ConnectionError))
+        eventually(lambda: is_refused(lambda: socket.create_connection(rest).close(), OSError))
         assert process.poll() is None
     assert "text" in by_grpc.result().outputs
     assert by_rest.result().json() == {"outputs": "done"}
