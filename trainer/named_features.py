@@ -23,7 +23,7 @@ def named_dataset(shards: Shards, config: Config, batch_size: int) -> tf.data.Da
     def to_batch(examples: tf.Tensor) -> tuple:
         parsed = parse(examples, groups, lists, plain=shards.plain)
         columns = {
-            name: matrix if groups[name][0].length else matrix[:, 0]
+            name: parsed.real_rows(matrix if groups[name][0].length else matrix[:, 0])
             for name, matrix in parsed.groups.items()
         }
         for field in lists:

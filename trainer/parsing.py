@@ -17,6 +17,12 @@ class Parsed:
 
     groups: dict[str, tf.Tensor]
     lists: dict[str, tf.RaggedTensor]
+    # If set, `groups` end with a row that is no example. Strings are slow to cut, so it is left
+    # for `real_rows` to drop from what is made of them.
+    added_row: bool = False
+
+    def real_rows(self, tensor: tf.Tensor) -> tf.Tensor:
+        return tensor[:-1] if self.added_row else tensor
 
 
 def blank_example(fields: Sequence[Field]) -> bytes:
@@ -72,7 +78,6 @@ def parse(
         for name, group in groups.items():
             if group:
                 matrix = tf.concat([columns[field.name] for field in group], 1)
-                matrix = matrix if plain else matrix[:-1]
                 matrix.set_shape([None, sum(field.length or 1 for field in group)])
                 matrices[name] = matrix
     ragged = {
@@ -83,7 +88,7 @@ def parse(
             lists, result.ragged_values, result.ragged_row_splits, strict=True
         )
     }
-    return Parsed(matrices, ragged)
+    return Parsed(matrices, ragged, added_row=not plain)
 
 
 def _shape(field: Field, plain: bool) -> list[int | None]:

@@ -127,7 +127,7 @@ class Reader:
         return self._values(Parsed(groups, lists))
 
     def _values(self, parsed: Parsed) -> Values:
-        groups = parsed.groups
+        groups = {name: parsed.real_rows(matrix) for name, matrix in parsed.groups.items()}
         numbers = [_as_float(groups[group]) for group in ("floats", "integers") if group in groups]
         if "dates" in groups:
             numbers.append(date_parts(groups["dates"]))
@@ -136,9 +136,11 @@ class Reader:
         keys, text = [], []
         for group in ("texts", "ids", "identities"):
             if group in groups:
-                text.append(self._as_text(groups[group]))
-                identity = group == "identities"
-                keys.append(self._as_id(groups[group]) if identity else fingerprint(text[-1]))
+                raw = parsed.groups[group]
+                as_text = self._as_text(raw)
+                key = self._as_id(raw) if group == "identities" else fingerprint(as_text)
+                text.append(parsed.real_rows(as_text))
+                keys.append(parsed.real_rows(key))
         return Values(
             numbers=_join(numbers),
             keys=_join(keys),

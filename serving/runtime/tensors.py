@@ -45,6 +45,7 @@ DTYPE_NUMBERS = {dtype: number for number, dtype in DTYPES.items()}
 _TSTRING = struct.Struct("<3Q")
 _SMALL, _LARGE, _OFFSET, _VIEW = range(4)
 _ALIGNMENT = 64
+_MANY_STRINGS = 32
 
 
 def new_tensor(value: Feed) -> tuple[int, int]:
@@ -69,7 +70,9 @@ def to_array(tensor: int) -> np.ndarray:
     shape = [c.TF_Dim(tensor, axis) for axis in range(c.TF_NumDims(tensor))]
     count, address, dtype = math.prod(shape), c.TF_TensorData(tensor), DTYPES[number]
     if number == STRING:
-        return np.array(_read_strings(address, count), dtype).reshape(shape)
+        table = c.PyBytes_FromStringAndSize(address, count * _TSTRING.size)
+        strings = _short_strings(table) if count >= _MANY_STRINGS else None
+        return np.array(strings or _read_strings(table, address), dtype).reshape(shape)
     return np.ndarray(
         shape, dtype, c.PyByteArray_FromStringAndSize(address, count * dtype.itemsize)
     )
@@ -133,9 +136,18 @@ def _wrap(dtype: int, shape: Sequence[int], address: int, size: int) -> int:
     return c.TF_NewTensor(dtype, dims, len(shape), address, size, c.free, None)
 
 
-def _read_strings(address: int, count: int) -> list[bytes]:
+def _short_strings(table: bytes) -> list[bytes] | None:
+    """Reads all at once, if each lies within its TF_TString and none ends in a NUL."""
+    cells = np.frombuffer(table, np.uint8).reshape(-1, _TSTRING.size)
+    sizes = cells[:, :1] >> 2
+    if (cells[:, 0] & 3 != _SMALL).any() or not (width := int(sizes.max())):
+        return None
+    text = (cells[:, 1 : 1 + width] * (np.arange(width) < sizes)).view(f"S{width}")
+    return text.ravel().tolist() if (np.strings.str_len(text) == sizes).all() else None
+
+
+def _read_strings(table: bytes, address: int) -> list[bytes]:
     read = library().PyBytes_FromStringAndSize
-    table = read(address, count * _TSTRING.size)
 
     def read_remote(at: int) -> bytes:
         first, second, third = _TSTRING.unpack_from(table, at)

@@ -91,6 +91,12 @@ def test_string_shapes(model, feed, expected):
     assert model.run("echo", {"text": feed})["same"].tolist() == expected
 
 
+@pytest.mark.parametrize("odd_one", [b"a\0b", b"ends in\0", b"x" * 22, b"x" * 23])
+def test_many_short_strings(model, odd_one):
+    strings = [b"yes", b"", "蓝色".encode()] * 20 + [odd_one]
+    assert model.run("echo", {"text": strings})["same"].tolist() == strings
+
+
 def test_a_model_may_keep_the_strings_that_it_was_fed(model):
     model.run("keep", {"text": [b"k" * 100]})
     for _ in range(20):
