@@ -99,6 +99,8 @@ def run_lightgbm(
     import lightgbm
 
     kinds = {c: pd.CategoricalDtype(train[c].dropna().unique()) for c in text_columns(train, label)}
+    if task != "regression":
+        train = train.assign(**{label: pd.factorize(train[label], sort=True)[0]})
     fit, held_out = split(train.astype(kinds).sample(frac=1, random_state=seed), 0.9)
     kind = lightgbm.LGBMRegressor if task == "regression" else lightgbm.LGBMClassifier
     model = kind(n_estimators=5000, random_state=seed, verbose=-1).fit(

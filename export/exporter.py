@@ -65,8 +65,9 @@ class Exporter:
 
     def _write(self, folder: Path) -> None:
         blueprint, profile = self._blueprint, self._folder.read_profile()
-        checks = self._checks(as_served(self._trained, self._table_bits))
-        weights = fold_weights(blueprint, self._trained, self._table_bits)
+        with tf.device("CPU"):  # a GPU's products round more coarsely than the check allows
+            checks = self._checks(as_served(self._trained, self._table_bits))
+            weights = fold_weights(blueprint, self._trained, self._table_bits)
         signatures = write_saved_model(folder, blueprint, weights, profile)
         (folder / METADATA_FILE).parent.mkdir()
         write_warmup(folder, blueprint.reader, signatures)

@@ -1,5 +1,6 @@
 """Loads a staged export in a fresh process, with TensorFlow Serving's loader, and checks it."""
 
+import os
 import pickle
 import subprocess
 import sys
@@ -27,7 +28,8 @@ def verify(folder: Path, checks: list[Check]) -> None:
     # -P keeps the user's own modules in the working folder from shadowing ours.
     command = [sys.executable, "-P", "-m", __name__, str(folder)]
     payload = pickle.dumps([tuple(check) for check in checks])
-    result = subprocess.run(command, input=payload, capture_output=True)
+    environment = os.environ | {"CUDA_VISIBLE_DEVICES": ""}  # the trainer may hold the GPU
+    result = subprocess.run(command, input=payload, capture_output=True, env=environment)
     if result.returncode:
         lines = result.stderr.decode(errors="replace").strip().splitlines()
         reason = lines[-1] if lines else f"the loader ended with status {result.returncode}"

@@ -1,5 +1,6 @@
 """From what the user asked for to a trained model directory."""
 
+import re
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -116,10 +117,11 @@ def _explaining_failures(cluster: Cluster) -> Iterator[None]:
     try:
         yield
     except tf.errors.OpError as error:
-        reason = error.message.strip().split("\n")
-        reason = [line for line in reason if line.strip()]
         if isinstance(error, tf.errors.DataLossError | tf.errors.InvalidArgumentError):
-            raise WideDeepError(f"A training record is damaged or invalid: {reason[-2:]}") from None
+            # The kernel's own words come after a stack and the iterators, and before the nodes.
+            line = error.message.partition("[[")[0].strip().rpartition("\n")[2]
+            reason = re.sub(r".*Iterator::\S+ ", "", line)
+            raise WideDeepError(f"A training record is damaged or invalid: {reason}") from None
         if cluster.size > 1:
             raise WideDeepError(
                 "Another worker has died or cannot be reached. Start all workers again with the "

@@ -18,6 +18,26 @@ def served_by(client, rows, version):
     return answer["probabilities"][:, 1]
 
 
+def test_retraining_with_five_other_seeds_passes_the_gate(census_dir, tmp_path):
+    for seed in range(6):
+        keys = {"model.hidden_units": [16], "train.wide.learning_rate": 0.5, "train.epochs": 3}
+        trained = api.train(
+            train=census_dir / "train.csv.gz",
+            config=census_dir / "census.toml",
+            set=keys | {"train.seed": seed, "data.seed": seed},
+            model_dir=tmp_path / f"model{seed}",
+            export_dir=tmp_path / "candidates",
+        )
+        result = api.promote(
+            model=trained.export,
+            to=tmp_path / "serving",
+            data=census_dir / "test.csv.gz",
+            slice=["sex", "race", "education", "age"],
+        )
+        assert [check for check in result.checks if not check.passed] == []
+        assert result.live == (seed or None)
+
+
 def test_warm_start_evaluate_promote_serve_and_roll_back(
     census_model, census_dir, tmp_path, monkeypatch
 ):

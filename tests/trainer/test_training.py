@@ -113,6 +113,17 @@ def test_a_diverging_run_stops_and_exports_nothing(tmp_path, clicks):
     assert not list(tmp_path.iterdir())
 
 
+def test_a_record_that_fails_in_the_graph_gets_a_plain_message(tmp_path):
+    many = list(range(400))
+    table = pd.DataFrame({"a": [many] * 20, "b": [many] * 20, "y": [0, 1] * 10})
+    listed = {"type": "categorical", "list": True}
+    config = {"label": {"column": "y"}, "features": {"a": listed, "b": listed}}
+    config |= {"crosses": [{"features": ["a", "b"]}]}
+    with pytest.raises(api.WideDeepError, match="over 100,000 items in one row") as refusal:
+        api.train(train=table, config=api.Config.from_dict(config), model_dir=tmp_path)
+    assert len(str(refusal.value)) < 150
+
+
 def test_a_table_too_large_for_memory_is_refused(fit, clicks):
     with pytest.raises(api.WideDeepError, match=r"GiB.*'item', with 2,000,000,001 rows"):
         fit(clicks(100)[0], features__item__hash_buckets=2 * 10**9, model__embedding_dim=1024)
