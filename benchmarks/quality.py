@@ -7,7 +7,6 @@ import argparse
 import json
 import logging
 import tempfile
-import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -24,6 +23,7 @@ R_TABLES = {
     "ames": ("modeldata", "ames", "Sale_Price", "regression"),
     "concrete": ("modeldata", "concrete", "compressive_strength", "regression"),
     "hpc": ("modeldata", "hpc_data", "class", "multiclass"),
+    "votes": ("carData", "BEPS", "vote", "multiclass"),
     "churn": ("modeldata", "mlc_churn", "churn", "binary"),
     "credit": ("modeldata", "credit_data", "Status", "binary"),
 }
@@ -103,7 +103,7 @@ def run_lightgbm(
         train = train.assign(**{label: pd.factorize(train[label], sort=True)[0]})
     fit, held_out = split(train.astype(kinds).sample(frac=1, random_state=seed), 0.9)
     kind = lightgbm.LGBMRegressor if task == "regression" else lightgbm.LGBMClassifier
-    model = kind(n_estimators=5000, random_state=seed, verbose=-1).fit(
+    model = kind(n_estimators=5000, random_state=seed, verbose=-1, n_jobs=1).fit(
         fit.drop(columns=label),
         fit[label],
         eval_X=held_out.drop(columns=label),
@@ -170,10 +170,8 @@ def main() -> None:
         for contender in arguments.contenders:
             runs = []
             for seed in range(arguments.seeds):
-                started = time.perf_counter()
                 predicted = CONTENDERS[contender](train, test, label, task, seed)
-                seconds = time.perf_counter() - started
-                runs.append(score(task, test[label], classes, predicted) | {"seconds": seconds})
+                runs.append(score(task, test[label], classes, predicted))
             means = {key: round(float(np.mean([run[key] for run in runs])), 4) for key in runs[0]}
             print(f"{name:<9}{len(train):>7,} rows  {contender:<9}{json.dumps(means)}", flush=True)
 

@@ -95,7 +95,7 @@ def test_the_readmes_make_targets(census_model, tmp_path):
         try:
             with Client(f"127.0.0.1:{port}", "census") as client:
                 client.wait_until_ready(timeout=120)
-            assert "prediction,probability" in output_of("predict")
+            assert '"prediction","probability"' in output_of("predict")
         finally:
             os.killpg(server.pid, signal.SIGTERM)
     assert re.search(r"auc +0\.92", output_of("evaluate"))

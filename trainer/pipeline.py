@@ -108,7 +108,7 @@ class Feed:
         reader = blueprint.reader
         self._blueprint, self._plain = blueprint, records.plain
         self._transform = blueprint.transform
-        self._batch_size = batch_size
+        self.batch_size = batch_size
         self._window_steps = max(
             1, window_rows(len(reader.numbers + reader.categories)) // batch_size
         )
@@ -126,7 +126,7 @@ class Feed:
 
     def rows_before(self, step: int) -> int:
         epochs, steps = divmod(step, self.steps_per_epoch)
-        return epochs * self.rows + steps * self._batch_size
+        return epochs * self.rows + steps * self.batch_size
 
     def first_rows(self, rows: int) -> tf.data.Dataset:
         """At least `rows` rows, if there are that many, in their order on disk."""
@@ -153,7 +153,7 @@ class Feed:
 
         def deal(number: tf.Tensor, rows: Encoded) -> tf.data.Dataset:
             draws = tf.random.stateless_uniform(tf.shape(rows["fold"]), tf.stack([seed, number]))
-            return _deal(rows, tf.argsort(draws, stable=True), self._batch_size)
+            return _deal(rows, tf.argsort(draws, stable=True), self.batch_size)
 
         numbered = windows.enumerate(epoch * windows_per_epoch + window).prefetch(1)
         return with_options(numbered.flat_map(traced(deal)).skip(step).prefetch(2))

@@ -11,7 +11,9 @@ from widedeep.trainer.pipeline import Feed
 _FACTOR = 5
 _EPOCHS = 2
 _STEP_RANGE = (96, 384)
-_LOOKS = 2
+# A trial that ends before the deep side has learned favours too high a rate, and small batches
+# take more steps to get there.
+_SMALL_BATCH, _SMALL_BATCH_STEPS = 64, 576
 
 
 def probe_wide_rate(
@@ -27,15 +29,18 @@ def probe_wide_rate(
     The trials do not depend on the run's own length, so that raising it changes nothing.
     """
     steps = min(max(_EPOCHS * feed.steps_per_epoch, _STEP_RANGE[0]), _STEP_RANGE[1])
-    stride = steps // _LOOKS // AVERAGE_EVERY * AVERAGE_EVERY
+    stride = steps // 2 // AVERAGE_EVERY * AVERAGE_EVERY
+    looks = _SMALL_BATCH_STEPS // stride if feed.batch_size <= _SMALL_BATCH else 2
 
     def trial(tried: float) -> float:
         learner.set_rates({"wide": tried})
         start()
         batches, losses = iter(feed.batches(seed)), []
-        for step in range(0, _LOOKS * stride, stride):
+        for step in range(0, looks * stride, stride):
             learner.train(batches, step, step + stride)
             losses.append(learner.validate(validation)["loss"])
+            if losses[-1] > min(losses):
+                break
         return min(filter(math.isfinite, losses), default=math.inf)
 
     lower = rate / _FACTOR
