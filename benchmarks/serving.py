@@ -17,12 +17,15 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
 import grpc
 import numpy as np
+from grpc_health.v1.health_pb2 import HealthCheckRequest
+from grpc_health.v1.health_pb2_grpc import HealthStub
 from tensorflow_serving.apis.get_model_status_pb2 import GetModelStatusRequest
 from tensorflow_serving.apis.model_service_pb2_grpc import ModelServiceStub
 from tensorflow_serving.apis.predict_pb2 import PredictRequest
@@ -77,17 +80,21 @@ def milliseconds_per_call(call: Call, seconds: float) -> list[float]:
     return times
 
 
-def report_overhead(version: Path, examples: list[bytes], remote: Call, seconds: float) -> None:
-    rows = itertools.cycle(examples)
+def report_overhead(
+    version: Path, examples: list[bytes], channel: grpc.Channel, seconds: float
+) -> None:
+    rows, remote = itertools.cycle(examples), remote_call(channel, examples)
+    check_health = partial(HealthStub(channel).Check, HealthCheckRequest(), timeout=60)
     with SavedModel(version) as model:
-        calls = [lambda: model.run("predict", {"examples": [next(rows)]}), remote]
-        times: list[list[float]] = [[], []]
-        for turn in range(11):  # in turns, so that drift hits both alike; the first warms up
+        calls = [lambda: model.run("predict", {"examples": [next(rows)]}), remote, check_health]
+        times: list[list[float]] = [[] for _ in calls]
+        for turn in range(11):  # in turns, so that drift hits all alike; the first warms up
             for call, collected in zip(calls, times, strict=True):
                 collected += milliseconds_per_call(call, seconds / 10) * bool(turn)
-    local, served = (np.median(collected) for collected in times)
+    local, served, empty = (np.median(collected) for collected in times)
     print(f"One row, median: {local:.3f} ms in process, {served:.3f} ms over gRPC.")
     print(f"The call adds {served - local:.3f} ms (target: at most 1 ms).")
+    print(f"A health check, which is gRPC's own cost, takes {empty:.3f} ms.")
 
 
 def report_throughput(remote: Call, batching: str, seconds: float) -> None:
@@ -137,7 +144,7 @@ def main() -> None:
         base = Path(folder)
         (base / "1").symlink_to(version)
         with start_server(base) as (_, channel):
-            report_overhead(version, examples, remote_call(channel, examples), arguments.seconds)
+            report_overhead(version, examples, channel, arguments.seconds)
             print("\nbatching  callers  requests/s  p50, ms  p99, ms")
             report_throughput(remote_call(channel, examples), "off", arguments.seconds)
         with start_server(base, *batching) as (_, channel):

@@ -4,8 +4,8 @@ import gc
 import os
 import sys
 
-# Keras imports these if it finds them, for audio, plots and wrappers that no command uses.
-_KERAS_EXTRAS = ("scipy", "sklearn", "matplotlib")
+# TensorFlow and Keras import these if they find them, for parts that no command uses.
+_OPTIONAL_IMPORTS = ("h5py", "matplotlib", "pandas", "PIL", "scipy", "sklearn", "tensorboard")
 
 
 def quiet_tensorflow() -> None:
@@ -19,7 +19,7 @@ def import_tensorflow() -> None:
     if "tensorflow" in sys.modules:
         return
     os.environ.setdefault("TF_NUM_INTRAOP_THREADS", str(max(1, (os.cpu_count() or 1) // 2)))
-    hidden = [name for name in _KERAS_EXTRAS if name not in sys.modules]
+    hidden = [name for name in _OPTIONAL_IMPORTS if name not in sys.modules]
     sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
     gc.disable()  # it would walk the growing heap again and again
     try:
