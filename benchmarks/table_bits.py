@@ -23,7 +23,7 @@ def main() -> None:
                 model=result.export, baseline=exports[32].export, data=arguments.data
             )
             auc, change = scored.metrics["auc"], scored.differences["auc"].value
-            print(f"{bits:>2} bits: {size / 1e6:6.1f} MB, AUC {auc:.6f} ({change:+.6f})")
+            print(f"{bits:>2} bits: {size / 1e6:6.1f} MB, AUC {auc:.6f} ({change:+.1e})")
 
 
 if __name__ == "__main__":

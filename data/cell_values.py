@@ -74,13 +74,9 @@ def wire_value(value: Any, field: Field, rules: Rules) -> int | float | bytes | 
         return None
     if field.kind == "float":
         return float(Decimal(value))  # an integer too large for a float becomes inf
-    return _int64(value)
-
-
-def _int64(number: int | float | Decimal) -> int:
-    if not -(2**63) <= number < 2**63:
+    if value < -(2**63) or value >= 2**63:
         raise ValueError("does not fit in 64 bits")
-    return _whole(number)
+    return _whole(value)
 
 
 def _whole(number: int | float | Decimal) -> int:
