@@ -74,13 +74,14 @@ def wire_value(value: Any, field: Field, rules: Rules) -> int | float | bytes | 
         return None
     if field.kind == "float":
         return float(Decimal(value))  # an integer too large for a float becomes inf
-    if value < -(2**63) or value >= 2**63:
+    if not -(2**63) <= value < 2**63:
         raise ValueError("does not fit in 64 bits")
     return _whole(value)
 
 
 def _whole(number: int | float | Decimal) -> int:
-    if (isinstance(number, float) or abs(number) == math.inf) and abs(number) > EXACT_FLOAT_LIMIT:
+    is_exact = -EXACT_FLOAT_LIMIT <= number <= EXACT_FLOAT_LIMIT
+    if (isinstance(number, float) or abs(number) == math.inf) and not is_exact:
         raise ValueError("is a float too large to be an exact integer; give it as integer or text")
     if number != int(number):
         raise ValueError("is not a whole number")
