@@ -59,6 +59,8 @@ def test_a_page_runs(page, census_model, ports, tmp_path, monkeypatch):
     shutil.copytree(census_model.export.parent, "export")
     text = re.sub(r"localhost:(850[01])", lambda m: f"127.0.0.1:{ports[m[1]]}", page.read_text())
     blocks, names = BLOCK.findall(text), {}
+    if "\ncurl " in text and not shutil.which("curl"):
+        pytest.skip("needs curl")
     if page.stem == "spark":  # its session and its settings must not reach other tests
         if not shutil.which("java"):
             pytest.skip("Spark needs Java 17 or later")
