@@ -17,7 +17,7 @@ _ALIGNMENT = 16  # a slice that starts on such a value is not copied
 
 
 class MemberDense(keras.layers.Layer):
-    """A dense layer over several named inputs. A kernel for each spares their concatenation."""
+    """A dense layer over named inputs. A kernel for each spares one member their joining."""
 
     def __init__(self, members: int, widths: Mapping[str, int], units: int, name: str) -> None:
         super().__init__(name=name, autocast=False)

@@ -3,7 +3,7 @@
 It needs no statistics, so the statistics are gathered from its output.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ import tensorflow as tf
 from widedeep.data.config import Config, schema_of
 from widedeep.data.schema import MISSING_INT64, Field
 from widedeep.trainer.dates import DATE_PARTS, date_parts
+from widedeep.trainer.layers import concat
 from widedeep.trainer.parsing import Parsed, parse
 
 LIST_PARTS = ("mean", "max", "count")
@@ -208,10 +209,8 @@ def _int64(value: int) -> tf.Tensor:
     return tf.constant(value, tf.int64)
 
 
-def _join(matrices: Sequence[tf.Tensor]) -> tf.Tensor | None:
-    if len(matrices) > 1:
-        return tf.concat(matrices, 1)
-    return matrices[0] if matrices else None
+def _join(matrices: list[tf.Tensor]) -> tf.Tensor | None:
+    return concat(matrices, 1) if matrices else None
 
 
 def _as_float(values: tf.Tensor) -> tf.Tensor:

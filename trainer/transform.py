@@ -11,6 +11,7 @@ import tensorflow as tf
 
 from widedeep.data.schema import MISSING_INT64
 from widedeep.trainer.binning import Binning, pick_columns, scaled_knots
+from widedeep.trainer.layers import concat
 from widedeep.trainer.layout import (
     FIRST_KNOWN_ROW,
     MISSING_ROW,
@@ -94,7 +95,7 @@ class Transform:
         for source in lookup.sources:
             if source.kind == "cross":
                 parts.append(self._cross(source, values).values[:, None])
-        rows = tf.concat(parts, 1) if len(parts) > 1 else parts[0]
+        rows = concat(parts, 1)
         offsets = self._layout.tables[lookup.table].offsets
         return {lookup.name: rows + [offsets[source] for source in lookup.sources]}
 

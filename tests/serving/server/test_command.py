@@ -116,7 +116,9 @@ def test_sigterm_drains(process, held_request):
     with held_request(caller, "grpc") as by_grpc, held_request(caller, "rest") as by_rest:
         process.terminate()
         eventually(lambda: is_refused(lambda: caller.status("odd"), grpc.RpcError))
-        eventually(lambda: is_refused(lambda: socket.create_connection(rest).close(), OSError))
+        eventually(
+            lambda: is_refused(lambda: socket.create_connection(rest).close(), ConnectionError)
+        )
         assert process.poll() is None
     assert "text" in by_grpc.result().outputs
     assert by_rest.result().json() == {"outputs": "done"}
