@@ -26,7 +26,7 @@ flag = $(if $(2),--$(1) "$(2)")
 same_model = $(if $(filter census,$(MODEL_NAME)),, MODEL_NAME=$(MODEL_NAME))$(if \
 	$(filter out/$(MODEL_NAME)/export,$(EXPORT_DIR)),, EXPORT_DIR="$(EXPORT_DIR)")
 
-.PHONY: help install train test lint format
+.PHONY: help install train test test-fast lint format
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-15s%s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -48,6 +48,9 @@ include benchmarks/benchmarks.mk
 
 test: $(DEV_INSTALLED) ## Run the tests
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup $(ARGS)
+
+test-fast: $(DEV_INSTALLED) ## Run the tests that are not marked slow, in under two minutes
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup -m "not slow" $(ARGS)
 
 test-docker: $(DEV_INSTALLED)
 

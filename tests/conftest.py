@@ -14,6 +14,8 @@ os.environ.update(SPARK_LOCAL_IP="127.0.0.1", AWS_EC2_METADATA_DISABLED="true")
 os.environ.update(TF_CPP_MIN_LOG_LEVEL="3", TF_ENABLE_ONEDNN_OPTS="0", TF_NUM_INTRAOP_THREADS="1")
 
 ROOT = Path(__file__).parent.parent
+# Each takes many seconds to set up, so a test that uses one is slow.
+SLOW_FIXTURES = {"census_model", "spark"}
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -21,9 +23,10 @@ def pytest_collection_modifyitems(items):
     """Keeps a folder's tests in one process, where they share its servers, builds and models."""
     for item in items:
         folder = item.path.parent
-        item.add_marker(
-            pytest.mark.xdist_group((item.path if folder.name == "tests" else folder).name)
-        )
+        group = item.path if folder.name in ("tests", "e2e") else folder
+        item.add_marker(pytest.mark.xdist_group(group.name))
+        if SLOW_FIXTURES.intersection(item.fixturenames):
+            item.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture(scope="session")

@@ -25,6 +25,7 @@ def files_under(folder):
     return {path.relative_to(folder): path.read_bytes() for path in files if path.is_file()}
 
 
+@pytest.mark.slow
 def test_a_wheel_and_a_git_url_install_one_package_that_trains(tmp_path):
     if not shutil.which("git"):
         pytest.skip("needs git")

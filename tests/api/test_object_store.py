@@ -15,6 +15,8 @@ from widedeep import api
 from widedeep.data.manifest import Manifest
 from widedeep.serving import Client
 
+pytestmark = pytest.mark.slow
+
 QUICK = {"train.max_steps": 40, "model.members": 1, "train.wide.learning_rate": 0.3}
 
 

@@ -10,6 +10,8 @@ import tensorflow as tf
 
 from widedeep import api
 
+pytestmark = pytest.mark.slow
+
 QUICK = {"train.max_steps": 150, "model.members": 1, "train.wide.learning_rate": 0.3}
 
 

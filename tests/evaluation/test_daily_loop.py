@@ -4,10 +4,13 @@ import time
 
 import numpy as np
 import pandas as pd
+import pytest
 
 from widedeep import api
 from widedeep.cli.main import main
 from widedeep.serving import Client
+
+pytestmark = pytest.mark.slow
 
 
 def served_by(client, rows, version):

@@ -91,6 +91,7 @@ def test_a_binary_export_has_the_estimators_signatures(census_model):
     assert found["regression"].method_name == "tensorflow/serving/regress"
 
 
+@pytest.mark.slow
 def test_multiclass(small_model):
     table, result = small_model(["red", "green", "blue"], **{"model.activation": "silu"})
     found = signature_defs(result.export)
@@ -103,6 +104,7 @@ def test_multiclass(small_model):
     assert outputs["class_ids"].tolist() == [[2], [1], [0]]
 
 
+@pytest.mark.slow
 def test_regression_with_the_wide_side_alone(small_model):
     table, result = small_model([1000.5, 2000.0, 9000.0], **{"model.type": "wide"})
     found = signature_defs(result.export)
@@ -186,7 +188,10 @@ def test_a_row_scores_the_same_alone_in_a_batch_and_as_plain_tensors(
         none = model.run("predict", {"examples": []})
         schema = model.run("schema", {"examples": [b"", b""]})["schema"]
     np.testing.assert_allclose(alone, together, atol=1e-5)
-    np.testing.assert_allclose(np.sort(plain, 0), np.sort(together, 0), atol=1e-5)
+    # The dataset is shuffled, and the vector tells which row of the table each one is.
+    firsts = np.float32([vector[0] for vector in table["vector"]]).tolist()
+    rows = [firsts.index(first) for first in features["vector"][:, 0].numpy()]
+    np.testing.assert_allclose(plain, together[rows], atol=1e-5)
     assert none["all_classes"].shape == (0, 2)
     assert {"name": "年龄", "kind": "int64", "list": False}.items() <= json.loads(schema[1])[
         "features"
@@ -206,6 +211,7 @@ def test_every_signature_has_a_warm_up_request(shop_model):
     assert {r.model_spec.signature_name for r in requests} == set(signature_defs(shop_model.export))
 
 
+@pytest.mark.slow
 def test_each_weight_is_stored_once_and_smaller_tables_score_alike(small_model, tmp_path):
     keys = {"features.c.hash_buckets": 9999, "model.hidden_units": [4], "features.x.side": "wide"}
     table, result = small_model([0, 1, 1], **keys)

@@ -160,6 +160,7 @@ def test_incomplete_folders_do_not_load(folder, tmp_path):
         SavedModel(tmp_path)
 
 
+@pytest.mark.slow
 def test_tensorflow_is_not_imported_and_may_be_later(folder):
     script = """
 import sys

@@ -47,8 +47,9 @@ def fit(tmp_path):
 def answers():
     """The trainer's outputs for a table's rows."""
 
-    def answer(model_dir, table):
-        _, blueprint, weights = ModelDir(model_dir).trained()
+    def answer(model_dir, table, weights=None):
+        _, blueprint, final = ModelDir(model_dir).trained()
+        weights = ModelDir(model_dir).weights(weights) if weights else final
         model, schema = WideDeep(blueprint), blueprint.schema
         load_weights(model.tables | model.dense_variables(), weights)
         batches = open_source(table).batches(schema.features, schema)

@@ -19,6 +19,7 @@ def wait_for_step(model_dir, process, step):
     pytest.fail(f"The trainer ended early: {process.stderr.read()}")
 
 
+@pytest.mark.slow
 def test_a_killed_run_resumes_to_the_same_weights(
     tmp_path, clicks, widedeep_command, final_weights, capsys
 ):
@@ -52,6 +53,7 @@ def test_a_killed_run_resumes_to_the_same_weights(
     assert not list(broken.rglob(".tmp-*"))
 
 
+@pytest.mark.slow
 def test_a_finished_run_may_be_extended_but_not_changed(fit, clicks, final_weights):
     table = clicks(1000)[0]
     assert fit(table, train__epochs=1, train__patience=0).steps == 15

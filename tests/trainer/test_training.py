@@ -42,6 +42,7 @@ def test_one_side_alone(fit, clicks, answers, final_weights, keys, stored):
     assert names == stored if stored else not any("wide" in name for name in names)
 
 
+@pytest.mark.slow
 def test_a_tiny_multiclass_table_trains_untuned(tmp_path, answers):
     iris = datasets.load_iris(as_frame=True).frame.sample(frac=1, random_state=0)
     result = api.train(train=iris[:100], label="target", model_dir=tmp_path)
@@ -49,6 +50,7 @@ def test_a_tiny_multiclass_table_trains_untuned(tmp_path, answers):
     assert (predicted == iris["target"][100:]).mean() >= 0.9
 
 
+@pytest.mark.slow
 def test_rare_positives_are_ranked_and_calibrated(fit, clicks, answers):
     result = fit(clicks(40_000, offset=-7)[0])
     table, signal = clicks(40_000, seed=1, offset=-7)
@@ -58,6 +60,7 @@ def test_rare_positives_are_ranked_and_calibrated(fit, clicks, answers):
     assert scores.mean() == pytest.approx(expit(signal).mean(), rel=0.25)
 
 
+@pytest.mark.slow
 def test_regression_on_large_labels_with_dirty_columns(fit, clicks, answers):
     table, signal = clicks(2000)
     dirty = np.resize([np.inf, -np.inf, 1e38, -2.0, np.nan, 1e-44, 0.0], 2000)
@@ -77,6 +80,7 @@ def test_example_weights_count(fit, answers):
     )
 
 
+@pytest.mark.slow
 def test_early_stopping_keeps_the_best_weights(fit, clicks, answers):
     table, validation = clicks(300, items=range(100))[0], clicks(500, 1, range(100))[0]
     result = fit(table, eval=validation, train__patience=2, train__validate_every=16)

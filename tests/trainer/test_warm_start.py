@@ -8,6 +8,7 @@ from widedeep.trainer.model_dir import ModelDir
 STILL = {f"train__{part}__learning_rate": 1e-12 for part in ("wide", "deep", "embeddings")}
 
 
+@pytest.mark.slow
 def test_rows_follow_their_tokens_into_a_new_vocabulary(fit, clicks, answers):
     yesterday = fit(
         clicks(3000, items=range(8))[0],
@@ -41,17 +42,17 @@ def test_rows_follow_their_tokens_into_a_new_vocabulary(fit, clicks, answers):
 
 def test_every_feature_type_is_carried_over(shop_model, shop_table, answers, tmp_path):
     still = {key.replace("__", "."): value for key, value in STILL.items()}
-    result = api.train(
+    api.train(
         train=shop_table(500, seed=2),
         warm_start=shop_model.model_dir,
         model_dir=tmp_path,
-        # A step would move the norms' moments, so the start itself must come out best or equal.
         set=still | {"train.max_steps": 1, "train.average_steps": 0},
     )
-    start = ModelDir(tmp_path).weights("best-0")
-    earlier = ModelDir(shop_model.model_dir).trained()[2]
-    assert result.steps == 1
-    for name in ("dense0.scaled", "curves8.rises", "norm1.mean", "wide.wide"):
-        then, now = (np.load(folder / f"{name}.npy") for folder in (earlier, start))
-        assert then.any()
-        assert np.array_equal(np.sort(now, None), np.sort(then, None))
+    old, new = (ModelDir(path).read_statistics() for path in (shop_model.model_dir, tmp_path))
+    assert old.vocabularies["item"].tolist() != new.vocabularies["item"].tolist()
+    # The step has moved the norms' moments, so the weights from before it are compared.
+    probe = shop_table(300, seed=4)
+    after = answers(tmp_path, probe, weights="best-0")["logits"]
+    before = answers(shop_model.model_dir, probe)["logits"]
+    assert before.std() > 0.5
+    np.testing.assert_allclose(after, before, atol=1e-5)

@@ -156,6 +156,7 @@ def run_python(program):
     assert done.returncode == 0, done.stderr
 
 
+@pytest.mark.slow
 def test_it_needs_no_tensorflow_and_the_official_protos_can_follow(server):
     run_python(f"""
 import sys
@@ -172,6 +173,7 @@ assert [client.predict({{"age": 40}})["logits"] for client in clients] == before
 """)
 
 
+@pytest.mark.slow
 def test_it_can_follow_the_official_protos(server):
     run_python(f"""
 from tensorflow_serving.apis import prediction_service_pb2_grpc

@@ -13,6 +13,8 @@ from . import builds
 from .drivers import Refusal
 from .scripted_server import ScriptedServer, schema_with
 
+pytestmark = pytest.mark.slow
+
 ROWS = [{"x": 3, "y": 1}]
 
 

@@ -13,6 +13,8 @@ from widedeep.serving import Client
 from . import builds
 from .drivers import Refusal
 
+pytestmark = pytest.mark.slow
+
 TENSORS = {
     "floats": np.array([[0.5, -1.0, 2.0]], np.float32),
     "double": np.array(0.1),

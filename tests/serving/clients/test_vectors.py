@@ -11,6 +11,8 @@ import tensorflow as tf
 
 from .drivers import EPOCH, Refusal
 
+pytestmark = pytest.mark.slow
+
 NAME = "价格 (net)"
 DTYPES = {"int64": tf.int64, "float": tf.float32, "bytes": tf.string}
 

@@ -17,6 +17,8 @@ from widedeep.cli.main import main
 
 from .caller import PATIENCE, Caller, eventually, model_config
 
+pytestmark = pytest.mark.slow
+
 WEIGHTS_MB = 32
 
 
