@@ -4,7 +4,18 @@ from pathlib import Path
 
 from setuptools import find_packages, setup
 
-LAYERS = ["data", "trainer", "serving", "export", "evaluation", "api", "cli"]
+LAYERS = [
+    "core",
+    "config",
+    "data",
+    "model",
+    "trainer",
+    "serving",
+    "export",
+    "evaluation",
+    "api",
+    "cli",
+]
 
 setup(
     name="widedeep",
@@ -23,7 +34,7 @@ setup(
     package_data={
         "": ["py.typed"],
         "widedeep.data": ["census/*"],
-        "widedeep.evaluation": ["templates/*"],
+        "widedeep.evaluation.report": ["templates/*"],
         "widedeep.serving": ["proto/*"],
     },
     install_requires=[

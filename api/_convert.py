@@ -6,14 +6,13 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from widedeep.data.config import Config, Overrides
-from widedeep.data.conversion import write_shards
-from widedeep.data.errors import WideDeepError
-from widedeep.data.files import StrPath
+from widedeep.config import Config, Overrides
+from widedeep.core import StrPath, WideDeepError
 from widedeep.data.inference.settle import settle
-from widedeep.data.output_folder import replaceable_files, replacing
-from widedeep.data.record_source import RecordSource
-from widedeep.data.splits import Splitter, parse_parts
+from widedeep.data.shards.conversion import write_shards
+from widedeep.data.shards.output_folder import replaceable_files, replacing
+from widedeep.data.shards.splits import Splitter, parse_parts
+from widedeep.data.sources.tfrecords import RecordSource
 
 
 @dataclass(frozen=True)

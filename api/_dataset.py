@@ -7,11 +7,11 @@ from typing import Any
 
 import tensorflow as tf
 
-from widedeep.data.config import Config, Overrides
-from widedeep.data.files import StrPath
+from widedeep.config import Config, Overrides
+from widedeep.core import StrPath
 from widedeep.data.inference.settle import settle
-from widedeep.data.prepare import prepare_shards
-from widedeep.trainer.named_features import named_dataset
+from widedeep.data.shards.prepare import prepare_shards
+from widedeep.trainer.input.named_features import named_dataset
 
 
 def dataset(

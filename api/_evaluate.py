@@ -3,8 +3,8 @@
 from contextlib import ExitStack
 from typing import Any
 
-from widedeep.data.config import Overrides
-from widedeep.data.files import StrPath
+from widedeep.config import Overrides
+from widedeep.core import StrPath
 from widedeep.evaluation.evaluator import Evaluator, Request
 from widedeep.evaluation.exported_model import open_model
 from widedeep.evaluation.inputs import Names

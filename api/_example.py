@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
 
-from widedeep.data.errors import WideDeepError
-from widedeep.data.files import StrPath, staged
-from widedeep.data.storage import is_remote
+from widedeep.core import StrPath, WideDeepError
+from widedeep.data.storage.files import staged
+from widedeep.data.storage.location import is_remote
 
 _FILES = ("train.csv.gz", "test.csv.gz", "census.toml", "README.md")
 

@@ -1,7 +1,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from widedeep.data.files import StrPath
+from widedeep.core import StrPath
 from widedeep.export.destination import refuse_unusable
 
 
@@ -17,6 +17,6 @@ def export(*, model_dir: StrPath, export_dir: StrPath, table_bits: int = 32) -> 
     """
     refuse_unusable(export_dir)
     from widedeep.export.exporter import Exporter
-    from widedeep.trainer.model_dir import ModelDir
+    from widedeep.trainer.run.model_dir import ModelDir
 
     return ExportResult(Exporter(ModelDir(model_dir), table_bits).publish(export_dir))

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from widedeep.data.config import Config, Overrides
-from widedeep.data.config_text import config_text, is_unedited
-from widedeep.data.errors import WideDeepError
-from widedeep.data.files import StrPath, staged
+from widedeep.config import Config, Overrides
+from widedeep.core import StrPath, WideDeepError
+from widedeep.data.inference.config_text import config_text, is_unedited
 from widedeep.data.inference.settle import settle
-from widedeep.data.storage import is_remote
+from widedeep.data.storage.files import staged
+from widedeep.data.storage.location import is_remote
 
 
 @dataclass(frozen=True)

@@ -1,26 +1,11 @@
 """`score_spark`: adds an export's predictions to a Spark DataFrame."""
 
-import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
-import numpy as np
-import pyarrow as pa
-from pyspark import TaskContext
 from pyspark.sql import DataFrame
-from pyspark.sql.pandas.types import from_arrow_schema
-from pyspark.sql.types import StructType
 
-from widedeep.data.errors import WideDeepError
-from widedeep.data.files import StrPath
-from widedeep.data.schema import Schema
-from widedeep.data.source import no_column
-from widedeep.data.spark.features import examples_of, feature_columns, named
-from widedeep.data.storage import filesystem, is_remote
-from widedeep.evaluation.exported_model import ExportedModel
-from widedeep.evaluation.predictions import prediction_table
-from widedeep.export.metadata import read_metadata
-from widedeep.export.versions import local_version, resolve_version
-from widedeep.serving.runtime import SavedModel
+from widedeep.core import StrPath
+from widedeep.evaluation.predictions.spark import with_predictions
 
 
 def score_spark(
@@ -36,54 +21,4 @@ def score_spark(
         data: A DataFrame with a column for each feature. Cells are read as a table's are.
         keep: The columns to copy from `data`. By default, all.
     """
-    version = resolve_version(model)
-    version = version if is_remote(version) else filesystem(version)[1]
-    with local_version(version) as folder:
-        metadata = read_metadata(folder)
-    if metadata is None:
-        raise WideDeepError(f"{version} was not exported by widedeep, so it lists no features.")
-    schema, model_id = metadata.schema, metadata.model_id
-
-    kept = data.columns if keep is None else [keep] if isinstance(keep, str) else list(keep)
-    for name in kept:
-        if name not in data.columns:
-            raise no_column("The DataFrame", name, data.columns)
-    no_rows = pa.table({name: pa.nulls(0) for name in kept})
-    no_scores = np.empty((0, len(schema.classes)) if schema.classes else 0, np.float32)
-    empty = prediction_table(no_rows, no_scores, schema.classes, schema.task == "binary")
-    added = from_arrow_schema(empty.drop_columns(kept).schema)
-    output = StructType([*(data.schema[name] for name in kept), *added])
-
-    columns = [*map(named, kept), *feature_columns(data.schema, schema)]
-    # Spark 4.0 takes a dot in the name of mapInArrow's input for a field access.
-    inputs = data.select([column.alias(f"c{index}") for index, column in enumerate(columns)])
-    return inputs.mapInArrow(
-        functools.partial(_score, version=version, model_id=model_id, schema=schema, kept=kept),
-        output,
-    )
-
-
-def _score(
-    batches: Iterator[pa.RecordBatch], version: str, model_id: str, schema: Schema, kept: list[str]
-) -> Iterator[pa.RecordBatch]:
-    for batch in filter(len, batches):
-        model = _load(version, model_id)
-        parts = examples_of(batch.columns[len(kept) :], schema)
-        scores = np.concatenate([model.score(examples)[0] for examples in parts])
-        copied = pa.table(batch.columns[: len(kept)], kept)
-        yield from prediction_table(
-            copied, scores, schema.classes, schema.task == "binary"
-        ).to_batches()
-
-
-@functools.lru_cache(maxsize=2)  # a job may score with a model and its challenger
-def _load(version: str, model_id: str) -> ExportedModel:
-    """Runs once in each Python worker, which Spark keeps between tasks."""
-    task = TaskContext.get()
-    threads = int(task.cpus()) if task else 0
-    with local_version(version) as folder:
-        runtime = SavedModel(folder, intra_op_threads=threads, inter_op_threads=threads)
-        model = ExportedModel(version, folder, runtime)
-    if not model.metadata or model.metadata.model_id != model_id:
-        raise WideDeepError(f"{version} holds another model on this executor than on the driver.")
-    return model
+    return with_predictions(model, data, keep)

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from widedeep.data.files import StrPath
+from widedeep.core import StrPath
 from widedeep.serving.server.options import Options
 
 if TYPE_CHECKING:

@@ -1,19 +1,15 @@
-import logging
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from widedeep.data.config import Config, Overrides
-from widedeep.data.errors import WideDeepError
-from widedeep.data.files import StrPath
-from widedeep.data.storage import filesystem, is_remote
+from widedeep.config import Config, Overrides
+from widedeep.core import StrPath, WideDeepError, logger
+from widedeep.data.storage.location import filesystem, is_remote
 from widedeep.export.destination import refuse_unusable
 
 if TYPE_CHECKING:
     from widedeep.evaluation.results import Evaluation
-
-_log = logging.getLogger("widedeep")
 
 
 @dataclass(frozen=True)
@@ -55,7 +51,7 @@ def train(
         raise WideDeepError("--test scores the export, so it needs --export_dir.")
     if export_dir is not None:
         refuse_unusable(export_dir)
-    from widedeep.trainer.request import Request, fulfil
+    from widedeep.trainer.run.launch import Request, fulfil
 
     request = Request(train, eval, test, config, label, categorical, ignore, set, warm_start)
     with fulfil(request, model_dir) as (folder, is_chief):
@@ -65,7 +61,7 @@ def train(
 
             exporter = Exporter(folder)
             if found := exporter.published_version(export_dir):
-                _log.info("%s holds this model already.", found)
+                logger.info("%s holds this model already.", found)
                 version = found if is_remote(found) else Path(filesystem(found)[1])
             else:
                 version = exporter.publish(export_dir)

@@ -15,7 +15,7 @@ from pathlib import Path
 import pyarrow.parquet as pq
 import workload
 
-from widedeep.data.data_config import DataConfig
+from widedeep.config import DataConfig
 
 _MEASURED_CONVERT = """
 import re, sys, time

@@ -16,7 +16,7 @@ from functools import partial
 import pyarrow as pa
 
 from widedeep import api
-from widedeep.data.sources import open_source
+from widedeep.data.sources.opening import open_source
 from widedeep.export.metadata import read_metadata
 from widedeep.export.versions import local_version
 from widedeep.serving.runtime import SavedModel

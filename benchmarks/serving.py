@@ -31,7 +31,7 @@ from tensorflow_serving.apis.model_service_pb2_grpc import ModelServiceStub
 from tensorflow_serving.apis.predict_pb2 import PredictRequest
 from tensorflow_serving.apis.prediction_service_pb2_grpc import PredictionServiceStub
 
-from widedeep.data.records import read_records
+from widedeep.data.shards.records import read_records
 from widedeep.export.versions import local_version
 from widedeep.serving.runtime import SavedModel
 

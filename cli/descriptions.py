@@ -11,9 +11,9 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from widedeep.api._inspect import ExportDescription, ModelDescription
+from widedeep.core import Schema
 from widedeep.data.description import DataDescription
-from widedeep.data.schema import Schema
+from widedeep.export.description import ExportDescription, ModelDescription
 
 _MAX_ITEMS, _MAX_CHARACTERS = 8, 60
 

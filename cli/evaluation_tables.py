@@ -9,8 +9,8 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
+from widedeep.evaluation.report.wording import interval, number, percent, verdict
 from widedeep.evaluation.results import Check, Comparison, Evaluation, Slice
-from widedeep.evaluation.wording import interval, number, percent, verdict
 
 MAX_SLICES, MAX_FEATURES = 30, 10
 _COLOURS = {"better": "green", "worse": "red", "moderate": "yellow", "large": "red"}

@@ -1,6 +1,6 @@
 """The `widedeep` command: picks a subcommand, parses its flags and reports mistakes.
 
-Each subcommand is a module of this package. Its docstring is its help, `define(values)` declares
+Each subcommand is a module of `commands`. Its docstring is its help, `define(values)` declares
 its flags, and `run(values, *arguments)` does the work and may return an exit status.
 """
 
@@ -18,7 +18,7 @@ from types import ModuleType
 from absl import flags
 
 from widedeep.cli.startup import quiet_tensorflow
-from widedeep.data.errors import WideDeepError, suggest
+from widedeep.core import WideDeepError, suggest
 
 COMMANDS = {
     "example": "Write the census tables and their config into a folder",
@@ -81,7 +81,7 @@ def _dispatch(argv: list[str]) -> int:
     if name not in COMMANDS:
         raise WideDeepError(f"There is no command {name!r}. {suggest(name, COMMANDS)}")
 
-    command = importlib.import_module(f"widedeep.cli.{name}")
+    command = importlib.import_module(f"widedeep.cli.commands.{name}")
     values = flags.FlagValues()
     command.define(values)
     if HELP_FLAGS & set(argv):

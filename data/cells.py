@@ -13,10 +13,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from widedeep.core import Field, Kind, WideDeepError
+from widedeep.core.cells import EXACT_FLOAT_LIMIT, Rules, clean_text, plain, wire_value
+from widedeep.core.schema import MISSING_VALUE
 from widedeep.data import arrays
-from widedeep.data.cell_values import EXACT_FLOAT_LIMIT, Rules, clean_text, plain, wire_value
-from widedeep.data.errors import WideDeepError
-from widedeep.data.schema import MISSING_VALUE, Field, Kind
 
 WIRE_TYPE: dict[Kind, pa.DataType] = {
     "int64": pa.int64(),

@@ -10,10 +10,10 @@ from typing import NamedTuple, Self
 import numpy as np
 import pyarrow as pa
 
+from widedeep.core import Field, Kind
 from widedeep.data import arrays
 from widedeep.data.cells import WIRE_TYPE, CellError, assemble
 from widedeep.data.encoding import BYTES_LIST, FLOAT_LIST, INT64_LIST
-from widedeep.data.schema import Field, Kind
 
 _KINDS: dict[int, Kind] = {BYTES_LIST: "bytes", FLOAT_LIST: "float", INT64_LIST: "int64"}
 _VARINT, _FIXED64, _DELIMITED, _FIXED32 = 0, 1, 2, 5

@@ -8,14 +8,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from widedeep.config import DataConfig
 from widedeep.data.cells import quoted
-from widedeep.data.data_config import DataConfig
 from widedeep.data.inference.facts import Facts
 from widedeep.data.inference.survey import Survey
-from widedeep.data.readers.base import Chunk
-from widedeep.data.record_source import RecordSource
-from widedeep.data.shard_folders import verify_checksum
-from widedeep.data.source import Source
+from widedeep.data.shards.folders import verify_checksum
+from widedeep.data.sources.base import Source
+from widedeep.data.sources.chunks import Chunk
+from widedeep.data.sources.tfrecords import RecordSource
 
 
 @dataclass(frozen=True)

@@ -4,25 +4,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from widedeep.core import Schema, WideDeepError, suggest
+from widedeep.core.cells import class_values
 from widedeep.data import arrays
-from widedeep.data.cells import CellError, from_values
-from widedeep.data.data_config import DataConfig
-from widedeep.data.errors import WideDeepError, suggest
-from widedeep.data.places import cell_fault
-from widedeep.data.schema import Schema
-from widedeep.data.source import Batch
-
-_VERBATIM = DataConfig(trim=False, missing=())
-
-
-def class_values(schema: Schema) -> pa.Array:
-    """Each class as the label holds it on the wire: "true" is 1 where the kind is int64."""
-    try:
-        return from_values(schema.classes, schema.label, _VERBATIM)
-    except CellError as error:
-        raise WideDeepError(
-            f"label.classes: {error}, but {schema.label.name!r} holds {schema.label.kind} values."
-        ) from None
+from widedeep.data.locations import cell_fault
+from widedeep.data.sources.base import Batch
 
 
 def labelled(batch: Batch, schema: Schema) -> np.ndarray:
@@ -49,7 +35,9 @@ def targets(batch: Batch, schema: Schema, rows: np.ndarray | None = None) -> np.
         if (row := _first(rows & np.isinf(numbers))) is not None:
             raise cell_fault(batch.locate(row), name, values[row].as_py(), "is not a finite label")
         return numbers[rows]
-    indices = pc.index_in(values, class_values(schema)).fill_null(-1).to_numpy()
+    indices = (
+        pc.index_in(values, pa.array(class_values(schema), values.type)).fill_null(-1).to_numpy()
+    )
     if (row := _first(rows & (indices < 0))) is not None:
         value = values[row].as_py()
         text = value.decode(errors="replace") if isinstance(value, bytes) else str(value)

@@ -1,6 +1,5 @@
 """One evaluation from start to end: score, measure, slice, and write the report."""
 
-import logging
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -8,20 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from widedeep.data.config import Overrides
-from widedeep.data.errors import WideDeepError
-from widedeep.data.files import StrPath
-from widedeep.evaluation.comparison import compare
-from widedeep.evaluation.drift import drift_of_features
+from widedeep.config import Overrides
+from widedeep.core import StrPath, WideDeepError, logger
 from widedeep.evaluation.exported_model import ExportedModel
-from widedeep.evaluation.importance import SAMPLE_ROWS, permutation_importance
 from widedeep.evaluation.inputs import Names, column_names, open_data
-from widedeep.evaluation.metrics import MetricSet, Truth
+from widedeep.evaluation.metrics.comparison import compare
+from widedeep.evaluation.metrics.drift import drift_of_features
+from widedeep.evaluation.metrics.importance import SAMPLE_ROWS, permutation_importance
+from widedeep.evaluation.metrics.metric_sets import MetricSet, Truth
+from widedeep.evaluation.metrics.ranking import groups_with_both_classes, groups_with_gain
+from widedeep.evaluation.metrics.slices import ColumnValues
 from widedeep.evaluation.outputs import check_output, output_file, path_of
-from widedeep.evaluation.ranking import groups_with_both_classes, groups_with_gain
 from widedeep.evaluation.results import Evaluation, Groups, Slice
 from widedeep.evaluation.scoring import Sample, score_rows
-from widedeep.evaluation.slices import ColumnValues
 from widedeep.evaluation.target import settle_target
 
 
@@ -100,14 +98,16 @@ class Evaluator:
             importance=permutation_importance(models[0], target, truth, sample) if sample else [],
         )
         if request.report is not None:
-            from widedeep.evaluation.report import render_report  # matplotlib is slow to import
+            from widedeep.evaluation.report.page import (
+                render_report,
+            )  # matplotlib is slow to import
 
             page = render_report(
                 result, truth, scored.scores, metadata.training if metadata else {}
             )
             with output_file(request.report) as path:
                 path.write_text(page, encoding="utf-8", errors="backslashreplace")
-            logging.getLogger("widedeep").info("Wrote the report to %s.", request.report)
+            logger.info("Wrote the report to %s.", request.report)
         return result
 
     def _grouped(self, truth: Truth, column: ColumnValues) -> tuple[Truth, Groups]:

@@ -8,9 +8,8 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from widedeep.data.errors import WideDeepError
-from widedeep.data.files import StrPath
-from widedeep.data.schema import Task
+from widedeep.core import StrPath, WideDeepError
+from widedeep.core.schema import Task
 from widedeep.export.metadata import read_metadata
 from widedeep.export.versions import local_version, resolve_version
 from widedeep.serving.runtime import SavedModel, StatusError

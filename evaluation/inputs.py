@@ -3,14 +3,13 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from widedeep.data.config import Overrides, override, validate
-from widedeep.data.data_config import DataConfig
+from widedeep.config import DataConfig, Overrides, override
+from widedeep.config.section import Section, validate
+from widedeep.core import Schema, WideDeepError
 from widedeep.data.decoding import Examples
-from widedeep.data.errors import WideDeepError
-from widedeep.data.record_source import RecordSource
-from widedeep.data.schema import Schema
-from widedeep.data.section import Section
-from widedeep.data.sources import Source, open_source
+from widedeep.data.sources.base import Source
+from widedeep.data.sources.opening import open_source
+from widedeep.data.sources.tfrecords import RecordSource
 from widedeep.evaluation.exported_model import ExportedModel
 from widedeep.evaluation.outputs import path_of
 

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from widedeep.data.errors import WideDeepError
-from widedeep.data.files import StrPath, staged
-from widedeep.data.storage import filesystem, is_remote, list_files, reaching
+from widedeep.core import StrPath, WideDeepError
+from widedeep.data.storage.files import staged
+from widedeep.data.storage.location import filesystem, is_remote, list_files, reaching
 
 
 def path_of(data: object) -> str | None:

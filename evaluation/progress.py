@@ -1,10 +1,10 @@
 """A sign of life while many rows are scored."""
 
-import logging
 import time
 from collections.abc import Iterable, Iterator
 
-from widedeep.data.sources import Batch
+from widedeep.core import logger
+from widedeep.data.sources.base import Batch
 
 SECONDS_BETWEEN_NOTES = 10.0
 
@@ -15,5 +15,5 @@ def with_progress(batches: Iterable[Batch]) -> Iterator[Batch]:
         yield batch
         rows += len(batch)
         if time.monotonic() - noted > SECONDS_BETWEEN_NOTES:
-            logging.getLogger("widedeep").info("%s rows so far...", f"{rows:,}")
+            logger.info("%s rows so far...", f"{rows:,}")
             noted = time.monotonic()

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
-from widedeep.data.schema import Task
+from widedeep.core.schema import Task
 
 FORMAT_VERSION = 1
 

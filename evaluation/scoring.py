@@ -1,22 +1,20 @@
 """Streams data through the models, and keeps the few bytes of each row that metrics need."""
 
-import logging
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
+from widedeep.core import Field, Schema, WideDeepError, logger
 from widedeep.data import labels
-from widedeep.data.errors import WideDeepError
 from widedeep.data.parallel import ordered_map
-from widedeep.data.schema import Field, Schema
-from widedeep.data.sources import Batch
+from widedeep.data.sources.base import Batch
 from widedeep.evaluation.exported_model import ExportedModel
 from widedeep.evaluation.inputs import Reading
-from widedeep.evaluation.metrics import Truth, condense
+from widedeep.evaluation.metrics.metric_sets import Truth, condense
+from widedeep.evaluation.metrics.slices import ColumnValues, Role
 from widedeep.evaluation.progress import with_progress
-from widedeep.evaluation.slices import ColumnValues, Role
 from widedeep.evaluation.target import class_order
 
 
@@ -100,7 +98,7 @@ def score_rows(
     if not len(y):
         raise WideDeepError(f"No row of {source.name} has a label in {target.label.name!r}.")
     if len(y) < len(rows):
-        logging.getLogger("widedeep").info(f"Skipped {len(rows) - len(y):,} rows without a label.")
+        logger.info(f"Skipped {len(rows) - len(y):,} rows without a label.")
     if not shared:
         used = 0
         for piece in _second_pass(models[1], features[1], readings[1], rows):

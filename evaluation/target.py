@@ -1,18 +1,13 @@
 """What the models are measured against: the label, its classes and the example weight."""
 
-import logging
 from collections.abc import Sequence
 
 import pyarrow as pa
 
+from widedeep.core import Field, Kind, Schema, WideDeepError, logger
 from widedeep.data.cells import WIRE_TYPE
-from widedeep.data.errors import WideDeepError
-from widedeep.data.schema import Field, Kind, Schema
-from widedeep.data.source import fold
-from widedeep.data.sources import Source
+from widedeep.data.sources.base import Source, fold
 from widedeep.evaluation.exported_model import ExportedModel
-
-_log = logging.getLogger("widedeep")
 
 
 def settle_target(
@@ -33,7 +28,7 @@ def settle_target(
         if fold(ours.weight.name) in map(fold, source.columns):
             weight_field = ours.weight
         else:
-            _log.warning(
+            logger.warning(
                 "%s has no column %r, the weight in training, so all rows count the same.",
                 source.name,
                 ours.weight.name,
@@ -54,7 +49,7 @@ def class_order(model: ExportedModel, target: Schema) -> list[int]:
     if _same_classes(model, target):
         return [model.classes.index(name) for name in target.classes]
     if _is_numbered(model) and len(model.classes) == len(target.classes):
-        _log.warning(
+        logger.warning(
             "%s numbers its classes; they are taken to be %s, in that order.",
             model.name,
             list(target.classes),

@@ -3,9 +3,8 @@
 import os
 from pathlib import Path
 
-from widedeep.data.errors import WideDeepError
-from widedeep.data.files import StrPath
-from widedeep.data.storage import filesystem, is_remote, reaching
+from widedeep.core import StrPath, WideDeepError
+from widedeep.data.storage.location import filesystem, is_remote, reaching
 
 
 def refuse_unusable(export_dir: StrPath) -> None:

@@ -8,9 +8,8 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
-from widedeep.data.errors import WideDeepError
-from widedeep.data.files import StrPath
-from widedeep.data.storage import filesystem, reaching
+from widedeep.core import StrPath, WideDeepError
+from widedeep.data.storage.location import filesystem, reaching
 from widedeep.export.frozen import as_served, fold_weights
 from widedeep.export.metadata import (
     METADATA_FILE,
@@ -24,9 +23,10 @@ from widedeep.export.signatures import PROFILE_TENSOR, write_saved_model
 from widedeep.export.verify import Check, verify
 from widedeep.export.versions import list_versions, publish, version_path
 from widedeep.export.warmup import blank_tensors, write_warmup
-from widedeep.trainer.model_dir import ModelDir
-from widedeep.trainer.network import WideDeep
-from widedeep.trainer.weights import copy_rows, stored
+from widedeep.model.network import WideDeep
+from widedeep.model.tables.rows import copy_rows
+from widedeep.trainer.run.model_dir import ModelDir
+from widedeep.trainer.run.weights import stored
 
 # A near tie may fall either way, so a check compares only scores, and not the chosen class.
 _SCORES = {"probabilities", "predictions"}

@@ -6,16 +6,16 @@ import numpy as np
 import tensorflow as tf
 
 from widedeep.export.precision import PackedTable, pack_table
-from widedeep.trainer.blueprint import Blueprint
-from widedeep.trainer.layers import (
+from widedeep.model.features.transform import Encoded
+from widedeep.model.layers import (
     ACTIVATIONS,
     NORM_EPSILON,
     curve_points,
     curve_tables,
     for_each_member,
 )
-from widedeep.trainer.network import flat_ids, for_members, join_embeddings, sum_wide
-from widedeep.trainer.transform import Encoded
+from widedeep.model.network import flat_ids, for_members, join_embeddings, sum_wide
+from widedeep.model.spec import Blueprint
 
 
 def fold_weights(

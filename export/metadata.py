@@ -7,9 +7,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from widedeep.data.errors import WideDeepError
-from widedeep.data.files import StrPath
-from widedeep.data.schema import Schema
+from widedeep.core import Schema, StrPath, WideDeepError
 
 FORMAT_VERSION = 1
 METADATA_FILE = "assets.extra/widedeep.json"

@@ -1,6 +1,6 @@
 """The ops that an export may use: core ones, which every TensorFlow Serving build links."""
 
-from widedeep.data.errors import WideDeepError
+from widedeep.core import WideDeepError
 
 _GROUPS = (
     # Graph, variables and tables

@@ -12,8 +12,8 @@ import tensorflow as tf
 
 from widedeep.export.frozen import frozen_logits
 from widedeep.export.ops import refuse_unknown_ops
-from widedeep.trainer.blueprint import Blueprint
-from widedeep.trainer.profile import FeatureProfile, count_profile
+from widedeep.model.features.profile import FeatureProfile, count_profile
+from widedeep.model.spec import Blueprint
 
 PROFILE_TENSOR = "profile_counts:0"
 _METHODS = {

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from widedeep.data.errors import WideDeepError
+from widedeep.core import WideDeepError
 
 TOLERANCE = 1e-5
 

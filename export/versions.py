@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from widedeep.data.errors import WideDeepError
-from widedeep.data.files import StrPath, scratch_beside
-from widedeep.data.storage import filesystem, is_remote, reaching
+from widedeep.core import StrPath, WideDeepError
+from widedeep.data.storage.files import scratch_beside
+from widedeep.data.storage.location import filesystem, is_remote, reaching
 
 GRAPH_FILE = "saved_model.pb"
 # An object store has no rename, so a publisher owns a number by creating this file under it.

@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 from tensorflow_serving.apis import prediction_log_pb2
 
-from widedeep.trainer.reader import Reader
+from widedeep.model.features.reader import Reader
 
 WARMUP_FILE = "assets.extra/tf_serving_warmup_requests"
 

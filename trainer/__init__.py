@@ -1,1 +1,1 @@
-"""Statistics, the feature transform, the model and the training loop."""
+"""Fitting the network."""

@@ -5,7 +5,7 @@ from datetime import datetime
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from widedeep.data.cell_values import ISO_DATE
+from widedeep.core.cells import ISO_DATE
 
 _MONTH = "(?i:(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*)"
 DATE_LIKE = (

@@ -4,14 +4,11 @@ import os
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from widedeep.data.config import Config, Overrides, override, validate
-from widedeep.data.data_config import DataConfig
-from widedeep.data.errors import WideDeepError
-from widedeep.data.feature_config import FeatureConfig
-from widedeep.data.files import StrPath
-from widedeep.data.manifest import MANIFEST_NAME, Manifest
-from widedeep.data.section import Section
-from widedeep.data.storage import is_remote
+from widedeep.config import Config, DataConfig, FeatureConfig, Overrides, override
+from widedeep.config.section import Section, validate
+from widedeep.core import StrPath, WideDeepError
+from widedeep.data.shards.manifest import MANIFEST_NAME, Manifest
+from widedeep.data.storage.location import is_remote
 
 _POSSIBLE_INFERENCES: list[dict[str, Any]] = [
     {"type": "categorical", "list": True},

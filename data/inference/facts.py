@@ -9,12 +9,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from widedeep.core import Kind
+from widedeep.core.cells import EXACT_FLOAT_LIMIT, NUMBER, Rules
+from widedeep.core.schema import MISSING_INT64
 from widedeep.data import arrays
-from widedeep.data.cell_values import EXACT_FLOAT_LIMIT, NUMBER, Rules
 from widedeep.data.cells import WIRE_TYPE, clean, decoded, is_text
 from widedeep.data.inference.dates import DATE_LIKE, DateFormats
-from widedeep.data.places import DRESSED_NUMBER, Places
-from widedeep.data.schema import MISSING_INT64, Kind
+from widedeep.data.locations import DRESSED_NUMBER, Places
 
 MANY_WORDS = 10
 _KIND_OF_TYPE = {wire_type: kind for kind, wire_type in WIRE_TYPE.items()}

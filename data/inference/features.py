@@ -7,11 +7,11 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from widedeep.data.cell_values import EXACT_FLOAT_LIMIT, NUMBER
+from widedeep.core.cells import EXACT_FLOAT_LIMIT, NUMBER
 from widedeep.data.cells import quoted
 from widedeep.data.inference.facts import MANY_WORDS, Facts
-from widedeep.data.places import cell_fault
-from widedeep.data.source import fold
+from widedeep.data.locations import cell_fault
+from widedeep.data.sources.base import fold
 
 _ID_WORDS = {"id", "ids", "uid", "uuid", "guid", "key", "code", "codes", "sku", "phone"}
 _ID_WORDS |= {"zip", "zipcode", "postcode", "plz", "fips", "indices"}

@@ -1,17 +1,16 @@
 """Chooses the task and the classes."""
 
-import logging
 import re
 from collections import Counter
 from decimal import Decimal
 from typing import Any
 
-from widedeep.data.cell_values import BOOLEANS, NUMBER
-from widedeep.data.errors import WideDeepError
-from widedeep.data.feature_config import LabelConfig
+from widedeep.config.label import LabelConfig
+from widedeep.core import WideDeepError, logger
+from widedeep.core.cells import BOOLEANS, NUMBER
 from widedeep.data.inference.features import loosely, refuse_strays
 from widedeep.data.inference.survey import MAX_CLASSES, Survey
-from widedeep.data.places import cell_fault
+from widedeep.data.locations import cell_fault
 
 # A label of whole numbers with more values than this is a quantity.
 _FEW_VALUES = 20
@@ -83,7 +82,7 @@ def _classes(
             fix = "Spell them alike, or list both in label.classes."
             raise cell_fault(places[token], column, token, f"looks like the class {usual!r}", fix)
         if count == 1 and counts.total() > 20 * len(counts):
-            logging.getLogger("widedeep").warning("%s has the class %r just once.", where, token)
+            logger.warning("%s has the class %r just once.", where, token)
     if all(re.fullmatch(NUMBER, token) for token in counts):
         return tuple(sorted(counts, key=float))
     return tuple(sorted(counts))

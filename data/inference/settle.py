@@ -1,16 +1,15 @@
 """Completes a config from the data, or from its manifest where that says enough."""
 
-import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from widedeep.data.config import Config, Overrides, assignments, validate
-from widedeep.data.data_config import DataConfig
-from widedeep.data.errors import WideDeepError
-from widedeep.data.feature_config import LabelConfig
-from widedeep.data.files import StrPath
+from widedeep.config import Config, DataConfig, Overrides
+from widedeep.config.label import LabelConfig
+from widedeep.config.overrides import assignments
+from widedeep.config.section import validate
+from widedeep.core import StrPath, WideDeepError, logger
 from widedeep.data.inference import features as rules
 from widedeep.data.inference.draft import draft_of, load_config, names_of
 from widedeep.data.inference.features import Choice
@@ -18,10 +17,9 @@ from widedeep.data.inference.label import settle_label
 from widedeep.data.inference.leaks import gives_label_away
 from widedeep.data.inference.stored import float_category, inherit_column, inherit_rules
 from widedeep.data.inference.survey import Survey
-from widedeep.data.source import Source, fold
-from widedeep.data.sources import open_source
+from widedeep.data.sources.base import Source, fold
+from widedeep.data.sources.opening import open_source
 
-_log = logging.getLogger("widedeep")
 _LEAK = "it gives the label away; use --ignore unless it is known when you predict"
 
 
@@ -242,12 +240,12 @@ def _report(config: Config, choices: dict[str, Choice]) -> None:
     classes = label.classes or ()
     shown = ", ".join(classes[:20]) + (", ..." if len(classes) > 20 else "")
     detail = {"binary": f" ({shown}; the last is positive)", "multiclass": f" ({shown})"}
-    _log.info("Label %s: %s%s", label.column, label.task, detail.get(label.task or "", ""))
+    logger.info("Label %s: %s%s", label.column, label.task, detail.get(label.task or "", ""))
     for feature_type in ("numeric", "categorical", "date"):
         if names := [name for name, c in choices.items() if c.keys.get("type") == feature_type]:
             more = f" and {len(names) - 30} more" if len(names) > 30 else ""
-            _log.info("Inferred as %s: %s%s", feature_type, ", ".join(names[:30]), more)
+            logger.info("Inferred as %s: %s%s", feature_type, ", ".join(names[:30]), more)
     for name, choice in choices.items():
         if choice.warn:
             outcome = f"is {choice.keys['type']}" if choice.keys else "is left out"
-            _log.warning("%r %s: %s.", name, outcome, choice.reason)
+            logger.warning("%r %s: %s.", name, outcome, choice.reason)

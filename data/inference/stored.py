@@ -2,9 +2,8 @@
 
 from typing import Any
 
-from widedeep.data.config import Config
-from widedeep.data.errors import WideDeepError
-from widedeep.data.schema import Field
+from widedeep.config import Config
+from widedeep.core import Field, WideDeepError
 
 _CELL_RULES = {"trim", "missing", "decimal"}
 _STORED_KEYS = {"kind", "list", "separator", "length", "date_format"}

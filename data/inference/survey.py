@@ -7,12 +7,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from widedeep.core.cells import Rules
 from widedeep.data import arrays
-from widedeep.data.cell_values import Rules
 from widedeep.data.cells import clean, decoded, is_text
 from widedeep.data.inference.facts import Facts, Locate
-from widedeep.data.readers.base import Chunk
-from widedeep.data.shuffle import row_keys
+from widedeep.data.shards.shuffle import row_keys
+from widedeep.data.sources.chunks import Chunk
 
 MAX_CLASSES = 1000
 _SAMPLE_CELLS = 1_000_000

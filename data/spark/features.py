@@ -6,11 +6,11 @@ import pyarrow as pa
 from pyspark.sql import Column, functions
 from pyspark.sql.types import StructType
 
+from widedeep.core import Schema
 from widedeep.data.cells import CellError, to_wire
 from widedeep.data.encoding import encode_examples
-from widedeep.data.places import cell_fault
-from widedeep.data.schema import Schema
-from widedeep.data.source import fold, no_column
+from widedeep.data.locations import cell_fault
+from widedeep.data.sources.base import fold, no_column
 from widedeep.data.spark.vectors import with_vectors_as_lists
 
 

@@ -4,10 +4,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from widedeep.core.schema import MISSING_INT64
 from widedeep.data import arrays
 from widedeep.data.cells import CellError, assemble
 from widedeep.data.decoding import Examples
-from widedeep.data.schema import MISSING_INT64
 from widedeep.data.spark.types import ColumnType
 from widedeep.data.spark.vectors import as_vectors
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
-from widedeep.data.errors import WideDeepError, suggest
+from widedeep.core import WideDeepError, suggest
 
 # Set by `save_modes`, not by users.
 ONLY_IF_EMPTY = "widedeep.onlyIfEmpty"

@@ -6,16 +6,16 @@ import pyarrow as pa
 from pyspark.sql.datasource import DataSourceReader, InputPartition
 from pyspark.sql.types import StructType
 
+from widedeep.core import WideDeepError
 from widedeep.data.decoding import Examples
-from widedeep.data.errors import WideDeepError
-from widedeep.data.places import Places
-from widedeep.data.record_source import RecordSource
-from widedeep.data.records import read_records
-from widedeep.data.sources import open_source, partition_columns
+from widedeep.data.locations import Places
+from widedeep.data.shards.records import read_records
+from widedeep.data.sources.opening import open_source, partition_columns
+from widedeep.data.sources.tfrecords import RecordSource
 from widedeep.data.spark.from_records import spark_column
 from widedeep.data.spark.options import Options
 from widedeep.data.spark.types import column_types
-from widedeep.data.storage import DataFile
+from widedeep.data.storage.location import DataFile
 
 
 def open_records(paths: Sequence[str]) -> RecordSource:

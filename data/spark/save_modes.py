@@ -10,7 +10,7 @@ from typing import Any
 
 from pyspark.errors import PySparkException
 
-from widedeep.data.errors import WideDeepError
+from widedeep.core import WideDeepError
 from widedeep.data.spark.options import ONLY_IF_EMPTY
 from widedeep.data.spark.writer import HOLDS_DATA
 

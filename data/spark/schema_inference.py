@@ -5,13 +5,12 @@ from collections import defaultdict
 
 from pyspark.sql import types
 
+from widedeep.core import Kind, WideDeepError
 from widedeep.data import arrays
 from widedeep.data.decoding import Examples
-from widedeep.data.errors import WideDeepError
-from widedeep.data.readers.base import MAX_COLUMNS
-from widedeep.data.record_source import RecordSource
-from widedeep.data.schema import Kind
-from widedeep.data.sources import partition_columns
+from widedeep.data.sources.chunks import MAX_COLUMNS
+from widedeep.data.sources.opening import partition_columns
+from widedeep.data.sources.tfrecords import RecordSource
 from widedeep.data.spark.options import Options
 from widedeep.data.spark.reader import open_records
 

@@ -7,12 +7,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyspark.sql.types import StructType
 
+from widedeep.config import DataConfig
+from widedeep.core import Field, WideDeepError
+from widedeep.core.schema import MISSING_VALUE
 from widedeep.data import arrays
 from widedeep.data.cells import WIRE_TYPE, to_wire
-from widedeep.data.data_config import DataConfig
 from widedeep.data.encoding import delimited, encode_examples, encode_features
-from widedeep.data.errors import WideDeepError
-from widedeep.data.schema import MISSING_VALUE, Field
 from widedeep.data.spark.types import ColumnType, column_types
 from widedeep.data.spark.vectors import with_vectors_as_lists
 

@@ -6,8 +6,7 @@ from typing import NamedTuple
 import pyarrow as pa
 from pyspark.sql import types
 
-from widedeep.data.errors import WideDeepError
-from widedeep.data.schema import Field, Kind
+from widedeep.core import Field, Kind, WideDeepError
 
 _SCALARS: dict[type, tuple[Kind, pa.DataType]] = {
     types.BooleanType: ("int64", pa.bool_()),

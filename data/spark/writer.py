@@ -4,7 +4,6 @@ Each attempt of a task writes a file of its own in a hidden folder. Spark report
 each partition, and only those are moved into place. Earlier data goes last of all.
 """
 
-import logging
 import re
 import uuid
 from collections.abc import Iterator, Sequence
@@ -18,19 +17,17 @@ from pyspark import TaskContext
 from pyspark.sql.datasource import DataSourceArrowWriter, WriterCommitMessage
 from pyspark.sql.types import StructType
 
-from widedeep.data.compression import decompressed, starts_record
-from widedeep.data.errors import WideDeepError
-from widedeep.data.manifest import MANIFEST_NAME, Manifest, Shard
-from widedeep.data.records import RecordWriter
-from widedeep.data.schema import Field
+from widedeep.core import Field, WideDeepError, logger
+from widedeep.data.shards.manifest import MANIFEST_NAME, Manifest, Shard
+from widedeep.data.shards.records import RecordWriter
 from widedeep.data.spark.options import Options
 from widedeep.data.spark.to_records import Serializer
-from widedeep.data.storage import filesystem, is_remote, reaching
+from widedeep.data.storage.compression import decompressed, starts_record
+from widedeep.data.storage.location import filesystem, is_remote, reaching
 
 HOLDS_DATA = "already holds data"
 _HIDDEN = re.compile(r"(^|/)[_.]|/$")
 _LEFT_BY_WRITERS = re.compile(r"^_temporary|(^|/)(_SUCCESS|_manifest\.json|\.[^/]*\.crc)$")
-_log = logging.getLogger("widedeep")
 
 
 @dataclass
@@ -89,7 +86,7 @@ class TFRecordWriter(DataSourceArrowWriter):
             self._remove_staging()
         rounded = {name: value for each in written for name, value in each.rounded.items()}
         for name, value in rounded.items():
-            _log.warning(
+            logger.warning(
                 "Column %r was narrowed to 32-bit floats, which changes whole numbers such as "
                 "%.17g. If it holds ids or times, cast it to long.",
                 name,

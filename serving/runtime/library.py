@@ -9,7 +9,7 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, Self
 
-from widedeep.data.errors import WideDeepError
+from widedeep.core import WideDeepError
 from widedeep.serving.runtime.status import Code, StatusError
 
 

@@ -3,12 +3,7 @@
 Importing the generated classes would import all of TensorFlow, which takes seconds.
 """
 
-from typing import Any
-
-from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
-
-# message: {field: (number, type)}, where a type in a list is repeated.
-Declarations = dict[str, dict[str, tuple[int, Any]]]
+from widedeep.core.messages import Declarations, build_classes
 
 # A map is, on the wire, a repeated entry.
 _MESSAGES: Declarations = {
@@ -27,21 +22,6 @@ _MESSAGES: Declarations = {
     "Shape": {"dim": (2, ["Dim"]), "unknown_rank": (3, "bool")},
     "Dim": {"size": (1, "int64")},
 }
-
-
-def build_classes(messages: Declarations) -> dict[str, Any]:
-    file = descriptor_pb2.FileDescriptorProto(name="private.proto", syntax="proto3")
-    for message_name, fields in messages.items():
-        message = file.message_type.add(name=message_name)
-        for name, (number, kind) in fields.items():
-            field = message.field.add(name=name, number=number)
-            if isinstance(kind, list):
-                field.label, kind = field.LABEL_REPEATED, kind[0]
-            if kind in messages:
-                field.type, field.type_name = field.TYPE_MESSAGE, f".{kind}"
-            else:
-                field.type = getattr(field, f"TYPE_{kind.upper()}")
-    return message_factory.GetMessages([file], pool=descriptor_pool.DescriptorPool())
 
 
 _CLASSES = build_classes(_MESSAGES)

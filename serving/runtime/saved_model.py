@@ -12,8 +12,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from widedeep.data.errors import suggest
-from widedeep.data.files import StrPath
+from widedeep.core import StrPath, suggest
 from widedeep.serving.runtime.library import Buffer, Output, call, library
 from widedeep.serving.runtime.messages import ConfigProto, MetaGraphDef, RunOptions
 from widedeep.serving.runtime.signatures import read_signatures

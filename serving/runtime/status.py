@@ -2,7 +2,7 @@
 
 import enum
 
-from widedeep.data.errors import WideDeepError
+from widedeep.core import WideDeepError
 
 
 class Code(enum.IntEnum):

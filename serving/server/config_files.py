@@ -11,11 +11,10 @@ from tensorflow_serving.config.model_server_config_pb2 import (
     ModelServerConfig,
 )
 
-from widedeep.data import storage
-from widedeep.data.errors import WideDeepError
-from widedeep.data.files import StrPath
+from widedeep.core import StrPath, WideDeepError
+from widedeep.core.messages import build_classes
+from widedeep.data.storage import location as storage
 from widedeep.serving.runtime import StatusError
-from widedeep.serving.runtime.messages import build_classes
 from widedeep.serving.server.batching import BatchingParameters
 from widedeep.serving.server.options import Options
 

@@ -18,12 +18,12 @@ from tensorflow_serving.apis.get_model_metadata_pb2 import GetModelMetadataRespo
 from tensorflow_serving.apis.model_management_pb2 import ReloadConfigResponse
 from tensorflow_serving.apis.model_pb2 import ModelSpec
 
-from widedeep.data.errors import WideDeepError
+from widedeep.core import WideDeepError
 from widedeep.serving.runtime import Code, StatusError
 from widedeep.serving.server import config_files, inference
-from widedeep.serving.server.manager import Manager
 from widedeep.serving.server.options import Options
 from widedeep.serving.server.service import Service, error_text
+from widedeep.serving.server.versions.manager import Manager
 
 Method = Callable[[Any, grpc.ServicerContext], Any]
 

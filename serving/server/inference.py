@@ -8,7 +8,7 @@ from tensorflow_serving.apis.input_pb2 import Input
 
 from widedeep.serving.runtime import Code, Signature, StatusError
 from widedeep.serving.server import tensor_protos
-from widedeep.serving.server.servable import DEFAULT_SIGNATURE, Servable
+from widedeep.serving.server.versions.servable import DEFAULT_SIGNATURE, Servable
 
 CLASSIFY, REGRESS = "tensorflow/serving/classify", "tensorflow/serving/regress"
 Outputs = dict[str, np.ndarray]

@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass
 
-from widedeep.data.errors import WideDeepError
-from widedeep.data.files import StrPath
+from widedeep.core import StrPath, WideDeepError
 
 _INT32 = 2**31 - 1
 _RANGES = {

@@ -7,13 +7,13 @@ from typing import Self
 from widedeep.serving.server import config_files
 from widedeep.serving.server.batching import Batcher
 from widedeep.serving.server.grpc_server import GrpcServer
-from widedeep.serving.server.loader import Loader
-from widedeep.serving.server.manager import Manager
 from widedeep.serving.server.metrics import Metrics
 from widedeep.serving.server.options import Options
-from widedeep.serving.server.registry import Registry
-from widedeep.serving.server.rest_server import RestServer
+from widedeep.serving.server.rest.server import RestServer
 from widedeep.serving.server.service import Service
+from widedeep.serving.server.versions.loader import Loader
+from widedeep.serving.server.versions.manager import Manager
+from widedeep.serving.server.versions.registry import Registry
 
 _DRAIN_SECONDS = 25  # Kubernetes allows a pod 30 by default
 _BATCHING_THREADS = 128  # a request holds its thread while its batch fills

@@ -9,7 +9,7 @@ from tensorflow_serving.apis.model_pb2 import ModelSpec
 
 from widedeep.serving.runtime import Code, StatusError
 from widedeep.serving.server.metrics import Metrics
-from widedeep.serving.server.registry import Registry
+from widedeep.serving.server.versions.registry import Registry
 
 _MAX_ERROR_BYTES = 1024
 

@@ -8,9 +8,9 @@ import pytest
 
 from widedeep import api
 from widedeep.cli.main import main
+from widedeep.core import Field
 from widedeep.data.decoding import decode_examples
-from widedeep.data.schema import Field
-from widedeep.data.sources import open_source
+from widedeep.data.sources.opening import open_source
 
 ROWS = 2000
 ORDER = np.random.default_rng(0).permutation(ROWS)

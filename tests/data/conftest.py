@@ -1,9 +1,9 @@
 import pyarrow as pa
 import pytest
 
-from widedeep.data.config import schema_of
+from widedeep.config import schema_of
 from widedeep.data.inference.settle import settle
-from widedeep.data.sources import open_source
+from widedeep.data.sources.opening import open_source
 
 
 @pytest.fixture

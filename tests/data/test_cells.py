@@ -8,9 +8,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from widedeep.config import DataConfig
+from widedeep.core import Field
+from widedeep.core.schema import MISSING_INT64
 from widedeep.data.cells import CellError, from_values, to_wire
-from widedeep.data.data_config import DataConfig
-from widedeep.data.schema import MISSING_INT64, Field
 
 RULES = DataConfig()
 INT, FLOAT, BYTES = (Field(name="x", kind=kind) for kind in ("int64", "float", "bytes"))

@@ -11,12 +11,11 @@ import tensorflow as tf
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from widedeep.core import Field, WideDeepError
 from widedeep.data.cells import WIRE_TYPE, CellError
 from widedeep.data.decoding import Examples, decode_examples
 from widedeep.data.encoding import encode_examples
-from widedeep.data.errors import WideDeepError
-from widedeep.data.records import RecordWriter, read_records
-from widedeep.data.schema import Field
+from widedeep.data.shards.records import RecordWriter, read_records
 
 quick = settings(derandomize=True, deadline=None, max_examples=60, database=None)
 VALUES = {

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from scipy.special import expit
 
-from widedeep.data.schema import Field, Schema
+from widedeep.core import Field, Schema
 from widedeep.export.metadata import ExportMetadata, FeatureCounts, Profile, write_metadata
 
 

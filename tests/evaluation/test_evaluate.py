@@ -11,7 +11,7 @@ from sklearn import metrics as sk
 from widedeep import api
 from widedeep.api import WideDeepError
 from widedeep.cli.main import main
-from widedeep.data.schema import Field
+from widedeep.core import Field
 
 
 def auc(frame, west=0.1, weight=None):

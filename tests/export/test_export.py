@@ -17,13 +17,13 @@ from tensorflow_serving.apis import (
 )
 
 from widedeep import api
-from widedeep.data.sources import open_source
+from widedeep.data.sources.opening import open_source
 from widedeep.export import exporter, ops, signatures
 from widedeep.export.metadata import read_metadata
+from widedeep.model.network import WideDeep
 from widedeep.serving.runtime import SavedModel
-from widedeep.trainer.model_dir import ModelDir
-from widedeep.trainer.network import WideDeep
-from widedeep.trainer.weights import load_weights
+from widedeep.trainer.run.model_dir import ModelDir
+from widedeep.trainer.run.weights import load_weights
 
 CLASS_OUTPUTS = {
     "all_class_ids": ("int32", "C"),

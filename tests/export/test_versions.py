@@ -5,8 +5,8 @@ from threading import Barrier
 
 import pytest
 
-from widedeep.data.errors import WideDeepError
-from widedeep.data.storage import filesystem
+from widedeep.core import WideDeepError
+from widedeep.data.storage.location import filesystem
 from widedeep.export import versions
 
 

@@ -4,10 +4,10 @@ import pytest
 import tensorflow as tf
 
 from widedeep import api
-from widedeep.data.sources import open_source
-from widedeep.trainer.model_dir import ModelDir
-from widedeep.trainer.network import WideDeep
-from widedeep.trainer.weights import load_weights
+from widedeep.data.sources.opening import open_source
+from widedeep.model.network import WideDeep
+from widedeep.trainer.run.model_dir import ModelDir
+from widedeep.trainer.run.weights import load_weights
 
 
 @pytest.fixture(scope="session")

@@ -11,8 +11,8 @@ from pyspark.ml.linalg import Vectors, VectorUDT
 from pyspark.sql import functions as F
 from pyspark.sql.types import StructType
 
-from widedeep.data.errors import WideDeepError
-from widedeep.data.manifest import Manifest
+from widedeep.core import WideDeepError
+from widedeep.data.shards.manifest import Manifest
 
 
 def names_in(folder):

@@ -6,8 +6,8 @@ import pyarrow as pa
 import pytest
 from fsspec.implementations.local import LocalFileSystem
 
-from widedeep.data.errors import WideDeepError
-from widedeep.data.manifest import Manifest
+from widedeep.core import WideDeepError
+from widedeep.data.shards.manifest import Manifest
 
 
 def contents(folder):

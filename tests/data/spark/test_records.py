@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 from pyspark.ml.linalg import VectorUDT
 from pyspark.sql import types as T
 
-from widedeep.data.errors import WideDeepError
-from widedeep.data.manifest import Manifest
+from widedeep.core import WideDeepError
+from widedeep.data.shards.manifest import Manifest
 from widedeep.data.spark.to_records import Serializer
 
 

@@ -13,7 +13,7 @@ from pyspark.ml.functions import array_to_vector
 from pyspark.sql import functions as F
 
 from widedeep import api
-from widedeep.data.manifest import Manifest
+from widedeep.data.shards.manifest import Manifest
 from widedeep.export.metadata import read_metadata
 
 QUICK = {"train.max_steps": 60, "model.members": 1, "train.wide.learning_rate": 0.3}
@@ -63,7 +63,7 @@ def test_scores_equal_predicts(spark, census, census_dir, census_model, tmp_path
     assert_same_scores(scored.toArrow().sort_by([(len(census.columns), "ascending")]), expected)
 
     def report(batches):
-        from widedeep.api._score_spark import _load
+        from widedeep.evaluation.predictions.spark import _load
 
         list(batches)
         state = {"executor": os.getcwd(), "loads": _load.cache_info().misses}

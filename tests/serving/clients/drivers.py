@@ -25,9 +25,9 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 
 from widedeep.api import WideDeepError
-from widedeep.data.schema import Schema
+from widedeep.core import Schema
 from widedeep.serving import Client, ServingError
-from widedeep.serving.client_rows import collect_rows, serialize_rows
+from widedeep.serving.clients.python.rows import collect_rows, serialize_rows
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 

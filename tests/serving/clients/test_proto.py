@@ -12,7 +12,7 @@ from tensorflow_serving.apis import (
     status_pb2,
 )
 
-from widedeep.serving.client_protocol import wire
+from widedeep.serving.clients.python.protocol import wire
 
 from . import builds
 

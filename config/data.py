@@ -1,0 +1,60 @@
+"""The config's `[data]` section: how tables are read and converted."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, NonNegativeInt, PositiveInt, field_validator
+from pydantic import Field as Constraint
+
+from widedeep.config.section import Section
+
+MISSING_MARKERS = (
+    *("?", "NA", "N/A", "n/a", "#N/A", "<NA>", "\\N"),
+    *("NaN", "nan", "NULL", "null", "None"),
+)
+
+
+def _as_texts(value: Any) -> Any:
+    # `--set data.columns=a,b` and `--set data.missing=-999` arrive as one value.
+    values = value if isinstance(value, list | tuple) else str(value).split(",")
+    return [str(item) if isinstance(item, int) else item for item in values]
+
+
+Texts = Annotated[tuple[str, ...], BeforeValidator(_as_texts)]
+
+
+class DataConfig(Section):
+    """How tables are read and converted."""
+
+    trim: bool = True
+    missing: Texts = MISSING_MARKERS
+    # Unset, numbers have a decimal point, and a file that seems to use commas is refused.
+    decimal: Literal[".", ","] | None = None
+
+    # Unset, the separator and the header's line are found in each file.
+    separator: Annotated[str, Constraint(pattern=r"^[\t -!#-~]$")] | None = None
+    skip_lines: NonNegativeInt | None = None
+    quote: Literal['"', "'", ""] = '"'
+    encoding: str = "utf-8"
+    # The names of the columns of a file that has no header.
+    columns: Texts | None = None
+
+    skip_unlabelled: bool = False
+    # Off, TFRecords are trained on where they lie, without a shuffled copy.
+    reshuffle: bool = True
+    seed: Annotated[int, Constraint(ge=0, lt=2**63)] = 0
+    shard_rows: PositiveInt = 100_000
+    memory_mb: Annotated[int, Constraint(ge=512)] = 1024
+
+    @field_validator("separator", mode="before")
+    @classmethod
+    def _spell_tab(cls, separator: Any) -> Any:
+        return "\t" if separator == r"\t" else separator
+
+    @field_validator("encoding")
+    @classmethod
+    def _check_encoding(cls, encoding: str) -> str:
+        try:
+            "a".encode(encoding)
+        except LookupError:
+            raise ValueError(f"{encoding!r} is no text encoding; try cp1252 or utf-16") from None
+        return encoding

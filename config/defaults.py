@@ -1,0 +1,105 @@
+"""The settings that a config leaves open, chosen from the size and shape of the data."""
+
+import math
+
+from widedeep.config.root import Config
+from widedeep.config.section import S
+from widedeep.config.train import OptimizerConfig
+
+# Below this many rows, an ensemble costs little and gains most.
+_ENSEMBLE_ROWS = 200_000
+_ENSEMBLE_TABLE_ROWS = 200_000
+_MAX_HELD_OUT_ROWS = 100_000
+_MAX_EMBEDDED_NUMBERS = 200
+_SMALL_VOCABULARY = 1000
+_BATCH_SIZES = ((5_000, 64), (20_000, 256), (_ENSEMBLE_ROWS, 512), (math.inf, 1024))
+_RATES = {"ftrl": 0.1, "adagrad": 0.05, "adam": 0.003}
+
+
+def fill(section: S, **defaults: object) -> S:
+    """`section` with its unset keys taken from `defaults`."""
+    unset = {key: value for key, value in defaults.items() if getattr(section, key) is None}
+    return section.model_copy(update=unset)
+
+
+def choose_members(config: Config, rows: int) -> int:
+    """Whoever spells out a network gets just that one."""
+    if config.model.members:
+        return config.model.members
+    features = config.features.values()
+    fixed_rows = sum(feature.hash_buckets or feature.identity_buckets or 0 for feature in features)
+    fixed_rows += sum(cross.hash_buckets for cross in config.crosses if cross.side != "wide")
+    spelled_out = config.model.hidden_units is not None
+    return 1 if spelled_out or rows > _ENSEMBLE_ROWS or fixed_rows > _ENSEMBLE_TABLE_ROWS else 5
+
+
+def held_out_rows(config: Config, rows: int) -> int:
+    if config.train.validation_fraction:
+        return max(1, round(rows * config.train.validation_fraction))
+    return max(1, min(rows // 10, _MAX_HELD_OUT_ROWS))
+
+
+def choose_min_count(rows: int) -> int:
+    """Rarer values share the row for unseen ones, which is how that row learns."""
+    return 2 if rows < 5_000 else 5 if rows < 5_000_000 else 10
+
+
+def choose_bins(rows: int) -> int:
+    return min(128, max(8, round(rows**0.5)))
+
+
+def choose_settings(config: Config, rows: int, numbers: int, vocabulary: int) -> Config:
+    """Fills in every size and optimizer. `vocabulary` is the largest number of categories."""
+    large = rows > _ENSEMBLE_ROWS
+    model = fill(
+        config.model,
+        hidden_units=(256, 128, 64) if large else (128, 64),
+        embedding_dim=16 if large and vocabulary > _SMALL_VOCABULARY else 8,
+        dropout=0.0 if large else 0.1,
+    )
+    features = {}
+    for name, feature in config.features.items():
+        dim = model.embedding_dim
+        if feature.type != "categorical":
+            dim = 0 if numbers > _MAX_EMBEDDED_NUMBERS else 8 if numbers <= 32 else 4
+        features[name] = fill(feature, embedding_dim=dim)
+    crosses = tuple(fill(cross, embedding_dim=model.embedding_dim) for cross in config.crosses)
+
+    train = fill(config.train, batch_size=next(n for most, n in _BATCH_SIZES if rows <= most))
+    steps_per_epoch = -(-rows // (train.batch_size or 1))
+    deep = _optimizer(train.deep, "adam")
+    # Embeddings follow the deep side, as in the Estimator, once that is spelled out.
+    follows = train.deep.optimizer and not train.embeddings.optimizer
+    embeddings = fill(train.embeddings, **dict(deep)) if follows else train.embeddings
+    if not embeddings.optimizer and vocabulary <= _SMALL_VOCABULARY:
+        # Rows that are all seen often can take longer steps without learning noise.
+        embeddings = fill(embeddings, learning_rate=0.2)
+    train = fill(
+        train,
+        # Few rows make a noisy validation loss, and cheap steps.
+        patience=6 if rows > 5_000 else 16,
+        validate_every=min(max(48, steps_per_epoch // 16 * 8), 2000),
+        average_steps=500,
+    ).model_copy(
+        update={
+            "wide": _optimizer(train.wide, "ftrl"),
+            "deep": deep,
+            "embeddings": _optimizer(embeddings, "adagrad"),
+        }
+    )
+    update = {"features": features, "crosses": crosses, "model": model, "train": train}
+    return config.model_copy(update=update)
+
+
+def step_limit(config: Config, steps_per_epoch: int) -> int:
+    """The last step. Left open, it is far enough away for early stopping to decide."""
+    train = config.train
+    limits = [train.max_steps, train.epochs and train.epochs * steps_per_epoch]
+    if any(limits):
+        return min(filter(None, limits))
+    return 10 * steps_per_epoch if train.patience == 0 else max(100 * steps_per_epoch, 5000)
+
+
+def _optimizer(config: OptimizerConfig, default: str) -> OptimizerConfig:
+    config = fill(config, optimizer=default)
+    return fill(config, learning_rate=_RATES[str(config.optimizer)], initial_accumulator=1.0)

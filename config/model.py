@@ -1,0 +1,23 @@
+"""The config's `[model]` section. Unset keys are chosen from the data."""
+
+from typing import Annotated, Literal
+
+from pydantic import (
+    Field,
+    PositiveInt,
+)
+
+from widedeep.config.section import Section
+
+
+class ModelConfig(Section):
+    """The network's shape."""
+
+    type: Literal["wide_deep", "wide", "deep"] = "wide_deep"
+    hidden_units: tuple[PositiveInt, ...] | None = None
+    embedding_dim: Annotated[int, Field(ge=1, le=1024)] | None = None
+    activation: Literal["relu", "silu", "tanh"] = "relu"
+    dropout: Annotated[float, Field(ge=0, lt=1)] | None = None
+    batch_norm: bool = False
+    # Copies of the network that train side by side, and whose logits are averaged.
+    members: Annotated[int, Field(ge=1, le=32)] | None = None

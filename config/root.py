@@ -1,0 +1,106 @@
+"""The whole config, and the schema that it implies."""
+
+import os
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import model_validator
+
+from widedeep.config.crosses import CrossConfig
+from widedeep.config.data import DataConfig
+from widedeep.config.features import FeatureConfig
+from widedeep.config.label import LabelConfig
+from widedeep.config.model import ModelConfig
+from widedeep.config.section import Section, validate
+from widedeep.config.train import TrainConfig
+from widedeep.core import Field, Schema, WideDeepError, suggest
+
+
+class Config(Section):
+    """Everything that defines a model. With no `features`, they are inferred from the data.
+
+    config = Config.from_dict({"label": {"column": "clicked"}, "train": {"epochs": 3}})
+    config = Config.load("model.toml")
+    """
+
+    version: Literal[1] = 1
+    label: LabelConfig
+    features: Mapping[str, FeatureConfig] = {}
+    crosses: tuple[CrossConfig, ...] = ()
+    data: DataConfig = DataConfig()
+    model: ModelConfig = ModelConfig()
+    train: TrainConfig = TrainConfig()
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        """Reads a TOML file."""
+        try:
+            values = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+        except OSError as error:
+            raise WideDeepError(f"Cannot read the config {path}: {error.strerror}.") from None
+        except ValueError as error:
+            raise WideDeepError(f"{path} is not valid TOML: {error}.") from None
+        return validate(cls, values, str(path))
+
+    @classmethod
+    def from_dict(cls, values: Mapping[str, Any]) -> Self:
+        """Builds a config from nested dicts shaped like the TOML file."""
+        return validate(cls, values, "config")
+
+    @model_validator(mode="after")
+    def _check_references(self) -> Self:
+        for role, column in (("label", self.label.column), ("weight", self.label.weight)):
+            if column in self.features:
+                raise ValueError(f"{column!r} is the {role}, so it cannot be a feature too")
+        for name, feature in self.features.items():
+            if feature.weights in (*self.features, self.label.column):
+                raise ValueError(f"{feature.weights!r} holds the weights of {name!r} already")
+        for cross in self.crosses if self.features else ():
+            for name in cross.features:
+                if name not in self.features:
+                    raise ValueError(
+                        f"a cross uses {name!r}, which is no feature. "
+                        + suggest(name, self.features)
+                    )
+                if self.features[name].length:
+                    raise ValueError(f"a cross cannot use the vector {name!r}")
+        if len({cross.features for cross in self.crosses}) < len(self.crosses):
+            raise ValueError("the same cross is given twice")
+        return self
+
+
+def schema_of(config: Config) -> Schema:
+    """The schema of a config whose task, classes and kinds have all been settled."""
+    fields: dict[str, Field] = {}
+    for name, feature in config.features.items():
+        assert feature.kind, f"the kind of {name} is not settled"
+        fields[name] = Field(
+            name=name,
+            kind=feature.kind,
+            list=feature.is_list,
+            separator=feature.separator,
+            length=feature.length,
+            keep_gaps=bool(feature.length or feature.weights),
+            date=feature.type == "date",
+            date_format=feature.date_format,
+        )
+        if feature.weights:
+            fields[feature.weights] = fields[name].model_copy(
+                update={"name": feature.weights, "kind": "float"}
+            )
+    label = config.label
+    assert label.task and label.kind, "the label is not settled"
+    return Schema(
+        task=label.task,
+        classes=label.classes or (),
+        features=tuple(fields.values()),
+        label=Field(name=label.column, kind=label.kind),
+        weight=Field(name=label.weight, kind=label.weight_kind or "float")
+        if label.weight
+        else None,
+        trim=config.data.trim,
+        missing=config.data.missing,
+        decimal=config.data.decimal or ".",
+    )

@@ -1,0 +1,51 @@
+"""The config's `[train]` section. Unset keys are chosen from the data."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
+
+from widedeep.config.section import Section
+
+
+class OptimizerConfig(Section):
+    """How one part of the model learns. Gradients are summed over the batch."""
+
+    optimizer: Literal["ftrl", "adagrad", "adam"] | None = None
+    learning_rate: PositiveFloat | None = None
+    initial_accumulator: PositiveFloat | None = None
+    l1: NonNegativeFloat = 0.0
+    l2: NonNegativeFloat = 0.0
+
+
+class TrainConfig(Section):
+    """The training run."""
+
+    batch_size: Annotated[int, Field(ge=1, le=1 << 20)] | None = None
+    epochs: PositiveInt | None = None
+    max_steps: PositiveInt | None = None
+    patience: NonNegativeInt | None = None
+    validate_every: PositiveInt | None = None
+    validation_fraction: Annotated[float, Field(gt=0, le=0.5)] | None = None
+    average_steps: NonNegativeInt | None = None
+    checkpoint_seconds: NonNegativeFloat | None = None
+    cache: bool = True
+    seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
+    wide: OptimizerConfig = OptimizerConfig()
+    deep: OptimizerConfig = OptimizerConfig()
+    embeddings: OptimizerConfig = OptimizerConfig()
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        for part in ("wide", "deep", "embeddings"):
+            section = getattr(self, part)
+            optimizer = section.optimizer or ("ftrl" if part == "wide" else None)
+            if (section.l1 or section.l2) and optimizer != "ftrl":
+                raise ValueError(f'{part}.l1 and {part}.l2 need {part}.optimizer = "ftrl"')
+        return self

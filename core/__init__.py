@@ -1,0 +1,11 @@
+"""What a client needs too. No TensorFlow, Arrow or pandas."""
+
+import logging
+
+from widedeep.core.errors import WideDeepError, suggest
+from widedeep.core.paths import StrPath
+from widedeep.core.schema import Field, Kind, Schema
+
+__all__ = ["Field", "Kind", "Schema", "StrPath", "WideDeepError", "logger", "suggest"]
+
+logger = logging.getLogger("widedeep")

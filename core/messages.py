@@ -1,0 +1,23 @@
+"""Protobuf classes from short declarations, in a pool of their own."""
+
+from typing import Any
+
+from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+
+# message: {field: (number, type)}, where a type in a list is repeated.
+Declarations = dict[str, dict[str, tuple[int, Any]]]
+
+
+def build_classes(messages: Declarations) -> dict[str, Any]:
+    file = descriptor_pb2.FileDescriptorProto(name="private.proto", syntax="proto3")
+    for message_name, fields in messages.items():
+        message = file.message_type.add(name=message_name)
+        for name, (number, kind) in fields.items():
+            field = message.field.add(name=name, number=number)
+            if isinstance(kind, list):
+                field.label, kind = field.LABEL_REPEATED, kind[0]
+            if kind in messages:
+                field.type, field.type_name = field.TYPE_MESSAGE, f".{kind}"
+            else:
+                field.type = getattr(field, f"TYPE_{kind.upper()}")
+    return message_factory.GetMessages([file], pool=descriptor_pool.DescriptorPool())

@@ -1,0 +1,79 @@
+"""Says where a row is, and what to do about a cell that its field cannot take."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+
+from widedeep.core import WideDeepError
+from widedeep.data.cells import CellError, quoted
+
+# Digits with marks that Python's float() would not take: 1,5 or 1 234 or $5 or 12% or (7).
+DRESSED_NUMBER = (
+    "[-+−(]?(?:[$€£¥₹] ?)?[-−]?"
+    "(?:[0-9]{1,3}(?:[,.' ’\u00a0\u202f][0-9]{3})+|[0-9]+)(?:[.,][0-9]+)?"
+    "(?:[ \u00a0]?[%$€£¥₹])?[-)]?"
+)
+
+
+@dataclass(frozen=True)
+class Places:
+    """Where consecutive rows came from."""
+
+    origin: str
+    rows_before: int
+    unit: str = "row"
+    # Each row's line in a text file.
+    lines: np.ndarray | None = None
+
+    def locate(self, row: int) -> str:
+        line = "" if self.lines is None else f" (line {self.lines[row]})"
+        return f"{self.origin}, {self.unit} {self.rows_before + row + 1}{line}"
+
+    def skip(self, rows: int) -> "Places":
+        lines = None if self.lines is None else self.lines[rows:]
+        return Places(self.origin, self.rows_before + rows, self.unit, lines)
+
+    @contextmanager
+    def blame(self, column: str | None = None) -> Iterator[None]:
+        """Gives a `CellError` its file, row and column."""
+        try:
+            yield
+        except CellError as error:
+            raise cell_fault(self.locate(error.row), column, error.value, error.reason) from None
+
+
+def cell_fault(
+    place: str, column: str | None, value: object, reason: str, fix: str | None = None
+) -> WideDeepError:
+    where = place if column is None else f"{place}, column {column!r}"
+    fix = _fix(column, value, reason) if fix is None else fix
+    return WideDeepError(f"{where}: {quoted(value)} {reason}. {fix}".rstrip())
+
+
+def _fix(column: str | None, value: object, reason: str) -> str:
+    text = value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+    if reason == "is not a whole number":
+        return 'Correct it, or train with kind = "float" for this column.'
+    if reason.startswith("is not a date"):
+        return f"Correct it, add it to data.missing, or set features.{column}.date_format."
+    if "kind" in reason.split():
+        return "A feature must have one kind in all records and in the model."
+    if not reason.startswith("is not a number"):
+        return ""
+    if "comma" not in reason and re.fullmatch(r"[-+]?[0-9]*,[0-9]+", text):
+        return (
+            "If the comma is a decimal mark, add --set data.decimal=, and if it groups "
+            "thousands, save the numbers without it."
+        )
+    if re.fullmatch(DRESSED_NUMBER, text):
+        return (
+            "Save the numbers plainly, like -1234.5, with no currency, percent or thousands marks; "
+            "or train with the column under --categorical or --ignore."
+        )
+    return (
+        "Correct it; or, if it means missing, add it to data.missing; or train with the column "
+        "under --categorical or --ignore."
+    )

@@ -1,0 +1,128 @@
+"""Checks a source against its config, and writes it as shuffled shards."""
+
+import math
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from widedeep.config import Config, schema_of
+from widedeep.core import WideDeepError, logger
+from widedeep.data import arrays, labels
+from widedeep.data.locations import cell_fault
+from widedeep.data.parallel import ordered_map
+from widedeep.data.shards.manifest import Manifest, Shard
+from widedeep.data.shards.records import RecordWriter, frame_records
+from widedeep.data.shards.shuffle import Shuffler
+from widedeep.data.sources.base import Batch, Source
+
+_SHARD_BYTES = 256 << 20
+# What the interpreter, the libraries and the batches in hand take of `data.memory_mb`.
+_RUNTIME_MB = 440
+_PROGRESS_SECONDS = 10
+
+
+class Checked(NamedTuple):
+    batch: Batch
+    # Which rows to train on, and those rows' classes or values.
+    rows: np.ndarray
+    targets: np.ndarray
+
+
+def checked_batches(source: Source, config: Config, keep: Sequence[str] = ()) -> Iterator[Checked]:
+    """The batches of a source, refusing whatever training would fail on or misread."""
+    schema, read, skipped = schema_of(config), 0, 0
+    reported = time.monotonic()
+    for batch in source.batches(schema.training_fields, schema, keep):
+        rows = labels.labelled(batch, schema) | (not config.data.skip_unlabelled)
+        targets = labels.targets(batch, schema, rows)
+        labels.example_weights(batch, schema, rows)
+        for name, feature in config.features.items():
+            if feature.weights:
+                _check_list_weights(batch, name, feature.weights)
+        yield Checked(batch, rows, targets)
+        read, skipped = read + len(batch), skipped + len(batch) - len(targets)
+        if time.monotonic() - reported > _PROGRESS_SECONDS:
+            reported = time.monotonic()
+            logger.info("Read %s rows of %s", f"{read:,}", source.name)
+    if skipped == read:
+        raise WideDeepError(f"No row of {source.name} has a label.")
+    if skipped:
+        logger.warning("Skipped %s of %s rows, which have no label.", f"{skipped:,}", f"{read:,}")
+
+
+def _check_list_weights(batch: Batch, name: str, weights: str) -> None:
+    ids, values = (arrays.list_sizes(batch.wire(key)) for key in (name, weights))
+    if len(wrong := np.flatnonzero(ids != values)):
+        row = int(wrong[0])
+        reason = f"has {values[row]} weights for the {ids[row]} values of {name!r}"
+        raise cell_fault(batch.locate(row), weights, batch.wire(weights)[row].as_py(), reason)
+
+
+def write_shards(
+    source: Source,
+    config: Config,
+    folders: Mapping[str | None, Path],
+    *,
+    gzip: bool = False,
+    assign: Callable[[Batch], np.ndarray] | None = None,
+    keep: Sequence[str] = (),
+) -> list[Manifest]:
+    """Fills a new folder for each part of a split; `assign` gives each row's index among them."""
+    options, plain = config.data, True
+    buffer_bytes = ((options.memory_mb - _RUNTIME_MB) << 19) // len(folders)
+
+    def frame(checked: Checked) -> tuple[Checked, pa.Array]:
+        return checked, frame_records(checked.batch.examples)
+
+    with ExitStack() as stack:
+        shufflers = []
+        for folder in folders.values():
+            folder.mkdir(parents=True, exist_ok=True)
+            shufflers.append(
+                stack.enter_context(closing(Shuffler(options.seed, buffer_bytes, folder)))
+            )
+        for (batch, rows, _), framed in ordered_map(frame, checked_batches(source, config, keep)):
+            plain &= batch.plain
+            parts = assign(batch) if assign else 0
+            for index, shuffler in enumerate(shufflers):
+                chosen = rows & (parts == index)
+                shuffler.add(framed if chosen.all() else framed.filter(chosen))
+        manifests = []
+        for (part, folder), shuffler in zip(folders.items(), shufflers, strict=True):
+            if not shuffler.rows:
+                raise WideDeepError(f"The split leaves no rows for {part!r}.")
+            count = math.ceil(max(shuffler.rows / options.shard_rows, shuffler.size / _SHARD_BYTES))
+            manifest = Manifest(
+                columns=schema_of(config).training_fields,
+                shards=_write(shuffler.drain(), shuffler.rows, count, folder, gzip),
+                shuffled=True,
+                config=config.model_dump(mode="json", exclude_unset=True, exclude_none=True),
+                plain=plain,
+                split=part,
+            )
+            manifest.save(folder)
+            manifests.append(manifest)
+        return manifests
+
+
+def _write(
+    pieces: Iterable[pa.Array], rows: int, count: int, folder: Path, gzip: bool
+) -> list[Shard]:
+    shards, pieces, count = [], iter(pieces), min(count, rows)
+    piece = pa.array([], pa.large_binary())
+    for index in range(count):
+        name = f"part-{index:05d}-of-{count:05d}.tfrecord{'.gz' if gzip else ''}"
+        wanted = rows // count + (index < rows % count)
+        with open(folder / name, "wb") as file:
+            writer = RecordWriter(file, gzip)
+            while lacking := wanted - writer.rows:
+                piece = piece if len(piece) else next(pieces)
+                writer.write_framed(piece[:lacking])
+                piece = piece[lacking:]
+            shards.append(writer.finish(name))
+    return shards

@@ -1,0 +1,67 @@
+"""Checks the files of a folder against its manifest."""
+
+import os
+import posixpath
+from collections import defaultdict
+from collections.abc import Sequence
+
+from widedeep.core import WideDeepError
+from widedeep.data.shards.manifest import MANIFEST_NAME, Manifest, Shard
+from widedeep.data.shards.records import file_checksum
+from widedeep.data.storage.location import DataFile, is_remote
+
+
+def match_manifests(
+    name: str, files: Sequence[DataFile]
+) -> tuple[dict[str, Shard], Manifest | None]:
+    """The entry of each listed file, and the manifest if the files are just one's shards."""
+    folders = defaultdict(list)
+    for file in files:
+        folders[posixpath.dirname(file.name)].append(file)
+    shards, splits, complete = {}, {}, None
+    for folder, found in folders.items():
+        if not (manifest := Manifest.load(folder or ".")):
+            continue
+        listed = {posixpath.join(folder, shard.name): shard for shard in manifest.shards}
+        names = {file.name for file in found}
+        # A file or a glob may pick some shards; a folder must be as its manifest says.
+        if any(file.relative for file in found):
+            for absent in sorted(listed.keys() - names):
+                raise WideDeepError(f"{absent} is in its manifest, but missing. Copy it again.")
+            for extra in sorted(names - listed.keys()):
+                raise WideDeepError(
+                    f"{extra} is not in the {MANIFEST_NAME} beside it. Move it to another folder."
+                )
+            if manifest.split and "/" in found[0].relative:
+                splits[manifest.split] = folder
+        for file in found:
+            if shard := listed.get(file.name):
+                shards[file.name] = shard
+                _check(file, shard, folder)
+        if len(folders) == 1 and names == listed.keys() and manifest.columns:
+            complete = manifest
+    if len(splits) > 1:
+        raise WideDeepError(f"{name} holds a split. Give one of {', '.join(splits.values())}.")
+    return shards, complete
+
+
+def _check(file: DataFile, shard: Shard, folder: str) -> None:
+    if file.size != shard.size:
+        raise WideDeepError(
+            f"{file.name} is truncated or changed: it has {file.size:,} bytes, but its manifest "
+            f"lists {shard.size:,}. Copy or write it again."
+        )
+    # Reading every byte would delay each start, so only a shard touched later is read here.
+    # Whoever reads the others verifies the checksums of their records.
+    manifest = os.path.join(folder, MANIFEST_NAME)
+    if not is_remote(file.name) and os.path.getmtime(file.path) > os.path.getmtime(manifest):
+        verify_checksum(file, shard)
+
+
+def verify_checksum(file: DataFile, shard: Shard) -> None:
+    with file.open() as content:
+        if file_checksum(content) != shard.checksum:
+            raise WideDeepError(
+                f"{file.name} is corrupt: its checksum is not the one in its manifest. Copy or "
+                "write it again."
+            )

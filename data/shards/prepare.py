@@ -1,0 +1,160 @@
+"""From whatever the user gave to what the trainer reads: a settled config and local shards."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from widedeep.config import Config, schema_of
+from widedeep.core import WideDeepError, logger
+from widedeep.data.shards.conversion import checked_batches, write_shards
+from widedeep.data.shards.manifest import Manifest
+from widedeep.data.shards.records import file_checksum
+from widedeep.data.sources.opening import open_source
+from widedeep.data.sources.tfrecords import RecordSource
+from widedeep.data.storage.compression import compression_of
+from widedeep.data.storage.files import scratch_beside, staged
+from widedeep.data.storage.location import is_remote
+
+
+@dataclass(frozen=True)
+class ShardFile:
+    path: Path
+    rows: int
+    gzip: bool
+
+
+@dataclass(frozen=True)
+class Shards:
+    """Local TFRecord files, none of them empty, whose every row fits the config."""
+
+    files: Sequence[ShardFile]
+    # Equal for equal content.
+    fingerprint: str
+    # True if no scalar is a typed empty list.
+    plain: bool
+    # The subfolder of the work folder that holds them; None if they are the user's own files.
+    folder: Path | None = None
+
+    @property
+    def rows(self) -> int:
+        return sum(file.rows for file in self.files)
+
+
+def prepare_shards(data: Any, config: Config, work_dir: Path) -> Shards:
+    """Checked and shuffled shards: the user's own if they are that, else a copy in `work_dir`."""
+    source = open_source(data, config.data)
+    if isinstance(source, RecordSource) and (shards := _in_place(source, config)):
+        return shards
+    # A note for each source and config names the folder that they gave, to spare a conversion.
+    recipe = (source.stamp, schema_of(config).model_dump_json(), config.data.model_dump_json())
+    note = work_dir / f"{_digest(recipe)}.source"
+    if source.stamp and note.is_file() and (shards := _stored(work_dir / note.read_text())):
+        return shards
+    with scratch_beside(work_dir / "shards") as scratch:
+        [manifest] = write_shards(source, config, {None: scratch})
+        folder = work_dir / _fingerprint(manifest)
+        if not _stored(folder):
+            with scratch_beside(folder) as damaged:
+                if folder.exists():
+                    folder.rename(damaged)
+                scratch.rename(folder)
+    if source.stamp:
+        with staged(note) as fresh:
+            fresh.write_text(folder.name)
+    logger.info("Converted %s rows of %s", f"{manifest.rows:,}", source.name)
+    return _listed(manifest, folder, owned=True)
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(repr(value).encode()).hexdigest()[:24]
+
+
+def _fingerprint(manifest: Manifest) -> str:
+    return _digest([(shard.rows, shard.checksum) for shard in manifest.shards])
+
+
+def _listed(manifest: Manifest, folder: Path, owned: bool) -> Shards:
+    files = [
+        ShardFile(folder / shard.name, shard.rows, shard.compression == "gzip")
+        for shard in manifest.shards
+        if shard.rows
+    ]
+    return Shards(files, _fingerprint(manifest), manifest.plain, folder if owned else None)
+
+
+def _stored(folder: Path) -> Shards | None:
+    """An earlier conversion, if it is all still there."""
+    try:
+        manifest = open_source(folder).manifest
+    except WideDeepError:
+        return None
+    return _listed(manifest, folder, owned=True) if manifest else None
+
+
+def _in_place(source: RecordSource, config: Config) -> Shards | None:
+    manifest, files = source.manifest, [entry.file for entry in source.files]
+    if not source.stamp or any(is_remote(file.name) for file in files):
+        return None
+    if config.data.reshuffle and not (manifest and manifest.shuffled):
+        return None
+    if manifest and _vouches(source, manifest, config):
+        return _listed(manifest, Path(files[0].path).parent, owned=False)
+    plain, order = True, _LabelOrder()
+    for batch, rows, targets in checked_batches(source, config):
+        if source.sequence_names or not rows.all():
+            return None  # such records cannot be read as they are
+        plain &= batch.plain
+        order.add(targets)
+    found, checksums = [], []
+    for file in files:
+        with file.open() as content:
+            codec = compression_of(content)
+            checksums.append(file_checksum(content))
+        if codec not in (None, "gzip"):
+            return None
+        if rows_held := source.rows[file.name]:
+            found.append(ShardFile(Path(file.path), rows_held, codec == "gzip"))
+    if order.is_sorted:
+        logger.warning(
+            "%s looks sorted by its label, which trains badly. Remove data.reshuffle = false.",
+            source.name,
+        )
+    return Shards(found, _digest(checksums), plain)
+
+
+class _LabelOrder:
+    """Compares the labels of neighbouring rows with those of any two rows."""
+
+    def __init__(self) -> None:
+        self._sums = np.zeros(4)
+
+    def add(self, labels: np.ndarray) -> None:
+        self._sums += (len(labels), labels.sum(), (labels**2).sum(), (np.diff(labels) ** 2).sum())
+
+    @property
+    def is_sorted(self) -> bool:
+        _, mean, mean_square, mean_step = self._sums / self._sums[0]
+        # In a random order, the mean squared step is twice the variance.
+        return bool(mean_step < 0.5 * (mean_square - mean**2))
+
+
+def _vouches(source: RecordSource, manifest: Manifest, config: Config) -> bool:
+    """Whether the rows were checked, when written, for all that `config` needs."""
+    if not (manifest.config and source.declares(schema_of(config).training_fields)):
+        return False
+    written = Config.from_dict(manifest.config)
+    then, now = written.label, config.label
+    return (
+        then.column == now.column
+        and now.weight in (None, then.weight)
+        and (not now.classes or bool(then.classes and {*then.classes} <= {*now.classes}))
+        and all(
+            name in written.features and feature.weights == written.features[name].weights
+            for name, feature in config.features.items()
+            if feature.weights
+        )
+    )

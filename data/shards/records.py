@@ -1,0 +1,142 @@
+"""TFRecord files: a record is its length, the length's checksum, its bytes and their checksum."""
+
+import struct
+import zlib
+from collections.abc import Iterable, Iterator
+from typing import IO
+
+import google_crc32c
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from widedeep.core import WideDeepError
+from widedeep.data import arrays
+from widedeep.data.shards.manifest import Shard
+from widedeep.data.storage.compression import decompressed, masked, starts_record
+
+HEADER_BYTES, FOOTER_BYTES = 12, 4
+MAX_RECORD_BYTES = 256 << 20
+_READ_BYTES, _WRITE_BYTES = 4 << 20, 1 << 20
+_LENGTH = struct.Struct("<Q")
+
+
+def _checksums(values: Iterable[bytes]) -> np.ndarray:
+    return masked(np.fromiter(map(google_crc32c.value, values), np.uint32))
+
+
+def _headers(sizes: np.ndarray) -> np.ndarray:
+    distinct, choices = np.unique(sizes, return_inverse=True)
+    headers = np.empty(len(distinct), [("size", "<u8"), ("checksum", "<u4")])
+    headers["size"] = distinct
+    headers["checksum"] = _checksums(map(_LENGTH.pack, distinct.tolist()))
+    return headers.view(np.uint8).reshape(-1, HEADER_BYTES)[choices]
+
+
+def frame_records(records: pa.Array) -> pa.Array:
+    """Each record as an uncompressed TFRecord file holds it."""
+    records = arrays.whole(records).cast(pa.large_binary())
+    steps = np.arange(len(records) + 1)
+    return pc.binary_join_element_wise(
+        arrays.binary_of(_headers(pc.binary_length(records).to_numpy()), steps * HEADER_BYTES),
+        records,
+        arrays.binary_of(_checksums(records.to_numpy(zero_copy_only=False)), steps * FOOTER_BYTES),
+        pa.scalar(b"", pa.large_binary()),
+    )
+
+
+class RecordWriter:
+    """Writes records to an open file, which stays the caller's to close.
+
+    writer = RecordWriter(file, gzip=True)
+    writer.write(examples)
+    shard = writer.finish("part-00000.tfrecord.gz")
+    """
+
+    def __init__(self, file: IO[bytes], gzip: bool = False) -> None:
+        self._file = file
+        # Unlike the gzip module, zlib stamps no time, so equal records give equal files.
+        self._deflate = zlib.compressobj(level=3, wbits=31) if gzip else None
+        self.rows = self._size = self._crc = 0
+
+    def write(self, records: pa.Array) -> None:
+        self.write_framed(frame_records(records))
+
+    def write_framed(self, framed: pa.Array) -> None:
+        data = arrays.buffers_of(framed)[0]
+        for start in range(0, len(data), _WRITE_BYTES):
+            piece = data[start : start + _WRITE_BYTES].tobytes()
+            self._store(self._deflate.compress(piece) if self._deflate else piece)
+        self.rows += len(framed)
+
+    def finish(self, name: str) -> Shard:
+        """Ends the file, and returns its entry for the manifest."""
+        if self._deflate:
+            self._store(self._deflate.flush())
+        return Shard(
+            name=name,
+            rows=self.rows,
+            size=self._size,
+            checksum=f"{self._crc:08x}",
+            compression="gzip" if self._deflate else "none",
+        )
+
+    def _store(self, data: bytes) -> None:
+        self._file.write(data)
+        self._size += len(data)
+        self._crc = google_crc32c.extend(self._crc, data)
+
+
+def file_checksum(file: IO[bytes]) -> str:
+    """The checksum that a manifest holds for the rest of `file`."""
+    crc = 0
+    while data := file.read(_READ_BYTES):
+        crc = google_crc32c.extend(crc, data)
+    return f"{crc:08x}"
+
+
+def read_records(file: IO[bytes], name: str) -> Iterator[pa.Array]:
+    """Yields the verified records of a seekable file, compressed or not, as binary arrays."""
+    with decompressed(file, name) as content:
+        yield from _verified(content, name)
+
+
+def _verified(file: IO[bytes], name: str) -> Iterator[pa.Array]:
+    def damaged(record: int, fault: str) -> WideDeepError:
+        return WideDeepError(f"{name}, record {record + 1}: {fault}. Copy or write the file again.")
+
+    count, rest = 0, b""
+    while fresh := file.read(max(_READ_BYTES, len(rest))):
+        data = rest + fresh
+        bounds = _record_bounds(data)
+        starts, ends = bounds[:-1] + HEADER_BYTES, bounds[1:] - FOOTER_BYTES
+        records = arrays.spans_of(data, starts, ends).cast(pa.binary())
+        raw = np.frombuffer(data, np.uint8)
+        headers = raw[bounds[:-1, None] + np.arange(HEADER_BYTES)]
+        footers = raw[ends[:, None] + np.arange(FOOTER_BYTES)].view("<u4").ravel()
+        wrong = (headers != _headers(ends - starts)).any(axis=1)
+        wrong |= footers != _checksums(records.to_numpy(zero_copy_only=False))
+        if wrong.any():
+            raise damaged(count + int(wrong.argmax()), "corrupt, as its checksum does not match")
+        count, rest = count + len(records), data[bounds[-1] :]
+        if len(rest) >= HEADER_BYTES:
+            if not starts_record(rest):
+                raise damaged(count, "corrupt, as its checksum does not match")
+            if _LENGTH.unpack_from(rest)[0] > MAX_RECORD_BYTES:
+                raise WideDeepError(
+                    f"{name}, record {count + 1}: over the limit of {MAX_RECORD_BYTES >> 20} MB."
+                )
+        if len(records):
+            yield records
+    if rest:
+        raise damaged(count, "truncated, as the file ends inside it")
+
+
+def _record_bounds(data: bytes) -> np.ndarray:
+    """Where each complete record of `data` starts, and where the last one ends."""
+    bounds, position, size, length_at = [0], 0, len(data), _LENGTH.unpack_from
+    while position + HEADER_BYTES <= size:
+        position += HEADER_BYTES + length_at(data, position)[0] + FOOTER_BYTES
+        if position <= size:
+            bounds.append(position)
+    return np.array(bounds)

@@ -1,0 +1,1 @@
+"""Reading tables and TFRecords, from files or from memory."""

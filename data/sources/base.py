@@ -1,0 +1,89 @@
+"""What every source of data offers, whether a table or TFRecords."""
+
+import unicodedata
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import cached_property
+
+import pyarrow as pa
+
+from widedeep.core import Field, WideDeepError, suggest
+from widedeep.core.cells import Rules
+from widedeep.data.locations import Places
+from widedeep.data.shards.manifest import Manifest
+from widedeep.data.sources.chunks import Chunk
+
+
+class Batch:
+    """Consecutive rows of one file."""
+
+    def __init__(
+        self,
+        places: Places,
+        rows: int,
+        wire: Callable[[str], pa.Array],
+        encode: Callable[[], pa.Array],
+        kept: pa.Table,
+        plain: bool = True,
+    ) -> None:
+        self.places, self.rows, self._encode = places, rows, encode
+        # One of the fields as int64, float32 or binary, or lists of those; null if missing.
+        self.wire = wire
+        self.kept = kept
+        # False if a scalar may be a typed empty list.
+        self.plain = plain
+
+    def __len__(self) -> int:
+        return self.rows
+
+    @cached_property
+    def examples(self) -> pa.Array:
+        """A serialized Example for each row."""
+        return self._encode()
+
+    def locate(self, row: int) -> str:
+        return self.places.locate(row)
+
+
+class Source(ABC):
+    """Rows that can be read any number of times, always in the same order."""
+
+    name: str
+    is_table: bool
+    # Set if the source is exactly the shards of one manifest.
+    manifest: Manifest | None = None
+    # Equal only if the content is. None where that cannot be known without reading it.
+    stamp: str | None = None
+
+    @property
+    @abstractmethod
+    def columns(self) -> list[str]: ...
+
+    @abstractmethod
+    def chunks(self, names: Sequence[str]) -> Iterator[Chunk]:
+        """The columns `names` as they are stored; for TFRecords, as lists. No chunk is empty."""
+
+    def chunks_without(self, names: Collection[str]) -> Iterator[Chunk]:
+        """All other columns. A chunk may lack one that none of its rows has."""
+        return self.chunks([name for name in self.columns if name not in names])
+
+    @abstractmethod
+    def batches(
+        self, fields: Sequence[Field], rules: Rules, keep: Sequence[str] = ()
+    ) -> Iterator[Batch]:
+        """The rows, checked against `fields`. No batch is empty, and no rows is an error."""
+
+    def no_column(self, name: str) -> WideDeepError:
+        return no_column(self.name, name, self.columns)
+
+    def no_rows(self) -> WideDeepError:
+        return WideDeepError(f"{self.name} has no rows.")
+
+
+def fold(name: str) -> str:
+    """What two spellings of a column's name have in common."""
+    return unicodedata.normalize("NFKC", name).strip().casefold()
+
+
+def no_column(origin: str, name: str, columns: Sequence[str], advice: str = "") -> WideDeepError:
+    return WideDeepError(f"{origin} has no column {name!r}. {suggest(name, columns)}{advice}")

@@ -1,0 +1,166 @@
+"""Data that a Python caller holds. pandas and TensorFlow are known by their looks alone."""
+
+import itertools
+import shutil
+import tempfile
+import weakref
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from widedeep.core import WideDeepError
+from widedeep.data import arrays
+from widedeep.data.locations import Places
+from widedeep.data.shards.records import RecordWriter
+from widedeep.data.sources.chunks import Chunk, flattened, rows_per_chunk
+from widedeep.data.sources.rows import column_of, table_of
+
+_GROUP_ROWS = 4096
+_INFINITE_CARDINALITY = -1
+
+
+class TableReader:
+    """A DataFrame, a dict of arrays, or anything that offers an Arrow stream."""
+
+    def __init__(self, data: Any) -> None:
+        self.name = f"the {type(data).__name__}"
+        if hasattr(data, "items"):
+            self._table = _table_of_columns(data.items(), self.name)
+        else:
+            self._table = flattened(pa.table(data))
+
+    def header(self) -> list[str]:
+        return self._table.column_names
+
+    def chunks(self, names: Sequence[str] | None) -> Iterator[Chunk]:
+        size = rows_per_chunk(len(self._table), self._table.nbytes)
+        for start in range(0, len(self._table), size):
+            yield Chunk(self._table.slice(start, size), Places(self.name, start))
+
+
+class Spool:
+    """What an iterable yields, kept on disk so that it can be read again.
+
+    Serialized Examples go to the file `records`; rows and batches of rows are read as a table.
+    """
+
+    def __init__(self, data: Any) -> None:
+        is_dataset = hasattr(data, "element_spec")
+        self.name = "the dataset" if is_dataset else f"the {type(data).__name__}"
+        self._folder = Path(tempfile.mkdtemp(prefix="widedeep-"))
+        weakref.finalize(self, shutil.rmtree, self._folder, ignore_errors=True)
+        self.records = self._folder / "records"
+        self._tables = 0
+        with self.records.open("wb") as file:
+            writer = RecordWriter(file)
+            for part in (_dataset_parts if is_dataset else _row_parts)(data, self.name):
+                if isinstance(part, pa.Table):
+                    self._store(part)
+                else:
+                    writer.write(part)
+        self.holds_records = writer.rows > 0
+        if self.holds_records and self._tables:
+            raise WideDeepError(f"{self.name} yields both rows and serialized Examples.")
+
+    def header(self) -> None:
+        return None
+
+    def chunks(self, names: Sequence[str] | None) -> Iterator[Chunk]:
+        rows = 0
+        for index in range(self._tables):
+            data = (self._folder / str(index)).read_bytes()
+            table = pa.ipc.open_stream(data).read_all()
+            yield Chunk(table, Places(self.name, rows))
+            rows += len(table)
+
+    def _store(self, table: pa.Table) -> None:
+        with pa.ipc.new_stream(str(self._folder / str(self._tables)), table.schema) as stream:
+            stream.write(table)
+        self._tables += 1
+
+
+def _row_parts(rows: Iterable[Any], name: str) -> Iterator[pa.Table | pa.Array]:
+    # Each row is copied as it comes, since a generator may fill one dict again and again.
+    copies = (_row(row, number, name) for number, row in enumerate(rows, 1))
+    for kind, alike in itertools.groupby(copies, type):
+        while group := list(itertools.islice(alike, _GROUP_ROWS)):
+            yield table_of(group) if kind is dict else pa.array(group, pa.large_binary())
+
+
+def _row(row: Any, number: int, name: str) -> Any:
+    if isinstance(row, bytes):
+        return bytes(row)
+    if hasattr(row, "SerializeToString"):
+        return row.SerializeToString(deterministic=True)
+    if hasattr(row, "_asdict"):
+        return dict(row._asdict())
+    if hasattr(row, "keys"):
+        return dict(row)
+    raise WideDeepError(
+        f"{name}, row {number}: expected a dict or a serialized Example, got {type(row).__name__}."
+    )
+
+
+def _dataset_parts(dataset: Any, name: str) -> Iterator[pa.Table | pa.Array]:
+    if int(dataset.cardinality()) == _INFINITE_CARDINALITY:
+        raise WideDeepError(f"{name} never ends. Remove its repeat(); train.epochs repeats it.")
+    if isinstance(spec := dataset.element_spec, tuple) and isinstance(spec[0], Mapping):
+        dataset = dataset.map(
+            lambda features, *rest: {**features, **dict(zip(("label", "weight"), rest))}  # noqa: B905
+        )
+    keyed = isinstance(spec := dataset.element_spec, Mapping)
+    if not (keyed or getattr(spec, "dtype", None) == "string"):
+        raise WideDeepError(f"{name} must yield serialized Examples or dicts of features: {spec}.")
+    shapes = [part.shape for part in (spec.values() if keyed else [spec])]
+    if any(shape.rank is None for shape in shapes):
+        raise WideDeepError(f"{name} has a tensor of unknown rank. Add tf.ensure_shape to its map.")
+    # A label is one value a row, so a dataset whose tensors share a first dimension is batched.
+    if all(shape.rank for shape in shapes) and len({shape[0] for shape in shapes}) == 1:
+        dataset = dataset.unbatch()
+    for batch in dataset.ragged_batch(_GROUP_ROWS):
+        if keyed:
+            yield _table_of_columns(batch.items(), name)
+        else:
+            yield pa.array(batch.numpy(), pa.large_binary())
+
+
+def _table_of_columns(items: Iterable[tuple[Any, Any]], name: str) -> pa.Table:
+    names, columns = [], []
+    for key, values in items:
+        names.append(str(key))
+        many = any(hasattr(values, trait) for trait in ("__iter__", "dense_shape", "row_splits"))
+        if isinstance(values, str | bytes) or not many:
+            raise WideDeepError(f"{name}: {key!r} must be an array with a value for each row.")
+        columns.append(_column(values))
+        if len(columns[-1]) != len(columns[0]):
+            raise WideDeepError(
+                f"{name}: {key!r} has {len(columns[-1])} values, but {names[0]!r} has "
+                f"{len(columns[0])}."
+            )
+    return flattened(pa.table(columns, names))
+
+
+def _column(values: Any) -> pa.Array:
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        return values
+    if hasattr(values, "dense_shape"):  # a SparseTensor
+        sizes = np.bincount(values.indices.numpy()[:, 0], minlength=int(values.dense_shape[0]))
+        return arrays.lists_of(_column(values.values), sizes, sizes == 0)
+    if hasattr(values, "row_splits"):  # a RaggedTensor
+        sizes = np.diff(values.row_splits.numpy())
+        return arrays.lists_of(_column(values.values), sizes, sizes == 0)
+    if hasattr(values, "numpy"):
+        values = values.numpy()
+    if isinstance(values, np.ndarray) and values.ndim > 1:
+        sizes = np.full(len(values), np.prod(values.shape[1:]))
+        return arrays.lists_of(_column(values.ravel()), sizes, sizes == 0)
+    # Arrow would cut NumPy's fixed-width bytes at a zero, and guess at objects.
+    if getattr(getattr(values, "dtype", None), "kind", "O") not in "OS":
+        try:
+            return pa.array(values, from_pandas=True)
+        except pa.ArrowException:
+            pass
+    return column_of(values.tolist() if hasattr(values, "tolist") else list(values))

@@ -1,0 +1,174 @@
+"""One or more tables as a source. Columns are picked by name, in each file."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property, partial
+
+import pyarrow as pa
+
+from widedeep.core import Field, WideDeepError
+from widedeep.core.cells import Rules
+from widedeep.data import arrays
+from widedeep.data.cells import decoded, to_wire
+from widedeep.data.encoding import encode_examples
+from widedeep.data.parallel import prefetched
+from widedeep.data.sources.base import Batch, Source, fold, no_column
+from widedeep.data.sources.chunks import MAX_COLUMNS, Chunk, Reader
+from widedeep.data.sources.delimited import DelimitedReader
+
+# A reader, and the columns that its folders (`day=2024-01-31/`) add to each of its rows.
+Part = tuple[Reader, Mapping[str, str | None]]
+_KEY_BYTES, _ENTRY_BYTES = 8 << 20, 16
+
+
+class TableSource(Source):
+    is_table = True
+
+    def __init__(self, name: str, parts: Sequence[Part], stamp: str | None = None) -> None:
+        self.name, self._parts, self.stamp = name, parts, stamp
+
+    @cached_property
+    def columns(self) -> list[str]:
+        names: dict[str, None] = {}
+        for header in self._headers():
+            # Another file's `AGE` is this one's `age`, but one file may hold both.
+            unmatched = {fold(name) for name in names.keys() - set(header)}
+            names |= dict.fromkeys(name for name in header if fold(name) not in unmatched)
+            if len(names) > MAX_COLUMNS:
+                raise WideDeepError(f"{self.name} is over the limit of {MAX_COLUMNS:,} columns.")
+        if not names:
+            raise self.no_rows()
+        return list(names)
+
+    def chunks(self, names: Sequence[str]) -> Iterator[Chunk]:
+        names = list(dict.fromkeys(names))
+        self._require_somewhere(names)
+        empty = True
+        for reader, constants in self._parts:
+            if (header := reader.header()) == []:
+                continue
+            stored = header and _stored_names(reader, header, constants, names)
+            for table, places in prefetched(reader.chunks(stored)):
+                if len(table):
+                    empty = False
+                    yield Chunk(_select(table, constants, names, reader.name), places)
+        if empty:
+            raise self.no_rows()
+
+    def batches(
+        self, fields: Sequence[Field], rules: Rules, keep: Sequence[str] = ()
+    ) -> Iterator[Batch]:
+        kept_schema = self._common_schema(keep)
+        # Every Example repeats its keys, so a wide table of short cells grows manifold.
+        step = _KEY_BYTES // (1 + sum(len(field.name) + _ENTRY_BYTES for field in fields)) + 1
+        for table, places in self.chunks([*(field.name for field in fields), *keep]):
+            wire = {}
+            for field in fields:
+                with places.blame(field.name):
+                    wire[field.name] = to_wire(table[field.name], field, rules)
+            kept = table.select(kept_schema.names).cast(kept_schema)
+            for start in range(0, len(table), step):
+                part = {name: column[start : start + step] for name, column in wire.items()}
+                yield Batch(
+                    places.skip(start),
+                    min(step, len(table) - start),
+                    part.__getitem__,
+                    partial(encode_examples, part),
+                    kept.slice(start, step),
+                )
+
+    def _headers(self) -> Iterator[list[str]]:
+        for reader, constants in self._parts:
+            if (header := reader.header()) is not None:
+                yield [*header, *(name for name in constants if name not in header)]
+                continue
+            for table, _ in reader.chunks(None):
+                yield list(dict.fromkeys([*filter(None, table.column_names), *constants]))
+
+    def _require_somewhere(self, names: Sequence[str]) -> None:
+        """Rows may leave keys out, but a key that no row has is probably misspelled."""
+        unseen, seen = set(names), set()
+        for header in self._headers():
+            seen.update(header)
+            unseen -= _match(header, names, self.name).keys()
+            if not unseen:
+                return
+        if not seen:
+            raise self.no_rows()
+        raise self.no_column(next(name for name in names if name in unseen))
+
+    def no_column(self, name: str) -> WideDeepError:
+        return _no_column(self._parts[0][0], self.name, name, self.columns)
+
+    def _common_schema(self, names: Sequence[str]) -> pa.Schema:
+        """One type for each column: its own if that is the same throughout, else text."""
+        if not names or all(isinstance(reader, DelimitedReader) for reader, _ in self._parts):
+            return pa.schema(dict.fromkeys(names, pa.string()))
+        types = defaultdict(set)
+        for table, _ in self.chunks(names):
+            for field in table.schema:
+                types[field.name].add(field.type)
+        return pa.schema({name: _common_type(types[name], name) for name in names})
+
+
+def _stored_names(
+    reader: Reader, header: list[str], constants: Mapping[str, object], names: Sequence[str]
+) -> list[str]:
+    columns = [*header, *(name for name in constants if name not in header)]
+    found = _match(columns, names, reader.name)
+    for name in names:
+        if name not in found:
+            raise _no_column(reader, reader.name, name, columns)
+    return [stored for stored in found.values() if stored in header]
+
+
+def _common_type(types: set[pa.DataType], name: str) -> pa.DataType:
+    types = types - {pa.null()} or types
+    if len(types) == 1:
+        return next(iter(types))
+    if all(map(arrays.is_list, types)):
+        return pa.list_(_common_type({lists.value_type for lists in types}, name))
+    if any(map(pa.types.is_nested, types)):
+        raise WideDeepError(f"Cannot keep {name!r}: only some of its cells are lists or objects.")
+    return pa.string()
+
+
+def _no_column(reader: Reader, origin: str, name: str, header: Sequence[str]) -> WideDeepError:
+    advice = ""
+    if isinstance(reader, DelimitedReader):
+        if len(header) == 1:
+            advice = " If the separator was missed, set data.separator."
+        elif any(cell.lstrip("-").replace(".", "").isdigit() for cell in header):
+            advice = " If the file has no header, name its columns: --set data.columns=a,b,c"
+    return no_column(origin, name, header, advice)
+
+
+def _match(header: Sequence[str], names: Sequence[str], origin: str) -> dict[str, str]:
+    """How `header` spells each of `names` that it has."""
+    spellings = defaultdict(list)
+    for stored in header:
+        spellings[fold(stored)].append(stored)
+    wanted, found = set(names), {}
+    for name in names:
+        alike = spellings.get(fold(name), [])
+        matches = [s for s in alike if s == name] or [s for s in alike if s not in wanted]
+        if len(matches) > 1:
+            raise WideDeepError(f"{origin} has {len(matches)} columns named {name!r}. Rename one.")
+        if matches:
+            found[name] = matches[0]
+    return found
+
+
+def _select(
+    table: pa.Table, constants: Mapping[str, str | None], names: Sequence[str], origin: str
+) -> pa.Table:
+    for name, value in constants.items():
+        if name not in table.column_names:
+            table = table.append_column(name, pa.repeat(pa.scalar(value, pa.string()), len(table)))
+    found = _match(table.column_names, names, origin)
+    return pa.table(
+        {
+            name: decoded(table[found[name]]) if name in found else pa.nulls(len(table))
+            for name in names
+        }
+    )

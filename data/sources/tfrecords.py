@@ -1,0 +1,202 @@
+"""TFRecord files as a source, whoever wrote them."""
+
+from collections import deque
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from widedeep.core import Field, Kind, WideDeepError, logger
+from widedeep.core.cells import Rules
+from widedeep.data import arrays
+from widedeep.data.cells import WIRE_TYPE
+from widedeep.data.decoding import Column, Examples, as_field
+from widedeep.data.encoding import encode_examples
+from widedeep.data.locations import Places, cell_fault
+from widedeep.data.parallel import ordered_map
+from widedeep.data.shards.manifest import Manifest, Shard
+from widedeep.data.shards.records import read_records
+from widedeep.data.sources.base import Batch, Source
+from widedeep.data.sources.chunks import MAX_COLUMNS, Chunk
+from widedeep.data.storage.location import DataFile
+
+
+@dataclass(frozen=True)
+class RecordFile:
+    file: DataFile
+    # Its entry in the manifest beside it, if there is one.
+    shard: Shard | None = None
+
+
+class RecordSource(Source):
+    is_table = False
+
+    def __init__(
+        self,
+        name: str,
+        files: Sequence[RecordFile],
+        manifest: Manifest | None = None,
+        stamp: str | None = None,
+        owner: object = None,
+    ) -> None:
+        self.name, self.files, self.manifest, self.stamp = name, files, manifest, stamp
+        self._owner = owner  # keeps temporary files alive
+        # What reading has shown so far.
+        self.rows: dict[str, int] = {}
+        self.sequence_names: set[str] = set()
+        self._names: set[str] = set()
+        self._read_through = False
+        self._kinds: dict[str, tuple[Kind, str]] = {}
+
+    @property
+    def columns(self) -> list[str]:
+        if self.manifest:
+            return [column.name for column in self.manifest.columns]
+        if not self._read_through:
+            deque(self.chunks([]), maxlen=0)
+        return sorted(self._names)  # writers order keys as they please
+
+    def records(self) -> Iterator[tuple[pa.Array, Places]]:
+        """The serialized records, with their checksums and the manifest's counts verified."""
+        for entry in self.files:
+            rows, name = 0, entry.file.name
+            with entry.file.open() as file:
+                for records in read_records(file, name):
+                    yield records, Places(name, rows, "record")
+                    rows += len(records)
+            if entry.shard and entry.shard.rows != rows:
+                raise WideDeepError(
+                    f"{name} has {rows:,} records, but its manifest lists {entry.shard.rows:,}. "
+                    "Copy or write it again."
+                )
+            self.rows[name] = rows
+        if not any(self.rows.values()):
+            raise self.no_rows()
+
+    def chunks(self, names: Sequence[str]) -> Iterator[Chunk]:
+        return self._chunks(lambda present: names)
+
+    def chunks_without(self, names: Collection[str]) -> Iterator[Chunk]:
+        return self._chunks(lambda present: sorted(set(present).difference(names)))
+
+    def _chunks(self, choose: Callable[[list[str]], Sequence[str]]) -> Iterator[Chunk]:
+        def decode(read: tuple[pa.Array, Places]) -> tuple[dict[str, Column], Places]:
+            examples, places = self._parse(*read), read[1]
+            self._names.update(examples.names)
+            if len(self._names) > MAX_COLUMNS:
+                raise WideDeepError(f"{self.name} is over the limit of {MAX_COLUMNS:,} keys.")
+            columns = {name: _column(examples, name, places) for name in choose(examples.names)}
+            return columns, places
+
+        for columns, places in ordered_map(decode, self.records()):
+            for name, column in columns.items():
+                self._check_kind(name, column, places)
+            yield Chunk(pa.table({name: column.lists for name, column in columns.items()}), places)
+        self._read_through = True
+
+    def declares(self, fields: Sequence[Field]) -> bool:
+        """Whether the manifest vouches that every record fits `fields`."""
+        declared = {field.name: field for field in self.manifest.columns} if self.manifest else {}
+        return all(
+            (column := declared.get(field.name))
+            and (column.kind, column.list) == (field.kind, field.list)
+            and field.length in (None, column.length)
+            for field in fields
+        )
+
+    def batches(
+        self, fields: Sequence[Field], rules: Rules, keep: Sequence[str] = ()
+    ) -> Iterator[Batch]:
+        kept_fields = self._stored_fields(keep)
+        by_name = {field.name: field for field in fields}
+        declared = self.declares(fields)
+        unseen = set() if declared else set(by_name)
+
+        def batch(read: tuple[pa.Array, Places]) -> Batch:
+            records, places = read
+            examples = cache(lambda: self._parse(records, places))
+            column = cache(lambda name: _column(examples(), name, places))
+
+            @cache
+            def wire(field: Field) -> pa.Array:
+                with places.blame(field.name):
+                    return as_field(column(field.name), field)
+
+            plain = self.manifest.plain if self.manifest and declared else True
+            for field in () if declared else fields:
+                plain &= wire(field).null_count == column(field.name).lists.null_count or field.list
+            if not declared:
+                unseen.difference_update(examples().names)
+
+            def encode() -> pa.Array:
+                if declared or not examples().sequence_names:
+                    return records
+                return encode_examples({field.name: wire(field) for field in fields})
+
+            kept = pa.table({f.name: wire(f).cast(to) for f, to in kept_fields.items()})
+            return Batch(places, len(records), lambda n: wire(by_name[n]), encode, kept, plain)
+
+        yield from ordered_map(batch, self.records())
+        absent = [name for name in by_name if name in unseen]
+        if absent and len(absent) == len(fields):
+            raise self.no_column(absent[0])
+        if absent:
+            logger.warning("No record of %s has %s.", self.name, ", ".join(map(repr, absent)))
+
+    def _parse(self, records: pa.Array, places: Places) -> Examples:
+        with places.blame():
+            examples = Examples(records)
+        if examples.sequence_names and not self.sequence_names:
+            logger.warning(
+                "%s holds SequenceExamples. Their feature lists (%s) are read as plain lists, the "
+                "values of all steps in a row, and a model takes them so in an Example.",
+                self.name,
+                ", ".join(sorted(examples.sequence_names)),
+            )
+        self.sequence_names.update(examples.sequence_names)
+        return examples
+
+    def _check_kind(self, name: str, column: Column, places: Places) -> None:
+        if column.kind:
+            place = places.locate(column.first_row)
+            kind, first_place = self._kinds.setdefault(name, (column.kind, place))
+            if kind != column.kind:
+                reason = f"is its kind here, but {kind!r} in {first_place}"
+                raise cell_fault(place, name, column.kind, reason)
+
+    def _stored_fields(self, names: Sequence[str]) -> dict[Field, pa.DataType]:
+        """Each key's field, and the type that shows it best: bytes are text if they all can be."""
+        listed, binary, found = set(), set(), set()
+        for table, _ in self.chunks(names) if names else ():
+            for name in names:
+                lists = arrays.whole(table[name])
+                if lists.null_count < len(lists):
+                    found.add(name)
+                if arrays.list_sizes(lists).max() > 1:
+                    listed.add(name)
+                if lists.type.value_type == pa.binary() and not _is_utf8(lists.flatten()):
+                    binary.add(name)
+        fields = {}
+        for name in names:
+            if name not in found and name not in self.columns:
+                raise self.no_column(name)
+            kind = self._kinds[name][0] if name in found else "bytes"
+            shown = pa.string() if kind == "bytes" and name not in binary else WIRE_TYPE[kind]
+            field = Field(name=name, kind=kind, list=name in listed)
+            fields[field] = pa.list_(shown) if field.list else shown
+        return fields
+
+
+def _column(examples: Examples, name: str, places: Places) -> Column:
+    with places.blame(name):
+        return examples.column(name)
+
+
+def _is_utf8(values: pa.Array) -> bool:
+    try:
+        pc.cast(values, pa.string())
+    except pa.ArrowInvalid:
+        return False
+    return True

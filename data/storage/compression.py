@@ -1,0 +1,85 @@
+"""Undoes a file's compression, which is known by its first bytes and never by its name."""
+
+import bz2
+import gzip
+import io
+import lzma
+import re
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import IO, Any
+
+import google_crc32c
+import pyarrow as pa
+
+from widedeep.core import WideDeepError
+
+_MAGIC = {
+    "gzip": rb"\x1f\x8b\x08",
+    "zlib": rb"\x78[\x01\x9c\xda]",
+    "bzip2": rb"BZh[1-9](1AY&SY|\x17rE8P\x90)",
+    "xz": rb"\xfd7zXZ\x00",
+    "zstd": rb"\x28\xb5\x2f\xfd",
+    "lz4": rb"\x04\x22\x4d\x18",
+    "zip": rb"PK\x03\x04",
+}
+
+
+def masked(crc: Any) -> Any:
+    """A CRC-32C, or an array of them, as TFRecords store it."""
+    return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
+
+
+def starts_record(head: bytes) -> bool:
+    """Whether bytes begin with a TFRecord's length and that length's checksum."""
+    return head[8:12] == masked(google_crc32c.value(head[:8])).to_bytes(4, "little")
+
+
+def compression_of(file: IO[bytes]) -> str | None:
+    head = file.read(12)
+    file.seek(0)
+    if starts_record(head):  # a record's length can spell any magic number
+        return None
+    return next((codec for codec, magic in _MAGIC.items() if re.match(magic, head)), None)
+
+
+@contextmanager
+def decompressed(file: IO[bytes], name: str) -> Iterator[IO[bytes]]:
+    """Yields the content of a seekable file, and names the file if reading it fails."""
+    try:
+        yield _open(file, name)
+    except (EOFError, OSError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
+        raise WideDeepError(f"{name} is truncated or corrupt: {error}.") from None
+
+
+def _open(file: IO[bytes], name: str) -> Any:
+    match compression_of(file):
+        case None:
+            return file
+        case "gzip":
+            return gzip.GzipFile(fileobj=file, mode="rb")
+        case "bzip2":
+            return bz2.BZ2File(file)
+        case "xz":
+            return lzma.LZMAFile(file)
+        case "zip":
+            return _only_member(zipfile.ZipFile(file), name)
+        case codec:  # Arrow's gzip codec reads zlib streams too
+            stream = pa.CompressedInputStream(file, "gzip" if codec == "zlib" else codec)
+            return io.BufferedReader(stream)
+
+
+def _only_member(archive: zipfile.ZipFile, name: str) -> IO[bytes]:
+    members = [
+        member
+        for member in archive.infolist()
+        if not member.is_dir() and not member.filename.startswith("__MACOSX/")
+    ]
+    if len(members) != 1 or members[0].flag_bits & 1:
+        raise WideDeepError(
+            f"{name} is a spreadsheet, or an archive that is encrypted or holds several files. "
+            "Save the table as CSV, or unpack the archive."
+        )
+    return archive.open(members[0])

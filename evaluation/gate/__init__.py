@@ -1,0 +1,1 @@
+"""Deciding whether a candidate may replace the live version."""

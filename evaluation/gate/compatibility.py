@@ -1,0 +1,47 @@
+"""Whether the callers of the live version can call the candidate as they do today."""
+
+from collections.abc import Iterator
+
+from widedeep.core import Field
+from widedeep.evaluation.exported_model import ExportedModel
+from widedeep.evaluation.results import Check
+
+
+def compatibility_checks(candidate: ExportedModel, live: ExportedModel) -> Iterator[Check]:
+    yield _same("task", candidate.task, live.task)
+    if live.classes:
+        yield _same("classes and their order", list(candidate.classes), list(live.classes))
+    gone = sorted(set(live.signatures) - set(candidate.signatures))
+    detail = f"{', '.join(gone)} would go" if gone else "all"
+    defaults = [model.signatures.get("serving_default") for model in (live, candidate)]
+    if defaults == [["inputs"], ["examples"]]:  # no export of ours could ever follow an Estimator's
+        detail += "; but serving_default becomes `predict`, so its callers must name a signature"
+    yield Check("signatures kept", not gone, detail)
+    if not (candidate.schema and live.schema):
+        yield Check("wire kinds kept", True, "both versions must parse the same TFRecords")
+        return
+    new, old = (
+        {field.name: field for field in m.schema.features} for m in (candidate, live) if m.schema
+    )
+    shared = [name for name in old if name in new]
+    changed = [name for name in shared if _on_wire(new[name]) != _on_wire(old[name])]
+    for name in changed:
+        yield _same(f"wire kind of {name}", _on_wire(new[name]), _on_wire(old[name]))
+    if not changed:
+        notes = [f"{len(shared)} features"]
+        if added := [name for name in new if name not in old]:
+            notes.append(f"new, and missing until callers send them: {', '.join(added)}")
+        if dropped := [name for name in old if name not in new]:
+            notes.append(f"no longer read: {', '.join(dropped)}")
+        yield Check("wire kinds kept", True, "; ".join(notes))
+
+
+def _same(what: str, new: object, old: object) -> Check:
+    return Check(f"{what} kept", new == old, f"{new}" if new == old else f"{new}, live {old}")
+
+
+def _on_wire(field: Field) -> str:
+    kind = f"{field.kind} seconds" if field.date else field.kind
+    if field.length:
+        return f"{field.length} values of {kind}"
+    return f"list of {kind}" if field.list else kind

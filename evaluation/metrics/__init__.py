@@ -1,0 +1,1 @@
+"""Metrics with their intervals, slices, drift and feature importance."""

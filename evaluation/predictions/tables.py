@@ -1,0 +1,83 @@
+"""A table of predictions for each batch of a source, from a local export or from a server."""
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+
+from widedeep.core import Schema, WideDeepError, logger
+from widedeep.data.parallel import ordered_map
+from widedeep.data.sources.base import Batch
+from widedeep.evaluation.exported_model import (
+    CLASS_OUTPUTS,
+    VALUE_OUTPUTS,
+    ExportedModel,
+    checked_scores,
+)
+from widedeep.evaluation.progress import with_progress
+
+if TYPE_CHECKING:
+    from widedeep.serving import Client
+
+
+def local_predictions(batches: Iterator[Batch], model: ExportedModel) -> Iterator[pa.Table]:
+    def predict(batch: Batch) -> pa.Table:
+        scores = model.score(batch.examples)[0]
+        return prediction_table(batch.kept, scores, model.classes, model.task == "binary")
+
+    return ordered_map(predict, with_progress(batches))
+
+
+def served_predictions(
+    batches: Iterator[Batch], client: "Client", schema: Schema | None, name: str
+) -> Iterator[pa.Table]:
+    """`batches` were encoded by `schema`, so every version that answers must have it."""
+    version = None
+    for batch, answer in ordered_map(
+        lambda b: (b, client.predict(b.examples)), with_progress(batches)
+    ):
+        if answer.schema != schema:
+            raise WideDeepError(f"{name} changed its features during the run. Run it again.")
+        if version not in (None, answer.version):
+            logger.warning(
+                "%s: version %d takes over from version %d.",
+                batch.locate(0),
+                answer.version,
+                version,
+            )
+        version = answer.version
+        output = next((key for key in (*CLASS_OUTPUTS, *VALUE_OUTPUTS) if key in answer), None)
+        if output is None:
+            raise WideDeepError(f"{name} gives {list(answer)}, not probabilities or predictions.")
+        scores = checked_scores(answer[output], len(batch), output in CLASS_OUTPUTS, name)
+        classes = schema.classes if schema else _classes_in(answer, scores)
+        binary = schema.task == "binary" if schema else len(classes) == 2
+        yield prediction_table(batch.kept, scores, classes, binary)
+
+
+def _classes_in(answer: dict[str, np.ndarray], scores: np.ndarray) -> list[str]:
+    if scores.ndim == 1:
+        return []
+    for key in ("all_classes", "classes"):
+        if key in answer and answer[key].shape == scores.shape:
+            return [str(name) for name in answer[key][0]]
+    return [str(index) for index in range(scores.shape[1])]
+
+
+def prediction_table(
+    kept: pa.Table, scores: np.ndarray, classes: Sequence[str], binary: bool
+) -> pa.Table:
+    if not classes:
+        columns = {"prediction": scores}
+    else:
+        columns = {"prediction": pa.array(classes).take(scores.argmax(axis=1))}
+        if binary:
+            columns["probability"] = scores[:, 1]
+        else:
+            columns |= {f"probability_{name}": scores[:, at] for at, name in enumerate(classes)}
+    if clash := [name for name in kept.column_names if name in columns]:
+        raise WideDeepError(
+            f"Cannot keep {clash[0]!r}: the predictions have a column of that name."
+        )
+    return pa.table({name: kept[name] for name in kept.column_names} | columns)

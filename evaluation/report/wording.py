@@ -1,0 +1,38 @@
+"""How figures read, in the terminal, in the report and in the gate's checks."""
+
+import math
+
+from widedeep.evaluation.metrics.metric_sets import kind_of
+from widedeep.evaluation.results import Comparison
+
+SIGNIFICANCE = 0.05
+
+
+def number(value: float | None, sign: str = "") -> str:
+    """Four decimals, but more for tiny values and fewer for large ones."""
+    if value is None:
+        return "undefined"
+    if 0 < abs(value) < 1e-5 or abs(value) >= 1e12 or not math.isfinite(value):
+        return f"{value:{sign}.1e}"
+    magnitude = math.floor(math.log10(abs(value))) if value else 0
+    decimals = max(4 - magnitude, 0) if magnitude > 0 else max(4, 1 - magnitude)
+    return f"{value:{sign},.{decimals}f}"
+
+
+def interval(ends: tuple[float, float] | None, sign: str = "") -> str:
+    return f"{number(ends[0], sign)} to {number(ends[1], sign)}" if ends else ""
+
+
+def percent(share: float) -> str:
+    return f"{share:.2%}" if 0 < share < 0.01 else f"{share:.1%}"
+
+
+def verdict(result: Comparison, metric: str, level: float = SIGNIFICANCE) -> str:
+    """`better` or `worse` than the baseline where the difference is significant, else nothing."""
+    change, better = result.differences.get(metric), kind_of(metric).better
+    if not change or change.p_value is None or change.p_value >= level:
+        return ""
+    if better == "one":
+        value = result.metrics[metric] or 0.0
+        return "better" if abs(value - 1) < abs(value - change.value - 1) else "worse"
+    return "better" if (change.value > 0) == (better == "higher") else "worse"

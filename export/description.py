@@ -1,0 +1,109 @@
+"""Describes what a path holds: an export, a model directory or data."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from widedeep.config import Config, Overrides, schema_of
+from widedeep.core import Schema, StrPath, WideDeepError
+from widedeep.data.description import DataDescription, describe
+from widedeep.data.inference.draft import draft_of
+from widedeep.data.sources.opening import open_source
+from widedeep.export.metadata import ExportMetadata, read_metadata
+from widedeep.export.versions import holds_model, list_versions, local_version, resolve_version
+from widedeep.serving.runtime import SavedModel
+
+_SAMPLE_DATE = 1_704_067_200  # 2024-01-01
+
+
+@dataclass(frozen=True)
+class ModelDescription:
+    """A model directory. `training` is empty until training has finished."""
+
+    path: str
+    schema: Schema
+    training: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class ExportDescription:
+    """An export. A SavedModel from another tool has only its signatures."""
+
+    path: str
+    # The versions beside it, if their parent was given.
+    versions: tuple[int, ...]
+    # Each signature's "inputs" and "outputs", as name -> "dtype [shape]".
+    signatures: dict[str, dict[str, dict[str, str]]]
+    schema: Schema | None
+    training: dict[str, Any]
+    # A body that `POST /v1/models/NAME:predict` accepts.
+    sample_request: dict[str, Any] | None
+
+
+def describe_path(
+    path: StrPath, records: int, overrides: Overrides
+) -> DataDescription | ModelDescription | ExportDescription:
+    if records < 0:
+        raise WideDeepError(f"--records must be 0 or more, got {records}.")
+    if Path(path, "model.json").is_file():
+        return _model(Path(path))
+    if holds_model(path):
+        return _export(path, ())
+    if versions := list_versions(path):
+        return _export(resolve_version(path), tuple(versions))
+    options = draft_of(None, None, overrides).data
+    return describe(open_source(path, options), options, records)
+
+
+def _model(folder: Path) -> ModelDescription:
+    summary = folder / "summary.json"
+    try:
+        stored = json.loads((folder / "model.json").read_bytes())
+        if stored["version"] > 1:
+            raise WideDeepError(f"{folder} was written by a newer widedeep. Upgrade to read it.")
+        training = json.loads(summary.read_bytes()) if summary.exists() else {}
+        schema = schema_of(Config.from_dict(stored["config"]))
+    except (ValueError, KeyError, TypeError) as error:
+        raise WideDeepError(f"{folder} is damaged, or no model directory: {error}") from None
+    return ModelDescription(str(folder), schema, training)
+
+
+def _export(path: StrPath, versions: tuple[int, ...]) -> ExportDescription:
+    with local_version(path) as folder:
+        metadata = read_metadata(folder)
+        with SavedModel(folder) as model:
+            signatures = {
+                name: {"inputs": _tensors(found.inputs), "outputs": _tensors(found.outputs)}
+                for name, found in sorted(model.signatures.items())
+            }
+    if not metadata:
+        return ExportDescription(str(path), versions, signatures, None, {}, None)
+    request = _sample_request(metadata, signatures["features"]["inputs"])
+    return ExportDescription(
+        str(path), versions, signatures, metadata.schema, metadata.training, request
+    )
+
+
+def _tensors(infos: dict[str, Any]) -> dict[str, str]:
+    described = {}
+    for name, info in sorted(infos.items()):
+        sizes = ["..."] if info.shape is None else ["?" if n < 0 else str(n) for n in info.shape]
+        dtype = "string" if info.dtype == object else info.dtype
+        described[name] = f"{dtype} [{', '.join(sizes)}]"
+    return described
+
+
+def _sample_request(metadata: ExportMetadata, inputs: dict[str, str]) -> dict[str, Any]:
+    profiles = {profile.name: profile for profile in metadata.profile.features}
+    instance: dict[str, Any] = {}
+    for field in metadata.schema.features:
+        # The first two cells count missing and unseen values; then come bins or common values.
+        labels = profiles[field.name].labels[2:] if field.name in profiles else []
+        value: Any = labels[0] if labels else ""
+        if not inputs[field.name].startswith("string"):
+            plain = labels and not (field.date or field.list)
+            value = float(labels[len(labels) // 2].split()[0]) if plain else 1
+            value = _SAMPLE_DATE if field.date else value
+        instance[field.name] = [value] * (field.length or 1) if field.list else value
+    return {"signature_name": "features", "instances": [instance]}

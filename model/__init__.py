@@ -1,0 +1,1 @@
+"""The Keras network. It reads no files and has no training loop."""

@@ -1,0 +1,1 @@
+"""The feature transform: from raw values to table rows and scaled numbers."""

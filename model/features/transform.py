@@ -1,0 +1,173 @@
+"""The second half of the feature transform: numbers and keys to table rows and scaled inputs.
+
+Training and serving both run it, inside the graph.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from widedeep.core.schema import MISSING_INT64
+from widedeep.model.features.binning import Binning, pick_columns, scaled_knots
+from widedeep.model.features.reader import Number, Reader, Values
+from widedeep.model.layers import concat
+from widedeep.model.statistics import Statistics
+from widedeep.model.tables.layout import (
+    FIRST_KNOWN_ROW,
+    MISSING_ROW,
+    UNSEEN_ROW,
+    Layout,
+    Lookup,
+    Source,
+    given_knots,
+)
+
+# What the network takes, all with one row an example. Under a lookup's name are its row numbers:
+# [N, sources], or ragged for a list, whose weights are under "<name>_weights".
+Encoded = dict[str, Any]
+MAX_CROSS_ITEMS = 100_000
+_SALT = 0x9E3779B97F4A7C15
+
+
+class Transform:
+    """Holds a lookup table, so it belongs to the graph, or the eager context, that built it."""
+
+    def __init__(self, reader: Reader, statistics: Statistics, layout: Layout) -> None:
+        self._reader, self._statistics, self._layout = reader, statistics, layout
+        self._features = reader.config.features
+        self._columns = {number: column for column, number in enumerate(reader.numbers)}
+        # All features share one table; a salt keeps their keys apart.
+        names = [*reader.categories, *reader.lists]
+        self._salts = {name: (index + 1) * _SALT % 2**63 for index, name in enumerate(names)}
+        self._known = self._known_keys(names) if names else None
+
+    def __call__(self, values: Values) -> Encoded:
+        encoded: Encoded = {}
+        for lookup in self._layout.lookups:
+            encoded |= (
+                self._list(lookup, values) if lookup.is_list else self._singles(lookup, values)
+            )
+        if self._layout.scaled:
+            encoded |= self._deep_numbers(values.numbers)
+        return encoded
+
+    def category_rows(self, keys: tf.Tensor, names: Sequence[str]) -> tf.Tensor:
+        """Keys [N, len(names)] -> each one's row among its feature's rows, as int32."""
+        assert self._known is not None
+        features = [self._features[name] for name in names]
+        rows = self._known.lookup(tf.bitwise.bitwise_xor(keys, _int64(map(self._salts.get, names))))
+        if any(feature.hash_buckets for feature in features):
+            buckets = _int64(feature.hash_buckets or 1 for feature in features)
+            bucket = tf.cast(tf.truncatemod(keys, buckets), tf.int32)
+            rows = tf.where(tf.equal(rows, UNSEEN_ROW), bucket + UNSEEN_ROW, rows)
+        if any(feature.identity_buckets for feature in features):
+            sizes = _int64(feature.identity_buckets or 0 for feature in features)
+            own_row = tf.cast(keys, tf.int32) + FIRST_KNOWN_ROW
+            rows = tf.where((keys >= 0) & (keys < sizes), own_row, rows)
+        return rows
+
+    def _known_keys(self, names: Sequence[str]) -> tf.lookup.StaticHashTable:
+        keys, rows = [], []
+        for name in names:
+            vocabulary = self._statistics.vocabularies.get(name, np.empty(0, np.int64))
+            markers = np.setdiff1d(self._reader.missing_keys(name), vocabulary)
+            keys.append(np.concatenate([markers, vocabulary]) ^ self._salts[name])
+            rows += [
+                np.full(len(markers), MISSING_ROW),
+                np.arange(len(vocabulary)) + FIRST_KNOWN_ROW,
+            ]
+        entries = tf.lookup.KeyValueTensorInitializer(
+            np.concatenate(keys), np.concatenate(rows).astype(np.int32), tf.int64, tf.int32
+        )
+        return tf.lookup.StaticHashTable(entries, UNSEEN_ROW)
+
+    def _singles(self, lookup: Lookup, values: Values) -> Encoded:
+        # A layout places categories first, then bins, then crosses.
+        parts = []
+        if names := [source.name[0] for source in lookup.sources if source.kind == "category"]:
+            columns = [self._reader.categories.index(name) for name in names]
+            parts.append(self.category_rows(pick_columns(values.keys, columns), names))
+        if numbers := [Number(*source.name) for source in lookup.sources if source.kind == "bins"]:
+            knots = [self._layout.wide_knots[number] for number in numbers]
+            parts.append(self._bins(values, numbers, knots))
+        for source in lookup.sources:
+            if source.kind == "cross":
+                parts.append(self._cross(source, values).values[:, None])
+        rows = concat(parts, 1)
+        offsets = self._layout.tables[lookup.table].offsets
+        return {lookup.name: rows + [offsets[source] for source in lookup.sources]}
+
+    def _list(self, lookup: Lookup, values: Values) -> Encoded:
+        (source,) = lookup.sources
+        if source.kind == "cross":
+            shape = self._cross(source, values)
+            rows, weights = shape.values, tf.ones_like(shape.values, tf.float32)
+        else:
+            items = values.lists[source.name[0]]
+            shape, weights = items.keys, items.weights
+            rows = self.category_rows(shape.values[:, None], source.name)[:, 0]
+        rows += self._layout.tables[lookup.table].offsets[source]
+        return {
+            lookup.name: shape.with_values(rows),
+            f"{lookup.name}_weights": shape.with_values(weights),
+        }
+
+    def _bins(
+        self, values: Values, numbers: Sequence[Number], knots: Sequence[np.ndarray]
+    ) -> tf.Tensor:
+        """Each number's bin; a missing one gets the bin after its last."""
+        binning = Binning([self._columns[number] for number in numbers], knots)
+        return tf.minimum(binning.search(values.numbers)[1], [len(column) for column in knots])
+
+    def _cross(self, source: Source, values: Values) -> tf.RaggedTensor:
+        """Crosses keys, not rows, so that a new vocabulary leaves the buckets as they were."""
+        factors = [self._cross_factor(name, values) for name in source.name]
+        checks = []
+        if lengths := [f.row_lengths() for f in factors if isinstance(f, tf.RaggedTensor)]:
+            largest = tf.reduce_max(tf.reduce_prod(tf.cast(lengths, tf.float32), 0))
+            message = f"The cross of {source.name} has over {MAX_CROSS_ITEMS:,} items in one row."
+            checks = [tf.raw_ops.Assert(condition=largest <= MAX_CROSS_ITEMS, data=[message])]
+        with tf.control_dependencies(checks):
+            buckets = tf.ragged.cross_hashed(factors, num_buckets=source.rows)
+        return buckets.with_values(tf.cast(buckets.values, tf.int32))
+
+    def _cross_factor(self, name: str, values: Values) -> tf.Tensor | tf.RaggedTensor:
+        if name in values.lists:
+            return values.lists[name].keys
+        if name in self._reader.categories:
+            keys = pick_columns(values.keys, [self._reader.categories.index(name)])
+            missing = tf.reduce_any(tf.equal(keys, self._reader.missing_keys(name)), 1, True)
+            return tf.where(missing, tf.constant(MISSING_INT64, tf.int64), keys)
+        number = next(number for number in self._reader.numbers if number.feature == name)
+        learned = self._statistics.cross_knots[self._columns[number]]
+        knots = given_knots(self._features[name], learned)
+        return tf.cast(self._bins(values, [number], [knots]), tf.int64)
+
+    def _deep_numbers(self, numbers: tf.Tensor) -> Encoded:
+        statistics, scaled = self._statistics, self._layout.scaled
+        binning = deep_binning(self._reader, statistics, scaled)
+        cells, fractions = binning.locate(numbers)
+        heights = [
+            scaled_knots(statistics.knots[c], statistics.shares[c], *statistics.moments[c])
+            for c in binning.columns
+        ]
+        encoded = {"scaled": binning.interpolate(heights, cells, fractions)}
+        for dim, embedded in self._layout.embedded.items():
+            places = [scaled.index(number) for number in embedded]
+            shifts = np.int32(binning.stride) * (np.arange(len(places)) - places).astype(np.int32)
+            picked = pick_columns(cells, places)
+            encoded[f"curves{dim}_cells"] = picked + shifts if shifts.any() else picked
+            encoded[f"curves{dim}_fractions"] = pick_columns(fractions, places)
+        return encoded
+
+
+def deep_binning(reader: Reader, statistics: Statistics, numbers: Sequence[Number]) -> Binning:
+    columns = {number: column for column, number in enumerate(reader.numbers)}
+    picked = [columns[number] for number in numbers]
+    return Binning(picked, [statistics.knots[column] for column in picked])
+
+
+def _int64(values: Any) -> np.ndarray:
+    return np.array(list(values), np.int64)

@@ -1,0 +1,1 @@
+"""Heads turn logits into a loss, metrics and outputs."""

@@ -1,0 +1,39 @@
+"""A model without its weights."""
+
+from functools import cached_property
+
+import numpy as np
+
+from widedeep.config import Config
+from widedeep.model.features.reader import Reader
+from widedeep.model.features.transform import Transform, deep_binning
+from widedeep.model.heads.base import make_head
+from widedeep.model.statistics import Statistics
+from widedeep.model.tables.layout import Layout
+
+
+class Blueprint:
+    """A config in which every default is chosen, its statistics, and what follows from them."""
+
+    def __init__(self, config: Config, statistics: Statistics) -> None:
+        self.config = config
+        self.statistics = statistics
+        self.reader = Reader(config)
+        self.schema = self.reader.schema
+        self.layout = Layout(config, self.reader, statistics)
+        self.head = make_head(self.schema, statistics.label)
+        self.members = config.model.members or 1
+
+    @cached_property
+    def transform(self) -> Transform:
+        """The transform for eager code and `tf.function`s."""
+        return self.new_transform()
+
+    def new_transform(self) -> Transform:
+        return Transform(self.reader, self.statistics, self.layout)
+
+    def curve_shares(self, dim: int) -> np.ndarray:
+        """[numbers, cells]: the share of values in each cell of the numbers embedded at `dim`."""
+        binning = deep_binning(self.reader, self.statistics, self.layout.scaled)
+        columns = deep_binning(self.reader, self.statistics, self.layout.embedded[dim]).columns
+        return binning.pad([self.statistics.shares[column] for column in columns])

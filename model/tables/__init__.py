@@ -1,0 +1,1 @@
+"""The tables of wide weights and embeddings."""

@@ -1,0 +1,1 @@
+"""The clients, a folder a language."""

@@ -1,0 +1,1 @@
+"""The Python client. Import it from `widedeep.serving`."""

@@ -1,0 +1,280 @@
+"""The Python client, for TensorFlow Serving and for `widedeep serve`. Imports no TensorFlow."""
+
+import json
+import math
+import os
+import random
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Self, TypeVar
+
+import numpy as np
+
+from widedeep.core import Schema, StrPath, WideDeepError, suggest
+from widedeep.serving.clients.python.protocol import (
+    DT_STRING,
+    ModelChoice,
+    ServingError,
+    Signature,
+    Tls,
+    Transport,
+)
+from widedeep.serving.clients.python.rows import collect_rows, serialize_rows
+
+T = TypeVar("T")
+
+# Even as base64 this stays under the 4 MiB at which gRPC servers and proxies stop by default.
+_REQUEST_BYTES = 2**21
+# How often one call starts again because the model changed under it.
+_VERSION_ATTEMPTS = 5
+# A server can be restarted with another model under the same version number.
+_SCHEMA_SECONDS = 10.0
+# What a server may answer to a request that was made for a version it no longer serves.
+_STALE_CODES = ("INVALID_ARGUMENT", "FAILED_PRECONDITION", "NOT_FOUND")
+
+
+class Prediction(dict[str, np.ndarray]):
+    """A signature's outputs by name, with the `version` that computed them and its `schema`."""
+
+    version: int
+    schema: Schema | None
+
+
+@dataclass(frozen=True)
+class _Model:
+    """What the server said about one version."""
+
+    version: int
+    signatures: Mapping[str, Any]
+    schema: Schema | None
+    learned_at: float = field(default_factory=time.monotonic, compare=False)
+
+
+class Client:
+    """Scores rows on a model server. One client can be shared between threads.
+
+        with Client("localhost:8500", "census") as client:
+            client.predict({"age": 39, "education": "Bachelors"})["probabilities"]
+
+    Args:
+        target: `host:port` for gRPC, or an `http://` or `https://` URL for REST.
+        model_name: The name under which the model is served.
+        version: A version number. By default the newest version answers.
+        label: A version label, instead of a number.
+        signature: By default `predict`, or `serving_default` if the model has no `predict`.
+        timeout: Seconds allowed for each request to the server, its retries included.
+        retries: How often a request is repeated while the server is UNAVAILABLE.
+        batch_size: The most rows in one request. Larger inputs are split.
+        tls: Encrypts gRPC. Implied by any of the three files below.
+        ca_file: The authority that signed the server's certificate, if it is not a public one.
+        cert_file: The client's certificate, if the server asks for one.
+        key_file: That certificate's key.
+        headers: Sent with each request, for example to authenticate with a gateway.
+    """
+
+    def __init__(
+        self,
+        target: str,
+        model_name: str,
+        *,
+        version: int | None = None,
+        label: str | None = None,
+        signature: str | None = None,
+        timeout: float = 10.0,
+        retries: int = 3,
+        batch_size: int = 1000,
+        tls: bool = False,
+        ca_file: StrPath | None = None,
+        cert_file: StrPath | None = None,
+        key_file: StrPath | None = None,
+        headers: Mapping[str, str] | None = None,
+    ) -> None:
+        if version is not None and label is not None:
+            raise WideDeepError("Give a version or a label, not both.")
+        if not 0 < timeout < math.inf or retries < 0 or batch_size < 1:
+            raise WideDeepError(
+                "timeout and batch_size must be above 0, and retries at least 0. "
+                f"Received {timeout=}, {batch_size=}, {retries=}."
+            )
+        secure = tls or ca_file or cert_file or key_file
+        tls_files = Tls(ca_file, cert_file, key_file) if secure else None
+        self._transport = _open_transport(target, tls_files, headers or {})
+        self._target = target
+        self._choice = ModelChoice(model_name, version, label)
+        self._signature = signature
+        self._timeout = timeout
+        self._retries = retries
+        self._batch_size = batch_size
+        self._model: _Model | None = None
+
+    def predict(self, rows: Any) -> Prediction:
+        """Returns the signature's outputs, each with one entry for each row, in order.
+
+        `rows` is a dict (one row), an iterable of dicts, a pandas or Polars DataFrame, an Arrow
+        table, or an iterable of tf.Examples, serialized or not. All rows are scored by one
+        version, and were encoded by that version's schema.
+        """
+        rows = collect_rows(rows)
+        model = self._model
+        if model is None or time.monotonic() - model.learned_at > _SCHEMA_SECONDS:
+            model = self._learn()
+        for _ in range(_VERSION_ATTEMPTS):
+            try:
+                if (prediction := self._score(rows, model)) is not None:
+                    return prediction
+                model = self._learn()
+            except WideDeepError as error:
+                if isinstance(error, ServingError) and error.code not in _STALE_CODES:
+                    raise
+                previous, model = model, self._learn()
+                if model == previous:
+                    raise
+        raise ServingError("ABORTED", "The model's version kept changing during the call.")
+
+    def schema(self) -> Schema | None:
+        """Fetches the model's schema. It is None if widedeep did not export the model."""
+        return self._learn().schema
+
+    def wait_until_ready(self, timeout: float = 60.0) -> None:
+        """Returns once the server is up and has loaded the model, or raises after `timeout` s."""
+        deadline = time.monotonic() + timeout
+        while True:
+            try:
+                self._transport.signatures(self._choice, max(deadline - time.monotonic(), 0.1))
+                return
+            except ServingError as error:
+                # A label is an invalid argument until the server's config assigns it.
+                if error.code not in ("UNAVAILABLE", "DEADLINE_EXCEEDED", *_STALE_CODES):
+                    raise
+                if time.monotonic() + 0.1 >= deadline:
+                    raise ServingError(
+                        "DEADLINE_EXCEEDED",
+                        f"The model {self._choice.name!r} at {self._target} was not ready after "
+                        f"{timeout:g} s. The last answer was {error}",
+                    ) from None
+            time.sleep(0.1)
+
+    def close(self) -> None:
+        """Closes the connection."""
+        self._transport.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _score(self, rows: Any, model: _Model) -> Prediction | None:
+        """Returns None if the answer is void because the model changed."""
+        default = "predict" if "predict" in model.signatures else "serving_default"
+        signature = _example_signature(model.signatures, self._signature or default)
+        first, *rest = _split(serialize_rows(rows, model.schema), self._batch_size)
+        version, outputs = self._request(self._transport.predict, self._choice, signature, first)
+        pinned = ModelChoice(self._choice.name, version)
+        try:
+            if version != model.version:
+                self._model = answering = self._describe(pinned)
+                if answering.schema != model.schema:
+                    return None
+            parts = [
+                self._request(self._transport.predict, pinned, signature, batch)[1]
+                for batch in rest
+            ]
+        except ServingError as error:
+            if error.code == "NOT_FOUND":
+                return None
+            raise
+        prediction = Prediction(
+            (name, np.concatenate([array, *(part[name] for part in parts)]) if parts else array)
+            for name, array in sorted(outputs.items())
+        )
+        prediction.version, prediction.schema = version, model.schema
+        return prediction
+
+    def _learn(self) -> _Model:
+        self._model = model = self._describe(self._choice)
+        return model
+
+    def _describe(self, choice: ModelChoice) -> _Model:
+        for _ in range(_VERSION_ATTEMPTS):
+            version, signatures = self._request(self._transport.signatures, choice)
+            if "schema" not in signatures:
+                return _Model(version, signatures, None)
+            pinned = ModelChoice(choice.name, version)
+            signature = _example_signature(signatures, "schema")
+            try:
+                _, outputs = self._request(self._transport.predict, pinned, signature, [b""])
+            except ServingError as error:
+                if error.code != "NOT_FOUND":  # else it was unloaded between the two requests
+                    raise
+            else:
+                return _Model(version, signatures, _parse_schema(outputs["schema"][0]))
+        raise ServingError("ABORTED", "The model's version kept changing during the call.")
+
+    def _request(self, call: Callable[..., T], *arguments: Any) -> T:
+        deadline = time.monotonic() + self._timeout
+        attempt = 0
+        while True:
+            try:
+                return call(*arguments, max(deadline - time.monotonic(), 0.001))
+            except ServingError as error:
+                if error.code not in ("UNAVAILABLE", "DEADLINE_EXCEEDED"):
+                    raise
+                pause = min(0.1 * 2**attempt, 2.0) * random.uniform(0.8, 1.2)
+                in_time = time.monotonic() + pause < deadline
+                if error.code == "DEADLINE_EXCEEDED" or attempt == self._retries or not in_time:
+                    raise ServingError(error.code, f"{self._target}: {error.message}") from None
+            time.sleep(pause)
+            attempt += 1
+
+
+def _open_transport(target: str, tls: Tls | None, headers: Mapping[str, str]) -> Transport:
+    if tls:
+        if target.startswith("http://"):
+            raise WideDeepError(f"TLS was asked for, but {target} is not an https:// URL.")
+        if bool(tls.cert_file) != bool(tls.key_file):
+            raise WideDeepError("Give both cert_file and key_file, or neither.")
+        for file in (tls.ca_file, tls.cert_file, tls.key_file):
+            if file and not os.path.isfile(file):
+                raise WideDeepError(f"The TLS file {file} does not exist.")
+    if target.startswith(("http://", "https://")):
+        from widedeep.serving.clients.python.rest_transport import RestTransport
+
+        return RestTransport(target, tls, headers)
+    from widedeep.serving.clients.python.grpc_transport import GrpcTransport
+
+    return GrpcTransport(target, tls, headers)
+
+
+def _example_signature(signatures: Mapping[str, Any], name: str) -> Signature:
+    if name not in signatures:
+        raise WideDeepError(f"The model has no signature {name!r}. {suggest(name, signatures)}")
+    inputs = signatures[name].inputs
+    if [info.dtype for info in inputs.values()] != [DT_STRING]:
+        raise WideDeepError(
+            f"The signature {name!r} takes the tensors {sorted(inputs)}, not serialized Examples. "
+            f"Choose another with signature=; the model has {sorted(signatures)}."
+        )
+    return Signature(name, next(iter(inputs)), signatures[name].outputs)
+
+
+def _parse_schema(text: str) -> Schema:
+    document = json.loads(text)
+    if document["version"] != 1:
+        raise WideDeepError(
+            f"The model's schema has format version {document['version']}, and this client reads "
+            "version 1. Upgrade widedeep."
+        )
+    return Schema.model_validate(document)
+
+
+def _split(examples: Sequence[bytes], most_rows: int) -> Iterator[Sequence[bytes]]:
+    """Yields at least one batch. A row above the size limit travels alone."""
+    start = size = 0
+    for index, example in enumerate(examples):
+        if index > start and (index - start == most_rows or size + len(example) > _REQUEST_BYTES):
+            yield examples[start:index]
+            start, size = index, 0
+        size += len(example)
+    yield examples[start:]

@@ -1,0 +1,116 @@
+"""The client's gRPC transport."""
+
+import math
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import grpc
+import numpy as np
+
+from widedeep.serving.clients.python.protocol import (
+    DT_STRING,
+    ModelChoice,
+    ServingError,
+    Signature,
+    Tls,
+    is_binary,
+    output_type,
+    wire,
+)
+
+_CHANNEL_OPTIONS = [
+    ("grpc.max_receive_message_length", -1),
+    # By default a channel waits up to two minutes before it looks for a restarted server.
+    ("grpc.initial_reconnect_backoff_ms", 100),
+    ("grpc.max_reconnect_backoff_ms", 1000),
+]
+
+
+class GrpcTransport:
+    def __init__(self, target: str, tls: Tls | None, headers: Mapping[str, str]) -> None:
+        if tls:
+            authority, key, certificate = (
+                Path(file).read_bytes() if file else None
+                for file in (tls.ca_file, tls.key_file, tls.cert_file)
+            )
+            credentials = grpc.ssl_channel_credentials(authority, key, certificate)
+            self._channel = grpc.secure_channel(target, credentials, _CHANNEL_OPTIONS)
+        else:
+            self._channel = grpc.insecure_channel(target, _CHANNEL_OPTIONS)
+        self._headers = [(name.lower(), value) for name, value in headers.items()]
+        self._predict = self._method("Predict", wire.PredictResponse)
+        self._metadata = self._method("GetModelMetadata", wire.GetModelMetadataResponse)
+
+    def signatures(self, model: ModelChoice, timeout: float) -> tuple[int, Mapping[str, Any]]:
+        request = wire.GetModelMetadataRequest(
+            model_spec=_spec(model), metadata_field=["signature_def"]
+        )
+        reply = self._call(self._metadata, request, timeout)
+        signatures = wire.SignatureDefMap.FromString(reply.metadata["signature_def"].value)
+        return reply.model_spec.version.value, signatures.signature_def
+
+    def predict(
+        self, model: ModelChoice, signature: Signature, examples: Sequence[bytes], timeout: float
+    ) -> tuple[int, dict[str, np.ndarray]]:
+        request = wire.PredictRequest(model_spec=_spec(model))
+        request.model_spec.signature_name = signature.name
+        tensor = request.inputs[signature.input]
+        tensor.dtype = DT_STRING
+        tensor.tensor_shape.dim.add(size=len(examples))
+        tensor.string_val.extend(examples)
+        reply = self._call(self._predict, request, timeout)
+        outputs = {name: _to_array(name, output) for name, output in reply.outputs.items()}
+        return reply.model_spec.version.value, outputs
+
+    def close(self) -> None:
+        self._channel.close()
+
+    def _method(self, name: str, reply_type: Any) -> Any:
+        path = f"/tensorflow.serving.PredictionService/{name}"
+        return self._channel.unary_unary(path, response_deserializer=reply_type.FromString)
+
+    def _call(self, method: Any, request: Any, timeout: float) -> Any:
+        try:
+            return method(request.SerializeToString(), timeout=timeout, metadata=self._headers)
+        except grpc.RpcError as error:
+            raise ServingError(error.code().name, error.details() or "") from None
+
+
+def _spec(model: ModelChoice) -> Any:
+    version = None if model.version is None else {"value": model.version}
+    return wire.ModelSpec(name=model.name, version=version, version_label=model.label)
+
+
+def _to_array(name: str, tensor: Any) -> np.ndarray:
+    dtype, field = output_type(name, tensor.dtype)
+    shape = [dim.size for dim in tensor.tensor_shape.dim]
+    if tensor.dtype == DT_STRING:
+        strings = _split_strings(tensor.tensor_content, math.prod(shape)) or tensor.string_val[:]
+        if not is_binary(name):
+            strings = [string.decode(errors="surrogateescape") for string in strings]
+        return np.array(strings, dtype).reshape(shape)
+    if content := tensor.tensor_content:
+        return np.frombuffer(bytearray(content), dtype).reshape(shape)
+    return np.array(getattr(tensor, field)[:], dtype).reshape(shape)
+
+
+def _split_strings(content: bytes, count: int) -> list[Any]:
+    """As `tensor_content`, strings are all their lengths as varints and then all their bytes."""
+    if not content:
+        return []
+    lengths: list[int] = []
+    position = length = shift = 0
+    while len(lengths) < count:
+        byte = content[position]
+        position += 1
+        length |= (byte & 0x7F) << shift
+        shift += 7
+        if byte < 0x80:
+            lengths.append(length)
+            length = shift = 0
+    strings = []
+    for length in lengths:
+        strings.append(content[position : position + length])
+        position += length
+    return strings

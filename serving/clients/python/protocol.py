@@ -1,0 +1,100 @@
+"""What the client's two transports, gRPC and REST, have in common."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from importlib.resources import files
+from types import SimpleNamespace
+from typing import Any, Protocol
+
+import numpy as np
+from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+
+from widedeep.core import StrPath, WideDeepError
+
+
+def _load_messages() -> SimpleNamespace:
+    compiled = (files("widedeep.serving") / "proto" / "widedeep_serving.binpb").read_bytes()
+    (file,) = descriptor_pb2.FileDescriptorSet.FromString(compiled).file
+    # A pool of its own cannot clash with any other library's messages.
+    classes = message_factory.GetMessages([file], descriptor_pool.DescriptorPool())
+    return SimpleNamespace(**{message.__name__: message for message in classes.values()})
+
+
+wire = _load_messages()
+
+DT_STRING = 7
+# For each DataType, its NumPy type and its field in a TensorProto.
+_DTYPES = {
+    1: ("<f4", "float_val"),
+    2: ("<f8", "double_val"),
+    3: ("<i4", "int_val"),
+    DT_STRING: ("O", "string_val"),
+    9: ("<i8", "int64_val"),
+    10: ("?", "bool_val"),
+}
+
+
+class ServingError(WideDeepError):
+    """A call that failed. `code` is the name of its gRPC status, such as "NOT_FOUND"."""
+
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(code, message)
+        self.code = code
+        self.message = message
+
+    def __str__(self) -> str:
+        return f"{self.code}: {self.message}"
+
+
+@dataclass(frozen=True)
+class Tls:
+    """PEM files. Without `ca_file`, the public certificate authorities are trusted."""
+
+    ca_file: StrPath | None
+    cert_file: StrPath | None
+    key_file: StrPath | None
+
+
+@dataclass(frozen=True)
+class ModelChoice:
+    """A model's version by number, by label or, with neither, the newest."""
+
+    name: str
+    version: int | None = None
+    label: str | None = None
+
+
+@dataclass(frozen=True)
+class Signature:
+    """A signature whose one input is a batch of serialized Examples."""
+
+    name: str
+    input: str
+    outputs: Mapping[str, Any]  # of TensorInfo
+
+
+class Transport(Protocol):
+    """Each call returns the number of the version that answered, and the answer."""
+
+    def signatures(self, model: ModelChoice, timeout: float) -> tuple[int, Mapping[str, Any]]: ...
+
+    def predict(
+        self, model: ModelChoice, signature: Signature, examples: Sequence[bytes], timeout: float
+    ) -> tuple[int, dict[str, np.ndarray]]: ...
+
+    def close(self) -> None: ...
+
+
+def output_type(name: str, dtype: int) -> tuple[str, str]:
+    """Returns the NumPy type of an output and the TensorProto field that holds it."""
+    if dtype not in _DTYPES:
+        raise WideDeepError(
+            f"The output {name!r} has TensorFlow's data type {dtype}. The client reads float32, "
+            "float64, int32, int64, bool and string."
+        )
+    return _DTYPES[dtype]
+
+
+def is_binary(output_name: str) -> bool:
+    """TensorFlow Serving's convention for a string output that is not text."""
+    return output_name.endswith("_bytes")

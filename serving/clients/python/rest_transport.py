@@ -1,0 +1,123 @@
+"""The client's REST transport."""
+
+import base64
+import json
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+from urllib.parse import quote
+
+import numpy as np
+import requests
+from google.protobuf import json_format
+
+from widedeep.serving.clients.python.protocol import (
+    DT_STRING,
+    ModelChoice,
+    ServingError,
+    Signature,
+    Tls,
+    is_binary,
+    output_type,
+    wire,
+)
+
+_STATUS_CODES = {
+    400: "INVALID_ARGUMENT",
+    401: "UNAUTHENTICATED",
+    403: "PERMISSION_DENIED",
+    404: "NOT_FOUND",
+    409: "ABORTED",
+    413: "RESOURCE_EXHAUSTED",
+    429: "RESOURCE_EXHAUSTED",
+    499: "CANCELLED",
+    500: "INTERNAL",
+    501: "UNIMPLEMENTED",
+    502: "UNAVAILABLE",
+    503: "UNAVAILABLE",
+    504: "DEADLINE_EXCEEDED",
+}
+
+
+class RestTransport:
+    def __init__(self, url: str, tls: Tls | None, headers: Mapping[str, str]) -> None:
+        self._url = url.rstrip("/")
+        self._session = requests.Session()
+        self._session.headers.update({"Content-Type": "application/json", **headers})
+        # Given with each request: REQUESTS_CA_BUNDLE would override a setting of the session.
+        self._verify = os.fspath(tls.ca_file) if tls and tls.ca_file else True
+        if tls and tls.cert_file and tls.key_file:
+            self._session.cert = (os.fspath(tls.cert_file), os.fspath(tls.key_file))
+
+    def signatures(self, model: ModelChoice, timeout: float) -> tuple[int, Mapping[str, Any]]:
+        reply = self._call(model, "/metadata", timeout)
+        signatures = json_format.ParseDict(
+            reply["metadata"]["signature_def"], wire.SignatureDefMap(), ignore_unknown_fields=True
+        )
+        return int(reply["model_spec"]["version"]), signatures.signature_def
+
+    def predict(
+        self, model: ModelChoice, signature: Signature, examples: Sequence[bytes], timeout: float
+    ) -> tuple[int, dict[str, np.ndarray]]:
+        # A REST reply does not say which version ran, so the request has to name one.
+        version = self._version(model, timeout)
+        inputs = [{"b64": base64.b64encode(example).decode()} for example in examples]
+        body = {"signature_name": signature.name, "inputs": {signature.input: inputs}}
+        outputs = self._call(ModelChoice(model.name, version), ":predict", timeout, body)["outputs"]
+        if not isinstance(outputs, dict):  # a lone output loses its name
+            outputs = {next(iter(signature.outputs)): outputs}
+        return version, {
+            name: _to_array(name, outputs[name], info)
+            for name, info in signature.outputs.items()
+            if name in outputs
+        }
+
+    def close(self) -> None:
+        self._session.close()
+
+    def _version(self, model: ModelChoice, timeout: float) -> int:
+        if model.version is not None:
+            return model.version
+        if model.label is None:  # the status is far smaller than the metadata, but ignores labels
+            statuses = self._call(model, "", timeout)["model_version_status"]
+            if ready := [int(one["version"]) for one in statuses if one["state"] == "AVAILABLE"]:
+                return max(ready)
+        return int(self._call(model, "/metadata", timeout)["model_spec"]["version"])
+
+    def _call(self, model: ModelChoice, route: str, timeout: float, body: Any = None) -> Any:
+        url = f"{self._url}/v1/models/{quote(model.name, safe='')}"
+        if model.version is not None:
+            url += f"/versions/{model.version}"
+        elif model.label is not None:
+            url += f"/labels/{quote(model.label, safe='')}"
+        try:
+            response = self._session.request(
+                "POST" if body else "GET",
+                url + route,
+                json=body,
+                timeout=timeout,
+                verify=self._verify,
+            )
+        except requests.Timeout:
+            raise ServingError("DEADLINE_EXCEEDED", "No answer in time") from None
+        except requests.RequestException as error:
+            raise ServingError("UNAVAILABLE", str(error)) from None
+        code = _STATUS_CODES.get(response.status_code, "UNKNOWN")
+        text = response.content.decode(errors="surrogateescape")
+        try:
+            reply = json.loads(text)
+            if response.ok:
+                return reply
+            message = reply["error"]
+        except (ValueError, LookupError, TypeError):  # a proxy answered, or another service
+            message = f"HTTP {response.status_code} from {url + route}: {text[:200]!r}"
+        raise ServingError(code, message)
+
+
+def _to_array(name: str, values: Any, info: Any) -> np.ndarray:
+    array = np.array(values, output_type(name, info.dtype)[0])
+    if not array.size:  # `[]` has lost its trailing dimensions
+        return array.reshape(0, *(max(dim.size, 0) for dim in info.tensor_shape.dim[1:]))
+    if info.dtype == DT_STRING and is_binary(name):
+        return np.frompyfunc(lambda value: base64.b64decode(value["b64"]), 1, 1)(array)
+    return array

@@ -1,0 +1,1 @@
+"""Finding, loading and unloading the versions of models."""

@@ -1,0 +1,194 @@
+"""The thread that loads and unloads versions until the registry matches the config and the disk."""
+
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from tensorflow_serving.config.model_server_config_pb2 import ModelConfig
+
+from widedeep.core import WideDeepError, logger
+from widedeep.serving.runtime import Code, StatusError
+from widedeep.serving.server import config_files
+from widedeep.serving.server.options import Options
+from widedeep.serving.server.versions import discovery
+from widedeep.serving.server.versions.loader import Loader
+from widedeep.serving.server.versions.registry import END, LOADING, Registry, VersionState
+
+
+@dataclass
+class _Failure:
+    path: str
+    files: object  # the folder's fingerprint before the last attempt
+    attempts: int
+    retry_at: float
+
+
+@dataclass
+class _Model:
+    config: ModelConfig | None = None  # the one that `wanted` came from
+    wanted: dict[int, str] = field(default_factory=dict)  # version: path
+    loaded: dict[int, str] = field(default_factory=dict)
+    failures: dict[int, _Failure] = field(default_factory=dict)
+
+
+class Manager:
+    def __init__(self, options: Options, registry: Registry, loader: Loader) -> None:
+        self._options, self._registry, self._loader = options, registry, loader
+        self._models: dict[str, _Model] = {}
+        self._warnings: dict[str, str] = {}
+        self._wake, self._stopping = threading.Event(), threading.Event()
+        self._progress = threading.Condition()
+        # For each model whose first load is over: the error, if any.
+        self._outcomes: dict[str, str | None] = {}
+        self._thread = threading.Thread(target=self._loop, name="widedeep-versions", daemon=True)
+
+    def start(self) -> None:
+        """Returns once every model has a version available."""
+        configs = config_files.read_models(self._options)
+        for config in configs.values():
+            discovery.refuse_version_folder(config)
+        self._thread.start()
+        self.reload(configs)
+
+    def reload(
+        self, configs: dict[str, ModelConfig], is_awaited: Callable[[], bool] = lambda: True
+    ) -> None:
+        """Replaces the list of models, and waits for the new ones to load."""
+        with self._progress:
+            waiting = self._configure(configs)
+            self._wake.set()
+            while waiting := [name for name in waiting if name in self._registry.configs]:
+                if waiting[0] in self._outcomes:
+                    if error := self._outcomes[waiting.pop(0)]:
+                        raise StatusError(error, Code.UNKNOWN)
+                elif self._stopping.is_set() or not is_awaited():
+                    raise StatusError("The models have not loaded yet.", Code.UNAVAILABLE)
+                else:
+                    self._progress.wait(0.5)
+
+    def stop_loading(self) -> None:
+        self._stopping.set()
+        self._wake.set()
+
+    def close(self) -> None:
+        self.stop_loading()
+        if self._thread.is_alive():
+            self._thread.join()
+        for name, model in self._models.items():
+            for number in list(model.loaded):
+                self._unload(name, model, number)
+
+    def _configure(self, configs: dict[str, ModelConfig]) -> list[str]:
+        with self._progress:
+            added = self._registry.configure(configs)
+            for name in added:
+                self._outcomes.pop(name, None)
+            return added
+
+    def _loop(self) -> None:
+        scan = _Timer(self._options.file_system_poll_wait_seconds)
+        reread = _Timer(self._options.model_config_file_poll_wait_seconds)
+        while not self._stopping.is_set():
+            self._wake.clear()
+            if self._options.model_config_file and reread.is_due():
+                self._attempt("The models stay as they are", self._reread_config)
+            configs, rescan = self._registry.configs, scan.is_due()
+            # Removed models come last, so that their replacements answer first.
+            for name in {**configs, **self._models}:
+                self._attempt(f"Model {name!r}", self._reconcile, name, configs.get(name), rescan)
+            self._wake.wait(min(scan.period or 1, reread.period or 1, 1))
+
+    def _attempt(self, subject: str, step: Callable[..., None], *arguments: object) -> None:
+        """No fault may end the thread, and a lasting one is logged only once."""
+        try:
+            step(*arguments)
+            self._warnings.pop(subject, None)
+        except Exception as error:
+            if self._warnings.get(subject) != str(error):
+                logger.warning("%s: %s", subject, error)
+            self._warnings[subject] = str(error)
+
+    def _reread_config(self) -> None:
+        self._configure(config_files.read_models(self._options))
+
+    def _reconcile(self, name: str, config: ModelConfig | None, rescan: bool) -> None:
+        model = self._models.setdefault(name, _Model())
+        if config is None:
+            model.wanted = {}
+        elif rescan or config != model.config or not model.wanted:
+            model.wanted = discovery.select_versions(config)
+        model.config = config
+        for number, failure in list(model.failures.items()):
+            if model.wanted.get(number) != failure.path:
+                del model.failures[number]
+                if self._registry.states(name)[number].state == LOADING:
+                    self._registry.set_state(name, number, VersionState(END, Code.CANCELLED))
+        for number, path in sorted(model.wanted.items(), reverse=True):
+            if model.loaded.get(number) != path and not self._stopping.is_set():
+                self._load(name, model, number, path)
+        unwanted = sorted(model.loaded.keys() - model.wanted.keys())
+        if model.wanted and len(unwanted) == len(model.loaded):
+            unwanted = unwanted[:-1]  # it answers until a wanted version can
+        for number in unwanted:
+            self._unload(name, model, number)
+        if config is not None:
+            self._report(name, model, config)
+
+    def _report(self, name: str, model: _Model, config: ModelConfig) -> None:
+        if not model.wanted:
+            raise WideDeepError(f"Waiting for a numbered version in {config.base_path}.")
+        states = self._registry.states(name)
+        ended = [states[n] for n in model.wanted if n in states and states[n].state == END]
+        if model.loaded or len(ended) == len(model.wanted):
+            with self._progress:
+                if self._registry.configs.get(name) == config:
+                    self._outcomes[name] = None if model.loaded else ended[-1].message
+                    self._progress.notify_all()
+
+    def _load(self, name: str, model: _Model, number: int, path: str) -> None:
+        files, attempts = discovery.fingerprint(path), 0
+        retries = self._options.max_num_load_retries
+        # A folder that was still being copied gets a new start as soon as it changes.
+        if (failure := model.failures.get(number)) and failure.files == files:
+            attempts = failure.attempts
+            if attempts > retries or time.monotonic() < failure.retry_at:
+                return
+        self._registry.set_state(name, number, VersionState(LOADING))
+        try:
+            servable = self._loader.load(name, number, path)
+        except Exception as error:
+            interval = self._options.load_retry_interval_micros / 1e6
+            model.failures[number] = _Failure(
+                path, files, attempts + 1, time.monotonic() + interval
+            )
+            plan = f"in {interval:g} s, or " if attempts < retries else ""
+            logger.warning("%s Trying again %swhen its files change.", error, plan)
+            if attempts == retries:
+                code = error.code if isinstance(error, StatusError) else Code.UNKNOWN
+                self._registry.set_state(name, number, VersionState(END, code, str(error)))
+            return
+        model.failures.pop(number, None)
+        model.loaded[number] = path
+        if replaced := self._registry.add(servable):
+            self._loader.unload(replaced)
+        logger.info("Loaded version %d of %r from %s.", number, name, path)
+
+    def _unload(self, name: str, model: _Model, number: int) -> None:
+        del model.loaded[number]
+        self._loader.unload(self._registry.remove(name, number))
+        self._registry.set_state(name, number, VersionState(END))
+        logger.info("Unloaded version %d of %r.", number, name)
+
+
+class _Timer:
+    """Falls due every `period` seconds, or never if that is 0."""
+
+    def __init__(self, period: float) -> None:
+        self.period, self._last = period, time.monotonic()
+
+    def is_due(self) -> bool:
+        due = 0 < self.period <= time.monotonic() - self._last
+        if due:
+            self._last = time.monotonic()
+        return due

@@ -1,0 +1,238 @@
+import logging
+from datetime import date, timedelta
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from widedeep.config import Config
+from widedeep.core import WideDeepError
+from widedeep.data.inference.settle import settle
+
+ROWS = 120
+RANDOM = np.random.default_rng(0)
+LABELS = RANDOM.choice(["no", "yes"], ROWS).tolist()
+NOISE = RANDOM.integers(0, 50, ROWS).tolist()
+DAYS = [date(2024, 1, 1) + timedelta(n * 3) for n in NOISE]
+
+
+def cycle(*values):
+    return [values[n % len(values)] for n in range(ROWS)]
+
+
+def infer(values, name="x", **options):
+    settled = settle({"y": LABELS, "other": NOISE, name: values}, label="y", **options)
+    feature = settled.config.features.get(name)
+    return feature and feature.model_dump(exclude_defaults=True), settled.choices.get(name)
+
+
+def numeric(kind, **keys):
+    return {"type": "numeric", "kind": kind, **keys}
+
+
+def categorical(kind, **keys):
+    return {"type": "categorical", "kind": kind, **keys}
+
+
+def dated(**keys):
+    return {"type": "date", "kind": "int64", **keys}
+
+
+WORDS = ["the", "red", "old", "fox", "ran", "far", "and", "hid"]
+CASES = {
+    "count": (cycle("1", "2", "", "-3"), numeric("int64")),
+    "price": (cycle("3", "3.5", "inf", "1e300"), numeric("float")),
+    "paid": (cycle(1, 2, 3), numeric("int64")),
+    "flag": (cycle("True", "false"), numeric("int64")),
+    "gappy_constant": (cycle(5, 5, None), numeric("int64")),
+    "user_id": (cycle(16777216, 16777217), categorical("int64")),
+    "storeID": (cycle("1", "2", "A7"), categorical("bytes")),
+    "agent": (cycle("007", "12"), categorical("bytes")),
+    "big": (cycle(2**53 + 1, 1), categorical("int64")),
+    "huge": (cycle(2**63, 2**70), categorical("bytes")),
+    "hex": (cycle(*["12345678"] * 20, "1e500000", "68fd1e64"), categorical("bytes")),
+    "children": (cycle("0", "1", "2", "3+"), categorical("bytes")),
+    "ticket": ([f"PC {n}" if n % 3 == 0 else str(n) for n in NOISE], categorical("bytes")),
+    "place": (cycle("Austin, TX", "Waco, TX", "Reno, NV"), categorical("bytes")),
+    "genres": (cycle("a|b", "b", "c|a|b", "c|a"), categorical("bytes", list=True, separator="|")),
+    "tag_ids": (cycle("1,2,3", "4", "2,3"), categorical("int64", list=True, separator=",")),
+    "pair": (cycle("1;2.5", "3;4"), numeric("float", list=True, separator=";", length=2)),
+    "title": (
+        [" ".join(RANDOM.choice(WORDS, 5)) for _ in range(ROWS)],
+        categorical("bytes", list=True, separator=" "),
+    ),
+    "vector": (RANDOM.random((ROWS, 3)), numeric("float", list=True, length=3)),
+    "history": (cycle([1, 2], [3], None), numeric("int64", list=True)),
+    "tags": (cycle(["a"], ["a", "b"], []), categorical("bytes", list=True)),
+    "day": (DAYS, dated()),
+    "stamp": (pd.Series(pd.to_datetime(DAYS)).dt.tz_localize("Asia/Tokyo"), dated()),
+    "iso": ([f"{day}T10:00:00Z" for day in DAYS], dated()),
+    "british": ([f"{day:%d/%m/%Y}" for day in DAYS], dated(date_format="%d/%m/%Y")),
+    "us": ([f"{d.month}/{d.day}/24 3:07 PM" for d in DAYS], dated(date_format="%m/%d/%y %I:%M %p")),
+    "spelled": ([f"{day:%B %d, %Y}" for day in DAYS], dated(date_format="%B %d, %Y")),
+    "distinct_prices": (RANDOM.random(ROWS), numeric("float")),
+}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_chooses_the_type(name, read_wire):
+    values, expected = CASES[name]
+    assert infer(values, name)[0] == expected
+    assert len(read_wire({"y": LABELS, name: values})[name]) == ROWS
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "reason"),
+    [
+        ("x", cycle("a"), "constant"),
+        ("x", cycle("", "NA"), "empty"),
+        ("PassengerId", list(range(ROWS)), "row id"),
+        ("Unnamed: 0", list(range(ROWS)), "row id"),
+        ("x", [f"r{n}" for n in range(ROWS)], "row id"),
+        ("x", [timedelta(n) for n in NOISE], "not supported"),
+        ("x", cycle([[1], [2]]), "not supported"),
+    ],
+)
+def test_leaves_out_with_a_warning(name, values, reason, caplog):
+    assert infer(values, name)[0] is None
+    assert reason in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("values", "warning"),
+    [
+        ([f"{y}{n % 2}" for y, n in zip(LABELS, NOISE, strict=True)], "gives the label away"),
+        (RANDOM.random(ROWS) + np.equal(LABELS, "yes"), "gives the label away"),
+        (cycle(16777216, 16777217), "32-bit floats"),
+        (cycle("0", "1", "5more"), "mixes numbers and text"),
+        (cycle("Paris", "paris", "Rome"), "'Paris' and 'paris'|'paris' and 'Paris'"),
+    ],
+)
+def test_keeps_with_a_warning(values, warning, caplog):
+    assert infer(values)[0]
+    [record] = [record for record in caplog.records if record.levelno == logging.WARNING]
+    assert any(part in record.getMessage() for part in warning.split("|"))
+
+
+def test_census_needs_no_warning(census_dir, caplog):
+    config = settle(census_dir / "train.csv.gz", label="income").config
+    written = Config.load(census_dir / "census.toml")
+    assert {n: f.type for n, f in config.features.items()} == {
+        n: f.type for n, f in written.features.items()
+    }
+    assert not [record for record in caplog.records if record.levelno >= logging.WARNING]
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [
+        ([*NOISE[1:], "oops"], "row 120, column 'x': 'oops' is not a number"),
+        ([n if n % 3 else "unknown" for n in NOISE], "'unknown' is not a number"),
+        ([f"{n}%" for n in NOISE], "is not a number"),
+        ([*map(str, DAYS[1:]), "soon"], "row 120, column 'x': 'soon' is not a date"),
+        (cycle("01/02/2024", "03/04/2024"), "row 1, .*ambiguous.*features.x.date_format=%d/%m/%Y"),
+    ],
+)
+def test_refuses_rather_than_guess(values, message):
+    with pytest.raises(WideDeepError, match=message):
+        infer(values)
+
+
+def test_corrections_settle_one_column_and_leave_the_rest_inferred():
+    days = cycle("01/02/2024", "03/04/2024")
+    assert infer(days, overrides=["features.x.date_format=%m/%d/%Y"])[0] == dated(
+        date_format="%m/%d/%Y"
+    )
+    assert infer(days, ignore=["X"])[0] is None
+    assert infer([*NOISE[1:], "oops"], categorical=["x"])[0] == categorical("bytes")
+    assert infer(NOISE, categorical="x")[0] == categorical("int64")
+    hashed = infer([f"r{n}" for n in range(ROWS)], overrides={"features.x.hash_buckets": 9})[0]
+    assert hashed == categorical("bytes", hash_buckets=9)
+    for options in (
+        {"ignore": ["z"]},
+        {"categorical": ["z"]},
+        {"overrides": ["features.z.bins=3"]},
+    ):
+        with pytest.raises(WideDeepError, match="no column 'z'"):
+            infer(NOISE, **options)
+    with pytest.raises(WideDeepError, match=r"features\.x: separator"):
+        infer(NOISE, overrides=["features.x.separator=5"])
+    with pytest.raises(WideDeepError, match="is the label"):
+        infer(NOISE, ignore=["y"])
+
+
+def test_the_last_row_counts_as_much_as_the_first():
+    rows = 70_000  # more than a chunk, and more than the sample
+    table = {
+        "y": ["a"] * (rows // 2) + ["b"] * (rows // 2 - 1) + ["c"],
+        "price": ["3"] * (rows - 1) + ["3.5"],
+        "late": [""] * (rows - 1) + ["007"],
+        "padded": ["7"] * (rows - 1) + ["007"],
+        "day": ["01/02/2024"] * (rows - 1) + ["01/13/2024"],
+    }
+    config = settle(table, label="y").config
+    assert config.label.classes == ("a", "b", "c")
+    assert [feature.kind for feature in config.features.values()] == [
+        "float",
+        "bytes",
+        "bytes",
+        "int64",
+    ]
+    assert config.features["day"].date_format == "%m/%d/%Y"
+
+
+@pytest.mark.parametrize(
+    ("values", "task", "classes", "kind"),
+    [
+        (cycle("yes", "no"), "binary", ("no", "yes"), "bytes"),
+        (cycle("1.0", "0", "1"), "binary", ("0", "1"), "int64"),
+        (cycle(True, False), "binary", ("false", "true"), "int64"),
+        (cycle("TRUE", "False"), "binary", ("false", "true"), "int64"),
+        (cycle(0.5, -1.5), "binary", ("-1.5", "0.5"), "float"),
+        (cycle(10, 9, -1), "multiclass", ("-1", "9", "10"), "int64"),
+        (cycle("10", "09", "01"), "multiclass", ("01", "09", "10"), "bytes"),
+        (cycle("A+", "A-", "A"), "multiclass", ("A", "A+", "A-"), "bytes"),
+        (NOISE, "regression", None, "int64"),
+        (cycle(1, 1.5, 2), "regression", None, "float"),
+    ],
+)
+def test_chooses_the_task(values, task, classes, kind):
+    label = settle({"y": values, "x": NOISE}, label="y").config.label
+    assert (label.task, label.classes, label.kind) == (task, classes, kind)
+
+
+@pytest.mark.parametrize(
+    ("values", "overrides", "message"),
+    [
+        (cycle("a"), [], "nothing to learn"),
+        (cycle(""), [], "empty in every row"),
+        (cycle([1, 2]), [], "one number or one class"),
+        ([*cycle(0, 1)[1:], "x"], [], "row 120, column 'y': 'x' is not a number"),
+        ([*LABELS[1:], "maybe"], ["label.task=binary"], "row 120.*a binary label has two"),
+    ],
+)
+def test_refuses_a_label(values, overrides, message):
+    with pytest.raises(WideDeepError, match=message):
+        settle({"y": values, "x": NOISE}, label="y", overrides=overrides)
+
+
+def test_a_config_chooses_the_features_and_the_data_their_kinds():
+    config = Config.from_dict(
+        {
+            "label": {"column": "y", "classes": ["Some", "None"]},
+            "features": {
+                "a": {"type": "numeric"},
+                "b": {"type": "categorical", "vocabulary": ["1", "other"]},
+                "c": {"type": "numeric", "list": True, "separator": "/"},
+            },
+        }
+    )
+    table = {"y": cycle("None", "Some"), "a": NOISE, "b": NOISE, "c": cycle("1/2.5"), "d": NOISE}
+    settled = settle(table, config=config).config
+    assert {n: f.kind for n, f in settled.features.items()} == {
+        "a": "int64",
+        "b": "bytes",
+        "c": "float",
+    }
+    assert settled.label.classes == ("Some", "None")
+    assert "None" not in settled.data.missing

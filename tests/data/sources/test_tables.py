@@ -1,0 +1,212 @@
+"""A table as people really save it gives the clean table's values, or a message."""
+
+import bz2
+import gzip
+import io
+import lzma
+import zipfile
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from widedeep.config import DataConfig
+from widedeep.core import Field, WideDeepError
+from widedeep.data.inference.settle import settle
+from widedeep.data.sources import delimited
+from widedeep.data.sources.opening import open_source
+
+CLEAN = 'age,city,y\n31,Paris,no\n,"Austin, TX",yes\n45,Köln,no\n'
+EXPECTED = {
+    "age": [31, None, 45],
+    "city": [b"Paris", b"Austin, TX", "Köln".encode()],
+    "y": [b"no", b"yes", b"no"],
+}
+TABS = "age\tcity\ty\n31\tParis\tno\n\tAustin, TX\tyes\n45\tKöln\tno\n"
+JSON_LINES = (
+    '{"age": 31, "city": "Paris", "y": "no"}\n\n{"y": "yes", "city": "Austin, TX"}\n'
+    '{"age": "45", "city": "K\\u00f6ln", "y": "no"}'
+)
+
+
+def zipped(*members):
+    with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
+        for name in members:
+            archive.writestr(name, CLEAN)
+    return file.getvalue()
+
+
+def parquet(**columns):
+    pq.write_table(pa.table(columns), file := io.BytesIO())
+    return file.getvalue()
+
+
+FORMS = {
+    "clean": CLEAN,
+    "tabs": TABS,
+    "semicolons": TABS.replace("\t", ";"),
+    "pipes": TABS.replace("\t", "|"),
+    "Excel's hint": "sep=;\n" + TABS.replace("\t", ";"),
+    "BOM and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "CR": TABS.replace("\n", "\r"),
+    "no last line end": CLEAN.strip(),
+    "spaces": 'age, city, y\n31, Paris, no\n ?, "Austin, TX", yes\n45 , Köln , no\n',
+    "all quoted": '"age","city","y"\n"31","Paris","no"\n"","Austin, TX","yes"\n45,Köln,no\n',
+    "empty rows": "\n" + CLEAN.replace("no\n", "no\n\n,,\n  \n"),
+    "empty rows of tabs": TABS.replace("no\n", "no\n\t\t\n"),
+    "title": "People, 2024\n\n" + CLEAN,
+    "padded title": "People,,\n,,\n" + CLEAN,
+    "trailing separators": CLEAN.replace("\n", ",\n"),
+    "header again": CLEAN.replace("45", "age,city,y\n45"),
+    "marker": CLEAN.replace("\n,", "\nN/A,"),
+    "pandas floats": CLEAN.replace("31", "31.0"),
+    "gzip": gzip.compress(CLEAN.encode()),
+    "bzip2": bz2.compress(CLEAN.encode()),
+    "xz": lzma.compress(CLEAN.encode()),
+    "zstd": pa.compress(CLEAN.encode(), "zstd", asbytes=True),
+    "zip": zipped("a.csv"),
+    "JSON Lines": JSON_LINES,
+    "gzip JSON Lines": gzip.compress(JSON_LINES.encode()),
+    "Parquet": parquet(
+        age=[31.0, None, 45.0],
+        city=pa.array(["Paris", "Austin, TX", "Köln"]).dictionary_encode(),
+        y=EXPECTED["y"],
+    ),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_gives_the_clean_values(write, read_wire, form):
+    assert read_wire(write("data", FORMS[form])) == EXPECTED
+
+
+def test_columns_are_picked_by_name_in_each_file(write, read_wire):
+    config = settle(write("in/a.csv", CLEAN), label="y").config
+    other = write("in/b/c.csv", "aaa_id,Y , CITY,Age\n9,yes,Rome,60\n")
+    write("in/_SUCCESS", "")
+    write("in/README.md", "# Notes")
+    assert read_wire(other, config) == {"age": [60], "city": [b"Rome"], "y": [b"yes"]}
+    assert read_wire(other.parents[1], config)["age"] == [31, None, 45, 60]
+    assert read_wire(other.parents[1] / "**/*.csv", config)["age"] == [31, None, 45, 60]
+
+
+@pytest.mark.parametrize(
+    ("content", "setting"),
+    [
+        (CLEAN.partition("\n")[2], "data.columns=age,city,y"),
+        (CLEAN, "data.columns=age,city,y"),
+        (CLEAN.encode("cp1252"), "data.encoding=cp1252"),
+        (CLEAN.encode("utf-16"), "data.encoding=utf-16"),
+        (TABS.replace("\t", "~"), "data.separator=~"),
+        (CLEAN.replace('"', "'"), "data.quote='"),
+        ("a,b,c\n" + CLEAN, "data.skip_lines=1"),
+        (CLEAN.replace("\n,", "\n-999,"), "data.missing=-999"),
+    ],
+)
+def test_a_config_key_settles_the_rest(write, read_wire, content, setting):
+    assert read_wire(write("t.csv", content), overrides=[setting]) == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (CLEAN + "\nold,Rome,no\n", r"row 4 \(line 6\), column 'age': 'old' is not a number"),
+        (CLEAN + "1,Rome\n", "line 5: 2 cells, but there are 3"),
+        (CLEAN + "1,Rome,Italy,no\n", "line 5: 4 cells"),
+        (CLEAN + '1,Rome,"no\n2,Oslo,no\n', "line 5: a quote is unclosed"),
+        ("x;y\n1,5;a\n2,25;b\n", "row 1 .*'1,5' is not a number.*data.decimal"),
+        ('x,y\n"1,234.5",a\n7,b\n', "'1,234.5' is not a number.*thousands"),
+        (CLEAN + "1,Rome,yes.\n", r"row 4 .*'yes\.' looks like the class 'yes'"),
+        (CLEAN.encode("cp1252"), "line 4: the byte 0xf6 is not utf-8.*data.encoding"),
+        (CLEAN.encode("utf-16"), "data.encoding"),
+        (CLEAN.partition("\n")[2], "no column 'y'.*data.columns"),
+        (CLEAN.replace("city", "age"), "2 columns named 'age'"),
+        ("age,y\n", "has no rows"),
+        ("", "has no rows"),
+        ("\n\n", "has no rows"),
+        (gzip.compress(CLEAN.encode())[:-9], "truncated"),
+        (FORMS["Parquet"][:-9], "truncated"),
+        (zipped("a.xml", "b.xml"), "spreadsheet"),
+        (JSON_LINES + "\n{", "line 5: not valid JSON"),
+        ('[{"y": 1}]', "line 1: not an object"),
+        ('{"y": ' + "[" * 100_000, "line 1: not valid JSON"),
+    ],
+    ids=lambda value: value[:20] if isinstance(value, str) and "\n" not in value else "",
+)
+def test_what_is_ambiguous_or_broken_is_refused(write, read_wire, content, message):
+    with pytest.raises(WideDeepError, match=rf"t\.csv.*{message}"):
+        read_wire(write("t.csv", content))
+
+
+def test_decimal_commas_can_be_declared(write, read_wire):
+    path = write("t.csv", "x;y\n1,5;a\n2;b\n")
+    assert read_wire(path, overrides=["data.decimal=,"])["x"] == [1.5, 2.0]
+
+
+def test_quoted_line_breaks_may_straddle_blocks(write, monkeypatch):
+    monkeypatch.setattr(delimited, "CHUNK_BYTES", 7)
+    path = write("t.csv", "n,text\n" + "".join(f'{n},"a\n\n""b"""\n{n},c\n' for n in range(20)))
+    batches = list(open_source(path).batches([], DataConfig(), keep=["text"]))
+    assert [t for b in batches for t in b.kept["text"].to_pylist()] == ['a\n\n"b"', "c"] * 20
+    assert batches[-1].locate(len(batches[-1]) - 1).endswith("row 40 (line 81)")
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "user id,编号.zip,y\n9007199254740993,007,a\n,7,b\n9007199254740992,7,b\n",
+        '{"user id":9007199254740993,"编号":{"zip":"007"},"y":"a"}\n{"编号":{"zip":7},"y":"b"}\n'
+        '{"user id":9007199254740992.0,"编号":{"zip":7.0},"y":"b"}\n',
+        parquet(
+            **{
+                "user id": [2**53 + 1, None, 2**53],
+                "编号": [{"zip": z} for z in ("007", "7", "7")],
+            },
+            y=["a", "b", "b"],
+        ),
+    ],
+    ids=["csv", "jsonl", "parquet"],
+)
+def test_ids_never_pass_through_floats(write, read_wire, content):
+    columns = read_wire(write("t", content))
+    assert columns["user id"] == [2**53 + 1, None, 2**53]
+    assert columns["编号.zip"] == [b"007", b"7", b"7"]
+
+
+def test_long_keys_make_small_batches_that_know_their_rows(write):
+    name = "k" * 100_000
+    source = open_source(write("t.csv", f"{name},n\n" + "".join(f"1,{n}\n" for n in range(500))))
+    batches = list(source.batches([Field(name=name, kind="int64")], DataConfig(), ["n"]))
+    assert max(batch.examples.nbytes for batch in batches) < 10 << 20
+    assert [int(n) for b in batches for n in b.kept["n"].to_pylist()] == list(range(500))
+    assert batches[-1].locate(len(batches[-1]) - 1).endswith("row 500 (line 501)")
+
+
+def test_partition_folders_are_columns(write, read_wire):
+    write("t/y=a%20b/part-0.parquet", parquet(x=[1]))
+    folder = write("t/y=c/part-0.parquet", parquet(x=[2])).parents[1]
+    assert read_wire(folder) == {"x": [1, 2], "y": [b"a b", b"c"]}
+
+
+def test_kept_columns_are_as_stored_and_of_one_type(write):
+    write("t/a.jsonl", '{"id": 9007199254740993, "x": 1}')
+    folder = write("t/b.jsonl", '{"id": 0.5, "x": 2}\n{"x": 3}').parent
+    batches = open_source(folder).batches(
+        [Field(name="x", kind="float")], DataConfig(), ["id", "x"]
+    )
+    kept = pa.concat_tables(batch.kept for batch in batches)
+    assert kept.to_pydict() == {"id": ["9007199254740993", "0.5", None], "x": [1, 2, 3]}
+
+
+def test_a_missing_column_or_path_is_named(write, read_wire, tmp_path):
+    config = settle(write("a.csv", CLEAN), label="y").config
+    for content in ("agee,city,y\n1,a,no\n", '{"agee": 1, "city": "a", "y": "no"}'):
+        with pytest.raises(WideDeepError, match=r"has no column 'age'\. Did you mean 'agee'"):
+            read_wire(write("b", content), config)
+    for path, message in [
+        (tmp_path / "absent.csv", "does not exist"),
+        (tmp_path / "*.absent", "no data files"),
+        ("nothing://bucket/key", "nothing:// is not supported"),
+    ]:
+        with pytest.raises(WideDeepError, match=message):
+            open_source(path)

@@ -1,0 +1,75 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from widedeep import api
+from widedeep.config import override
+from widedeep.data.shards.prepare import prepare_shards
+from widedeep.model.spec import Blueprint
+from widedeep.model.statistics import Statistics
+from widedeep.trainer.input import pipeline
+from widedeep.trainer.input.pipeline import Feed
+from widedeep.trainer.input.records import Part, Records
+
+ROWS = 1000
+
+
+@pytest.fixture(scope="module")
+def feed_of(tmp_path_factory):
+    """Feeds whose targets are the rows' numbers."""
+    config = api.Config.from_dict(
+        {
+            "label": {"column": "y", "task": "regression", "kind": "int64"},
+            "features": {"c": {"type": "categorical", "kind": "int64", "identity_buckets": 3}},
+        }
+    )
+    table = pd.DataFrame({"y": range(ROWS), "c": 1})
+    records = Records.of(prepare_shards(table, config, tmp_path_factory.mktemp("shards")))
+    statistics = Statistics([], [], np.empty((0, 2)), [], {}, np.array([0.0, 1.0]), 1.0)
+    blueprint = Blueprint(override(config, ["model.type=wide"]), statistics)
+    return lambda cache, pick=lambda records: records: Feed(pick(records), blueprint, 64, cache)
+
+
+def targets(batches, count=-1):
+    return [batch["target"].numpy().astype(int).tolist() for batch in batches.take(count)]
+
+
+def test_order_depends_only_on_the_seed_and_the_step(feed_of, monkeypatch):
+    monkeypatch.setattr(pipeline, "WINDOW_ROWS", 200)
+    cached, uncached = feed_of(True), feed_of(False)
+    whole = targets(cached.batches(7), 40)
+    epochs = [[row for batch in whole[start : start + 16] for row in batch] for start in (0, 16)]
+    assert sorted(epochs[0]) == sorted(epochs[1]) == list(range(ROWS))
+    assert set(whole[0]) != set(whole[16])
+    assert targets(uncached.batches(8), 1) != whole[:1]
+    for step in (0, 5, 15, 16, 37):
+        assert targets(uncached.batches(7, step), 40 - step) == whole[step:]
+        assert targets(cached.batches(7, step), 40 - step) == whole[step:]
+    assert targets(feed_of(True).batches(7, 5), 35) == whole[5:]
+
+
+def test_held_out_rows_and_workers_shares_never_overlap(feed_of):
+    picks = [lambda records: records.split(100)[0]]
+    picks += [lambda records, n=n: records.split(100)[1].share(n, 3) for n in range(3)]
+    parts = [sum(targets(feed_of(False, pick).first_rows(ROWS)), []) for pick in picks]  # noqa: RUF017
+    assert [len(part) for part in parts] == [100, 300, 300, 300]
+    assert sorted(row for part in parts for row in part) == list(range(ROWS))
+
+
+def test_uneven_shards_are_shared_out_evenly():
+    records = Records([Part("a", 10, False), Part("b", 2, False)], plain=True)
+    assert records.share(0, 2).parts == [Part("a", 6, False)]
+    assert records.share(1, 2).parts == [Part("a", 4, False, skip=6), Part("b", 2, False)]
+
+
+def test_the_public_dataset_feeds_a_users_own_model(shop_table, shop_config):
+    table = shop_table(100)
+    data = api.dataset(data=table, config=api.Config.from_dict(shop_config), batch_size=100)
+    [(features, labels)] = data.as_numpy_iterator()
+    order = np.argsort(features["vector"][:, 0])
+    table = table.iloc[np.argsort([vector[0] for vector in table["vector"]])]
+    assert labels[order].tolist() == (table["bought"] == "yes").tolist()
+    assert features["_id"][order].tolist() == [str(n).encode() for n in table["_id"]]
+    np.testing.assert_allclose(features["unit price"][order], table["unit price"], rtol=1e-6)
+    padded = [[int(item) for item in row if item] for row in features["history"][order]]
+    assert padded == table["history"].tolist()

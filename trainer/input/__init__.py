@@ -1,0 +1,1 @@
+"""From shards to statistics and batches."""

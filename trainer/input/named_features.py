@@ -1,0 +1,52 @@
+"""Parsed batches with a tensor for each feature, for users who bring their own model."""
+
+import tensorflow as tf
+
+from widedeep.config import Config
+from widedeep.core import WideDeepError
+from widedeep.core.schema import MISSING_INT64, MISSING_VALUE
+from widedeep.data.shards.prepare import Shards
+from widedeep.model.features.parsing import parse
+from widedeep.model.features.reader import Reader
+from widedeep.model.heads.base import make_head
+from widedeep.trainer.input.pipeline import WINDOW_ROWS
+from widedeep.trainer.input.records import Records, traced
+
+
+def named_dataset(shards: Shards, config: Config, batch_size: int) -> tf.data.Dataset:
+    if batch_size < 1:
+        raise WideDeepError(f"batch_size must be at least 1, got {batch_size}.")
+    reader = Reader(config)
+    schema, specs = reader.schema, reader.tensor_specs()
+    lists = [field for field in schema.features if field.list and not field.length]
+    groups = {field.name: [field] for field in schema.training_fields if field not in lists}
+
+    def to_batch(examples: tf.Tensor) -> tuple:
+        parsed = parse(examples, groups, lists, plain=shards.plain)
+        columns = {
+            name: parsed.real_rows(matrix if groups[name][0].length else matrix[:, 0])
+            for name, matrix in parsed.groups.items()
+        }
+        for field in lists:
+            columns[field.name] = parsed.lists[field.name].to_tensor(MISSING_VALUE[field.kind])
+        features = {name: _cast(columns[name], spec.dtype) for name, spec in specs.items()}
+        labels = columns[schema.label.name]
+        if schema.task == "regression":
+            labels = tf.cast(labels, tf.float32)
+        else:
+            labels = make_head(schema).targets(labels)
+        weights = [tf.cast(columns[schema.weight.name], tf.float32)] if schema.weight else []
+        return features, labels, *weights
+
+    examples = Records.of(shards).examples().shuffle(WINDOW_ROWS, seed=config.train.seed)
+    batches = examples.apply(tf.data.experimental.assert_cardinality(shards.rows)).batch(batch_size)
+    return batches.map(traced(to_batch), tf.data.AUTOTUNE).prefetch(2)
+
+
+def _cast(values: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
+    if values.dtype != tf.int64:
+        return values
+    missing = tf.equal(values, MISSING_INT64)
+    if dtype == tf.string:
+        return tf.where(missing, "", tf.strings.as_string(values))
+    return tf.where(missing, tf.constant(float("nan"), dtype), tf.cast(values, dtype))

@@ -1,0 +1,103 @@
+"""The tf.data input: interleave shards, batch, parse, shuffle, prefetch.
+
+Shards are shuffled on disk. Their records are read in one fixed order and cut into windows of
+several batches. A window is parsed at once, and dealt into batches anew each epoch, by a
+permutation that depends only on the seed and the window's number. So the cache, which holds parsed
+windows, cannot change a batch, and any step can be reached without replaying the ones before.
+"""
+
+import tensorflow as tf
+
+from widedeep.model.features.transform import Encoded
+from widedeep.model.spec import Blueprint
+from widedeep.trainer.input.records import Records, traced, with_options
+
+WINDOW_ROWS = 1 << 14
+_WINDOW_VALUES = 1 << 22  # tables with very many columns get shorter windows
+_VALIDATION_BATCH = 1024
+
+
+def window_rows(columns: int) -> int:
+    return min(WINDOW_ROWS, _WINDOW_VALUES // max(columns, 1))
+
+
+class Feed:
+    """Encoded records. Besides the model's inputs, a row has a `target`, `weight` and `fold`."""
+
+    def __init__(
+        self, records: Records, blueprint: Blueprint, batch_size: int, cache: bool
+    ) -> None:
+        reader = blueprint.reader
+        self._blueprint, self._plain = blueprint, records.plain
+        self._transform = blueprint.transform
+        self.batch_size = batch_size
+        self._window_steps = max(
+            1, window_rows(len(reader.numbers + reader.categories)) // batch_size
+        )
+        self._window_rows = self._window_steps * batch_size
+        self.rows = records.rows
+        self.steps_per_epoch = -(-records.rows // batch_size)
+        self._serialized = records.examples().batch(self._window_rows).enumerate()
+        self._encode_window = tf.function(
+            self._encode, self._serialized.element_spec, autograph=False
+        )
+        self._windows = self._serialized.map(self._encode_window)
+        self._cached = cache
+        if cache:
+            self._windows = self._windows.cache()
+
+    def rows_before(self, step: int) -> int:
+        epochs, steps = divmod(step, self.steps_per_epoch)
+        return epochs * self.rows + steps * self.batch_size
+
+    def first_rows(self, rows: int) -> tf.data.Dataset:
+        """At least `rows` rows, if there are that many, in their order on disk."""
+        windows = -(-rows // self._window_rows)
+        if rows >= self.rows:
+            source = self._windows
+        else:  # stopping short would leave the whole cache unfinished
+            source = self._serialized.take(windows).map(self._encode_window).cache()
+
+        def cut(window: Encoded) -> tf.data.Dataset:
+            return _deal(window, tf.range(tf.size(window["fold"])), _VALIDATION_BATCH)
+
+        return with_options(source.flat_map(traced(cut)))
+
+    def batches(self, seed: int, first_step: int = 0) -> tf.data.Dataset:
+        """Shuffled batches without end, from `first_step` on."""
+        epoch, step = divmod(first_step, self.steps_per_epoch)
+        window, step = divmod(step, self._window_steps)
+        if self._cached:
+            windows = self._windows.repeat().skip(window)
+        else:
+            windows = self._serialized.repeat().skip(window).map(self._encode_window)
+        windows_per_epoch = -(-self.steps_per_epoch // self._window_steps)
+
+        def deal(number: tf.Tensor, rows: Encoded) -> tf.data.Dataset:
+            draws = tf.random.stateless_uniform(tf.shape(rows["fold"]), tf.stack([seed, number]))
+            return _deal(rows, tf.argsort(draws, stable=True), self.batch_size)
+
+        numbered = windows.enumerate(epoch * windows_per_epoch + window).prefetch(1)
+        return with_options(numbered.flat_map(traced(deal)).skip(step).prefetch(2))
+
+    def _encode(self, number: tf.Tensor, examples: tf.Tensor) -> Encoded:
+        blueprint = self._blueprint
+        values = blueprint.reader.from_examples(examples, labelled=True, plain=self._plain)
+        positions = tf.range(tf.size(examples, tf.int64)) + number * self._window_rows
+        if values.weight is None:
+            weight = tf.ones_like(positions, tf.float32)
+        else:
+            weight = values.weight / blueprint.statistics.mean_weight
+        return self._transform(values) | {
+            "target": blueprint.head.targets(values.label),
+            "weight": weight,
+            "fold": tf.cast(positions % blueprint.members, tf.int32),
+        }
+
+
+def _deal(rows: Encoded, order: tf.Tensor, size: int) -> tf.data.Dataset:
+    def batch(start: tf.Tensor) -> Encoded:
+        picked = order[start : start + size]
+        return {name: tf.gather(column, picked) for name, column in rows.items()}
+
+    return tf.data.Dataset.range(0, tf.size(order, tf.int64), size).map(traced(batch))

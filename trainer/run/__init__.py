@@ -1,0 +1,1 @@
+"""A training run: its model directory, loop, resuming and warm start."""

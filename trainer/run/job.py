@@ -1,0 +1,173 @@
+"""One training job, from shards to a finished model directory."""
+
+from contextlib import nullcontext
+from dataclasses import dataclass
+from typing import Any
+
+from widedeep.config import Config, defaults, override
+from widedeep.core import WideDeepError, logger
+from widedeep.data.shards.prepare import Shards
+from widedeep.model.features.profile import build_profile
+from widedeep.model.features.reader import Reader
+from widedeep.model.spec import Blueprint
+from widedeep.trainer.cluster.base import Cluster
+from widedeep.trainer.input.pipeline import Feed
+from widedeep.trainer.input.records import Records
+from widedeep.trainer.input.survey import sample_values, survey
+from widedeep.trainer.run import memory
+from widedeep.trainer.run.loop import Loop, stopped_early
+from widedeep.trainer.run.model_dir import ModelDir, Run
+from widedeep.trainer.run.reporting import Reporter, reporting
+from widedeep.trainer.run.resume import refuse_changed_inputs
+from widedeep.trainer.run.warm_start import WarmStart
+from widedeep.trainer.run.weights import load_weights
+from widedeep.trainer.search import probe_wide_rate
+from widedeep.trainer.step.learner import Learner
+
+_MIN_ROWS = 10
+_MAX_FOLD_VALIDATION_ROWS = 1 << 14
+_CHECK_ROWS = 256
+
+
+@dataclass(frozen=True)
+class Split:
+    """With `folds`, each training row also validates the one member that never learns from it."""
+
+    training: Records
+    validation: Records
+    folds: bool
+
+
+def split_rows(config: Config, members: int, train: Shards, validation: Shards | None) -> Split:
+    records = Records.of(train)
+    if validation:
+        return Split(records, Records.of(validation), folds=False)
+    if members > 1 and not config.train.validation_fraction:
+        return Split(records, records, folds=True)
+    held_out, rest = records.split(defaults.held_out_rows(config, records.rows))
+    return Split(rest, held_out, folds=False)
+
+
+class Job:
+    """Every worker runs one. Only the chief's writes to the model directory."""
+
+    def __init__(
+        self,
+        config: Config,
+        folder: ModelDir,
+        train: Shards,
+        validation: Shards | None,
+        warm_start: WarmStart | None,
+        cluster: Cluster,
+    ) -> None:
+        if train.rows < _MIN_ROWS * cluster.size:
+            raise WideDeepError(
+                f"Training needs at least {_MIN_ROWS * cluster.size} rows, got {train.rows}."
+            )
+        self._folder, self._warm_start, self._cluster = folder, warm_start, cluster
+        inputs: dict[str, Any] = {
+            "training data": _describe(train),
+            "validation data": _describe(validation),
+            "number of workers": cluster.size,
+            "warm start": warm_start is not None,
+        }
+        if run := folder.read_run():
+            refuse_changed_inputs(folder.path, run.inputs, inputs)
+            run.config = config
+            self._blueprint = Blueprint(run.resolved, folder.read_statistics())
+            self._split = split_rows(config, self._blueprint.members, train, validation)
+        else:
+            shaped = warm_start.inherit_shape(config) if warm_start else config
+            members = defaults.choose_members(shaped, train.rows)
+            self._split = split_rows(config, members, train, validation)
+            self._blueprint = self._plan(override(shaped, {"model.members": members}))
+            run = Run(config=config, resolved=self._blueprint.config, inputs=inputs)
+        self._run = run
+
+    def train(self) -> None:
+        run, blueprint, cluster, split = self._run, self._blueprint, self._cluster, self._split
+        batch_size = -(-(run.resolved.train.batch_size or 1) // cluster.size)
+        own = split.training.share(cluster.index, cluster.size)
+        limit = defaults.step_limit(run.config, -(-own.rows // batch_size))
+        if limit < run.progress.step:
+            raise WideDeepError(
+                f"{self._folder.path} is already at step {run.progress.step:,}, past this run's "
+                f"last, {limit:,}. train.epochs and train.max_steps may only rise."
+            )
+        if run.progress.final and (limit == run.progress.step or stopped_early(run)):
+            logger.info("%s is trained already.", self._folder.path)
+            return
+
+        cache = run.config.train.cache and memory.cache_fits(blueprint, own.rows)
+        feed = Feed(own, blueprint, batch_size, cache)
+        if split.folds:
+            validation = feed.first_rows(_MAX_FOLD_VALIDATION_ROWS // cluster.size)
+        else:
+            # Every worker needs a validation row, so very few are not shared out.
+            shared = split.validation.rows >= cluster.size
+            rows = (
+                split.validation.share(cluster.index, cluster.size) if shared else split.validation
+            )
+            fits = memory.cache_fits(blueprint, rows.rows + own.rows * cache)
+            validation = Feed(rows, blueprint, batch_size, fits).first_rows(rows.rows)
+
+        learner = Learner(blueprint, split.folds, cluster)
+        if run.progress.checkpoint:
+            logger.info("Resuming from step %s.", f"{run.progress.step:,}")
+            load_weights(learner.state(), self._folder.weights(run.progress.checkpoint))
+            learner.set_step(run.progress.step)
+        else:
+            if "wide" in learner.optimizers and not run.config.train.wide.learning_rate:
+                self._probe(learner, feed, validation)
+            self._start(learner, report=True)
+        cluster.barrier()  # all have read the checkpoint before the chief may remove it
+
+        loop = Loop(run, self._folder, learner, feed, validation, cluster)
+        with (
+            reporting(limit, feed.steps_per_epoch, self._folder.tensorboard)
+            if cluster.is_chief
+            else nullcontext(Reporter())
+        ) as reporter:
+            if self._warm_start and not run.progress.step:
+                loop.validate(reporter)  # the earlier model is the one to beat
+            loop.train(limit, reporter)
+
+    def _plan(self, config: Config) -> Blueprint:
+        reader, records = Reader(config), self._split.training
+        sample = sample_values(reader, records)
+        resolved, statistics = survey(reader, records, sample)
+        if self._warm_start:
+            statistics = self._warm_start.inherit_statistics(reader, statistics)
+        blueprint = Blueprint(resolved, statistics)
+        memory.refuse_oversized(blueprint)
+        if self._cluster.is_chief:
+            self._folder.write_statistics(statistics)
+            self._folder.write_profile(build_profile(blueprint, sample))
+            self._folder.write_sample(self._split.validation.head(_CHECK_ROWS).numpy().tolist())
+        return blueprint
+
+    def _probe(self, learner: Learner, feed: Feed, validation: Any) -> None:
+        run, settings = self._run, self._run.resolved.train
+        logger.info("Trying step sizes for the wide side...")
+        run.probes = probe_wide_rate(
+            learner,
+            lambda: self._start(learner, report=False),
+            feed,
+            validation,
+            settings.wide.learning_rate or 0.0,
+            settings.seed,
+        )
+        rate = run.probes[0]["learning_rate"] if run.probes else settings.wide.learning_rate
+        run.resolved = override(run.resolved, {"train.wide.learning_rate": rate})
+        learner.set_rates({"wide": rate or 0.0})
+        logger.info("Chose train.wide.learning_rate = %.3g", rate)
+
+    def _start(self, learner: Learner, *, report: bool) -> None:
+        learner.model.initialise()
+        if self._warm_start:
+            self._warm_start.carry_over(self._blueprint, learner.model, report=report)
+        learner.restart()
+
+
+def _describe(shards: Shards | None) -> str:
+    return f"{shards.rows:,} rows with fingerprint {shards.fingerprint}" if shards else "none"

@@ -1,0 +1,131 @@
+"""From what the user asked for to a trained model directory."""
+
+import re
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+
+from widedeep.config import Config, Overrides
+from widedeep.config.overrides import assignments
+from widedeep.core import StrPath, WideDeepError
+from widedeep.data.inference.draft import load_config
+from widedeep.data.inference.settle import Settled, settle
+from widedeep.data.shards.prepare import Shards, prepare_shards
+from widedeep.data.sources.opening import open_source
+from widedeep.data.storage.location import list_files
+from widedeep.trainer.cluster.base import Cluster
+from widedeep.trainer.cluster.tf_config import join_cluster
+from widedeep.trainer.run.job import Job
+from widedeep.trainer.run.model_dir import ModelDir
+from widedeep.trainer.run.resume import refuse_changed_config
+from widedeep.trainer.run.warm_start import WarmStart
+
+
+@dataclass(frozen=True)
+class Request:
+    """The arguments of `api.train` that decide what is trained."""
+
+    train: Any
+    eval: Any
+    test: Any
+    config: StrPath | Config | None
+    label: str | None
+    categorical: Iterable[str]
+    ignore: Iterable[str]
+    overrides: Overrides
+    warm_start: StrPath | None
+
+
+@contextmanager
+def fulfil(request: Request, model_dir: StrPath) -> Iterator[tuple[ModelDir, bool]]:
+    """Trains, then yields the directory, still locked, and whether this worker is the chief."""
+    folder = ModelDir(model_dir)
+    for data in (request.train, request.eval, request.test):
+        if isinstance(data, str | Path):
+            list_files(data)  # a wrong path is reported before any long work
+    cluster = join_cluster()
+    with ExitStack() as stack:
+        with _explaining_failures(cluster):
+            # The chief goes first, so that the others find the data converted.
+            job = None
+            try:
+                if cluster.is_chief:
+                    stack.enter_context(folder.claimed())
+                    job = _prepare(request, folder, cluster)
+            finally:
+                [chief_is_ready] = cluster.agree(job is not None)
+            if not chief_is_ready:
+                raise WideDeepError("The chief worker could not start training. See its message.")
+            if not folder.path.is_dir():
+                raise WideDeepError(f"{folder.path} must be on a disk that all workers share.")
+            (job or _prepare(request, folder, cluster)).train()
+            cluster.barrier()
+        yield folder, cluster.is_chief
+
+
+def _prepare(request: Request, folder: ModelDir, cluster: Cluster) -> Job:
+    warm_start = None
+    if request.warm_start is not None:
+        if ModelDir(request.warm_start).path.resolve() == folder.path.resolve():
+            raise WideDeepError("--warm_start must be another directory than --model_dir.")
+        warm_start = WarmStart(request.warm_start)
+    settled = _settle(request, warm_start)
+    config = settled.config
+    if run := folder.read_run():
+        refuse_changed_config(folder.path, run.config, config)
+
+    earlier = set(folder.shards.glob("*"))
+    try:
+        train = prepare_shards(settled.source, config, folder.shards)
+        validation: Shards | None = None
+        if request.eval is not None:
+            validation = prepare_shards(
+                open_source(request.eval, config.data), config, folder.shards
+            )
+        return Job(config, folder, train, validation, warm_start, cluster)
+    except WideDeepError:
+        for refused in set(folder.shards.glob("*")) - earlier if cluster.is_chief else ():
+            shutil.rmtree(refused) if refused.is_dir() else refused.unlink()
+        raise
+
+
+def _settle(request: Request, warm_start: WarmStart | None) -> Settled:
+    config, overrides = load_config(request.config), assignments(request.overrides)
+    if warm_start:
+        if config is None and request.label is None:
+            config = warm_start.config
+        overrides = warm_start.inherited_keys(config) | overrides
+    settled = settle(
+        request.train,
+        config=config,
+        label=request.label,
+        categorical=request.categorical,
+        ignore=request.ignore,
+        overrides=overrides,
+    )
+    if warm_start:
+        warm_start.refuse_changed_contract(settled.config)
+    return settled
+
+
+@contextmanager
+def _explaining_failures(cluster: Cluster) -> Iterator[None]:
+    try:
+        yield
+    except tf.errors.OpError as error:
+        if isinstance(error, tf.errors.DataLossError | tf.errors.InvalidArgumentError):
+            # The kernel's own words come after a stack and the iterators, and before the nodes.
+            line = error.message.partition("[[")[0].strip().rpartition("\n")[2]
+            reason = re.sub(r".*Iterator::\S+ ", "", line)
+            raise WideDeepError(f"A training record is damaged or invalid: {reason}") from None
+        if cluster.size > 1:
+            raise WideDeepError(
+                "Another worker has died or cannot be reached. Start all workers again with the "
+                "same command, and training resumes from the last checkpoint."
+            ) from error
+        raise

@@ -1,0 +1,203 @@
+"""The training loop: steps, validation, early stopping and checkpoints."""
+
+import math
+import signal
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import tensorflow as tf
+
+from widedeep.data.storage.files import staged
+from widedeep.trainer.cluster.base import Cluster
+from widedeep.trainer.input.pipeline import Feed
+from widedeep.trainer.run.model_dir import ModelDir, Run
+from widedeep.trainer.run.reporting import Reporter
+from widedeep.trainer.run.weights import Diverged, save_weights
+from widedeep.trainer.step.learner import AVERAGE_EVERY, Learner
+
+_STEPS_BETWEEN_CHECKS = 16
+# Left to itself, the loop spends at most about one part in this many on checkpoints.
+_CHECKPOINT_THRIFT = 50
+_CHECKPOINT_BYTES_PER_SECOND = 2e8
+# A smaller gain than this share of the loss is kept, but does not renew the patience.
+_MIN_GAIN = 1e-4
+
+
+class Interrupted(KeyboardInterrupt):
+    """Training has checkpointed and stopped for a signal."""
+
+    def __init__(self, signal_number: int, step: int) -> None:
+        super().__init__(f"Stopped, with a checkpoint at step {step}. The same command resumes.")
+        self.signal_number = signal_number
+
+
+class Loop:
+    """Trains until `limit`, or until validation stops improving."""
+
+    def __init__(
+        self,
+        run: Run,
+        folder: ModelDir,
+        learner: Learner,
+        feed: Feed,
+        validation: tf.data.Dataset,
+        cluster: Cluster,
+    ) -> None:
+        self._run, self._folder, self._learner = run, folder, learner
+        self._feed, self._validation, self._cluster = feed, validation, cluster
+        self._progress, self._settings = run.progress, run.resolved.train
+        self._saved = run.progress.model_copy()
+        self._saved_at = time.monotonic()
+        values = sum(variable.shape.num_elements() for variable in learner.state().values())
+        self._checkpoint_cost = 4 * values / _CHECKPOINT_BYTES_PER_SECOND
+        self._first_step_time: float | None = None
+
+    def train(self, limit: int, reporter: Reporter) -> None:
+        progress, every = self._progress, self._settings.validate_every or 1
+        batches = iter(self._feed.batches(self._settings.seed, progress.step))
+        with _noting_signals() as signals:
+            while progress.step < limit and not stopped_early(self._run):
+                ends = (_next_multiple(progress.step, n) for n in (_STEPS_BETWEEN_CHECKS, every))
+                self._take_steps(batches, min(limit, *ends))
+                reporter.advance(progress.step)
+                if progress.step % every == 0:
+                    self.validate(reporter)
+                stop, due = self._cluster.agree(bool(signals), self._checkpoint_is_due())
+                if stop or due:
+                    self._checkpoint()
+                if stop:
+                    raise Interrupted(signals[0] if signals else signal.SIGTERM, progress.step)
+            self._checkpoint()
+            self._finish(reporter)
+
+    def validate(self, reporter: Reporter) -> None:
+        progress = self._progress
+        point = self._measure(reporter)
+        self._learner.training_loss(reset=True)
+        progress.curve.append(point)
+        loss, best = point["validation_loss"], progress.best_loss
+        gained = best is None or loss < best * (1 - _MIN_GAIN)
+        progress.validations_since_best = 0 if gained else progress.validations_since_best + 1
+        if self._settings.patience and (best is None or loss < best):
+            progress.best_loss, progress.best_step = loss, progress.step
+            progress.best = self._save("best", self._learner.weights)
+
+    def _take_steps(self, batches: tf.data.Iterator, until: int) -> None:
+        progress = self._progress
+        if self._first_step_time is None:  # its time is mostly tracing
+            self._learner.train(batches, progress.step, progress.step + 1)
+            self._first_step_time = time.time()
+            progress.step += 1
+        started = time.perf_counter()
+        self._learner.train(batches, progress.step, until)
+        if not math.isfinite(self._learner.training_loss()):
+            raise Diverged(f"The loss is not finite at step {until}.")
+        progress.seconds += time.perf_counter() - started
+        rows = self._feed.rows_before(until) - self._feed.rows_before(progress.step)
+        progress.examples += rows * self._cluster.size
+        progress.step = until
+
+    def _measure(self, reporter: Reporter) -> dict[str, Any]:
+        step = self._progress.step
+        metrics = self._learner.validate(self._validation)
+        if not math.isfinite(metrics["loss"]):
+            raise Diverged(f"The validation loss is not finite at step {step}.")
+        point: dict[str, Any] = {"step": step, "epoch": step / self._feed.steps_per_epoch}
+        point["train_loss"] = self._learner.training_loss()
+        point |= {f"validation_{name}": value for name, value in metrics.items()}
+        reporter.validated(point, self._speed())
+        return point
+
+    def _finish(self, reporter: Reporter) -> None:
+        """Picks the final weights. It follows the last checkpoint, so a raised limit undoes it."""
+        progress = self._progress
+        curve, best_step, final = list(progress.curve), progress.best_step, progress.best
+        if progress.step % AVERAGE_EVERY and not stopped_early(self._run):
+            self._learner.update_average(progress.step)
+            curve = [point for point in curve if point["step"] < progress.step]
+        if not curve or curve[-1]["step"] < progress.step:
+            curve.append(self._measure(reporter))
+        if progress.best_loss is None or curve[-1]["validation_loss"] < progress.best_loss:
+            best_step, final = progress.step, self._save("final", self._learner.weights)
+        progress.final = final
+        self._commit(curve, best_step)
+
+    def _checkpoint_is_due(self) -> bool:
+        interval = self._run.config.train.checkpoint_seconds
+        if interval is None:
+            interval = min(600.0, max(1.0, _CHECKPOINT_THRIFT * self._checkpoint_cost))
+        return time.monotonic() - self._saved_at >= interval
+
+    def _checkpoint(self) -> None:
+        progress, started = self._progress, time.monotonic()
+        if progress.checkpoint and progress.step == self._saved.step:
+            return
+        progress.checkpoint, progress.final = self._save("checkpoint", self._learner.state()), None
+        self._commit(progress.curve, progress.best_step)
+        self._saved_at = time.monotonic()
+        self._checkpoint_cost = self._saved_at - started
+
+    def _save(self, kind: str, variables: Mapping[str, tf.Variable]) -> str:
+        name = f"{kind}-{self._progress.step}"
+        if self._cluster.is_chief:
+            self._folder.prune_weights(self._saved, self._progress)
+            with staged(self._folder.weights(name)) as scratch:
+                save_weights(variables, scratch)
+        return name
+
+    def _commit(self, curve: list[dict[str, Any]], best_step: int) -> None:
+        self._saved = self._progress.model_copy()
+        if not self._cluster.is_chief:
+            return
+        self._folder.write_summary(
+            {
+                "version": 1,
+                "rows": self._feed.rows * self._cluster.size,
+                "steps": self._progress.step,
+                "best_step": best_step,
+                "stopped_early": stopped_early(self._run),
+                "examples_per_second": self._speed(),
+                "first_step_time": self._first_step_time,
+                "probes": self._run.probes,
+                "curve": curve,
+            }
+        )
+        self._folder.write_run(self._run)
+        self._folder.prune_weights(self._saved)
+
+    def _speed(self) -> float:
+        return self._progress.examples / self._progress.seconds if self._progress.examples else 0.0
+
+
+def stopped_early(run: Run) -> bool:
+    patience = run.resolved.train.patience
+    return bool(patience and run.progress.validations_since_best >= patience)
+
+
+def _next_multiple(step: int, interval: int) -> int:
+    return (step // interval + 1) * interval
+
+
+@contextmanager
+def _noting_signals() -> Iterator[list[int]]:
+    """Notes Ctrl-C and SIGTERM instead of stopping. A second signal acts as usual."""
+    noted: list[int] = []
+    previous: dict[int, Any] = {}
+
+    def restore() -> None:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+
+    def note(number: int, _frame: object) -> None:
+        noted.append(number)
+        restore()
+
+    if threading.current_thread() is threading.main_thread():
+        previous.update({n: signal.signal(n, note) for n in (signal.SIGINT, signal.SIGTERM)})
+    try:
+        yield noted
+    finally:
+        restore()

@@ -1,0 +1,61 @@
+"""Checks a model against the machine's memory before anything is allocated."""
+
+import os
+from pathlib import Path
+
+from widedeep.core import WideDeepError
+from widedeep.model.network import table_shapes
+from widedeep.model.spec import Blueprint
+from widedeep.trainer.step.optimizers import OPTIMIZERS
+
+_CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+_MAX_TABLE_ROWS = 2**31 - 1
+_LIST_ITEMS_GUESS = 64
+
+
+def memory_limit() -> int:
+    """The machine's memory, or the container's if that is less."""
+    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    for file in map(Path, _CGROUP_LIMITS):
+        if file.exists() and (text := file.read_text().strip()).isdigit():
+            limits.append(int(text))
+    return min(limits)
+
+
+def model_bytes(blueprint: Blueprint) -> int:
+    """The weights and their optimizer state."""
+    train, values = blueprint.config.train, 0
+    for table in table_shapes(blueprint.layout, blueprint.members, blueprint.head.width):
+        optimizer = train.wide if table.side == "wide" else train.embeddings
+        values += table.shape[0] * table.shape[1] * (1 + len(OPTIMIZERS[optimizer.optimizer].SLOTS))
+    width = sum(size for part in blueprint.layout.deep_inputs().values() for _, size in part)
+    for units in blueprint.config.model.hidden_units or ():
+        values += 4 * blueprint.members * width * units  # with two slots and an average
+        width = units
+    return 4 * values
+
+
+def refuse_oversized(blueprint: Blueprint) -> None:
+    tables = blueprint.layout.tables.values()
+    needed, limit = model_bytes(blueprint), memory_limit()
+    most_rows = max((table.rows for table in tables), default=0) * blueprint.members
+    if needed <= 0.85 * limit and most_rows <= _MAX_TABLE_ROWS:
+        return
+    sizes = [(s.rows * (t.dim + t.wide), s) for t in tables for s in t.offsets]
+    message = (
+        f"The model needs {needed / 2**30:,.1f} GiB of memory with its optimizer state, and this "
+        f"machine has {limit / 2**30:,.1f} GiB; a table may have {_MAX_TABLE_ROWS:,} rows. "
+    )
+    if sizes:
+        largest = max(sizes, key=lambda pair: pair[0])[1]
+        message += f"The largest is {' x '.join(largest.name)!r}, with {largest.rows:,} rows. "
+    raise WideDeepError(message + "Lower hash_buckets, max_size, embedding_dim or hidden_units.")
+
+
+def cache_fits(blueprint: Blueprint, rows: int) -> bool:
+    """Whether `rows` encoded rows take at most half of the memory that the model leaves."""
+    layout = blueprint.layout
+    values = 3 + len(layout.scaled) + 2 * sum(map(len, layout.embedded.values()))
+    for lookup in layout.lookups:
+        values += 2 * _LIST_ITEMS_GUESS if lookup.is_list else len(lookup.sources)
+    return 4 * values * rows <= (memory_limit() - model_bytes(blueprint)) / 2

@@ -1,0 +1,212 @@
+"""The model directory. `model.json` is replaced in one step, and names all else that counts."""
+
+import json
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, Literal
+
+import filelock
+import numpy as np
+from pydantic import BaseModel, ValidationError
+
+from widedeep.config import Config
+from widedeep.core import StrPath, WideDeepError
+from widedeep.data.storage.files import staged
+from widedeep.data.storage.location import is_remote
+from widedeep.model.features.profile import FeatureProfile
+from widedeep.model.spec import Blueprint
+from widedeep.model.statistics import Statistics
+
+FORMAT_VERSION = 1
+_LOCK = "widedeep.lock"
+_OWN_NAMES = (
+    *("model.json", "summary.json", "statistics.npz", "profile.json", "sample.npz"),
+    *("shards", "weights", "tensorboard"),
+)
+
+
+class Progress(BaseModel):
+    """How far training has come. `checkpoint`, `best` and `final` are folders under weights/."""
+
+    step: int = 0
+    checkpoint: str | None = None
+    best: str | None = None
+    best_step: int = 0
+    best_loss: float | None = None
+    validations_since_best: int = 0
+    curve: list[dict[str, Any]] = []
+    # Steady training time, and the rows learned from in it.
+    seconds: float = 0.0
+    examples: int = 0
+    # Set while the run is finished: the weights to export.
+    final: str | None = None
+
+
+class Run(BaseModel):
+    """What `model.json` holds."""
+
+    version: Literal[1] = 1
+    config: Config  # as given, with the features settled
+    resolved: Config  # with every default chosen, so that a later release builds the same model
+    inputs: dict[str, Any]  # what else a resumed run must share
+    probes: list[dict[str, float]] = []
+    progress: Progress = Progress()
+
+
+class ModelDir:
+    def __init__(self, path: StrPath) -> None:
+        if is_remote(path):
+            raise WideDeepError(
+                f"The model directory must be on a local or mounted disk, got {path}."
+            )
+        self.path = Path(path)
+        self.shards = self.path / "shards"
+        self.tensorboard = self.path / "tensorboard"
+
+    @contextmanager
+    def claimed(self) -> Iterator[None]:
+        """Keeps other trainers out. A refused first run leaves nothing behind."""
+        lock_file = self.path / _LOCK
+        if not lock_file.exists() and not self.read_run():
+            for name in (*_OWN_NAMES, "checkpoint"):
+                if (self.path / name).exists():
+                    raise WideDeepError(
+                        f"{self.path} holds {name}, which widedeep did not write. "
+                        "Give another --model_dir."
+                    )
+        created = [folder for folder in (self.path, *self.path.parents) if not folder.exists()]
+        self.path.mkdir(parents=True, exist_ok=True)
+        try:
+            lock = filelock.FileLock(lock_file, timeout=0).acquire()
+        except filelock.Timeout:
+            raise WideDeepError(f"Another trainer is using {self.path}.") from None
+        with lock:
+            for folder in (self.path, self.shards, self.path / "weights"):
+                for leftover in folder.glob(".tmp-*"):
+                    _remove(leftover)
+            try:
+                yield
+            except (WideDeepError, OSError):
+                if not (self.path / "model.json").exists():
+                    for name in (*_OWN_NAMES, _LOCK):
+                        _remove(self.path / name)
+                    with suppress(OSError):
+                        for folder in created:
+                            folder.rmdir()
+                raise
+
+    def read_run(self) -> Run | None:
+        file = self.path / "model.json"
+        if not file.is_file():
+            return None
+        try:
+            stored = json.loads(file.read_bytes())
+            if stored["version"] > FORMAT_VERSION:
+                raise WideDeepError(f"{file} was written by a newer widedeep. Upgrade to read it.")
+            return Run.model_validate(stored)
+        except (ValueError, KeyError, TypeError, ValidationError):
+            raise WideDeepError(f"{file} is damaged, or widedeep did not write it.") from None
+
+    def trained(self) -> tuple[Run, Blueprint, Path]:
+        """The run, its model, and the folder of its final weights, or else its best so far."""
+        run = self.read_run()
+        if not run:
+            raise WideDeepError(f"{self.path} is not a model directory: it holds no model.json.")
+        if not (name := run.progress.final or run.progress.best):
+            raise WideDeepError(f"{self.path} has no validated weights yet. Resume its training.")
+        return run, Blueprint(run.resolved, self.read_statistics()), self.weights(name)
+
+    def write_run(self, run: Run) -> None:
+        self._write("model.json", run.model_dump_json(indent=1, exclude_none=True).encode())
+
+    def weights(self, name: str) -> Path:
+        return self.path / "weights" / name
+
+    def prune_weights(self, *progresses: Progress) -> None:
+        """Removes the weights that none of `progresses` names."""
+        kept = {name for p in progresses for name in (p.checkpoint, p.best, p.final)}
+        for kind in ("checkpoint", "best", "final"):
+            for folder in self.path.glob(f"weights/{kind}-*"):
+                if folder.name not in kept:
+                    shutil.rmtree(folder)
+
+    def write_statistics(self, statistics: Statistics) -> None:
+        arrays: dict[str, Any] = {
+            "moments": statistics.moments,
+            "label": statistics.label,
+            "mean_weight": statistics.mean_weight,
+            "vocabulary_names": np.array(json.dumps(list(statistics.vocabularies))),
+            **_packed("vocabularies", list(statistics.vocabularies.values())),
+        }
+        for name in ("knots", "shares", "cross_knots"):
+            arrays |= _packed(name, getattr(statistics, name))
+        self._write_arrays("statistics.npz", arrays)
+
+    def read_statistics(self) -> Statistics:
+        with np.load(self.path / "statistics.npz") as arrays:
+            names = json.loads(str(arrays["vocabulary_names"]))
+            return Statistics(
+                knots=_unpacked("knots", arrays),
+                shares=_unpacked("shares", arrays),
+                moments=arrays["moments"],
+                cross_knots=_unpacked("cross_knots", arrays),
+                vocabularies=dict(zip(names, _unpacked("vocabularies", arrays), strict=True)),
+                label=arrays["label"],
+                mean_weight=float(arrays["mean_weight"]),
+            )
+
+    def write_sample(self, examples: list[bytes]) -> None:
+        """Keeps a few Examples on which an export is checked."""
+        records = [np.frombuffer(example, np.uint8) for example in examples]
+        self._write_arrays("sample.npz", _packed("examples", records))
+
+    def read_sample(self) -> list[bytes]:
+        with np.load(self.path / "sample.npz") as arrays:
+            return [record.tobytes() for record in _unpacked("examples", arrays)]
+
+    def write_profile(self, profile: list[FeatureProfile]) -> None:
+        self._write("profile.json", json.dumps([entry.model_dump() for entry in profile]).encode())
+
+    def read_profile(self) -> list[FeatureProfile]:
+        entries = json.loads((self.path / "profile.json").read_bytes())
+        return [FeatureProfile(**entry) for entry in entries]
+
+    def write_summary(self, summary: dict[str, Any]) -> None:
+        self._write("summary.json", json.dumps(summary, indent=1).encode())
+
+    def read_summary(self) -> dict[str, Any]:
+        return json.loads((self.path / "summary.json").read_bytes())
+
+    def _write(self, name: str, content: bytes) -> None:
+        with self._synced(name) as file:
+            file.write(content)
+
+    def _write_arrays(self, name: str, arrays: dict[str, Any]) -> None:
+        with self._synced(name) as file:
+            np.savez(file, **arrays)
+
+    @contextmanager
+    def _synced(self, name: str) -> Iterator[Any]:
+        with staged(self.path / name) as scratch, open(scratch, "wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+
+
+def _packed(name: str, arrays: list[np.ndarray]) -> dict[str, np.ndarray]:
+    ends = np.cumsum([len(array) for array in arrays], dtype=np.int64)
+    return {name: np.concatenate(arrays) if arrays else np.empty(0), f"{name}_ends": ends}
+
+
+def _unpacked(name: str, arrays: Any) -> list[np.ndarray]:
+    return np.split(arrays[name], arrays[f"{name}_ends"])[:-1]
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)

@@ -1,0 +1,84 @@
+"""Shows training as it goes: a progress bar on a terminal, lines elsewhere, and TensorBoard."""
+
+import logging
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+from widedeep.core import logger
+
+_SECONDS_BETWEEN_LINES = 2.0
+
+
+class Reporter:
+    """Reports nothing, as befits a worker that is not the chief."""
+
+    def advance(self, step: int) -> None: ...
+
+    def validated(self, point: dict[str, Any], examples_per_second: float) -> None: ...
+
+
+class _ChiefReporter(Reporter):
+    def __init__(self, bar: Progress, limit: int, steps_per_epoch: int, logs: Path) -> None:
+        self._bar, self._steps_per_epoch = bar, steps_per_epoch
+        self._task = bar.add_task("", total=limit, epoch=0.0)
+        self._writers = {
+            name: tf.summary.create_file_writer(str(logs / name))
+            for name in ("train", "validation")
+        }
+        self._last_line = 0.0
+
+    def advance(self, step: int) -> None:
+        self._bar.update(self._task, completed=step, epoch=step / self._steps_per_epoch)
+
+    def validated(self, point: dict[str, Any], examples_per_second: float) -> None:
+        shown = []
+        for key, value in (point | {"train_examples_per_second": examples_per_second}).items():
+            run, _, metric = key.partition("_")
+            if run in self._writers:
+                with self._writers[run].as_default():
+                    tf.summary.write(metric, tf.constant(value), point["step"], _SCALAR)
+            if run == "validation":
+                shown.append(f"{metric} {value:.4g}")
+        text = f"validation {', '.join(shown)}; {examples_per_second:,.0f} examples/s"
+        self._bar.update(self._task, description=text)
+        if self._bar.disable and time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES:
+            self._last_line = time.monotonic()
+            logger.info("Epoch %.1f, step %d: %s", point["epoch"], point["step"], text)
+
+    def close(self) -> None:
+        for writer in self._writers.values():
+            writer.close()
+
+
+# What TensorBoard's scalar dashboard looks for. `tf.summary.scalar` would import all of it.
+_SCALAR = tf.compat.v1.SummaryMetadata(
+    plugin_data={"plugin_name": "scalars"}, data_class="DATA_CLASS_SCALAR"
+).SerializeToString()
+
+
+@contextmanager
+def reporting(limit: int, steps_per_epoch: int, logs: Path) -> Iterator[Reporter]:
+    bar = Progress(
+        TextColumn("Epoch {task.fields[epoch]:.1f}"),
+        BarColumn(20),
+        TimeElapsedColumn(),
+        TextColumn("{task.description}"),
+        console=Console(stderr=True),
+        refresh_per_second=4,
+        redirect_stdout=False,
+        disable=not (sys.stderr.isatty() and logger.isEnabledFor(logging.INFO)),
+    )
+    reporter = _ChiefReporter(bar, limit, steps_per_epoch, logs)
+    with bar:
+        try:
+            yield reporter
+        finally:
+            reporter.close()

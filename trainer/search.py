@@ -1,0 +1,54 @@
+"""Chooses the wide side's step size by short trial runs, judged on the validation rows."""
+
+import math
+from collections.abc import Callable
+
+import tensorflow as tf
+
+from widedeep.trainer.input.pipeline import Feed
+from widedeep.trainer.step.learner import AVERAGE_EVERY, Learner
+
+_FACTOR = 5
+_EPOCHS = 2
+_STEP_RANGE = (96, 384)
+# A trial that ends before the deep side has learned favours too high a rate, and small batches
+# take more steps to get there.
+_SMALL_BATCH, _SMALL_BATCH_STEPS = 64, 576
+
+
+def probe_wide_rate(
+    learner: Learner,
+    start: Callable[[], None],
+    feed: Feed,
+    validation: tf.data.Dataset,
+    rate: float,
+    seed: int,
+) -> list[dict[str, float]]:
+    """The best validation loss of each rate tried, best first. `start` resets the weights.
+
+    The trials do not depend on the run's own length, so that raising it changes nothing.
+    """
+    steps = min(max(_EPOCHS * feed.steps_per_epoch, _STEP_RANGE[0]), _STEP_RANGE[1])
+    stride = steps // 2 // AVERAGE_EVERY * AVERAGE_EVERY
+    looks = _SMALL_BATCH_STEPS // stride if feed.batch_size <= _SMALL_BATCH else 2
+
+    def trial(tried: float) -> float:
+        learner.set_rates({"wide": tried})
+        start()
+        batches, losses = iter(feed.batches(seed)), []
+        for step in range(0, looks * stride, stride):
+            learner.train(batches, step, step + stride)
+            losses.append(learner.validate(validation)["loss"])
+            if losses[-1] > min(losses):
+                break
+        return min(filter(math.isfinite, losses), default=math.inf)
+
+    lower = rate / _FACTOR
+    losses = {tried: trial(tried) for tried in (rate, lower)}
+    onward = lower / _FACTOR if losses[lower] <= losses[rate] else rate * _FACTOR
+    losses[onward] = trial(onward)
+    return [
+        {"learning_rate": tried, "validation_loss": losses[tried]}
+        for tried in sorted(losses, key=losses.__getitem__)
+        if math.isfinite(losses[tried])
+    ]
