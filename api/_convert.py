@@ -8,7 +8,7 @@ from typing import Any
 
 from widedeep.config import Config, Overrides
 from widedeep.core import StrPath, WideDeepError
-from widedeep.data.inference.settle import settle
+from widedeep.data.inference.infer import infer_config
 from widedeep.data.shards.conversion import write_shards
 from widedeep.data.shards.output_folder import replaceable_files, replacing
 from widedeep.data.shards.splits import Splitter, parse_parts
@@ -58,19 +58,19 @@ def convert(
     if not parts and (split_key or split_time):
         raise WideDeepError("--split_key and --split_time need --split, as in train=0.8,test=0.2.")
     earlier = replaceable_files(output)
-    settled = settle(
+    inferred = infer_config(
         input, config=config, label=label, categorical=categorical, ignore=ignore, overrides=set
     )
-    source = settled.source
+    source = inferred.source
     if isinstance(source, RecordSource):
         inputs = {os.path.realpath(entry.file.path) for entry in source.files}
         if inputs.intersection(map(os.path.realpath, earlier)):
             raise WideDeepError(f"{output} holds the input. Give another folder.")
-    splitter = Splitter(parts, source, settled.config, split_key, split_time) if parts else None
+    splitter = Splitter(parts, source, inferred.config, split_key, split_time) if parts else None
     with replacing(output) as folder:
         manifests = write_shards(
             source,
-            settled.config,
+            inferred.config,
             {part: folder / part for part in parts} if parts else {None: folder},
             gzip=gzip,
             assign=splitter,
@@ -80,4 +80,4 @@ def convert(
         ConvertedFolder(posixpath.join(output, m.split or "").rstrip("/"), m.rows, len(m.shards))
         for m in manifests
     )
-    return ConvertResult(settled.config, tuple(folders))
+    return ConvertResult(inferred.config, tuple(folders))

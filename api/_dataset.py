@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from widedeep.config import Config, Overrides
 from widedeep.core import StrPath
-from widedeep.data.inference.settle import settle
+from widedeep.data.inference.infer import infer_config
 from widedeep.data.shards.prepare import prepare_shards
 from widedeep.trainer.input.named_features import named_dataset
 
@@ -29,10 +29,10 @@ def dataset(
     `features` maps names to tensors as the export's `features` signature takes them. `label` is
     the class's index, or the value. With a weight column, the weights come third.
     """
-    settled = settle(
+    inferred = infer_config(
         data, config=config, label=label, categorical=categorical, ignore=ignore, overrides=set
     )
     work_dir = tempfile.mkdtemp(prefix="widedeep-")
     atexit.register(shutil.rmtree, work_dir, ignore_errors=True)
-    shards = prepare_shards(settled.source, settled.config, Path(work_dir))
-    return named_dataset(shards, settled.config, batch_size)
+    shards = prepare_shards(inferred.source, inferred.config, Path(work_dir))
+    return named_dataset(shards, inferred.config, batch_size)

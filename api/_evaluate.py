@@ -5,7 +5,7 @@ from typing import Any
 
 from widedeep.config import Overrides
 from widedeep.core import StrPath
-from widedeep.evaluation.evaluator import Evaluator, Request
+from widedeep.evaluation.evaluator import EvaluationRequest, Evaluator
 from widedeep.evaluation.exported_model import open_model
 from widedeep.evaluation.inputs import Names
 from widedeep.evaluation.results import Evaluation
@@ -46,7 +46,7 @@ def evaluate(
         report: An HTML file to write.
         set: Table options for this data, such as `{"data.decimal": ","}`.
     """
-    request = Request(
+    request = EvaluationRequest(
         data=data,
         label=label,
         weight=weight,

@@ -8,7 +8,7 @@ from typing import Any
 from widedeep.config import Config, Overrides
 from widedeep.core import StrPath, WideDeepError
 from widedeep.data.inference.config_text import config_text, is_unedited
-from widedeep.data.inference.settle import settle
+from widedeep.data.inference.infer import infer_config
 from widedeep.data.storage.files import staged
 from widedeep.data.storage.location import is_remote
 
@@ -33,12 +33,14 @@ def init(
     """Infers a config from all rows of `data`, and writes it to `output`, if given."""
     if output is not None:
         _check_replaceable(output)
-    settled = settle(data, label=label, categorical=categorical, ignore=ignore, overrides=set)
-    text = config_text(settled)
+    inferred = infer_config(
+        data, label=label, categorical=categorical, ignore=ignore, overrides=set
+    )
+    text = config_text(inferred)
     if output is not None:
         with staged(output) as scratch:
             scratch.write_text(text, encoding="utf-8")
-    return InitResult(settled.config, text)
+    return InitResult(inferred.config, text)
 
 
 def _check_replaceable(output: StrPath) -> None:

@@ -4,7 +4,7 @@ from typing import Any
 
 from widedeep.config import Overrides
 from widedeep.core import StrPath
-from widedeep.evaluation.evaluator import Request
+from widedeep.evaluation.evaluator import EvaluationRequest
 from widedeep.evaluation.gate.checks import MIN_SLICE_ROWS, GateOptions, Limits
 from widedeep.evaluation.gate.promotion import Promotion, promote_version
 from widedeep.evaluation.inputs import Names
@@ -50,7 +50,7 @@ def promote(
 
     The other arguments are those of `evaluate`.
     """
-    request = Request(
+    request = EvaluationRequest(
         data=data,
         label=label,
         weight=weight,

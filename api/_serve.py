@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from widedeep.core import StrPath
-from widedeep.serving.server.options import Options
+from widedeep.serving.server.options import ServerOptions
 
 if TYPE_CHECKING:
     from widedeep.serving.server.server import Server
@@ -47,7 +47,7 @@ def serve(
     The arguments are the flags of `widedeep serve`. `port=0` and `rest_api_port=-1` take any free
     port. The result has `target` (HOST:PORT for gRPC), `rest_url` and `stop()`.
     """
-    options = Options(**locals())
+    options = ServerOptions(**locals())
     from widedeep.serving.server.server import Server  # slow: its protos import TensorFlow
 
     return Server(options)

@@ -51,10 +51,12 @@ def train(
         raise WideDeepError("--test scores the export, so it needs --export_dir.")
     if export_dir is not None:
         refuse_unusable(export_dir)
-    from widedeep.trainer.run.launch import Request, fulfil
+    from widedeep.trainer.run.launch import TrainingRequest, run_training
 
-    request = Request(train, eval, test, config, label, categorical, ignore, set, warm_start)
-    with fulfil(request, model_dir) as (folder, is_chief):
+    request = TrainingRequest(
+        train, eval, test, config, label, categorical, ignore, set, warm_start
+    )
+    with run_training(request, model_dir) as (folder, is_chief):
         summary, version, tested = folder.read_summary(), None, None
         if export_dir is not None and is_chief:
             from widedeep.export.exporter import Exporter

@@ -25,7 +25,7 @@ _NUMBER, _ISO_DATE = re.compile(NUMBER), re.compile(ISO_DATE)
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
-class Rules(Protocol):
+class CellRules(Protocol):
     """How text is read. A `Schema` and a `DataConfig` both say so."""
 
     @property
@@ -36,7 +36,7 @@ class Rules(Protocol):
     def decimal(self) -> str | None: ...
 
 
-def plain(value: Any) -> Any:
+def to_builtin(value: Any) -> Any:
     """A NumPy or pandas value as the built-in one, with None for every way of saying missing."""
     if isinstance(value, np.datetime64):
         value = value.astype("datetime64[s]")
@@ -47,14 +47,14 @@ def plain(value: Any) -> Any:
     return None if type(value).__name__ in ("NAType", "NaTType") else value
 
 
-def clean_text(text: str, rules: Rules) -> str | None:
+def clean_text(text: str, rules: CellRules) -> str | None:
     text = text.strip(WHITE_SPACE) if rules.trim else text
     return None if not text or text in rules.missing else text
 
 
-def wire_value(value: Any, field: Field, rules: Rules) -> int | float | bytes | None:
+def wire_value(value: Any, field: Field, rules: CellRules) -> int | float | bytes | None:
     """One scalar in `field`'s kind, or None if missing. A ValueError says why it is neither."""
-    value = plain(value)
+    value = to_builtin(value)
     if isinstance(value, bytes | bytearray):
         value = value.decode(errors="surrogateescape")
     if isinstance(value, str):
@@ -71,7 +71,7 @@ def wire_value(value: Any, field: Field, rules: Rules) -> int | float | bytes | 
         if not isinstance(value, str):
             value = str(value).lower() if isinstance(value, bool) else str(_whole(value))
         return value.encode(errors="surrogateescape")
-    if isinstance(value, str) and (value := plain(_read_number(value, rules))) is None:
+    if isinstance(value, str) and (value := to_builtin(_read_number(value, rules))) is None:
         return None
     if field.kind == "float":
         return float(Decimal(value))  # an integer too large for a float becomes inf
@@ -103,7 +103,7 @@ def _whole(number: int | float | Decimal) -> int:
     return int(number)
 
 
-def _read_number(text: str, rules: Rules) -> Decimal:
+def _read_number(text: str, rules: CellRules) -> Decimal:
     if text.lower() in BOOLEANS:
         return Decimal(BOOLEANS[text.lower()])
     if rules.decimal == ",":

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 
-def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+def single_chunk(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     """`column` as one array."""
     if not isinstance(column, pa.ChunkedArray):
         return column

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from widedeep.core import Field, Kind, WideDeepError
-from widedeep.core.cells import EXACT_FLOAT_LIMIT, Rules, clean_text, plain, wire_value
+from widedeep.core.cells import EXACT_FLOAT_LIMIT, CellRules, clean_text, to_builtin, wire_value
 from widedeep.core.schema import MISSING_VALUE
 from widedeep.data import arrays
 
@@ -54,13 +54,13 @@ def is_text(arrow_type: pa.DataType) -> bool:
 
 def decoded(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     """One array, free of dictionaries and extension types."""
-    column = arrays.whole(column)
+    column = arrays.single_chunk(column)
     if isinstance(column, pa.ExtensionArray):
         column = column.storage
     return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
 
 
-def clean(column: pa.Array, rules: Rules) -> pa.Array:
+def clean(column: pa.Array, rules: CellRules) -> pa.Array:
     """Text or bytes, trimmed and with null for missing, as strings that need not be UTF-8."""
     text = column.cast(pa.binary()).view(pa.string())
     data, offsets = arrays.buffers_of(text)
@@ -85,7 +85,7 @@ def _markers(missing: tuple[str, ...]) -> tuple[pa.Array, int]:
     return pa.array(["", *missing]), max((len(marker.encode()) for marker in missing), default=0)
 
 
-def to_wire(column: pa.Array, field: Field, rules: Rules) -> pa.Array:
+def to_wire(column: pa.Array, field: Field, rules: CellRules) -> pa.Array:
     """Converts a column by the cell rules. Null means missing. Raises `CellError`."""
     column = decoded(column)
     if arrays.is_list(column.type):
@@ -101,9 +101,9 @@ def to_wire(column: pa.Array, field: Field, rules: Rules) -> pa.Array:
     return assemble(_by_row(lambda: _scalars(items, field, rules), sizes), sizes, field, column)
 
 
-def from_values(values: Sequence[Any], field: Field, rules: Rules) -> pa.Array:
+def from_values(values: Sequence[Any], field: Field, rules: CellRules) -> pa.Array:
     """Converts Python values, of mixed types if need be, as `to_wire` converts a column."""
-    cells = [plain(value) for value in values]
+    cells = [to_builtin(value) for value in values]
     if not field.list and not any(isinstance(cell, list | tuple) for cell in cells):
         return _each(cells, field, rules)
     lists = [_items(cell, field, rules) for cell in cells]
@@ -112,7 +112,7 @@ def from_values(values: Sequence[Any], field: Field, rules: Rules) -> pa.Array:
     return assemble(_by_row(lambda: _each(items, field, rules), sizes), sizes, field, values)
 
 
-def _items(cell: Any, field: Field, rules: Rules) -> Sequence[Any]:
+def _items(cell: Any, field: Field, rules: CellRules) -> Sequence[Any]:
     if isinstance(cell, list | tuple):
         return cell
     if isinstance(cell, bytes):
@@ -147,7 +147,7 @@ def assemble(items: pa.Array, sizes: np.ndarray, field: Field, cells: Sequence[A
     return arrays.lists_of(items, sizes, missing=sizes == 0)
 
 
-def _each(values: Sequence[Any], field: Field, rules: Rules) -> pa.Array:
+def _each(values: Sequence[Any], field: Field, rules: CellRules) -> pa.Array:
     converted = []
     for row, value in enumerate(values):
         try:
@@ -157,7 +157,7 @@ def _each(values: Sequence[Any], field: Field, rules: Rules) -> pa.Array:
     return pa.array(converted, WIRE_TYPE[field.kind])
 
 
-def _scalars(column: pa.Array, field: Field, rules: Rules) -> pa.Array:
+def _scalars(column: pa.Array, field: Field, rules: CellRules) -> pa.Array:
     if is_text(column.type):
         column = clean(column, rules)
     elif pa.types.is_floating(column.type):
@@ -180,7 +180,7 @@ def _scalars(column: pa.Array, field: Field, rules: Rules) -> pa.Array:
         raise CellError(row, error.value, error.reason) from None
 
 
-def _in_arrow(column: pa.Array, field: Field, rules: Rules) -> pa.Array | None:
+def _in_arrow(column: pa.Array, field: Field, rules: CellRules) -> pa.Array | None:
     """The converted column; None or ArrowInvalid if it needs a closer look."""
     source, target = column.type, WIRE_TYPE[field.kind]
     if field.date and (is_text(source) or pa.types.is_temporal(source)):
@@ -200,7 +200,7 @@ def _in_arrow(column: pa.Array, field: Field, rules: Rules) -> pa.Array | None:
     return column.cast(target)
 
 
-def _numbers(text: pa.Array, field: Field, rules: Rules) -> pa.Array | None:
+def _numbers(text: pa.Array, field: Field, rules: CellRules) -> pa.Array | None:
     data = arrays.buffers_of(text)[0]
     if (data | 0x20 == ord("x")).any() or (data == ord("(")).any():  # Arrow takes 0x1f, nan(1)
         return None

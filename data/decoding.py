@@ -53,7 +53,7 @@ class Examples:
     """
 
     def __init__(self, serialized: pa.Array) -> None:
-        data, self._offsets = arrays.buffers_of(arrays.whole(serialized))
+        data, self._offsets = arrays.buffers_of(arrays.single_chunk(serialized))
         # Padding lets a damaged last record be read past its end before it is refused.
         self._data = np.concatenate([data, np.zeros(2 * _MAX_VARINT_BYTES, np.uint8)])
         self.rows = len(serialized)

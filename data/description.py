@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 
 from widedeep.config import DataConfig
 from widedeep.data.cells import quoted
-from widedeep.data.inference.facts import Facts
-from widedeep.data.inference.survey import Survey
+from widedeep.data.inference.column_stats import ColumnStats
+from widedeep.data.inference.table_stats import TableStats
 from widedeep.data.shards.folders import verify_checksum
 from widedeep.data.sources.base import Source
 from widedeep.data.sources.chunks import Chunk
@@ -53,7 +53,7 @@ def describe(source: Source, options: DataConfig, first_rows: int) -> DataDescri
             yield chunk
 
     rules = options if source.is_table else DataConfig(trim=False, missing=())
-    survey = Survey(chunks(), rules, typed=not source.is_table)
+    table_stats = TableStats(chunks(), rules, typed=not source.is_table)
     layout, files = "table", {}
     if isinstance(source, RecordSource):
         layout, files = "SequenceExample" if source.sequence_names else "Example", source.rows
@@ -63,10 +63,10 @@ def describe(source: Source, options: DataConfig, first_rows: int) -> DataDescri
     return DataDescription(
         path=source.name,
         format=layout,
-        rows=sum(files.values()) or survey.rows,
+        rows=sum(files.values()) or table_stats.rows,
         files=files,
         has_manifest=source.manifest is not None,
-        columns=tuple(_column(name, survey) for name in source.columns),
+        columns=tuple(_column(name, table_stats) for name in source.columns),
         first_rows=tuple({k: _shown(v) for k, v in row.items() if v is not None} for row in first),
     )
 
@@ -77,39 +77,39 @@ def _shown(value: Any) -> Any:
     return value.decode(errors="backslashreplace") if isinstance(value, bytes) else value
 
 
-def _column(name: str, survey: Survey) -> ColumnDescription:
-    facts = survey.facts(name)
-    if facts.unusable_type or not facts.filled_rows:
+def _column(name: str, table_stats: TableStats) -> ColumnDescription:
+    stats = table_stats.column(name)
+    if stats.unusable_type or not stats.filled_rows:
         kind, summary = (
-            facts.stored_kind,
-            f"of type {facts.unusable_type}" * bool(facts.unusable_type),
+            stats.stored_kind,
+            f"of type {stats.unusable_type}" * bool(stats.unusable_type),
         )
     else:
-        kind = facts.number_kind if _is_numeric(facts) else "bytes"
-        summary = _summary(facts, survey.sample(name).drop_null())
-    missing = 1 - facts.filled_rows / max(survey.rows, 1)
-    return ColumnDescription(name, kind, facts.is_list, missing, summary)
+        kind = stats.number_kind if _is_numeric(stats) else "bytes"
+        summary = _summary(stats, table_stats.sample(name).drop_null())
+    missing = 1 - stats.filled_rows / max(table_stats.rows, 1)
+    return ColumnDescription(name, kind, stats.is_list, missing, summary)
 
 
-def _is_numeric(facts: Facts) -> bool:
-    return facts.only_numbers and (facts.fractional or facts.category_kind != "bytes")
+def _is_numeric(stats: ColumnStats) -> bool:
+    return stats.only_numbers and (stats.fractional or stats.category_kind != "bytes")
 
 
-def _summary(facts: Facts, sample: pa.Array) -> str:
-    spell = "{:.6g}".format if facts.fractional else lambda number: str(int(number))
-    numbers = _is_numeric(facts) and facts.low <= facts.high
-    span = f"{spell(facts.low)} to {spell(facts.high)}" if numbers else ""
-    if facts.is_list:
-        return f"{facts.min_size} to {facts.max_size} items" + f", from {span}" * numbers
+def _summary(stats: ColumnStats, sample: pa.Array) -> str:
+    spell = "{:.6g}".format if stats.fractional else lambda number: str(int(number))
+    numbers = _is_numeric(stats) and stats.low <= stats.high
+    span = f"{spell(stats.low)} to {spell(stats.high)}" if numbers else ""
+    if stats.is_list:
+        return f"{stats.min_size} to {stats.max_size} items" + f", from {span}" * numbers
     counts = pc.value_counts(sample.view(pa.binary()))
     if not len(counts):
         return span
-    if numbers and len(counts) > 2 and not facts.booleans and facts.rules.decimal != ",":
+    if numbers and len(counts) > 2 and not stats.booleans and stats.rules.decimal != ",":
         return f"{span}, median {spell(np.sort(sample.cast(pa.float64()))[len(sample) // 2])}"
     commonest = counts.take(np.argsort(-counts.field("counts").to_numpy(), kind="stable")[:3])
     shares = ", ".join(
         f"{quoted(entry['values'])} {entry['counts'] / len(sample):.0%}"
         for entry in commonest.to_pylist()
     )
-    at_least = "at least " * (len(sample) < facts.filled_rows)
+    at_least = "at least " * (len(sample) < stats.filled_rows)
     return f"{at_least}{len(counts):,} values: {shares}"

@@ -1,8 +1,8 @@
 """Serializes tf.train.Example a column at a time, with no Python work for each row.
 
-A feature's entry is a head (tags, lengths and the key) and a payload (the values). The head
-depends only on the payload's size, so a column has few. All heads and payloads go into one pool,
-and a single `take` lays them out row by row.
+A feature's entry is a header (tags, lengths and the key) and a payload (the values). The header
+depends only on the payload's size, so a column has few. All headers and payloads go into one
+pool, and a single `take` lays them out row by row.
 """
 
 from collections.abc import Callable, Mapping
@@ -29,9 +29,9 @@ def encode_examples(columns: Mapping[str, pa.Array]) -> pa.Array:
     A null leaves the key out, and an empty list is written as a typed empty list.
     """
     rows = len(next(iter(columns.values())))
-    layout = _Layout(rows, 1 + 2 * len(columns))
+    builder = _RowBuilder(rows, 1 + 2 * len(columns))
     for position, (name, column) in enumerate(columns.items()):
-        column = arrays.whole(column)
+        column = arrays.single_chunk(column)
         listed = arrays.is_list(column.type)
         items = column.flatten() if listed else column
         kind = _KIND_OF_TYPE[items.type]
@@ -40,10 +40,12 @@ def encode_examples(columns: Mapping[str, pa.Array]) -> pa.Array:
             offsets = offsets[arrays.offsets_of(arrays.list_sizes(column))]
         kept = arrays.present(column) if column.null_count else True
         sizes = np.diff(offsets)
-        layout.put(1 + 2 * position, *_heads(sizes, partial(_entry_head, name, kind, listed)), kept)
-        layout.put(2 + 2 * position, data, offsets, np.arange(rows), kept)
-    layout.put(0, *_heads(layout.sizes, _first_field_head))
-    return arrays.binary_of(*layout.join()).cast(pa.binary())
+        builder.put(
+            1 + 2 * position, *_headers(sizes, partial(_entry_header, name, kind, listed)), kept
+        )
+        builder.put(2 + 2 * position, data, offsets, np.arange(rows), kept)
+    builder.put(0, *_headers(builder.sizes, _first_field_header))
+    return arrays.binary_of(*builder.join()).cast(pa.binary())
 
 
 def encode_features(lists: pa.Array) -> pa.Array:
@@ -60,7 +62,7 @@ def delimited(number: int, values: pa.Array) -> pa.Array:
     return arrays.binary_of(*_framed(values, number))
 
 
-class _Layout:
+class _RowBuilder:
     """Rows of byte strings, each the concatenation of one piece for each slot."""
 
     def __init__(self, rows: int, slots: int) -> None:
@@ -121,44 +123,44 @@ def _varints(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def _framed(items: pa.Array, number: int = 1) -> tuple[np.ndarray, np.ndarray]:
     """Each item as a field, by default of a BytesList."""
     data, offsets = arrays.buffers_of(items)
-    layout = _Layout(len(items), 2)
-    layout.put(0, *_heads(np.diff(offsets), partial(_field_head, number)))
-    layout.put(1, data, offsets, np.arange(len(items)))
-    return layout.join()
+    builder = _RowBuilder(len(items), 2)
+    builder.put(0, *_headers(np.diff(offsets), partial(_field_header, number)))
+    builder.put(1, data, offsets, np.arange(len(items)))
+    return builder.join()
 
 
-def _heads(
-    sizes: np.ndarray, head_of: Callable[[int], bytes]
+def _headers(
+    sizes: np.ndarray, header_of: Callable[[int], bytes]
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The distinct heads as data and offsets, and the one that each size needs."""
+    """The distinct headers as data and offsets, and the one that each size needs."""
     if sizes.max(initial=0) <= 4 * len(sizes):  # counting beats sorting
         occurs = np.bincount(sizes) > 0
         distinct, choices = np.flatnonzero(occurs), (np.cumsum(occurs) - 1)[sizes]
     else:
         distinct, choices = np.unique(sizes, return_inverse=True)
-    heads = [head_of(size) for size in distinct.tolist()]
-    offsets = np.cumsum([0, *map(len, heads)])
-    return np.frombuffer(b"".join(heads), np.uint8), offsets, choices
+    headers = [header_of(size) for size in distinct.tolist()]
+    offsets = np.cumsum([0, *map(len, headers)])
+    return np.frombuffer(b"".join(headers), np.uint8), offsets, choices
 
 
 @lru_cache(maxsize=1 << 14)
-def _entry_head(name: str, kind: int, listed: bool, size: int) -> bytes:
+def _entry_header(name: str, kind: int, listed: bool, size: int) -> bytes:
     # Numbers are packed into one field. A list of bytes arrives with a field for each item.
     bare = listed and (kind == BYTES_LIST or size == 0)
-    head = b"" if bare else _first_field_head(size)
-    head = _field_head(kind, len(head) + size) + head
-    head = _field_head(2, len(head) + size) + head
+    header = b"" if bare else _first_field_header(size)
+    header = _field_header(kind, len(header) + size) + header
+    header = _field_header(2, len(header) + size) + header
     key = name.encode()
-    head = _first_field_head(len(key)) + key + head
-    return _first_field_head(len(head) + size) + head
+    header = _first_field_header(len(key)) + key + header
+    return _first_field_header(len(header) + size) + header
 
 
 @lru_cache(maxsize=1 << 14)
-def _first_field_head(size: int) -> bytes:
-    return _field_head(1, size)
+def _first_field_header(size: int) -> bytes:
+    return _field_header(1, size)
 
 
-def _field_head(number: int, size: int) -> bytes:
+def _field_header(number: int, size: int) -> bytes:
     return bytes([number << 3 | 2]) + _varint(size)
 
 

@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 from widedeep.core import Schema, WideDeepError, suggest
 from widedeep.core.cells import class_values
 from widedeep.data import arrays
-from widedeep.data.locations import cell_fault
+from widedeep.data.locations import cell_error
 from widedeep.data.sources.base import Batch
 
 
@@ -33,7 +33,7 @@ def targets(batch: Batch, schema: Schema, rows: np.ndarray | None = None) -> np.
     if schema.task == "regression":
         numbers = values.to_numpy(zero_copy_only=False).astype(np.float64)
         if (row := _first(rows & np.isinf(numbers))) is not None:
-            raise cell_fault(batch.locate(row), name, values[row].as_py(), "is not a finite label")
+            raise cell_error(batch.locate(row), name, values[row].as_py(), "is not a finite label")
         return numbers[rows]
     indices = (
         pc.index_in(values, pa.array(class_values(schema), values.type)).fill_null(-1).to_numpy()
@@ -42,7 +42,7 @@ def targets(batch: Batch, schema: Schema, rows: np.ndarray | None = None) -> np.
         value = values[row].as_py()
         text = value.decode(errors="replace") if isinstance(value, bytes) else str(value)
         fix = suggest(text, schema.classes)
-        raise cell_fault(batch.locate(row), name, value, "is not one of the label's classes", fix)
+        raise cell_error(batch.locate(row), name, value, "is not one of the label's classes", fix)
     return indices[rows].astype(np.int64)
 
 
@@ -55,7 +55,7 @@ def example_weights(batch: Batch, schema: Schema, rows: np.ndarray | None = None
     weights = values.to_numpy(zero_copy_only=False).astype(np.float64)
     if (row := _first(rows & ~(np.isfinite(weights) & (weights >= 0)))) is not None:
         value, fix = values[row].as_py(), "Give every row a finite weight of 0 or more."
-        raise cell_fault(batch.locate(row), schema.weight.name, value, "is not a weight", fix)
+        raise cell_error(batch.locate(row), schema.weight.name, value, "is not a weight", fix)
     return weights[rows]
 
 

@@ -11,7 +11,7 @@ from widedeep.core import WideDeepError
 from widedeep.data.cells import CellError, quoted
 
 # Digits with marks that Python's float() would not take: 1,5 or 1 234 or $5 or 12% or (7).
-DRESSED_NUMBER = (
+FORMATTED_NUMBER = (
     "[-+−(]?(?:[$€£¥₹] ?)?[-−]?"
     "(?:[0-9]{1,3}(?:[,.' ’\u00a0\u202f][0-9]{3})+|[0-9]+)(?:[.,][0-9]+)?"
     "(?:[ \u00a0]?[%$€£¥₹])?[-)]?"
@@ -19,7 +19,7 @@ DRESSED_NUMBER = (
 
 
 @dataclass(frozen=True)
-class Places:
+class RowLocations:
     """Where consecutive rows came from."""
 
     origin: str
@@ -32,20 +32,20 @@ class Places:
         line = "" if self.lines is None else f" (line {self.lines[row]})"
         return f"{self.origin}, {self.unit} {self.rows_before + row + 1}{line}"
 
-    def skip(self, rows: int) -> "Places":
+    def skip(self, rows: int) -> "RowLocations":
         lines = None if self.lines is None else self.lines[rows:]
-        return Places(self.origin, self.rows_before + rows, self.unit, lines)
+        return RowLocations(self.origin, self.rows_before + rows, self.unit, lines)
 
     @contextmanager
-    def blame(self, column: str | None = None) -> Iterator[None]:
+    def locating_errors(self, column: str | None = None) -> Iterator[None]:
         """Gives a `CellError` its file, row and column."""
         try:
             yield
         except CellError as error:
-            raise cell_fault(self.locate(error.row), column, error.value, error.reason) from None
+            raise cell_error(self.locate(error.row), column, error.value, error.reason) from None
 
 
-def cell_fault(
+def cell_error(
     place: str, column: str | None, value: object, reason: str, fix: str | None = None
 ) -> WideDeepError:
     where = place if column is None else f"{place}, column {column!r}"
@@ -68,7 +68,7 @@ def _fix(column: str | None, value: object, reason: str) -> str:
             "If the comma is a decimal mark, add --set data.decimal=, and if it groups "
             "thousands, save the numbers without it."
         )
-    if re.fullmatch(DRESSED_NUMBER, text):
+    if re.fullmatch(FORMATTED_NUMBER, text):
         return (
             "Save the numbers plainly, like -1234.5, with no currency, percent or thousands marks; "
             "or train with the column under --categorical or --ignore."

@@ -14,17 +14,17 @@ from widedeep.evaluation.inputs import Names, column_names, open_data
 from widedeep.evaluation.metrics.comparison import compare
 from widedeep.evaluation.metrics.drift import drift_of_features
 from widedeep.evaluation.metrics.importance import SAMPLE_ROWS, permutation_importance
-from widedeep.evaluation.metrics.metric_sets import MetricSet, Truth
+from widedeep.evaluation.metrics.metric_sets import GroundTruth, MetricSet
 from widedeep.evaluation.metrics.ranking import groups_with_both_classes, groups_with_gain
 from widedeep.evaluation.metrics.slices import ColumnValues
 from widedeep.evaluation.outputs import check_output, output_file, path_of
 from widedeep.evaluation.results import Evaluation, Groups, Slice
 from widedeep.evaluation.scoring import Sample, score_rows
-from widedeep.evaluation.target import settle_target
+from widedeep.evaluation.target import resolve_target
 
 
 @dataclass(frozen=True, kw_only=True)
-class Request:
+class EvaluationRequest:
     """The flags that `evaluate` and `promote` share."""
 
     data: Any
@@ -51,11 +51,11 @@ class Request:
 class Evaluator:
     """`models` holds the model, then any baseline. Data is opened at once, and read by `run`."""
 
-    def __init__(self, models: Sequence[ExportedModel], request: Request) -> None:
+    def __init__(self, models: Sequence[ExportedModel], request: EvaluationRequest) -> None:
         self._models, self._request = models, request
-        self._readings = open_data(request.data, models, request.set)
-        self.source = self._readings[0].source
-        self._target = target = settle_target(models, self.source, request.label, request.weight)
+        self._model_inputs = open_data(request.data, models, request.set)
+        self.source = self._model_inputs[0].source
+        self._target = target = resolve_target(models, self.source, request.label, request.weight)
         self.metric_set = MetricSet(
             target.task, len(target.classes), request.threshold, bool(request.group), request.k
         )
@@ -70,7 +70,7 @@ class Evaluator:
         sliced = column_names(request.slice, self.source)
         columns = [*sliced, *filter(None, [request.group])]
         sample = Sample(SAMPLE_ROWS) if importance else None
-        scored = score_rows(models, self._readings, target, columns, sample)
+        scored = score_rows(models, self._model_inputs, target, columns, sample)
 
         truth, groups = scored.truth, None
         if request.group:
@@ -110,7 +110,7 @@ class Evaluator:
             logger.info("Wrote the report to %s.", request.report)
         return result
 
-    def _grouped(self, truth: Truth, column: ColumnValues) -> tuple[Truth, Groups]:
+    def _grouped(self, truth: GroundTruth, column: ColumnValues) -> tuple[GroundTruth, Groups]:
         """A row without a group is in one of its own, which no ranking metric can use."""
         codes = column.groups()
         count, alone = int(codes.max()) + 1, codes < 0

@@ -16,14 +16,14 @@ from widedeep.evaluation.outputs import path_of
 Names = str | Iterable[str]
 
 
-class Reading(NamedTuple):
+class ModelInput(NamedTuple):
     """The data as one model reads it."""
 
     source: Source
     options: DataConfig
 
 
-class _Options(Section):
+class _DataSection(Section):
     """The one section of the config that `--set` can change for a trained model."""
 
     data: DataConfig
@@ -37,11 +37,11 @@ def table_options(
     if schema:
         decimal = "," if schema.decimal == "," else None
         values |= {"trim": schema.trim, "missing": schema.missing, "decimal": decimal}
-    options = validate(_Options, {"data": values}, "the export's config")
+    options = validate(_DataSection, {"data": values}, "the export's config")
     return override(options, [overrides] if isinstance(overrides, str) else overrides).data
 
 
-def open_data(data: Any, models: Sequence[ExportedModel], overrides: Overrides) -> list[Reading]:
+def open_data(data: Any, models: Sequence[ExportedModel], overrides: Overrides) -> list[ModelInput]:
     """A reading for each model. The first export of ours decides a file's layout."""
     ours = next((model.metadata for model in models if model.metadata), None)
     schema, layout = (ours.schema, ours.config.get("data")) if ours else (None, None)
@@ -55,7 +55,7 @@ def open_data(data: Any, models: Sequence[ExportedModel], overrides: Overrides) 
             model.probe(records[:1])
     # Trimming starts where a text file is split into cells.
     return [
-        Reading(open_source(data, own) if path_of(data) and own != options[0] else source, own)
+        ModelInput(open_source(data, own) if path_of(data) and own != options[0] else source, own)
         for own in options
     ]
 

@@ -11,8 +11,8 @@ from widedeep.data import labels
 from widedeep.data.parallel import ordered_map
 from widedeep.data.sources.base import Batch
 from widedeep.evaluation.exported_model import ExportedModel
-from widedeep.evaluation.inputs import Reading
-from widedeep.evaluation.metrics.metric_sets import Truth, condense
+from widedeep.evaluation.inputs import ModelInput
+from widedeep.evaluation.metrics.metric_sets import GroundTruth, condense
 from widedeep.evaluation.metrics.slices import ColumnValues, Role
 from widedeep.evaluation.progress import with_progress
 from widedeep.evaluation.target import class_order
@@ -37,7 +37,7 @@ class Sample:
 
 @dataclass(frozen=True)
 class ScoredRows:
-    truth: Truth
+    truth: GroundTruth
     # The model's, then any baseline's.
     scores: list[np.ndarray]
     columns: dict[str, ColumnValues]
@@ -56,17 +56,17 @@ def metric_scores(
 
 def score_rows(
     models: Sequence[ExportedModel],
-    readings: Sequence[Reading],
+    model_inputs: Sequence[ModelInput],
     target: Schema,
     columns: Sequence[str],
     sample: Sample | None = None,
 ) -> ScoredRows:
     """Scores every labelled row with each model, and collects `columns`."""
-    source, options = readings[0]
+    source, options = model_inputs[0]
     orders = [class_order(model, target) for model in models]
     features = [list(model.schema.features) if model.schema else [] for model in models]
     # One pass serves both models only if they read the data alike. A foreign one takes it as it is.
-    shared = not all(features) or (features[0], options) == (features[-1], readings[-1].options)
+    shared = not all(features) or (features[0], options) == (features[-1], model_inputs[-1].options)
     together = models if shared else models[:1]
     fields = _fields(features[0] or features[-1], target)
     values = {
@@ -101,24 +101,26 @@ def score_rows(
         logger.info(f"Skipped {len(rows) - len(y):,} rows without a label.")
     if not shared:
         used = 0
-        for piece in _second_pass(models[1], features[1], readings[1], rows):
+        for piece in _second_pass(models[1], features[1], model_inputs[1], rows):
             scores[1].append(metric_scores(piece, orders[1], target, y[used : used + len(piece)]))
             used += len(piece)
-    truth = Truth(y, np.concatenate(weights) if weights else np.broadcast_to(1.0, len(y)))
+    truth = GroundTruth(y, np.concatenate(weights) if weights else np.broadcast_to(1.0, len(y)))
     return ScoredRows(truth, [np.concatenate(parts) for parts in scores], values, profile)
 
 
 def _second_pass(
-    model: ExportedModel, features: Sequence[Field], reading: Reading, wanted: np.ndarray
+    model: ExportedModel, features: Sequence[Field], model_input: ModelInput, wanted: np.ndarray
 ) -> Iterator[np.ndarray]:
     """The model's outputs for the rows that the mask `wanted` picks."""
     read = 0
-    for batch, (outputs,) in _scored(reading.source.batches(features, reading.options), [model]):
+    for batch, (outputs,) in _scored(
+        model_input.source.batches(features, model_input.options), [model]
+    ):
         if (read := read + len(batch)) > len(wanted):
             break
         yield outputs[0][wanted[read - len(batch) : read]]
     if read != len(wanted):
-        raise WideDeepError(f"{reading.source.name} changed while it was read.")
+        raise WideDeepError(f"{model_input.source.name} changed while it was read.")
 
 
 def _scored(

@@ -6,11 +6,11 @@ import pyarrow as pa
 
 from widedeep.core import Field, Kind, Schema, WideDeepError, logger
 from widedeep.data.cells import WIRE_TYPE
-from widedeep.data.sources.base import Source, fold
+from widedeep.data.sources.base import Source, normalize_name
 from widedeep.evaluation.exported_model import ExportedModel
 
 
-def settle_target(
+def resolve_target(
     models: Sequence[ExportedModel], source: Source, label: str | None, weight: str | None
 ) -> Schema:
     """A schema without features. `label` and `weight` override the columns used in training."""
@@ -25,7 +25,7 @@ def settle_target(
 
     weight_field = _field(source, weight, "float") if weight else None
     if weight is None and ours and ours.weight:
-        if fold(ours.weight.name) in map(fold, source.columns):
+        if normalize_name(ours.weight.name) in map(normalize_name, source.columns):
             weight_field = ours.weight
         else:
             logger.warning(

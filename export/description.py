@@ -8,7 +8,7 @@ from typing import Any
 from widedeep.config import Config, Overrides, schema_of
 from widedeep.core import Schema, StrPath, WideDeepError
 from widedeep.data.description import DataDescription, describe
-from widedeep.data.inference.draft import draft_of
+from widedeep.data.inference.partial_config import partial_config
 from widedeep.data.sources.opening import open_source
 from widedeep.export.metadata import ExportMetadata, read_metadata
 from widedeep.export.versions import holds_model, list_versions, local_version, resolve_version
@@ -52,7 +52,7 @@ def describe_path(
         return _export(path, ())
     if versions := list_versions(path):
         return _export(resolve_version(path), tuple(versions))
-    options = draft_of(None, None, overrides).data
+    options = partial_config(None, None, overrides).data
     return describe(open_source(path, options), options, records)
 
 

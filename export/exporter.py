@@ -20,7 +20,7 @@ from widedeep.export.metadata import (
 )
 from widedeep.export.precision import TABLE_BITS
 from widedeep.export.signatures import PROFILE_TENSOR, write_saved_model
-from widedeep.export.verify import Check, verify
+from widedeep.export.verify import ExpectedCall, verify
 from widedeep.export.versions import list_versions, publish, version_path
 from widedeep.export.warmup import blank_tensors, write_warmup
 from widedeep.model.network import WideDeep
@@ -37,12 +37,10 @@ class Exporter:
         if table_bits not in TABLE_BITS:
             raise WideDeepError(f"table_bits must be one of {TABLE_BITS}, got {table_bits}.")
         self._folder, self._table_bits = folder, table_bits
-        self._run, self._blueprint, weights = folder.trained()
+        self._run, self._spec, weights = folder.trained()
         files = sorted(weights.glob("*.npy"))
         self._trained = {file.stem: stored(weights, file.stem) for file in files}
-        digest = hashlib.sha256(
-            json.dumps([self._blueprint.schema.model_dump(), table_bits]).encode()
-        )
+        digest = hashlib.sha256(json.dumps([self._spec.schema.model_dump(), table_bits]).encode())
         for name, values in self._trained.items():
             if not np.isfinite([values.min(), values.max()]).all():
                 raise WideDeepError(f"The weights {name} are not finite, so nothing was exported.")
@@ -64,17 +62,17 @@ class Exporter:
         return publish(self._write, root)
 
     def _write(self, folder: Path) -> None:
-        blueprint, profile = self._blueprint, self._folder.read_profile()
+        spec, profile = self._spec, self._folder.read_profile()
         with tf.device("CPU"):  # a GPU's products round more coarsely than the check allows
             checks = self._checks(as_served(self._trained, self._table_bits))
-            weights = fold_weights(blueprint, self._trained, self._table_bits)
-        signatures = write_saved_model(folder, blueprint, weights, profile)
+            weights = fold_weights(spec, self._trained, self._table_bits)
+        signatures = write_saved_model(folder, spec, weights, profile)
         (folder / METADATA_FILE).parent.mkdir()
-        write_warmup(folder, blueprint.reader, signatures)
+        write_warmup(folder, spec.reader, signatures)
         counts = [entry.model_dump() for entry in profile]
         metadata = ExportMetadata(
             model_id=self.model_id,
-            schema=blueprint.schema,
+            schema=spec.schema,
             config=self._run.resolved.model_dump(mode="json", exclude_none=True),
             training=self._folder.read_summary(),
             profile=Profile.model_validate({"tensor": PROFILE_TENSOR, "features": counts}),
@@ -82,30 +80,30 @@ class Exporter:
         write_metadata(folder, metadata)
         verify(folder, checks)
 
-    def _checks(self, weights: Mapping[str, np.ndarray]) -> list[Check]:
+    def _checks(self, weights: Mapping[str, np.ndarray]) -> list[ExpectedCall]:
         """What the trainer's own Keras model answers, for every signature."""
-        blueprint = self._blueprint
-        model = WideDeep(blueprint)
+        spec = self._spec
+        model = WideDeep(spec)
         for name, variable in (model.tables | model.dense_variables()).items():
             if name not in weights or weights[name].shape != variable.shape:
                 raise WideDeepError(f"The weights {name} in {self._folder.path} are damaged.")
             copy_rows(variable, weights[name].view)
         examples = [*self._folder.read_sample(), b""]
-        batch = blueprint.transform(blueprint.reader.from_examples(tf.constant(examples)))
-        outputs = blueprint.head.predict(model.mean_logits(batch))
+        batch = spec.transform(spec.reader.from_examples(tf.constant(examples)))
+        outputs = spec.head.predict(model.mean_logits(batch))
         scores = {name: outputs[name].numpy() for name in outputs.keys() & _SCORES}
-        scale = float(blueprint.head.unit)
+        scale = float(spec.head.unit)
         checks = [
-            Check(name, {"examples": examples}, scores, scale)
+            ExpectedCall(name, {"examples": examples}, scores, scale)
             for name in ("serving_default", "predict")
         ]
-        for name, picked in blueprint.head.other_signatures(outputs).items():
+        for name, picked in spec.head.other_signatures(outputs).items():
             expected = {key: tensor.numpy() for key, tensor in picked.items()}
-            checks.append(Check(name, {"inputs": examples}, expected, scale))
+            checks.append(ExpectedCall(name, {"inputs": examples}, expected, scale))
         blank = {name: values[-1:] for name, values in scores.items()}
-        schema = np.array([blueprint.schema.model_dump_json().encode()], object)
+        schema = np.array([spec.schema.model_dump_json().encode()], object)
         return [
             *checks,
-            Check("features", blank_tensors(blueprint.reader), blank, scale),
-            Check("schema", {"examples": [b""]}, {"schema": schema}),
+            ExpectedCall("features", blank_tensors(spec.reader), blank, scale),
+            ExpectedCall("schema", {"examples": [b""]}, {"schema": schema}),
         ]

@@ -15,18 +15,18 @@ from widedeep.model.layers import (
     for_each_member,
 )
 from widedeep.model.network import flat_ids, for_members, join_embeddings, sum_wide
-from widedeep.model.spec import Blueprint
+from widedeep.model.spec import NetworkSpec
 
 
 def fold_weights(
-    blueprint: Blueprint, trained: Mapping[str, np.ndarray], table_bits: int
+    spec: NetworkSpec, trained: Mapping[str, np.ndarray], table_bits: int
 ) -> dict[str, np.ndarray]:
     """The variables of the export.
 
     The members' wide weights and biases become their mean, each norm goes into the next layer,
     and a curve's rises become its points.
     """
-    layout, members = blueprint.layout, blueprint.members
+    layout, members = spec.layout, spec.members
     folded = {"bias": trained["bias"].mean(0)[0]}
     for name, table in layout.tables.items():
         if table.wide:
@@ -40,18 +40,18 @@ def fold_weights(
                 folded[f"{name}.scales"] = packed.scales
     for dim in layout.embedded:
         rises = tf.constant(trained[f"curves{dim}.rises"])
-        points, slopes = curve_tables(rises, blueprint.curve_shares(dim))
+        points, slopes = curve_tables(rises, spec.curve_shares(dim))
         folded |= {f"curves{dim}.points": points.numpy(), f"curves{dim}.slopes": slopes.numpy()}
 
     parts = layout.deep_inputs()
-    depth = len(blueprint.config.model.hidden_units or ())
+    depth = len(spec.config.model.hidden_units or ())
     for index in range(depth + 1 if parts else 0):
         inputs = ["kernel"] if index else parts
         kernel = np.concatenate(
             [trained[f"dense{index}.{part}"] for part in inputs], 1, dtype=float
         )
         bias = trained[f"dense{index}.bias"].astype(float)
-        if index and blueprint.config.model.batch_norm:
+        if index and spec.config.model.batch_norm:
             scale, shift, mean, variance = (
                 trained[f"norm{index - 1}.{name}"].astype(float)
                 for name in ("scale", "shift", "mean", "variance")
@@ -79,10 +79,10 @@ def as_served(trained: Mapping[str, np.ndarray], table_bits: int) -> dict[str, n
 
 
 def frozen_logits(
-    blueprint: Blueprint, weights: Mapping[str, tf.Variable], batch: Encoded
+    spec: NetworkSpec, weights: Mapping[str, tf.Variable], batch: Encoded
 ) -> tf.Tensor:
     """[N, width], from the variables that `fold_weights` gave."""
-    layout, members = blueprint.layout, blueprint.members
+    layout, members = spec.layout, spec.members
     terms, inputs = [], []
     for lookup in layout.lookups:
         table, ids = layout.tables[lookup.table], flat_ids(batch, lookup)
@@ -103,14 +103,14 @@ def frozen_logits(
     if layout.scaled:
         inputs.append(for_each_member(batch["scaled"], members))
     if inputs:
-        terms.append(_deep_logits(blueprint, weights, tf.concat(inputs, 2)))
+        terms.append(_deep_logits(spec, weights, tf.concat(inputs, 2)))
     return tf.nn.bias_add(tf.add_n(terms) if len(terms) > 1 else terms[0], weights["bias"])
 
 
 def _deep_logits(
-    blueprint: Blueprint, weights: Mapping[str, tf.Variable], hidden: tf.Tensor
+    spec: NetworkSpec, weights: Mapping[str, tf.Variable], hidden: tf.Tensor
 ) -> tf.Tensor:
-    model, single = blueprint.config.model, blueprint.members == 1
+    model, single = spec.config.model, spec.members == 1
     depth = len(model.hidden_units or ())
     if single:  # in two dimensions, the runtime fuses product, bias and activation
         hidden = tf.squeeze(hidden, 0)

@@ -13,7 +13,7 @@ import tensorflow as tf
 from widedeep.export.frozen import frozen_logits
 from widedeep.export.ops import refuse_unknown_ops
 from widedeep.model.features.profile import FeatureProfile, count_profile
-from widedeep.model.spec import Blueprint
+from widedeep.model.spec import NetworkSpec
 
 PROFILE_TENSOR = "profile_counts:0"
 _METHODS = {
@@ -25,7 +25,7 @@ _v1 = tf.compat.v1
 
 def write_saved_model(
     folder: Path,
-    blueprint: Blueprint,
+    spec: NetworkSpec,
     weights: Mapping[str, np.ndarray],
     profile: Sequence[FeatureProfile],
 ) -> list[str]:
@@ -35,7 +35,7 @@ def write_saved_model(
             name: tf.Variable(tf.zeros(values.shape, values.dtype), name=name, trainable=False)
             for name, values in weights.items()
         }
-        signatures = _signatures(blueprint, variables, profile)
+        signatures = _signatures(spec, variables, profile)
         with _v1.Session(config=_v1.ConfigProto(device_count={"GPU": 0})) as session:
             for name, variable in variables.items():
                 session.run(variable.initializer, {variable.initializer.inputs[1]: weights[name]})
@@ -54,27 +54,27 @@ def write_saved_model(
 
 
 def _signatures(
-    blueprint: Blueprint, variables: Mapping[str, tf.Variable], profile: Sequence[FeatureProfile]
+    spec: NetworkSpec, variables: Mapping[str, tf.Variable], profile: Sequence[FeatureProfile]
 ) -> dict[str, object]:
-    reader, head, transform = blueprint.reader, blueprint.head, blueprint.new_transform()
+    reader, head, transform = spec.reader, spec.head, spec.new_transform()
 
     examples = _v1.placeholder(tf.string, [None], "examples")
     values = reader.from_examples(examples)
-    outputs = head.predict(frozen_logits(blueprint, variables, transform(values)))
+    outputs = head.predict(frozen_logits(spec, variables, transform(values)))
     predict = _signature({"examples": examples}, outputs)
     signatures = {"serving_default": predict, "predict": predict}
     for name, picked in head.other_signatures(outputs).items():
         signatures[name] = _signature({"inputs": examples}, picked, _METHODS[name])
-    tf.identity(count_profile(profile, blueprint, transform, values), PROFILE_TENSOR.split(":")[0])
+    tf.identity(count_profile(profile, spec, transform, values), PROFILE_TENSOR.split(":")[0])
 
     tensors = {
         name: _v1.placeholder(spec.dtype, spec.shape, "feature")
         for name, spec in reader.tensor_specs().items()
     }
-    logits = frozen_logits(blueprint, variables, transform(reader.from_tensors(tensors)))
+    logits = frozen_logits(spec, variables, transform(reader.from_tensors(tensors)))
     signatures["features"] = _signature(tensors, head.predict(logits))
 
-    schema = tf.fill([tf.size(examples)], blueprint.schema.model_dump_json())
+    schema = tf.fill([tf.size(examples)], spec.schema.model_dump_json())
     return signatures | {"schema": _signature({"examples": examples}, {"schema": schema})}
 
 

@@ -15,7 +15,7 @@ from widedeep.core import WideDeepError
 TOLERANCE = 1e-5
 
 
-class Check(NamedTuple):
+class ExpectedCall(NamedTuple):
     """A call, and outputs that it must give, to within TOLERANCE times `scale`."""
 
     signature: str
@@ -24,7 +24,7 @@ class Check(NamedTuple):
     scale: float = 1.0
 
 
-def verify(folder: Path, checks: list[Check]) -> None:
+def verify(folder: Path, checks: list[ExpectedCall]) -> None:
     # -P keeps the user's own modules in the working folder from shadowing ours.
     command = [sys.executable, "-P", "-m", __name__, str(folder)]
     payload = pickle.dumps([tuple(check) for check in checks])
@@ -36,7 +36,7 @@ def verify(folder: Path, checks: list[Check]) -> None:
         raise WideDeepError(f"The export failed its check and was not published: {reason}")
 
 
-def _run_checks(folder: str, checks: list[Check]) -> None:
+def _run_checks(folder: str, checks: list[ExpectedCall]) -> None:
     from widedeep.serving.runtime import SavedModel
 
     with SavedModel(folder) as model:
@@ -52,4 +52,4 @@ def _run_checks(folder: str, checks: list[Check]) -> None:
 
 
 if __name__ == "__main__":
-    _run_checks(sys.argv[1], [Check(*fields) for fields in pickle.load(sys.stdin.buffer)])
+    _run_checks(sys.argv[1], [ExpectedCall(*fields) for fields in pickle.load(sys.stdin.buffer)])

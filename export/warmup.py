@@ -7,12 +7,12 @@ import numpy as np
 import tensorflow as tf
 from tensorflow_serving.apis import prediction_log_pb2
 
-from widedeep.model.features.reader import Reader
+from widedeep.model.features.reader import FeatureReader
 
 WARMUP_FILE = "assets.extra/tf_serving_warmup_requests"
 
 
-def write_warmup(folder: Path, reader: Reader, signatures: Sequence[str]) -> None:
+def write_warmup(folder: Path, reader: FeatureReader, signatures: Sequence[str]) -> None:
     """One request for each signature, of a row in which every feature is missing."""
     with tf.io.TFRecordWriter(str(folder / WARMUP_FILE)) as writer:
         for signature in signatures:
@@ -30,7 +30,7 @@ def write_warmup(folder: Path, reader: Reader, signatures: Sequence[str]) -> Non
             writer.write(log.SerializeToString(deterministic=True))
 
 
-def blank_tensors(reader: Reader) -> dict[str, np.ndarray]:
+def blank_tensors(reader: FeatureReader) -> dict[str, np.ndarray]:
     return {
         name: np.full(
             [size or 1 for size in spec.shape],

@@ -17,7 +17,7 @@ from widedeep.model.layers import (
     MemberNorm,
     for_each_member,
 )
-from widedeep.model.spec import Blueprint
+from widedeep.model.spec import NetworkSpec
 from widedeep.model.tables.layout import Layout, Lookup
 from widedeep.model.tables.rows import fill_rows, fill_with
 
@@ -53,14 +53,14 @@ class WideDeep(keras.Model):
     `gather` is apart from `call`, so that a training step differentiates only the rows touched.
     """
 
-    def __init__(self, blueprint: Blueprint, tables: dict[str, tf.Variable] | None = None) -> None:
+    def __init__(self, spec: NetworkSpec, tables: dict[str, tf.Variable] | None = None) -> None:
         """`tables` are taken over from another model instead of being allocated."""
         super().__init__(name="wide_deep", autocast=False)
-        config, members, width = blueprint.config, blueprint.members, blueprint.head.width
-        self._blueprint = blueprint
+        config, members, width = spec.config, spec.members, spec.head.width
+        self._spec = spec
         self._tables = _Untracked(dict(tables or {}))
         with tf.device("CPU"):  # where the keys come from, and where large tables fit
-            for table in table_shapes(blueprint.layout, members, width):
+            for table in table_shapes(spec.layout, members, width):
                 if table.name not in self.tables:
                     variable = self.add_weight(
                         shape=table.shape, initializer="zeros", name=table.name
@@ -68,10 +68,10 @@ class WideDeep(keras.Model):
                     self.tables[table.name] = variable.value
         self.bias = self.add_weight(shape=(members, 1, width), initializer="zeros", name="bias")
         self.curves = [
-            Curves(members, blueprint.curve_shares(dim), dim, f"curves{dim}")
-            for dim in blueprint.layout.embedded
+            Curves(members, spec.curve_shares(dim), dim, f"curves{dim}")
+            for dim in spec.layout.embedded
         ]
-        parts = blueprint.layout.deep_inputs()
+        parts = spec.layout.deep_inputs()
         widths = {part: sum(size for _, size in inputs) for part, inputs in parts.items()}
         hidden_units = tuple(config.model.hidden_units or ()) if parts else ()
         self.stack, self.norms = [], []
@@ -100,7 +100,7 @@ class WideDeep(keras.Model):
 
     def initialise(self) -> None:
         """Sets every weight from the seed, so that the model answers with the label's prior."""
-        seed = self._blueprint.config.train.seed
+        seed = self._spec.config.train.seed
 
         def uniform(name: str, limit: float, start: int, shape: list[int]) -> tf.Tensor:
             key = np.array([seed, zlib.crc32(name.encode()) << 31 | start], np.int64)
@@ -113,9 +113,7 @@ class WideDeep(keras.Model):
                 fill_with(table, 0.0)
         for name, variable in self.dense_variables().items():
             fill_with(variable, float(name.endswith((".scale", ".variance"))))
-        self.bias.value.assign_add(
-            tf.zeros(self.bias.shape) + self._blueprint.head.initial_logits()
-        )
+        self.bias.value.assign_add(tf.zeros(self.bias.shape) + self._spec.head.initial_logits())
         for layer in self.stack:
             fan_in = sum(kernel.shape[1] for kernel in layer.kernels.values())
             gain = 0.1 if layer is self.stack[-1] else 1.0
@@ -126,12 +124,12 @@ class WideDeep(keras.Model):
     def gather(self, batch: Encoded) -> dict[str, tf.Tensor]:
         """The table rows of each lookup, under "<lookup>.wide" and "<lookup>.deep"."""
         rows = {}
-        for lookup in self._blueprint.layout.lookups:
-            table, ids = self._blueprint.layout.tables[lookup.table], flat_ids(batch, lookup)
+        for lookup in self._spec.layout.lookups:
+            table, ids = self._spec.layout.tables[lookup.table], flat_ids(batch, lookup)
             if table.wide:
                 rows[f"{lookup.name}.wide"] = tf.gather(self.tables[f"{lookup.table}.wide"], ids)
             if table.dim:
-                ids = for_members(ids, self._blueprint.members, table.rows)
+                ids = for_members(ids, self._spec.members, table.rows)
                 rows[f"{lookup.name}.deep"] = tf.gather(self.tables[f"{lookup.table}.deep"], ids)
         return rows
 
@@ -143,9 +141,9 @@ class WideDeep(keras.Model):
         self, batch: Encoded, rows: dict[str, tf.Tensor], seed: tf.Tensor | None = None
     ) -> tuple[tf.Tensor, list[tf.Tensor]]:
         """The logits, and the moments that each norm used. A dropout `seed` means training."""
-        members, width = self._blueprint.members, self._blueprint.head.width
+        members, width = self._spec.members, self._spec.head.width
         wide, inputs = [], {}
-        for lookup in self._blueprint.layout.lookups:
+        for lookup in self._spec.layout.lookups:
             if (weights := rows.get(f"{lookup.name}.wide")) is not None:
                 wide.append(sum_wide(weights, batch, lookup))
             if (embedded := rows.get(f"{lookup.name}.deep")) is not None:
@@ -162,7 +160,7 @@ class WideDeep(keras.Model):
             by_member = tf.reshape(tf.add_n(wide), [-1, members, width])
             logits = logits + tf.transpose(by_member, [1, 0, 2])
         for index, layer in enumerate(self.stack[:-1]):
-            hidden = ACTIVATIONS[self._blueprint.config.model.activation](layer.call(inputs))
+            hidden = ACTIVATIONS[self._spec.config.model.activation](layer.call(inputs))
             if self._dropout and seed is not None:
                 hidden = self._dropout(hidden, seed + np.array([index, 0]))
             if self.norms:
@@ -197,18 +195,18 @@ def sum_wide(weights: tf.Tensor, batch: Encoded, lookup: Lookup) -> tf.Tensor:
         items = batch[f"{lookup.name}_weights"]
         weighted = weights * items.values[:, None]
         return tf.math.unsorted_segment_sum(weighted, items.value_rowids(), items.nrows())
-    return tf.reduce_sum(tf.reshape(weights, [-1, len(lookup.sources), weights.shape[1]]), 1)
+    return tf.reduce_sum(tf.reshape(weights, [-1, len(lookup.features), weights.shape[1]]), 1)
 
 
 def join_embeddings(rows: tf.Tensor, batch: Encoded, lookup: Lookup, members: int) -> tf.Tensor:
     """The gathered embeddings [members * ids, dim] as [members, N, width]."""
     dim = rows.shape[1]
     if not lookup.is_list:
-        return tf.reshape(rows, [members, -1, len(lookup.sources) * dim])
+        return tf.reshape(rows, [members, -1, len(lookup.features) * dim])
     items = batch[f"{lookup.name}_weights"]
     weights, owners = items.values, tf.cast(items.value_rowids(), tf.int32)
     examples = tf.cast(items.nrows(), tf.int32)
-    if (combiner := lookup.sources[0].combiner) != "sum":
+    if (combiner := lookup.features[0].combiner) != "sum":
         sizes = tf.abs(weights) if combiner == "mean" else tf.square(weights)
         totals = tf.math.unsorted_segment_sum(sizes, owners, examples)
         totals = totals if combiner == "mean" else tf.sqrt(totals)

@@ -5,20 +5,20 @@ from functools import cached_property
 import numpy as np
 
 from widedeep.config import Config
-from widedeep.model.features.reader import Reader
+from widedeep.model.features.reader import FeatureReader
 from widedeep.model.features.transform import Transform, deep_binning
 from widedeep.model.heads.base import make_head
 from widedeep.model.statistics import Statistics
 from widedeep.model.tables.layout import Layout
 
 
-class Blueprint:
+class NetworkSpec:
     """A config in which every default is chosen, its statistics, and what follows from them."""
 
     def __init__(self, config: Config, statistics: Statistics) -> None:
         self.config = config
         self.statistics = statistics
-        self.reader = Reader(config)
+        self.reader = FeatureReader(config)
         self.schema = self.reader.schema
         self.layout = Layout(config, self.reader, statistics)
         self.head = make_head(self.schema, statistics.label)

@@ -7,7 +7,7 @@ import numpy as np
 
 @dataclass(frozen=True)
 class Statistics:
-    """All that the transform needs besides the config. Bins follow `Reader.numbers`."""
+    """All that the transform needs besides the config. Bins follow `FeatureReader.numbers`."""
 
     knots: list[np.ndarray]  # each bin's lowest value, rising
     shares: list[np.ndarray]  # the share of present values in each bin

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
-from widedeep.trainer.input.pipeline import Feed
+from widedeep.trainer.input.pipeline import InputPipeline
 from widedeep.trainer.step.learner import AVERAGE_EVERY, Learner
 
 _FACTOR = 5
@@ -19,7 +19,7 @@ _SMALL_BATCH, _SMALL_BATCH_STEPS = 64, 576
 def probe_wide_rate(
     learner: Learner,
     start: Callable[[], None],
-    feed: Feed,
+    pipeline: InputPipeline,
     validation: tf.data.Dataset,
     rate: float,
     seed: int,
@@ -28,15 +28,15 @@ def probe_wide_rate(
 
     The trials do not depend on the run's own length, so that raising it changes nothing.
     """
-    steps = min(max(_EPOCHS * feed.steps_per_epoch, _STEP_RANGE[0]), _STEP_RANGE[1])
+    steps = min(max(_EPOCHS * pipeline.steps_per_epoch, _STEP_RANGE[0]), _STEP_RANGE[1])
     stride = steps // 2 // AVERAGE_EVERY * AVERAGE_EVERY
-    looks = _SMALL_BATCH_STEPS // stride if feed.batch_size <= _SMALL_BATCH else 2
+    validations = _SMALL_BATCH_STEPS // stride if pipeline.batch_size <= _SMALL_BATCH else 2
 
     def trial(tried: float) -> float:
         learner.set_rates({"wide": tried})
         start()
-        batches, losses = iter(feed.batches(seed)), []
-        for step in range(0, looks * stride, stride):
+        batches, losses = iter(pipeline.batches(seed)), []
+        for step in range(0, validations * stride, stride):
             learner.train(batches, step, step + stride)
             losses.append(learner.validate(validation)["loss"])
             if losses[-1] > min(losses):

@@ -7,9 +7,9 @@ from typing import Any
 
 import tomlkit
 
-from widedeep.data.inference.settle import Settled
+from widedeep.data.inference.infer import InferredConfig
 
-_SEAL = "# `widedeep init` replaces this file only while it is unedited ({:08x}).\n"
+_CHECKSUM_LINE = "# `widedeep init` replaces this file only while it is unedited ({:08x}).\n"
 _NOTES = {
     "task": "binary, multiclass or regression",
     "classes": "in output order; the last is a binary task's positive class",
@@ -24,9 +24,9 @@ _SUGGESTIONS = """\
 """
 
 
-def config_text(settled: Settled) -> str:
-    values = settled.config.model_dump(mode="json", exclude_unset=True, exclude_none=True)
-    lines = [_comment(f"Inferred from {settled.source.name}. Train with --config."), "version = 1"]
+def config_text(inferred: InferredConfig) -> str:
+    values = inferred.config.model_dump(mode="json", exclude_unset=True, exclude_none=True)
+    lines = [_comment(f"Inferred from {inferred.source.name}. Train with --config."), "version = 1"]
     lines += ["", "[label]"]
     lines += [
         f"{_pair(*pair)}  # {_NOTES[pair[0]]}" if pair[0] in _NOTES else _pair(*pair)
@@ -34,10 +34,10 @@ def config_text(settled: Settled) -> str:
     ]
     for name, keys in values["features"].items():
         lines += ["", f"[features.{tomlkit.key(name).as_string()}]"]
-        if choice := settled.choices.get(name):
+        if choice := inferred.choices.get(name):
             lines.append(_comment(f"WARNING: {choice.reason}" if choice.warn else choice.reason))
         lines += [_pair(key, value) for key, value in keys.items()]
-    left_out = {name: choice for name, choice in settled.choices.items() if not choice.keys}
+    left_out = {name: choice for name, choice in inferred.choices.items() if not choice.keys}
     lines += [""] * bool(left_out)
     lines += [_comment(f"{name!r} is left out: {c.reason}.") for name, c in left_out.items()]
     rest: Mapping[str, Any] = {
@@ -46,15 +46,15 @@ def config_text(settled: Settled) -> str:
         if value and key not in ("version", "label", "features")
     }
     text = "\n\n".join(filter(None, ["\n".join(lines), tomlkit.dumps(rest).strip(), _SUGGESTIONS]))
-    return _sealed(text + "\n")
+    return _with_checksum(text + "\n")
 
 
 def is_unedited(text: str) -> bool:
-    return text == _sealed("".join(text.splitlines(keepends=True)[:-1]))
+    return text == _with_checksum("".join(text.splitlines(keepends=True)[:-1]))
 
 
-def _sealed(text: str) -> str:
-    return text + _SEAL.format(zlib.crc32(text.encode()))
+def _with_checksum(text: str) -> str:
+    return text + _CHECKSUM_LINE.format(zlib.crc32(text.encode()))
 
 
 def _pair(key: str, value: Any) -> str:

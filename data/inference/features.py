@@ -9,9 +9,9 @@ import pyarrow.compute as pc
 
 from widedeep.core.cells import EXACT_FLOAT_LIMIT, NUMBER
 from widedeep.data.cells import quoted
-from widedeep.data.inference.facts import MANY_WORDS, Facts
-from widedeep.data.locations import cell_fault
-from widedeep.data.sources.base import fold
+from widedeep.data.inference.column_stats import MANY_WORDS, ColumnStats
+from widedeep.data.locations import cell_error
+from widedeep.data.sources.base import normalize_name
 
 _ID_WORDS = {"id", "ids", "uid", "uuid", "guid", "key", "code", "codes", "sku", "phone"}
 _ID_WORDS |= {"zip", "zipcode", "postcode", "plz", "fips", "indices"}
@@ -39,28 +39,28 @@ def is_id_name(name: str) -> bool:
     return words[-1].lower() in _ID_WORDS or words[0].lower() == "id"
 
 
-def reason_to_leave_out(name: str, facts: Facts, sample: pa.Array, rows: int) -> str | None:
-    if not facts.filled_rows:
+def reason_to_leave_out(name: str, stats: ColumnStats, sample: pa.Array, rows: int) -> str | None:
+    if not stats.filled_rows:
         return "it is empty"
-    if not facts.varies and facts.filled_rows == rows and facts.min_size == facts.max_size:
+    if not stats.varies and stats.filled_rows == rows and stats.min_size == stats.max_size:
         return "it is constant"
-    if facts.is_list or facts.counts["date"] or not _unique(sample):
+    if stats.is_list or stats.counts["date"] or not _unique(sample):
         return None
-    if facts.only_numbers:
-        coded = is_id_name(name) or _ROW_NUMBER.fullmatch(name) or _is_code(facts)
-        if not coded or (facts.fractional and not facts.typed):
+    if stats.only_numbers:
+        coded = is_id_name(name) or _ROW_NUMBER.fullmatch(name) or _is_code(stats)
+        if not coded or (stats.fractional and not stats.typed):
             return None
-    elif facts.counts["word"] < facts.counts.total() / 2 and not is_id_name(name):
+    elif stats.counts["word"] < stats.counts.total() / 2 and not is_id_name(name):
         return None
     return "it is different in every row, like a row id"
 
 
-def find_separator(facts: Facts, sample: pa.Array) -> str | None:
+def find_separator(stats: ColumnStats, sample: pa.Array) -> str | None:
     """What splits a column's text into items that recur, if anything does."""
     cells = sample.drop_null()
-    if facts.typed or facts.is_list or not facts.counts["word"] or not len(cells):
+    if stats.typed or stats.is_list or not stats.counts["word"] or not len(cells):
         return None
-    if _share(cells, r"^[\[{(]|://") > 0.5 or facts.counts["date"] > facts.counts["word"]:
+    if _share(cells, r"^[\[{(]|://") > 0.5 or stats.counts["date"] > stats.counts["word"]:
         return None
     distinct = pc.unique(cells)
     for separator in "|;,":
@@ -80,32 +80,32 @@ def find_separator(facts: Facts, sample: pa.Array) -> str | None:
     return " " if wordy and len(pc.unique(words)) < len(words) * 0.75 else None
 
 
-def choose(name: str, facts: Facts, sample: pa.Array) -> Choice:
+def choose(name: str, stats: ColumnStats, sample: pa.Array) -> Choice:
     """Raises if the column is ambiguous."""
-    counts = facts.counts
-    listed: dict[str, Any] = {"list": True} if facts.is_list else {}
-    if facts.separator:
-        listed["separator"] = facts.separator
-    category = {"type": "categorical", "kind": facts.category_kind, **listed}
-    if facts.only_numbers:
-        return _for_numbers(name, facts, category, listed)
-    if facts.is_list:
-        if counts["date"] and not facts.firsts:
+    counts = stats.counts
+    listed: dict[str, Any] = {"list": True} if stats.is_list else {}
+    if stats.separator:
+        listed["separator"] = stats.separator
+    category = {"type": "categorical", "kind": stats.category_kind, **listed}
+    if stats.only_numbers:
+        return _for_numbers(name, stats, category, listed)
+    if stats.is_list:
+        if counts["date"] and not stats.firsts:
             return Choice("lists of dates are not supported", warn=True)
         return Choice(
-            "free text, as words" if facts.separator == " " else "lists of text", category
+            "free text, as words" if stats.separator == " " else "lists of text", category
         )
     if counts["date"] > counts.total() / 2:
-        if facts.date_formats.unreadable:
+        if stats.date_formats.unreadable:
             return Choice("it looks like dates, but in no known format", category, warn=True)
-        for sort in ("word", "dressed", "number"):
-            if stray := facts.firsts.get(sort):
-                raise cell_fault(stray.place, name, stray.value, "is not a date, unlike most here")
-        return Choice("dates", {"type": "date", "kind": "int64", **date_keys(name, facts)})
+        for sort in ("word", "formatted", "number"):
+            if stray := stats.firsts.get(sort):
+                raise cell_error(stray.place, name, stray.value, "is not a date, unlike most here")
+        return Choice("dates", {"type": "date", "kind": "int64", **date_keys(name, stats)})
     if not is_id_name(name):
-        refuse_strays(name, facts, len(pc.unique(sample.filter(_are(sample, NUMBER)))))
-        if counts["number"] >= counts.total() / 2 and not _is_hex(facts):
-            example = quoted(min(facts.words, default=b""))
+        refuse_non_numbers(name, stats, len(pc.unique(sample.filter(_are(sample, NUMBER)))))
+        if counts["number"] >= counts.total() / 2 and not _is_hex(stats):
+            example = quoted(min(stats.words, default=b""))
             return Choice(f"it mixes numbers and text such as {example}", category, warn=True)
     if _share(sample.drop_null(), r"^\[.*\]$") > 0.5:
         reason = "it holds lists in brackets, which are read as text; write a|b|c to split them"
@@ -115,9 +115,9 @@ def choose(name: str, facts: Facts, sample: pa.Array) -> Choice:
     return Choice("text", category)
 
 
-def loosely(text: str) -> str:
+def normalize_spelling(text: str) -> str:
     """What a value has in common with its likely misspellings."""
-    return fold(text).strip(". \u200b'\"") or text
+    return normalize_name(text).strip(". \u200b'\"") or text
 
 
 def _spelled_two_ways(sample: pa.Array) -> str | None:
@@ -125,71 +125,71 @@ def _spelled_two_ways(sample: pa.Array) -> str | None:
     seen: dict[str, str] = {}
     for value in distinct.to_pylist() if len(distinct) <= _FEW_CATEGORIES else ():
         text = value.decode(errors="backslashreplace")
-        if (twin := seen.setdefault(loosely(text), text)) != text and len(text) > 2:
+        if (twin := seen.setdefault(normalize_spelling(text), text)) != text and len(text) > 2:
             return f"{twin!a} and {text!a}"
     return None
 
 
-def date_keys(name: str, facts: Facts) -> dict[str, str]:
-    choices = facts.date_formats.choices
+def date_keys(name: str, stats: ColumnStats) -> dict[str, str]:
+    choices = stats.date_formats.choices
     if len(choices) > 1:
         fixes = " or ".join(f"--set 'features.{name}.date_format={form}'" for form in choices)
-        cell, reason = facts.firsts["date"], "is ambiguous, as no row tells the day from the month"
-        raise cell_fault(cell.place, name, cell.value, reason, f"Add {fixes}")
+        cell, reason = stats.firsts["date"], "is ambiguous, as no row tells the day from the month"
+        raise cell_error(cell.place, name, cell.value, reason, f"Add {fixes}")
     return {"date_format": choices[0]} if choices else {}
 
 
-def refuse_strays(name: str, facts: Facts, distinct_numbers: int) -> None:
+def refuse_non_numbers(name: str, stats: ColumnStats, distinct_numbers: int) -> None:
     """Refuses a column of numbers in which some cells are not, unless it is plainly codes."""
-    counts, total = facts.counts, facts.counts.total()
-    numbers = counts["number"] + counts["dressed"]
-    if counts["dressed"] and numbers >= 0.9 * total:
-        sort = "dressed"
-    elif len(facts.words) == MANY_WORDS or _is_hex(facts):
-        if counts["word"] > total / 200 or _is_hex(facts):
+    counts, total = stats.counts, stats.counts.total()
+    numbers = counts["number"] + counts["formatted"]
+    if counts["formatted"] and numbers >= 0.9 * total:
+        sort = "formatted"
+    elif len(stats.words) == MANY_WORDS or _is_hex(stats):
+        if counts["word"] > total / 200 or _is_hex(stats):
             return
         sort = "word"
     else:
         # 0, 1, 2 and 3+ are categories; a thousand prices and "unknown" are not.
         few = distinct_numbers <= 10 and total - numbers >= max(5, total / 50)
-        mostly = numbers >= total / 2 or (distinct_numbers > 20 and len(facts.words) <= 3)
+        mostly = numbers >= total / 2 or (distinct_numbers > 20 and len(stats.words) <= 3)
         if few or not mostly:
             return
         sort = "word" if counts["word"] else "date"
-    if stray := facts.firsts.get(sort):
-        raise cell_fault(stray.place, name, stray.value, "is not a number")
+    if stray := stats.firsts.get(sort):
+        raise cell_error(stray.place, name, stray.value, "is not a number")
 
 
 def _for_numbers(
-    name: str, facts: Facts, category: dict[str, Any], listed: dict[str, Any]
+    name: str, stats: ColumnStats, category: dict[str, Any], listed: dict[str, Any]
 ) -> Choice:
-    whole = not facts.fractional and facts.stored_kind != "float"
+    whole = not stats.fractional and stats.stored_kind != "float"
     if whole and is_id_name(name):
         return Choice("whole numbers, but named like an id", category)
-    if whole and _is_code(facts):
-        return Choice("leading zeros" if facts.padded else "too large for floats", category)
-    keys = {"type": "numeric", "kind": facts.number_kind, **listed}
-    if facts.is_list and facts.min_size == facts.max_size and 1 < facts.max_size <= 10_000:
-        return Choice(f"always {facts.max_size} numbers", keys | {"length": facts.max_size})
-    if facts.is_list:
+    if whole and _is_code(stats):
+        return Choice("leading zeros" if stats.padded else "too large for floats", category)
+    keys = {"type": "numeric", "kind": stats.number_kind, **listed}
+    if stats.is_list and stats.min_size == stats.max_size and 1 < stats.max_size <= 10_000:
+        return Choice(f"always {stats.max_size} numbers", keys | {"length": stats.max_size})
+    if stats.is_list:
         return Choice("lists of numbers", keys)
-    if facts.booleans == facts.counts["number"]:
+    if stats.booleans == stats.counts["number"]:
         return Choice("true and false, as 1 and 0", keys)
     # A 32-bit float has 24 bits, so this range holds fewer than a thousand distinct ones.
-    if facts.varies and 0 < facts.high - facts.low < max(-facts.low, facts.high) / 2**14:
+    if stats.varies and 0 < stats.high - stats.low < max(-stats.low, stats.high) / 2**14:
         reason = "its values differ too little for 32-bit floats; subtract an offset, or if they "
         return Choice(reason + "are ids, use --categorical", keys, warn=True)
-    kind = "numbers" if facts.fractional else "whole numbers"
-    return Choice(f"{kind} from {facts.low:.10g} to {facts.high:.10g}", keys)
+    kind = "numbers" if stats.fractional else "whole numbers"
+    return Choice(f"{kind} from {stats.low:.10g} to {stats.high:.10g}", keys)
 
 
-def _is_code(facts: Facts) -> bool:
-    large = facts.oversized or max(-facts.low, facts.high) > EXACT_FLOAT_LIMIT
-    return not facts.fractional and (facts.padded or large)
+def _is_code(stats: ColumnStats) -> bool:
+    large = stats.oversized or max(-stats.low, stats.high) > EXACT_FLOAT_LIMIT
+    return not stats.fractional and (stats.padded or large)
 
 
-def _is_hex(facts: Facts) -> bool:
-    return bool(facts.words) and all(re.fullmatch(rb"(?i)[0-9a-f]{8,}", w) for w in facts.words)
+def _is_hex(stats: ColumnStats) -> bool:
+    return bool(stats.words) and all(re.fullmatch(rb"(?i)[0-9a-f]{8,}", w) for w in stats.words)
 
 
 def _unique(sample: pa.Array) -> bool:

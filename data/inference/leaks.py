@@ -8,7 +8,7 @@ _ROWS = (40, 5000)
 _TOLERANCE = {True: 0.02, False: 0.002}
 
 
-def gives_label_away(column: pa.Array, label: pa.Array, classes: bool) -> bool:
+def leaks_label(column: pa.Array, label: pa.Array, classes: bool) -> bool:
     """Whether rows that are neighbours by `column` nearly always agree on the label.
 
     Both are samples of text in a random order, so rows with equal values meet by chance.

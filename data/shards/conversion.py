@@ -13,7 +13,7 @@ import pyarrow as pa
 from widedeep.config import Config, schema_of
 from widedeep.core import WideDeepError, logger
 from widedeep.data import arrays, labels
-from widedeep.data.locations import cell_fault
+from widedeep.data.locations import cell_error
 from widedeep.data.parallel import ordered_map
 from widedeep.data.shards.manifest import Manifest, Shard
 from widedeep.data.shards.records import RecordWriter, frame_records
@@ -26,14 +26,16 @@ _RUNTIME_MB = 440
 _PROGRESS_SECONDS = 10
 
 
-class Checked(NamedTuple):
+class CheckedBatch(NamedTuple):
     batch: Batch
     # Which rows to train on, and those rows' classes or values.
     rows: np.ndarray
     targets: np.ndarray
 
 
-def checked_batches(source: Source, config: Config, keep: Sequence[str] = ()) -> Iterator[Checked]:
+def checked_batches(
+    source: Source, config: Config, keep: Sequence[str] = ()
+) -> Iterator[CheckedBatch]:
     """The batches of a source, refusing whatever training would fail on or misread."""
     schema, read, skipped = schema_of(config), 0, 0
     reported = time.monotonic()
@@ -44,7 +46,7 @@ def checked_batches(source: Source, config: Config, keep: Sequence[str] = ()) ->
         for name, feature in config.features.items():
             if feature.weights:
                 _check_list_weights(batch, name, feature.weights)
-        yield Checked(batch, rows, targets)
+        yield CheckedBatch(batch, rows, targets)
         read, skipped = read + len(batch), skipped + len(batch) - len(targets)
         if time.monotonic() - reported > _PROGRESS_SECONDS:
             reported = time.monotonic()
@@ -60,7 +62,7 @@ def _check_list_weights(batch: Batch, name: str, weights: str) -> None:
     if len(wrong := np.flatnonzero(ids != values)):
         row = int(wrong[0])
         reason = f"has {values[row]} weights for the {ids[row]} values of {name!r}"
-        raise cell_fault(batch.locate(row), weights, batch.wire(weights)[row].as_py(), reason)
+        raise cell_error(batch.locate(row), weights, batch.wire(weights)[row].as_py(), reason)
 
 
 def write_shards(
@@ -76,7 +78,7 @@ def write_shards(
     options, plain = config.data, True
     buffer_bytes = ((options.memory_mb - _RUNTIME_MB) << 19) // len(folders)
 
-    def frame(checked: Checked) -> tuple[Checked, pa.Array]:
+    def frame(checked: CheckedBatch) -> tuple[CheckedBatch, pa.Array]:
         return checked, frame_records(checked.batch.examples)
 
     with ExitStack() as stack:

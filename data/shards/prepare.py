@@ -101,7 +101,7 @@ def _in_place(source: RecordSource, config: Config) -> Shards | None:
         return None
     if config.data.reshuffle and not (manifest and manifest.shuffled):
         return None
-    if manifest and _vouches(source, manifest, config):
+    if manifest and _manifest_covers(source, manifest, config):
         return _listed(manifest, Path(files[0].path).parent, owned=False)
     plain, order = True, _LabelOrder()
     for batch, rows, targets in checked_batches(source, config):
@@ -142,7 +142,7 @@ class _LabelOrder:
         return bool(mean_step < 0.5 * (mean_square - mean**2))
 
 
-def _vouches(source: RecordSource, manifest: Manifest, config: Config) -> bool:
+def _manifest_covers(source: RecordSource, manifest: Manifest, config: Config) -> bool:
     """Whether the rows were checked, when written, for all that `config` needs."""
     if not (manifest.config and source.declares(schema_of(config).training_fields)):
         return False

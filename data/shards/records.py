@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from widedeep.core import WideDeepError
 from widedeep.data import arrays
 from widedeep.data.shards.manifest import Shard
-from widedeep.data.storage.compression import decompressed, masked, starts_record
+from widedeep.data.storage.compression import decompressed, masked_crc, starts_record
 
 HEADER_BYTES, FOOTER_BYTES = 12, 4
 MAX_RECORD_BYTES = 256 << 20
@@ -22,7 +22,7 @@ _LENGTH = struct.Struct("<Q")
 
 
 def _checksums(values: Iterable[bytes]) -> np.ndarray:
-    return masked(np.fromiter(map(google_crc32c.value, values), np.uint32))
+    return masked_crc(np.fromiter(map(google_crc32c.value, values), np.uint32))
 
 
 def _headers(sizes: np.ndarray) -> np.ndarray:
@@ -35,7 +35,7 @@ def _headers(sizes: np.ndarray) -> np.ndarray:
 
 def frame_records(records: pa.Array) -> pa.Array:
     """Each record as an uncompressed TFRecord file holds it."""
-    records = arrays.whole(records).cast(pa.large_binary())
+    records = arrays.single_chunk(records).cast(pa.large_binary())
     steps = np.arange(len(records) + 1)
     return pc.binary_join_element_wise(
         arrays.binary_of(_headers(pc.binary_length(records).to_numpy()), steps * HEADER_BYTES),

@@ -14,7 +14,7 @@ from widedeep.core import Field, WideDeepError
 from widedeep.data import arrays
 from widedeep.data.cells import CellError, from_values, to_wire
 from widedeep.data.inference.features import date_keys
-from widedeep.data.inference.survey import Survey
+from widedeep.data.inference.table_stats import TableStats
 from widedeep.data.shards.shuffle import mix, row_keys
 from widedeep.data.sources.base import Batch, Source
 
@@ -72,7 +72,7 @@ class Splitter:
         return np.searchsorted(self._cuts, positions, side="right")
 
     def _values(self, batch: Batch, field: Field) -> pa.Array:
-        with batch.places.blame(field.name):
+        with batch.locations.locating_errors(field.name):
             values = to_wire(batch.kept[field.name], field, self._rules)
         if values.null_count:
             place = batch.locate(int(arrays.present(values).argmin()))
@@ -80,13 +80,13 @@ class Splitter:
         return values
 
     def _time_cuts(self, ends: list[str], source: Source, config: Config, time: str) -> np.ndarray:
-        survey = Survey(source.chunks([time]), config.data, not source.is_table)
-        facts, feature = survey.facts(time), config.features.get(time)
-        is_date = not facts.only_numbers or bool(feature and feature.type == "date")
+        table_stats = TableStats(source.chunks([time]), config.data, not source.is_table)
+        stats, feature = table_stats.column(time), config.features.get(time)
+        is_date = not stats.only_numbers or bool(feature and feature.type == "date")
         spelling = {"date_format": feature.date_format} if feature and feature.date_format else None
         self._field = Field.model_validate(
-            {"name": time, "kind": "int64" if is_date else facts.number_kind, "date": is_date}
-            | (spelling or date_keys(time, facts))
+            {"name": time, "kind": "int64" if is_date else stats.number_kind, "date": is_date}
+            | (spelling or date_keys(time, stats))
         )
         if ends[-1] == "rest":
             try:
@@ -97,8 +97,8 @@ class Splitter:
                 raise WideDeepError(f"--split: the times must rise, got {', '.join(ends)}.")
             return cuts
         # The sample holds text, and a value that cannot be read is refused later, with its row.
-        as_text = self._field.model_copy(update={"date": not facts.only_numbers})
-        sample = survey.sample(time).drop_null()
+        as_text = self._field.model_copy(update={"date": not stats.only_numbers})
+        sample = table_stats.sample(time).drop_null()
         while True:
             try:
                 times = np.sort(to_wire(sample, as_text, self._rules).to_numpy())

@@ -8,8 +8,8 @@ from functools import cached_property
 import pyarrow as pa
 
 from widedeep.core import Field, WideDeepError, suggest
-from widedeep.core.cells import Rules
-from widedeep.data.locations import Places
+from widedeep.core.cells import CellRules
+from widedeep.data.locations import RowLocations
 from widedeep.data.shards.manifest import Manifest
 from widedeep.data.sources.chunks import Chunk
 
@@ -19,14 +19,14 @@ class Batch:
 
     def __init__(
         self,
-        places: Places,
+        locations: RowLocations,
         rows: int,
         wire: Callable[[str], pa.Array],
         encode: Callable[[], pa.Array],
         kept: pa.Table,
         plain: bool = True,
     ) -> None:
-        self.places, self.rows, self._encode = places, rows, encode
+        self.locations, self.rows, self._encode = locations, rows, encode
         # One of the fields as int64, float32 or binary, or lists of those; null if missing.
         self.wire = wire
         self.kept = kept
@@ -42,7 +42,7 @@ class Batch:
         return self._encode()
 
     def locate(self, row: int) -> str:
-        return self.places.locate(row)
+        return self.locations.locate(row)
 
 
 class Source(ABC):
@@ -69,7 +69,7 @@ class Source(ABC):
 
     @abstractmethod
     def batches(
-        self, fields: Sequence[Field], rules: Rules, keep: Sequence[str] = ()
+        self, fields: Sequence[Field], rules: CellRules, keep: Sequence[str] = ()
     ) -> Iterator[Batch]:
         """The rows, checked against `fields`. No batch is empty, and no rows is an error."""
 
@@ -80,7 +80,7 @@ class Source(ABC):
         return WideDeepError(f"{self.name} has no rows.")
 
 
-def fold(name: str) -> str:
+def normalize_name(name: str) -> str:
     """What two spellings of a column's name have in common."""
     return unicodedata.normalize("NFKC", name).strip().casefold()
 

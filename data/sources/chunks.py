@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 
 import pyarrow as pa
 
-from widedeep.data.locations import Places
+from widedeep.data.locations import RowLocations
 
 # A chunk ends at about this many rows or bytes, whichever comes first.
 CHUNK_ROWS, CHUNK_BYTES = 16_384, 3 << 20
@@ -16,7 +16,7 @@ class Chunk(NamedTuple):
     """Consecutive rows of one file."""
 
     table: pa.Table
-    places: Places
+    locations: RowLocations
 
 
 class Reader(Protocol):

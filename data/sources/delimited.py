@@ -20,7 +20,7 @@ import pyarrow.csv
 from widedeep.config import DataConfig
 from widedeep.core import WideDeepError, logger
 from widedeep.core.cells import WHITE_SPACE
-from widedeep.data.locations import Places
+from widedeep.data.locations import RowLocations
 from widedeep.data.sources.chunks import CHUNK_BYTES, Chunk
 from widedeep.data.sources.text import MAX_LINE, Lines, open_lines
 from widedeep.data.storage.location import DataFile
@@ -29,7 +29,7 @@ _SEPARATORS = ",\t;|\x01"
 _HEAD_LINES = 300
 
 
-class _Layout(NamedTuple):
+class _FileLayout(NamedTuple):
     separator: str
     names: list[str]
     # The lines of the header and all above it.
@@ -67,7 +67,7 @@ class DelimitedReader:
                 unwanted |= self._all(table, pc.equal)  # a header, in files that were joined
                 if unwanted.any():
                     table, numbers = table.filter(~unwanted), numbers[~unwanted]
-                yield Chunk(table, Places(self.name, rows, lines=numbers + before))
+                yield Chunk(table, RowLocations(self.name, rows, lines=numbers + before))
                 rows, before = rows + len(table), lines.count
 
     def _all(self, table: pa.Table, test: Callable[[pa.Array, str], Any]) -> np.ndarray:
@@ -144,7 +144,7 @@ class DelimitedReader:
         )
 
     @cached_property
-    def _layout(self) -> _Layout:
+    def _layout(self) -> _FileLayout:
         options = self._options
         skipped = options.skip_lines or 0
         with open_lines(self._file, options.encoding) as lines:
@@ -152,18 +152,18 @@ class DelimitedReader:
         candidates = {mark: self._rows(head, mark) for mark in options.separator or _SEPARATORS}
         separator = max(candidates, key=lambda mark: _regularity(candidates[mark]))
         if not (rows := candidates[separator]):
-            return _Layout(separator, [], skipped + len(head))
+            return _FileLayout(separator, [], skipped + len(head))
         header = rows[0] if options.skip_lines is not None else _find_header(rows)
         names = [cell.strip() for cell in header.cells]
         if options.columns and not {*map(str.lower, options.columns)} <= {*map(str.lower, names)}:
-            return _Layout(separator, list(options.columns), skipped)
+            return _FileLayout(separator, list(options.columns), skipped)
         if header is not rows[0]:
             logger.info(
                 "%s: the header is on line %d; what is above it is skipped.",
                 self.name,
                 skipped + header.last_line,
             )
-        return _Layout(separator, names, skipped + header.last_line)
+        return _FileLayout(separator, names, skipped + header.last_line)
 
     def _rows(self, head: list[str], separator: str) -> list[_Row]:
         reader = self._reader(head, separator, strict=False)

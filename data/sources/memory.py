@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from widedeep.core import WideDeepError
 from widedeep.data import arrays
-from widedeep.data.locations import Places
+from widedeep.data.locations import RowLocations
 from widedeep.data.shards.records import RecordWriter
 from widedeep.data.sources.chunks import Chunk, flattened, rows_per_chunk
 from widedeep.data.sources.rows import column_of, table_of
@@ -22,7 +22,7 @@ _GROUP_ROWS = 4096
 _INFINITE_CARDINALITY = -1
 
 
-class TableReader:
+class MemoryReader:
     """A DataFrame, a dict of arrays, or anything that offers an Arrow stream."""
 
     def __init__(self, data: Any) -> None:
@@ -38,7 +38,7 @@ class TableReader:
     def chunks(self, names: Sequence[str] | None) -> Iterator[Chunk]:
         size = rows_per_chunk(len(self._table), self._table.nbytes)
         for start in range(0, len(self._table), size):
-            yield Chunk(self._table.slice(start, size), Places(self.name, start))
+            yield Chunk(self._table.slice(start, size), RowLocations(self.name, start))
 
 
 class Spool:
@@ -73,7 +73,7 @@ class Spool:
         for index in range(self._tables):
             data = (self._folder / str(index)).read_bytes()
             table = pa.ipc.open_stream(data).read_all()
-            yield Chunk(table, Places(self.name, rows))
+            yield Chunk(table, RowLocations(self.name, rows))
             rows += len(table)
 
     def _store(self, table: pa.Table) -> None:

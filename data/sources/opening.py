@@ -13,7 +13,7 @@ from widedeep.data.shards.folders import match_manifests
 from widedeep.data.sources.base import Source
 from widedeep.data.sources.chunks import Reader
 from widedeep.data.sources.delimited import DelimitedReader
-from widedeep.data.sources.memory import Spool, TableReader
+from widedeep.data.sources.memory import MemoryReader, Spool
 from widedeep.data.sources.rows import JsonLinesReader
 from widedeep.data.sources.tables import TableSource
 from widedeep.data.sources.tfrecords import RecordFile, RecordSource
@@ -40,7 +40,7 @@ def open_source(data: Any, options: DataConfig | None = None) -> Source:
     if type(data).__module__.startswith("pyspark"):
         raise WideDeepError("Write a Spark DataFrame as tfrecords or Parquet, and give the folder.")
     if isinstance(data, Mapping) or hasattr(data, "columns") or hasattr(data, "__arrow_c_stream__"):
-        reader = TableReader(data)
+        reader = MemoryReader(data)
         return TableSource(reader.name, [(reader, {})])
     if not isinstance(data, Iterable):
         raise WideDeepError(

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from widedeep.core import WideDeepError
-from widedeep.data.locations import Places
+from widedeep.data.locations import RowLocations
 from widedeep.data.sources.chunks import Chunk, flattened, rows_per_chunk
 from widedeep.data.storage.location import DataFile
 
@@ -32,7 +32,7 @@ class ParquetReader:
                 values = sum(group.column(i).num_values for i in range(group.num_columns))
                 size = rows_per_chunk(group.num_rows, max(group.total_byte_size, 8 * values))
                 for batch in parquet.iter_batches(size, [index], columns, use_threads=False):
-                    yield Chunk(flattened(pa.table(batch)), Places(self.name, rows))
+                    yield Chunk(flattened(pa.table(batch)), RowLocations(self.name, rows))
                     rows += len(batch)
 
     @contextmanager

@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 
 from widedeep.core import WideDeepError
-from widedeep.core.cells import EXACT_FLOAT_LIMIT, plain
+from widedeep.core.cells import EXACT_FLOAT_LIMIT, to_builtin
 from widedeep.data import arrays
-from widedeep.data.locations import Places
+from widedeep.data.locations import RowLocations
 from widedeep.data.sources.chunks import CHUNK_BYTES, MAX_COLUMNS, Chunk
 from widedeep.data.sources.text import open_lines
 from widedeep.data.storage.location import DataFile
@@ -24,7 +24,7 @@ def column_of(values: Sequence[Any], depth: int = 0) -> pa.Array:
     """A column of the values' own type, or of their text if they have several."""
     types = set(map(type, values)) - {_NULL}
     if not (len(types) == 1 and types <= {str, int, float, bool, bytes}):
-        values = [plain(value) for value in values]
+        values = [to_builtin(value) for value in values]
         types = set(map(type, values)) - {_NULL}
     if depth < _MAX_DEPTH and types & {list, tuple}:
         lists = [v if isinstance(v, list | tuple) else [] if v is None else [v] for v in values]
@@ -84,8 +84,8 @@ class JsonLinesReader:
             while block := lines.block(CHUNK_BYTES):
                 numbered = enumerate(block.split("\n"), before + 1)
                 parsed = {n: self._parse(line, n) for n, line in numbered if line.strip()}
-                places = Places(self.name, rows, lines=np.array(list(parsed)))
-                yield Chunk(table_of(list(parsed.values())), places)
+                locations = RowLocations(self.name, rows, lines=np.array(list(parsed)))
+                yield Chunk(table_of(list(parsed.values())), locations)
                 rows, before = rows + len(parsed), lines.count
 
     def _parse(self, line: str, number: int) -> dict[str, Any]:

@@ -7,12 +7,12 @@ from functools import cached_property, partial
 import pyarrow as pa
 
 from widedeep.core import Field, WideDeepError
-from widedeep.core.cells import Rules
+from widedeep.core.cells import CellRules
 from widedeep.data import arrays
 from widedeep.data.cells import decoded, to_wire
 from widedeep.data.encoding import encode_examples
 from widedeep.data.parallel import prefetched
-from widedeep.data.sources.base import Batch, Source, fold, no_column
+from widedeep.data.sources.base import Batch, Source, no_column, normalize_name
 from widedeep.data.sources.chunks import MAX_COLUMNS, Chunk, Reader
 from widedeep.data.sources.delimited import DelimitedReader
 
@@ -32,8 +32,8 @@ class TableSource(Source):
         names: dict[str, None] = {}
         for header in self._headers():
             # Another file's `AGE` is this one's `age`, but one file may hold both.
-            unmatched = {fold(name) for name in names.keys() - set(header)}
-            names |= dict.fromkeys(name for name in header if fold(name) not in unmatched)
+            unmatched = {normalize_name(name) for name in names.keys() - set(header)}
+            names |= dict.fromkeys(name for name in header if normalize_name(name) not in unmatched)
             if len(names) > MAX_COLUMNS:
                 raise WideDeepError(f"{self.name} is over the limit of {MAX_COLUMNS:,} columns.")
         if not names:
@@ -48,29 +48,29 @@ class TableSource(Source):
             if (header := reader.header()) == []:
                 continue
             stored = header and _stored_names(reader, header, constants, names)
-            for table, places in prefetched(reader.chunks(stored)):
+            for table, locations in prefetched(reader.chunks(stored)):
                 if len(table):
                     empty = False
-                    yield Chunk(_select(table, constants, names, reader.name), places)
+                    yield Chunk(_select(table, constants, names, reader.name), locations)
         if empty:
             raise self.no_rows()
 
     def batches(
-        self, fields: Sequence[Field], rules: Rules, keep: Sequence[str] = ()
+        self, fields: Sequence[Field], rules: CellRules, keep: Sequence[str] = ()
     ) -> Iterator[Batch]:
         kept_schema = self._common_schema(keep)
         # Every Example repeats its keys, so a wide table of short cells grows manifold.
         step = _KEY_BYTES // (1 + sum(len(field.name) + _ENTRY_BYTES for field in fields)) + 1
-        for table, places in self.chunks([*(field.name for field in fields), *keep]):
+        for table, locations in self.chunks([*(field.name for field in fields), *keep]):
             wire = {}
             for field in fields:
-                with places.blame(field.name):
+                with locations.locating_errors(field.name):
                     wire[field.name] = to_wire(table[field.name], field, rules)
             kept = table.select(kept_schema.names).cast(kept_schema)
             for start in range(0, len(table), step):
                 part = {name: column[start : start + step] for name, column in wire.items()}
                 yield Batch(
-                    places.skip(start),
+                    locations.skip(start),
                     min(step, len(table) - start),
                     part.__getitem__,
                     partial(encode_examples, part),
@@ -147,10 +147,10 @@ def _match(header: Sequence[str], names: Sequence[str], origin: str) -> dict[str
     """How `header` spells each of `names` that it has."""
     spellings = defaultdict(list)
     for stored in header:
-        spellings[fold(stored)].append(stored)
+        spellings[normalize_name(stored)].append(stored)
     wanted, found = set(names), {}
     for name in names:
-        alike = spellings.get(fold(name), [])
+        alike = spellings.get(normalize_name(name), [])
         matches = [s for s in alike if s == name] or [s for s in alike if s not in wanted]
         if len(matches) > 1:
             raise WideDeepError(f"{origin} has {len(matches)} columns named {name!r}. Rename one.")

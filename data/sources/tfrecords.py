@@ -9,12 +9,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from widedeep.core import Field, Kind, WideDeepError, logger
-from widedeep.core.cells import Rules
+from widedeep.core.cells import CellRules
 from widedeep.data import arrays
 from widedeep.data.cells import WIRE_TYPE
 from widedeep.data.decoding import Column, Examples, as_field
 from widedeep.data.encoding import encode_examples
-from widedeep.data.locations import Places, cell_fault
+from widedeep.data.locations import RowLocations, cell_error
 from widedeep.data.parallel import ordered_map
 from widedeep.data.shards.manifest import Manifest, Shard
 from widedeep.data.shards.records import read_records
@@ -58,13 +58,13 @@ class RecordSource(Source):
             deque(self.chunks([]), maxlen=0)
         return sorted(self._names)  # writers order keys as they please
 
-    def records(self) -> Iterator[tuple[pa.Array, Places]]:
+    def records(self) -> Iterator[tuple[pa.Array, RowLocations]]:
         """The serialized records, with their checksums and the manifest's counts verified."""
         for entry in self.files:
             rows, name = 0, entry.file.name
             with entry.file.open() as file:
                 for records in read_records(file, name):
-                    yield records, Places(name, rows, "record")
+                    yield records, RowLocations(name, rows, "record")
                     rows += len(records)
             if entry.shard and entry.shard.rows != rows:
                 raise WideDeepError(
@@ -82,18 +82,20 @@ class RecordSource(Source):
         return self._chunks(lambda present: sorted(set(present).difference(names)))
 
     def _chunks(self, choose: Callable[[list[str]], Sequence[str]]) -> Iterator[Chunk]:
-        def decode(read: tuple[pa.Array, Places]) -> tuple[dict[str, Column], Places]:
-            examples, places = self._parse(*read), read[1]
+        def decode(read: tuple[pa.Array, RowLocations]) -> tuple[dict[str, Column], RowLocations]:
+            examples, locations = self._parse(*read), read[1]
             self._names.update(examples.names)
             if len(self._names) > MAX_COLUMNS:
                 raise WideDeepError(f"{self.name} is over the limit of {MAX_COLUMNS:,} keys.")
-            columns = {name: _column(examples, name, places) for name in choose(examples.names)}
-            return columns, places
+            columns = {name: _column(examples, name, locations) for name in choose(examples.names)}
+            return columns, locations
 
-        for columns, places in ordered_map(decode, self.records()):
+        for columns, locations in ordered_map(decode, self.records()):
             for name, column in columns.items():
-                self._check_kind(name, column, places)
-            yield Chunk(pa.table({name: column.lists for name, column in columns.items()}), places)
+                self._check_kind(name, column, locations)
+            yield Chunk(
+                pa.table({name: column.lists for name, column in columns.items()}), locations
+            )
         self._read_through = True
 
     def declares(self, fields: Sequence[Field]) -> bool:
@@ -107,21 +109,21 @@ class RecordSource(Source):
         )
 
     def batches(
-        self, fields: Sequence[Field], rules: Rules, keep: Sequence[str] = ()
+        self, fields: Sequence[Field], rules: CellRules, keep: Sequence[str] = ()
     ) -> Iterator[Batch]:
         kept_fields = self._stored_fields(keep)
         by_name = {field.name: field for field in fields}
         declared = self.declares(fields)
         unseen = set() if declared else set(by_name)
 
-        def batch(read: tuple[pa.Array, Places]) -> Batch:
-            records, places = read
-            examples = cache(lambda: self._parse(records, places))
-            column = cache(lambda name: _column(examples(), name, places))
+        def batch(read: tuple[pa.Array, RowLocations]) -> Batch:
+            records, locations = read
+            examples = cache(lambda: self._parse(records, locations))
+            column = cache(lambda name: _column(examples(), name, locations))
 
             @cache
             def wire(field: Field) -> pa.Array:
-                with places.blame(field.name):
+                with locations.locating_errors(field.name):
                     return as_field(column(field.name), field)
 
             plain = self.manifest.plain if self.manifest and declared else True
@@ -136,7 +138,7 @@ class RecordSource(Source):
                 return encode_examples({field.name: wire(field) for field in fields})
 
             kept = pa.table({f.name: wire(f).cast(to) for f, to in kept_fields.items()})
-            return Batch(places, len(records), lambda n: wire(by_name[n]), encode, kept, plain)
+            return Batch(locations, len(records), lambda n: wire(by_name[n]), encode, kept, plain)
 
         yield from ordered_map(batch, self.records())
         absent = [name for name in by_name if name in unseen]
@@ -145,8 +147,8 @@ class RecordSource(Source):
         if absent:
             logger.warning("No record of %s has %s.", self.name, ", ".join(map(repr, absent)))
 
-    def _parse(self, records: pa.Array, places: Places) -> Examples:
-        with places.blame():
+    def _parse(self, records: pa.Array, locations: RowLocations) -> Examples:
+        with locations.locating_errors():
             examples = Examples(records)
         if examples.sequence_names and not self.sequence_names:
             logger.warning(
@@ -158,20 +160,20 @@ class RecordSource(Source):
         self.sequence_names.update(examples.sequence_names)
         return examples
 
-    def _check_kind(self, name: str, column: Column, places: Places) -> None:
+    def _check_kind(self, name: str, column: Column, locations: RowLocations) -> None:
         if column.kind:
-            place = places.locate(column.first_row)
+            place = locations.locate(column.first_row)
             kind, first_place = self._kinds.setdefault(name, (column.kind, place))
             if kind != column.kind:
                 reason = f"is its kind here, but {kind!r} in {first_place}"
-                raise cell_fault(place, name, column.kind, reason)
+                raise cell_error(place, name, column.kind, reason)
 
     def _stored_fields(self, names: Sequence[str]) -> dict[Field, pa.DataType]:
         """Each key's field, and the type that shows it best: bytes are text if they all can be."""
         listed, binary, found = set(), set(), set()
         for table, _ in self.chunks(names) if names else ():
             for name in names:
-                lists = arrays.whole(table[name])
+                lists = arrays.single_chunk(table[name])
                 if lists.null_count < len(lists):
                     found.add(name)
                 if arrays.list_sizes(lists).max() > 1:
@@ -189,8 +191,8 @@ class RecordSource(Source):
         return fields
 
 
-def _column(examples: Examples, name: str, places: Places) -> Column:
-    with places.blame(name):
+def _column(examples: Examples, name: str, locations: RowLocations) -> Column:
+    with locations.locating_errors(name):
         return examples.column(name)
 
 

@@ -9,8 +9,8 @@ from pyspark.sql.types import StructType
 from widedeep.core import Schema
 from widedeep.data.cells import CellError, to_wire
 from widedeep.data.encoding import encode_examples
-from widedeep.data.locations import cell_fault
-from widedeep.data.sources.base import fold, no_column
+from widedeep.data.locations import cell_error
+from widedeep.data.sources.base import no_column, normalize_name
 from widedeep.data.spark.vectors import with_vectors_as_lists
 
 
@@ -22,10 +22,10 @@ def named(*path: str) -> Column:
 def feature_columns(columns: StructType, schema: Schema) -> list[Column]:
     """The column of each feature. As in a table, `user.age` may be a field of a struct."""
     paths = {".".join(path): path for path in _paths(columns)}
-    folded = {fold(name): path for name, path in paths.items()}
+    folded = {normalize_name(name): path for name, path in paths.items()}
     found = []
     for field in schema.features:
-        if not (path := paths.get(field.name) or folded.get(fold(field.name))):
+        if not (path := paths.get(field.name) or folded.get(normalize_name(field.name))):
             raise no_column("The DataFrame", field.name, list(paths))
         found.append(named(*path))
     return found
@@ -40,7 +40,7 @@ def examples_of(columns: Sequence[pa.Array], schema: Schema) -> Iterator[pa.Arra
             try:
                 wire[field.name] = to_wire(part[field.name], field, schema)
             except CellError as error:  # a DataFrame's rows have no numbers to report
-                raise cell_fault("The DataFrame", field.name, error.value, error.reason) from None
+                raise cell_error("The DataFrame", field.name, error.value, error.reason) from None
         yield encode_examples(wire)
 
 

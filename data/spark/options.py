@@ -23,7 +23,7 @@ _CHOICES = {
 
 
 @dataclass(frozen=True)
-class Options:
+class SparkOptions:
     paths: list[str]
     record_type: str
     gzip: bool

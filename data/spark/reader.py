@@ -8,12 +8,12 @@ from pyspark.sql.types import StructType
 
 from widedeep.core import WideDeepError
 from widedeep.data.decoding import Examples
-from widedeep.data.locations import Places
+from widedeep.data.locations import RowLocations
 from widedeep.data.shards.records import read_records
 from widedeep.data.sources.opening import open_source, partition_columns
 from widedeep.data.sources.tfrecords import RecordSource
 from widedeep.data.spark.from_records import spark_column
-from widedeep.data.spark.options import Options
+from widedeep.data.spark.options import SparkOptions
 from widedeep.data.spark.types import column_types
 from widedeep.data.storage.location import DataFile
 
@@ -26,7 +26,7 @@ def open_records(paths: Sequence[str]) -> RecordSource:
 
 
 class TFRecordReader(DataSourceReader):
-    def __init__(self, options: Options, schema: StructType) -> None:
+    def __init__(self, options: SparkOptions, schema: StructType) -> None:
         self._options = options
         self._columns = column_types(schema, options.record_type)
 
@@ -39,14 +39,14 @@ class TFRecordReader(DataSourceReader):
         rows = 0
         with file.open() as content:
             for records in read_records(content, file.name):
-                places = Places(file.name, rows, "record")
-                yield pa.record_batch(self._decode(records, file, places), schema)
+                locations = RowLocations(file.name, rows, "record")
+                yield pa.record_batch(self._decode(records, file, locations), schema)
                 rows += len(records)
 
-    def _decode(self, records: pa.Array, file: DataFile, places: Places) -> list[pa.Array]:
+    def _decode(self, records: pa.Array, file: DataFile, locations: RowLocations) -> list[pa.Array]:
         if self._options.record_type == "ByteArray":
             return [records]
-        with places.blame():
+        with locations.locating_errors():
             examples = Examples(records)
         in_folder_names = partition_columns(file)
         columns = []
@@ -55,6 +55,6 @@ class TFRecordReader(DataSourceReader):
                 value = pa.scalar(in_folder_names[column.name], pa.string())
                 columns.append(pa.repeat(value.cast(column.arrow.type), len(records)))
             else:
-                with places.blame(column.name):
+                with locations.locating_errors(column.name):
                     columns.append(spark_column(examples, column))
         return columns

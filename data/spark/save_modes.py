@@ -14,17 +14,17 @@ from widedeep.core import WideDeepError
 from widedeep.data.spark.options import ONLY_IF_EMPTY
 from widedeep.data.spark.writer import HOLDS_DATA
 
-_NOTES = "_widedeep_settings"
+_SETTINGS = "_widedeep_settings"
 _UNSUPPORTED = ("partitionBy", "clusterBy")
 _ERROR_MODES = ("error", "errorifexists", "default")
 
 
 def extend_save(writer_class: Any, formats: Collection[str]) -> None:
-    if hasattr(writer_class, _NOTES):
+    if hasattr(writer_class, _SETTINGS):
         return
-    setattr(writer_class, _NOTES, {})
+    setattr(writer_class, _SETTINGS, {})
     for name in ("format", "mode", *_UNSUPPORTED):
-        setattr(writer_class, name, _noting(getattr(writer_class, name), name))
+        setattr(writer_class, name, _recording(getattr(writer_class, name), name))
     spark_save = writer_class.save
 
     @functools.wraps(spark_save)
@@ -36,16 +36,16 @@ def extend_save(writer_class: Any, formats: Collection[str]) -> None:
         partitionBy: str | list[str] | None = None,
         **options: Any,
     ) -> None:
-        notes = getattr(self, _NOTES)
-        if (format or notes.get("format", "")).lower() not in formats:
+        settings = getattr(self, _SETTINGS)
+        if (format or settings.get("format", "")).lower() not in formats:
             return spark_save(self, path, format, mode, partitionBy, **options)
         for name in _UNSUPPORTED:
-            if notes.get(name) or (partitionBy and name == "partitionBy"):
+            if settings.get(name) or (partitionBy and name == "partitionBy"):
                 raise WideDeepError(
                     f"{name} is not supported for TFRecords. Filter the DataFrame, and save each "
                     "part to a folder of its own."
                 )
-        wanted = (mode or notes.get("mode", "error")).lower()
+        wanted = (mode or settings.get("mode", "error")).lower()
         only_if_empty = options[ONLY_IF_EMPTY] = wanted in (*_ERROR_MODES, "ignore")
         try:
             return spark_save(self, path, format, "append" if only_if_empty else wanted, **options)
@@ -59,12 +59,12 @@ def extend_save(writer_class: Any, formats: Collection[str]) -> None:
     writer_class.save = save
 
 
-def _noting(method: Callable[..., Any], name: str) -> Callable[..., Any]:
+def _recording(method: Callable[..., Any], name: str) -> Callable[..., Any]:
     @functools.wraps(method)
-    def noted(self: Any, *arguments: Any, **keywords: Any) -> Any:
+    def recorded(self: Any, *arguments: Any, **keywords: Any) -> Any:
         result = method(self, *arguments, **keywords)
         if (value := next(iter((*arguments, *keywords.values())), None)) is not None:
-            setattr(self, _NOTES, {**getattr(self, _NOTES), name: value})
+            setattr(self, _SETTINGS, {**getattr(self, _SETTINGS), name: value})
         return result
 
-    return noted
+    return recorded

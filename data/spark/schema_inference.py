@@ -11,7 +11,7 @@ from widedeep.data.decoding import Examples
 from widedeep.data.sources.chunks import MAX_COLUMNS
 from widedeep.data.sources.opening import partition_columns
 from widedeep.data.sources.tfrecords import RecordSource
-from widedeep.data.spark.options import Options
+from widedeep.data.spark.options import SparkOptions
 from widedeep.data.spark.reader import open_records
 
 # Each key's kind, if it ever shows one, and how deep its arrays go.
@@ -20,7 +20,7 @@ Shapes = dict[str, tuple[Kind | None, int]]
 _TYPE_OF_KIND = {"int64": types.LongType(), "float": types.FloatType()}
 
 
-def infer_schema(options: Options) -> types.StructType:
+def infer_schema(options: SparkOptions) -> types.StructType:
     source = open_records(options.paths)
     if options.record_type == "ByteArray":
         return types.StructType().add("byteArray", types.BinaryType())
@@ -43,16 +43,16 @@ def infer_schema(options: Options) -> types.StructType:
 def _scan(source: RecordSource) -> Shapes:
     depths: dict[str, int] = defaultdict(int)
     first_seen: dict[str, dict[Kind, str]] = defaultdict(dict)
-    for records, places in source.records():
-        with places.blame():
+    for records, locations in source.records():
+        with locations.locating_errors():
             examples = Examples(records)
         for name in examples.names:
-            with places.blame(name):
+            with locations.locating_errors(name):
                 lists, kind, row = examples.column(name)
             listed = arrays.list_sizes(lists).max() > 1
             depths[name] = max(depths[name], 2 if name in examples.sequence_names else int(listed))
             if kind:
-                first_seen[name].setdefault(kind, places.locate(row))
+                first_seen[name].setdefault(kind, locations.locate(row))
         if len(depths) > MAX_COLUMNS:
             raise WideDeepError(f"{source.name} is over the limit of {MAX_COLUMNS:,} keys.")
     return {name: (_one_kind(name, first_seen[name]), depths[name]) for name in sorted(depths)}

@@ -3,7 +3,7 @@
 from pyspark.sql.datasource import DataSource
 from pyspark.sql.types import StructType
 
-from widedeep.data.spark.options import Options
+from widedeep.data.spark.options import SparkOptions
 from widedeep.data.spark.reader import TFRecordReader
 from widedeep.data.spark.schema_inference import infer_schema
 from widedeep.data.spark.writer import TFRecordWriter
@@ -15,13 +15,13 @@ class TFRecordsSource(DataSource):
         return "tfrecords"
 
     def schema(self) -> StructType:
-        return infer_schema(Options.parse(self.options))
+        return infer_schema(SparkOptions.parse(self.options))
 
     def reader(self, schema: StructType) -> TFRecordReader:
-        return TFRecordReader(Options.parse(self.options), schema)
+        return TFRecordReader(SparkOptions.parse(self.options), schema)
 
     def writer(self, schema: StructType, overwrite: bool) -> TFRecordWriter:
-        return TFRecordWriter(Options.parse(self.options), schema, overwrite)
+        return TFRecordWriter(SparkOptions.parse(self.options), schema, overwrite)
 
 
 class TFRecordSource(TFRecordsSource):

@@ -20,7 +20,7 @@ from pyspark.sql.types import StructType
 from widedeep.core import Field, WideDeepError, logger
 from widedeep.data.shards.manifest import MANIFEST_NAME, Manifest, Shard
 from widedeep.data.shards.records import RecordWriter
-from widedeep.data.spark.options import Options
+from widedeep.data.spark.options import SparkOptions
 from widedeep.data.spark.to_records import Serializer
 from widedeep.data.storage.compression import decompressed, starts_record
 from widedeep.data.storage.location import filesystem, is_remote, reaching
@@ -31,14 +31,14 @@ _LEFT_BY_WRITERS = re.compile(r"^_temporary|(^|/)(_SUCCESS|_manifest\.json|\.[^/
 
 
 @dataclass
-class Written(WriterCommitMessage):
+class WrittenShard(WriterCommitMessage):
     staged_path: str
     shard: Shard
     rounded: dict[str, float]
 
 
 class TFRecordWriter(DataSourceArrowWriter):
-    def __init__(self, options: Options, schema: StructType, overwrite: bool) -> None:
+    def __init__(self, options: SparkOptions, schema: StructType, overwrite: bool) -> None:
         self._options, self._overwrite = options, overwrite
         self._serializer = Serializer(schema, options.record_type)
         self._name = options.paths[0]
@@ -52,7 +52,7 @@ class TFRecordWriter(DataSourceArrowWriter):
                 self._fs.makedirs(self._staging)
             self._fs.pipe_file(f"{self._staging}/_SUCCESS", b"")
 
-    def write(self, iterator: Iterator[pa.RecordBatch]) -> Written:
+    def write(self, iterator: Iterator[pa.RecordBatch]) -> WrittenShard:
         if not self._fs.exists(f"{self._staging}/_SUCCESS"):
             raise WideDeepError(
                 f"This executor does not see the driver's {self._name}. Give a URI, such as "
@@ -67,7 +67,7 @@ class TFRecordWriter(DataSourceArrowWriter):
                 for records in self._serializer.records(batch):
                     writer.write(records)
             shard = writer.finish(f"{name}.gz" if self._options.gzip else name)
-        return Written(path, shard, self._serializer.rounded)
+        return WrittenShard(path, shard, self._serializer.rounded)
 
     def commit(self, messages: Sequence[Any]) -> None:
         written = [message for message in messages if message.shard.rows] or [self.write(iter(()))]

@@ -27,14 +27,14 @@ _MAGIC = {
 }
 
 
-def masked(crc: Any) -> Any:
+def masked_crc(crc: Any) -> Any:
     """A CRC-32C, or an array of them, as TFRecords store it."""
     return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
 
 
 def starts_record(head: bytes) -> bool:
     """Whether bytes begin with a TFRecord's length and that length's checksum."""
-    return head[8:12] == masked(google_crc32c.value(head[:8])).to_bytes(4, "little")
+    return head[8:12] == masked_crc(google_crc32c.value(head[:8])).to_bytes(4, "little")
 
 
 def compression_of(file: IO[bytes]) -> str | None:

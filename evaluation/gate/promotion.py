@@ -9,7 +9,7 @@ from pathlib import Path
 
 from widedeep.core import StrPath, WideDeepError, logger
 from widedeep.data.storage.location import filesystem
-from widedeep.evaluation.evaluator import Evaluator, Request
+from widedeep.evaluation.evaluator import EvaluationRequest, Evaluator
 from widedeep.evaluation.exported_model import open_model
 from widedeep.evaluation.gate.checks import GateOptions, parse_gate
 from widedeep.evaluation.gate.compatibility import compatibility_checks
@@ -31,7 +31,9 @@ class Promotion:
     evaluation: Evaluation | None
 
 
-def promote_version(model: StrPath, to: StrPath, request: Request, rules: GateOptions) -> Promotion:
+def promote_version(
+    model: StrPath, to: StrPath, request: EvaluationRequest, rules: GateOptions
+) -> Promotion:
     with open_model(model) as candidate:
         _check_serving_folder(to, candidate.name)
         while True:

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from widedeep.evaluation.metrics.estimates import Estimate, Undefined, difference, spread_of
-from widedeep.evaluation.metrics.metric_sets import MetricSet, Truth, kind_of
+from widedeep.evaluation.metrics.estimates import Estimate, Undefined, difference, standard_error
+from widedeep.evaluation.metrics.metric_sets import GroundTruth, MetricSet, kind_of
 from widedeep.evaluation.results import Comparison, Difference, Measurement
 
 
 def compare(
     metric_set: MetricSet,
-    truth: Truth,
+    truth: GroundTruth,
     scores: Sequence[np.ndarray],
     rows: np.ndarray | None = None,
 ) -> Comparison:
@@ -41,14 +41,16 @@ def compare(
     return result
 
 
-def paired(first: Estimate, second: Estimate, truth: Truth) -> Difference:
+def paired(first: Estimate, second: Estimate, truth: GroundTruth) -> Difference:
     change = difference(first, second)
-    if spread := spread_of(change, truth.groups):
+    if spread := standard_error(change, truth.groups):
         return Difference(change.value, spread.around(change.value), spread.p_value(change.value))
     return Difference(change.value, None, None)
 
 
-def _record(into: Measurement, name: str, estimate: Estimate | Undefined, truth: Truth) -> None:
+def _record(
+    into: Measurement, name: str, estimate: Estimate | Undefined, truth: GroundTruth
+) -> None:
     if isinstance(estimate, Estimate) and not np.isfinite(estimate.value):
         estimate = Undefined("it is not finite")
     if isinstance(estimate, Undefined):
@@ -56,6 +58,6 @@ def _record(into: Measurement, name: str, estimate: Estimate | Undefined, truth:
         into.undefined[name] = estimate.reason
         return
     into.metrics[name] = estimate.value
-    if spread := spread_of(estimate, truth.groups):
+    if spread := standard_error(estimate, truth.groups):
         around = {"share": spread.around_share, "positive": spread.around_positive}
         into.intervals[name] = around.get(kind_of(name).range, spread.around)(estimate.value)

@@ -31,7 +31,7 @@ class Undefined:
 
 
 @dataclass(frozen=True)
-class Spread:
+class StandardError:
     """A standard error, and the degrees of freedom of its t distribution."""
 
     error: float
@@ -67,7 +67,7 @@ class Spread:
         return float(2 * stdtr(self.freedom, -abs(difference) / self.error))
 
 
-def spread_of(estimate: Estimate, groups: np.ndarray | None = None) -> Spread | None:
+def standard_error(estimate: Estimate, groups: np.ndarray | None = None) -> StandardError | None:
     """None if there are too few rows to tell. The rows of a group count as one draw."""
     influence, support = estimate.influence, estimate.support
     if influence is None or support < 2:
@@ -78,7 +78,7 @@ def spread_of(estimate: Estimate, groups: np.ndarray | None = None) -> Spread | 
         variance = max(variance, float(np.square(of_groups).sum()))
         support = min(support, len(of_groups))
     variance *= support / (support - 1)
-    return Spread(math.sqrt(variance), support - 1) if math.isfinite(variance) else None
+    return StandardError(math.sqrt(variance), support - 1) if math.isfinite(variance) else None
 
 
 def difference(first: Estimate, second: Estimate) -> Estimate:

@@ -9,7 +9,7 @@ from widedeep.data.encoding import encode_examples
 from widedeep.evaluation.exported_model import ExportedModel
 from widedeep.evaluation.metrics.comparison import paired
 from widedeep.evaluation.metrics.estimates import Estimate
-from widedeep.evaluation.metrics.metric_sets import MetricSet, Truth
+from widedeep.evaluation.metrics.metric_sets import GroundTruth, MetricSet
 from widedeep.evaluation.results import Importance
 from widedeep.evaluation.scoring import Sample, metric_scores
 from widedeep.evaluation.target import class_order
@@ -19,7 +19,7 @@ _BATCH_ROWS = 2_000
 
 
 def permutation_importance(
-    model: ExportedModel, target: Schema, truth: Truth, sample: Sample
+    model: ExportedModel, target: Schema, truth: GroundTruth, sample: Sample
 ) -> list[Importance]:
     """The features by falling importance; nothing if the model's loss is undefined."""
     assert model.metadata

@@ -61,7 +61,7 @@ def kind_of(metric: str) -> MetricKind:
 
 
 @dataclass(frozen=True)
-class Truth:
+class GroundTruth:
     """What happened in each row: a class index or a value, a weight, and perhaps a group."""
 
     labels: np.ndarray
@@ -131,7 +131,7 @@ class MetricSet:
             return ["rmse", "mae"]
         return ["auc" if self.task == "binary" else "accuracy", "log_loss"]
 
-    def measure(self, truth: Truth, scores: np.ndarray) -> Measured:
+    def measure(self, truth: GroundTruth, scores: np.ndarray) -> Measured:
         """Yields the metrics one at a time, as each holds an array as long as the data.
 
         All weights must be positive.
@@ -145,7 +145,7 @@ class MetricSet:
         estimates = tasks.get(self.task, self._regression)(truth, scores)
         return zip(self.names, estimates, strict=True)
 
-    def _binary(self, truth: Truth, scores: np.ndarray) -> Iterator[Estimate | Undefined]:
+    def _binary(self, truth: GroundTruth, scores: np.ndarray) -> Iterator[Estimate | Undefined]:
         positive, weights = truth.labels == 1, truth.weights
         ranking = Ranking(scores, positive, weights)
         yield ranking.auc()
@@ -168,7 +168,7 @@ class MetricSet:
             yield within.gauc()
             yield within.ndcg(self.k)
 
-    def _multiclass(self, truth: Truth, scores: np.ndarray) -> Iterator[Estimate | Undefined]:
+    def _multiclass(self, truth: GroundTruth, scores: np.ndarray) -> Iterator[Estimate | Undefined]:
         yield mean(scores["predicted"] == truth.labels, truth.weights)
         if self.n_classes > TOP_K:
             yield mean(scores["in_top"], truth.weights)
@@ -176,7 +176,7 @@ class MetricSet:
         yield _one_against_rest_auc(truth, scores["all"])
         yield from _macro_averages(truth, scores["predicted"], self.n_classes)
 
-    def _regression(self, truth: Truth, scores: np.ndarray) -> Iterator[Estimate | Undefined]:
+    def _regression(self, truth: GroundTruth, scores: np.ndarray) -> Iterator[Estimate | Undefined]:
         labels, weights = truth.labels.astype(np.float64), truth.weights
         errors = scores - labels
         squared = mean(errors**2, weights)
@@ -197,7 +197,7 @@ def _rescaled(estimate: Estimate, value: float, slope: float) -> Estimate:
     return Estimate(value, estimate.influence * slope, estimate.support)
 
 
-def _entropies(of_label: np.ndarray, truth: Truth) -> Iterator[Estimate | Undefined]:
+def _entropies(of_label: np.ndarray, truth: GroundTruth) -> Iterator[Estimate | Undefined]:
     """Log loss, then log loss over that of always predicting the classes' frequencies."""
     losses = -np.log(of_label.clip(_EPSILON, 1 - _EPSILON))
     del of_label
@@ -207,7 +207,7 @@ def _entropies(of_label: np.ndarray, truth: Truth) -> Iterator[Estimate | Undefi
     yield ratio(losses, base_losses, truth.weights, ONE_CLASS.reason)
 
 
-def _one_against_rest_auc(truth: Truth, probabilities: np.ndarray) -> Estimate | Undefined:
+def _one_against_rest_auc(truth: GroundTruth, probabilities: np.ndarray) -> Estimate | Undefined:
     """The mean over the classes that occur."""
     if not probabilities.shape[1]:
         return Undefined(f"it is computed for up to {MAX_AUC_CLASSES} classes")
@@ -222,7 +222,9 @@ def _one_against_rest_auc(truth: Truth, probabilities: np.ndarray) -> Estimate |
     return Estimate(value / len(classes), influence / len(classes), support)
 
 
-def _macro_averages(truth: Truth, predicted: np.ndarray, n_classes: int) -> Iterator[Estimate]:
+def _macro_averages(
+    truth: GroundTruth, predicted: np.ndarray, n_classes: int
+) -> Iterator[Estimate]:
     """Precision, recall and F1, averaged over the classes that occur or are predicted."""
     labels, weights = truth.labels, truth.weights
     right = predicted == labels

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from widedeep.core import WideDeepError
-from widedeep.core.cells import Rules
+from widedeep.core.cells import CellRules
 from widedeep.data import arrays
 from widedeep.data.cells import clean, decoded, is_text
 
@@ -24,7 +24,7 @@ Role = Literal["numeric", "categorical", "date"]
 class ColumnValues:
     """Collects a column batch by batch, as a code for each value and the text of each code."""
 
-    def __init__(self, name: str, rules: Rules, role: Role | None = None) -> None:
+    def __init__(self, name: str, rules: CellRules, role: Role | None = None) -> None:
         self.name, self._rules, self._role = name, rules, role
         self._chunks: list[pa.Array] = []
         # The number of items in each row; None for a batch of scalars.

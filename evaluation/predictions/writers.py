@@ -59,7 +59,7 @@ def _write_csv(tables: Iterable[pa.Table], path: Path, compression: str | None, 
             names = pa.array(table.column_names)
             columns = [_csv_column(name, table[name], raw) for name in table.column_names]
             pyarrow.csv.write_csv(
-                pa.table(columns, (names if raw else _disarmed(names)).tolist()),
+                pa.table(columns, (names if raw else _escape_formulas(names)).tolist()),
                 file,
                 pyarrow.csv.WriteOptions(include_header=index == 0),
             )
@@ -76,10 +76,10 @@ def _csv_column(name: str, column: pa.ChunkedArray, raw: bool) -> pa.Array:
         text = column.cast(pa.string())
     except pa.ArrowInvalid:
         text = pa.array(_json_cells(name, column), pa.string())  # names the value at fault
-    return text if raw else _disarmed(text)
+    return text if raw else _escape_formulas(text)
 
 
-def _disarmed(text: pa.Array) -> pa.Array:
+def _escape_formulas(text: pa.Array) -> pa.Array:
     """Puts an apostrophe before what a spreadsheet would run as a formula."""
     risky = pc.and_not(
         pc.match_substring_regex(text, _FORMULA), pc.match_substring_regex(text, _NUMBER)

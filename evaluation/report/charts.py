@@ -12,7 +12,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from widedeep.evaluation.metrics.metric_sets import Truth
+from widedeep.evaluation.metrics.metric_sets import GroundTruth
 from widedeep.evaluation.metrics.ranking import Ranking
 
 BLUE, ORANGE, GREY = "#2458b3", "#d9730d", "#8a93a0"
@@ -42,7 +42,7 @@ class Chart:
 class Charts(list[Chart]):
     """Charts in the order drawn. `scores` holds the model's, then any baseline's."""
 
-    def binary(self, truth: Truth, scores: Sequence[np.ndarray], threshold: float) -> None:
+    def binary(self, truth: GroundTruth, scores: Sequence[np.ndarray], threshold: float) -> None:
         positive = truth.labels == 1
         rankings = [Ranking(of_model, positive, truth.weights) for of_model in scores]
         if rankings[0].has_both_classes:
@@ -61,7 +61,7 @@ class Charts(list[Chart]):
             if edges[0] < threshold < edges[-1]:
                 axes.axvline(threshold, color="black", lw=1, ls=":", label="Threshold")
 
-    def multiclass(self, truth: Truth, scores: Sequence[np.ndarray]) -> None:
+    def multiclass(self, truth: GroundTruth, scores: Sequence[np.ndarray]) -> None:
         rankings = [
             Ranking(of_model["confidence"], of_model["predicted"] == truth.labels, truth.weights)
             for of_model in scores
@@ -76,7 +76,7 @@ class Charts(list[Chart]):
             for of_model, style in zip(scores, MODELS, strict=False):
                 _histogram(axes, of_model["of_label"], truth.weights, np.linspace(0, 1, 41), *style)
 
-    def regression(self, truth: Truth, scores: Sequence[np.ndarray]) -> None:
+    def regression(self, truth: GroundTruth, scores: Sequence[np.ndarray]) -> None:
         residuals = [truth.labels - of_model for of_model in scores]
         caption = "Actual minus predicted, which should gather at zero. The end bars hold outliers."
         with self._draw("Residuals", caption, "Residual", "Share of rows") as axes:
@@ -155,7 +155,7 @@ class Charts(list[Chart]):
         self.append(Chart(title, caption, uri))
 
 
-def _pooled(probabilities: np.ndarray, truth: Truth) -> Ranking:
+def _pooled(probabilities: np.ndarray, truth: GroundTruth) -> Ranking:
     rows, n_classes = _evenly(len(probabilities), 50_000), probabilities.shape[1]
     is_label = truth.labels[rows, None] == np.arange(n_classes)
     weights = truth.weights[rows].repeat(n_classes)

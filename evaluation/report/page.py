@@ -8,7 +8,7 @@ from typing import Any
 import jinja2
 import numpy as np
 
-from widedeep.evaluation.metrics.metric_sets import Truth, count_not_finite, kind_of
+from widedeep.evaluation.metrics.metric_sets import GroundTruth, count_not_finite, kind_of
 from widedeep.evaluation.metrics.slices import OTHER
 from widedeep.evaluation.report import wording
 from widedeep.evaluation.report.charts import Charts
@@ -27,7 +27,10 @@ class Confusion:
 
 
 def render_report(
-    result: Evaluation, truth: Truth, scores: Sequence[np.ndarray], training: Mapping[str, Any]
+    result: Evaluation,
+    truth: GroundTruth,
+    scores: Sequence[np.ndarray],
+    training: Mapping[str, Any],
 ) -> str:
     charts, curves, confusion = Charts(), Charts(), None
     if not truth.weights.all():
@@ -70,7 +73,7 @@ def render_report(
     )
 
 
-def confusion_of(classes: Sequence[str], truth: Truth, predicted: np.ndarray) -> Confusion:
+def confusion_of(classes: Sequence[str], truth: GroundTruth, predicted: np.ndarray) -> Confusion:
     """The confusion matrix, with all but the most frequent classes pooled."""
     totals = np.bincount(truth.labels, truth.weights, len(classes))
     shown = np.sort(np.argsort(-totals, kind="stable")[:MAX_CONFUSED_CLASSES])

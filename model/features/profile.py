@@ -8,9 +8,9 @@ import tensorflow as tf
 from pydantic import BaseModel
 
 from widedeep.model.features.binning import Binning, find_knots
-from widedeep.model.features.reader import LARGEST_NUMBER, Values
+from widedeep.model.features.reader import LARGEST_NUMBER, FeatureValues
 from widedeep.model.features.transform import Transform
-from widedeep.model.spec import Blueprint
+from widedeep.model.spec import NetworkSpec
 from widedeep.model.tables.layout import FIRST_KNOWN_ROW, MISSING_ROW, UNSEEN_ROW
 
 _CELLS = 10
@@ -31,8 +31,8 @@ class FeatureProfile(BaseModel):
     keys: list[int] = []
 
 
-def build_profile(blueprint: Blueprint, sample: Values) -> list[FeatureProfile]:
-    reader, profile = blueprint.reader, []
+def build_profile(spec: NetworkSpec, sample: FeatureValues) -> list[FeatureProfile]:
+    reader, profile = spec.reader, []
     numbers = np.empty(0) if sample.numbers is None else sample.numbers.numpy()
     for column, (feature, part) in enumerate(reader.numbers):
         # The time itself always moves on, and a long vector would drown the other features.
@@ -41,33 +41,34 @@ def build_profile(blueprint: Blueprint, sample: Values) -> list[FeatureProfile]:
             profile.append(_numeric(name, column, numbers[:, column]))
     keys = np.empty(0) if sample.keys is None else sample.keys.numpy()
     for column, name in enumerate(reader.categories):
-        profile.append(_categorical(blueprint, name, keys[:, column], sample.text, column))
+        profile.append(_categorical(spec, name, keys[:, column], sample.text, column))
     for name, items in sample.lists.items():
-        profile.append(
-            _categorical(blueprint, name, items.keys.values.numpy(), items.text[:, None])
-        )
-    counts = count_profile(profile, blueprint, blueprint.transform, sample).numpy().tolist()
+        profile.append(_categorical(spec, name, items.keys.values.numpy(), items.text[:, None]))
+    counts = count_profile(profile, spec, spec.transform, sample).numpy().tolist()
     for entry in profile:
         entry.counts, counts = counts[: len(entry.labels)], counts[len(entry.labels) :]
     return profile
 
 
 def count_profile(
-    profile: Sequence[FeatureProfile], blueprint: Blueprint, transform: Transform, values: Values
+    profile: Sequence[FeatureProfile],
+    spec: NetworkSpec,
+    transform: Transform,
+    values: FeatureValues,
 ) -> tf.Tensor:
     """A batch's counts in every cell of the profile, as one int64 vector."""
     starts = np.cumsum([0, *(len(entry.labels) for entry in profile)], dtype=np.int32)
     numeric = [entry for entry in profile if entry.type == "numeric"]
-    singles = profile[len(numeric) : len(numeric) + len(blueprint.reader.categories)]
+    singles = profile[len(numeric) : len(numeric) + len(spec.reader.categories)]
     cells = []
     if numeric:
         cells.append(_numeric_cells(numeric, values.numbers) + starts[: len(numeric)])
     if singles:
         first = starts[len(numeric) : len(numeric) + len(singles)]
-        cells.append(_category_cells(singles, blueprint, transform, values.keys) + first)
+        cells.append(_category_cells(singles, spec, transform, values.keys) + first)
     for index in range(len(numeric) + len(singles), len(profile)):
         keys = values.lists[profile[index].name].keys
-        own = _category_cells([profile[index]], blueprint, transform, keys.values[:, None])
+        own = _category_cells([profile[index]], spec, transform, keys.values[:, None])
         empty = tf.zeros_like(tf.where(tf.equal(keys.row_lengths(), 0)), tf.int32)
         cells.append(tf.concat([own, empty], 0) + starts[index])
     flat = tf.concat([tf.reshape(part, [-1]) for part in cells], 0)
@@ -91,12 +92,12 @@ def _numeric(name: str, column: int, values: np.ndarray) -> FeatureProfile:
 
 
 def _categorical(
-    blueprint: Blueprint, name: str, keys: np.ndarray, text: tf.Tensor, column: int = 0
+    spec: NetworkSpec, name: str, keys: np.ndarray, text: tf.Tensor, column: int = 0
 ) -> FeatureProfile:
     distinct, places, counts = np.unique(keys, return_index=True, return_counts=True)
-    usable = ~np.isin(distinct, blueprint.reader.missing_keys(name))
-    if name in blueprint.statistics.vocabularies:
-        usable &= np.isin(distinct, blueprint.statistics.vocabularies[name])
+    usable = ~np.isin(distinct, spec.reader.missing_keys(name))
+    if name in spec.statistics.vocabularies:
+        usable &= np.isin(distinct, spec.statistics.vocabularies[name])
     order = np.argsort(-counts, kind="stable")
     top = order[usable[order]][:_CELLS]
     tokens = tf.gather_nd(text, np.stack([places[top], np.full_like(top, column)], 1)).numpy()
@@ -114,7 +115,7 @@ def _numeric_cells(entries: Sequence[FeatureProfile], numbers: tf.Tensor) -> tf.
 
 
 def _category_cells(
-    entries: Sequence[FeatureProfile], blueprint: Blueprint, transform: Transform, keys: tf.Tensor
+    entries: Sequence[FeatureProfile], spec: NetworkSpec, transform: Transform, keys: tf.Tensor
 ) -> tf.Tensor:
     names = [entry.name for entry in entries]
     rows = transform.category_rows(keys, names)
@@ -124,5 +125,5 @@ def _category_cells(
     matches = tf.where(tf.equal(keys[:, :, None], common), tf.range(_CELLS), _CELLS)
     cells = tf.minimum(tf.reduce_min(matches, 2), [len(entry.keys) for entry in entries])
     # A hashed feature knows no unseen values.
-    reserved = [1 if blueprint.config.features[name].hash_buckets else 2 for name in names]
+    reserved = [1 if spec.config.features[name].hash_buckets else 2 for name in names]
     return tf.where(rows < reserved, rows, cells + FIRST_KNOWN_ROW)

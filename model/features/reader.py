@@ -23,15 +23,15 @@ LARGEST_NUMBER = 1e37
 LARGEST_ITEM_WEIGHT = 1e12
 
 
-class Number(NamedTuple):
-    """A column of `Values.numbers`: a numeric feature, or one `part` derived from a feature."""
+class NumberColumn(NamedTuple):
+    """A number that the model sees: a numeric feature, or one `part` derived from a feature."""
 
     feature: str
     part: str = ""
 
 
 @dataclass(frozen=True)
-class Items:
+class ListItems:
     """A categorical list's present items, flat. `keys` is ragged; the others are its values'."""
 
     keys: tf.RaggedTensor
@@ -40,13 +40,13 @@ class Items:
 
 
 @dataclass(frozen=True)
-class Values:
+class FeatureValues:
     """A batch. What the model has no feature for is None."""
 
     numbers: tf.Tensor | None  # float32 [N, numbers], NaN for missing
     keys: tf.Tensor | None  # int64 [N, categories]: a fingerprint, or an identity id itself
     text: tf.Tensor | None  # string [N, categories]
-    lists: dict[str, Items]
+    lists: dict[str, ListItems]
     label: tf.Tensor | None = None
     weight: tf.Tensor | None = None
 
@@ -56,7 +56,7 @@ def fingerprint(text: tf.Tensor) -> tf.Tensor:
     return tf.strings.to_hash_bucket_fast(text, 2**63 - 1)
 
 
-class Reader:
+class FeatureReader:
     """Reads the features of a settled config from Examples or from plain tensors."""
 
     def __init__(self, config: Config) -> None:
@@ -76,12 +76,16 @@ class Reader:
         self.categories = [field.name for field in self._fields("texts", "ids", "identities")]
         self.numbers = [
             *(
-                Number(field.name, str(index) if field.length else "")
+                NumberColumn(field.name, str(index) if field.length else "")
                 for field in self._fields("floats", "integers")
                 for index in range(field.length or 1)
             ),
-            *(Number(field.name, part) for field in self._fields("dates") for part in DATE_PARTS),
-            *(Number(name, part) for name in self._numeric_lists for part in LIST_PARTS),
+            *(
+                NumberColumn(field.name, part)
+                for field in self._fields("dates")
+                for part in DATE_PARTS
+            ),
+            *(NumberColumn(name, part) for name in self._numeric_lists for part in LIST_PARTS),
         ]
         self._marker_keys = np.unique(fingerprint(self._markers()).numpy())
 
@@ -93,7 +97,7 @@ class Reader:
 
     def from_examples(
         self, examples: tf.Tensor, *, labelled: bool = False, plain: bool = False
-    ) -> Values:
+    ) -> FeatureValues:
         groups = dict(self._groups)
         if labelled:
             groups["label"] = [self.schema.label]
@@ -111,7 +115,7 @@ class Reader:
             specs[field.name] = tf.TensorSpec([None, field.length] if field.list else [None], dtype)
         return specs
 
-    def from_tensors(self, tensors: Mapping[str, tf.Tensor]) -> Values:
+    def from_tensors(self, tensors: Mapping[str, tf.Tensor]) -> FeatureValues:
         groups = {
             group: tf.concat(
                 [tf.reshape(tensors[field.name], [-1, field.length or 1]) for field in fields], 1
@@ -128,7 +132,7 @@ class Reader:
         }
         return self._values(Parsed(groups, lists))
 
-    def _values(self, parsed: Parsed) -> Values:
+    def _values(self, parsed: Parsed) -> FeatureValues:
         groups = {name: parsed.real_rows(matrix) for name, matrix in parsed.groups.items()}
         numbers = [_as_float(groups[group]) for group in ("floats", "integers") if group in groups]
         if "dates" in groups:
@@ -143,7 +147,7 @@ class Reader:
                 key = self._as_id(raw) if group == "identities" else fingerprint(as_text)
                 text.append(parsed.real_rows(as_text))
                 keys.append(parsed.real_rows(key))
-        return Values(
+        return FeatureValues(
             numbers=_join(numbers),
             keys=_join(keys),
             text=_join(text),
@@ -152,7 +156,7 @@ class Reader:
             weight=_as_float(groups["weight"][:, 0]) if "weight" in groups else None,
         )
 
-    def _items(self, name: str, lists: Mapping[str, tf.RaggedTensor]) -> Items:
+    def _items(self, name: str, lists: Mapping[str, tf.RaggedTensor]) -> ListItems:
         feature, raw = self.config.features[name], lists[name]
         text = self._as_text(raw.values)
         keys = self._as_id(raw.values) if feature.identity_buckets else fingerprint(text)
@@ -163,7 +167,7 @@ class Reader:
             weights = tf.ones_like(keys, tf.float32)
         kept = tf.where(present)[:, 0]
         splits = tf.gather(tf.cumsum(tf.pad(tf.cast(present, tf.int64), [[1, 0]])), raw.row_splits)
-        return Items(
+        return ListItems(
             tf.RaggedTensor.from_row_splits(tf.gather(keys, kept), splits, validate=False),
             tf.gather(text, kept),
             tf.gather(weights, kept),

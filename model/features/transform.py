@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from widedeep.core.schema import MISSING_INT64
 from widedeep.model.features.binning import Binning, pick_columns, scaled_knots
-from widedeep.model.features.reader import Number, Reader, Values
+from widedeep.model.features.reader import FeatureReader, FeatureValues, NumberColumn
 from widedeep.model.layers import concat
 from widedeep.model.statistics import Statistics
 from widedeep.model.tables.layout import (
@@ -20,12 +20,12 @@ from widedeep.model.tables.layout import (
     UNSEEN_ROW,
     Layout,
     Lookup,
-    Source,
+    SparseFeature,
     given_knots,
 )
 
 # What the network takes, all with one row an example. Under a lookup's name are its row numbers:
-# [N, sources], or ragged for a list, whose weights are under "<name>_weights".
+# [N, features], or ragged for a list, whose weights are under "<name>_weights".
 Encoded = dict[str, Any]
 MAX_CROSS_ITEMS = 100_000
 _SALT = 0x9E3779B97F4A7C15
@@ -34,7 +34,7 @@ _SALT = 0x9E3779B97F4A7C15
 class Transform:
     """Holds a lookup table, so it belongs to the graph, or the eager context, that built it."""
 
-    def __init__(self, reader: Reader, statistics: Statistics, layout: Layout) -> None:
+    def __init__(self, reader: FeatureReader, statistics: Statistics, layout: Layout) -> None:
         self._reader, self._statistics, self._layout = reader, statistics, layout
         self._features = reader.config.features
         self._columns = {number: column for column, number in enumerate(reader.numbers)}
@@ -43,7 +43,7 @@ class Transform:
         self._salts = {name: (index + 1) * _SALT % 2**63 for index, name in enumerate(names)}
         self._known = self._known_keys(names) if names else None
 
-    def __call__(self, values: Values) -> Encoded:
+    def __call__(self, values: FeatureValues) -> Encoded:
         encoded: Encoded = {}
         for lookup in self._layout.lookups:
             encoded |= (
@@ -83,57 +83,59 @@ class Transform:
         )
         return tf.lookup.StaticHashTable(entries, UNSEEN_ROW)
 
-    def _singles(self, lookup: Lookup, values: Values) -> Encoded:
+    def _singles(self, lookup: Lookup, values: FeatureValues) -> Encoded:
         # A layout places categories first, then bins, then crosses.
         parts = []
-        if names := [source.name[0] for source in lookup.sources if source.kind == "category"]:
+        if names := [sparse.name[0] for sparse in lookup.features if sparse.kind == "category"]:
             columns = [self._reader.categories.index(name) for name in names]
             parts.append(self.category_rows(pick_columns(values.keys, columns), names))
-        if numbers := [Number(*source.name) for source in lookup.sources if source.kind == "bins"]:
+        if numbers := [
+            NumberColumn(*sparse.name) for sparse in lookup.features if sparse.kind == "bins"
+        ]:
             knots = [self._layout.wide_knots[number] for number in numbers]
             parts.append(self._bins(values, numbers, knots))
-        for source in lookup.sources:
-            if source.kind == "cross":
-                parts.append(self._cross(source, values).values[:, None])
+        for sparse in lookup.features:
+            if sparse.kind == "cross":
+                parts.append(self._cross(sparse, values).values[:, None])
         rows = concat(parts, 1)
         offsets = self._layout.tables[lookup.table].offsets
-        return {lookup.name: rows + [offsets[source] for source in lookup.sources]}
+        return {lookup.name: rows + [offsets[sparse] for sparse in lookup.features]}
 
-    def _list(self, lookup: Lookup, values: Values) -> Encoded:
-        (source,) = lookup.sources
-        if source.kind == "cross":
-            shape = self._cross(source, values)
+    def _list(self, lookup: Lookup, values: FeatureValues) -> Encoded:
+        (sparse,) = lookup.features
+        if sparse.kind == "cross":
+            shape = self._cross(sparse, values)
             rows, weights = shape.values, tf.ones_like(shape.values, tf.float32)
         else:
-            items = values.lists[source.name[0]]
+            items = values.lists[sparse.name[0]]
             shape, weights = items.keys, items.weights
-            rows = self.category_rows(shape.values[:, None], source.name)[:, 0]
-        rows += self._layout.tables[lookup.table].offsets[source]
+            rows = self.category_rows(shape.values[:, None], sparse.name)[:, 0]
+        rows += self._layout.tables[lookup.table].offsets[sparse]
         return {
             lookup.name: shape.with_values(rows),
             f"{lookup.name}_weights": shape.with_values(weights),
         }
 
     def _bins(
-        self, values: Values, numbers: Sequence[Number], knots: Sequence[np.ndarray]
+        self, values: FeatureValues, numbers: Sequence[NumberColumn], knots: Sequence[np.ndarray]
     ) -> tf.Tensor:
         """Each number's bin; a missing one gets the bin after its last."""
         binning = Binning([self._columns[number] for number in numbers], knots)
         return tf.minimum(binning.search(values.numbers)[1], [len(column) for column in knots])
 
-    def _cross(self, source: Source, values: Values) -> tf.RaggedTensor:
+    def _cross(self, sparse: SparseFeature, values: FeatureValues) -> tf.RaggedTensor:
         """Crosses keys, not rows, so that a new vocabulary leaves the buckets as they were."""
-        factors = [self._cross_factor(name, values) for name in source.name]
+        factors = [self._cross_factor(name, values) for name in sparse.name]
         checks = []
         if lengths := [f.row_lengths() for f in factors if isinstance(f, tf.RaggedTensor)]:
             largest = tf.reduce_max(tf.reduce_prod(tf.cast(lengths, tf.float32), 0))
-            message = f"The cross of {source.name} has over {MAX_CROSS_ITEMS:,} items in one row."
+            message = f"The cross of {sparse.name} has over {MAX_CROSS_ITEMS:,} items in one row."
             checks = [tf.raw_ops.Assert(condition=largest <= MAX_CROSS_ITEMS, data=[message])]
         with tf.control_dependencies(checks):
-            buckets = tf.ragged.cross_hashed(factors, num_buckets=source.rows)
+            buckets = tf.ragged.cross_hashed(factors, num_buckets=sparse.rows)
         return buckets.with_values(tf.cast(buckets.values, tf.int32))
 
-    def _cross_factor(self, name: str, values: Values) -> tf.Tensor | tf.RaggedTensor:
+    def _cross_factor(self, name: str, values: FeatureValues) -> tf.Tensor | tf.RaggedTensor:
         if name in values.lists:
             return values.lists[name].keys
         if name in self._reader.categories:
@@ -163,7 +165,9 @@ class Transform:
         return encoded
 
 
-def deep_binning(reader: Reader, statistics: Statistics, numbers: Sequence[Number]) -> Binning:
+def deep_binning(
+    reader: FeatureReader, statistics: Statistics, numbers: Sequence[NumberColumn]
+) -> Binning:
     columns = {number: column for column, number in enumerate(reader.numbers)}
     picked = [columns[number] for number in numbers]
     return Binning(picked, [statistics.knots[column] for column in picked])

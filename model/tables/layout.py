@@ -1,8 +1,8 @@
 """Which rows of which fused table each feature uses.
 
-Every category, binned number and cross is a `Source` of row numbers. Sources with the same needs
-(a wide weight or not, the same embedding size) lie one after another in one `Table`, so that a
-single gather serves them all.
+Every category, binned number and cross is a `SparseFeature`, which owns a range of rows. Those with
+the same needs (a wide weight or not, the same embedding size) lie one after another in one table,
+so that a single gather serves them all.
 """
 
 from dataclasses import dataclass, field
@@ -13,59 +13,59 @@ import numpy as np
 from widedeep.config import Config, FeatureConfig
 from widedeep.config.crosses import CrossConfig
 from widedeep.core import WideDeepError
-from widedeep.model.features.reader import Number, Reader
+from widedeep.model.features.reader import FeatureReader, NumberColumn
 from widedeep.model.statistics import Statistics
 
-# Every source starts with these rows. Hash buckets start at UNSEEN_ROW, and have no use for it.
+# Every feature starts with these rows. Hash buckets start at UNSEEN_ROW, and have no use for it.
 MISSING_ROW, UNSEEN_ROW, FIRST_KNOWN_ROW = 0, 1, 2
 Side = Literal["both", "wide", "deep", "crosses"]
 
 
 @dataclass(frozen=True)
-class Source:
+class SparseFeature:
     """Something that picks one row for an example, or several if it `is_list`."""
 
     kind: Literal["category", "bins", "cross"]
-    name: tuple[str, ...]  # a feature; a `Number`; the features of a cross
+    name: tuple[str, ...]  # a feature; a `NumberColumn`; the features of a cross
     rows: int
     is_list: bool = False
     combiner: str = "mean"
 
 
 @dataclass
-class Table:
+class TableSpec:
     """Rows that hold a wide weight, an embedding of `dim` values, or both."""
 
     wide: bool
     dim: int
     rows: int = 0
-    offsets: dict[Source, int] = field(default_factory=dict)
+    offsets: dict[SparseFeature, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Lookup:
-    """One gather: all of a table's single-valued sources, or one list."""
+    """One gather: all of a table's single-valued features, or one list."""
 
     name: str
     table: str
-    sources: tuple[Source, ...]
+    features: tuple[SparseFeature, ...]
 
     @property
     def is_list(self) -> bool:
-        return self.sources[0].is_list
+        return self.features[0].is_list
 
 
 class Layout:
     """The tables, lookups and numeric inputs of a config in which every size is chosen."""
 
-    def __init__(self, config: Config, reader: Reader, statistics: Statistics) -> None:
+    def __init__(self, config: Config, reader: FeatureReader, statistics: Statistics) -> None:
         self._config = config
-        self.tables: dict[str, Table] = {}
-        self._shared: dict[str, tuple[Source, FeatureConfig]] = {}
+        self.tables: dict[str, TableSpec] = {}
+        self._shared: dict[str, tuple[SparseFeature, FeatureConfig]] = {}
         # Bins of a number for the wide side; the deep side and crosses have their own.
-        self.wide_knots: dict[Number, np.ndarray] = {}
-        self.scaled: list[Number] = []
-        self.embedded: dict[int, list[Number]] = {}
+        self.wide_knots: dict[NumberColumn, np.ndarray] = {}
+        self.scaled: list[NumberColumn] = []
+        self.embedded: dict[int, list[NumberColumn]] = {}
 
         for name in [*reader.categories, *reader.lists]:
             self._add_category(name, statistics)
@@ -82,7 +82,7 @@ class Layout:
     def deep_inputs(self) -> dict[str, list[tuple[tuple[str, ...], int]]]:
         """The parts of the first hidden layer's input, each with its features and their widths."""
         parts = {
-            lookup.name: [((source.kind, *source.name), dim) for source in lookup.sources]
+            lookup.name: [((sparse.kind, *sparse.name), dim) for sparse in lookup.features]
             for lookup in self.lookups
             if (dim := self.tables[lookup.table].dim)
         }
@@ -107,27 +107,27 @@ class Layout:
             rows = FIRST_KNOWN_ROW + (
                 feature.identity_buckets or len(statistics.vocabularies[name])
             )
-        source = Source("category", (name,), rows, feature.list, feature.combiner or "mean")
+        sparse = SparseFeature("category", (name,), rows, feature.list, feature.combiner or "mean")
         wide, deep = self._sides(feature.side)
         dim = (feature.embedding_dim or 0) if deep else 0
         if not (feature.shared_embedding and dim):
-            self._place(source, wide, dim)
+            self._place(sparse, wide, dim)
             return
-        self._place(source, wide, 0)  # sharers keep wide weights of their own
-        first, model = self._shared.setdefault(feature.shared_embedding, (source, feature))
+        self._place(sparse, wide, 0)  # sharers keep wide weights of their own
+        first, model = self._shared.setdefault(feature.shared_embedding, (sparse, feature))
         for key in ("hash_buckets", "identity_buckets", "vocabulary", "embedding_dim"):
             if getattr(feature, key) != getattr(model, key):
                 raise WideDeepError(
                     f"{first.name[0]!r} and {name!r} share an embedding, but differ in {key}."
                 )
-        self._place(source, False, dim, like=first)
+        self._place(sparse, False, dim, like=first)
 
-    def _add_number(self, number: Number, knots: np.ndarray) -> None:
+    def _add_number(self, number: NumberColumn, knots: np.ndarray) -> None:
         feature = self._config.features[number.feature]
         wide, deep = self._sides(feature.side)
         if wide:
             self.wide_knots[number] = knots = given_knots(feature, knots)
-            self._place(Source("bins", number, len(knots) + 1), True, 0)
+            self._place(SparseFeature("bins", number, len(knots) + 1), True, 0)
         if deep:
             self.scaled.append(number)
             if feature.embedding_dim:
@@ -137,24 +137,26 @@ class Layout:
         crossed = [self._config.features[name] for name in cross.features]
         is_list = any(feature.list and feature.type == "categorical" for feature in crossed)
         wide, deep = self._sides(cross.side)
-        source = Source("cross", cross.features, cross.hash_buckets, is_list)
-        self._place(source, wide, (cross.embedding_dim or 0) if deep else 0)
+        sparse = SparseFeature("cross", cross.features, cross.hash_buckets, is_list)
+        self._place(sparse, wide, (cross.embedding_dim or 0) if deep else 0)
 
-    def _place(self, source: Source, wide: bool, dim: int, like: Source | None = None) -> None:
+    def _place(
+        self, sparse: SparseFeature, wide: bool, dim: int, like: SparseFeature | None = None
+    ) -> None:
         if not wide and not dim:
             return
         name = "_".join(["wide"] * wide + [f"deep{dim}"] * bool(dim))
-        table = self.tables.setdefault(name, Table(wide, dim))
+        table = self.tables.setdefault(name, TableSpec(wide, dim))
         if like in table.offsets:
-            table.offsets[source] = table.offsets[like]
+            table.offsets[sparse] = table.offsets[like]
         else:
-            table.offsets[source] = table.rows
-            table.rows += source.rows
+            table.offsets[sparse] = table.rows
+            table.rows += sparse.rows
 
     def _lookups(self, table: str) -> list[Lookup]:
-        sources = list(self.tables[table].offsets)
-        singles = tuple(source for source in sources if not source.is_list)
-        lists = [(source,) for source in sources if source.is_list]
+        features = list(self.tables[table].offsets)
+        singles = tuple(sparse for sparse in features if not sparse.is_list)
+        lists = [(sparse,) for sparse in features if sparse.is_list]
         return [
             Lookup(f"{table}_{index}", table, group)
             for index, group in enumerate([singles, *lists])

@@ -27,7 +27,7 @@ class BatchingParameters:
 
 
 @dataclass
-class _Batch:
+class _PendingBatch:
     requests: list[Feeds] = field(default_factory=list)
     rows: int = 0
     full: threading.Event = field(default_factory=threading.Event)
@@ -40,7 +40,7 @@ class Batcher:
         self._parameters = parameters
         self._slots = threading.Semaphore(parameters.threads)
         self._lock = threading.Lock()
-        self._open: dict[Hashable, _Batch] = {}
+        self._open: dict[Hashable, _PendingBatch] = {}
         self._queued: Counter[SavedModel] = Counter()
 
     def run(self, model: SavedModel, feeds: Feeds, fetches: Sequence[str]) -> list[np.ndarray]:
@@ -73,7 +73,7 @@ class Batcher:
             if batch is None or batch.rows + rows > self._parameters.batch_rows:
                 if batch is not None:
                     batch.full.set()
-                batch = self._open[key] = _Batch()
+                batch = self._open[key] = _PendingBatch()
             leads, start = not batch.requests, batch.rows
             batch.requests.append(feeds)
             batch.rows += rows
@@ -89,7 +89,7 @@ class Batcher:
         return [output[start : start + rows] for output in batch.outputs]
 
     def _lead(
-        self, key: Hashable, batch: _Batch, model: SavedModel, fetches: Sequence[str]
+        self, key: Hashable, batch: _PendingBatch, model: SavedModel, fetches: Sequence[str]
     ) -> None:
         batch.full.wait(self._parameters.wait_seconds)
         with self._slots:

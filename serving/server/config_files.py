@@ -16,7 +16,7 @@ from widedeep.core.messages import build_classes
 from widedeep.data.storage import location as storage
 from widedeep.serving.runtime import StatusError
 from widedeep.serving.server.batching import BatchingParameters
-from widedeep.serving.server.options import Options
+from widedeep.serving.server.options import ServerOptions
 
 # tensorflow-serving-api leaves these messages out. Only their text form is ever read.
 _CLASSES = build_classes(
@@ -47,7 +47,7 @@ _CLASSES = build_classes(
 )
 
 
-def read_models(options: Options) -> dict[str, ModelConfig]:
+def read_models(options: ServerOptions) -> dict[str, ModelConfig]:
     """The models of the config file, or else the one that the flags name."""
     if not options.model_config_file:
         base_path = os.fspath(options.model_base_path or "")

@@ -21,7 +21,7 @@ from tensorflow_serving.apis.model_pb2 import ModelSpec
 from widedeep.core import WideDeepError
 from widedeep.serving.runtime import Code, StatusError
 from widedeep.serving.server import config_files, inference
-from widedeep.serving.server.options import Options
+from widedeep.serving.server.options import ServerOptions
 from widedeep.serving.server.service import Service, error_text
 from widedeep.serving.server.versions.manager import Manager
 
@@ -37,7 +37,7 @@ _NO_DEADLINE = 1e6  # seconds; grpcio reports a call without one as having aeons
 class GrpcServer:
     def __init__(
         self,
-        options: Options,
+        options: ServerOptions,
         service: Service,
         manager: Manager,
         credentials: grpc.ServerCredentials | None,

@@ -22,7 +22,7 @@ _RANGES = {
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options:
+class ServerOptions:
     model_base_path: StrPath | None
     model_name: str
     host: str

@@ -8,7 +8,7 @@ from widedeep.serving.server import config_files
 from widedeep.serving.server.batching import Batcher
 from widedeep.serving.server.grpc_server import GrpcServer
 from widedeep.serving.server.metrics import Metrics
-from widedeep.serving.server.options import Options
+from widedeep.serving.server.options import ServerOptions
 from widedeep.serving.server.rest.server import RestServer
 from widedeep.serving.server.service import Service
 from widedeep.serving.server.versions.loader import Loader
@@ -22,7 +22,7 @@ _BATCHING_THREADS = 128  # a request holds its thread while its batch fills
 class Server:
     """A running server. `target` is its gRPC address, and `rest_url` is None if REST is off."""
 
-    def __init__(self, options: Options) -> None:
+    def __init__(self, options: ServerOptions) -> None:
         batcher = metrics_path = credentials = None
         if options.enable_batching:
             batcher = Batcher(config_files.read_batching(options.batching_parameters_file))

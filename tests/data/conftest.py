@@ -2,7 +2,7 @@ import pyarrow as pa
 import pytest
 
 from widedeep.config import schema_of
-from widedeep.data.inference.settle import settle
+from widedeep.data.inference.infer import infer_config
 from widedeep.data.sources.opening import open_source
 
 
@@ -26,8 +26,8 @@ def read_wire():
     def read(data, config=None, **options):
         source = data
         if config is None:
-            settled = settle(data, label="y", **options)
-            source, config = settled.source, settled.config
+            inferred = infer_config(data, label="y", **options)
+            source, config = inferred.source, inferred.config
         schema = schema_of(config)
         batches = list(open_source(source, config.data).batches(schema.training_fields, schema))
         return {

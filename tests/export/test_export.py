@@ -125,11 +125,11 @@ def test_official_stubs_get_the_trainers_scores(census_model, census_dir):
                 feature.bytes_list.value.append(value.encode())
             else:
                 feature.int64_list.value.append(value)
-    _, blueprint, weights = ModelDir(census_model.model_dir).trained()
-    trainer = WideDeep(blueprint)
+    _, spec, weights = ModelDir(census_model.model_dir).trained()
+    trainer = WideDeep(spec)
     load_weights(trainer.tables | trainer.dense_variables(), weights)
-    values = blueprint.reader.from_examples(tf.constant(examples_of(census_model.export, table)))
-    expected = tf.sigmoid(trainer.mean_logits(blueprint.transform(values))).numpy()[:, 0]
+    values = spec.reader.from_examples(tf.constant(examples_of(census_model.export, table)))
+    expected = tf.sigmoid(trainer.mean_logits(spec.transform(values))).numpy()[:, 0]
     serialized = tf.make_tensor_proto([example.SerializeToString() for example in examples])
 
     def request(kind, signature):
@@ -251,9 +251,9 @@ def test_training_again_publishes_no_duplicate(census_model, census_dir):
 
 
 def test_an_export_that_scores_differently_is_not_published(census_model, tmp_path, monkeypatch):
-    def shifted(folder, blueprint, weights, profile):
+    def shifted(folder, spec, weights, profile):
         weights = weights | {"bias": weights["bias"] + np.float32(0.001)}
-        return signatures.write_saved_model(folder, blueprint, weights, profile)
+        return signatures.write_saved_model(folder, spec, weights, profile)
 
     monkeypatch.setattr(exporter, "write_saved_model", shifted)
     with pytest.raises(api.WideDeepError, match="differs from the trainer's"):

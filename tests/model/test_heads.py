@@ -7,7 +7,7 @@ import pytest
 import tensorflow as tf
 
 from widedeep.config import Config
-from widedeep.model.spec import Blueprint
+from widedeep.model.spec import NetworkSpec
 from widedeep.model.statistics import Statistics
 from widedeep.trainer.cluster.base import Cluster
 from widedeep.trainer.step.learner import Learner
@@ -25,16 +25,16 @@ def run_planted(label, prior, rows, bias, labels, weights):
         }
     )
     statistics = Statistics([], [], np.empty((0, 2)), [], {}, np.array(prior), 1.0)
-    blueprint = Blueprint(config, statistics)
-    learner = Learner(blueprint, False, Cluster())
+    spec = NetworkSpec(config, statistics)
+    learner = Learner(spec, False, Cluster())
     learner.model.tables["wide.wide"].assign(np.pad(rows, [(2, 0), (0, 0)]).astype(np.float32))
     learner.model.bias.assign([[bias]])
     batch = {
         "wide_0": 2 + tf.range(len(rows))[:, None],
-        "target": blueprint.head.targets(tf.constant(labels)),
+        "target": spec.head.targets(tf.constant(labels)),
         "weight": tf.constant(weights),
     }
-    outputs = blueprint.head.predict(learner.model.mean_logits(batch))
+    outputs = spec.head.predict(learner.model.mean_logits(batch))
     metrics = learner.validate(tf.data.Dataset.from_tensors(batch))
     return metrics, {name: tensor.numpy() for name, tensor in outputs.items()}
 

@@ -10,13 +10,13 @@ from widedeep.model.features.binning import Binning, find_knots
 from widedeep.model.features.dates import date_parts
 from widedeep.model.features.reader import fingerprint
 from widedeep.model.network import join_embeddings, sum_wide
-from widedeep.model.spec import Blueprint
+from widedeep.model.spec import NetworkSpec
 from widedeep.model.statistics import Statistics
-from widedeep.model.tables.layout import Lookup, Source
+from widedeep.model.tables.layout import Lookup, SparseFeature
 from widedeep.trainer.input.statistics import KeyCounter, describe_numbers
 
 
-def blueprint_of(features, numbers=(), crosses=()):
+def spec_of(features, numbers=(), crosses=()):
     label = {"column": "y", "task": "regression", "kind": "float"}
     config = Config.from_dict(
         {"label": label, "features": features, "crosses": crosses, "model": {"type": "wide"}}
@@ -28,7 +28,7 @@ def blueprint_of(features, numbers=(), crosses=()):
         if "vocabulary" in keys
     }
     described = describe_numbers(columns, [8] * columns.shape[1], 2)
-    return Blueprint(config, Statistics(*described, vocabularies, np.array([0.0, 1.0]), 1.0))
+    return NetworkSpec(config, Statistics(*described, vocabularies, np.array([0.0, 1.0]), 1.0))
 
 
 def example(**features):
@@ -41,35 +41,33 @@ def example(**features):
     return built.SerializeToString()
 
 
-def rows_of(blueprint, examples):
-    encoded = blueprint.transform(blueprint.reader.from_examples(tf.constant(examples)))
-    return encoded[blueprint.layout.lookups[0].name].numpy().ravel().tolist()
+def rows_of(spec, examples):
+    encoded = spec.transform(spec.reader.from_examples(tf.constant(examples)))
+    return encoded[spec.layout.lookups[0].name].numpy().ravel().tolist()
 
 
 def test_a_vocabulary_has_rows_for_missing_and_unseen_values():
-    blueprint = blueprint_of(
-        {"c": {"type": "categorical", "kind": "bytes", "vocabulary": ["a", "b"]}}
-    )
+    spec = spec_of({"c": {"type": "categorical", "kind": "bytes", "vocabulary": ["a", "b"]}})
     given = [example(c=("bytes", [value])) for value in (b"a", b" b\t", b"c", b"?", b"", b"\xff")]
     absent = [example(), example(c=(None, [])), example(c=("bytes", []))]
-    assert rows_of(blueprint, given + absent) == [2, 3, 1, 0, 0, 1, 0, 0, 0]
-    assert rows_of(blueprint, absent) == [0, 0, 0]
+    assert rows_of(spec, given + absent) == [2, 3, 1, 0, 0, 1, 0, 0, 0]
+    assert rows_of(spec, absent) == [0, 0, 0]
 
 
 def test_identity_ids_out_of_range_are_unseen():
-    blueprint = blueprint_of({"c": {"type": "categorical", "kind": "int64", "identity_buckets": 3}})
+    spec = spec_of({"c": {"type": "categorical", "kind": "int64", "identity_buckets": 3}})
     examples = [example(c=("int64", [n])) for n in (0, 2, 3, -1, 2**32)]
-    assert rows_of(blueprint, [*examples, example()]) == [2, 4, 1, 1, 1, 0]
+    assert rows_of(spec, [*examples, example()]) == [2, 4, 1, 1, 1, 0]
 
 
 def test_an_integer_hashes_as_its_text_and_the_hash_is_pinned():
     feature = {"type": "categorical", "hash_buckets": 10**6}
     ids = [7, 2**24, 2**24 + 1, 2**53, 2**53 + 1]
     integers = rows_of(
-        blueprint_of({"c": feature | {"kind": "int64"}}), [example(c=("int64", [n])) for n in ids]
+        spec_of({"c": feature | {"kind": "int64"}}), [example(c=("int64", [n])) for n in ids]
     )
     texts = rows_of(
-        blueprint_of({"c": feature | {"kind": "bytes"}}),
+        spec_of({"c": feature | {"kind": "bytes"}}),
         [example(c=("bytes", [str(n).encode()])) for n in ids],
     )
     assert integers == texts
@@ -79,11 +77,9 @@ def test_an_integer_hashes_as_its_text_and_the_hash_is_pinned():
 
 
 def test_given_boundaries_make_the_estimators_buckets():
-    blueprint = blueprint_of(
-        {"x": {"type": "numeric", "kind": "float", "boundaries": [0, 10]}}, [1]
-    )
+    spec = spec_of({"x": {"type": "numeric", "kind": "float", "boundaries": [0, 10]}}, [1])
     values = [-np.inf, -1, 0, 9.9, 10, 3e38, np.inf, np.nan]
-    assert rows_of(blueprint, [example(x=("float", [v])) for v in values]) == [
+    assert rows_of(spec, [example(x=("float", [v])) for v in values]) == [
         0,
         0,
         1,
@@ -103,18 +99,16 @@ def test_a_cross_of_lists_has_an_item_for_each_pair():
         "side": "crosses",
         "list": True,
     }
-    blueprint = blueprint_of({"a": tags, "b": tags}, crosses=[{"features": ["a", "b"]}])
-    both = rows_of(
-        blueprint, [example(a=("bytes", [b"p", b"q", b"NA"]), b=("bytes", [b"p", b"r"]))]
-    )
+    spec = spec_of({"a": tags, "b": tags}, crosses=[{"features": ["a", "b"]}])
+    both = rows_of(spec, [example(a=("bytes", [b"p", b"q", b"NA"]), b=("bytes", [b"p", b"r"]))])
     assert len(set(both)) == 4
-    assert rows_of(blueprint, [example(a=("bytes", [b"q"]), b=("bytes", [b"p"]))]) == [both[2]]
+    assert rows_of(spec, [example(a=("bytes", [b"q"]), b=("bytes", [b"p"]))]) == [both[2]]
     with pytest.raises(tf.errors.InvalidArgumentError, match="over 100,000 items"):
-        rows_of(blueprint, [example(a=("bytes", [b"p"] * 400), b=("bytes", [b"p"] * 400))])
+        rows_of(spec, [example(a=("bytes", [b"p"] * 400), b=("bytes", [b"p"] * 400))])
 
 
 def test_two_values_for_a_scalar_are_refused_by_name():
-    blueprint = blueprint_of(
+    spec = spec_of(
         {
             "first": {"type": "categorical", "kind": "bytes", "hash_buckets": 9},
             "second": {"type": "numeric", "kind": "int64"},
@@ -122,7 +116,7 @@ def test_two_values_for_a_scalar_are_refused_by_name():
         [1],
     )
     with pytest.raises(tf.errors.InvalidArgumentError, match="second"):
-        rows_of(blueprint, [example(second=("int64", [1, 2]))])
+        rows_of(spec, [example(second=("int64", [1, 2]))])
 
 
 def test_dates_agree_with_the_calendar():
@@ -161,7 +155,7 @@ def test_the_key_counter_keeps_frequent_keys_in_bounded_memory():
 )
 def test_combiners(combiner, expected):
     """Rows 1 and 10 with weights 3 and 4, then an empty list."""
-    lookup = Lookup("l", "t", (Source("category", ("c",), 9, True, combiner),))
+    lookup = Lookup("l", "t", (SparseFeature("category", ("c",), 9, True, combiner),))
     batch, rows = {"l_weights": tf.ragged.constant([[3.0, 4.0], []])}, tf.constant([[1.0], [10.0]])
     np.testing.assert_allclose(join_embeddings(rows, batch, lookup, 1), [[[expected], [0]]], 1e-6)
     assert sum_wide(rows, batch, lookup).numpy().tolist() == [[43], [0]]

@@ -48,16 +48,14 @@ def answers():
     """The trainer's outputs for a table's rows."""
 
     def answer(model_dir, table, weights=None):
-        _, blueprint, final = ModelDir(model_dir).trained()
+        _, spec, final = ModelDir(model_dir).trained()
         weights = ModelDir(model_dir).weights(weights) if weights else final
-        model, schema = WideDeep(blueprint), blueprint.schema
+        model, schema = WideDeep(spec), spec.schema
         load_weights(model.tables | model.dense_variables(), weights)
         batches = open_source(table).batches(schema.features, schema)
         examples = [example for batch in batches for example in batch.examples.to_pylist()]
-        batch = blueprint.transform(blueprint.reader.from_examples(tf.constant(examples)))
-        return {
-            name: t.numpy() for name, t in blueprint.head.predict(model.mean_logits(batch)).items()
-        }
+        batch = spec.transform(spec.reader.from_examples(tf.constant(examples)))
+        return {name: t.numpy() for name, t in spec.head.predict(model.mean_logits(batch)).items()}
 
     return answer
 

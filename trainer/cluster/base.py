@@ -18,10 +18,10 @@ class Cluster:
         return self.index == 0
 
     def replicated(self, step: Callable) -> Callable:
-        """Wraps a graph function so that it may call `add_up` and `join`."""
+        """Wraps a graph function so that it may call `all_reduce` and `join`."""
         return step
 
-    def add_up(self, tensors: Any) -> Any:
+    def all_reduce(self, tensors: Any) -> Any:
         """Sums a nest of float32 tensors over the workers."""
         return tensors
 
@@ -36,6 +36,6 @@ class Cluster:
     def barrier(self) -> None:
         self.sum([0])
 
-    def agree(self, *wishes: bool) -> list[bool]:
+    def any_worker(self, *wishes: bool) -> list[bool]:
         """For each wish, whether any worker has it."""
         return (self.sum(wishes) > 0).tolist()

@@ -31,7 +31,7 @@ class MirroredWorkers(Cluster):
         step = tf.autograph.experimental.do_not_convert(step)
         return lambda argument: self._strategy.run(step, (argument,))
 
-    def add_up(self, tensors: Any) -> Any:
+    def all_reduce(self, tensors: Any) -> Any:
         leaves = tf.nest.flatten(tensors)
         packed = tf.concat([tf.reshape(leaf, [-1]) for leaf in leaves], 0)
         total = tf.distribute.get_replica_context().all_reduce("SUM", packed)

@@ -7,16 +7,16 @@ from widedeep.core import WideDeepError
 from widedeep.core.schema import MISSING_INT64, MISSING_VALUE
 from widedeep.data.shards.prepare import Shards
 from widedeep.model.features.parsing import parse
-from widedeep.model.features.reader import Reader
+from widedeep.model.features.reader import FeatureReader
 from widedeep.model.heads.base import make_head
 from widedeep.trainer.input.pipeline import WINDOW_ROWS
-from widedeep.trainer.input.records import Records, traced
+from widedeep.trainer.input.records import Records, without_autograph
 
 
 def named_dataset(shards: Shards, config: Config, batch_size: int) -> tf.data.Dataset:
     if batch_size < 1:
         raise WideDeepError(f"batch_size must be at least 1, got {batch_size}.")
-    reader = Reader(config)
+    reader = FeatureReader(config)
     schema, specs = reader.schema, reader.tensor_specs()
     lists = [field for field in schema.features if field.list and not field.length]
     groups = {field.name: [field] for field in schema.training_fields if field not in lists}
@@ -40,7 +40,7 @@ def named_dataset(shards: Shards, config: Config, batch_size: int) -> tf.data.Da
 
     examples = Records.of(shards).examples().shuffle(WINDOW_ROWS, seed=config.train.seed)
     batches = examples.apply(tf.data.experimental.assert_cardinality(shards.rows)).batch(batch_size)
-    return batches.map(traced(to_batch), tf.data.AUTOTUNE).prefetch(2)
+    return batches.map(without_autograph(to_batch), tf.data.AUTOTUNE).prefetch(2)
 
 
 def _cast(values: tf.Tensor, dtype: tf.DType) -> tf.Tensor:

@@ -9,8 +9,8 @@ windows, cannot change a batch, and any step can be reached without replaying th
 import tensorflow as tf
 
 from widedeep.model.features.transform import Encoded
-from widedeep.model.spec import Blueprint
-from widedeep.trainer.input.records import Records, traced, with_options
+from widedeep.model.spec import NetworkSpec
+from widedeep.trainer.input.records import Records, with_options, without_autograph
 
 WINDOW_ROWS = 1 << 14
 _WINDOW_VALUES = 1 << 22  # tables with very many columns get shorter windows
@@ -21,15 +21,13 @@ def window_rows(columns: int) -> int:
     return min(WINDOW_ROWS, _WINDOW_VALUES // max(columns, 1))
 
 
-class Feed:
+class InputPipeline:
     """Encoded records. Besides the model's inputs, a row has a `target`, `weight` and `fold`."""
 
-    def __init__(
-        self, records: Records, blueprint: Blueprint, batch_size: int, cache: bool
-    ) -> None:
-        reader = blueprint.reader
-        self._blueprint, self._plain = blueprint, records.plain
-        self._transform = blueprint.transform
+    def __init__(self, records: Records, spec: NetworkSpec, batch_size: int, cache: bool) -> None:
+        reader = spec.reader
+        self._spec, self._plain = spec, records.plain
+        self._transform = spec.transform
         self.batch_size = batch_size
         self._window_steps = max(
             1, window_rows(len(reader.numbers + reader.categories)) // batch_size
@@ -59,9 +57,9 @@ class Feed:
             source = self._serialized.take(windows).map(self._encode_window).cache()
 
         def cut(window: Encoded) -> tf.data.Dataset:
-            return _deal(window, tf.range(tf.size(window["fold"])), _VALIDATION_BATCH)
+            return _batches_in_order(window, tf.range(tf.size(window["fold"])), _VALIDATION_BATCH)
 
-        return with_options(source.flat_map(traced(cut)))
+        return with_options(source.flat_map(without_autograph(cut)))
 
     def batches(self, seed: int, first_step: int = 0) -> tf.data.Dataset:
         """Shuffled batches without end, from `first_step` on."""
@@ -73,31 +71,33 @@ class Feed:
             windows = self._serialized.repeat().skip(window).map(self._encode_window)
         windows_per_epoch = -(-self.steps_per_epoch // self._window_steps)
 
-        def deal(number: tf.Tensor, rows: Encoded) -> tf.data.Dataset:
+        def shuffled_batches(number: tf.Tensor, rows: Encoded) -> tf.data.Dataset:
             draws = tf.random.stateless_uniform(tf.shape(rows["fold"]), tf.stack([seed, number]))
-            return _deal(rows, tf.argsort(draws, stable=True), self.batch_size)
+            return _batches_in_order(rows, tf.argsort(draws, stable=True), self.batch_size)
 
         numbered = windows.enumerate(epoch * windows_per_epoch + window).prefetch(1)
-        return with_options(numbered.flat_map(traced(deal)).skip(step).prefetch(2))
+        return with_options(
+            numbered.flat_map(without_autograph(shuffled_batches)).skip(step).prefetch(2)
+        )
 
     def _encode(self, number: tf.Tensor, examples: tf.Tensor) -> Encoded:
-        blueprint = self._blueprint
-        values = blueprint.reader.from_examples(examples, labelled=True, plain=self._plain)
+        spec = self._spec
+        values = spec.reader.from_examples(examples, labelled=True, plain=self._plain)
         positions = tf.range(tf.size(examples, tf.int64)) + number * self._window_rows
         if values.weight is None:
             weight = tf.ones_like(positions, tf.float32)
         else:
-            weight = values.weight / blueprint.statistics.mean_weight
+            weight = values.weight / spec.statistics.mean_weight
         return self._transform(values) | {
-            "target": blueprint.head.targets(values.label),
+            "target": spec.head.targets(values.label),
             "weight": weight,
-            "fold": tf.cast(positions % blueprint.members, tf.int32),
+            "fold": tf.cast(positions % spec.members, tf.int32),
         }
 
 
-def _deal(rows: Encoded, order: tf.Tensor, size: int) -> tf.data.Dataset:
+def _batches_in_order(rows: Encoded, order: tf.Tensor, size: int) -> tf.data.Dataset:
     def batch(start: tf.Tensor) -> Encoded:
         picked = order[start : start + size]
         return {name: tf.gather(column, picked) for name, column in rows.items()}
 
-    return tf.data.Dataset.range(0, tf.size(order, tf.int64), size).map(traced(batch))
+    return tf.data.Dataset.range(0, tf.size(order, tf.int64), size).map(without_autograph(batch))

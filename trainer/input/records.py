@@ -14,7 +14,7 @@ _READ_BUFFER_BYTES = 1 << 18
 
 
 @dataclass(frozen=True)
-class Part:
+class RecordRange:
     """`rows` consecutive records of a file, after the first `skip`."""
 
     path: str
@@ -27,12 +27,12 @@ class Part:
 class Records:
     """Serialized Examples in a fixed order. `plain` is as `parsing.parse` takes it."""
 
-    parts: Sequence[Part]
+    parts: Sequence[RecordRange]
     plain: bool
 
     @classmethod
     def of(cls, shards: Shards) -> "Records":
-        return cls([Part(str(f.path), f.rows, f.gzip) for f in shards.files], shards.plain)
+        return cls([RecordRange(str(f.path), f.rows, f.gzip) for f in shards.files], shards.plain)
 
     @property
     def rows(self) -> int:
@@ -70,16 +70,16 @@ class Records:
                 tf.constant([part.rows for part in self.parts], tf.int64),
             )
         )
-        return parts.interleave(traced(read), _OPEN_SHARDS, _RUN_LENGTH)
+        return parts.interleave(without_autograph(read), _OPEN_SHARDS, _RUN_LENGTH)
 
     def head(self, rows: int) -> tf.Tensor:
         return next(iter(with_options(self.examples().batch(rows))))
 
-    def _of(self, parts: Sequence[Part]) -> "Records":
+    def _of(self, parts: Sequence[RecordRange]) -> "Records":
         return Records([part for part in parts if part.rows > 0], self.plain)
 
 
-def traced(function: Callable) -> Callable:
+def without_autograph(function: Callable) -> Callable:
     """Spares a function AutoGraph's rewriting, which is slow and which nothing here needs."""
     return tf.autograph.experimental.do_not_convert(function)
 

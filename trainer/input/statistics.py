@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from widedeep.config import Config, FeatureConfig
 from widedeep.model.features.binning import find_knots
-from widedeep.model.features.reader import Reader, Values, fingerprint
+from widedeep.model.features.reader import FeatureReader, FeatureValues, fingerprint
 
 DEFAULT_MAX_VOCABULARY = 1_000_000
 # Numbers and the label are described by the first rows, which are a random sample of shuffled
@@ -54,38 +54,38 @@ def learns_vocabulary(feature: FeatureConfig) -> bool:
 
 
 def learn_vocabularies(
-    reader: Reader, batches: Iterable[dict[str, tf.Tensor]], min_count: int
+    reader: FeatureReader, batches: Iterable[dict[str, tf.Tensor]], min_count: int
 ) -> dict[str, np.ndarray]:
     """The vocabulary of each feature that has one. `batches` come from `keys_to_count`."""
     features = reader.config.features
-    sharers = _sharers(reader.config)
-    sizes = {name: features[name].max_size or DEFAULT_MAX_VOCABULARY for name in sharers.values()}
+    owners = _vocabulary_owners(reader.config)
+    sizes = {name: features[name].max_size or DEFAULT_MAX_VOCABULARY for name in owners.values()}
     # Room to spare lets a value that is frequent overall survive while it still looks rare.
     counters = {name: KeyCounter(max(2 * size, 100_000)) for name, size in sizes.items()}
     for batch in batches if counters else ():
         for name, keys in batch.items():
-            counters[sharers[name]].add(keys.numpy())
+            counters[owners[name]].add(keys.numpy())
 
     vocabularies = {}
     for name, counter in counters.items():
         keys = counter.most_frequent(features[name].min_count or min_count)
         vocabularies[name] = keys[~np.isin(keys, reader.missing_keys(name))][: sizes[name]]
-    vocabularies |= {name: vocabularies[first] for name, first in sharers.items()}
+    vocabularies |= {name: vocabularies[first] for name, first in owners.items()}
     for name, feature in features.items():
         if feature.vocabulary:
             vocabularies[name] = fingerprint(list(feature.vocabulary)).numpy()
     return vocabularies
 
 
-def keys_to_count(reader: Reader, values: Values) -> dict[str, tf.Tensor]:
+def keys_to_count(reader: FeatureReader, values: FeatureValues) -> dict[str, tf.Tensor]:
     """The flat keys of each feature that learns a vocabulary."""
     keys = {name: items.keys.values for name, items in values.lists.items()}
     if values.keys is not None:
         keys |= zip(reader.categories, tf.unstack(values.keys, axis=1), strict=True)
-    return {name: keys[name] for name in _sharers(reader.config)}
+    return {name: keys[name] for name in _vocabulary_owners(reader.config)}
 
 
-def _sharers(config: Config) -> dict[str, str]:
+def _vocabulary_owners(config: Config) -> dict[str, str]:
     """For each feature that learns a vocabulary, the first with which it shares it."""
     firsts: dict[str, str] = {}
     return {

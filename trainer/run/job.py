@@ -8,12 +8,12 @@ from widedeep.config import Config, defaults, override
 from widedeep.core import WideDeepError, logger
 from widedeep.data.shards.prepare import Shards
 from widedeep.model.features.profile import build_profile
-from widedeep.model.features.reader import Reader
-from widedeep.model.spec import Blueprint
+from widedeep.model.features.reader import FeatureReader
+from widedeep.model.spec import NetworkSpec
 from widedeep.trainer.cluster.base import Cluster
-from widedeep.trainer.input.pipeline import Feed
+from widedeep.trainer.input.pipeline import InputPipeline
 from widedeep.trainer.input.records import Records
-from widedeep.trainer.input.survey import sample_values, survey
+from widedeep.trainer.input.sampling import compute_statistics, sample_values
 from widedeep.trainer.run import memory
 from widedeep.trainer.run.loop import Loop, stopped_early
 from widedeep.trainer.run.model_dir import ModelDir, Run
@@ -74,18 +74,18 @@ class Job:
         if run := folder.read_run():
             refuse_changed_inputs(folder.path, run.inputs, inputs)
             run.config = config
-            self._blueprint = Blueprint(run.resolved, folder.read_statistics())
-            self._split = split_rows(config, self._blueprint.members, train, validation)
+            self._spec = NetworkSpec(run.resolved, folder.read_statistics())
+            self._split = split_rows(config, self._spec.members, train, validation)
         else:
             shaped = warm_start.inherit_shape(config) if warm_start else config
             members = defaults.choose_members(shaped, train.rows)
             self._split = split_rows(config, members, train, validation)
-            self._blueprint = self._plan(override(shaped, {"model.members": members}))
-            run = Run(config=config, resolved=self._blueprint.config, inputs=inputs)
+            self._spec = self._plan(override(shaped, {"model.members": members}))
+            run = Run(config=config, resolved=self._spec.config, inputs=inputs)
         self._run = run
 
     def train(self) -> None:
-        run, blueprint, cluster, split = self._run, self._blueprint, self._cluster, self._split
+        run, spec, cluster, split = self._run, self._spec, self._cluster, self._split
         batch_size = -(-(run.resolved.train.batch_size or 1) // cluster.size)
         own = split.training.share(cluster.index, cluster.size)
         limit = defaults.step_limit(run.config, -(-own.rows // batch_size))
@@ -98,33 +98,33 @@ class Job:
             logger.info("%s is trained already.", self._folder.path)
             return
 
-        cache = run.config.train.cache and memory.cache_fits(blueprint, own.rows)
-        feed = Feed(own, blueprint, batch_size, cache)
+        cache = run.config.train.cache and memory.cache_fits(spec, own.rows)
+        pipeline = InputPipeline(own, spec, batch_size, cache)
         if split.folds:
-            validation = feed.first_rows(_MAX_FOLD_VALIDATION_ROWS // cluster.size)
+            validation = pipeline.first_rows(_MAX_FOLD_VALIDATION_ROWS // cluster.size)
         else:
             # Every worker needs a validation row, so very few are not shared out.
             shared = split.validation.rows >= cluster.size
             rows = (
                 split.validation.share(cluster.index, cluster.size) if shared else split.validation
             )
-            fits = memory.cache_fits(blueprint, rows.rows + own.rows * cache)
-            validation = Feed(rows, blueprint, batch_size, fits).first_rows(rows.rows)
+            fits = memory.cache_fits(spec, rows.rows + own.rows * cache)
+            validation = InputPipeline(rows, spec, batch_size, fits).first_rows(rows.rows)
 
-        learner = Learner(blueprint, split.folds, cluster)
+        learner = Learner(spec, split.folds, cluster)
         if run.progress.checkpoint:
             logger.info("Resuming from step %s.", f"{run.progress.step:,}")
             load_weights(learner.state(), self._folder.weights(run.progress.checkpoint))
             learner.set_step(run.progress.step)
         else:
             if "wide" in learner.optimizers and not run.config.train.wide.learning_rate:
-                self._probe(learner, feed, validation)
+                self._probe(learner, pipeline, validation)
             self._start(learner, report=True)
         cluster.barrier()  # all have read the checkpoint before the chief may remove it
 
-        loop = Loop(run, self._folder, learner, feed, validation, cluster)
+        loop = Loop(run, self._folder, learner, pipeline, validation, cluster)
         with (
-            reporting(limit, feed.steps_per_epoch, self._folder.tensorboard)
+            reporting(limit, pipeline.steps_per_epoch, self._folder.tensorboard)
             if cluster.is_chief
             else nullcontext(Reporter())
         ) as reporter:
@@ -132,27 +132,27 @@ class Job:
                 loop.validate(reporter)  # the earlier model is the one to beat
             loop.train(limit, reporter)
 
-    def _plan(self, config: Config) -> Blueprint:
-        reader, records = Reader(config), self._split.training
+    def _plan(self, config: Config) -> NetworkSpec:
+        reader, records = FeatureReader(config), self._split.training
         sample = sample_values(reader, records)
-        resolved, statistics = survey(reader, records, sample)
+        resolved, statistics = compute_statistics(reader, records, sample)
         if self._warm_start:
             statistics = self._warm_start.inherit_statistics(reader, statistics)
-        blueprint = Blueprint(resolved, statistics)
-        memory.refuse_oversized(blueprint)
+        spec = NetworkSpec(resolved, statistics)
+        memory.refuse_oversized(spec)
         if self._cluster.is_chief:
             self._folder.write_statistics(statistics)
-            self._folder.write_profile(build_profile(blueprint, sample))
+            self._folder.write_profile(build_profile(spec, sample))
             self._folder.write_sample(self._split.validation.head(_CHECK_ROWS).numpy().tolist())
-        return blueprint
+        return spec
 
-    def _probe(self, learner: Learner, feed: Feed, validation: Any) -> None:
+    def _probe(self, learner: Learner, pipeline: InputPipeline, validation: Any) -> None:
         run, settings = self._run, self._run.resolved.train
         logger.info("Trying step sizes for the wide side...")
         run.probes = probe_wide_rate(
             learner,
             lambda: self._start(learner, report=False),
-            feed,
+            pipeline,
             validation,
             settings.wide.learning_rate or 0.0,
             settings.seed,
@@ -165,7 +165,7 @@ class Job:
     def _start(self, learner: Learner, *, report: bool) -> None:
         learner.model.initialise()
         if self._warm_start:
-            self._warm_start.carry_over(self._blueprint, learner.model, report=report)
+            self._warm_start.carry_over(self._spec, learner.model, report=report)
         learner.restart()
 
 

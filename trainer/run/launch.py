@@ -13,8 +13,8 @@ import tensorflow as tf
 from widedeep.config import Config, Overrides
 from widedeep.config.overrides import assignments
 from widedeep.core import StrPath, WideDeepError
-from widedeep.data.inference.draft import load_config
-from widedeep.data.inference.settle import Settled, settle
+from widedeep.data.inference.infer import InferredConfig, infer_config
+from widedeep.data.inference.partial_config import load_config
 from widedeep.data.shards.prepare import Shards, prepare_shards
 from widedeep.data.sources.opening import open_source
 from widedeep.data.storage.location import list_files
@@ -27,7 +27,7 @@ from widedeep.trainer.run.warm_start import WarmStart
 
 
 @dataclass(frozen=True)
-class Request:
+class TrainingRequest:
     """The arguments of `api.train` that decide what is trained."""
 
     train: Any
@@ -42,7 +42,7 @@ class Request:
 
 
 @contextmanager
-def fulfil(request: Request, model_dir: StrPath) -> Iterator[tuple[ModelDir, bool]]:
+def run_training(request: TrainingRequest, model_dir: StrPath) -> Iterator[tuple[ModelDir, bool]]:
     """Trains, then yields the directory, still locked, and whether this worker is the chief."""
     folder = ModelDir(model_dir)
     for data in (request.train, request.eval, request.test):
@@ -55,10 +55,10 @@ def fulfil(request: Request, model_dir: StrPath) -> Iterator[tuple[ModelDir, boo
             job = None
             try:
                 if cluster.is_chief:
-                    stack.enter_context(folder.claimed())
+                    stack.enter_context(folder.locked())
                     job = _prepare(request, folder, cluster)
             finally:
-                [chief_is_ready] = cluster.agree(job is not None)
+                [chief_is_ready] = cluster.any_worker(job is not None)
             if not chief_is_ready:
                 raise WideDeepError("The chief worker could not start training. See its message.")
             if not folder.path.is_dir():
@@ -68,20 +68,20 @@ def fulfil(request: Request, model_dir: StrPath) -> Iterator[tuple[ModelDir, boo
         yield folder, cluster.is_chief
 
 
-def _prepare(request: Request, folder: ModelDir, cluster: Cluster) -> Job:
+def _prepare(request: TrainingRequest, folder: ModelDir, cluster: Cluster) -> Job:
     warm_start = None
     if request.warm_start is not None:
         if ModelDir(request.warm_start).path.resolve() == folder.path.resolve():
             raise WideDeepError("--warm_start must be another directory than --model_dir.")
         warm_start = WarmStart(request.warm_start)
-    settled = _settle(request, warm_start)
-    config = settled.config
+    inferred = _infer_config(request, warm_start)
+    config = inferred.config
     if run := folder.read_run():
         refuse_changed_config(folder.path, run.config, config)
 
     earlier = set(folder.shards.glob("*"))
     try:
-        train = prepare_shards(settled.source, config, folder.shards)
+        train = prepare_shards(inferred.source, config, folder.shards)
         validation: Shards | None = None
         if request.eval is not None:
             validation = prepare_shards(
@@ -94,13 +94,13 @@ def _prepare(request: Request, folder: ModelDir, cluster: Cluster) -> Job:
         raise
 
 
-def _settle(request: Request, warm_start: WarmStart | None) -> Settled:
+def _infer_config(request: TrainingRequest, warm_start: WarmStart | None) -> InferredConfig:
     config, overrides = load_config(request.config), assignments(request.overrides)
     if warm_start:
         if config is None and request.label is None:
             config = warm_start.config
         overrides = warm_start.inherited_keys(config) | overrides
-    settled = settle(
+    inferred = infer_config(
         request.train,
         config=config,
         label=request.label,
@@ -109,8 +109,8 @@ def _settle(request: Request, warm_start: WarmStart | None) -> Settled:
         overrides=overrides,
     )
     if warm_start:
-        warm_start.refuse_changed_contract(settled.config)
-    return settled
+        warm_start.refuse_changed_contract(inferred.config)
+    return inferred
 
 
 @contextmanager

@@ -12,7 +12,7 @@ import tensorflow as tf
 
 from widedeep.data.storage.files import staged
 from widedeep.trainer.cluster.base import Cluster
-from widedeep.trainer.input.pipeline import Feed
+from widedeep.trainer.input.pipeline import InputPipeline
 from widedeep.trainer.run.model_dir import ModelDir, Run
 from widedeep.trainer.run.reporting import Reporter
 from widedeep.trainer.run.weights import Diverged, save_weights
@@ -20,7 +20,7 @@ from widedeep.trainer.step.learner import AVERAGE_EVERY, Learner
 
 _STEPS_BETWEEN_CHECKS = 16
 # Left to itself, the loop spends at most about one part in this many on checkpoints.
-_CHECKPOINT_THRIFT = 50
+_TRAINING_PER_CHECKPOINT_TIME = 50
 _CHECKPOINT_BYTES_PER_SECOND = 2e8
 # A smaller gain than this share of the loss is kept, but does not renew the patience.
 _MIN_GAIN = 1e-4
@@ -42,12 +42,12 @@ class Loop:
         run: Run,
         folder: ModelDir,
         learner: Learner,
-        feed: Feed,
+        pipeline: InputPipeline,
         validation: tf.data.Dataset,
         cluster: Cluster,
     ) -> None:
         self._run, self._folder, self._learner = run, folder, learner
-        self._feed, self._validation, self._cluster = feed, validation, cluster
+        self._pipeline, self._validation, self._cluster = pipeline, validation, cluster
         self._progress, self._settings = run.progress, run.resolved.train
         self._saved = run.progress.model_copy()
         self._saved_at = time.monotonic()
@@ -57,15 +57,15 @@ class Loop:
 
     def train(self, limit: int, reporter: Reporter) -> None:
         progress, every = self._progress, self._settings.validate_every or 1
-        batches = iter(self._feed.batches(self._settings.seed, progress.step))
-        with _noting_signals() as signals:
+        batches = iter(self._pipeline.batches(self._settings.seed, progress.step))
+        with _deferred_signals() as signals:
             while progress.step < limit and not stopped_early(self._run):
                 ends = (_next_multiple(progress.step, n) for n in (_STEPS_BETWEEN_CHECKS, every))
                 self._take_steps(batches, min(limit, *ends))
                 reporter.advance(progress.step)
                 if progress.step % every == 0:
                     self.validate(reporter)
-                stop, due = self._cluster.agree(bool(signals), self._checkpoint_is_due())
+                stop, due = self._cluster.any_worker(bool(signals), self._checkpoint_is_due())
                 if stop or due:
                     self._checkpoint()
                 if stop:
@@ -96,7 +96,7 @@ class Loop:
         if not math.isfinite(self._learner.training_loss()):
             raise Diverged(f"The loss is not finite at step {until}.")
         progress.seconds += time.perf_counter() - started
-        rows = self._feed.rows_before(until) - self._feed.rows_before(progress.step)
+        rows = self._pipeline.rows_before(until) - self._pipeline.rows_before(progress.step)
         progress.examples += rows * self._cluster.size
         progress.step = until
 
@@ -105,7 +105,7 @@ class Loop:
         metrics = self._learner.validate(self._validation)
         if not math.isfinite(metrics["loss"]):
             raise Diverged(f"The validation loss is not finite at step {step}.")
-        point: dict[str, Any] = {"step": step, "epoch": step / self._feed.steps_per_epoch}
+        point: dict[str, Any] = {"step": step, "epoch": step / self._pipeline.steps_per_epoch}
         point["train_loss"] = self._learner.training_loss()
         point |= {f"validation_{name}": value for name, value in metrics.items()}
         reporter.validated(point, self._speed())
@@ -128,7 +128,7 @@ class Loop:
     def _checkpoint_is_due(self) -> bool:
         interval = self._run.config.train.checkpoint_seconds
         if interval is None:
-            interval = min(600.0, max(1.0, _CHECKPOINT_THRIFT * self._checkpoint_cost))
+            interval = min(600.0, max(1.0, _TRAINING_PER_CHECKPOINT_TIME * self._checkpoint_cost))
         return time.monotonic() - self._saved_at >= interval
 
     def _checkpoint(self) -> None:
@@ -155,7 +155,7 @@ class Loop:
         self._folder.write_summary(
             {
                 "version": 1,
-                "rows": self._feed.rows * self._cluster.size,
+                "rows": self._pipeline.rows * self._cluster.size,
                 "steps": self._progress.step,
                 "best_step": best_step,
                 "stopped_early": stopped_early(self._run),
@@ -182,7 +182,7 @@ def _next_multiple(step: int, interval: int) -> int:
 
 
 @contextmanager
-def _noting_signals() -> Iterator[list[int]]:
+def _deferred_signals() -> Iterator[list[int]]:
     """Notes Ctrl-C and SIGTERM instead of stopping. A second signal acts as usual."""
     noted: list[int] = []
     previous: dict[int, Any] = {}

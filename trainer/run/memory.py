@@ -5,7 +5,7 @@ from pathlib import Path
 
 from widedeep.core import WideDeepError
 from widedeep.model.network import table_shapes
-from widedeep.model.spec import Blueprint
+from widedeep.model.spec import NetworkSpec
 from widedeep.trainer.step.optimizers import OPTIMIZERS
 
 _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
@@ -22,23 +22,23 @@ def memory_limit() -> int:
     return min(limits)
 
 
-def model_bytes(blueprint: Blueprint) -> int:
+def model_bytes(spec: NetworkSpec) -> int:
     """The weights and their optimizer state."""
-    train, values = blueprint.config.train, 0
-    for table in table_shapes(blueprint.layout, blueprint.members, blueprint.head.width):
+    train, values = spec.config.train, 0
+    for table in table_shapes(spec.layout, spec.members, spec.head.width):
         optimizer = train.wide if table.side == "wide" else train.embeddings
         values += table.shape[0] * table.shape[1] * (1 + len(OPTIMIZERS[optimizer.optimizer].SLOTS))
-    width = sum(size for part in blueprint.layout.deep_inputs().values() for _, size in part)
-    for units in blueprint.config.model.hidden_units or ():
-        values += 4 * blueprint.members * width * units  # with two slots and an average
+    width = sum(size for part in spec.layout.deep_inputs().values() for _, size in part)
+    for units in spec.config.model.hidden_units or ():
+        values += 4 * spec.members * width * units  # with two slots and an average
         width = units
     return 4 * values
 
 
-def refuse_oversized(blueprint: Blueprint) -> None:
-    tables = blueprint.layout.tables.values()
-    needed, limit = model_bytes(blueprint), memory_limit()
-    most_rows = max((table.rows for table in tables), default=0) * blueprint.members
+def refuse_oversized(spec: NetworkSpec) -> None:
+    tables = spec.layout.tables.values()
+    needed, limit = model_bytes(spec), memory_limit()
+    most_rows = max((table.rows for table in tables), default=0) * spec.members
     if needed <= 0.85 * limit and most_rows <= _MAX_TABLE_ROWS:
         return
     sizes = [(s.rows * (t.dim + t.wide), s) for t in tables for s in t.offsets]
@@ -52,10 +52,10 @@ def refuse_oversized(blueprint: Blueprint) -> None:
     raise WideDeepError(message + "Lower hash_buckets, max_size, embedding_dim or hidden_units.")
 
 
-def cache_fits(blueprint: Blueprint, rows: int) -> bool:
+def cache_fits(spec: NetworkSpec, rows: int) -> bool:
     """Whether `rows` encoded rows take at most half of the memory that the model leaves."""
-    layout = blueprint.layout
+    layout = spec.layout
     values = 3 + len(layout.scaled) + 2 * sum(map(len, layout.embedded.values()))
     for lookup in layout.lookups:
-        values += 2 * _LIST_ITEMS_GUESS if lookup.is_list else len(lookup.sources)
-    return 4 * values * rows <= (memory_limit() - model_bytes(blueprint)) / 2
+        values += 2 * _LIST_ITEMS_GUESS if lookup.is_list else len(lookup.features)
+    return 4 * values * rows <= (memory_limit() - model_bytes(spec)) / 2

@@ -17,7 +17,7 @@ from widedeep.core import StrPath, WideDeepError
 from widedeep.data.storage.files import staged
 from widedeep.data.storage.location import is_remote
 from widedeep.model.features.profile import FeatureProfile
-from widedeep.model.spec import Blueprint
+from widedeep.model.spec import NetworkSpec
 from widedeep.model.statistics import Statistics
 
 FORMAT_VERSION = 1
@@ -67,7 +67,7 @@ class ModelDir:
         self.tensorboard = self.path / "tensorboard"
 
     @contextmanager
-    def claimed(self) -> Iterator[None]:
+    def locked(self) -> Iterator[None]:
         """Keeps other trainers out. A refused first run leaves nothing behind."""
         lock_file = self.path / _LOCK
         if not lock_file.exists() and not self.read_run():
@@ -110,14 +110,14 @@ class ModelDir:
         except (ValueError, KeyError, TypeError, ValidationError):
             raise WideDeepError(f"{file} is damaged, or widedeep did not write it.") from None
 
-    def trained(self) -> tuple[Run, Blueprint, Path]:
+    def trained(self) -> tuple[Run, NetworkSpec, Path]:
         """The run, its model, and the folder of its final weights, or else its best so far."""
         run = self.read_run()
         if not run:
             raise WideDeepError(f"{self.path} is not a model directory: it holds no model.json.")
         if not (name := run.progress.final or run.progress.best):
             raise WideDeepError(f"{self.path} has no validated weights yet. Resume its training.")
-        return run, Blueprint(run.resolved, self.read_statistics()), self.weights(name)
+        return run, NetworkSpec(run.resolved, self.read_statistics()), self.weights(name)
 
     def write_run(self, run: Run) -> None:
         self._write("model.json", run.model_dump_json(indent=1, exclude_none=True).encode())

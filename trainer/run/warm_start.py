@@ -9,11 +9,11 @@ import tensorflow as tf
 from widedeep.config import Config
 from widedeep.config.defaults import fill
 from widedeep.core import StrPath, WideDeepError, logger
-from widedeep.model.features.reader import Number, Reader
+from widedeep.model.features.reader import FeatureReader, NumberColumn
 from widedeep.model.network import WideDeep
-from widedeep.model.spec import Blueprint
+from widedeep.model.spec import NetworkSpec
 from widedeep.model.statistics import Statistics
-from widedeep.model.tables.layout import FIRST_KNOWN_ROW, Source
+from widedeep.model.tables.layout import FIRST_KNOWN_ROW, SparseFeature
 from widedeep.trainer.input.statistics import DEFAULT_MAX_VOCABULARY, learns_vocabulary
 from widedeep.trainer.run.model_dir import ModelDir
 from widedeep.trainer.run.weights import stored
@@ -70,7 +70,7 @@ class WarmStart:
         }
         return config.model_copy(update={"model": model, "features": features})
 
-    def inherit_statistics(self, reader: Reader, fresh: Statistics) -> Statistics:
+    def inherit_statistics(self, reader: FeatureReader, fresh: Statistics) -> Statistics:
         """Keeps the earlier bins and label scale, and the values that today's data lacks."""
         old = self._old.statistics
         columns = {number: column for column, number in enumerate(self._old.reader.numbers)}
@@ -97,38 +97,38 @@ class WarmStart:
             fresh, **per_number, moments=moments, vocabularies=vocabularies, label=old.label
         )
 
-    def carry_over(self, blueprint: Blueprint, model: WideDeep, *, report: bool) -> None:
+    def carry_over(self, spec: NetworkSpec, model: WideDeep, *, report: bool) -> None:
         """Copies into a freshly initialised model every weight that still means the same."""
-        fresh = self._carry_tables(blueprint, model)
-        first_layer = {f"dense0.{part}" for part in blueprint.layout.deep_inputs()}
+        fresh = self._carry_tables(spec, model)
+        first_layer = {f"dense0.{part}" for part in spec.layout.deep_inputs()}
         for name, variable in model.dense_variables().items():
             if name not in first_layer and not name.startswith("curves"):
                 variable.assign(np.array(stored(self._weights, name)))
-        self._carry_curves(blueprint, model)
-        self._carry_first_layer(blueprint, model, fresh)
+        self._carry_curves(spec, model)
+        self._carry_first_layer(spec, model, fresh)
         if fresh and report:
-            names = sorted({" x ".join(filter(None, source.name)) for source in fresh})
+            names = sorted({" x ".join(filter(None, sparse.name)) for sparse in fresh})
             logger.info("New or changed since the warm start's model: %s", ", ".join(names))
 
-    def _carry_tables(self, blueprint: Blueprint, model: WideDeep) -> set[Source]:
+    def _carry_tables(self, spec: NetworkSpec, model: WideDeep) -> set[SparseFeature]:
         """Returns the sources that start afresh."""
         earlier = {
-            (source.kind, source.name, side, dim): (name, table.rows, offset, source)
+            (sparse.kind, sparse.name, side, dim): (name, table.rows, offset, sparse)
             for name, table in self._old.layout.tables.items()
-            for source, offset in table.offsets.items()
+            for sparse, offset in table.offsets.items()
             for side, dim in _sides(table.wide, table.dim)
         }
         fresh = set()
-        for name, table in blueprint.layout.tables.items():
-            for source, offset in table.offsets.items():
+        for name, table in spec.layout.tables.items():
+            for sparse, offset in table.offsets.items():
                 for side, dim in _sides(table.wide, table.dim):
-                    found = earlier.get((source.kind, source.name, side, dim))
-                    rows = found and self._earlier_rows(blueprint, source, found[3])
+                    found = earlier.get((sparse.kind, sparse.name, side, dim))
+                    rows = found and self._earlier_rows(spec, sparse, found[3])
                     if found is None or rows is None:
-                        fresh.add(source)
+                        fresh.add(sparse)
                         continue
                     values = stored(self._weights, f"{found[0]}.{side}")
-                    for member in range(blueprint.members if dim else 1):
+                    for member in range(spec.members if dim else 1):
                         _copy_rows(
                             values,
                             rows + member * found[1] + found[2],
@@ -137,36 +137,36 @@ class WarmStart:
                         )
         return fresh
 
-    def _earlier_rows(self, blueprint: Blueprint, source: Source, old: Source) -> np.ndarray | None:
+    def _earlier_rows(
+        self, spec: NetworkSpec, sparse: SparseFeature, old: SparseFeature
+    ) -> np.ndarray | None:
         """For each of a source's rows, the earlier row of the same value."""
-        if source.kind == "category":
-            name = source.name[0]
-            now, then = blueprint.config.features[name], self._old.config.features[name]
-            keys = blueprint.statistics.vocabularies.get(name)
+        if sparse.kind == "category":
+            name = sparse.name[0]
+            now, then = spec.config.features[name], self._old.config.features[name]
+            keys = spec.statistics.vocabularies.get(name)
             old_keys = self._old.statistics.vocabularies.get(name)
             if keys is not None and old_keys is not None:
                 # A new value starts from what it was scored as so far: the row for unseen ones.
-                rows = np.minimum(np.arange(source.rows), FIRST_KNOWN_ROW - 1)
+                rows = np.minimum(np.arange(sparse.rows), FIRST_KNOWN_ROW - 1)
                 _, places, old_places = np.intersect1d(keys, old_keys, return_indices=True)
                 rows[places + FIRST_KNOWN_ROW] = old_places + FIRST_KNOWN_ROW
                 return rows
             if now.identity_buckets and then.identity_buckets:
-                rows = np.arange(source.rows)
+                rows = np.arange(sparse.rows)
                 return np.where(rows < old.rows, rows, FIRST_KNOWN_ROW - 1)
             if not now.hash_buckets or now.hash_buckets != then.hash_buckets:
                 return None
-        if source.kind == "bins":
+        if sparse.kind == "bins":
             new, earlier = (
-                b.layout.wide_knots[Number(*source.name)] for b in (blueprint, self._old)
+                b.layout.wide_knots[NumberColumn(*sparse.name)] for b in (spec, self._old)
             )
             if not np.array_equal(new, earlier):
                 return None
-        return np.arange(source.rows) if source.rows == old.rows else None
+        return np.arange(sparse.rows) if sparse.rows == old.rows else None
 
-    def _carry_curves(self, blueprint: Blueprint, model: WideDeep) -> None:
-        for layer, (dim, numbers) in zip(
-            model.curves, blueprint.layout.embedded.items(), strict=True
-        ):
+    def _carry_curves(self, spec: NetworkSpec, model: WideDeep) -> None:
+        for layer, (dim, numbers) in zip(model.curves, spec.layout.embedded.items(), strict=True):
             old_numbers, rises = self._old.layout.embedded.get(dim, []), layer.rises.numpy()
             for place, number in enumerate(numbers):
                 if number in old_numbers:
@@ -175,14 +175,16 @@ class WarmStart:
                     rises[:, place, :bins], rises[:, place, -1] = old[:, :bins], old[:, -1]
             layer.rises.assign(rises)
 
-    def _carry_first_layer(self, blueprint: Blueprint, model: WideDeep, fresh: set[Source]) -> None:
+    def _carry_first_layer(
+        self, spec: NetworkSpec, model: WideDeep, fresh: set[SparseFeature]
+    ) -> None:
         earlier = {}
         for part, inputs in self._old.layout.deep_inputs().items():
             kernel, start = stored(self._weights, f"dense0.{part}"), 0
             for name, width in inputs:
                 earlier[name, width], start = kernel[:, start : start + width], start + width
-        restarted = {(source.kind, *source.name) for source in fresh}
-        for part, inputs in blueprint.layout.deep_inputs().items():
+        restarted = {(sparse.kind, *sparse.name) for sparse in fresh}
+        for part, inputs in spec.layout.deep_inputs().items():
             variable = model.stack[0].kernels[part]
             kernel, start = variable.numpy(), 0
             for name, width in inputs:

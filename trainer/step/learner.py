@@ -8,7 +8,7 @@ import tensorflow as tf
 from widedeep.model.features.transform import Encoded
 from widedeep.model.layers import concat
 from widedeep.model.network import WideDeep, flat_ids, for_members
-from widedeep.model.spec import Blueprint
+from widedeep.model.spec import NetworkSpec
 from widedeep.trainer.cluster.base import Cluster
 from widedeep.trainer.step.optimizers import OPTIMIZERS
 
@@ -23,14 +23,14 @@ class Learner:
     With `folds`, member `m` never learns from the rows of fold `m`, and validates on them.
     """
 
-    def __init__(self, blueprint: Blueprint, folds: bool, cluster: Cluster) -> None:
-        self._blueprint, self._folds, self._cluster = blueprint, folds, cluster
-        train = blueprint.config.train
-        self.model = self.averaged = WideDeep(blueprint)
+    def __init__(self, spec: NetworkSpec, folds: bool, cluster: Cluster) -> None:
+        self._spec, self._folds, self._cluster = spec, folds, cluster
+        train = spec.config.train
+        self.model = self.averaged = WideDeep(spec)
         if train.average_steps:
             tables = self.model.tables.items()
             large = {name: t for name, t in tables if t.shape.num_elements() > _MAX_AVERAGED_TABLE}
-            self.averaged = WideDeep(blueprint, large)
+            self.averaged = WideDeep(spec, large)
         self.live_weights = self.model.tables | self.model.dense_variables()
         self.weights = self.averaged.tables | self.averaged.dense_variables()
         self._averages = {
@@ -89,7 +89,7 @@ class Learner:
     def update_average(self, step: int) -> None:
         if self._averages:
             # Early on, the average looks back over a fixed share of the steps so far.
-            span = min(self._blueprint.config.train.average_steps or 0, step / 4)
+            span = min(self._spec.config.train.average_steps or 0, step / 4)
             self._average(tf.constant(min(1.0, AVERAGE_EVERY / span)))
 
     def training_loss(self, reset: bool = False) -> float:
@@ -106,40 +106,38 @@ class Learner:
         total = sum(self._tally(batch).numpy().astype(float) for batch in batches)
         loss, weight, *tally = self._cluster.sum(total)
         weight = weight or 1.0
-        return {"loss": float(loss / weight)} | self._blueprint.head.metrics(
-            np.array(tally), weight
-        )
+        return {"loss": float(loss / weight)} | self._spec.head.metrics(np.array(tally), weight)
 
     def _train_step(self, batches: tf.data.Iterator) -> None:
-        blueprint, cluster = self._blueprint, self._cluster
+        spec, cluster = self._spec, self._cluster
         batch = batches.get_next()
         step = self._steps.assign_add(1)
         seed = tf.stack([tf.constant(cluster.index << 16, tf.int64), step])
         weights = batch["weight"] * (
-            1 - self._fold_mask(batch) if self._folds else tf.ones([blueprint.members, 1])
+            1 - self._fold_mask(batch) if self._folds else tf.ones([spec.members, 1])
         )
         rows = self.model.gather(batch)
         dense = {name: w for name, w in self._trained.items() if name not in self.model.tables}
         with tf.GradientTape() as tape:
             tape.watch(rows)
             logits, moments = self.model.call(batch, rows, seed)
-            loss = tf.reduce_sum(blueprint.head.loss(logits, batch["target"]) * weights)
+            loss = tf.reduce_sum(spec.head.loss(logits, batch["target"]) * weights)
         row_gradients, gradients = tape.gradient(loss, (rows, dense))
 
         sums = tf.stack([loss, tf.reduce_sum(weights)])
-        gradients, moments, sums = cluster.add_up((gradients, moments, sums))
+        gradients, moments, sums = cluster.all_reduce((gradients, moments, sums))
         self._sums.assign_add(sums)
         for name, gradient in gradients.items():
             self.optimizers[_part_of(name)].apply(name, gradient, step)
         for norm, total in zip(self.model.norms, moments, strict=True):
             norm.update(total / cluster.size)
-        for table in blueprint.layout.tables:
+        for table in spec.layout.tables:
             self._update_table(table, batch, row_gradients, step)
 
     def _update_table(
         self, table: str, batch: Encoded, gradients: dict[str, tf.Tensor], step: tf.Tensor
     ) -> None:
-        layout, members = self._blueprint.layout, self._blueprint.members
+        layout, members = self._spec.layout, self._spec.members
         lookups = [lookup for lookup in layout.lookups if lookup.table == table]
         # Both sides as [copies, ids, width]; a wide row holds all members in its width.
         copies = {"wide": 1, "deep": members}
@@ -164,14 +162,14 @@ class Learner:
                 self.optimizers[_part_of(name)].apply(name, flat, step, rows)
 
     def _fold_mask(self, batch: Encoded) -> tf.Tensor:
-        return tf.one_hot(batch["fold"], self._blueprint.members, axis=0)
+        return tf.one_hot(batch["fold"], self._spec.members, axis=0)
 
     def _blend(self, share: tf.Tensor) -> None:
         for name, average in self._averages.items():
             average.assign_add(share * (self.live_weights[name] - average))
 
     def _tally_batch(self, batch: Encoded) -> tf.Tensor:
-        head = self._blueprint.head
+        head = self._spec.head
         if self._folds:
             logits = self.averaged.call(batch, self.averaged.gather(batch))[0]
             logits = tf.reduce_sum(logits * self._fold_mask(batch)[:, :, None], 0)

@@ -14,9 +14,9 @@ import numpy as np
 from widedeep.core import Schema, StrPath, WideDeepError, suggest
 from widedeep.serving.clients.python.protocol import (
     DT_STRING,
+    ExampleSignature,
     ModelChoice,
     ServingError,
-    Signature,
     Tls,
     Transport,
 )
@@ -42,13 +42,13 @@ class Prediction(dict[str, np.ndarray]):
 
 
 @dataclass(frozen=True)
-class _Model:
+class _VersionInfo:
     """What the server said about one version."""
 
     version: int
     signatures: Mapping[str, Any]
     schema: Schema | None
-    learned_at: float = field(default_factory=time.monotonic, compare=False)
+    fetched_at: float = field(default_factory=time.monotonic, compare=False)
 
 
 class Client:
@@ -106,7 +106,7 @@ class Client:
         self._timeout = timeout
         self._retries = retries
         self._batch_size = batch_size
-        self._model: _Model | None = None
+        self._model: _VersionInfo | None = None
 
     def predict(self, rows: Any) -> Prediction:
         """Returns the signature's outputs, each with one entry for each row, in order.
@@ -117,24 +117,24 @@ class Client:
         """
         rows = collect_rows(rows)
         model = self._model
-        if model is None or time.monotonic() - model.learned_at > _SCHEMA_SECONDS:
-            model = self._learn()
+        if model is None or time.monotonic() - model.fetched_at > _SCHEMA_SECONDS:
+            model = self._refresh()
         for _ in range(_VERSION_ATTEMPTS):
             try:
                 if (prediction := self._score(rows, model)) is not None:
                     return prediction
-                model = self._learn()
+                model = self._refresh()
             except WideDeepError as error:
                 if isinstance(error, ServingError) and error.code not in _STALE_CODES:
                     raise
-                previous, model = model, self._learn()
+                previous, model = model, self._refresh()
                 if model == previous:
                     raise
         raise ServingError("ABORTED", "The model's version kept changing during the call.")
 
     def schema(self) -> Schema | None:
         """Fetches the model's schema. It is None if widedeep did not export the model."""
-        return self._learn().schema
+        return self._refresh().schema
 
     def wait_until_ready(self, timeout: float = 60.0) -> None:
         """Returns once the server is up and has loaded the model, or raises after `timeout` s."""
@@ -165,7 +165,7 @@ class Client:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _score(self, rows: Any, model: _Model) -> Prediction | None:
+    def _score(self, rows: Any, model: _VersionInfo) -> Prediction | None:
         """Returns None if the answer is void because the model changed."""
         default = "predict" if "predict" in model.signatures else "serving_default"
         signature = _example_signature(model.signatures, self._signature or default)
@@ -192,15 +192,15 @@ class Client:
         prediction.version, prediction.schema = version, model.schema
         return prediction
 
-    def _learn(self) -> _Model:
+    def _refresh(self) -> _VersionInfo:
         self._model = model = self._describe(self._choice)
         return model
 
-    def _describe(self, choice: ModelChoice) -> _Model:
+    def _describe(self, choice: ModelChoice) -> _VersionInfo:
         for _ in range(_VERSION_ATTEMPTS):
             version, signatures = self._request(self._transport.signatures, choice)
             if "schema" not in signatures:
-                return _Model(version, signatures, None)
+                return _VersionInfo(version, signatures, None)
             pinned = ModelChoice(choice.name, version)
             signature = _example_signature(signatures, "schema")
             try:
@@ -209,7 +209,7 @@ class Client:
                 if error.code != "NOT_FOUND":  # else it was unloaded between the two requests
                     raise
             else:
-                return _Model(version, signatures, _parse_schema(outputs["schema"][0]))
+                return _VersionInfo(version, signatures, _parse_schema(outputs["schema"][0]))
         raise ServingError("ABORTED", "The model's version kept changing during the call.")
 
     def _request(self, call: Callable[..., T], *arguments: Any) -> T:
@@ -247,7 +247,7 @@ def _open_transport(target: str, tls: Tls | None, headers: Mapping[str, str]) ->
     return GrpcTransport(target, tls, headers)
 
 
-def _example_signature(signatures: Mapping[str, Any], name: str) -> Signature:
+def _example_signature(signatures: Mapping[str, Any], name: str) -> ExampleSignature:
     if name not in signatures:
         raise WideDeepError(f"The model has no signature {name!r}. {suggest(name, signatures)}")
     inputs = signatures[name].inputs
@@ -256,7 +256,7 @@ def _example_signature(signatures: Mapping[str, Any], name: str) -> Signature:
             f"The signature {name!r} takes the tensors {sorted(inputs)}, not serialized Examples. "
             f"Choose another with signature=; the model has {sorted(signatures)}."
         )
-    return Signature(name, next(iter(inputs)), signatures[name].outputs)
+    return ExampleSignature(name, next(iter(inputs)), signatures[name].outputs)
 
 
 def _parse_schema(text: str) -> Schema:

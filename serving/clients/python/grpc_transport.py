@@ -10,9 +10,9 @@ import numpy as np
 
 from widedeep.serving.clients.python.protocol import (
     DT_STRING,
+    ExampleSignature,
     ModelChoice,
     ServingError,
-    Signature,
     Tls,
     is_binary,
     output_type,
@@ -51,7 +51,11 @@ class GrpcTransport:
         return reply.model_spec.version.value, signatures.signature_def
 
     def predict(
-        self, model: ModelChoice, signature: Signature, examples: Sequence[bytes], timeout: float
+        self,
+        model: ModelChoice,
+        signature: ExampleSignature,
+        examples: Sequence[bytes],
+        timeout: float,
     ) -> tuple[int, dict[str, np.ndarray]]:
         request = wire.PredictRequest(model_spec=_spec(model))
         request.model_spec.signature_name = signature.name

@@ -65,7 +65,7 @@ class ModelChoice:
 
 
 @dataclass(frozen=True)
-class Signature:
+class ExampleSignature:
     """A signature whose one input is a batch of serialized Examples."""
 
     name: str
@@ -79,7 +79,11 @@ class Transport(Protocol):
     def signatures(self, model: ModelChoice, timeout: float) -> tuple[int, Mapping[str, Any]]: ...
 
     def predict(
-        self, model: ModelChoice, signature: Signature, examples: Sequence[bytes], timeout: float
+        self,
+        model: ModelChoice,
+        signature: ExampleSignature,
+        examples: Sequence[bytes],
+        timeout: float,
     ) -> tuple[int, dict[str, np.ndarray]]: ...
 
     def close(self) -> None: ...

@@ -13,9 +13,9 @@ from google.protobuf import json_format
 
 from widedeep.serving.clients.python.protocol import (
     DT_STRING,
+    ExampleSignature,
     ModelChoice,
     ServingError,
-    Signature,
     Tls,
     is_binary,
     output_type,
@@ -57,7 +57,11 @@ class RestTransport:
         return int(reply["model_spec"]["version"]), signatures.signature_def
 
     def predict(
-        self, model: ModelChoice, signature: Signature, examples: Sequence[bytes], timeout: float
+        self,
+        model: ModelChoice,
+        signature: ExampleSignature,
+        examples: Sequence[bytes],
+        timeout: float,
     ) -> tuple[int, dict[str, np.ndarray]]:
         # A REST reply does not say which version ran, so the request has to name one.
         version = self._version(model, timeout)

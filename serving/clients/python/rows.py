@@ -10,7 +10,7 @@ from typing import Any
 import pyarrow as pa
 
 from widedeep.core import Field, Kind, Schema, WideDeepError, logger, suggest
-from widedeep.core.cells import plain
+from widedeep.core.cells import to_builtin
 from widedeep.data.cells import CellError, from_values, to_wire
 from widedeep.data.encoding import encode_examples
 from widedeep.serving.clients.python.protocol import wire
@@ -175,8 +175,8 @@ def _serialize_by_value(rows: _Table | _Dicts) -> list[bytes]:
 
 def _items(cell: Any) -> list[Any]:
     items: list[Any] = []
-    cell = plain(cell)
-    for value in map(plain, cell if isinstance(cell, list | tuple) else [cell]):
+    cell = to_builtin(cell)
+    for value in map(to_builtin, cell if isinstance(cell, list | tuple) else [cell]):
         if isinstance(value, str):
             items.append(value.encode())
         elif isinstance(value, bool):

@@ -14,7 +14,7 @@ from aiohttp import web
 
 from widedeep.core import WideDeepError, logger
 from widedeep.serving.runtime import Code, StatusError
-from widedeep.serving.server.options import Options
+from widedeep.serving.server.options import ServerOptions
 from widedeep.serving.server.rest import api, json_values
 from widedeep.serving.server.service import Service, error_text
 
@@ -39,7 +39,7 @@ _QUIET = logging.Logger("widedeep.http", logging.CRITICAL)
 class RestServer:
     def __init__(
         self,
-        options: Options,
+        options: ServerOptions,
         service: Service,
         metrics_path: str | None,
         threads: int,

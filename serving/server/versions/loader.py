@@ -15,7 +15,7 @@ from widedeep.serving.runtime import Code, SavedModel, StatusError
 from widedeep.serving.server import inference
 from widedeep.serving.server.batching import Batcher
 from widedeep.serving.server.metrics import Metrics
-from widedeep.serving.server.options import Options
+from widedeep.serving.server.options import ServerOptions
 from widedeep.serving.server.versions.servable import Servable
 
 MAX_WARMUP_RECORDS = 1000
@@ -28,7 +28,9 @@ _REPLAYS = {
 
 
 class Loader:
-    def __init__(self, options: Options, batcher: Batcher | None, metrics: Metrics | None) -> None:
+    def __init__(
+        self, options: ServerOptions, batcher: Batcher | None, metrics: Metrics | None
+    ) -> None:
         self._options, self._batcher, self._metrics = options, batcher, metrics
         self._resources: dict[Servable, ExitStack] = {}
 

@@ -10,7 +10,7 @@ from tensorflow_serving.config.model_server_config_pb2 import ModelConfig
 from widedeep.core import WideDeepError, logger
 from widedeep.serving.runtime import Code, StatusError
 from widedeep.serving.server import config_files
-from widedeep.serving.server.options import Options
+from widedeep.serving.server.options import ServerOptions
 from widedeep.serving.server.versions import discovery
 from widedeep.serving.server.versions.loader import Loader
 from widedeep.serving.server.versions.registry import END, LOADING, Registry, VersionState
@@ -25,7 +25,7 @@ class _Failure:
 
 
 @dataclass
-class _Model:
+class _ModelState:
     config: ModelConfig | None = None  # the one that `wanted` came from
     wanted: dict[int, str] = field(default_factory=dict)  # version: path
     loaded: dict[int, str] = field(default_factory=dict)
@@ -33,9 +33,9 @@ class _Model:
 
 
 class Manager:
-    def __init__(self, options: Options, registry: Registry, loader: Loader) -> None:
+    def __init__(self, options: ServerOptions, registry: Registry, loader: Loader) -> None:
         self._options, self._registry, self._loader = options, registry, loader
-        self._models: dict[str, _Model] = {}
+        self._models: dict[str, _ModelState] = {}
         self._warnings: dict[str, str] = {}
         self._wake, self._stopping = threading.Event(), threading.Event()
         self._progress = threading.Condition()
@@ -113,7 +113,7 @@ class Manager:
         self._configure(config_files.read_models(self._options))
 
     def _reconcile(self, name: str, config: ModelConfig | None, rescan: bool) -> None:
-        model = self._models.setdefault(name, _Model())
+        model = self._models.setdefault(name, _ModelState())
         if config is None:
             model.wanted = {}
         elif rescan or config != model.config or not model.wanted:
@@ -135,7 +135,7 @@ class Manager:
         if config is not None:
             self._report(name, model, config)
 
-    def _report(self, name: str, model: _Model, config: ModelConfig) -> None:
+    def _report(self, name: str, model: _ModelState, config: ModelConfig) -> None:
         if not model.wanted:
             raise WideDeepError(f"Waiting for a numbered version in {config.base_path}.")
         states = self._registry.states(name)
@@ -146,7 +146,7 @@ class Manager:
                     self._outcomes[name] = None if model.loaded else ended[-1].message
                     self._progress.notify_all()
 
-    def _load(self, name: str, model: _Model, number: int, path: str) -> None:
+    def _load(self, name: str, model: _ModelState, number: int, path: str) -> None:
         files, attempts = discovery.fingerprint(path), 0
         retries = self._options.max_num_load_retries
         # A folder that was still being copied gets a new start as soon as it changes.
@@ -174,7 +174,7 @@ class Manager:
             self._loader.unload(replaced)
         logger.info("Loaded version %d of %r from %s.", number, name, path)
 
-    def _unload(self, name: str, model: _Model, number: int) -> None:
+    def _unload(self, name: str, model: _ModelState, number: int) -> None:
         del model.loaded[number]
         self._loader.unload(self._registry.remove(name, number))
         self._registry.set_state(name, number, VersionState(END))

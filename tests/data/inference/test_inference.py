@@ -7,7 +7,7 @@ import pytest
 
 from widedeep.config import Config
 from widedeep.core import WideDeepError
-from widedeep.data.inference.settle import settle
+from widedeep.data.inference.infer import infer_config
 
 ROWS = 120
 RANDOM = np.random.default_rng(0)
@@ -21,9 +21,9 @@ def cycle(*values):
 
 
 def infer(values, name="x", **options):
-    settled = settle({"y": LABELS, "other": NOISE, name: values}, label="y", **options)
-    feature = settled.config.features.get(name)
-    return feature and feature.model_dump(exclude_defaults=True), settled.choices.get(name)
+    inferred = infer_config({"y": LABELS, "other": NOISE, name: values}, label="y", **options)
+    feature = inferred.config.features.get(name)
+    return feature and feature.model_dump(exclude_defaults=True), inferred.choices.get(name)
 
 
 def numeric(kind, **keys):
@@ -115,7 +115,7 @@ def test_keeps_with_a_warning(values, warning, caplog):
 
 
 def test_census_needs_no_warning(census_dir, caplog):
-    config = settle(census_dir / "train.csv.gz", label="income").config
+    config = infer_config(census_dir / "train.csv.gz", label="income").config
     written = Config.load(census_dir / "census.toml")
     assert {n: f.type for n, f in config.features.items()} == {
         n: f.type for n, f in written.features.items()
@@ -170,7 +170,7 @@ def test_the_last_row_counts_as_much_as_the_first():
         "padded": ["7"] * (rows - 1) + ["007"],
         "day": ["01/02/2024"] * (rows - 1) + ["01/13/2024"],
     }
-    config = settle(table, label="y").config
+    config = infer_config(table, label="y").config
     assert config.label.classes == ("a", "b", "c")
     assert [feature.kind for feature in config.features.values()] == [
         "float",
@@ -197,7 +197,7 @@ def test_the_last_row_counts_as_much_as_the_first():
     ],
 )
 def test_chooses_the_task(values, task, classes, kind):
-    label = settle({"y": values, "x": NOISE}, label="y").config.label
+    label = infer_config({"y": values, "x": NOISE}, label="y").config.label
     assert (label.task, label.classes, label.kind) == (task, classes, kind)
 
 
@@ -213,7 +213,7 @@ def test_chooses_the_task(values, task, classes, kind):
 )
 def test_refuses_a_label(values, overrides, message):
     with pytest.raises(WideDeepError, match=message):
-        settle({"y": values, "x": NOISE}, label="y", overrides=overrides)
+        infer_config({"y": values, "x": NOISE}, label="y", overrides=overrides)
 
 
 def test_a_config_chooses_the_features_and_the_data_their_kinds():
@@ -228,11 +228,11 @@ def test_a_config_chooses_the_features_and_the_data_their_kinds():
         }
     )
     table = {"y": cycle("None", "Some"), "a": NOISE, "b": NOISE, "c": cycle("1/2.5"), "d": NOISE}
-    settled = settle(table, config=config).config
-    assert {n: f.kind for n, f in settled.features.items()} == {
+    inferred = infer_config(table, config=config).config
+    assert {n: f.kind for n, f in inferred.features.items()} == {
         "a": "int64",
         "b": "bytes",
         "c": "float",
     }
-    assert settled.label.classes == ("Some", "None")
-    assert "None" not in settled.data.missing
+    assert inferred.label.classes == ("Some", "None")
+    assert "None" not in inferred.data.missing

@@ -12,7 +12,7 @@ import pytest
 
 from widedeep import api
 from widedeep.core import WideDeepError
-from widedeep.data.inference.settle import settle
+from widedeep.data.inference.infer import infer_config
 from widedeep.data.shards.prepare import prepare_shards
 from widedeep.data.shards.shuffle import Shuffler
 
@@ -60,7 +60,7 @@ def test_a_file_sorted_by_label_is_mixed_evenly(tmp_path, read_wire):
 def test_a_converted_folder_is_used_in_place_with_its_config(converted, tmp_path):
     assert converted.config.features["day"].date_format == "%d/%m/%Y"
     for options in ({"label": "y"}, {}, {"config": tmp_path / "out"}):
-        assert settle(tmp_path / "out", **options).config == converted.config
+        assert infer_config(tmp_path / "out", **options).config == converted.config
     shards = prepare_shards(tmp_path / "out", converted.config, tmp_path / "work")
     assert [(file.path.parent, file.rows) for file in shards.files] == [(tmp_path / "out", 10)] * 3
     direct = prepare_shards(tmp_path / "t.csv", converted.config, tmp_path / "work")
@@ -72,22 +72,24 @@ def test_a_config_of_ones_own_inherits_how_the_shards_were_written(converted, tm
         "label": {"column": "y"},
         "features": {"day": {"type": "date"}, "tags": {"type": "categorical"}},
     }
-    config = settle(tmp_path / "out", config=api.Config.from_dict(own)).config
+    config = infer_config(tmp_path / "out", config=api.Config.from_dict(own)).config
     assert config.features == {name: converted.config.features[name] for name in ("day", "tags")}
     assert (config.label, config.data.missing) == (converted.config.label, ("-",))
-    corrected = settle(tmp_path / "out", label="y", categorical=["n"], ignore=["tags"]).config
+    corrected = infer_config(tmp_path / "out", label="y", categorical=["n"], ignore=["tags"]).config
     assert {name: f.type for name, f in corrected.features.items()} == {
         "day": "date",
         "n": "categorical",
     }
-    assert settle(tmp_path / "out", label="n").config.features["day"].date_format == "%d/%m/%Y"
+    assert (
+        infer_config(tmp_path / "out", label="n").config.features["day"].date_format == "%d/%m/%Y"
+    )
 
 
 def test_a_converted_folder_needs_no_heavy_import(converted, tmp_path):
     script = (
         "import sys; from widedeep.data.shards.prepare import *;"
-        "from widedeep.data.inference.settle import settle;"
-        "prepare_shards('out', settle('out', label='y').config, Path('work'));"
+        "from widedeep.data.inference.infer import infer_config;"
+        "prepare_shards('out', infer_config('out', label='y').config, Path('work'));"
         "print({'pandas', 'tensorflow', 'pyarrow.parquet'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path) == b"set()\n"
@@ -95,7 +97,7 @@ def test_a_converted_folder_needs_no_heavy_import(converted, tmp_path):
 
 def test_work_is_reused_and_a_changed_source_does_not_destroy_it(write, tmp_path):
     path = write("t.csv", TABLE)
-    config = settle(path, label="y", overrides=OPTIONS).config
+    config = infer_config(path, label="y", overrides=OPTIONS).config
     first = prepare_shards(path, config, tmp_path / "work")
     inode = first.files[0].path.stat().st_ino
     assert prepare_shards(path, config, tmp_path / "work") == first
@@ -120,7 +122,7 @@ def test_work_is_reused_and_a_changed_source_does_not_destroy_it(write, tmp_path
 )
 def test_rows_are_checked_and_nothing_is_left_behind(write, tmp_path, row, message):
     good = "x,w,y\n1,1,no\n2,0,yes\n"
-    config = settle(write("a.csv", good), label="y", overrides=["label.weight=w"]).config
+    config = infer_config(write("a.csv", good), label="y", overrides=["label.weight=w"]).config
     with pytest.raises(WideDeepError, match=message):
         prepare_shards(write("b.csv", good + row), config, tmp_path / "work")
     assert not list(tmp_path.glob("work/*"))
@@ -128,7 +130,7 @@ def test_rows_are_checked_and_nothing_is_left_behind(write, tmp_path, row, messa
 
 def test_unlabelled_rows_can_be_skipped(tmp_path, caplog):
     table = {"x": [1, 2, 3], "y": [0, None, 1]}
-    config = settle(table, label="y", overrides=["data.skip_unlabelled=true"]).config
+    config = infer_config(table, label="y", overrides=["data.skip_unlabelled=true"]).config
     assert prepare_shards(table, config, tmp_path).rows == 2
     assert "Skipped 1 of 3 rows" in caplog.text
 

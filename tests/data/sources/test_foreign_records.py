@@ -6,7 +6,7 @@ import tensorflow as tf
 from widedeep import api
 from widedeep.config import schema_of
 from widedeep.core import WideDeepError
-from widedeep.data.inference.settle import settle
+from widedeep.data.inference.infer import infer_config
 from widedeep.data.shards.prepare import prepare_shards
 from widedeep.data.sources.opening import open_source
 
@@ -52,12 +52,12 @@ def test_a_messy_folder_is_one_dataset(records, write, read_wire, tmp_path):
         "word": [b" NA", b"x", None, None],
         "y": [0, 1, 1, 0],
     }
-    config = settle(tmp_path / "in", label="y").config
+    config = infer_config(tmp_path / "in", label="y").config
     assert (config.data.trim, config.data.missing) == (False, ())
     shards = prepare_shards(tmp_path / "in", config, tmp_path / "work")
     assert (shards.rows, shards.plain) == (4, False)
 
-    in_place = settle(tmp_path / "in", label="y", overrides=["data.reshuffle=false"]).config
+    in_place = infer_config(tmp_path / "in", label="y", overrides=["data.reshuffle=false"]).config
     files = prepare_shards(tmp_path / "in", in_place, tmp_path / "unused").files
     assert [(f.path.name, f.rows, f.gzip) for f in files] == [
         ("a.gz", 1, False),
@@ -74,8 +74,8 @@ def test_a_kind_that_differs_names_both_files(records):
     first = records("a", [example(y=0, price=3), example(y=1, price=4)])
     second = records("b", [example(y=1), example(y=1, price=3.5)])
     with pytest.raises(WideDeepError, match=r"b, record 2, column 'price': 'float'.*a, record 1"):
-        settle(first.parent, label="y")
-    schema = schema_of(settle(first, label="y").config)
+        infer_config(first.parent, label="y")
+    schema = schema_of(infer_config(first, label="y").config)
     with pytest.raises(WideDeepError, match=r"b, record 2, column 'price'.*must be 'int64'"):
         list(open_source(second).batches(schema.features, schema))
     with pytest.raises(WideDeepError, match=r"c, record 1, column 'price'.*has 2 values"):
@@ -86,10 +86,10 @@ def test_a_kind_that_differs_names_both_files(records):
 
 def test_faults_name_the_file(records, write, tmp_path):
     with pytest.raises(WideDeepError, match="in has no rows"):
-        settle(records("empty", []).parent, label="y")
+        infer_config(records("empty", []).parent, label="y")
     good = records("good", [example(y=n % 2, x=n) for n in range(9)])
     with pytest.raises(WideDeepError, match="no column 'label'"):
-        settle(good, label="label")
+        infer_config(good, label="label")
     for content, message in [
         (good.read_bytes()[:-1], "bad, record 9: truncated"),
         (b"\1" + good.read_bytes()[1:], "bad is corrupt"),
@@ -97,7 +97,7 @@ def test_faults_name_the_file(records, write, tmp_path):
     ]:
         write("in/bad", content)
         with pytest.raises(WideDeepError, match=message):
-            settle(tmp_path / "in", label="y")
+            infer_config(tmp_path / "in", label="y")
 
 
 def test_feature_lists_become_lists_and_say_so(records, caplog, tmp_path):
@@ -108,7 +108,7 @@ def test_feature_lists_become_lists_and_say_so(records, caplog, tmp_path):
 
     path = records("s", [sequence(0, [b"a", b"b"], b"c"), sequence(1), sequence(1, b"a")])
     assert api.inspect(path).format == "SequenceExample"
-    config = settle(path, label="y", overrides=["data.reshuffle=false"]).config
+    config = infer_config(path, label="y", overrides=["data.reshuffle=false"]).config
     assert "feature lists (clicks)" in caplog.text
     [file] = prepare_shards(path, config, tmp_path / "work").files
     written = next(iter(tf.data.TFRecordDataset(file.path).batch(9)))
@@ -118,7 +118,7 @@ def test_feature_lists_become_lists_and_say_so(records, caplog, tmp_path):
 
 def test_warns_of_sorted_records_that_are_not_reshuffled(records, caplog, tmp_path):
     path = records("s", [example(y=n // 100, x=n % 7) for n in range(200)])
-    config = settle(path, label="y", overrides=["data.reshuffle=false"]).config
+    config = infer_config(path, label="y", overrides=["data.reshuffle=false"]).config
     prepare_shards(path, config, tmp_path)
     assert "sorted by its label" in caplog.text
 
@@ -128,7 +128,7 @@ def test_a_float_label_may_have_classes_and_ids_may_have_weights(records):
         example(y=float(n % 2), q_indices=[n, 7][: 1 + n % 2], q_values=[0.5, n + 1.0][: 1 + n % 2])
         for n in range(6)
     ]
-    config = settle(records("a", rows), label="y").config
+    config = infer_config(records("a", rows), label="y").config
     assert (config.label.kind, config.label.classes) == ("float", ("0", "1"))
     assert {name: f.weights for name, f in config.features.items()} == {"q_indices": "q_values"}
 
@@ -145,7 +145,7 @@ def test_a_float_label_may_have_classes_and_ids_may_have_weights(records):
 )
 def test_real_records_are_all_kept(external_data, name, label, tmp_path):
     path = external_data / "tfrecords" / name
-    config = settle(path, label=label, overrides=["data.skip_unlabelled=true"]).config
+    config = infer_config(path, label=label, overrides=["data.skip_unlabelled=true"]).config
     files = sorted(path.iterdir()) if path.is_dir() else [path]
     original = tf.data.TFRecordDataset(files, "GZIP" if files[0].suffix == ".gz" else "")
     dtype = {"int64": tf.int64, "float": tf.float32, "bytes": tf.string}[config.label.kind]

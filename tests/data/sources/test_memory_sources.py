@@ -9,7 +9,7 @@ import tensorflow as tf
 from widedeep.config import DataConfig
 from widedeep.core import WideDeepError
 from widedeep.data.encoding import encode_examples
-from widedeep.data.inference.settle import settle
+from widedeep.data.inference.infer import infer_config
 from widedeep.data.shards.prepare import prepare_shards
 from widedeep.data.sources.opening import open_source
 
@@ -73,14 +73,14 @@ def test_text_lines_map_and_filter_compose(write, read_wire):
 
 def test_the_second_of_a_pair_is_the_column_label():
     pairs = dataset().map(lambda row: ({"n": row["n"]}, row["y"])).batch(2)
-    assert settle(pairs, label="label").config.label.classes == ("a", "b")
+    assert infer_config(pairs, label="label").config.label.classes == ("a", "b")
 
 
 def test_a_generator_is_read_once_and_gives_the_same_shards_again(tmp_path):
     fingerprints = set()
     for data in (iter(ROWS), iter(ROWS), pd.DataFrame(COLUMNS)):
         source = open_source(data, DataConfig())
-        config = settle(source, label="y").config
+        config = infer_config(source, label="y").config
         fingerprints.add(prepare_shards(source, config, tmp_path).fingerprint)
     assert len(fingerprints) == len(list(tmp_path.iterdir())) == 1
 
@@ -114,4 +114,4 @@ def test_a_dataframe_keeps_its_ids_exact(read_wire):
 )
 def test_refuses(data, message):
     with pytest.raises(WideDeepError, match=message):
-        settle(data(), label="y")
+        infer_config(data(), label="y")

@@ -12,7 +12,7 @@ import pytest
 
 from widedeep.config import DataConfig
 from widedeep.core import Field, WideDeepError
-from widedeep.data.inference.settle import settle
+from widedeep.data.inference.infer import infer_config
 from widedeep.data.sources import delimited
 from widedeep.data.sources.opening import open_source
 
@@ -81,7 +81,7 @@ def test_every_form_gives_the_clean_values(write, read_wire, form):
 
 
 def test_columns_are_picked_by_name_in_each_file(write, read_wire):
-    config = settle(write("in/a.csv", CLEAN), label="y").config
+    config = infer_config(write("in/a.csv", CLEAN), label="y").config
     other = write("in/b/c.csv", "aaa_id,Y , CITY,Age\n9,yes,Rome,60\n")
     write("in/_SUCCESS", "")
     write("in/README.md", "# Notes")
@@ -199,7 +199,7 @@ def test_kept_columns_are_as_stored_and_of_one_type(write):
 
 
 def test_a_missing_column_or_path_is_named(write, read_wire, tmp_path):
-    config = settle(write("a.csv", CLEAN), label="y").config
+    config = infer_config(write("a.csv", CLEAN), label="y").config
     for content in ("agee,city,y\n1,a,no\n", '{"agee": 1, "city": "a", "y": "no"}'):
         with pytest.raises(WideDeepError, match=r"has no column 'age'\. Did you mean 'agee'"):
             read_wire(write("b", content), config)

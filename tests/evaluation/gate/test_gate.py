@@ -7,14 +7,14 @@ from scipy.special import expit
 from widedeep.core import WideDeepError
 from widedeep.evaluation.gate.checks import GateOptions, parse_gate
 from widedeep.evaluation.metrics.comparison import compare
-from widedeep.evaluation.metrics.metric_sets import MetricSet, Truth
+from widedeep.evaluation.metrics.metric_sets import GroundTruth, MetricSet
 from widedeep.evaluation.results import Evaluation, Slice
 
 BINARY = MetricSet("binary", 2)
 
 
 def failures(y, logits, parts=(), **flags):
-    truth, scores = Truth(y, np.ones(len(y))), [expit(of_model) for of_model in logits]
+    truth, scores = GroundTruth(y, np.ones(len(y))), [expit(of_model) for of_model in logits]
     slices = [
         Slice(column="c", value=str(value), **vars(compare(BINARY, truth, scores, rows)))
         for value in np.unique(parts)

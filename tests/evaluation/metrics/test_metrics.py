@@ -8,7 +8,7 @@ from scipy.special import expit, softmax
 from sklearn import metrics as sk
 
 from widedeep.evaluation.metrics.comparison import compare
-from widedeep.evaluation.metrics.metric_sets import MetricSet, Truth, condense
+from widedeep.evaluation.metrics.metric_sets import GroundTruth, MetricSet, condense
 
 BINARY = MetricSet("binary", 2)
 
@@ -34,7 +34,7 @@ def test_binary_metrics_agree_with_scikit_learn(n, offset, decimals, threshold, 
     rng = np.random.default_rng(0)
     y, scores = binary_rows(rng, n, offset, decimals)
     w = weights_for(rng, n, weighted)
-    found = compare(MetricSet("binary", 2, threshold), Truth(y, w), [scores]).metrics
+    found = compare(MetricSet("binary", 2, threshold), GroundTruth(y, w), [scores]).metrics
     p, rate = scores.astype(float), np.average(y, weights=w)
     loss = sk.log_loss(y, p, sample_weight=w)
     del found["calibration_error"]
@@ -57,7 +57,7 @@ def test_binary_metrics_agree_with_scikit_learn(n, offset, decimals, threshold, 
 def test_calibration_error_by_hand():
     """Five rows at 0.2 of which 2 are positive, five at 0.8 of which 3: (1 + 1) / 10."""
     y = np.array([1, 1, 0, 0, 0, 1, 1, 1, 0, 0])
-    found = compare(BINARY, Truth(y, np.ones(10)), [np.repeat([0.2, 0.8], 5)]).metrics
+    found = compare(BINARY, GroundTruth(y, np.ones(10)), [np.repeat([0.2, 0.8], 5)]).metrics
     assert (found["calibration_error"], found["calibration"]) == pytest.approx((0.2, 1))
 
 
@@ -68,7 +68,7 @@ def test_multiclass_metrics_agree_with_scikit_learn(weighted):
     logits = rng.normal(size=(1500, 5)) + np.eye(5)[y] - [0, 0, 0, 0, 9]  # never predicts the last
     p = softmax(logits, axis=1).astype(np.float32)
     w = weights_for(rng, 1500, weighted)
-    found = compare(MetricSet("multiclass", 5), Truth(y, w), [condense(p, y)]).metrics
+    found = compare(MetricSet("multiclass", 5), GroundTruth(y, w), [condense(p, y)]).metrics
     macro = sk.precision_recall_fscore_support(
         y, p.argmax(1), average="macro", sample_weight=w, zero_division=0
     )
@@ -91,7 +91,7 @@ def test_regression_metrics_agree_with_scikit_learn():
     rng = np.random.default_rng(2)
     y = rng.normal(1e6, 50, 1000)
     p, w = (y + rng.normal(3, 20, 1000)).astype(np.float32), weights_for(rng, 1000, True)
-    assert compare(MetricSet("regression"), Truth(y, w), [p]).metrics == pytest.approx(
+    assert compare(MetricSet("regression"), GroundTruth(y, w), [p]).metrics == pytest.approx(
         {
             "rmse": sk.root_mean_squared_error(y, p.astype(float), sample_weight=w),
             "mae": sk.mean_absolute_error(y, p.astype(float), sample_weight=w),
@@ -112,21 +112,23 @@ def test_group_metrics_agree_with_scikit_learn_group_by_group():
             aucs.append((sk.roc_auc_score(y[rows], p[rows], sample_weight=w[rows]), w[rows].sum()))
         if y[rows].any() and rows.sum() > 1:
             ndcgs.append((sk.ndcg_score([y[rows]], [p[rows]], k=3), w[rows].mean()))
-    found = compare(MetricSet("binary", 2, grouped=True, k=3), Truth(y, w, groups), [p]).metrics
+    found = compare(
+        MetricSet("binary", 2, grouped=True, k=3), GroundTruth(y, w, groups), [p]
+    ).metrics
     for name, pairs in (("gauc", aucs), ("ndcg@3", ndcgs)):
         values, weights = zip(*pairs, strict=True)
         assert found[name] == pytest.approx(np.average(values, weights=weights), abs=1e-9)
 
 
 def test_an_undefined_metric_says_why():
-    found = compare(BINARY, Truth(np.zeros(5, int), np.ones(5)), [np.full(5, 0.1)])
+    found = compare(BINARY, GroundTruth(np.zeros(5, int), np.ones(5)), [np.full(5, 0.1)])
     assert found.metrics["auc"] is None
     assert found.undefined["auc"] == "the rows hold one class only"
     assert found.undefined["precision"] == "no score is above 0.5"
     assert found.metrics["log_loss"] == pytest.approx(-np.log(0.9))
     assert set(found.undefined) == {name for name, value in found.metrics.items() if value is None}
 
-    constant = Truth(np.full(3, 0.1), np.ones(3))
+    constant = GroundTruth(np.full(3, 0.1), np.ones(3))
     assert compare(MetricSet("regression"), constant, [np.ones(3)]).undefined == {
         "r2": "all labels are equal"
     }
@@ -137,7 +139,9 @@ def test_an_undefined_metric_says_why():
     [([0.1, np.nan], [1, 1], "not finite for 1 rows"), ([0.1, 0.2], [0, 0], "no row has any")],
 )
 def test_broken_scores_and_weightless_rows_leave_every_metric_undefined(scores, weights, reason):
-    found = compare(BINARY, Truth(np.array([0, 1]), np.array(weights, float)), [np.array(scores)])
+    found = compare(
+        BINARY, GroundTruth(np.array([0, 1]), np.array(weights, float)), [np.array(scores)]
+    )
     assert set(found.metrics.values()) == {None}
     assert reason in found.undefined["accuracy"]
 
@@ -150,10 +154,10 @@ def test_an_influence_is_the_derivative_by_the_logarithm_of_a_weight(task):
         y = rng.integers(0, 4, 40)
         scores = condense(softmax(rng.normal(size=(40, 4)) + np.eye(4)[y], axis=1), y)
     metric_set, w = MetricSet(task, 4), rng.uniform(0.5, 2, 40)
-    at = dict(metric_set.measure(Truth(y, w), scores))
+    at = dict(metric_set.measure(GroundTruth(y, w), scores))
     at.pop("calibration_error", None)
     for row in range(40):
-        nudged = dict(metric_set.measure(Truth(y, w * (1 + 1e-6 * np.eye(40)[row])), scores))
+        nudged = dict(metric_set.measure(GroundTruth(y, w * (1 + 1e-6 * np.eye(40)[row])), scores))
         for name, estimate in at.items():
             slope = (nudged[name].value - estimate.value) / 1e-6
             assert estimate.influence[row] == pytest.approx(slope, abs=1e-6), name
@@ -163,7 +167,7 @@ def test_intervals_cover_the_truth_95_times_in_100():
     def draw(rng, n):
         y, scores = binary_rows(rng, n, -1)
         other = (0.8 * scores + 0.2 * rng.random(n)).astype(np.float32)
-        return compare(BINARY, Truth(y, rng.uniform(0.2, 3, n)), [scores, other])
+        return compare(BINARY, GroundTruth(y, rng.uniform(0.2, 3, n)), [scores, other])
 
     rng = np.random.default_rng(5)
     truth = draw(rng, 300_000)
@@ -182,16 +186,16 @@ def test_intervals_cover_the_truth_95_times_in_100():
 
 def test_copies_of_a_row_in_one_group_do_not_narrow_an_interval():
     y, p = binary_rows(np.random.default_rng(6), 1000)
-    once = compare(BINARY, Truth(y, np.ones(1000)), [p])
-    copies = Truth(np.tile(y, 9), np.ones(9000), np.tile(np.arange(1000), 9))
+    once = compare(BINARY, GroundTruth(y, np.ones(1000)), [p])
+    copies = GroundTruth(np.tile(y, 9), np.ones(9000), np.tile(np.arange(1000), 9))
     found = compare(MetricSet("binary", 2, grouped=True), copies, [np.tile(p, 9)])
     assert found.intervals["auc"] == pytest.approx(once.intervals["auc"], abs=2e-4)
 
 
 def test_a_group_that_holds_most_rows_does_not_narrow_an_interval():
     y, p = binary_rows(np.random.default_rng(6), 1000)
-    low, high = compare(BINARY, Truth(y, np.ones(1000)), [p]).intervals["auc"]
-    lopsided = Truth(y, np.ones(1000), np.maximum(np.arange(1000) - 950, 0))
+    low, high = compare(BINARY, GroundTruth(y, np.ones(1000)), [p]).intervals["auc"]
+    lopsided = GroundTruth(y, np.ones(1000), np.maximum(np.arange(1000) - 950, 0))
     found = compare(MetricSet("binary", 2, grouped=True), lopsided, [p]).intervals["auc"]
     assert found[0] <= low < high <= found[1]
 
@@ -199,14 +203,14 @@ def test_a_group_that_holds_most_rows_does_not_narrow_an_interval():
 def test_a_perfect_score_on_few_rows_has_wilsons_interval():
     """With t = 2.262 at 9 degrees of freedom, the lower end is 10 / (10 + t²)."""
     y = np.arange(10) % 2
-    found = compare(BINARY, Truth(y, np.ones(10)), [0.1 + 0.8 * y])
+    found = compare(BINARY, GroundTruth(y, np.ones(10)), [0.1 + 0.8 * y])
     assert found.intervals["accuracy"] == pytest.approx((0.6615, 1), abs=1e-4)
 
 
 @pytest.mark.parametrize(("models", "most_bytes"), [(1, 95), (2, 140)])
 def test_memory_stays_within_the_documented_bytes_a_row(models, most_bytes):
     y, scores = binary_rows(np.random.default_rng(7), 100_000)
-    truth = Truth(y, np.broadcast_to(1.0, len(y)))
+    truth = GroundTruth(y, np.broadcast_to(1.0, len(y)))
     tracemalloc.start()
     try:
         compare(BINARY, truth, [scores] * models)

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 from widedeep import api
-from widedeep.evaluation.metrics.metric_sets import Truth
+from widedeep.evaluation.metrics.metric_sets import GroundTruth
 from widedeep.evaluation.report.page import confusion_of
 
 MARKUP = "</td><script>document.title='run'</script><img src=x> {{ 7*7 }} $\\frac$ &amp; 年"
@@ -114,8 +114,8 @@ def test_degenerate_data_still_gives_a_report(handmade, clicks, tmp_path, model,
 
 
 def test_the_confusion_matrix_sums_weights_and_pools_rare_classes():
-    truth = Truth(np.array([0, 0, 1, 1]), np.array([1, 2, 4, 8.0]))
+    truth = GroundTruth(np.array([0, 0, 1, 1]), np.array([1, 2, 4, 8.0]))
     assert confusion_of("ab", truth, np.array([0, 1, 1, 1])).cells == [[1, 2], [0, 12]]
-    many = Truth(np.arange(20), np.arange(20.0))
+    many = GroundTruth(np.arange(20), np.arange(20.0))
     found = confusion_of([f"c{n}" for n in range(20)], many, np.full(20, 19))
     assert (found.classes[0], found.classes[-1], found.cells[-1][-2]) == ("c5", "(other)", 10)

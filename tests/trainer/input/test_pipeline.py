@@ -5,17 +5,17 @@ import pytest
 from widedeep import api
 from widedeep.config import override
 from widedeep.data.shards.prepare import prepare_shards
-from widedeep.model.spec import Blueprint
+from widedeep.model.spec import NetworkSpec
 from widedeep.model.statistics import Statistics
 from widedeep.trainer.input import pipeline
-from widedeep.trainer.input.pipeline import Feed
-from widedeep.trainer.input.records import Part, Records
+from widedeep.trainer.input.pipeline import InputPipeline
+from widedeep.trainer.input.records import RecordRange, Records
 
 ROWS = 1000
 
 
 @pytest.fixture(scope="module")
-def feed_of(tmp_path_factory):
+def pipeline_of(tmp_path_factory):
     """Feeds whose targets are the rows' numbers."""
     config = api.Config.from_dict(
         {
@@ -26,17 +26,17 @@ def feed_of(tmp_path_factory):
     table = pd.DataFrame({"y": range(ROWS), "c": 1})
     records = Records.of(prepare_shards(table, config, tmp_path_factory.mktemp("shards")))
     statistics = Statistics([], [], np.empty((0, 2)), [], {}, np.array([0.0, 1.0]), 1.0)
-    blueprint = Blueprint(override(config, ["model.type=wide"]), statistics)
-    return lambda cache, pick=lambda records: records: Feed(pick(records), blueprint, 64, cache)
+    spec = NetworkSpec(override(config, ["model.type=wide"]), statistics)
+    return lambda cache, pick=lambda records: records: InputPipeline(pick(records), spec, 64, cache)
 
 
 def targets(batches, count=-1):
     return [batch["target"].numpy().astype(int).tolist() for batch in batches.take(count)]
 
 
-def test_order_depends_only_on_the_seed_and_the_step(feed_of, monkeypatch):
+def test_order_depends_only_on_the_seed_and_the_step(pipeline_of, monkeypatch):
     monkeypatch.setattr(pipeline, "WINDOW_ROWS", 200)
-    cached, uncached = feed_of(True), feed_of(False)
+    cached, uncached = pipeline_of(True), pipeline_of(False)
     whole = targets(cached.batches(7), 40)
     epochs = [[row for batch in whole[start : start + 16] for row in batch] for start in (0, 16)]
     assert sorted(epochs[0]) == sorted(epochs[1]) == list(range(ROWS))
@@ -45,21 +45,24 @@ def test_order_depends_only_on_the_seed_and_the_step(feed_of, monkeypatch):
     for step in (0, 5, 15, 16, 37):
         assert targets(uncached.batches(7, step), 40 - step) == whole[step:]
         assert targets(cached.batches(7, step), 40 - step) == whole[step:]
-    assert targets(feed_of(True).batches(7, 5), 35) == whole[5:]
+    assert targets(pipeline_of(True).batches(7, 5), 35) == whole[5:]
 
 
-def test_held_out_rows_and_workers_shares_never_overlap(feed_of):
+def test_held_out_rows_and_workers_shares_never_overlap(pipeline_of):
     picks = [lambda records: records.split(100)[0]]
     picks += [lambda records, n=n: records.split(100)[1].share(n, 3) for n in range(3)]
-    parts = [sum(targets(feed_of(False, pick).first_rows(ROWS)), []) for pick in picks]  # noqa: RUF017
+    parts = [sum(targets(pipeline_of(False, pick).first_rows(ROWS)), []) for pick in picks]  # noqa: RUF017
     assert [len(part) for part in parts] == [100, 300, 300, 300]
     assert sorted(row for part in parts for row in part) == list(range(ROWS))
 
 
 def test_uneven_shards_are_shared_out_evenly():
-    records = Records([Part("a", 10, False), Part("b", 2, False)], plain=True)
-    assert records.share(0, 2).parts == [Part("a", 6, False)]
-    assert records.share(1, 2).parts == [Part("a", 4, False, skip=6), Part("b", 2, False)]
+    records = Records([RecordRange("a", 10, False), RecordRange("b", 2, False)], plain=True)
+    assert records.share(0, 2).parts == [RecordRange("a", 6, False)]
+    assert records.share(1, 2).parts == [
+        RecordRange("a", 4, False, skip=6),
+        RecordRange("b", 2, False),
+    ]
 
 
 def test_the_public_dataset_feeds_a_users_own_model(shop_table, shop_config):

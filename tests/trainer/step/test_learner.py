@@ -3,7 +3,7 @@ import pytest
 import tensorflow as tf
 
 from widedeep.config import Config
-from widedeep.model.spec import Blueprint
+from widedeep.model.spec import NetworkSpec
 from widedeep.model.statistics import Statistics
 from widedeep.trainer.cluster.base import Cluster
 from widedeep.trainer.step.learner import Learner
@@ -20,7 +20,7 @@ def wide_learner(members=1, **optimizer):
         }
     )
     statistics = Statistics([], [], np.empty((0, 2)), [], {}, np.array([0.0, 1.0]), 1.0)
-    learner = Learner(Blueprint(config, statistics), members > 1, Cluster())
+    learner = Learner(NetworkSpec(config, statistics), members > 1, Cluster())
     learner.model.initialise()
     learner.restart()
     return learner

@@ -11,27 +11,27 @@ from widedeep.config.overrides import assignments
 from widedeep.config.section import validate
 from widedeep.core import StrPath, WideDeepError, logger
 from widedeep.data.inference import features as rules
-from widedeep.data.inference.draft import draft_of, load_config, names_of
 from widedeep.data.inference.features import Choice
-from widedeep.data.inference.label import settle_label
-from widedeep.data.inference.leaks import gives_label_away
+from widedeep.data.inference.label import infer_label
+from widedeep.data.inference.leaks import leaks_label
+from widedeep.data.inference.partial_config import load_config, names_of, partial_config
 from widedeep.data.inference.stored import float_category, inherit_column, inherit_rules
-from widedeep.data.inference.survey import Survey
-from widedeep.data.sources.base import Source, fold
+from widedeep.data.inference.table_stats import TableStats
+from widedeep.data.sources.base import Source, normalize_name
 from widedeep.data.sources.opening import open_source
 
 _LEAK = "it gives the label away; use --ignore unless it is known when you predict"
 
 
 @dataclass(frozen=True)
-class Settled:
+class InferredConfig:
     config: Config
     source: Source
     # Why each inferred column became what it is, or was left out.
     choices: dict[str, Choice]
 
 
-def settle(
+def infer_config(
     data: Any,
     *,
     config: StrPath | Config | None = None,
@@ -39,27 +39,27 @@ def settle(
     categorical: Iterable[str] = (),
     ignore: Iterable[str] = (),
     overrides: Overrides = (),
-) -> Settled:
+) -> InferredConfig:
     """Completes a config, so that `schema_of` works. Equal data gives an equal config."""
     given = load_config(config)
     overrides = assignments(overrides)
-    draft = draft_of(given, label, overrides)
+    partial = partial_config(given, label, overrides)
     if label or given:
-        draft.check()
-    source = open_source(data, draft.data)
+        partial.check()
+    source = open_source(data, partial.data)
     stored = source.manifest and source.manifest.config and Config.from_dict(source.manifest.config)
     if stored and not given and label in (None, stored.label.column):
-        draft = draft_of(given := stored, label, overrides)
-        draft.check()
-    if "column" not in draft.label:
+        partial = partial_config(given := stored, label, overrides)
+        partial.check()
+    if "column" not in partial.label:
         raise WideDeepError("Say what to predict, with --label COLUMN or --config FILE.")
-    values = draft.model_dump(exclude_unset=True)
-    settler = _Settler(source, values, stored or None, infer=not (given and given.features))
-    settler.correct(names_of(categorical), names_of(ignore))
-    return Settled(settler.finish(), source, settler.choices)
+    values = partial.model_dump(exclude_unset=True)
+    builder = _ConfigBuilder(source, values, stored or None, infer=not (given and given.features))
+    builder.correct(names_of(categorical), names_of(ignore))
+    return InferredConfig(builder.finish(), source, builder.choices)
 
 
-class _Settler:
+class _ConfigBuilder:
     def __init__(
         self, source: Source, values: dict[str, Any], stored: Config | None, infer: bool
     ) -> None:
@@ -96,9 +96,11 @@ class _Settler:
         has_task = label.get("task") and (self._is_regression or label.get("classes"))
         if not (has_task and label.get("kind")):
             column = self._existing(self.label.column)
-            label.update(settle_label(self.label, column, self.survey, self.source.name))
+            label.update(infer_label(self.label, column, self.table_stats, self.source.name))
         if self.label.weight and not label.get("weight_kind") and not self.source.is_table:
-            label["weight_kind"] = self.survey.facts(self._existing(self.label.weight)).stored_kind
+            label["weight_kind"] = self.table_stats.column(
+                self._existing(self.label.weight)
+            ).stored_kind
         if self.infer:
             self._infer_the_rest()
         for name, keys in self.features.items():
@@ -114,32 +116,34 @@ class _Settler:
         return self.values["label"].get("task") == "regression"
 
     @cached_property
-    def survey(self) -> Survey:
+    def table_stats(self) -> TableStats:
         source, label = self.source, self._column(self.label.column)
         if source.is_table:
             self._existing(label)
         if self.infer:
             chunks = source.chunks_without(self.ignored)
         else:
-            unsettled = [name for name, keys in self.features.items() if not keys.get("kind")]
+            without_kind = [name for name, keys in self.features.items() if not keys.get("kind")]
             weight = [self.label.weight] if self.label.weight and not source.is_table else []
-            chunks = source.chunks([label, *weight, *map(self._column, unsettled)])
+            chunks = source.chunks([label, *weight, *map(self._column, without_kind)])
         separators = {
             self._column(name): keys["separator"]
             for name, keys in self.features.items()
             if source.is_table and keys.get("separator")
         }
-        return Survey(chunks, self.options, not source.is_table, label, separators)
+        return TableStats(chunks, self.options, not source.is_table, label, separators)
 
     def _column(self, name: str) -> str:
         """The source's spelling of a name. In TFRecords it must be exact."""
         if not self.source.is_table or name in self.source.columns:
             return name
-        return next((c for c in self.source.columns if fold(c) == fold(name)), name)
+        return next(
+            (c for c in self.source.columns if normalize_name(c) == normalize_name(name)), name
+        )
 
     def _existing(self, name: str) -> str:
         if not (self.source.is_table or self.source.manifest):
-            _ = self.survey  # it finds the keys on its way, which saves a pass
+            _ = self.table_stats  # it finds the keys on its way, which saves a pass
         if (column := self._column(name)) not in self.source.columns:
             raise self.source.no_column(name)
         return column
@@ -156,12 +160,12 @@ class _Settler:
             inherit_column(keys, column, self.source.name)
 
     def _infer_the_rest(self) -> None:
-        survey, label = self.survey, self._column(self.label.column)
+        table_stats, label = self.table_stats, self._column(self.label.column)
         given = {self._existing(name): keys for name, keys in self.features.items()}
         weights = [self.label.weight, *(keys.get("weights") for keys in given.values())]
         taken = {label, *self.ignored, *(self._existing(name) for name in weights if name)}
         crossed = {name for cross in self.values.get("crosses", ()) for name in cross["features"]}
-        labels = survey.sample(label)
+        labels = table_stats.sample(label)
         self.features.clear()
         for name in self.source.columns:
             if name in taken:
@@ -176,28 +180,32 @@ class _Settler:
                 choice = self.choices[name] = self._choose(name, bool(keys) or name in crossed)
                 if not choice.keys:
                     continue
-                if not choice.keys.get("list") and gives_label_away(
-                    survey.sample(name), labels, not self._is_regression
+                if not choice.keys.get("list") and leaks_label(
+                    table_stats.sample(name), labels, not self._is_regression
                 ):
                     choice.reason, choice.warn = f"{choice.reason}; {_LEAK}", True
                 keys = choice.keys | keys
-            elif survey.facts(name).is_list:
+            elif table_stats.column(name).is_list:
                 keys.setdefault("list", True)
             self.features[name] = keys
         self._pair_weights()
 
     def _choose(self, name: str, wanted: bool) -> Choice:
-        facts = self.survey.facts(name)
-        if facts.unusable_type:
-            return Choice(f"its type, {facts.unusable_type}, is not supported", warn=True)
-        sample = self.survey.sample(name)
-        if separator := rules.find_separator(facts, sample):
-            again = Survey(self.source.chunks([name]), self.options, False, None, {name: separator})
-            facts = again.facts(name)
+        stats = self.table_stats.column(name)
+        if stats.unusable_type:
+            return Choice(f"its type, {stats.unusable_type}, is not supported", warn=True)
+        sample = self.table_stats.sample(name)
+        if separator := rules.find_separator(stats, sample):
+            again = TableStats(
+                self.source.chunks([name]), self.options, False, None, {name: separator}
+            )
+            stats = again.column(name)
         reason = (
-            None if wanted else rules.reason_to_leave_out(name, facts, sample, self.survey.rows)
+            None
+            if wanted
+            else rules.reason_to_leave_out(name, stats, sample, self.table_stats.rows)
         )
-        return Choice(reason, warn=True) if reason else rules.choose(name, facts, sample)
+        return Choice(reason, warn=True) if reason else rules.choose(name, stats, sample)
 
     def _pair_weights(self) -> None:
         """`x_indices` and `x_values`, of equal sizes, are one sparse vector."""
@@ -207,7 +215,7 @@ class _Settler:
             if not (ids.get("list") and values.get("list") and weights in self.choices):
                 continue
             floats = values["kind"] == "float" and ids["type"] == "categorical"
-            if floats and self.survey.sample(name).equals(self.survey.sample(weights)):
+            if floats and self.table_stats.sample(name).equals(self.table_stats.sample(weights)):
                 ids["weights"] = weights
                 self.choices[name].reason = f"lists of ids, weighted by {weights}"
                 del self.features[weights], self.choices[weights]
@@ -216,23 +224,23 @@ class _Settler:
         """Settles the kind of a feature whose type is given."""
         if keys.get("kind") or "type" not in keys:
             return
-        facts = self.survey.facts(self._existing(name))
+        stats = self.table_stats.column(self._existing(name))
         if keys["type"] == "date":
             if "date_format" not in keys:
-                keys |= rules.date_keys(name, facts)
+                keys |= rules.date_keys(name, stats)
             keys["kind"] = "int64"
         elif keys["type"] == "numeric":
-            if facts.stored_kind == "bytes":
+            if stats.stored_kind == "bytes":
                 raise WideDeepError(f"{self.source.name} holds {name!r} as bytes, so not numeric.")
-            keys["kind"] = facts.number_kind if facts.counts else "float"
-        elif facts.stored_kind == "float":
+            keys["kind"] = stats.number_kind if stats.counts else "float"
+        elif stats.stored_kind == "float":
             raise float_category(self.source.name, name)
         else:
             words = any(
                 not str(token).lstrip("-").isdigit() for token in keys.get("vocabulary") or ()
             )
             wanted = "int64" if keys.get("identity_buckets") else "bytes" if words else None
-            keys["kind"] = facts.stored_kind or wanted or facts.category_kind
+            keys["kind"] = stats.stored_kind or wanted or stats.category_kind
 
 
 def _report(config: Config, choices: dict[str, Choice]) -> None:

@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from widedeep.core.cells import Rules
+from widedeep.core.cells import CellRules
 from widedeep.data import arrays
 from widedeep.data.cells import clean, decoded, is_text
-from widedeep.data.inference.facts import Facts, Locate
+from widedeep.data.inference.column_stats import ColumnStats, Locate
 from widedeep.data.shards.shuffle import row_keys
 from widedeep.data.sources.chunks import Chunk
 
@@ -19,20 +19,20 @@ _SAMPLE_CELLS = 1_000_000
 _SAMPLE_ROWS = (1000, 50_000)
 
 
-class Survey:
+class TableStats:
     """Reads `chunks` through. `separators` splits the text of columns known to be lists."""
 
     def __init__(
         self,
         chunks: Iterable[Chunk],
-        rules: Rules,
+        rules: CellRules,
         typed: bool,
         label: str | None = None,
         separators: Mapping[str, str] = {},
     ) -> None:
         self._rules, self._typed, self._separators = rules, typed, separators
         self.rows = 0
-        self._facts: dict[str, Facts] = {}
+        self._stats: dict[str, ColumnStats] = {}
         # The label's values as text, and where each first stands, up to just over MAX_CLASSES.
         self.label_counts: Counter[str] = Counter()
         self.label_places: dict[str, str] = {}
@@ -40,10 +40,10 @@ class Survey:
         self._sampled: list[tuple[np.ndarray, pa.Table]] = []
         self._highest_key = np.uint64(2**64 - 1)
         self._sample_rows = _SAMPLE_ROWS[1]
-        for table, places in chunks:
+        for table, locations in chunks:
             for name, column in zip(table.column_names, table.columns, strict=True):
-                values, locate = self.facts(name).add(column, places)
-                if name == label and not self.facts(name).unusable_type:
+                values, locate = self.column(name).add(column, locations)
+                if name == label and not self.column(name).unusable_type:
                     self._count_labels(values, locate)
             self._offer(table)
             self.rows += len(table)
@@ -52,15 +52,15 @@ class Survey:
         self._prune()
         self._order = np.argsort(np.concatenate([keys for keys, _ in self._sampled]))
 
-    def facts(self, name: str) -> Facts:
-        if name not in self._facts:
-            self._facts[name] = Facts(self._rules, self._typed, self._separators.get(name))
-        return self._facts[name]
+    def column(self, name: str) -> ColumnStats:
+        if name not in self._stats:
+            self._stats[name] = ColumnStats(self._rules, self._typed, self._separators.get(name))
+        return self._stats[name]
 
     def sample(self, name: str) -> pa.Array:
         """A column's cells as text, or a list's as its size, in one random order for all."""
         parts = [
-            self._as_text(decoded(table[name]), self.facts(name).is_list)
+            self._as_text(decoded(table[name]), self.column(name).is_list)
             if name in table.column_names
             else pa.nulls(len(table), pa.string())
             for _, table in self._sampled
@@ -95,7 +95,7 @@ class Survey:
         if not self._sampled:
             cells = sum(
                 len(column.flatten()) if arrays.is_list(column.type) else len(column)
-                for column in map(arrays.whole, table.columns)
+                for column in map(arrays.single_chunk, table.columns)
             )
             self._sample_rows = int(
                 np.clip(_SAMPLE_CELLS * len(table) / (cells or 1), *_SAMPLE_ROWS)

@@ -17,7 +17,7 @@ _POSSIBLE_INFERENCES: list[dict[str, Any]] = [
 ]
 
 
-class Draft(Section):
+class PartialConfig(Section):
     """A config whose features may be incomplete, as `--set features.day.date_format=...` is."""
 
     version: Any = 1
@@ -55,11 +55,11 @@ def load_config(config: StrPath | Config | None) -> Config | None:
     return Config.from_dict(manifest.config)
 
 
-def draft_of(config: Config | None, label: str | None, overrides: Overrides) -> Draft:
+def partial_config(config: Config | None, label: str | None, overrides: Overrides) -> PartialConfig:
     values = config.model_dump(exclude_unset=True) if config else {}
     if label is not None and label != values.get("label", {}).get("column"):
         values["label"] = {"column": label}
-    return override(Draft.model_validate(values), overrides)
+    return override(PartialConfig.model_validate(values), overrides)
 
 
 def names_of(names: str | Iterable[str] | None) -> Sequence[str]:

@@ -5,11 +5,11 @@ import tensorflow as tf
 
 from widedeep.config import Config, defaults
 from widedeep.core import WideDeepError
-from widedeep.model.features.reader import Reader, Values
+from widedeep.model.features.reader import FeatureReader, FeatureValues
 from widedeep.model.heads.base import make_head
 from widedeep.model.statistics import Statistics
 from widedeep.trainer.input.pipeline import window_rows
-from widedeep.trainer.input.records import Records, traced, with_options
+from widedeep.trainer.input.records import Records, with_options, without_autograph
 from widedeep.trainer.input.statistics import (
     SAMPLE_ROWS,
     describe_numbers,
@@ -22,14 +22,16 @@ _CROSS_BINS = 10
 _SAMPLE_VALUES = 1 << 25
 
 
-def sample_values(reader: Reader, records: Records) -> Values:
+def sample_values(reader: FeatureReader, records: Records) -> FeatureValues:
     """The first rows, which in shuffled shards are a random sample."""
     columns = len(reader.numbers) + 4 * len(reader.categories) + 64 * len(reader.lists)
     rows = min(SAMPLE_ROWS, _SAMPLE_VALUES // columns)
     return reader.from_examples(records.head(rows), labelled=True, plain=records.plain)
 
 
-def survey(reader: Reader, records: Records, sample: Values) -> tuple[Config, Statistics]:
+def compute_statistics(
+    reader: FeatureReader, records: Records, sample: FeatureValues
+) -> tuple[Config, Statistics]:
     """The config with every default chosen, and the statistics."""
     config = reader.config
     assert sample.label is not None
@@ -55,7 +57,7 @@ def survey(reader: Reader, records: Records, sample: Values) -> tuple[Config, St
     )
 
 
-def _keys(reader: Reader, records: Records) -> tf.data.Dataset | tuple[()]:
+def _keys(reader: FeatureReader, records: Records) -> tf.data.Dataset | tuple[()]:
     if not any(map(learns_vocabulary, reader.config.features.values())):
         return ()
     batches = records.examples().batch(window_rows(len(reader.numbers + reader.categories)))
@@ -63,4 +65,4 @@ def _keys(reader: Reader, records: Records) -> tf.data.Dataset | tuple[()]:
     def keys(examples: tf.Tensor) -> dict[str, tf.Tensor]:
         return keys_to_count(reader, reader.from_examples(examples, plain=records.plain))
 
-    return with_options(batches.map(traced(keys)).prefetch(1))
+    return with_options(batches.map(without_autograph(keys)).prefetch(1))

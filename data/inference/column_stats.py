@@ -10,12 +10,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from widedeep.core import Kind
-from widedeep.core.cells import EXACT_FLOAT_LIMIT, NUMBER, Rules
+from widedeep.core.cells import EXACT_FLOAT_LIMIT, NUMBER, CellRules
 from widedeep.core.schema import MISSING_INT64
 from widedeep.data import arrays
 from widedeep.data.cells import WIRE_TYPE, clean, decoded, is_text
 from widedeep.data.inference.dates import DATE_LIKE, DateFormats
-from widedeep.data.locations import DRESSED_NUMBER, Places
+from widedeep.data.locations import FORMATTED_NUMBER, RowLocations
 
 MANY_WORDS = 10
 _KIND_OF_TYPE = {wire_type: kind for kind, wire_type in WIRE_TYPE.items()}
@@ -27,10 +27,10 @@ class Cell(NamedTuple):
     place: str
 
 
-class Facts:
+class ColumnStats:
     """Counts of a column's values, or of its lists' items, by what they look like."""
 
-    def __init__(self, rules: Rules, typed: bool, separator: str | None = None) -> None:
+    def __init__(self, rules: CellRules, typed: bool, separator: str | None = None) -> None:
         # Typed values are in TFRecords: their kind is given, and their text is not read.
         self.rules, self.typed, self.separator = rules, typed, separator
         self.stored_kind: Kind | None = None
@@ -42,7 +42,7 @@ class Facts:
         self.nested = False
         self.min_size, self.max_size = math.inf, 0
 
-        # "number", "dressed" (1,5 or $5), "date" and "word": how many, and the first of each.
+        # "number", "formatted" (1,5 or $5), "date" and "word": how many, and the first of each.
         self.counts: Counter[str] = Counter()
         self.firsts: dict[str, Cell] = {}
         self.words: set[bytes] = set()  # up to MANY_WORDS of them
@@ -71,7 +71,7 @@ class Facts:
         exact = self.only_numbers and not (self.fractional or self.padded or self.oversized)
         return self.stored_kind or ("int64" if exact and self.counts else "bytes")
 
-    def add(self, column: pa.Array, places: Places) -> tuple[pa.Array, Locate]:
+    def add(self, column: pa.Array, locations: RowLocations) -> tuple[pa.Array, Locate]:
         """Counts a chunk. Returns its values that are not missing, and where each of them is."""
         column = decoded(column)
         if self.separator and is_text(column.type):
@@ -91,7 +91,7 @@ class Facts:
         def locate(index: int) -> str:
             item = int(np.flatnonzero(arrays.present(items))[index])
             row = item if sizes is None else np.searchsorted(np.cumsum(sizes), item, "right")
-            return places.locate(int(row))
+            return locations.locate(int(row))
 
         if len(values):
             self._add_sizes(sizes, len(values))
@@ -192,7 +192,7 @@ class Facts:
             self._add_digits(pc.replace_substring(numbers, ",", ".") if comma else numbers)
         self.booleans += claim("number", "(?i:true|false)")[1]
         self.date_formats.add(claim("date", DATE_LIKE)[0])
-        claim("dressed", DRESSED_NUMBER)
+        claim("formatted", FORMATTED_NUMBER)
         for word in claim("word", "")[0][:MANY_WORDS].view(pa.binary()).to_pylist():
             if len(self.words) < MANY_WORDS:
                 self.words.add(word)
