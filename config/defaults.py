@@ -60,7 +60,7 @@ def choose_settings(config: Config, rows: int, numbers: int, vocabulary: int) ->
     features = {}
     for name, feature in config.features.items():
         dim = model.embedding_dim
-        if feature.type != "categorical":
+        if not feature.gives_keys:
             dim = 0 if numbers > _MAX_EMBEDDED_NUMBERS else 8 if numbers <= 32 else 4
         features[name] = fill(feature, embedding_dim=dim)
     crosses = tuple(fill(cross, embedding_dim=model.embedding_dim) for cross in config.crosses)

@@ -1,30 +1,39 @@
-"""The config's `[features.NAME]` sections."""
+"""The config's `[features.NAME]` sections: a class for each feature type."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field as Constraint
 from pydantic import PositiveInt, model_validator
 
 from widedeep.config.section import Section, Token
-from widedeep.core import Kind
+from widedeep.core import Field, Kind
+from widedeep.core.registry import Registry
 
-_KEYS_OF_TYPE = {
-    "numeric": {"list", "separator", "length", "boundaries", "bins"},
-    "date": {"date_format", "bins"},
-    "categorical": {
-        *("list", "separator", "vocabulary", "min_count", "max_size", "hash_buckets"),
-        *("identity_buckets", "combiner", "weights", "shared_embedding"),
-    },
-}
+ColumnType = Literal["numeric", "categorical", "date"]
+_EXCLUSIVE_KEYS = (
+    {"vocabulary", "hash_buckets", "identity_buckets", "min_count"},
+    {"vocabulary", "hash_buckets", "identity_buckets", "max_size"},
+    {"boundaries", "bins"},
+)
 
 
 class FeatureConfig(Section):
-    """One column, and how the model reads it."""
+    """One column, and how the model reads it. Validating gives the subclass that `type` names.
 
-    type: Literal["numeric", "categorical", "date"]
+    Programs may read any of the keys below on any feature. A subclass lists those that may be set
+    in `allowed_keys`, and may declare more.
+    """
+
+    allowed_keys: ClassVar[frozenset[str]] = frozenset()
+    # How inference and slices read the column's cells.
+    column_type: ClassVar[ColumnType]
+    # Whether the model reads the feature as keys into a table, or else as numbers.
+    gives_keys: ClassVar[bool] = False
+
+    type: str
     kind: Kind | None = None
     side: Literal["both", "wide", "deep", "crosses"] = "both"
     embedding_dim: Annotated[int, Constraint(ge=0, le=1024)] | None = None
@@ -50,26 +59,44 @@ class FeatureConfig(Section):
     def is_list(self) -> bool:
         return self.list or self.length is not None
 
+    @property
+    def learns_vocabulary(self) -> bool:
+        fixed = self.vocabulary or self.hash_buckets or self.identity_buckets
+        return self.gives_keys and not fixed
+
+    @property
+    def possible_kinds(self) -> tuple[Kind, ...]:
+        raise NotImplementedError
+
+    def wire_field(self, name: str) -> Field:
+        """The feature's key in an Example."""
+        assert self.kind, f"the kind of {name} is not inferred yet"
+        return Field(
+            name=name,
+            kind=self.kind,
+            list=self.is_list,
+            separator=self.separator,
+            length=self.length,
+            keep_gaps=bool(self.length or self.weights),
+            date=self.column_type == "date",
+            date_format=self.date_format,
+        )
+
     @model_validator(mode="after")
     def _check(self) -> Self:
-        given = set(self.model_dump(exclude_defaults=True))
-        allowed = _KEYS_OF_TYPE[self.type] | {"type", "kind", "side", "embedding_dim"}
-        if misplaced := sorted(given - allowed):
-            raise ValueError(f"{misplaced[0]} does not apply to a {self.type} feature")
-        for exclusive in (
-            {"vocabulary", "hash_buckets", "identity_buckets", "min_count"},
-            {"vocabulary", "hash_buckets", "identity_buckets", "max_size"},
-            {"boundaries", "bins"},
-        ):
+        given = self.model_dump(exclude_defaults=True).keys() & FeatureConfig.model_fields
+        if misplaced := given - self.allowed_keys - {"type", "kind", "side", "embedding_dim"}:
+            raise ValueError(f"{min(misplaced)} does not apply to a {self.type} feature")
+        for exclusive in _EXCLUSIVE_KEYS:
             if len(clash := sorted(given & exclusive)) > 1:
                 raise ValueError(f"give {clash[0]} or {clash[1]}, not both")
-        if not self.is_list and (needy := sorted(given & {"separator", "combiner", "weights"})):
-            raise ValueError(f"{needy[0]} needs list = true")
+        if not self.is_list and (list_keys := given & {"separator", "combiner", "weights"}):
+            raise ValueError(f"{min(list_keys)} needs list = true")
         if self.boundaries and any(low >= high for low, high in pairwise(self.boundaries)):
             raise ValueError(f"boundaries must rise, got {self.boundaries}")
         if self.vocabulary and len(set(self.vocabulary)) != len(self.vocabulary):
             raise ValueError("vocabulary holds a value twice")
-        if self.type == "categorical" and self.embedding_dim == 0:
+        if self.gives_keys and self.embedding_dim == 0:
             raise ValueError('embedding_dim must be at least 1; for none, set side = "wide"')
         if odd := re.findall("%.?", re.sub("%[YymdHIMSpbB%]", "", self.date_format or "")):
             raise ValueError(
@@ -80,9 +107,47 @@ class FeatureConfig(Section):
             raise ValueError(f"kind must be {' or '.join(self.possible_kinds)}, got {self.kind}")
         return self
 
+    @model_validator(mode="wrap")
+    @classmethod
+    def _as_its_type(cls, values: Any, handler: Callable[[Any], Any]) -> Any:
+        if cls is FeatureConfig and isinstance(values, dict) and "type" in values:
+            return FEATURE_CONFIGS[str(values["type"])].model_validate(values)
+        return handler(values)
+
+
+FEATURE_CONFIGS = Registry[FeatureConfig]("feature type")
+
+
+@FEATURE_CONFIGS.register("numeric")
+class NumericConfig(FeatureConfig):
+    allowed_keys = frozenset({"list", "separator", "length", "boundaries", "bins"})
+    column_type = "numeric"
+
     @property
     def possible_kinds(self) -> tuple[Kind, ...]:
-        if self.type == "date" or self.identity_buckets:
-            return ("int64",)
-        # Ids never pass through floats.
-        return ("int64", "float") if self.type == "numeric" else ("int64", "bytes")
+        return ("int64", "float")
+
+
+@FEATURE_CONFIGS.register("categorical")
+class CategoricalConfig(FeatureConfig):
+    allowed_keys = frozenset(
+        {"list", "separator", "vocabulary", "min_count", "max_size", "hash_buckets"}
+        | {"identity_buckets", "combiner", "weights", "shared_embedding"}
+    )
+    column_type = "categorical"
+    gives_keys = True
+
+    @property
+    def possible_kinds(self) -> tuple[Kind, ...]:
+        # Never float, in which large ids lose digits.
+        return ("int64",) if self.identity_buckets else ("int64", "bytes")
+
+
+@FEATURE_CONFIGS.register("date")
+class DateConfig(FeatureConfig):
+    allowed_keys = frozenset({"date_format", "bins"})
+    column_type = "date"
+
+    @property
+    def possible_kinds(self) -> tuple[Kind, ...]:
+        return ("int64",)

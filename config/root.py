@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import model_validator
+from pydantic import SerializeAsAny, model_validator
 
 from widedeep.config.crosses import CrossConfig
 from widedeep.config.data import DataConfig
@@ -15,7 +15,7 @@ from widedeep.config.label import LabelConfig
 from widedeep.config.model import ModelConfig
 from widedeep.config.section import Section, validate
 from widedeep.config.train import TrainConfig
-from widedeep.core import Field, Schema, WideDeepError, suggest
+from widedeep.core import TASKS, Field, Schema, WideDeepError, suggest
 
 
 class Config(Section):
@@ -27,7 +27,7 @@ class Config(Section):
 
     version: Literal[1] = 1
     label: LabelConfig
-    features: Mapping[str, FeatureConfig] = {}
+    features: Mapping[str, SerializeAsAny[FeatureConfig]] = {}
     crosses: tuple[CrossConfig, ...] = ()
     data: DataConfig = DataConfig()
     model: ModelConfig = ModelConfig()
@@ -72,28 +72,18 @@ class Config(Section):
 
 
 def schema_of(config: Config) -> Schema:
-    """The schema of a config whose task, classes and kinds have all been settled."""
+    """The schema of a config whose task, classes and kinds are all known."""
     fields: dict[str, Field] = {}
     for name, feature in config.features.items():
-        assert feature.kind, f"the kind of {name} is not settled"
-        fields[name] = Field(
-            name=name,
-            kind=feature.kind,
-            list=feature.is_list,
-            separator=feature.separator,
-            length=feature.length,
-            keep_gaps=bool(feature.length or feature.weights),
-            date=feature.type == "date",
-            date_format=feature.date_format,
-        )
+        fields[name] = feature.wire_field(name)
         if feature.weights:
             fields[feature.weights] = fields[name].model_copy(
                 update={"name": feature.weights, "kind": "float"}
             )
     label = config.label
-    assert label.task and label.kind, "the label is not settled"
+    assert label.task and label.kind, "the label is not inferred yet"
     return Schema(
-        task=label.task,
+        task=TASKS[label.task].schema_name,
         classes=label.classes or (),
         features=tuple(fields.values()),
         label=Field(name=label.column, kind=label.kind),

@@ -9,7 +9,8 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict
 
 Kind = Literal["int64", "float", "bytes"]
-Task = Literal["binary", "multiclass", "regression"]
+# Deployed clients refuse any other name, so each task is published as one of these.
+TaskName = Literal["binary", "multiclass", "regression"]
 
 # What stands for a missing value where a position must be filled.
 MISSING_INT64 = -(2**63)
@@ -46,7 +47,7 @@ class Schema(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     version: Literal[1] = 1
-    task: Task
+    task: TaskName
     # In output order; the last is a binary task's positive class. Empty for regression.
     classes: Sequence[str] = ()
     features: Sequence[Field]

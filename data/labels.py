@@ -30,7 +30,7 @@ def targets(batch: Batch, schema: Schema, rows: np.ndarray | None = None) -> np.
             "it in, or train with --set data.skip_unlabelled=true. If a class is named like a "
             "marker, such as None, take that out of data.missing."
         )
-    if schema.task == "regression":
+    if not schema.classes:
         numbers = values.to_numpy(zero_copy_only=False).astype(np.float64)
         if (row := _first(rows & np.isinf(numbers))) is not None:
             raise cell_error(batch.locate(row), name, values[row].as_py(), "is not a finite label")

@@ -14,7 +14,7 @@ from widedeep.evaluation.inputs import Names, column_names, open_data
 from widedeep.evaluation.metrics.comparison import compare
 from widedeep.evaluation.metrics.drift import drift_of_features
 from widedeep.evaluation.metrics.importance import SAMPLE_ROWS, permutation_importance
-from widedeep.evaluation.metrics.metric_sets import GroundTruth, MetricSet
+from widedeep.evaluation.metrics.metric_sets import METRIC_SETS, GroundTruth
 from widedeep.evaluation.metrics.ranking import groups_with_both_classes, groups_with_gain
 from widedeep.evaluation.metrics.slices import ColumnValues
 from widedeep.evaluation.outputs import check_output, output_file, path_of
@@ -56,8 +56,9 @@ class Evaluator:
         self._model_inputs = open_data(request.data, models, request.set)
         self.source = self._model_inputs[0].source
         self._target = target = resolve_target(models, self.source, request.label, request.weight)
-        self.metric_set = MetricSet(
-            target.task, len(target.classes), request.threshold, bool(request.group), request.k
+        task = type(models[0].task)(target.classes)
+        self.metric_set = METRIC_SETS[task.schema_name](
+            task, request.threshold, bool(request.group), request.k
         )
 
     def run(self, importance: bool = False, keep_slice_rows: int | None = None) -> Evaluation:
@@ -70,7 +71,7 @@ class Evaluator:
         sliced = column_names(request.slice, self.source)
         columns = [*sliced, *filter(None, [request.group])]
         sample = Sample(SAMPLE_ROWS) if importance else None
-        scored = score_rows(models, self._model_inputs, target, columns, sample)
+        scored = score_rows(models, self._model_inputs, target, self.metric_set, columns, sample)
 
         truth, groups = scored.truth, None
         if request.group:
@@ -81,6 +82,9 @@ class Evaluator:
             for value, rows in scored.columns[name].slices(keep_slice_rows)
             for part in [compare(self.metric_set, truth, scored.scores, rows)]
         ]
+        importances = []
+        if sample:
+            importances = permutation_importance(models[0], target, self.metric_set, truth, sample)
         result = Evaluation(
             **vars(compare(self.metric_set, truth, scored.scores)),
             model=models[0].name,
@@ -90,12 +94,12 @@ class Evaluator:
             classes=list(target.classes),
             label=target.label.name,
             weight=target.weight.name if target.weight else None,
-            threshold=request.threshold if target.task == "binary" else None,
-            headline=self.metric_set.headline,
+            threshold=self.metric_set.used_threshold,
+            headline=list(self.metric_set.task.tolerances),
             groups=groups,
             slices=slices,
             drift=drift_of_features(metadata.profile.features, scored.profile) if metadata else [],
-            importance=permutation_importance(models[0], target, truth, sample) if sample else [],
+            importance=importances,
         )
         if request.report is not None:
             from widedeep.evaluation.report.page import (
@@ -103,7 +107,7 @@ class Evaluator:
             )  # matplotlib is slow to import
 
             page = render_report(
-                result, truth, scored.scores, metadata.training if metadata else {}
+                result, self.metric_set, truth, scored.scores, metadata.training if metadata else {}
             )
             with output_file(request.report) as path:
                 path.write_text(page, encoding="utf-8", errors="backslashreplace")

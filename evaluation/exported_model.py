@@ -1,6 +1,6 @@
 """An export, ours or an Estimator's, as something that scores serialized Examples."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import product
 from pathlib import Path
@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from widedeep.core import StrPath, WideDeepError
-from widedeep.core.schema import Task
+from widedeep.core.tasks import default_task
 from widedeep.export.metadata import read_metadata
 from widedeep.export.versions import local_version, resolve_version
 from widedeep.serving.runtime import SavedModel, StatusError
@@ -37,21 +37,19 @@ class ExportedModel:
             )
         output, self._input, self._output = found
         self._has_classes = output in CLASS_OUTPUTS
-        # Of a model without a schema, these are known after `probe`.
-        self.task: Task = self.schema.task if self.schema else "regression"
-        self.classes: Sequence[str] = self.schema.classes if self.schema else ()
+        # The classes of a model without a schema are known after `probe`.
+        self.task = self.metadata.task() if self.metadata else default_task(())
 
     def probe(self, example: pa.Array) -> None:
         """Learns a foreign model's task and classes, which it names only in an answer."""
         if not self._has_classes:
             return
         count = self.score(example)[0].shape[1]
-        self.task = "binary" if count == 2 else "multiclass"
-        self.classes = [str(index) for index in range(count)]
+        self.task = default_task([str(index) for index in range(count)])
         for _, source, sink in self._candidates("all_classes", "classes"):
             names = self._runtime.run_tensors({source: example}, [sink])[0]
             if names.dtype == object and names.shape == (1, count):
-                self.classes = [name.decode(errors="replace") for name in names[0]]
+                self.task = default_task([name.decode(errors="replace") for name in names[0]])
                 return
 
     def score(self, examples: pa.Array, profile: bool = False) -> list[np.ndarray]:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
-from widedeep.core.schema import Task
+from widedeep.core.schema import TaskName
 
 FORMAT_VERSION = 1
 
@@ -91,7 +91,7 @@ class Evaluation(Comparison):
     baseline_model: str | None = None
     # None for data in memory.
     data: str | None = None
-    task: Task
+    task: TaskName
     classes: Sequence[str]
     label: str
     weight: str | None = None

@@ -6,14 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from widedeep.config.features import FEATURE_CONFIGS, ColumnType
 from widedeep.core import Field, Schema, WideDeepError, logger
 from widedeep.data import labels
 from widedeep.data.parallel import ordered_map
 from widedeep.data.sources.base import Batch
 from widedeep.evaluation.exported_model import ExportedModel
 from widedeep.evaluation.inputs import ModelInput
-from widedeep.evaluation.metrics.metric_sets import GroundTruth, condense
-from widedeep.evaluation.metrics.slices import ColumnValues, Role
+from widedeep.evaluation.metrics.metric_sets import GroundTruth, MetricSet
+from widedeep.evaluation.metrics.slices import ColumnValues
 from widedeep.evaluation.progress import with_progress
 from widedeep.evaluation.target import class_order
 
@@ -45,19 +46,11 @@ class ScoredRows:
     profile: np.ndarray | None
 
 
-def metric_scores(
-    output: np.ndarray, order: list[int], target: Schema, y: np.ndarray
-) -> np.ndarray:
-    """A model's output in the form that `MetricSet` measures."""
-    if target.task == "multiclass":
-        return condense(output[:, order], y)
-    return output[:, order[-1]].copy() if target.task == "binary" else output
-
-
 def score_rows(
     models: Sequence[ExportedModel],
     model_inputs: Sequence[ModelInput],
     target: Schema,
+    metric_set: MetricSet,
     columns: Sequence[str],
     sample: Sample | None = None,
 ) -> ScoredRows:
@@ -69,9 +62,7 @@ def score_rows(
     shared = not all(features) or (features[0], options) == (features[-1], model_inputs[-1].options)
     together = models if shared else models[:1]
     fields = _fields(features[0] or features[-1], target)
-    values = {
-        name: ColumnValues(name, options, _role(fields.get(name), models[0])) for name in columns
-    }
+    values = {name: ColumnValues(name, options, _column_type(name, models[0])) for name in columns}
     keep = [name for name in columns if name not in fields]
 
     labelled, targets, weights = [], [], []
@@ -86,7 +77,7 @@ def score_rows(
         if target.weight:
             weights.append(labels.example_weights(batch, target, rows))
         for of_model, order, output in zip(scores, orders, outputs, strict=False):
-            of_model.append(metric_scores(output[0][rows], order, target, y))
+            of_model.append(metric_set.scores(output[0][rows], order, y))
         for counts in outputs[0][1:]:
             profile = counts if profile is None else profile + counts
         for name, collected in values.items():
@@ -102,7 +93,7 @@ def score_rows(
     if not shared:
         used = 0
         for piece in _second_pass(models[1], features[1], model_inputs[1], rows):
-            scores[1].append(metric_scores(piece, orders[1], target, y[used : used + len(piece)]))
+            scores[1].append(metric_set.scores(piece, orders[1], y[used : used + len(piece)]))
             used += len(piece)
     truth = GroundTruth(y, np.concatenate(weights) if weights else np.broadcast_to(1.0, len(y)))
     return ScoredRows(truth, [np.concatenate(parts) for parts in scores], values, profile)
@@ -141,7 +132,8 @@ def _fields(features: Sequence[Field], target: Schema) -> dict[str, Field]:
     return {field.name: field for field in target.training_fields} | fields
 
 
-def _role(field: Field | None, model: ExportedModel) -> Role | None:
-    if field is None or model.metadata is None:
-        return None
-    return model.metadata.config["features"].get(field.name, {}).get("type")
+def _column_type(name: str, model: ExportedModel) -> ColumnType | None:
+    """None for a column that is no feature, or whose feature type this process does not know."""
+    features = model.metadata.config["features"] if model.metadata else {}
+    feature_config = FEATURE_CONFIGS.get(features.get(name, {}).get("type"))
+    return feature_config.column_type if feature_config else None

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
-from widedeep.core import Field, Kind, Schema, WideDeepError, logger
+from widedeep.core import TASKS, Field, Kind, Schema, WideDeepError, logger
 from widedeep.data.cells import WIRE_TYPE
 from widedeep.data.sources.base import Source, normalize_name
 from widedeep.evaluation.exported_model import ExportedModel
@@ -34,10 +34,12 @@ def resolve_target(
                 ours.weight.name,
             )
 
-    named_by = ours if ours and _is_numbered(model) and not _same_classes(model, ours) else model
+    task = model.task
+    if ours and _is_numbered(model) and not _same_classes(model, ours):
+        task = TASKS[ours.task](ours.classes)
     return Schema(
-        task=named_by.task,
-        classes=named_by.classes,
+        task=task.schema_name,
+        classes=task.classes,
         features=(),
         label=label_field,
         weight=weight_field,
@@ -47,27 +49,27 @@ def resolve_target(
 def class_order(model: ExportedModel, target: Schema) -> list[int]:
     """Which of the model's outputs is the probability of each of the target's classes."""
     if _same_classes(model, target):
-        return [model.classes.index(name) for name in target.classes]
-    if _is_numbered(model) and len(model.classes) == len(target.classes):
+        return [model.task.classes.index(name) for name in target.classes]
+    if _is_numbered(model) and len(model.task.classes) == len(target.classes):
         logger.warning(
             "%s numbers its classes; they are taken to be %s, in that order.",
             model.name,
             list(target.classes),
         )
-        return list(range(len(model.classes)))
+        return list(range(len(model.task.classes)))
     raise WideDeepError(
-        f"The models cannot be compared: {model.name} predicts {list(model.classes) or 'a value'}, "
+        f"The models cannot be compared: {model.name} predicts {model.task.classes or 'a value'}, "
         f"and the other {list(target.classes) or 'a value'}."
     )
 
 
 def _same_classes(model: ExportedModel, schema: Schema) -> bool:
-    return set(model.classes) == set(schema.classes)
+    return set(model.task.classes) == set(schema.classes)
 
 
 def _is_numbered(model: ExportedModel) -> bool:
     """An Estimator without a label vocabulary calls its classes 0, 1, and so on."""
-    return not model.schema and all(name == str(at) for at, name in enumerate(model.classes))
+    return not model.schema and all(name == str(at) for at, name in enumerate(model.task.classes))
 
 
 def _field(source: Source, name: str, kind_in_tables: Kind) -> Field:

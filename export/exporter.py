@@ -92,7 +92,7 @@ class Exporter:
         batch = spec.transform(spec.reader.from_examples(tf.constant(examples)))
         outputs = spec.head.predict(model.mean_logits(batch))
         scores = {name: outputs[name].numpy() for name in outputs.keys() & _SCORES}
-        scale = float(spec.head.unit)
+        scale = float(spec.head.scale)
         checks = [
             ExpectedCall(name, {"examples": examples}, scores, scale)
             for name in ("serving_default", "predict")

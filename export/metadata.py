@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from widedeep.core import Schema, StrPath, WideDeepError
+from widedeep.core import TASKS, Schema, StrPath, Task, WideDeepError
 
 FORMAT_VERSION = 1
 METADATA_FILE = "assets.extra/widedeep.json"
@@ -36,6 +36,11 @@ class ExportMetadata:
     config: dict[str, Any]
     training: dict[str, Any]
     profile: Profile
+
+    def task(self) -> Task:
+        """The config's task if this process knows it, or else the one that the schema names."""
+        name = self.config.get("label", {}).get("task")
+        return TASKS[name if name in TASKS else self.schema.task](self.schema.classes)
 
 
 def write_metadata(version_dir: Path, metadata: ExportMetadata) -> None:

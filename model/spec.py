@@ -7,7 +7,7 @@ import numpy as np
 from widedeep.config import Config
 from widedeep.model.features.reader import FeatureReader
 from widedeep.model.features.transform import Transform, deep_binning
-from widedeep.model.heads.base import make_head
+from widedeep.model.heads import HEADS
 from widedeep.model.statistics import Statistics
 from widedeep.model.tables.layout import Layout
 
@@ -21,7 +21,7 @@ class NetworkSpec:
         self.reader = FeatureReader(config)
         self.schema = self.reader.schema
         self.layout = Layout(config, self.reader, statistics)
-        self.head = make_head(self.schema, statistics.label)
+        self.head = HEADS[config.label.task or ""](self.schema, statistics.label)
         self.members = config.model.members or 1
 
     @cached_property

@@ -6,10 +6,11 @@ from functools import cached_property
 from typing import Any
 
 from widedeep.config import Config, DataConfig, Overrides
+from widedeep.config.features import FEATURE_CONFIGS
 from widedeep.config.label import LabelConfig
 from widedeep.config.overrides import assignments
 from widedeep.config.section import validate
-from widedeep.core import StrPath, WideDeepError, logger
+from widedeep.core import TASKS, StrPath, WideDeepError, logger
 from widedeep.data.inference import features as rules
 from widedeep.data.inference.features import Choice
 from widedeep.data.inference.label import infer_label
@@ -113,7 +114,7 @@ class _ConfigBuilder:
 
     @property
     def _is_regression(self) -> bool:
-        return self.values["label"].get("task") == "regression"
+        return not TASKS[self.values["label"]["task"]].has_classes
 
     @cached_property
     def table_stats(self) -> TableStats:
@@ -225,11 +226,12 @@ class _ConfigBuilder:
         if keys.get("kind") or "type" not in keys:
             return
         stats = self.table_stats.column(self._existing(name))
-        if keys["type"] == "date":
+        column_type = FEATURE_CONFIGS[keys["type"]].column_type
+        if column_type == "date":
             if "date_format" not in keys:
                 keys |= rules.date_keys(name, stats)
             keys["kind"] = "int64"
-        elif keys["type"] == "numeric":
+        elif column_type == "numeric":
             if stats.stored_kind == "bytes":
                 raise WideDeepError(f"{self.source.name} holds {name!r} as bytes, so not numeric.")
             keys["kind"] = stats.number_kind if stats.counts else "float"
@@ -245,11 +247,9 @@ class _ConfigBuilder:
 
 def _report(config: Config, choices: dict[str, Choice]) -> None:
     label = config.label
-    classes = label.classes or ()
-    shown = ", ".join(classes[:20]) + (", ..." if len(classes) > 20 else "")
-    detail = {"binary": f" ({shown}; the last is positive)", "multiclass": f" ({shown})"}
-    logger.info("Label %s: %s%s", label.column, label.task, detail.get(label.task or "", ""))
-    for feature_type in ("numeric", "categorical", "date"):
+    classes = f" ({TASKS[label.task or ''](label.classes).describe_classes()})"
+    logger.info("Label %s: %s%s", label.column, label.task, classes if label.classes else "")
+    for feature_type in FEATURE_CONFIGS:
         if names := [name for name, c in choices.items() if c.keys.get("type") == feature_type]:
             more = f" and {len(names) - 30} more" if len(names) > 30 else ""
             logger.info("Inferred as %s: %s%s", feature_type, ", ".join(names[:30]), more)

@@ -6,8 +6,9 @@ from decimal import Decimal
 from typing import Any
 
 from widedeep.config.label import LabelConfig
-from widedeep.core import WideDeepError, logger
+from widedeep.core import TASKS, WideDeepError, logger
 from widedeep.core.cells import BOOLEANS, NUMBER
+from widedeep.core.tasks import default_task
 from widedeep.data.inference.features import normalize_spelling, refuse_non_numbers
 from widedeep.data.inference.table_stats import MAX_CLASSES, TableStats
 from widedeep.data.locations import cell_error
@@ -30,7 +31,7 @@ def infer_label(
     if not classes and not stats.only_numbers and not stats.typed:
         numbers = sum(bool(re.fullmatch(NUMBER, token)) for token in counts)
         refuse_non_numbers(column, stats, numbers)
-    if task == "regression":
+    if task and not TASKS[task].has_classes:
         if stats.stored_kind == "bytes":
             raise WideDeepError(f"{where} holds bytes, but a regression needs numbers.")
         return {"task": task, "kind": label.kind or stats.number_kind}
@@ -44,11 +45,11 @@ def infer_label(
         if not task and stats.only_numbers and len(counts) > 2 and quantity and not stats.padded:
             return {"task": "regression", "kind": label.kind or stats.number_kind}
         classes = _classes(counts, table_stats.label_places, column, where)
-        if task == "binary" and len(classes) > 2:
+        if task and (most := TASKS[task].max_classes) and len(classes) > most:
             rarest = min(table_stats.label_counts, key=table_stats.label_counts.__getitem__)
-            reason = f"is one of {len(classes)} values, but a binary label has two"
+            reason = f"is one of {len(classes)} values, but a {task} label has {most}"
             raise cell_error(table_stats.label_places[rarest], column, rarest, reason)
-    task = task or ("binary" if len(classes) == 2 else "multiclass")
+    task = task or default_task(classes).schema_name
     return {"task": task, "classes": classes, "kind": kind}
 
 

@@ -3,10 +3,10 @@
 from typing import Any
 
 from widedeep.config import Config
+from widedeep.config.features import FEATURE_CONFIGS
 from widedeep.core import Field, WideDeepError
 
 _CELL_RULES = {"trim", "missing", "decimal"}
-_STORED_KEYS = {"kind", "list", "separator", "length", "date_format"}
 
 
 def inherit_rules(values: dict[str, Any], stored: Config | None) -> None:
@@ -31,15 +31,14 @@ def inherit_column(keys: dict[str, Any], column: Field, origin: str) -> None:
     """Fills in a feature's keys from its column in a manifest, once its type is known."""
     if column.date:
         keys.setdefault("type", "date")
-    if keys.get("type") == "categorical" and column.kind == "float":
+    if "type" not in keys:
+        return
+    feature = FEATURE_CONFIGS[keys["type"]]
+    if feature.gives_keys and column.kind == "float":
         raise float_category(origin, column.name)
-    stored = column.model_dump(include=_STORED_KEYS, exclude_defaults=True)
-    if keys.get("type") != "date":
-        stored.pop("date_format", None)
-    if keys.get("type") == "categorical":
-        stored.pop("length", None)
-    if "type" in keys:
-        keys.update(stored | keys)
+    # A length or a date format is dropped where the type has none. A list stays one.
+    inherited = {"kind", "list", "separator"} | (feature.allowed_keys & {"length", "date_format"})
+    keys.update(column.model_dump(include=inherited, exclude_defaults=True) | keys)
 
 
 def float_category(origin: str, name: str) -> WideDeepError:

@@ -6,19 +6,14 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from widedeep.core import WideDeepError, suggest
-from widedeep.core.schema import Task
-from widedeep.evaluation.metrics.metric_sets import MetricSet, kind_of
+from widedeep.evaluation.metrics.kinds import kind_of
+from widedeep.evaluation.metrics.metric_sets import MetricSet
 from widedeep.evaluation.report.wording import SIGNIFICANCE, number
 from widedeep.evaluation.results import Check, Comparison, Evaluation
 
 # `metric=value` strings as on the command line, or a mapping.
 Limits = str | Iterable[str] | Mapping[str, float | str]
 
-DEFAULT_TOLERANCES: dict[Task, dict[str, str]] = {
-    "binary": {"auc": "0.005", "log_loss": "2%"},
-    "multiclass": {"accuracy": "0.01", "log_loss": "2%"},
-    "regression": {"rmse": "2%", "mae": "2%"},
-}
 # Retraining moves a slice's metrics more than the whole's.
 SLICE_TOLERANCE_FACTOR = 2
 MIN_SLICE_ROWS = 200
@@ -142,7 +137,7 @@ def parse_gate(metric_set: MetricSet, options: GateOptions) -> Gate:
         raise WideDeepError(f"--min_slice_rows must be at least 1, got {min_slice_rows}.")
     names = metric_set.names
     comparable = [name for name in names if not name.startswith("calibration")]
-    overall = _parse("tolerance", DEFAULT_TOLERANCES[metric_set.task], comparable)
+    overall = _parse("tolerance", metric_set.task.tolerances, comparable)
     overall |= _parse("tolerance", tolerances, comparable)
     on_slices = {
         metric: Tolerance(tolerance.amount * SLICE_TOLERANCE_FACTOR, tolerance.relative)

@@ -8,9 +8,9 @@ from widedeep.evaluation.results import Check
 
 
 def compatibility_checks(candidate: ExportedModel, live: ExportedModel) -> Iterator[Check]:
-    yield _same("task", candidate.task, live.task)
-    if live.classes:
-        yield _same("classes and their order", list(candidate.classes), list(live.classes))
+    yield _same("task", candidate.task.schema_name, live.task.schema_name)
+    if live.task.classes:
+        yield _same("classes and their order", candidate.task.classes, live.task.classes)
     gone = sorted(set(live.signatures) - set(candidate.signatures))
     detail = f"{', '.join(gone)} would go" if gone else "all"
     defaults = [model.signatures.get("serving_default") for model in (live, candidate)]

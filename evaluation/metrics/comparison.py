@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from widedeep.evaluation.metrics.estimates import Estimate, Undefined, difference, standard_error
-from widedeep.evaluation.metrics.metric_sets import GroundTruth, MetricSet, kind_of
+from widedeep.evaluation.metrics.kinds import kind_of
+from widedeep.evaluation.metrics.metric_sets import GroundTruth, MetricSet
 from widedeep.evaluation.results import Comparison, Difference, Measurement
 
 
@@ -24,10 +25,9 @@ def compare(
     if rows is not None:
         truth, scores = truth.take(rows), [of_model[rows] for of_model in scores]
 
-    has_mean = metric_set.task != "multiclass" and len(truth.labels)
     result = Comparison(
         rows=count,
-        label_mean=float(np.average(truth.labels, weights=truth.weights)) if has_mean else None,
+        label_mean=metric_set.label_mean(truth) if len(truth.labels) else None,
         baseline=Measurement(rows=count) if len(scores) > 1 else None,
     )
     measured = [metric_set.measure(truth, of_model) for of_model in scores]

@@ -11,7 +11,7 @@ from widedeep.evaluation.metrics.comparison import paired
 from widedeep.evaluation.metrics.estimates import Estimate
 from widedeep.evaluation.metrics.metric_sets import GroundTruth, MetricSet
 from widedeep.evaluation.results import Importance
-from widedeep.evaluation.scoring import Sample, metric_scores
+from widedeep.evaluation.scoring import Sample
 from widedeep.evaluation.target import class_order
 
 SAMPLE_ROWS = 10_000
@@ -19,22 +19,22 @@ _BATCH_ROWS = 2_000
 
 
 def permutation_importance(
-    model: ExportedModel, target: Schema, truth: GroundTruth, sample: Sample
+    model: ExportedModel, target: Schema, metric_set: MetricSet, truth: GroundTruth, sample: Sample
 ) -> list[Importance]:
     """The features by falling importance; nothing if the model's loss is undefined."""
     assert model.metadata
     weighted = truth.weights[sample.rows] > 0
     truth, order = truth.take(sample.rows[weighted]), class_order(model, target)
     columns = decode_examples(sample.examples.filter(weighted), model.metadata.schema.features)
-    metric, rows = "rmse" if target.task == "regression" else "log_loss", len(truth.labels)
+    metric, rows = metric_set.task.loss_metric, len(truth.labels)
 
     def loss(columns: dict[str, pa.Array]) -> Estimate | None:
         examples = encode_examples(columns)
         parts = [
             model.score(examples[at : at + _BATCH_ROWS])[0] for at in range(0, rows, _BATCH_ROWS)
         ]
-        scores = metric_scores(np.concatenate(parts), order, target, truth.labels)
-        measured = MetricSet(target.task, len(target.classes)).measure(truth, scores)
+        scores = metric_set.scores(np.concatenate(parts), order, truth.labels)
+        measured = metric_set.measure(truth, scores)
         estimate = next(estimate for name, estimate in measured if name == metric)
         return estimate if isinstance(estimate, Estimate) else None
 

@@ -1,12 +1,12 @@
 """Splitting rows by the values of a column, at four bytes a row."""
 
 from collections.abc import Iterator
-from typing import Literal
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from widedeep.config.features import ColumnType
 from widedeep.core import WideDeepError
 from widedeep.core.cells import CellRules
 from widedeep.data import arrays
@@ -18,14 +18,12 @@ MISSING, OTHER = "(missing)", "(other)"
 MAX_NUMBERS, MAX_WHOLE_NUMBERS = 32, 1000
 MAX_SLICES = 200
 
-Role = Literal["numeric", "categorical", "date"]
-
 
 class ColumnValues:
     """Collects a column batch by batch, as a code for each value and the text of each code."""
 
-    def __init__(self, name: str, rules: CellRules, role: Role | None = None) -> None:
-        self.name, self._rules, self._role = name, rules, role
+    def __init__(self, name: str, rules: CellRules, column_type: ColumnType | None = None) -> None:
+        self.name, self._rules, self._type = name, rules, column_type
         self._chunks: list[pa.Array] = []
         # The number of items in each row; None for a batch of scalars.
         self._sizes: list[np.ndarray | None] = []
@@ -54,10 +52,10 @@ class ColumnValues:
         Past the largest `MAX_SLICES`, slices are pooled, unless they have `keep_rows` rows.
         """
         codes, values = self._codes()
-        if self._role == "date":
+        if self._type == "date":
             days = pc.binary_slice(values, 0, len("2000-01-01")).dictionary_encode()
             codes, values = np.append(days.indices, np.int32(-1))[codes], days.dictionary
-        numbers = None if self._role in ("categorical", "date") else self._numbers(values)
+        numbers = None if self._type in ("categorical", "date") else self._numbers(values)
         counts = np.bincount(codes + 1, minlength=len(values) + 1)[1:]
         if numbers is not None and len(np.unique(numbers)) > self._most_distinct(numbers):
             names, slice_of_code = _deciles(numbers, counts)
@@ -67,7 +65,7 @@ class ColumnValues:
             order = order[: max(MAX_SLICES, large)]
             if numbers is not None:
                 order = order[np.argsort(numbers[order])]
-            elif self._role == "date":
+            elif self._type == "date":
                 order = order[pc.sort_indices(values.take(order))]
             names = [name.decode(errors="backslashreplace") for name in values.take(order).tolist()]
             slice_of_code = np.full(len(values), len(names), np.int32)
@@ -98,10 +96,10 @@ class ColumnValues:
     def _as_bytes(self, column: pa.Array) -> pa.Array:
         if is_text(column.type) or pa.types.is_null(column.type):
             return clean(column, self._rules).view(pa.binary())
-        if self._role == "date" and pa.types.is_integer(column.type):
+        if self._type == "date" and pa.types.is_integer(column.type):
             column = column.cast(pa.timestamp("s"))
         if pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
-            self._role = "date"
+            self._type = "date"
         elif pa.types.is_floating(column.type):
             column = pc.if_else(pc.is_nan(column), None, column)
         try:
@@ -126,7 +124,7 @@ class ColumnValues:
         return None if np.isnan(numbers).any() else numbers
 
     def _most_distinct(self, numbers: np.ndarray) -> int:
-        may_be_ids = self._role is None and (numbers == numbers.round()).all()
+        may_be_ids = self._type is None and (numbers == numbers.round()).all()
         return MAX_WHOLE_NUMBERS if may_be_ids else MAX_NUMBERS
 
 

@@ -38,7 +38,7 @@ def with_predictions(
             raise no_column("The DataFrame", name, data.columns)
     no_rows = pa.table({name: pa.nulls(0) for name in kept})
     no_scores = np.empty((0, len(schema.classes)) if schema.classes else 0, np.float32)
-    empty = prediction_table(no_rows, no_scores, schema.classes, schema.task == "binary")
+    empty = prediction_table(no_rows, no_scores, metadata.task())
     added = from_arrow_schema(empty.drop_columns(kept).schema)
     output = StructType([*(data.schema[name] for name in kept), *added])
 
@@ -59,9 +59,7 @@ def _score(
         parts = examples_of(batch.columns[len(kept) :], schema)
         scores = np.concatenate([model.score(examples)[0] for examples in parts])
         copied = pa.table(batch.columns[: len(kept)], kept)
-        yield from prediction_table(
-            copied, scores, schema.classes, schema.task == "binary"
-        ).to_batches()
+        yield from prediction_table(copied, scores, model.task).to_batches()
 
 
 @functools.lru_cache(maxsize=2)  # a job may score with a model and its challenger

@@ -1,12 +1,13 @@
 """A table of predictions for each batch of a source, from a local export or from a server."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 
-from widedeep.core import Schema, WideDeepError, logger
+from widedeep.core import TASKS, Schema, Task, WideDeepError, logger
+from widedeep.core.tasks import default_task
 from widedeep.data.parallel import ordered_map
 from widedeep.data.sources.base import Batch
 from widedeep.evaluation.exported_model import (
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
 def local_predictions(batches: Iterator[Batch], model: ExportedModel) -> Iterator[pa.Table]:
     def predict(batch: Batch) -> pa.Table:
         scores = model.score(batch.examples)[0]
-        return prediction_table(batch.kept, scores, model.classes, model.task == "binary")
+        return prediction_table(batch.kept, scores, model.task)
 
     return ordered_map(predict, with_progress(batches))
 
@@ -51,9 +52,11 @@ def served_predictions(
         if output is None:
             raise WideDeepError(f"{name} gives {list(answer)}, not probabilities or predictions.")
         scores = checked_scores(answer[output], len(batch), output in CLASS_OUTPUTS, name)
-        classes = schema.classes if schema else _classes_in(answer, scores)
-        binary = schema.task == "binary" if schema else len(classes) == 2
-        yield prediction_table(batch.kept, scores, classes, binary)
+        if schema:
+            task = TASKS[schema.task](schema.classes)
+        else:
+            task = default_task(_classes_in(answer, scores))
+        yield prediction_table(batch.kept, scores, task)
 
 
 def _classes_in(answer: dict[str, np.ndarray], scores: np.ndarray) -> list[str]:
@@ -65,17 +68,10 @@ def _classes_in(answer: dict[str, np.ndarray], scores: np.ndarray) -> list[str]:
     return [str(index) for index in range(scores.shape[1])]
 
 
-def prediction_table(
-    kept: pa.Table, scores: np.ndarray, classes: Sequence[str], binary: bool
-) -> pa.Table:
-    if not classes:
-        columns = {"prediction": scores}
-    else:
-        columns = {"prediction": pa.array(classes).take(scores.argmax(axis=1))}
-        if binary:
-            columns["probability"] = scores[:, 1]
-        else:
-            columns |= {f"probability_{name}": scores[:, at] for at, name in enumerate(classes)}
+def prediction_table(kept: pa.Table, scores: np.ndarray, task: Task) -> pa.Table:
+    columns = task.score_columns(scores)
+    if task.classes:
+        columns = {"prediction": pa.array(task.classes).take(scores.argmax(axis=1))} | columns
     if clash := [name for name in kept.column_names if name in columns]:
         raise WideDeepError(
             f"Cannot keep {clash[0]!r}: the predictions have a column of that name."

@@ -12,6 +12,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from widedeep.core.schema import TaskName
 from widedeep.evaluation.metrics.metric_sets import GroundTruth
 from widedeep.evaluation.metrics.ranking import Ranking
 
@@ -42,7 +43,18 @@ class Chart:
 class Charts(list[Chart]):
     """Charts in the order drawn. `scores` holds the model's, then any baseline's."""
 
-    def binary(self, truth: GroundTruth, scores: Sequence[np.ndarray], threshold: float) -> None:
+    def __init__(self, threshold: float | None = None) -> None:
+        self._threshold = threshold
+
+    def predictions(self, task: TaskName, truth: GroundTruth, scores: Sequence[np.ndarray]) -> None:
+        drawers = {
+            "binary": self._binary,
+            "multiclass": self._multiclass,
+            "regression": self._regression,
+        }
+        drawers[task](truth, scores)
+
+    def _binary(self, truth: GroundTruth, scores: Sequence[np.ndarray]) -> None:
         positive = truth.labels == 1
         rankings = [Ranking(of_model, positive, truth.weights) for of_model in scores]
         if rankings[0].has_both_classes:
@@ -58,10 +70,10 @@ class Charts(list[Chart]):
             for rows, name, colour in ((~positive, "Negative", GREY), (positive, "Positive", BLUE)):
                 if rows.any():
                     _histogram(axes, scores[0][rows], truth.weights[rows], edges, name, colour)
-            if edges[0] < threshold < edges[-1]:
-                axes.axvline(threshold, color="black", lw=1, ls=":", label="Threshold")
+            if self._threshold is not None and edges[0] < self._threshold < edges[-1]:
+                axes.axvline(self._threshold, color="black", lw=1, ls=":", label="Threshold")
 
-    def multiclass(self, truth: GroundTruth, scores: Sequence[np.ndarray]) -> None:
+    def _multiclass(self, truth: GroundTruth, scores: Sequence[np.ndarray]) -> None:
         rankings = [
             Ranking(of_model["confidence"], of_model["predicted"] == truth.labels, truth.weights)
             for of_model in scores
@@ -76,7 +88,7 @@ class Charts(list[Chart]):
             for of_model, style in zip(scores, MODELS, strict=False):
                 _histogram(axes, of_model["of_label"], truth.weights, np.linspace(0, 1, 41), *style)
 
-    def regression(self, truth: GroundTruth, scores: Sequence[np.ndarray]) -> None:
+    def _regression(self, truth: GroundTruth, scores: Sequence[np.ndarray]) -> None:
         residuals = [truth.labels - of_model for of_model in scores]
         caption = "Actual minus predicted, which should gather at zero. The end bars hold outliers."
         with self._draw("Residuals", caption, "Residual", "Share of rows") as axes:

@@ -8,7 +8,8 @@ from typing import Any
 import jinja2
 import numpy as np
 
-from widedeep.evaluation.metrics.metric_sets import GroundTruth, count_not_finite, kind_of
+from widedeep.evaluation.metrics.kinds import kind_of
+from widedeep.evaluation.metrics.metric_sets import GroundTruth, MetricSet, count_not_finite
 from widedeep.evaluation.metrics.slices import OTHER
 from widedeep.evaluation.report import wording
 from widedeep.evaluation.report.charts import Charts
@@ -28,25 +29,21 @@ class Confusion:
 
 def render_report(
     result: Evaluation,
+    metric_set: MetricSet,
     truth: GroundTruth,
     scores: Sequence[np.ndarray],
     training: Mapping[str, Any],
 ) -> str:
-    charts, curves, confusion = Charts(), Charts(), None
+    charts, curves, confusion = Charts(result.threshold), Charts(), None
     if not truth.weights.all():
         rows = np.flatnonzero(truth.weights)
         truth, scores = truth.take(rows), [of_model[rows] for of_model in scores]
     if len(truth.labels) and not count_not_finite(scores[0]):
         scores = [of_model for of_model in scores if not count_not_finite(of_model)]
-        if result.task == "regression":
-            charts.regression(truth, scores)
-        elif result.threshold is None:
-            charts.multiclass(truth, scores)
-            confusion = confusion_of(result.classes, truth, scores[0]["predicted"])
-        else:
-            charts.binary(truth, scores, result.threshold)
-            flagged = scores[0] > np.float64(result.threshold)
-            confusion = confusion_of(result.classes, truth, flagged.astype(np.int8))
+        charts.predictions(result.task, truth, scores)
+        if result.classes:
+            predicted = metric_set.predicted_classes(scores[0])
+            confusion = confusion_of(result.classes, truth, predicted)
     if training.get("curve"):
         curves.training(training["curve"], training.get("best_step"))
 

@@ -2,7 +2,7 @@
 
 import math
 
-from widedeep.evaluation.metrics.metric_sets import kind_of
+from widedeep.evaluation.metrics.kinds import kind_of
 from widedeep.evaluation.results import Comparison
 
 SIGNIFICANCE = 0.05

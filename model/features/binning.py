@@ -6,7 +6,7 @@ from statistics import NormalDist
 import numpy as np
 import tensorflow as tf
 
-from widedeep.model.features.reader import LARGEST_NUMBER
+from widedeep.model.features.numeric import LARGEST_NUMBER
 
 # Bins are padded to one length with a knot above every number, and a missing value is searched
 # for as one above that, so it lands in the last cell.

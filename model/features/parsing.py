@@ -14,12 +14,12 @@ DTYPES: dict[Kind, tf.DType] = {"int64": tf.int64, "float": tf.float32, "bytes":
 
 @dataclass(frozen=True)
 class Parsed:
-    """`groups` are [N, width] with MISSING_VALUE in the gaps; `lists` are ragged [N, None]."""
+    """`matrices` are [N, width] with MISSING_VALUE in the gaps; `lists` are ragged [N, None]."""
 
-    groups: dict[str, tf.Tensor]
+    matrices: list[tf.Tensor]
     lists: dict[str, tf.RaggedTensor]
-    # If set, `groups` end with a row that is no example. Strings are slow to cut, so it is left
-    # for `real_rows` to drop from what is made of them.
+    # If set, `matrices` end with a padding row. Slicing strings copies them, so that row is
+    # dropped later, by `real_rows`, from what is computed from them.
     added_row: bool = False
 
     def real_rows(self, tensor: tf.Tensor) -> tf.Tensor:
@@ -37,7 +37,7 @@ def blank_example(fields: Sequence[Field]) -> bytes:
 
 def parse(
     examples: tf.Tensor,
-    groups: dict[str, list[Field]],
+    groups: Sequence[Sequence[Field]],
     lists: Sequence[Field],
     *,
     plain: bool = False,
@@ -46,7 +46,7 @@ def parse(
 
     `plain` promises that no such field is a typed empty list, which allows a faster parser.
     """
-    fixed = [field for group in groups.values() for field in group]
+    fixed = [field for group in groups for field in group]
     if not plain:
         # The parser that takes an empty list pads each field to its longest row, which may be
         # none. One added row with every field makes all widths known without an op a field.
@@ -70,17 +70,16 @@ def parse(
     )
     dense = result.dense_values
     checks = [] if plain or not fixed else [_refuse_extra_values(fixed, dense)]
-    matrices = {}
+    matrices = []
     with tf.control_dependencies(checks):
         columns = {
             field.name: tf.squeeze(values, 1) if field.length and not plain else values
             for field, values in zip(fixed, dense, strict=True)
         }
-        for name, group in groups.items():
-            if group:
-                matrix = tf.concat([columns[field.name] for field in group], 1)
-                matrix.set_shape([None, sum(field.length or 1 for field in group)])
-                matrices[name] = matrix
+        for group in groups:
+            matrix = tf.concat([columns[field.name] for field in group], 1)
+            matrix.set_shape([None, sum(field.length or 1 for field in group)])
+            matrices.append(matrix)
     ragged = {
         field.name: tf.RaggedTensor.from_row_splits(
             values, splits if plain else splits[:-1], validate=False

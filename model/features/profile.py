@@ -7,14 +7,14 @@ import numpy as np
 import tensorflow as tf
 from pydantic import BaseModel
 
+from widedeep.model.features.base import FeatureValues
 from widedeep.model.features.binning import Binning, find_knots
-from widedeep.model.features.reader import LARGEST_NUMBER, FeatureValues
+from widedeep.model.features.numeric import LARGEST_NUMBER
 from widedeep.model.features.transform import Transform
 from widedeep.model.spec import NetworkSpec
 from widedeep.model.tables.layout import FIRST_KNOWN_ROW, MISSING_ROW, UNSEEN_ROW
 
 _CELLS = 10
-_VECTOR_PARTS_SHOWN = 8
 _MAX_LABEL = 80
 
 
@@ -35,8 +35,7 @@ def build_profile(spec: NetworkSpec, sample: FeatureValues) -> list[FeatureProfi
     reader, profile = spec.reader, []
     numbers = np.empty(0) if sample.numbers is None else sample.numbers.numpy()
     for column, (feature, part) in enumerate(reader.numbers):
-        # The time itself always moves on, and a long vector would drown the other features.
-        if part != "time" and not (part.isdigit() and int(part) >= _VECTOR_PARTS_SHOWN):
+        if reader.types[feature].tracks_drift(part):
             name = f"{feature} ({part})" if part else feature
             profile.append(_numeric(name, column, numbers[:, column]))
     keys = np.empty(0) if sample.keys is None else sample.keys.numpy()

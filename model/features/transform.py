@@ -10,8 +10,9 @@ import numpy as np
 import tensorflow as tf
 
 from widedeep.core.schema import MISSING_INT64
+from widedeep.model.features.base import FeatureValues
 from widedeep.model.features.binning import Binning, pick_columns, scaled_knots
-from widedeep.model.features.reader import FeatureReader, FeatureValues, NumberColumn
+from widedeep.model.features.reader import FeatureReader, NumberColumn
 from widedeep.model.layers import concat
 from widedeep.model.statistics import Statistics
 from widedeep.model.tables.layout import (

@@ -135,7 +135,7 @@ class Layout:
 
     def _add_cross(self, cross: CrossConfig) -> None:
         crossed = [self._config.features[name] for name in cross.features]
-        is_list = any(feature.list and feature.type == "categorical" for feature in crossed)
+        is_list = any(feature.list and feature.gives_keys for feature in crossed)
         wide, deep = self._sides(cross.side)
         sparse = SparseFeature("cross", cross.features, cross.hash_buckets, is_list)
         self._place(sparse, wide, (cross.embedding_dim or 0) if deep else 0)

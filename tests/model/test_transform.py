@@ -7,8 +7,8 @@ import tensorflow as tf
 from widedeep.config import Config
 from widedeep.core.schema import MISSING_INT64
 from widedeep.model.features.binning import Binning, find_knots
-from widedeep.model.features.dates import date_parts
-from widedeep.model.features.reader import fingerprint
+from widedeep.model.features.categorical import fingerprint
+from widedeep.model.features.date import date_parts
 from widedeep.model.network import join_embeddings, sum_wide
 from widedeep.model.spec import NetworkSpec
 from widedeep.model.statistics import Statistics

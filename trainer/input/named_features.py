@@ -8,7 +8,7 @@ from widedeep.core.schema import MISSING_INT64, MISSING_VALUE
 from widedeep.data.shards.prepare import Shards
 from widedeep.model.features.parsing import parse
 from widedeep.model.features.reader import FeatureReader
-from widedeep.model.heads.base import make_head
+from widedeep.model.heads import HEADS
 from widedeep.trainer.input.pipeline import WINDOW_ROWS
 from widedeep.trainer.input.records import Records, without_autograph
 
@@ -18,23 +18,21 @@ def named_dataset(shards: Shards, config: Config, batch_size: int) -> tf.data.Da
         raise WideDeepError(f"batch_size must be at least 1, got {batch_size}.")
     reader = FeatureReader(config)
     schema, specs = reader.schema, reader.tensor_specs()
+    head = HEADS[config.label.task or ""](schema)
     lists = [field for field in schema.features if field.list and not field.length]
-    groups = {field.name: [field] for field in schema.training_fields if field not in lists}
+    fixed = [field for field in schema.training_fields if field not in lists]
 
     def to_batch(examples: tf.Tensor) -> tuple:
-        parsed = parse(examples, groups, lists, plain=shards.plain)
+        parsed = parse(examples, [[field] for field in fixed], lists, plain=shards.plain)
         columns = {
-            name: parsed.real_rows(matrix if groups[name][0].length else matrix[:, 0])
-            for name, matrix in parsed.groups.items()
+            field.name: parsed.real_rows(matrix if field.length else matrix[:, 0])
+            for field, matrix in zip(fixed, parsed.matrices, strict=True)
         }
         for field in lists:
             columns[field.name] = parsed.lists[field.name].to_tensor(MISSING_VALUE[field.kind])
         features = {name: _cast(columns[name], spec.dtype) for name, spec in specs.items()}
         labels = columns[schema.label.name]
-        if schema.task == "regression":
-            labels = tf.cast(labels, tf.float32)
-        else:
-            labels = make_head(schema).targets(labels)
+        labels = head.targets(labels) if schema.classes else tf.cast(labels, tf.float32)
         weights = [tf.cast(columns[schema.weight.name], tf.float32)] if schema.weight else []
         return features, labels, *weights
 

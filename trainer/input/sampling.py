@@ -5,8 +5,9 @@ import tensorflow as tf
 
 from widedeep.config import Config, defaults
 from widedeep.core import WideDeepError
-from widedeep.model.features.reader import FeatureReader, FeatureValues
-from widedeep.model.heads.base import make_head
+from widedeep.model.features.base import FeatureValues
+from widedeep.model.features.reader import FeatureReader
+from widedeep.model.heads import HEADS
 from widedeep.model.statistics import Statistics
 from widedeep.trainer.input.pipeline import window_rows
 from widedeep.trainer.input.records import Records, with_options, without_autograph
@@ -15,7 +16,6 @@ from widedeep.trainer.input.statistics import (
     describe_numbers,
     keys_to_count,
     learn_vocabularies,
-    learns_vocabulary,
 )
 
 _CROSS_BINS = 10
@@ -48,7 +48,8 @@ def compute_statistics(
     vocabularies = learn_vocabularies(
         reader, _keys(reader, records), defaults.choose_min_count(records.rows)
     )
-    label = make_head(reader.schema).describe(sample.label, weights.astype(float) / mean_weight)
+    head = HEADS[config.label.task or ""](reader.schema)
+    label = head.label_prior(sample.label, weights.astype(float) / mean_weight)
     sizes = [len(keys) for keys in vocabularies.values()]
     sizes += [f.hash_buckets or f.identity_buckets or 0 for f in config.features.values()]
     return (
@@ -58,7 +59,7 @@ def compute_statistics(
 
 
 def _keys(reader: FeatureReader, records: Records) -> tf.data.Dataset | tuple[()]:
-    if not any(map(learns_vocabulary, reader.config.features.values())):
+    if not any(feature.learns_vocabulary for feature in reader.config.features.values()):
         return ()
     batches = records.examples().batch(window_rows(len(reader.numbers + reader.categories)))
 

@@ -5,9 +5,11 @@ from collections.abc import Iterable
 import numpy as np
 import tensorflow as tf
 
-from widedeep.config import Config, FeatureConfig
+from widedeep.config import Config
+from widedeep.model.features.base import FeatureValues
 from widedeep.model.features.binning import find_knots
-from widedeep.model.features.reader import FeatureReader, FeatureValues, fingerprint
+from widedeep.model.features.categorical import fingerprint
+from widedeep.model.features.reader import FeatureReader
 
 DEFAULT_MAX_VOCABULARY = 1_000_000
 # Numbers and the label are described by the first rows, which are a random sample of shuffled
@@ -46,11 +48,6 @@ class KeyCounter:
             kept = np.sort(np.argsort(-counts, kind="stable")[: self._capacity])
             keys, counts = keys[kept], counts[kept]
         self._keys, self._counts, self._pending, self._pending_size = keys, counts, [], 0
-
-
-def learns_vocabulary(feature: FeatureConfig) -> bool:
-    fixed = feature.vocabulary or feature.hash_buckets or feature.identity_buckets
-    return feature.type == "categorical" and not fixed
 
 
 def learn_vocabularies(
@@ -93,7 +90,7 @@ def _vocabulary_owners(config: Config) -> dict[str, str]:
         if feature.shared_embedding
         else name
         for name, feature in config.features.items()
-        if learns_vocabulary(feature)
+        if feature.learns_vocabulary
     }
 
 

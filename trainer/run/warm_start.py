@@ -14,7 +14,7 @@ from widedeep.model.network import WideDeep
 from widedeep.model.spec import NetworkSpec
 from widedeep.model.statistics import Statistics
 from widedeep.model.tables.layout import FIRST_KNOWN_ROW, SparseFeature
-from widedeep.trainer.input.statistics import DEFAULT_MAX_VOCABULARY, learns_vocabulary
+from widedeep.trainer.input.statistics import DEFAULT_MAX_VOCABULARY
 from widedeep.trainer.run.model_dir import ModelDir
 from widedeep.trainer.run.weights import stored
 
@@ -84,13 +84,13 @@ class WarmStart:
         vocabularies, merged = dict(fresh.vocabularies), dict[str, np.ndarray]()
         for name, keys in fresh.vocabularies.items():
             feature = reader.config.features[name]
-            if learns_vocabulary(feature) and name in old.vocabularies:
+            if feature.learns_vocabulary and name in old.vocabularies:
                 earlier = old.vocabularies[name]
                 both = np.concatenate([keys, earlier[~np.isin(earlier, keys)]])
                 vocabularies[name] = both[: feature.max_size or DEFAULT_MAX_VOCABULARY]
                 merged.setdefault(feature.shared_embedding or "", vocabularies[name])
         for name, feature in reader.config.features.items():
-            if learns_vocabulary(feature) and feature.shared_embedding in merged:
+            if feature.learns_vocabulary and feature.shared_embedding in merged:
                 vocabularies[name] = merged[str(feature.shared_embedding)]
         moments = np.reshape(per_number.pop("moments"), (-1, 2))
         return replace(

@@ -121,7 +121,10 @@ class Learner:
         with tf.GradientTape() as tape:
             tape.watch(rows)
             logits, moments = self.model.call(batch, rows, seed)
-            loss = tf.reduce_sum(spec.head.loss(logits, batch["target"]) * weights)
+            loss = tf.reduce_sum(
+                tf.stack([spec.head.loss(own, batch["target"]) for own in tf.unstack(logits)])
+                * weights
+            )
         row_gradients, gradients = tape.gradient(loss, (rows, dense))
 
         sums = tf.stack([loss, tf.reduce_sum(weights)])
@@ -177,7 +180,7 @@ class Learner:
             logits = self.averaged.mean_logits(batch)
         targets, weights = batch["target"], batch["weight"]
         sums = [tf.reduce_sum(head.loss(logits, targets) * weights), tf.reduce_sum(weights)]
-        return tf.concat([sums, head.tally(logits, targets, weights)], 0)
+        return tf.concat([sums, head.metric_sums(logits, targets, weights)], 0)
 
 
 def _part_of(name: str) -> str:

@@ -208,7 +208,7 @@ def test_chooses_the_task(values, task, classes, kind):
         (cycle(""), [], "empty in every row"),
         (cycle([1, 2]), [], "one number or one class"),
         ([*cycle(0, 1)[1:], "x"], [], "row 120, column 'y': 'x' is not a number"),
-        ([*LABELS[1:], "maybe"], ["label.task=binary"], "row 120.*a binary label has two"),
+        ([*LABELS[1:], "maybe"], ["label.task=binary"], "row 120.*a binary label has 2"),
     ],
 )
 def test_refuses_a_label(values, overrides, message):

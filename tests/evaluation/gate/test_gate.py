@@ -5,12 +5,16 @@ import pytest
 from scipy.special import expit
 
 from widedeep.core import WideDeepError
+from widedeep.core.tasks import Binary
 from widedeep.evaluation.gate.checks import GateOptions, parse_gate
 from widedeep.evaluation.metrics.comparison import compare
-from widedeep.evaluation.metrics.metric_sets import GroundTruth, MetricSet
+from widedeep.evaluation.metrics.metric_sets import (
+    BinaryMetrics,
+    GroundTruth,
+)
 from widedeep.evaluation.results import Evaluation, Slice
 
-BINARY = MetricSet("binary", 2)
+BINARY = BinaryMetrics(Binary("ny"))
 
 
 def failures(y, logits, parts=(), **flags):

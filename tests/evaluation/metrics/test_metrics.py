@@ -7,10 +7,22 @@ import pytest
 from scipy.special import expit, softmax
 from sklearn import metrics as sk
 
+from widedeep.core.tasks import TASKS, Binary, Multiclass, Regression
 from widedeep.evaluation.metrics.comparison import compare
-from widedeep.evaluation.metrics.metric_sets import GroundTruth, MetricSet, condense
+from widedeep.evaluation.metrics.metric_sets import (
+    METRIC_SETS,
+    BinaryMetrics,
+    GroundTruth,
+    MulticlassMetrics,
+    RegressionMetrics,
+)
 
-BINARY = MetricSet("binary", 2)
+BINARY = BinaryMetrics(Binary("ny"))
+
+
+def condense(probabilities, labels):
+    order = list(range(probabilities.shape[1]))
+    return MulticlassMetrics(Multiclass()).scores(probabilities, order, labels)
 
 
 def binary_rows(rng, n, offset=0.0, decimals=None):
@@ -34,7 +46,7 @@ def test_binary_metrics_agree_with_scikit_learn(n, offset, decimals, threshold, 
     rng = np.random.default_rng(0)
     y, scores = binary_rows(rng, n, offset, decimals)
     w = weights_for(rng, n, weighted)
-    found = compare(MetricSet("binary", 2, threshold), GroundTruth(y, w), [scores]).metrics
+    found = compare(BinaryMetrics(Binary("ny"), threshold), GroundTruth(y, w), [scores]).metrics
     p, rate = scores.astype(float), np.average(y, weights=w)
     loss = sk.log_loss(y, p, sample_weight=w)
     del found["calibration_error"]
@@ -68,7 +80,9 @@ def test_multiclass_metrics_agree_with_scikit_learn(weighted):
     logits = rng.normal(size=(1500, 5)) + np.eye(5)[y] - [0, 0, 0, 0, 9]  # never predicts the last
     p = softmax(logits, axis=1).astype(np.float32)
     w = weights_for(rng, 1500, weighted)
-    found = compare(MetricSet("multiclass", 5), GroundTruth(y, w), [condense(p, y)]).metrics
+    found = compare(
+        MulticlassMetrics(Multiclass("abcde")), GroundTruth(y, w), [condense(p, y)]
+    ).metrics
     macro = sk.precision_recall_fscore_support(
         y, p.argmax(1), average="macro", sample_weight=w, zero_division=0
     )
@@ -91,7 +105,9 @@ def test_regression_metrics_agree_with_scikit_learn():
     rng = np.random.default_rng(2)
     y = rng.normal(1e6, 50, 1000)
     p, w = (y + rng.normal(3, 20, 1000)).astype(np.float32), weights_for(rng, 1000, True)
-    assert compare(MetricSet("regression"), GroundTruth(y, w), [p]).metrics == pytest.approx(
+    assert compare(
+        RegressionMetrics(Regression()), GroundTruth(y, w), [p]
+    ).metrics == pytest.approx(
         {
             "rmse": sk.root_mean_squared_error(y, p.astype(float), sample_weight=w),
             "mae": sk.mean_absolute_error(y, p.astype(float), sample_weight=w),
@@ -113,7 +129,7 @@ def test_group_metrics_agree_with_scikit_learn_group_by_group():
         if y[rows].any() and rows.sum() > 1:
             ndcgs.append((sk.ndcg_score([y[rows]], [p[rows]], k=3), w[rows].mean()))
     found = compare(
-        MetricSet("binary", 2, grouped=True, k=3), GroundTruth(y, w, groups), [p]
+        BinaryMetrics(Binary("ny"), grouped=True, k=3), GroundTruth(y, w, groups), [p]
     ).metrics
     for name, pairs in (("gauc", aucs), ("ndcg@3", ndcgs)):
         values, weights = zip(*pairs, strict=True)
@@ -129,7 +145,7 @@ def test_an_undefined_metric_says_why():
     assert set(found.undefined) == {name for name, value in found.metrics.items() if value is None}
 
     constant = GroundTruth(np.full(3, 0.1), np.ones(3))
-    assert compare(MetricSet("regression"), constant, [np.ones(3)]).undefined == {
+    assert compare(RegressionMetrics(Regression()), constant, [np.ones(3)]).undefined == {
         "r2": "all labels are equal"
     }
 
@@ -153,7 +169,7 @@ def test_an_influence_is_the_derivative_by_the_logarithm_of_a_weight(task):
     if task == "multiclass":
         y = rng.integers(0, 4, 40)
         scores = condense(softmax(rng.normal(size=(40, 4)) + np.eye(4)[y], axis=1), y)
-    metric_set, w = MetricSet(task, 4), rng.uniform(0.5, 2, 40)
+    metric_set, w = METRIC_SETS[task](TASKS[task]("abcd")), rng.uniform(0.5, 2, 40)
     at = dict(metric_set.measure(GroundTruth(y, w), scores))
     at.pop("calibration_error", None)
     for row in range(40):
@@ -188,7 +204,7 @@ def test_copies_of_a_row_in_one_group_do_not_narrow_an_interval():
     y, p = binary_rows(np.random.default_rng(6), 1000)
     once = compare(BINARY, GroundTruth(y, np.ones(1000)), [p])
     copies = GroundTruth(np.tile(y, 9), np.ones(9000), np.tile(np.arange(1000), 9))
-    found = compare(MetricSet("binary", 2, grouped=True), copies, [np.tile(p, 9)])
+    found = compare(BinaryMetrics(Binary("ny"), grouped=True), copies, [np.tile(p, 9)])
     assert found.intervals["auc"] == pytest.approx(once.intervals["auc"], abs=2e-4)
 
 
@@ -196,7 +212,7 @@ def test_a_group_that_holds_most_rows_does_not_narrow_an_interval():
     y, p = binary_rows(np.random.default_rng(6), 1000)
     low, high = compare(BINARY, GroundTruth(y, np.ones(1000)), [p]).intervals["auc"]
     lopsided = GroundTruth(y, np.ones(1000), np.maximum(np.arange(1000) - 950, 0))
-    found = compare(MetricSet("binary", 2, grouped=True), lopsided, [p]).intervals["auc"]
+    found = compare(BinaryMetrics(Binary("ny"), grouped=True), lopsided, [p]).intervals["auc"]
     assert found[0] <= low < high <= found[1]
 
 

@@ -1,12 +1,35 @@
 """The numbers that the model derives from a date."""
 
+from collections.abc import Sequence
+
 import tensorflow as tf
 
+from widedeep.config import FeatureConfig
 from widedeep.core.schema import MISSING_INT64
+from widedeep.model.features.base import FEATURE_TYPES, FeatureType, FeatureValues
 
 DATE_PARTS = ("time", "hour", "weekday", "day", "month")
 _DAY = 86_400
 _FARTHEST = 2**50  # keeps the calendar arithmetic from overflowing
+
+
+@FEATURE_TYPES.register("date")
+class Date(FeatureType):
+    order = 1
+    tensor_dtype = tf.float64  # seconds as a float32 would be minutes off
+
+    def parts(self, feature: FeatureConfig) -> Sequence[str]:
+        return DATE_PARTS
+
+    def tracks_drift(self, part: str) -> bool:
+        return part != "time"  # which always moves on
+
+    def read(self, values: tf.Tensor, features: Sequence[FeatureConfig]) -> FeatureValues:
+        return FeatureValues(date_parts(values))
+
+    def from_tensor(self, values: tf.Tensor) -> tf.Tensor:
+        seconds = tf.cast(tf.clip_by_value(tf.floor(values), -(2.0**62), 2.0**62), tf.int64)
+        return tf.where(tf.math.is_nan(values), tf.constant(MISSING_INT64, tf.int64), seconds)
 
 
 def date_parts(seconds: tf.Tensor) -> tf.Tensor:

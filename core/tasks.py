@@ -1,0 +1,89 @@
+"""What can be predicted. A task's loss and graph are in its head, in `model/heads/`."""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+import numpy as np
+
+from widedeep.core.registry import Registry
+from widedeep.core.schema import TaskName
+
+
+class Task:
+    """A kind of label: its classes, the output that scores it, and how a model of it is judged."""
+
+    # What the schema calls it. That fixes the shape of its outputs, and which metrics can apply.
+    schema_name: ClassVar[TaskName]
+    has_classes: ClassVar[bool] = True
+    max_classes: ClassVar[int | None] = None
+    score_output: ClassVar[str] = "probabilities"
+    metrics: ClassVar[Sequence[str]]
+    # Added when the rows have groups.
+    group_metrics: ClassVar[Sequence[str]] = ()
+    # The metric by which a feature's importance is measured.
+    loss_metric: ClassVar[str] = "log_loss"
+    # The headline metrics, each with the loss against the live version that the gate allows.
+    tolerances: ClassVar[dict[str, str]]
+
+    def __init__(self, classes: Sequence[str] | None = None) -> None:
+        self.classes = list(classes or ())
+
+    def describe_classes(self) -> str:
+        return ", ".join(self.classes[:20]) + (", ..." if len(self.classes) > 20 else "")
+
+    def score_columns(self, scores: np.ndarray) -> dict[str, np.ndarray]:
+        """What a file of predictions shows of `score_output`, besides any predicted class."""
+        raise NotImplementedError
+
+
+TASKS = Registry[Task]("task")
+
+
+@TASKS.register("binary")
+class Binary(Task):
+    schema_name = "binary"
+    max_classes = 2
+    metrics = (
+        *("auc", "pr_auc", "log_loss", "normalized_entropy", "accuracy"),
+        *("precision", "recall", "f1", "calibration", "calibration_error"),
+    )
+    group_metrics = ("gauc", "ndcg")
+    tolerances: ClassVar = {"auc": "0.005", "log_loss": "2%"}
+
+    def describe_classes(self) -> str:
+        return f"{super().describe_classes()}; the last is positive"
+
+    def score_columns(self, scores: np.ndarray) -> dict[str, np.ndarray]:
+        return {"probability": scores[:, 1]}
+
+
+@TASKS.register("multiclass")
+class Multiclass(Task):
+    schema_name = "multiclass"
+    metrics = (
+        *("accuracy", "top_3_accuracy", "log_loss", "normalized_entropy", "auc"),
+        *("precision", "recall", "f1"),
+    )
+    tolerances: ClassVar = {"accuracy": "0.01", "log_loss": "2%"}
+
+    def score_columns(self, scores: np.ndarray) -> dict[str, np.ndarray]:
+        return {f"probability_{name}": scores[:, at] for at, name in enumerate(self.classes)}
+
+
+@TASKS.register("regression")
+class Regression(Task):
+    schema_name = "regression"
+    has_classes = False
+    score_output = "predictions"
+    metrics = ("rmse", "mae", "r2")
+    group_metrics = ("ndcg",)
+    loss_metric = "rmse"
+    tolerances: ClassVar = {"rmse": "2%", "mae": "2%"}
+
+    def score_columns(self, scores: np.ndarray) -> dict[str, np.ndarray]:
+        return {"prediction": scores}
+
+
+def default_task(classes: Sequence[str]) -> Task:
+    """The task of a label of which only the classes, if any, are known."""
+    return {0: Regression, 2: Binary}.get(len(classes), Multiclass)(classes)

@@ -1,0 +1,79 @@
+"""What every feature type offers."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from widedeep.core import Schema
+from widedeep.core.registry import Registry
+
+
+class ListItems(NamedTuple):
+    """A categorical list's present items. `keys` is ragged; the others match its flat values."""
+
+    keys: tf.RaggedTensor
+    text: tf.Tensor
+    weights: tf.Tensor
+
+
+@dataclass(frozen=True)
+class FeatureValues:
+    """A batch. What the model has no feature for is None."""
+
+    numbers: tf.Tensor | None = None  # float32 [N, numbers], NaN for missing
+    keys: tf.Tensor | None = None  # int64 [N, categories]: a fingerprint, or an identity id itself
+    text: tf.Tensor | None = None  # string [N, categories]: what a report calls each key
+    lists: dict[str, ListItems] = field(default_factory=dict)
+    label: tf.Tensor | None = None
+    weight: tf.Tensor | None = None
+
+
+class FeatureType:
+    """Turns a feature's raw values into numbers or 64-bit keys, inside the graph.
+
+    Numbers then get quantile bins and curves, and keys a vocabulary or buckets, whatever their
+    type. Each `feature` below is an instance of the type's class in `FEATURE_CONFIGS`.
+    """
+
+    # Stored statistics list the features by this, and then by their type's name.
+    order = 2
+    # A feature's type in the `features` signature.
+    tensor_dtype = tf.float32
+
+    def __init__(self, schema: Schema) -> None:
+        self.schema = schema
+
+    def parts(self, feature: Any) -> Sequence[str]:
+        """The names of the numbers that a feature gives."""
+        return ()
+
+    def tracks_drift(self, part: str) -> bool:
+        return True
+
+    def missing_keys(self, feature: Any) -> np.ndarray:
+        """The keys that stand for a missing value."""
+        return np.empty(0, np.int64)
+
+    def group(self, feature: Any) -> int:
+        """Features of one type, kind and group are read together, with one op for all."""
+        return 0
+
+    def read(self, values: tf.Tensor, features: Sequence[Any]) -> FeatureValues:
+        """Reads a group of fixed-width features, side by side as [N, their total width]."""
+        raise NotImplementedError
+
+    def read_list(
+        self, name: str, feature: Any, lists: Mapping[str, tf.RaggedTensor]
+    ) -> FeatureValues:
+        """Reads a feature with any number of values, which are `lists[name]`."""
+        raise NotImplementedError
+
+    def from_tensor(self, values: tf.Tensor) -> tf.Tensor:
+        """Values of `tensor_dtype`, as `read` takes them."""
+        return values
+
+
+FEATURE_TYPES = Registry[FeatureType]("feature type")

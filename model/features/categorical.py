@@ -1,0 +1,85 @@
+"""Categories, alone or in a list, as 64-bit keys."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import tensorflow as tf
+
+from widedeep.config import FeatureConfig
+from widedeep.core import Schema
+from widedeep.core.schema import MISSING_INT64
+from widedeep.model.features.base import FEATURE_TYPES, FeatureType, FeatureValues, ListItems
+
+_LARGEST_ITEM_WEIGHT = 1e12
+
+
+def fingerprint(text: tf.Tensor) -> tf.Tensor:
+    """The key of a category. An integer has the key of its decimal text."""
+    return tf.strings.to_hash_bucket_fast(text, 2**63 - 1)
+
+
+@FEATURE_TYPES.register("categorical")
+class Categorical(FeatureType):
+    tensor_dtype = tf.string
+
+    def __init__(self, schema: Schema) -> None:
+        super().__init__(schema)
+        self._markers = ["", str(MISSING_INT64), *schema.missing]
+        self._marker_keys = np.unique(fingerprint(self._markers).numpy())
+
+    def missing_keys(self, feature: FeatureConfig) -> np.ndarray:
+        return np.array([MISSING_INT64]) if feature.identity_buckets else self._marker_keys
+
+    def group(self, feature: FeatureConfig) -> int:
+        return 1 if feature.identity_buckets else 0
+
+    def read(self, values: tf.Tensor, features: Sequence[FeatureConfig]) -> FeatureValues:
+        keys, text = self._keys_and_text(values, features[0])
+        return FeatureValues(keys=keys, text=text)
+
+    def read_list(
+        self, name: str, feature: FeatureConfig, lists: Mapping[str, tf.RaggedTensor]
+    ) -> FeatureValues:
+        raw = lists[name]
+        keys, text = self._keys_and_text(raw.values, feature)
+        present = tf.reduce_all(tf.not_equal(keys[:, None], self.missing_keys(feature)), 1)
+        if feature.weights:
+            weights = _item_weights(raw, lists[feature.weights], name, feature.weights)
+        else:
+            weights = tf.ones_like(keys, tf.float32)
+        kept = tf.where(present)[:, 0]
+        splits = tf.gather(tf.cumsum(tf.pad(tf.cast(present, tf.int64), [[1, 0]])), raw.row_splits)
+        keys = tf.RaggedTensor.from_row_splits(tf.gather(keys, kept), splits, validate=False)
+        items = ListItems(keys, tf.gather(text, kept), tf.gather(weights, kept))
+        return FeatureValues(lists={name: items})
+
+    def _keys_and_text(
+        self, values: tf.Tensor, feature: FeatureConfig
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        if values.dtype != tf.string:
+            text = tf.strings.as_string(values)
+            return values if feature.identity_buckets else fingerprint(text), text
+        text = tf.strings.strip(values) if self.schema.trim else values
+        if not feature.identity_buckets:
+            return fingerprint(text), text
+        # The `features` signature takes identity ids as text too.
+        digits = tf.where(tf.strings.regex_full_match(text, r"\d{1,18}"), text, "-1")
+        missing = tf.reduce_any(tf.equal(text[..., None], self._markers), -1)
+        ids = tf.strings.to_number(digits, tf.int64)
+        return tf.where(missing, tf.constant(MISSING_INT64, tf.int64), ids), text
+
+
+def _item_weights(
+    items: tf.RaggedTensor, weights: tf.RaggedTensor, name: str, weights_name: str
+) -> tf.Tensor:
+    """Each item's weight, which is 1 where it is missing."""
+    given = weights.row_lengths()
+    aligned = tf.raw_ops.Assert(
+        condition=tf.reduce_all(tf.equal(given, items.row_lengths()) | tf.equal(given, 0)),
+        data=[f"{weights_name!r} must hold one weight for each item of {name!r}."],
+    )
+    with tf.control_dependencies([aligned]):
+        weighted = tf.where(tf.gather(given > 0, items.value_rowids()))
+        values = tf.where(tf.math.is_nan(weights.values), 1.0, weights.values)
+        values = tf.clip_by_value(values, -_LARGEST_ITEM_WEIGHT, _LARGEST_ITEM_WEIGHT)
+        return tf.tensor_scatter_nd_update(tf.ones_like(items.values, tf.float32), weighted, values)

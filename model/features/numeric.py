@@ -1,0 +1,52 @@
+"""Numbers: alone, as a vector, or as a list that is summarized."""
+
+from collections.abc import Mapping, Sequence
+
+import tensorflow as tf
+
+from widedeep.config import FeatureConfig
+from widedeep.core.schema import MISSING_INT64
+from widedeep.model.features.base import FEATURE_TYPES, FeatureType, FeatureValues
+
+# Numbers are clipped to this, so that their differences stay finite in float32.
+LARGEST_NUMBER = 1e37
+_VECTOR_PARTS_TRACKED = 8
+
+
+@FEATURE_TYPES.register("numeric")
+class Numeric(FeatureType):
+    order = 0
+
+    def parts(self, feature: FeatureConfig) -> Sequence[str]:
+        if feature.length:
+            return [str(index) for index in range(feature.length)]
+        return ("mean", "max", "count") if feature.list else ("",)
+
+    def tracks_drift(self, part: str) -> bool:
+        # A long vector would crowd the other features out of the report.
+        return not part.isdigit() or int(part) < _VECTOR_PARTS_TRACKED
+
+    def read(self, values: tf.Tensor, features: Sequence[FeatureConfig]) -> FeatureValues:
+        return FeatureValues(as_float(values))
+
+    def read_list(
+        self, name: str, feature: FeatureConfig, lists: Mapping[str, tf.RaggedTensor]
+    ) -> FeatureValues:
+        values, rows = as_float(lists[name].values), lists[name].value_rowids()
+        present = tf.where(~tf.math.is_nan(values))[:, 0]
+        values, rows, size = (
+            tf.gather(values, present),
+            tf.gather(rows, present),
+            lists[name].nrows(),
+        )
+        count = tf.math.unsorted_segment_sum(tf.ones_like(values), rows, size)
+        mean = tf.math.unsorted_segment_sum(values / tf.gather(count, rows), rows, size)
+        parts = tf.stack([mean, tf.math.unsorted_segment_max(values, rows, size), count], 1)
+        return FeatureValues(tf.where(count[:, None] > 0, parts, float("nan")))
+
+
+def as_float(values: tf.Tensor) -> tf.Tensor:
+    """Wire numbers as float32, with NaN for missing."""
+    if values.dtype == tf.int64:
+        return tf.where(tf.equal(values, MISSING_INT64), float("nan"), tf.cast(values, tf.float32))
+    return tf.clip_by_value(values, -LARGEST_NUMBER, LARGEST_NUMBER)  # NaN stays NaN

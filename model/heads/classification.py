@@ -1,0 +1,98 @@
+"""The heads of the binary and the multiclass task."""
+
+import numpy as np
+import tensorflow as tf
+
+from widedeep.core import Schema
+from widedeep.core.cells import class_values
+from widedeep.model.heads.base import HEADS, Head, Outputs
+
+# Validation's AUC comes from a histogram of the logits.
+_AUC_BINS = 8192
+_AUC_LOGIT_RANGE = 16.0
+
+
+class ClassifierHead(Head):
+    def label_prior(self, labels: tf.Tensor, weights: np.ndarray) -> np.ndarray:
+        counts = np.bincount(self.targets(labels).numpy(), weights, len(self.schema.classes)) + 0.5
+        return counts / counts.sum()
+
+    def targets(self, labels: tf.Tensor) -> tf.Tensor:
+        classes = tf.constant(class_values(self.schema), labels.dtype)
+        return tf.argmax(tf.equal(labels[:, None], classes), 1, output_type=tf.int32)
+
+    def other_signatures(self, outputs: Outputs) -> dict[str, Outputs]:
+        scores = {"classes": outputs["all_classes"], "scores": outputs["probabilities"]}
+        return {"classification": scores}
+
+    def _class_outputs(self, probabilities: tf.Tensor, best: tf.Tensor) -> Outputs:
+        names = tf.constant(list(self.schema.classes))
+        rows = tf.shape(best) * [1, 0] + [0, 1]
+        return {
+            "probabilities": probabilities,
+            "class_ids": best,
+            "classes": tf.gather(names, best),
+            "all_class_ids": _tile(tf.range(len(self.schema.classes)), rows),
+            "all_classes": _tile(names, rows),
+        }
+
+
+@HEADS.register("binary")
+class BinaryHead(ClassifierHead):
+    def initial_logits(self) -> np.ndarray:
+        return np.log(self.prior[1:] / self.prior[0])
+
+    def loss(self, logits: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
+        return tf.nn.softplus(tf.squeeze(logits, -1) * tf.cast(1 - 2 * targets, tf.float32))
+
+    def metric_sums(self, logits: tf.Tensor, targets: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
+        position = tf.cast((logits[:, 0] / _AUC_LOGIT_RANGE + 1) * (_AUC_BINS / 2), tf.int32)
+        cell = tf.clip_by_value(position, 0, _AUC_BINS - 1) + targets * _AUC_BINS
+        return tf.math.unsorted_segment_sum(weights, cell, 2 * _AUC_BINS)
+
+    def metrics(self, sums: np.ndarray, total_weight: float) -> dict[str, float]:
+        negatives, positives = sums.reshape(2, _AUC_BINS)
+        right = negatives[: _AUC_BINS // 2].sum() + positives[_AUC_BINS // 2 :].sum()
+        metrics = {}
+        if pairs := negatives.sum() * positives.sum():
+            metrics["auc"] = float(positives @ (np.cumsum(negatives) - negatives / 2) / pairs)
+        return metrics | {"accuracy": float(right / total_weight)}
+
+    def predict(self, logits: tf.Tensor) -> Outputs:
+        logistic = tf.sigmoid(logits)
+        probabilities = tf.sigmoid(logits * [-1.0, 1.0])
+        outputs = self._class_outputs(probabilities, tf.cast(logits > 0, tf.int64))
+        return outputs | {"logits": logits, "logistic": logistic}
+
+    def other_signatures(self, outputs: Outputs) -> dict[str, Outputs]:
+        return super().other_signatures(outputs) | {"regression": {"outputs": outputs["logistic"]}}
+
+
+@HEADS.register("multiclass")
+class MulticlassHead(ClassifierHead):
+    def __init__(self, schema: Schema, prior: np.ndarray | None = None) -> None:
+        super().__init__(schema, prior)
+        self.width = len(schema.classes)
+
+    def initial_logits(self) -> np.ndarray:
+        return np.log(self.prior * self.width)
+
+    def loss(self, logits: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
+        return tf.nn.sparse_softmax_cross_entropy_with_logits(targets, logits)
+
+    def metric_sums(self, logits: tf.Tensor, targets: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
+        right = tf.equal(tf.argmax(logits, 1, output_type=tf.int32), targets)
+        return tf.reduce_sum(tf.where(right, weights, 0.0), keepdims=True)
+
+    def metrics(self, sums: np.ndarray, total_weight: float) -> dict[str, float]:
+        return {"accuracy": float(sums[0] / total_weight)}
+
+    def predict(self, logits: tf.Tensor) -> Outputs:
+        best = tf.argmax(logits, 1)[:, None]
+        return self._class_outputs(tf.nn.softmax(logits), best) | {"logits": logits}
+
+
+def _tile(row: tf.Tensor, multiples: tf.Tensor) -> tf.Tensor:
+    tiled = tf.tile(row[None], multiples)
+    tiled.set_shape([None, row.shape[0]])
+    return tiled
