@@ -14,6 +14,8 @@ class ModelConfig(Section):
     """The network's shape."""
 
     type: Literal["wide_deep", "wide", "deep"] = "wide_deep"
+    # A name in `model.blocks.BLOCKS`. Unset, it is the dense layers that the keys below describe.
+    block: str | None = None
     hidden_units: tuple[PositiveInt, ...] | None = None
     embedding_dim: Annotated[int, Field(ge=1, le=1024)] | None = None
     activation: Literal["relu", "silu", "tanh"] = "relu"

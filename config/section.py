@@ -36,7 +36,7 @@ def _as_token(value: Any) -> Any:
 # TOML integers and booleans name the same class or category as their text.
 Token = Annotated[str, BeforeValidator(_as_token)]
 
-S = TypeVar("S", bound=Section)
+S = TypeVar("S", bound=BaseModel)
 
 
 def validate(section: type[S], values: Mapping[str, Any], origin: str) -> S:

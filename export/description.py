@@ -1,11 +1,10 @@
 """Describes what a path holds: an export, a model directory or data."""
 
-import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from widedeep.config import Config, Overrides, schema_of
+from widedeep.config import Overrides, schema_of
 from widedeep.core import Schema, StrPath, WideDeepError
 from widedeep.data.description import DataDescription, describe
 from widedeep.data.inference.partial_config import partial_config
@@ -13,6 +12,7 @@ from widedeep.data.sources.opening import open_source
 from widedeep.export.metadata import ExportMetadata, read_metadata
 from widedeep.export.versions import holds_model, list_versions, local_version, resolve_version
 from widedeep.serving.runtime import SavedModel
+from widedeep.trainer.run.model_dir import ModelDir
 
 _SAMPLE_DATE = 1_704_067_200  # 2024-01-01
 
@@ -46,27 +46,15 @@ def describe_path(
 ) -> DataDescription | ModelDescription | ExportDescription:
     if records < 0:
         raise WideDeepError(f"--records must be 0 or more, got {records}.")
-    if Path(path, "model.json").is_file():
-        return _model(Path(path))
+    if Path(path, "model.json").is_file() and (run := (folder := ModelDir(path)).read_run()):
+        training = folder.read_summary() if Path(path, "summary.json").exists() else {}
+        return ModelDescription(str(folder.path), schema_of(run.config), training)
     if holds_model(path):
         return _export(path, ())
     if versions := list_versions(path):
         return _export(resolve_version(path), tuple(versions))
     options = partial_config(None, None, overrides).data
     return describe(open_source(path, options), options, records)
-
-
-def _model(folder: Path) -> ModelDescription:
-    summary = folder / "summary.json"
-    try:
-        stored = json.loads((folder / "model.json").read_bytes())
-        if stored["version"] > 1:
-            raise WideDeepError(f"{folder} was written by a newer widedeep. Upgrade to read it.")
-        training = json.loads(summary.read_bytes()) if summary.exists() else {}
-        schema = schema_of(Config.from_dict(stored["config"]))
-    except (ValueError, KeyError, TypeError) as error:
-        raise WideDeepError(f"{folder} is damaged, or no model directory: {error}") from None
-    return ModelDescription(str(folder), schema, training)
 
 
 def _export(path: StrPath, versions: tuple[int, ...]) -> ExportDescription:

@@ -3,23 +3,15 @@
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import BaseModel
 
-from widedeep.core import TASKS, Schema, StrPath, Task, WideDeepError
+from widedeep.core import TASKS, Schema, StrPath, Task
+from widedeep.core.formats import FORMAT_VERSION, parse_stored
+from widedeep.model.statistics import FeatureCounts
 
-FORMAT_VERSION = 1
 METADATA_FILE = "assets.extra/widedeep.json"
-
-
-class FeatureCounts(BaseModel):
-    """Training rows by cell: missing, unseen, then bins or common values."""
-
-    name: str
-    type: Literal["numeric", "categorical"]
-    labels: list[str]
-    counts: list[int]
 
 
 class Profile(BaseModel):
@@ -58,16 +50,10 @@ def read_metadata(version_dir: StrPath) -> ExportMetadata | None:
 
 
 def parse_metadata(content: bytes, origin: str) -> ExportMetadata:
-    try:
-        stored = json.loads(content)
-        if stored["version"] > FORMAT_VERSION:
-            raise WideDeepError(f"{origin} was written by a newer widedeep. Upgrade to read it.")
+    def build(stored: dict[str, Any]) -> ExportMetadata:
+        schema, profile = Schema(**stored["schema"]), Profile(**stored["profile"])
         return ExportMetadata(
-            model_id=stored["model_id"],
-            schema=Schema.model_validate(stored["schema"]),
-            config=stored["config"],
-            training=stored["training"],
-            profile=Profile.model_validate(stored["profile"]),
+            stored["model_id"], schema, stored["config"], stored["training"], profile
         )
-    except (ValueError, KeyError, TypeError):
-        raise WideDeepError(f"{origin} is damaged.") from None
+
+    return parse_stored(content, origin, build)

@@ -10,10 +10,9 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
-from widedeep.export.frozen import frozen_logits
-from widedeep.export.ops import refuse_unknown_ops
-from widedeep.model.features.profile import FeatureProfile, count_profile
-from widedeep.model.spec import NetworkSpec
+from widedeep.model.features.profile import count_profile
+from widedeep.model.network import WideDeep
+from widedeep.model.statistics import FeatureProfile
 
 PROFILE_TENSOR = "profile_counts:0"
 _METHODS = {
@@ -25,17 +24,18 @@ _v1 = tf.compat.v1
 
 def write_saved_model(
     folder: Path,
-    spec: NetworkSpec,
+    network: WideDeep,
     weights: Mapping[str, np.ndarray],
     profile: Sequence[FeatureProfile],
 ) -> list[str]:
-    """Returns the names of the signatures."""
-    with tf.Graph().as_default() as graph, tf.device("CPU"):
+    """`weights` are named as by `network.fold`. Returns the names of the signatures."""
+    with tf.Graph().as_default(), tf.device("CPU"):
         variables = {
             name: tf.Variable(tf.zeros(values.shape, values.dtype), name=name, trainable=False)
             for name, values in weights.items()
         }
-        signatures = _signatures(spec, variables, profile)
+        with network.using(variables):
+            signatures = _signatures(network, profile)
         with _v1.Session(config=_v1.ConfigProto(device_count={"GPU": 0})) as session:
             for name, variable in variables.items():
                 session.run(variable.initializer, {variable.initializer.inputs[1]: weights[name]})
@@ -49,18 +49,16 @@ def write_saved_model(
                 strip_default_attrs=True,
             )
             builder.save()
-    refuse_unknown_ops({operation.type for operation in graph.get_operations()})
     return list(signatures)
 
 
-def _signatures(
-    spec: NetworkSpec, variables: Mapping[str, tf.Variable], profile: Sequence[FeatureProfile]
-) -> dict[str, object]:
+def _signatures(network: WideDeep, profile: Sequence[FeatureProfile]) -> dict[str, object]:
+    spec = network.spec
     reader, head, transform = spec.reader, spec.head, spec.new_transform()
 
     examples = _v1.placeholder(tf.string, [None], "examples")
     values = reader.from_examples(examples)
-    outputs = head.predict(frozen_logits(spec, variables, transform(values)))
+    outputs = head.predict(network(transform(values)))
     predict = _signature({"examples": examples}, outputs)
     signatures = {"serving_default": predict, "predict": predict}
     for name, picked in head.other_signatures(outputs).items():
@@ -68,10 +66,10 @@ def _signatures(
     tf.identity(count_profile(profile, spec, transform, values), PROFILE_TENSOR.split(":")[0])
 
     tensors = {
-        name: _v1.placeholder(spec.dtype, spec.shape, "feature")
-        for name, spec in reader.tensor_specs().items()
+        name: _v1.placeholder(tensor.dtype, tensor.shape, "feature")
+        for name, tensor in reader.tensor_specs().items()
     }
-    logits = frozen_logits(spec, variables, transform(reader.from_tensors(tensors)))
+    logits = network(transform(reader.from_tensors(tensors)))
     signatures["features"] = _signature(tensors, head.predict(logits))
 
     schema = tf.fill([tf.size(examples)], spec.schema.model_dump_json())

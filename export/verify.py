@@ -11,6 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from widedeep.core import WideDeepError
+from widedeep.serving.runtime import SavedModel
+from widedeep.serving.runtime.ops import unservable_ops
 
 TOLERANCE = 1e-5
 
@@ -24,10 +26,10 @@ class ExpectedCall(NamedTuple):
     scale: float = 1.0
 
 
-def verify(folder: Path, checks: list[ExpectedCall]) -> None:
+def verify(folder: Path, calls: list[ExpectedCall]) -> None:
     # -P keeps the user's own modules in the working folder from shadowing ours.
     command = [sys.executable, "-P", "-m", __name__, str(folder)]
-    payload = pickle.dumps([tuple(check) for check in checks])
+    payload = pickle.dumps([tuple(expected_call) for expected_call in calls])
     environment = os.environ | {"CUDA_VISIBLE_DEVICES": ""}  # the trainer may hold the GPU
     result = subprocess.run(command, input=payload, capture_output=True, env=environment)
     if result.returncode:
@@ -36,20 +38,24 @@ def verify(folder: Path, checks: list[ExpectedCall]) -> None:
         raise WideDeepError(f"The export failed its check and was not published: {reason}")
 
 
-def _run_checks(folder: str, checks: list[ExpectedCall]) -> None:
-    from widedeep.serving.runtime import SavedModel
-
+def _check(folder: str, calls: list[ExpectedCall]) -> None:
+    if ops := unservable_ops(Path(folder)):
+        sys.exit(f"it uses {', '.join(ops)}, which TensorFlow Serving cannot run.")
     with SavedModel(folder) as model:
-        for check in checks:
-            served = model.run(check.signature, check.inputs)
-            for name, expected in check.outputs.items():
+        for expected_call in calls:
+            served = model.run(expected_call.signature, expected_call.inputs)
+            for name, expected in expected_call.outputs.items():
                 if expected.dtype == object:
                     agrees = np.array_equal(served[name], expected)
                 else:
-                    agrees = np.allclose(served[name], expected, TOLERANCE, TOLERANCE * check.scale)
+                    agrees = np.allclose(
+                        served[name], expected, TOLERANCE, TOLERANCE * expected_call.scale
+                    )
                 if not agrees:
-                    sys.exit(f"{name} of signature {check.signature} differs from the trainer's.")
+                    sys.exit(
+                        f"{name} of signature {expected_call.signature} differs from the trainer's."
+                    )
 
 
 if __name__ == "__main__":
-    _run_checks(sys.argv[1], [ExpectedCall(*fields) for fields in pickle.load(sys.stdin.buffer)])
+    _check(sys.argv[1], [ExpectedCall(*fields) for fields in pickle.load(sys.stdin.buffer)])

@@ -1,131 +1,181 @@
-"""Keras layers that hold `members` independent copies of their weights.
+"""The network's own Keras layers. Each has weights for every member of the ensemble."""
 
-Activations are [members, N, width].
-"""
-
-from collections.abc import Mapping
+import zlib
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-ACTIVATIONS = {"relu": tf.nn.relu, "silu": tf.nn.silu, "tanh": tf.tanh}
-NORM_EPSILON = 1e-3
+from widedeep.model.ensemble import by_member, repeat_rows
+
+_NORM_EPSILON = 1e-3
 _NORM_MOMENTUM = 0.95
-_NOISE_POOL = 1 << 18
-_ALIGNMENT = 16  # a slice that starts on such a value is not copied
 
 
-class MemberDense(keras.layers.Layer):
-    """A dense layer over named inputs. A kernel for each spares one member their joining."""
+class FoldingLayer(keras.layers.Layer):
+    """A layer that may compute ahead, for an export, what depends only on its weights.
 
-    def __init__(self, members: int, widths: Mapping[str, int], units: int, name: str) -> None:
-        super().__init__(name=name, autocast=False)
-        self._members = members
-        self.kernels = {
-            part: self.add_weight(shape=(members, width, units), initializer="zeros", name=part)
-            for part, width in widths.items()
-        }
-        self.bias = self.add_weight(shape=(members, 1, units), initializer="zeros", name="bias")
+    Its weights' names are those of their files in a model directory, and must not change.
+    """
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name=name, autocast=False, dtype="float32")
         self.built = True
+        # While an export is traced, its variables that hold the results of `fold`.
+        self.folded: Mapping[str, tf.Variable] = {}
 
-    def call(self, inputs: Mapping[str, tf.Tensor]) -> tf.Tensor:
-        if self._members > 1:  # a batch of thin products is slower than joining their inputs
-            joined = concat([inputs[part] for part in self.kernels], 2)
-            return tf.matmul(joined, concat(list(self.kernels.values()), 1)) + self.bias
-        products = [tf.matmul(inputs[part], kernel) for part, kernel in self.kernels.items()]
-        total = tf.add_n(products) if len(products) > 1 else products[0]
-        return tf.nn.bias_add(total, tf.reshape(self.bias, [-1]))  # much faster than `+`
+    def fold(self, table_bits: int) -> dict[str, Any]:
+        """Arrays that replace all of this layer's weights in an export; none to keep them."""
+        return {}
 
 
-class MemberNorm(keras.layers.Layer):
-    """Batch normalisation. The caller folds the batch's moments in with `update`."""
+class Norm(FoldingLayer):
+    """Batch normalisation."""
 
-    def __init__(self, members: int, units: int, name: str) -> None:
-        super().__init__(name=name, autocast=False)
-        shape = (members, 1, units)
-        self.scale = self.add_weight(shape=shape, initializer="ones", name="scale")
-        self.shift = self.add_weight(shape=shape, initializer="zeros", name="shift")
-        self.mean = self.add_weight(shape=shape, initializer="zeros", trainable=False, name="mean")
-        self.variance = self.add_weight(
-            shape=shape, initializer="ones", trainable=False, name="variance"
-        )
-        self.built = True
+    def __init__(self, name: str, members: int, units: int) -> None:
+        super().__init__(name)
+        self._members, shape = members, (members, 1, units)
+        self.scale = self.add_weight(shape, "ones", name=f"{name}.scale")
+        self.shift = self.add_weight(shape, "zeros", name=f"{name}.shift")
+        self.mean = self.add_weight(shape, "zeros", trainable=False, name=f"{name}.mean")
+        self.variance = self.add_weight(shape, "ones", trainable=False, name=f"{name}.variance")
 
-    def call(self, inputs: tf.Tensor, training: bool = False) -> tuple[tf.Tensor, tf.Tensor]:
-        """The normalised inputs, and the moments that were used, stacked."""
+    def call(self, inputs: tf.Tensor, training: bool = False) -> tf.Tensor:
+        rows, mean, variance = by_member(inputs, self._members), self.mean, self.variance
         if training:
-            mean, variance = tf.nn.moments(inputs, [1], keepdims=True)
+            mean, variance = tf.nn.moments(rows, [1], keepdims=True)
+            for moving, moment in ((self.mean, mean), (self.variance, variance)):
+                moving.assign_add((1 - _NORM_MOMENTUM) * (moment - moving))
+        outputs = (rows - mean) * (tf.math.rsqrt(variance + _NORM_EPSILON) * self.scale)
+        return tf.reshape(outputs + self.shift, [-1, inputs.shape[1]])
+
+    def scale_and_shift(self) -> tuple[np.ndarray, np.ndarray]:
+        """The layer outside of training, as `inputs * scale + shift`."""
+        scale = self.scale.numpy() / np.sqrt(self.variance.numpy().astype(float) + _NORM_EPSILON)
+        return scale, self.shift.numpy() - self.mean.numpy() * scale
+
+
+class Dense(FoldingLayer):
+    """A dense layer, after an optional `norm`, which an export folds into it.
+
+    `widths` names the parts of the input. The kernel is stored as one weight for each.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        members: int,
+        widths: Mapping[str, int],
+        units: int,
+        seed: int,
+        norm: Norm | None = None,
+        gain: float = 1.0,
+    ) -> None:
+        super().__init__(name)
+        self._members, self.units, self.norm = members, units, norm
+        self.kernels, limit = [], gain * (6 / sum(widths.values())) ** 0.5
+        for part, width in widths.items():
+            kernel = self.add_weight((members, width, units), "zeros", name=f"{name}.{part}")
+            kernel.assign(seeded_uniform(kernel.shape, limit, seed, kernel.name))
+            self.kernels.append(kernel)
+        self.bias = self.add_weight((members, 1, units), "zeros", name=f"{name}.bias")
+
+    def call(self, inputs: tf.Tensor, training: bool = False) -> tf.Tensor:
+        if self.folded:
+            kernel, bias = self.folded["kernel"], self.folded["bias"]
         else:
-            mean, variance = self.mean.value, self.variance.value
-        outputs = (inputs - mean) * (tf.math.rsqrt(variance + NORM_EPSILON) * self.scale)
-        return outputs + self.shift, tf.stack([mean, variance])
+            inputs = self.norm(inputs, training=training) if self.norm else inputs
+            kernel, bias = self._squeezed(concat(self.kernels, 1), self.bias)
+        if self._members == 1:
+            return tf.nn.bias_add(tf.matmul(inputs, kernel), bias)  # much faster than `+`
+        outputs = tf.matmul(by_member(inputs, self._members), kernel) + bias
+        return tf.reshape(outputs, [-1, self.units])
 
-    def update(self, moments: tf.Tensor) -> None:
-        for variable, moment in zip((self.mean, self.variance), tf.unstack(moments), strict=True):
-            variable.value.assign_add((1 - _NORM_MOMENTUM) * (moment - variable.value))
+    def fold(self, table_bits: int) -> dict[str, Any]:
+        kernel, bias = np.concatenate([part.numpy() for part in self.kernels], 1), self.bias.numpy()
+        if self.norm:
+            scale, shift = self.norm.scale_and_shift()
+            kernel, bias = kernel * scale.transpose(0, 2, 1), bias + shift @ kernel
+        kernel, bias = self._squeezed(kernel.astype(np.float32), bias.astype(np.float32))
+        return {"kernel": kernel, "bias": bias}
+
+    def _squeezed(self, kernel: Any, bias: Any) -> tuple[Any, Any]:
+        """Drops the axis of a single member, so that the runtime fuses product, bias and relu."""
+        if self._members > 1:
+            return kernel, bias
+        return tf.squeeze(kernel, 0), tf.reshape(bias, [-1])
 
 
-class Curves(keras.layers.Layer):
+class Curves(FoldingLayer):
     """Embeds each number as a point on a learned piecewise-linear curve through its bins.
 
     The weights are each bin's rise, so a row also moves the bins beyond its own, which keeps
     the curve smooth where data is thin. The last cell of a number is its missing value's point.
     """
 
-    def __init__(self, members: int, shares: np.ndarray, dim: int, name: str) -> None:
-        super().__init__(name=name, autocast=False)
-        self._shares = shares
-        self.rises = self.add_weight(
-            shape=(members, *shares.shape, dim), initializer="zeros", name="rises"
-        )
-        self.built = True
+    def __init__(self, name: str, members: int, shares: np.ndarray, dim: int) -> None:
+        """`shares` is [numbers, cells]: the share of training values in each cell."""
+        super().__init__(name)
+        self._members, self._shares, self._dim = members, shares, dim
+        self.rises = self.add_weight((members, *shares.shape, dim), "zeros", name=f"{name}.rises")
 
     def call(self, cells: tf.Tensor, fractions: tf.Tensor) -> tf.Tensor:
-        tables = curve_tables(self.rises.value, self._shares)
-        return curve_points(*tables, cells, fractions, self.rises.shape[0])
+        """[N, numbers] each -> [members * N, numbers * dim]."""
+        lines = self.folded or self.fold(32)
+        cells += np.arange(self._members, dtype=np.int32)[:, None, None] * self._shares.size
+        starts, slopes = tf.gather(lines["starts"], cells), tf.gather(lines["slopes"], cells)
+        points = starts + slopes * fractions[:, :, None]
+        return tf.reshape(points, [-1, len(self._shares) * self._dim])
+
+    def fold(self, table_bits: int) -> dict[str, Any]:
+        """Where each cell's line starts, and how far it rises: both [members * cells, dim]."""
+        rises, is_bin = self.rises.value, (self._shares > 0).astype(np.float32)[:, :, None]
+        slopes = rises * (is_bin / np.sqrt(is_bin.sum(1, keepdims=True)))
+        starts = tf.cumsum(slopes, 2, exclusive=True)
+        starts -= tf.reduce_sum(starts * self._shares[:, :, None], 2, keepdims=True)
+        starts = starts * is_bin + rises * (1 - is_bin)
+        shape = [-1, self._dim]
+        return {"starts": tf.reshape(starts, shape), "slopes": tf.reshape(slopes, shape)}
 
 
-def concat(tensors: list[tf.Tensor], axis: int) -> tf.Tensor:
+class Logits(FoldingLayer):
+    """Adds up the bias, the wide tables' sums and the deep side's output."""
+
+    def __init__(self, members: int, initial_logits: np.ndarray) -> None:
+        super().__init__("logits")
+        self._members, self._width = members, len(initial_logits)
+        self.bias = self.add_weight((members, 1, self._width), "zeros", name="bias")
+        self.bias.assign(np.tile(initial_logits, (members, 1, 1)))
+
+    def call(self, sums: Sequence[tf.Tensor], deep: tf.Tensor | None) -> tf.Tensor:
+        """Each of `sums` is [N, members * width]; `deep` and the result, [members * N, width]."""
+        terms, members = [], self._members
+        if self.folded:  # the sums are of the members' mean weights, [N, width]
+            terms += [repeat_rows(tf.add_n(sums), members)] if sums else []
+            terms += [] if deep is None else [deep]
+            return tf.nn.bias_add(tf.add_n(terms), self.folded["bias"])
+        logits = self.bias.value
+        if sums:
+            wide = tf.reshape(tf.add_n(sums), [-1, members, self._width])
+            logits = logits + tf.transpose(wide, [1, 0, 2])
+        if deep is not None:
+            logits = logits + by_member(deep, members)
+        return tf.reshape(logits, [-1, self._width])
+
+    def fold(self, table_bits: int) -> dict[str, Any]:
+        return {"bias": self.bias.numpy().mean(0)[0]}
+
+
+def concat(tensors: Sequence[tf.Tensor], axis: int) -> tf.Tensor:
     """`tf.concat`, without an op for a single tensor."""
-    return tf.concat(tensors, axis) if len(tensors) > 1 else tensors[0]
+    return tf.concat(list(tensors), axis) if len(tensors) > 1 else tensors[0]
 
 
-def for_each_member(inputs: tf.Tensor, members: int) -> tf.Tensor:
-    """[N, width] -> [members, N, width]."""
-    inputs = tf.expand_dims(inputs, 0)
-    return inputs if members == 1 else tf.tile(inputs, [members, 1, 1])
-
-
-def curve_points(
-    points: tf.Tensor, slopes: tf.Tensor, cells: tf.Tensor, fractions: tf.Tensor, members: int
+def seeded_uniform(
+    shape: Sequence[int], limit: float, seed: int, name: str, first_row: int = 0
 ) -> tf.Tensor:
-    """Where [N, numbers] lie on their curves: [members, N, numbers * dim]."""
-    cells += np.arange(members, dtype=np.int32)[:, None, None] * (points.shape[0] // members)
-    embedded = tf.gather(points, cells) + tf.gather(slopes, cells) * fractions[:, :, None]
-    return tf.reshape(embedded, [members, -1, cells.shape[2] * points.shape[1]])
-
-
-def curve_tables(rises: tf.Tensor, shares: np.ndarray) -> tuple[tf.Tensor, tf.Tensor]:
-    """Where each cell's piece starts, and how far it rises: both [members * cells, dim]."""
-    is_bin = (shares > 0).astype(np.float32)[:, :, None]
-    slopes = rises * (is_bin / np.sqrt(is_bin.sum(1, keepdims=True)))
-    points = tf.cumsum(slopes, 2, exclusive=True)
-    points -= tf.reduce_sum(points * shares[:, :, None], 2, keepdims=True)
-    points = points * is_bin + rises * (1 - is_bin)
-    dim = rises.shape[-1]
-    return tf.reshape(points, [-1, dim]), tf.reshape(slopes, [-1, dim])
-
-
-class Dropout:
-    """Dropout whose masks are slices of one random pool: drawing them anew costs like the layer."""
-
-    def __init__(self, rate: float, largest_input: int, seed: int) -> None:
-        draws = np.random.default_rng(seed).random(largest_input + _NOISE_POOL, np.float32)
-        self._pool = tf.constant((draws >= rate) / np.float32(1 - rate), tf.float32)
-
-    def __call__(self, inputs: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
-        start = _ALIGNMENT * tf.random.stateless_uniform(
-            [1], seed, 0, _NOISE_POOL // _ALIGNMENT, tf.int32
-        )
-        return inputs * tf.reshape(tf.slice(self._pool, start, [tf.size(inputs)]), tf.shape(inputs))
+    """Initial values that depend on the weight's name, and not on the order of their creation."""
+    key = np.array([seed, zlib.crc32(name.encode()) << 31 | first_row], np.int64)
+    return tf.random.stateless_uniform(shape, key, -limit, limit)

@@ -1,219 +1,196 @@
-"""The Keras wide & deep model."""
+"""The wide & deep network, which training, validation and the export all call."""
 
-import zlib
-from dataclasses import dataclass
-from functools import partial
+import base64
+import random
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, Self
 
 import keras
-import numpy as np
 import tensorflow as tf
 
+from widedeep.config import Config
+from widedeep.model.blocks import BLOCKS
+from widedeep.model.ensemble import by_member, mean_of_members, repeat_rows
 from widedeep.model.features.transform import Encoded
-from widedeep.model.layers import (
-    ACTIVATIONS,
-    Curves,
-    Dropout,
-    MemberDense,
-    MemberNorm,
-    for_each_member,
-)
+from widedeep.model.layers import Curves, Dense, FoldingLayer, Logits, Norm, concat
 from widedeep.model.spec import NetworkSpec
-from widedeep.model.tables.layout import Layout, Lookup
-from widedeep.model.tables.rows import fill_rows, fill_with
+from widedeep.model.statistics import Statistics
+from widedeep.model.tables.layers import EmbeddingTable, Table, WideTable
 
-_EMBEDDING_SPREAD = 0.02
-
-
-@dataclass(frozen=True)
-class TableShape:
-    """A table's variable. Members lie side by side in a wide one, and in blocks in a deep one."""
-
-    table: str
-    side: str
-    shape: tuple[int, int]
-
-    @property
-    def name(self) -> str:
-        return f"{self.table}.{self.side}"
+# The rows that a batch touches, by table and by lookup.
+GatheredRows = dict[str, dict[str, tf.Tensor]]
 
 
-def table_shapes(layout: Layout, members: int, width: int) -> list[TableShape]:
-    shapes = []
-    for name, table in layout.tables.items():
-        if table.wide:
-            shapes.append(TableShape(name, "wide", (table.rows, members * width)))
-        if table.dim:
-            shapes.append(TableShape(name, "deep", (members * table.rows, table.dim)))
-    return shapes
-
-
+@keras.saving.register_keras_serializable("widedeep")
 class WideDeep(keras.Model):
-    """Logits [members, N, width] = the wide weights' sum + the deep network's output + a bias.
+    """Logits = a bias + the sum of the wide weights + a dense layer on the block's output.
 
-    `gather` is apart from `call`, so that a training step differentiates only the rows touched.
+    network = WideDeep(spec)
+    logits = network(spec.transform(spec.reader.from_examples(examples)))
     """
 
-    def __init__(self, spec: NetworkSpec, tables: dict[str, tf.Variable] | None = None) -> None:
-        """`tables` are taken over from another model instead of being allocated."""
-        super().__init__(name="wide_deep", autocast=False)
-        config, members, width = spec.config, spec.members, spec.head.width
-        self._spec = spec
-        self._tables = _Untracked(dict(tables or {}))
-        with tf.device("CPU"):  # where the keys come from, and where large tables fit
-            for table in table_shapes(spec.layout, members, width):
-                if table.name not in self.tables:
-                    variable = self.add_weight(
-                        shape=table.shape, initializer="zeros", name=table.name
-                    )
-                    self.tables[table.name] = variable.value
-        self.bias = self.add_weight(shape=(members, 1, width), initializer="zeros", name="bias")
+    def __init__(self, spec: NetworkSpec, name: str = "wide_deep", **kwargs: Any) -> None:
+        super().__init__(name=name, autocast=False, **kwargs)
+        self.spec, members, layout = spec, spec.members, spec.layout
+        tables, seed = layout.tables.values(), spec.config.train.seed
+        self.wide_tables = [WideTable(t, members, spec.head.width) for t in tables if t.wide]
+        self.logits = Logits(members, spec.head.initial_logits())
+        self.embedding_tables = [EmbeddingTable(t, members, seed) for t in tables if t.dim]
         self.curves = [
-            Curves(members, spec.curve_shares(dim), dim, f"curves{dim}")
-            for dim in spec.layout.embedded
+            Curves(f"curves{dim}", members, spec.curve_shares(dim), dim) for dim in layout.embedded
         ]
-        parts = spec.layout.deep_inputs()
-        widths = {part: sum(size for _, size in inputs) for part, inputs in parts.items()}
-        hidden_units = tuple(config.model.hidden_units or ()) if parts else ()
-        self.stack, self.norms = [], []
-        for index, units in enumerate([*hidden_units, width] if parts else []):
-            self.stack.append(MemberDense(members, widths, units, f"dense{index}"))
-            widths = {"kernel": units}
-        if config.model.batch_norm:
-            self.norms = [MemberNorm(members, n, f"norm{i}") for i, n in enumerate(hidden_units)]
-        self._dropout = None
-        if config.model.dropout and hidden_units:
-            largest = members * (config.train.batch_size or 1) * max(hidden_units)
-            self._dropout = Dropout(config.model.dropout, largest, config.train.seed)
+        self._block_type = BLOCKS[spec.config.model.block or "dense"]
+        self.block: keras.layers.Layer | None = None
+        self.deep_logits: Dense | None = None
+        if layout.deep_inputs():
+            self._build_deep_side()
         self.built = True
 
     @property
-    def tables(self) -> dict[str, tf.Variable]:
-        return self._tables.value
-
-    def dense_variables(self) -> dict[str, tf.Variable]:
-        """Every variable but the tables, under the name that it is stored by."""
-        variables = {"bias": self.bias.value}
-        layers: list[keras.layers.Layer] = [*self.curves, *self.stack, *self.norms]
-        for layer in layers:
-            variables |= {f"{layer.name}.{weight.name}": weight.value for weight in layer.weights}
-        return variables
-
-    def initialise(self) -> None:
-        """Sets every weight from the seed, so that the model answers with the label's prior."""
-        seed = self._spec.config.train.seed
-
-        def uniform(name: str, limit: float, start: int, shape: list[int]) -> tf.Tensor:
-            key = np.array([seed, zlib.crc32(name.encode()) << 31 | start], np.int64)
-            return tf.random.stateless_uniform(shape, key, -limit, limit)
-
-        for name, table in self.tables.items():
-            if name.endswith(".deep"):
-                fill_rows(table, partial(uniform, name, _EMBEDDING_SPREAD))
-            else:
-                fill_with(table, 0.0)
-        for name, variable in self.dense_variables().items():
-            fill_with(variable, float(name.endswith((".scale", ".variance"))))
-        self.bias.value.assign_add(tf.zeros(self.bias.shape) + self._spec.head.initial_logits())
-        for layer in self.stack:
-            fan_in = sum(kernel.shape[1] for kernel in layer.kernels.values())
-            gain = 0.1 if layer is self.stack[-1] else 1.0
-            for part, kernel in layer.kernels.items():
-                limit = gain * (6 / fan_in) ** 0.5
-                kernel.assign(uniform(f"{layer.name}.{part}", limit, 0, kernel.shape))
-
-    def gather(self, batch: Encoded) -> dict[str, tf.Tensor]:
-        """The table rows of each lookup, under "<lookup>.wide" and "<lookup>.deep"."""
-        rows = {}
-        for lookup in self._spec.layout.lookups:
-            table, ids = self._spec.layout.tables[lookup.table], flat_ids(batch, lookup)
-            if table.wide:
-                rows[f"{lookup.name}.wide"] = tf.gather(self.tables[f"{lookup.table}.wide"], ids)
-            if table.dim:
-                ids = for_members(ids, self._spec.members, table.rows)
-                rows[f"{lookup.name}.deep"] = tf.gather(self.tables[f"{lookup.table}.deep"], ids)
-        return rows
-
-    def mean_logits(self, batch: Encoded) -> tf.Tensor:
-        """The model's answer, [N, width]."""
-        return tf.reduce_mean(self.call(batch, self.gather(batch))[0], 0)
+    def tables(self) -> list[Table]:
+        return [*self.wide_tables, *self.embedding_tables]
 
     def call(
-        self, batch: Encoded, rows: dict[str, tf.Tensor], seed: tf.Tensor | None = None
-    ) -> tuple[tf.Tensor, list[tf.Tensor]]:
-        """The logits, and the moments that each norm used. A dropout `seed` means training."""
-        members, width = self._spec.members, self._spec.head.width
-        wide, inputs = [], {}
-        for lookup in self._spec.layout.lookups:
-            if (weights := rows.get(f"{lookup.name}.wide")) is not None:
-                wide.append(sum_wide(weights, batch, lookup))
-            if (embedded := rows.get(f"{lookup.name}.deep")) is not None:
-                inputs[lookup.name] = join_embeddings(embedded, batch, lookup, members)
-        for curves in self.curves:
-            inputs[curves.name] = curves.call(
-                batch[f"{curves.name}_cells"], batch[f"{curves.name}_fractions"]
-            )
-        if "scaled" in batch:
-            inputs["scaled"] = for_each_member(batch["scaled"], members)
+        self,
+        batch: Encoded,
+        rows: GatheredRows | None = None,
+        member: tf.Tensor | None = None,
+        training: bool = False,
+    ) -> tf.Tensor:
+        """The members' mean logits, [N, width]; or for each example, those of its one `member`."""
+        if rows is None:
+            rows = {table.name: table.gather(batch) for table in self.tables}
+        logits, members = self._member_logits(batch, rows, training), self.spec.members
+        if member is None:
+            return mean_of_members(logits, members)
+        chosen = tf.one_hot(member, members, axis=0)[:, :, None]
+        return tf.reduce_sum(by_member(logits, members) * chosen, 0)
 
-        logits, moments = self.bias.value, []
-        if wide:
-            by_member = tf.reshape(tf.add_n(wide), [-1, members, width])
-            logits = logits + tf.transpose(by_member, [1, 0, 2])
-        for index, layer in enumerate(self.stack[:-1]):
-            hidden = ACTIVATIONS[self._spec.config.model.activation](layer.call(inputs))
-            if self._dropout and seed is not None:
-                hidden = self._dropout(hidden, seed + np.array([index, 0]))
-            if self.norms:
-                hidden, used = self.norms[index].call(hidden, seed is not None)
-                moments.append(used)
-            inputs = {"kernel": hidden}
-        return (logits + self.stack[-1].call(inputs) if self.stack else logits), moments
+    def summed_loss(self, batch: Encoded, rows: GatheredRows) -> tuple[tf.Tensor, tf.Tensor]:
+        """The training loss and the weight, summed over examples and members.
+
+        If the batch has a `fold`, member `m` does not learn from the examples of fold `m`.
+        """
+        members = self.spec.members
+        weights = repeat_rows(batch["weight"], members)
+        if "fold" in batch:
+            weights *= 1 - tf.reshape(tf.one_hot(batch["fold"], members, axis=0), [-1])
+        logits = self._member_logits(batch, rows, training=True)
+        losses = self.spec.head.loss(logits, repeat_rows(batch["target"], members))
+        loss, weight = tf.reduce_sum(losses * weights), tf.reduce_sum(weights)
+        if penalties := self.losses:  # a Keras regularizer is scaled for a mean loss
+            loss += sum(penalties) * weight / members
+        return loss, weight
+
+    def named_weights(self) -> dict[str, keras.Variable]:
+        """Every weight, under the name that it is stored by.
+
+        Other layers' weights are numbered, as the names that Keras makes up differ between runs.
+        """
+        named = {w.name: w for layer in self._folding_layers() for w in layer.weights}
+        own = {id(weight) for weight in named.values()}
+        others = [weight for weight in self.weights if id(weight) not in own]
+        return named | {f"layer{n}.{weight.name}": weight for n, weight in enumerate(others)}
+
+    def optimizer_section(self, weight: keras.Variable) -> str:
+        """The section of `[train]` whose optimizer a weight takes, by the layer that owns it."""
+        owners = {"wide": [*self.wide_tables, self.logits], "embeddings": self.embedding_tables}
+        for section, layers in owners.items():
+            if any(weight is owned for layer in layers for owned in layer.weights):
+                return section
+        return "deep"
+
+    def fold(self, table_bits: int) -> dict[str, Any]:
+        """What an export stores: what the layers fold, and the weights of those that do not."""
+        stored: dict[str, Any] = self.named_weights()
+        for layer in self._folding_layers():
+            if folded := layer.fold(table_bits):
+                for weight in layer.weights:
+                    del stored[weight.name]
+                stored |= {f"{layer.name}/{key}": values for key, values in folded.items()}
+        return stored
+
+    @contextmanager
+    def using(self, variables: Mapping[str, tf.Variable]) -> Iterator[None]:
+        """Calls made within read `variables`, named as by `named_weights` or `fold`, instead."""
+        weights, folded = self.named_weights(), defaultdict[str, dict](dict)
+        for name in variables.keys() - weights.keys():
+            layer_name, _, key = name.partition("/")
+            folded[layer_name][key] = variables[name]
+        replaced = [(weight, variables[n]) for n, weight in weights.items() if n in variables]
+        try:
+            for layer in self._folding_layers():
+                layer.folded = folded[layer.name]
+            with keras.StatelessScope(replaced):
+                yield
+        finally:
+            for layer in self._folding_layers():
+                layer.folded = {}
+
+    def get_config(self) -> dict[str, Any]:
+        return {
+            "name": self.name,
+            "trainable": self.trainable,
+            "config": self.spec.config.model_dump_json(exclude_none=True),
+            "statistics": base64.b64encode(self.spec.statistics.to_bytes()).decode(),
+        }
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        statistics = Statistics.from_bytes(base64.b64decode(config["statistics"]))
+        spec = NetworkSpec(Config.model_validate_json(config["config"]), statistics)
+        return cls(spec, config["name"], trainable=config["trainable"])
+
+    def _build_deep_side(self) -> None:
+        spec, model = self.spec, self.spec.config.model
+        widths, norm, depth = spec.layout.deep_widths(), None, len(model.hidden_units or ())
+        with _seeded_initializers(spec.config.train.seed):
+            self.block = self._block_type.create(spec)
+            if self.block is not None:
+                flat = tf.zeros([spec.members, sum(widths.values())])
+                widths = {"kernel": self.block(self._block_inputs(flat)).shape[1]}
+        if self.block is not None and model.batch_norm:
+            norm = Norm(f"norm{max(depth - 1, 0)}", spec.members, widths["kernel"])
+        seed, width = spec.config.train.seed, spec.head.width
+        self.deep_logits = Dense(f"dense{depth}", spec.members, widths, width, seed, norm, gain=0.1)
+
+    def _member_logits(self, batch: Encoded, rows: GatheredRows, training: bool) -> tf.Tensor:
+        """[members * N, width]."""
+        sums = [each for table in self.wide_tables for each in table(rows[table.name], batch)]
+        if self.deep_logits is None:
+            return self.logits(sums, None)
+        inputs = [each for t in self.embedding_tables for each in t(rows[t.name], batch)]
+        inputs += [c(batch[f"{c.name}_cells"], batch[f"{c.name}_fractions"]) for c in self.curves]
+        if self.spec.layout.scaled:
+            inputs.append(repeat_rows(batch["scaled"], self.spec.members))
+        hidden = concat(inputs, 1)
+        if self.block is not None:
+            hidden = self.block(self._block_inputs(hidden), training=training)
+        return self.logits(sums, self.deep_logits(hidden, training=training))
+
+    def _block_inputs(self, flat: tf.Tensor) -> dict[str, Any]:
+        pieces = defaultdict(list)
+        if self._block_type.reads_fields:
+            inputs = [each for part in self.spec.layout.deep_inputs().values() for each in part]
+            columns = tf.split(flat, [width for _, width in inputs], 1)
+            for ((kind, *names), _), piece in zip(inputs, columns, strict=True):
+                pieces[" x ".join(names) if kind == "cross" else names[0]].append(piece)
+        fields = {name: concat(parts, 1) for name, parts in pieces.items()}
+        return {"flat": flat, "fields": fields, "sequences": {}}
+
+    def _folding_layers(self) -> list[FoldingLayer]:
+        layers = [*self.layers, *getattr(self.block, "layers", ())]
+        return [layer for layer in layers if isinstance(layer, FoldingLayer)]
 
 
-@dataclass
-class _Untracked:
-    """Keeps Keras from wrapping a dict of variables that it may not own."""
-
-    value: dict[str, tf.Variable]
-
-
-def flat_ids(batch: Encoded, lookup: Lookup) -> tf.Tensor:
-    ids = batch[lookup.name]
-    return ids.values if lookup.is_list else tf.reshape(ids, [-1])
-
-
-def for_members(ids: tf.Tensor, members: int, rows: tf.Tensor | int) -> tf.Tensor:
-    """Flat ids in each member's block of `rows`, one member after another."""
-    if members == 1:
-        return ids
-    return tf.reshape(ids + tf.range(members)[:, None] * rows, [-1])
-
-
-def sum_wide(weights: tf.Tensor, batch: Encoded, lookup: Lookup) -> tf.Tensor:
-    """The gathered wide weights [ids, width], summed for each example."""
-    if lookup.is_list:
-        items = batch[f"{lookup.name}_weights"]
-        weighted = weights * items.values[:, None]
-        return tf.math.unsorted_segment_sum(weighted, items.value_rowids(), items.nrows())
-    return tf.reduce_sum(tf.reshape(weights, [-1, len(lookup.features), weights.shape[1]]), 1)
-
-
-def join_embeddings(rows: tf.Tensor, batch: Encoded, lookup: Lookup, members: int) -> tf.Tensor:
-    """The gathered embeddings [members * ids, dim] as [members, N, width]."""
-    dim = rows.shape[1]
-    if not lookup.is_list:
-        return tf.reshape(rows, [members, -1, len(lookup.features) * dim])
-    items = batch[f"{lookup.name}_weights"]
-    weights, owners = items.values, tf.cast(items.value_rowids(), tf.int32)
-    examples = tf.cast(items.nrows(), tf.int32)
-    if (combiner := lookup.features[0].combiner) != "sum":
-        sizes = tf.abs(weights) if combiner == "mean" else tf.square(weights)
-        totals = tf.math.unsorted_segment_sum(sizes, owners, examples)
-        totals = totals if combiner == "mean" else tf.sqrt(totals)
-        weights = tf.math.divide_no_nan(weights, tf.gather(totals, owners))
-    combined = tf.math.unsorted_segment_sum(
-        rows * tf.tile(weights, [members])[:, None],
-        for_members(owners, members, examples),
-        members * examples,
-    )
-    return tf.reshape(combined, [members, -1, dim])
+@contextmanager
+def _seeded_initializers(seed: int) -> Iterator[None]:
+    """Keras's initializers take their seeds from `random`, whose state belongs to the caller."""
+    state = random.getstate()
+    random.seed(seed)
+    try:
+        yield
+    finally:
+        random.setstate(state)

@@ -1,8 +1,14 @@
-"""What a model knows of its training data besides its weights."""
+"""What a model knows of its training data besides its weights. It needs no TensorFlow."""
 
+import io
+import json
 from dataclasses import dataclass
+from typing import Any, Literal, Self
 
 import numpy as np
+from pydantic import BaseModel
+
+_PER_NUMBER = ("knots", "shares", "cross_knots")
 
 
 @dataclass(frozen=True)
@@ -16,3 +22,55 @@ class Statistics:
     vocabularies: dict[str, np.ndarray]  # keys, in row order
     label: np.ndarray  # as the head defines it
     mean_weight: float
+
+    def to_bytes(self) -> bytes:
+        return to_npz(
+            {name: getattr(self, name) for name in _PER_NUMBER}
+            | {"vocabularies": list(self.vocabularies.values())}
+            | {"vocabulary_names": json.dumps(list(self.vocabularies))}
+            | {"moments": self.moments, "label": self.label, "mean_weight": self.mean_weight}
+        )
+
+    @classmethod
+    def from_bytes(cls, content: bytes) -> Self:
+        arrays = from_npz(content)
+        names = json.loads(str(arrays.pop("vocabulary_names")))
+        arrays["vocabularies"] = dict(zip(names, arrays["vocabularies"], strict=True))
+        arrays["mean_weight"] = float(arrays["mean_weight"])
+        return cls(**arrays)
+
+
+class FeatureCounts(BaseModel):
+    """Training rows by cell: missing values, unseen ones, then bins or common values."""
+
+    name: str
+    type: Literal["numeric", "categorical"]
+    labels: list[str]
+    counts: list[int] = []
+
+
+class FeatureProfile(FeatureCounts):
+    """The counts, and what it takes to count other rows in the same cells."""
+
+    # Numbers: their column, and each bin's start, then the end of the range. Categories: keys.
+    column: int | None = None
+    edges: list[float] = []
+    keys: list[int] = []
+
+
+def to_npz(values: dict[str, Any]) -> bytes:
+    """An .npz file, in which a list of arrays is joined, with `NAME_ends` beside it."""
+    arrays, file = dict(values), io.BytesIO()
+    for name, parts in values.items():
+        if isinstance(parts, list):
+            arrays[name] = np.concatenate(parts) if parts else np.empty(0)
+            arrays[f"{name}_ends"] = np.cumsum([len(part) for part in parts], dtype=np.int64)
+    np.savez(file, **arrays)
+    return file.getvalue()
+
+
+def from_npz(content: bytes) -> dict[str, Any]:
+    arrays = dict(np.load(io.BytesIO(content)))
+    for name in [name for name in arrays if f"{name}_ends" in arrays]:
+        arrays[name] = np.split(arrays[name], arrays.pop(f"{name}_ends"))[:-1]
+    return arrays

@@ -6,7 +6,8 @@ from collections.abc import Callable
 import tensorflow as tf
 
 from widedeep.trainer.input.pipeline import InputPipeline
-from widedeep.trainer.step.learner import AVERAGE_EVERY, Learner
+from widedeep.trainer.step.average import AVERAGE_EVERY
+from widedeep.trainer.step.learner import Learner
 
 _FACTOR = 5
 _EPOCHS = 2
@@ -33,7 +34,7 @@ def probe_wide_rate(
     validations = _SMALL_BATCH_STEPS // stride if pipeline.batch_size <= _SMALL_BATCH else 2
 
     def trial(tried: float) -> float:
-        learner.set_rates({"wide": tried})
+        learner.rates["wide"].assign(tried)
         start()
         batches, losses = iter(pipeline.batches(seed)), []
         for step in range(0, validations * stride, stride):

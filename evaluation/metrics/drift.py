@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from widedeep.evaluation.results import Drift
-from widedeep.export.metadata import FeatureCounts
+from widedeep.model.statistics import FeatureCounts
 
 MISSING_CELL, UNSEEN_CELL = 0, 1
 # The customary thresholds of the population stability index.

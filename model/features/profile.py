@@ -1,34 +1,20 @@
 """Counts how each feature's values are spread, in training and later, so that drift shows."""
 
 from collections.abc import Sequence
-from typing import Literal
 
 import numpy as np
 import tensorflow as tf
-from pydantic import BaseModel
 
 from widedeep.model.features.base import FeatureValues
 from widedeep.model.features.binning import Binning, find_knots
 from widedeep.model.features.numeric import LARGEST_NUMBER
 from widedeep.model.features.transform import Transform
 from widedeep.model.spec import NetworkSpec
+from widedeep.model.statistics import FeatureProfile
 from widedeep.model.tables.layout import FIRST_KNOWN_ROW, MISSING_ROW, UNSEEN_ROW
 
 _CELLS = 10
 _MAX_LABEL = 80
-
-
-class FeatureProfile(BaseModel):
-    """Cell 0 counts missing values and cell 1 unseen ones; the rest are bins or common values."""
-
-    name: str
-    type: Literal["numeric", "categorical"]
-    labels: list[str]
-    counts: list[int] = []
-    # Numbers: their column, and each bin's start, then the end of the range. Categories: keys.
-    column: int | None = None
-    edges: list[float] = []
-    keys: list[int] = []
 
 
 def build_profile(spec: NetworkSpec, sample: FeatureValues) -> list[FeatureProfile]:

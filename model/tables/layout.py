@@ -5,10 +5,12 @@ the same needs (a wide weight or not, the same embedding size) lie one after ano
 so that a single gather serves them all.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
+import tensorflow as tf
 
 from widedeep.config import Config, FeatureConfig
 from widedeep.config.crosses import CrossConfig
@@ -32,16 +34,6 @@ class SparseFeature:
     combiner: str = "mean"
 
 
-@dataclass
-class TableSpec:
-    """Rows that hold a wide weight, an embedding of `dim` values, or both."""
-
-    wide: bool
-    dim: int
-    rows: int = 0
-    offsets: dict[SparseFeature, int] = field(default_factory=dict)
-
-
 @dataclass(frozen=True)
 class Lookup:
     """One gather: all of a table's single-valued features, or one list."""
@@ -53,6 +45,34 @@ class Lookup:
     @property
     def is_list(self) -> bool:
         return self.features[0].is_list
+
+    def flat_ids(self, batch: Mapping[str, Any]) -> tf.Tensor:
+        return batch[self.name].values if self.is_list else tf.reshape(batch[self.name], [-1])
+
+
+@dataclass
+class TableSpec:
+    """Rows that hold a wide weight, an embedding of `dim` values, or both."""
+
+    wide: bool
+    dim: int
+    rows: int = 0
+    offsets: dict[SparseFeature, int] = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        if not self.dim:
+            return "wide"
+        return f"wide_deep{self.dim}" if self.wide else f"deep{self.dim}"
+
+    def lookups(self) -> list[Lookup]:
+        singles = tuple(sparse for sparse in self.offsets if not sparse.is_list)
+        lists = [(sparse,) for sparse in self.offsets if sparse.is_list]
+        return [
+            Lookup(f"{self.name}_{index}", self.name, group)
+            for index, group in enumerate([singles, *lists])
+            if group
+        ]
 
 
 class Layout:
@@ -73,14 +93,14 @@ class Layout:
             self._add_number(number, knots)
         for cross in config.crosses:
             self._add_cross(cross)
-        self.lookups = [lookup for name in self.tables for lookup in self._lookups(name)]
+        self.lookups = [lookup for table in self.tables.values() for lookup in table.lookups()]
         if not self.lookups and not self.scaled:
             raise WideDeepError(
                 f'No feature is on a side that model.type = "{config.model.type}" uses.'
             )
 
     def deep_inputs(self) -> dict[str, list[tuple[tuple[str, ...], int]]]:
-        """The parts of the first hidden layer's input, each with its features and their widths."""
+        """The parts of a block's `flat` input, each with its features and their widths."""
         parts = {
             lookup.name: [((sparse.kind, *sparse.name), dim) for sparse in lookup.features]
             for lookup in self.lookups
@@ -91,6 +111,9 @@ class Layout:
         if self.scaled:
             parts["scaled"] = [(("scaled", *number), 1) for number in self.scaled]
         return parts
+
+    def deep_widths(self) -> dict[str, int]:
+        return {part: sum(size for _, size in each) for part, each in self.deep_inputs().items()}
 
     def _sides(self, side: Side) -> tuple[bool, bool]:
         model = self._config.model.type
@@ -145,23 +168,13 @@ class Layout:
     ) -> None:
         if not wide and not dim:
             return
-        name = "_".join(["wide"] * wide + [f"deep{dim}"] * bool(dim))
-        table = self.tables.setdefault(name, TableSpec(wide, dim))
+        fresh = TableSpec(wide, dim)
+        table = self.tables.setdefault(fresh.name, fresh)
         if like in table.offsets:
             table.offsets[sparse] = table.offsets[like]
         else:
             table.offsets[sparse] = table.rows
             table.rows += sparse.rows
-
-    def _lookups(self, table: str) -> list[Lookup]:
-        features = list(self.tables[table].offsets)
-        singles = tuple(sparse for sparse in features if not sparse.is_list)
-        lists = [(sparse,) for sparse in features if sparse.is_list]
-        return [
-            Lookup(f"{table}_{index}", table, group)
-            for index, group in enumerate([singles, *lists])
-            if group
-        ]
 
 
 def given_knots(feature: FeatureConfig, learned: np.ndarray) -> np.ndarray:

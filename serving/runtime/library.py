@@ -35,6 +35,7 @@ _QUICK: dict[str, tuple[Any, ...]] = {
     "TF_Message": (c_char_p, _P),
     "TF_NewBuffer": (POINTER(Buffer),),
     "TF_DeleteBuffer": (None, _P),
+    "TF_GetRegisteredKernelsForOp": (POINTER(Buffer), c_char_p, _P),
     "TF_NewGraph": (_P,),
     "TF_GraphOperationByName": (_P, _P, c_char_p),
     "TF_OperationNumOutputs": (c_int, _P),

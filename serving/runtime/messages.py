@@ -13,8 +13,16 @@ _MESSAGES: Declarations = {
     },
     "RunOptions": {"timeout_in_ms": (2, "int64"), "inter_op_thread_pool": (3, "int32")},
     "MetaGraphDef": {"graph_def": (2, "GraphDef"), "signature_def": (5, ["SignatureEntry"])},
-    "GraphDef": {"node": (1, ["NodeDef"])},
-    "NodeDef": {"op": (2, "string")},
+    "SavedModel": {"meta_graphs": (2, ["MetaGraphDef"])},
+    "GraphDef": {"node": (1, ["NodeDef"]), "library": (2, "FunctionDefLibrary")},
+    "FunctionDefLibrary": {"function": (1, ["FunctionDef"])},
+    "FunctionDef": {"signature": (1, "OpDef"), "node_def": (3, ["NodeDef"])},
+    "OpDef": {"name": (1, "string")},
+    "NodeDef": {"op": (2, "string"), "attr": (5, ["AttrEntry"])},
+    "AttrEntry": {"key": (1, "string"), "value": (2, "AttrValue")},
+    "AttrValue": {"b": (5, "bool")},
+    "KernelList": {"kernel": (1, ["KernelDef"])},
+    "KernelDef": {"device_type": (2, "string")},
     "SignatureEntry": {"key": (1, "string"), "value": (2, "SignatureDef")},
     "SignatureDef": {"inputs": (1, ["TensorEntry"]), "outputs": (2, ["TensorEntry"])},
     "TensorEntry": {"key": (1, "string"), "value": (2, "TensorInfo")},
@@ -26,5 +34,7 @@ _MESSAGES: Declarations = {
 
 _CLASSES = build_classes(_MESSAGES)
 ConfigProto = _CLASSES["ConfigProto"]
+KernelList = _CLASSES["KernelList"]
+SavedModelProto = _CLASSES["SavedModel"]
 MetaGraphDef = _CLASSES["MetaGraphDef"]
 RunOptions = _CLASSES["RunOptions"]

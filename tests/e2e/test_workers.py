@@ -15,12 +15,12 @@ WORKER = """
 import hashlib, os, sys
 os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
 from widedeep.cli.main import main
-from widedeep.trainer.loop import Loop
+from widedeep.trainer.run.loop import Loop
 
 train = Loop.train
 def train_and_digest(loop, *arguments):
     train(loop, *arguments)
-    weights = b"".join(v.numpy().tobytes() for v in loop._learner.state().values())
+    weights = b"".join(v.read().tobytes() for v in loop._learner.state().values())
     print("digest", hashlib.sha256(weights).hexdigest(), flush=True)
 Loop.train = train_and_digest
 sys.exit(main())

@@ -8,7 +8,8 @@ import pytest
 from scipy.special import expit
 
 from widedeep.core import Field, Schema
-from widedeep.export.metadata import ExportMetadata, FeatureCounts, Profile, write_metadata
+from widedeep.export.metadata import ExportMetadata, Profile, write_metadata
+from widedeep.model.statistics import FeatureCounts
 
 
 @pytest.fixture(scope="session")

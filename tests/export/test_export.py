@@ -18,12 +18,12 @@ from tensorflow_serving.apis import (
 
 from widedeep import api
 from widedeep.data.sources.opening import open_source
-from widedeep.export import exporter, ops, signatures
+from widedeep.export import exporter, signatures
 from widedeep.export.metadata import read_metadata
-from widedeep.model.network import WideDeep
+from widedeep.model.spec import NetworkSpec
 from widedeep.serving.runtime import SavedModel
 from widedeep.trainer.run.model_dir import ModelDir
-from widedeep.trainer.run.weights import load_weights
+from widedeep.trainer.run.weights import load_network
 
 CLASS_OUTPUTS = {
     "all_class_ids": ("int32", "C"),
@@ -125,11 +125,12 @@ def test_official_stubs_get_the_trainers_scores(census_model, census_dir):
                 feature.bytes_list.value.append(value.encode())
             else:
                 feature.int64_list.value.append(value)
-    _, spec, weights = ModelDir(census_model.model_dir).trained()
-    trainer = WideDeep(spec)
-    load_weights(trainer.tables | trainer.dense_variables(), weights)
+    folder = ModelDir(census_model.model_dir)
+    run, weights = folder.trained()
+    spec = NetworkSpec(run.resolved, folder.read_statistics())
+    network = load_network(spec, weights)
     values = spec.reader.from_examples(tf.constant(examples_of(census_model.export, table)))
-    expected = tf.sigmoid(trainer.mean_logits(spec.transform(values))).numpy()[:, 0]
+    expected = tf.sigmoid(network(spec.transform(values))).numpy()[:, 0]
     serialized = tf.make_tensor_proto([example.SerializeToString() for example in examples])
 
     def request(kind, signature):
@@ -216,8 +217,8 @@ def test_each_weight_is_stored_once_and_smaller_tables_score_alike(small_model, 
     keys = {"features.c.hash_buckets": 9999, "model.hidden_units": [4], "features.x.side": "wide"}
     table, result = small_model([0, 1, 1], **keys)
     stored = tf.train.list_variables(str(result.export / "variables/variables"))
-    # c's 10,000 rows of 8 + 1, x's three bins and missing row, and the layers 8-4-1.
-    assert sum(np.prod(shape) for _, shape in stored) == 90_000 + 4 + (32 + 4) + (4 + 1)
+    # c's 10,000 rows of 8 + 1, x's three bins and missing row, the layers 8-4-1, and the bias.
+    assert sum(np.prod(shape) for _, shape in stored) == 90_000 + 4 + (32 + 4) + (4 + 1) + 1
 
     umask = os.umask(0o022)
     try:
@@ -251,21 +252,18 @@ def test_training_again_publishes_no_duplicate(census_model, census_dir):
 
 
 def test_an_export_that_scores_differently_is_not_published(census_model, tmp_path, monkeypatch):
-    def shifted(folder, spec, weights, profile):
-        weights = weights | {"bias": weights["bias"] + np.float32(0.001)}
-        return signatures.write_saved_model(folder, spec, weights, profile)
+    def shifted(folder, network, weights, profile):
+        weights = weights | {"logits/bias": weights["logits/bias"] + np.float32(0.001)}
+        return signatures.write_saved_model(folder, network, weights, profile)
 
     monkeypatch.setattr(exporter, "write_saved_model", shifted)
     with pytest.raises(api.WideDeepError, match="differs from the trainer's"):
-        api.export(model_dir=census_model.model_dir, export_dir=tmp_path)
-    monkeypatch.setattr(ops, "ALLOWED_OPS", ops.ALLOWED_OPS - {"RaggedCross"})
-    with pytest.raises(api.WideDeepError, match="RaggedCross"):
         api.export(model_dir=census_model.model_dir, export_dir=tmp_path)
     assert not os.listdir(tmp_path)
 
 
 def test_weights_that_are_not_finite_are_not_exported(shop_model, tmp_path):
     copy = shutil.copytree(shop_model.model_dir, tmp_path / "model")
-    np.load(ModelDir(copy).trained()[2] / "wide.wide.npy", mmap_mode="r+")[-1] = np.nan
+    np.load(ModelDir(copy).trained()[1] / "wide.wide.npy", mmap_mode="r+")[-1] = np.nan
     with pytest.raises(api.WideDeepError, match="not finite"):
         api.export(model_dir=copy, export_dir=tmp_path / "export")

@@ -7,6 +7,7 @@ import pytest
 import tensorflow as tf
 
 from widedeep.config import Config
+from widedeep.model.network import WideDeep
 from widedeep.model.spec import NetworkSpec
 from widedeep.model.statistics import Statistics
 from widedeep.trainer.cluster.base import Cluster
@@ -26,16 +27,16 @@ def run_planted(label, prior, rows, bias, labels, weights):
     )
     statistics = Statistics([], [], np.empty((0, 2)), [], {}, np.array(prior), 1.0)
     spec = NetworkSpec(config, statistics)
-    learner = Learner(spec, False, Cluster())
-    learner.model.tables["wide.wide"].assign(np.pad(rows, [(2, 0), (0, 0)]).astype(np.float32))
-    learner.model.bias.assign([[bias]])
+    network = WideDeep(spec)
+    network.named_weights()["wide.wide"].assign(np.pad(rows, [(2, 0), (0, 0)]))
+    network.named_weights()["bias"].assign([[bias]])
     batch = {
         "wide_0": 2 + tf.range(len(rows))[:, None],
         "target": spec.head.targets(tf.constant(labels)),
         "weight": tf.constant(weights),
     }
-    outputs = spec.head.predict(learner.model.mean_logits(batch))
-    metrics = learner.validate(tf.data.Dataset.from_tensors(batch))
+    outputs = spec.head.predict(network(batch))
+    metrics = Learner(network, Cluster()).validate(tf.data.Dataset.from_tensors(batch))
     return metrics, {name: tensor.numpy() for name, tensor in outputs.items()}
 
 

@@ -9,10 +9,10 @@ from widedeep.core.schema import MISSING_INT64
 from widedeep.model.features.binning import Binning, find_knots
 from widedeep.model.features.categorical import fingerprint
 from widedeep.model.features.date import date_parts
-from widedeep.model.network import join_embeddings, sum_wide
 from widedeep.model.spec import NetworkSpec
 from widedeep.model.statistics import Statistics
-from widedeep.model.tables.layout import Lookup, SparseFeature
+from widedeep.model.tables.layers import EmbeddingTable, WideTable
+from widedeep.model.tables.layout import SparseFeature, TableSpec
 from widedeep.trainer.input.statistics import KeyCounter, describe_numbers
 
 
@@ -155,7 +155,9 @@ def test_the_key_counter_keeps_frequent_keys_in_bounded_memory():
 )
 def test_combiners(combiner, expected):
     """Rows 1 and 10 with weights 3 and 4, then an empty list."""
-    lookup = Lookup("l", "t", (SparseFeature("category", ("c",), 9, True, combiner),))
-    batch, rows = {"l_weights": tf.ragged.constant([[3.0, 4.0], []])}, tf.constant([[1.0], [10.0]])
-    np.testing.assert_allclose(join_embeddings(rows, batch, lookup, 1), [[[expected], [0]]], 1e-6)
-    assert sum_wide(rows, batch, lookup).numpy().tolist() == [[43], [0]]
+    table = TableSpec(True, 1, 9, {SparseFeature("category", ("c",), 9, True, combiner): 0})
+    [lookup] = table.lookups()
+    batch = {f"{lookup.name}_weights": tf.ragged.constant([[3.0, 4.0], []])}
+    rows = {lookup.name: tf.constant([[1.0], [10.0]])}
+    np.testing.assert_allclose(EmbeddingTable(table, 1, 0)(rows, batch), [[[expected], [0]]], 1e-6)
+    np.testing.assert_array_equal(WideTable(table, 1, 1)(rows, batch), [[[43], [0]]])

@@ -5,9 +5,9 @@ import tensorflow as tf
 
 from widedeep import api
 from widedeep.data.sources.opening import open_source
-from widedeep.model.network import WideDeep
+from widedeep.model.spec import NetworkSpec
 from widedeep.trainer.run.model_dir import ModelDir
-from widedeep.trainer.run.weights import load_weights
+from widedeep.trainer.run.weights import load_network
 
 
 @pytest.fixture(scope="session")
@@ -48,14 +48,15 @@ def answers():
     """The trainer's outputs for a table's rows."""
 
     def answer(model_dir, table, weights=None):
-        _, spec, final = ModelDir(model_dir).trained()
-        weights = ModelDir(model_dir).weights(weights) if weights else final
-        model, schema = WideDeep(spec), spec.schema
-        load_weights(model.tables | model.dense_variables(), weights)
+        folder = ModelDir(model_dir)
+        run, final = folder.trained()
+        spec = NetworkSpec(run.resolved, folder.read_statistics())
+        network = load_network(spec, folder.weights(weights) if weights else final)
+        schema = spec.schema
         batches = open_source(table).batches(schema.features, schema)
         examples = [example for batch in batches for example in batch.examples.to_pylist()]
         batch = spec.transform(spec.reader.from_examples(tf.constant(examples)))
-        return {name: t.numpy() for name, t in spec.head.predict(model.mean_logits(batch)).items()}
+        return {name: t.numpy() for name, t in spec.head.predict(network(batch)).items()}
 
     return answer
 

@@ -1,14 +1,16 @@
-"""The workers that train together under `TF_CONFIG`. One worker alone needs none of it."""
+"""What a training run needs of its cluster."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
+
+from widedeep.model.tables.layers import Table
+from widedeep.trainer.step.table_store import LocalTableStore, MakeOptimizer, TableStore
 
 
 class Cluster:
-    """One worker on its own."""
+    """One worker on its own. Subclasses train on several."""
 
     index = 0
     size = 1
@@ -17,17 +19,16 @@ class Cluster:
     def is_chief(self) -> bool:
         return self.index == 0
 
+    def table_store(self, tables: Sequence[Table], make_optimizer: MakeOptimizer) -> TableStore:
+        return LocalTableStore(tables, make_optimizer)
+
     def replicated(self, step: Callable) -> Callable:
-        """Wraps a graph function so that it may call `all_reduce` and `join`."""
+        """Wraps a graph function so that it may call `all_reduce`."""
         return step
 
     def all_reduce(self, tensors: Any) -> Any:
         """Sums a nest of float32 tensors over the workers."""
         return tensors
-
-    def join(self, tensor: tf.Tensor, axis: int) -> tf.Tensor:
-        """Concatenates the workers' tensors, in the same order for each."""
-        return tensor
 
     def sum(self, values: Any) -> np.ndarray:
         """Sums numbers over the workers, outside a graph."""
@@ -36,6 +37,6 @@ class Cluster:
     def barrier(self) -> None:
         self.sum([0])
 
-    def any_worker(self, *wishes: bool) -> list[bool]:
-        """For each wish, whether any worker has it."""
-        return (self.sum(wishes) > 0).tolist()
+    def any_worker(self, *flags: bool) -> list[bool]:
+        """For each flag, whether it is set on any worker."""
+        return (self.sum(flags) > 0).tolist()

@@ -1,17 +1,17 @@
 """Workers that each hold the whole model and apply the same updates to it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
+from widedeep.model.tables.layers import Table
 from widedeep.trainer.cluster.base import Cluster
+from widedeep.trainer.step.table_store import LocalTableStore, MakeOptimizer, TableStore
 
 
 class MirroredWorkers(Cluster):
-    """Workers that each hold the whole model and apply the same updates to it."""
-
     def __init__(self, index: int, size: int) -> None:
         self.index, self.size = index, size
         tf.config.set_visible_devices(tf.config.list_physical_devices("GPU")[:1], "GPU")
@@ -22,7 +22,7 @@ class MirroredWorkers(Cluster):
             )
         )
         self._sum = tf.function(
-            self.replicated(lambda values: tf.reduce_sum(self.join(values[None], 0), 0)),
+            self.replicated(lambda values: tf.reduce_sum(_all_gather(values[None], 0), 0)),
             [tf.TensorSpec([None], tf.float64)],
             autograph=False,
         )
@@ -39,11 +39,26 @@ class MirroredWorkers(Cluster):
         sums = [tf.reshape(piece, leaf.shape) for piece, leaf in zip(pieces, leaves, strict=True)]
         return tf.nest.pack_sequence_as(tensors, sums)
 
-    def join(self, tensor: tf.Tensor, axis: int) -> tf.Tensor:
-        # all_gather needs a tensor that has a device, which the identity gives it.
-        joined = tf.distribute.get_replica_context().all_gather(tf.identity(tensor), axis)
-        joined.set_shape([None if at == axis else size for at, size in enumerate(tensor.shape)])
-        return joined
+    def table_store(self, tables: Sequence[Table], make_optimizer: MakeOptimizer) -> TableStore:
+        return MirroredTableStore(tables, make_optimizer)
 
     def sum(self, values: Any) -> np.ndarray:
         return self._sum(np.asarray(values, float)).numpy()
+
+
+class MirroredTableStore(LocalTableStore):
+    """Every worker holds all rows, and applies every worker's gradients."""
+
+    def sum_by_id(
+        self, ids: tf.Tensor, gradients: list[tf.Tensor]
+    ) -> tuple[tf.Tensor, list[tf.Tensor]]:
+        ids, sums = super().sum_by_id(ids, gradients)  # first here, so that less is sent
+        return super().sum_by_id(_all_gather(ids, 0), [_all_gather(total, 1) for total in sums])
+
+
+def _all_gather(tensor: tf.Tensor, axis: int) -> tf.Tensor:
+    """Concatenates the workers' tensors, in the same order for each."""
+    # all_gather needs a tensor that has a device, which the identity gives it.
+    joined = tf.distribute.get_replica_context().all_gather(tf.identity(tensor), axis)
+    joined.set_shape([None if at == axis else size for at, size in enumerate(tensor.shape)])
+    return joined

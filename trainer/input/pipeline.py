@@ -22,11 +22,13 @@ def window_rows(columns: int) -> int:
 
 
 class InputPipeline:
-    """Encoded records. Besides the model's inputs, a row has a `target`, `weight` and `fold`."""
+    """Encoded records. A row has the model's inputs, a `target`, a `weight` and maybe a `fold`."""
 
-    def __init__(self, records: Records, spec: NetworkSpec, batch_size: int, cache: bool) -> None:
+    def __init__(
+        self, records: Records, spec: NetworkSpec, batch_size: int, cache: bool, folds: bool = False
+    ) -> None:
         reader = spec.reader
-        self._spec, self._plain = spec, records.plain
+        self._spec, self._plain, self._folds = spec, records.plain, folds
         self._transform = spec.transform
         self.batch_size = batch_size
         self._window_steps = max(
@@ -57,7 +59,7 @@ class InputPipeline:
             source = self._serialized.take(windows).map(self._encode_window).cache()
 
         def cut(window: Encoded) -> tf.data.Dataset:
-            return _batches_in_order(window, tf.range(tf.size(window["fold"])), _VALIDATION_BATCH)
+            return _batches_in_order(window, tf.range(tf.size(window["weight"])), _VALIDATION_BATCH)
 
         return with_options(source.flat_map(without_autograph(cut)))
 
@@ -72,7 +74,7 @@ class InputPipeline:
         windows_per_epoch = -(-self.steps_per_epoch // self._window_steps)
 
         def shuffled_batches(number: tf.Tensor, rows: Encoded) -> tf.data.Dataset:
-            draws = tf.random.stateless_uniform(tf.shape(rows["fold"]), tf.stack([seed, number]))
+            draws = tf.random.stateless_uniform(tf.shape(rows["weight"]), tf.stack([seed, number]))
             return _batches_in_order(rows, tf.argsort(draws, stable=True), self.batch_size)
 
         numbered = windows.enumerate(epoch * windows_per_epoch + window).prefetch(1)
@@ -88,11 +90,11 @@ class InputPipeline:
             weight = tf.ones_like(positions, tf.float32)
         else:
             weight = values.weight / spec.statistics.mean_weight
-        return self._transform(values) | {
+        rows = self._transform(values) | {
             "target": spec.head.targets(values.label),
             "weight": weight,
-            "fold": tf.cast(positions % spec.members, tf.int32),
         }
+        return rows | {"fold": tf.cast(positions % spec.members, tf.int32)} if self._folds else rows
 
 
 def _batches_in_order(rows: Encoded, order: tf.Tensor, size: int) -> tf.data.Dataset:

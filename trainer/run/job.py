@@ -9,6 +9,7 @@ from widedeep.core import WideDeepError, logger
 from widedeep.data.shards.prepare import Shards
 from widedeep.model.features.profile import build_profile
 from widedeep.model.features.reader import FeatureReader
+from widedeep.model.network import WideDeep
 from widedeep.model.spec import NetworkSpec
 from widedeep.trainer.cluster.base import Cluster
 from widedeep.trainer.input.pipeline import InputPipeline
@@ -31,7 +32,7 @@ _CHECK_ROWS = 256
 
 @dataclass(frozen=True)
 class Split:
-    """With `folds`, each training row also validates the one member that never learns from it."""
+    """With `folds`, each member skips its own share of the rows, and is validated on that."""
 
     training: Records
     validation: Records
@@ -99,7 +100,7 @@ class Job:
             return
 
         cache = run.config.train.cache and memory.cache_fits(spec, own.rows)
-        pipeline = InputPipeline(own, spec, batch_size, cache)
+        pipeline = InputPipeline(own, spec, batch_size, cache, split.folds)
         if split.folds:
             validation = pipeline.first_rows(_MAX_FOLD_VALIDATION_ROWS // cluster.size)
         else:
@@ -111,13 +112,13 @@ class Job:
             fits = memory.cache_fits(spec, rows.rows + own.rows * cache)
             validation = InputPipeline(rows, spec, batch_size, fits).first_rows(rows.rows)
 
-        learner = Learner(spec, split.folds, cluster)
+        learner = Learner(WideDeep(spec), cluster)
         if run.progress.checkpoint:
             logger.info("Resuming from step %s.", f"{run.progress.step:,}")
             load_weights(learner.state(), self._folder.weights(run.progress.checkpoint))
-            learner.set_step(run.progress.step)
+            learner.step.assign(run.progress.step)
         else:
-            if "wide" in learner.optimizers and not run.config.train.wide.learning_rate:
+            if not run.config.train.wide.learning_rate:
                 self._probe(learner, pipeline, validation)
             self._start(learner, report=True)
         cluster.barrier()  # all have read the checkpoint before the chief may remove it
@@ -159,13 +160,13 @@ class Job:
         )
         rate = run.probes[0]["learning_rate"] if run.probes else settings.wide.learning_rate
         run.resolved = override(run.resolved, {"train.wide.learning_rate": rate})
-        learner.set_rates({"wide": rate or 0.0})
+        learner.rates["wide"].assign(rate)
         logger.info("Chose train.wide.learning_rate = %.3g", rate)
 
     def _start(self, learner: Learner, *, report: bool) -> None:
-        learner.model.initialise()
+        learner.initialise()
         if self._warm_start:
-            self._warm_start.carry_over(self._spec, learner.model, report=report)
+            self._warm_start.carry_over(learner.network, learner.state(), report=report)
         learner.restart()
 
 

@@ -16,7 +16,9 @@ from widedeep.trainer.input.pipeline import InputPipeline
 from widedeep.trainer.run.model_dir import ModelDir, Run
 from widedeep.trainer.run.reporting import Reporter
 from widedeep.trainer.run.weights import Diverged, save_weights
-from widedeep.trainer.step.learner import AVERAGE_EVERY, Learner
+from widedeep.trainer.step.average import AVERAGE_EVERY
+from widedeep.trainer.step.learner import Learner
+from widedeep.trainer.step.rows import VariableRows
 
 _STEPS_BETWEEN_CHECKS = 16
 # Left to itself, the loop spends at most about one part in this many on checkpoints.
@@ -51,7 +53,7 @@ class Loop:
         self._progress, self._settings = run.progress, run.resolved.train
         self._saved = run.progress.model_copy()
         self._saved_at = time.monotonic()
-        values = sum(variable.shape.num_elements() for variable in learner.state().values())
+        values = sum(math.prod(rows.shape) for rows in learner.state().values())
         self._checkpoint_cost = 4 * values / _CHECKPOINT_BYTES_PER_SECOND
         self._first_step_time: float | None = None
 
@@ -83,7 +85,7 @@ class Loop:
         progress.validations_since_best = 0 if gained else progress.validations_since_best + 1
         if self._settings.patience and (best is None or loss < best):
             progress.best_loss, progress.best_step = loss, progress.step
-            progress.best = self._save("best", self._learner.weights)
+            progress.best = self._save("best", self._learner.averaged_weights())
 
     def _take_steps(self, batches: tf.data.Iterator, until: int) -> None:
         progress = self._progress
@@ -116,12 +118,12 @@ class Loop:
         progress = self._progress
         curve, best_step, final = list(progress.curve), progress.best_step, progress.best
         if progress.step % AVERAGE_EVERY and not stopped_early(self._run):
-            self._learner.update_average(progress.step)
+            self._learner.average.update(progress.step)
             curve = [point for point in curve if point["step"] < progress.step]
         if not curve or curve[-1]["step"] < progress.step:
             curve.append(self._measure(reporter))
         if progress.best_loss is None or curve[-1]["validation_loss"] < progress.best_loss:
-            best_step, final = progress.step, self._save("final", self._learner.weights)
+            best_step, final = progress.step, self._save("final", self._learner.averaged_weights())
         progress.final = final
         self._commit(curve, best_step)
 
@@ -140,12 +142,12 @@ class Loop:
         self._saved_at = time.monotonic()
         self._checkpoint_cost = self._saved_at - started
 
-    def _save(self, kind: str, variables: Mapping[str, tf.Variable]) -> str:
+    def _save(self, kind: str, weights: Mapping[str, VariableRows]) -> str:
         name = f"{kind}-{self._progress.step}"
         if self._cluster.is_chief:
             self._folder.prune_weights(self._saved, self._progress)
             with staged(self._folder.weights(name)) as scratch:
-                save_weights(variables, scratch)
+                save_weights(weights, scratch)
         return name
 
     def _commit(self, curve: list[dict[str, Any]], best_step: int) -> None:

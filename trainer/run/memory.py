@@ -4,7 +4,6 @@ import os
 from pathlib import Path
 
 from widedeep.core import WideDeepError
-from widedeep.model.network import table_shapes
 from widedeep.model.spec import NetworkSpec
 from widedeep.trainer.step.optimizers import OPTIMIZERS
 
@@ -25,10 +24,11 @@ def memory_limit() -> int:
 def model_bytes(spec: NetworkSpec) -> int:
     """The weights and their optimizer state."""
     train, values = spec.config.train, 0
-    for table in table_shapes(spec.layout, spec.members, spec.head.width):
-        optimizer = train.wide if table.side == "wide" else train.embeddings
-        values += table.shape[0] * table.shape[1] * (1 + len(OPTIMIZERS[optimizer.optimizer].SLOTS))
-    width = sum(size for part in spec.layout.deep_inputs().values() for _, size in part)
+    wide, deep = (1 + len(OPTIMIZERS[s.optimizer].SLOTS) for s in (train.wide, train.embeddings))
+    for table in spec.layout.tables.values():
+        wide_weights = spec.head.width if table.wide else 0
+        values += table.rows * spec.members * (wide_weights * wide + table.dim * deep)
+    width = sum(spec.layout.deep_widths().values())
     for units in spec.config.model.hidden_units or ():
         values += 4 * spec.members * width * units  # with two slots and an average
         width = units

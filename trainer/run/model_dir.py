@@ -1,4 +1,4 @@
-"""The model directory. `model.json` is replaced in one step, and names all else that counts."""
+"""The model directory. `model.json` is replaced atomically, and names the current weights."""
 
 import json
 import os
@@ -10,17 +10,16 @@ from typing import Any, Literal
 
 import filelock
 import numpy as np
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from widedeep.config import Config
+from widedeep.config.section import validate
 from widedeep.core import StrPath, WideDeepError
+from widedeep.core.formats import parse_stored
 from widedeep.data.storage.files import staged
 from widedeep.data.storage.location import is_remote
-from widedeep.model.features.profile import FeatureProfile
-from widedeep.model.spec import NetworkSpec
-from widedeep.model.statistics import Statistics
+from widedeep.model.statistics import FeatureProfile, Statistics, from_npz, to_npz
 
-FORMAT_VERSION = 1
 _LOCK = "widedeep.lock"
 _OWN_NAMES = (
     *("model.json", "summary.json", "statistics.npz", "profile.json", "sample.npz"),
@@ -102,22 +101,16 @@ class ModelDir:
         file = self.path / "model.json"
         if not file.is_file():
             return None
-        try:
-            stored = json.loads(file.read_bytes())
-            if stored["version"] > FORMAT_VERSION:
-                raise WideDeepError(f"{file} was written by a newer widedeep. Upgrade to read it.")
-            return Run.model_validate(stored)
-        except (ValueError, KeyError, TypeError, ValidationError):
-            raise WideDeepError(f"{file} is damaged, or widedeep did not write it.") from None
+        return parse_stored(file.read_bytes(), file, lambda run: validate(Run, run, str(file)))
 
-    def trained(self) -> tuple[Run, NetworkSpec, Path]:
-        """The run, its model, and the folder of its final weights, or else its best so far."""
+    def trained(self) -> tuple[Run, Path]:
+        """The run, and the folder of its final weights, or else of its best so far."""
         run = self.read_run()
         if not run:
             raise WideDeepError(f"{self.path} is not a model directory: it holds no model.json.")
         if not (name := run.progress.final or run.progress.best):
             raise WideDeepError(f"{self.path} has no validated weights yet. Resume its training.")
-        return run, NetworkSpec(run.resolved, self.read_statistics()), self.weights(name)
+        return run, self.weights(name)
 
     def write_run(self, run: Run) -> None:
         self._write("model.json", run.model_dump_json(indent=1, exclude_none=True).encode())
@@ -134,38 +127,19 @@ class ModelDir:
                     shutil.rmtree(folder)
 
     def write_statistics(self, statistics: Statistics) -> None:
-        arrays: dict[str, Any] = {
-            "moments": statistics.moments,
-            "label": statistics.label,
-            "mean_weight": statistics.mean_weight,
-            "vocabulary_names": np.array(json.dumps(list(statistics.vocabularies))),
-            **_packed("vocabularies", list(statistics.vocabularies.values())),
-        }
-        for name in ("knots", "shares", "cross_knots"):
-            arrays |= _packed(name, getattr(statistics, name))
-        self._write_arrays("statistics.npz", arrays)
+        self._write("statistics.npz", statistics.to_bytes())
 
     def read_statistics(self) -> Statistics:
-        with np.load(self.path / "statistics.npz") as arrays:
-            names = json.loads(str(arrays["vocabulary_names"]))
-            return Statistics(
-                knots=_unpacked("knots", arrays),
-                shares=_unpacked("shares", arrays),
-                moments=arrays["moments"],
-                cross_knots=_unpacked("cross_knots", arrays),
-                vocabularies=dict(zip(names, _unpacked("vocabularies", arrays), strict=True)),
-                label=arrays["label"],
-                mean_weight=float(arrays["mean_weight"]),
-            )
+        return Statistics.from_bytes((self.path / "statistics.npz").read_bytes())
 
     def write_sample(self, examples: list[bytes]) -> None:
         """Keeps a few Examples on which an export is checked."""
         records = [np.frombuffer(example, np.uint8) for example in examples]
-        self._write_arrays("sample.npz", _packed("examples", records))
+        self._write("sample.npz", to_npz({"examples": records}))
 
     def read_sample(self) -> list[bytes]:
-        with np.load(self.path / "sample.npz") as arrays:
-            return [record.tobytes() for record in _unpacked("examples", arrays)]
+        records = from_npz((self.path / "sample.npz").read_bytes())["examples"]
+        return [record.tobytes() for record in records]
 
     def write_profile(self, profile: list[FeatureProfile]) -> None:
         self._write("profile.json", json.dumps([entry.model_dump() for entry in profile]).encode())
@@ -181,28 +155,10 @@ class ModelDir:
         return json.loads((self.path / "summary.json").read_bytes())
 
     def _write(self, name: str, content: bytes) -> None:
-        with self._synced(name) as file:
-            file.write(content)
-
-    def _write_arrays(self, name: str, arrays: dict[str, Any]) -> None:
-        with self._synced(name) as file:
-            np.savez(file, **arrays)
-
-    @contextmanager
-    def _synced(self, name: str) -> Iterator[Any]:
         with staged(self.path / name) as scratch, open(scratch, "wb") as file:
-            yield file
+            file.write(content)
             file.flush()
             os.fsync(file.fileno())
-
-
-def _packed(name: str, arrays: list[np.ndarray]) -> dict[str, np.ndarray]:
-    ends = np.cumsum([len(array) for array in arrays], dtype=np.int64)
-    return {name: np.concatenate(arrays) if arrays else np.empty(0), f"{name}_ends": ends}
-
-
-def _unpacked(name: str, arrays: Any) -> list[np.ndarray]:
-    return np.split(arrays[name], arrays[f"{name}_ends"])[:-1]
 
 
 def _remove(path: Path) -> None:

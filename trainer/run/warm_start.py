@@ -1,10 +1,10 @@
 """Starts a model from an earlier one, whose features and vocabularies may differ."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 from widedeep.config import Config
 from widedeep.config.defaults import fill
@@ -13,10 +13,12 @@ from widedeep.model.features.reader import FeatureReader, NumberColumn
 from widedeep.model.network import WideDeep
 from widedeep.model.spec import NetworkSpec
 from widedeep.model.statistics import Statistics
+from widedeep.model.tables.layers import Table, WideTable
 from widedeep.model.tables.layout import FIRST_KNOWN_ROW, SparseFeature
 from widedeep.trainer.input.statistics import DEFAULT_MAX_VOCABULARY
 from widedeep.trainer.run.model_dir import ModelDir
-from widedeep.trainer.run.weights import stored
+from widedeep.trainer.run.weights import load_weights, stored
+from widedeep.trainer.step.rows import VariableRows
 
 _PIECE_ROWS = 1 << 16
 
@@ -26,8 +28,16 @@ class WarmStart:
 
     def __init__(self, path: StrPath) -> None:
         self.path = path
-        run, self._old, self._weights = ModelDir(path).trained()
+        run, self._weights = ModelDir(path).trained()
         self.config = run.config
+        self._old = NetworkSpec(run.resolved, ModelDir(path).read_statistics())
+        # By kind, name and embedding size, which is 0 for the wide side.
+        self._old_features = {
+            (sparse.kind, sparse.name, dim): (table, sparse)
+            for table in self._old.layout.tables.values()
+            for dim in ({0, table.dim} if table.wide else {table.dim})
+            for sparse in table.offsets
+        }
 
     def inherited_keys(self, config: Config | None) -> dict[str, Any]:
         """Overrides that give what `config` leaves open the earlier class order and kinds."""
@@ -58,9 +68,9 @@ class WarmStart:
     def inherit_shape(self, config: Config) -> Config:
         """Gives the sizes that `config` leaves open their earlier values."""
         old = self._old.config
-        keys = ("hidden_units", "embedding_dim", "members")
+        keys = ("block", "hidden_units", "embedding_dim", "members")
         model = fill(config.model, **{key: getattr(old.model, key) for key in keys})
-        for key in ("hidden_units", "members", "batch_norm", "activation", "type"):
+        for key in ("block", "hidden_units", "members", "batch_norm", "activation", "type"):
             self._require_same(f"model.{key}", getattr(old.model, key), getattr(model, key))
         features = {
             name: fill(feature, embedding_dim=old.features[name].embedding_dim)
@@ -97,50 +107,57 @@ class WarmStart:
             fresh, **per_number, moments=moments, vocabularies=vocabularies, label=old.label
         )
 
-    def carry_over(self, spec: NetworkSpec, model: WideDeep, *, report: bool) -> None:
-        """Copies into a freshly initialised model every weight that still means the same."""
-        fresh = self._carry_tables(spec, model)
+    def carry_over(
+        self, network: WideDeep, weights: Mapping[str, VariableRows], *, report: bool
+    ) -> None:
+        """Copies into a freshly initialised network every weight that still means the same."""
+        spec = network.spec
+        fresh = {
+            sparse
+            for table in network.tables
+            for sparse in table.spec.offsets
+            if not self._carry_rows(spec, table, sparse, weights[table.name])
+        }
+        carried = {table.name for table in network.tables}
+        for dim in spec.layout.embedded:
+            carried.add(name := f"curves{dim}.rises")
+            self._carry_curves(spec, dim, weights[name])
         first_layer = {f"dense0.{part}" for part in spec.layout.deep_inputs()}
-        for name, variable in model.dense_variables().items():
-            if name not in first_layer and not name.startswith("curves"):
-                variable.assign(np.array(stored(self._weights, name)))
-        self._carry_curves(spec, model)
-        self._carry_first_layer(spec, model, fresh)
+        if first_layer <= weights.keys():
+            self._carry_first_layer(spec, weights, fresh)
+        elif spec.layout.deep_inputs() != self._old.layout.deep_inputs():
+            raise WideDeepError(
+                f"A warm start cannot change the deep features of the block "
+                f"{spec.config.model.block!r}. Keep them, or train without --warm_start."
+            )
+        rest = network.named_weights().keys() - carried - first_layer
+        load_weights({name: weights[name] for name in rest}, self._weights)
         if fresh and report:
             names = sorted({" x ".join(filter(None, sparse.name)) for sparse in fresh})
             logger.info("New or changed since the warm start's model: %s", ", ".join(names))
 
-    def _carry_tables(self, spec: NetworkSpec, model: WideDeep) -> set[SparseFeature]:
-        """Returns the sources that start afresh."""
-        earlier = {
-            (sparse.kind, sparse.name, side, dim): (name, table.rows, offset, sparse)
-            for name, table in self._old.layout.tables.items()
-            for sparse, offset in table.offsets.items()
-            for side, dim in _sides(table.wide, table.dim)
-        }
-        fresh = set()
-        for name, table in spec.layout.tables.items():
-            for sparse, offset in table.offsets.items():
-                for side, dim in _sides(table.wide, table.dim):
-                    found = earlier.get((sparse.kind, sparse.name, side, dim))
-                    rows = found and self._earlier_rows(spec, sparse, found[3])
-                    if found is None or rows is None:
-                        fresh.add(sparse)
-                        continue
-                    values = stored(self._weights, f"{found[0]}.{side}")
-                    for member in range(spec.members if dim else 1):
-                        _copy_rows(
-                            values,
-                            rows + member * found[1] + found[2],
-                            model.tables[f"{name}.{side}"],
-                            member * table.rows + offset,
-                        )
-        return fresh
+    def _carry_rows(
+        self, spec: NetworkSpec, table: Table, sparse: SparseFeature, target: VariableRows
+    ) -> bool:
+        """Copies a feature's rows from the earlier table of the same side, if it has them."""
+        side, dim = ("wide", 0) if isinstance(table, WideTable) else ("deep", table.spec.dim)
+        if not (found := self._old_features.get((sparse.kind, sparse.name, dim))):
+            return False
+        old_table, old = found
+        if (rows := self._earlier_rows(spec, sparse, old)) is None:
+            return False
+        values = stored(self._weights, f"{old_table.name}.{side}")
+        for block in range(table.blocks):
+            old_rows = rows + block * old_table.rows + old_table.offsets[old]
+            first = block * table.spec.rows + table.spec.offsets[sparse]
+            for start in range(0, len(rows), _PIECE_ROWS):
+                target.write(first + start, np.array(values[old_rows[start : start + _PIECE_ROWS]]))
+        return True
 
     def _earlier_rows(
         self, spec: NetworkSpec, sparse: SparseFeature, old: SparseFeature
     ) -> np.ndarray | None:
-        """For each of a source's rows, the earlier row of the same value."""
+        """For each of a feature's rows, the earlier row of the same value."""
         if sparse.kind == "category":
             name = sparse.name[0]
             now, then = spec.config.features[name], self._old.config.features[name]
@@ -165,18 +182,17 @@ class WarmStart:
                 return None
         return np.arange(sparse.rows) if sparse.rows == old.rows else None
 
-    def _carry_curves(self, spec: NetworkSpec, model: WideDeep) -> None:
-        for layer, (dim, numbers) in zip(model.curves, spec.layout.embedded.items(), strict=True):
-            old_numbers, rises = self._old.layout.embedded.get(dim, []), layer.rises.numpy()
-            for place, number in enumerate(numbers):
-                if number in old_numbers:
-                    old = stored(self._weights, f"curves{dim}.rises")[:, old_numbers.index(number)]
-                    bins = min(old.shape[1], rises.shape[2]) - 1
-                    rises[:, place, :bins], rises[:, place, -1] = old[:, :bins], old[:, -1]
-            layer.rises.assign(rises)
+    def _carry_curves(self, spec: NetworkSpec, dim: int, target: VariableRows) -> None:
+        old_numbers, rises = self._old.layout.embedded.get(dim, []), target.read()
+        for place, number in enumerate(spec.layout.embedded[dim]):
+            if number in old_numbers:
+                old = stored(self._weights, f"curves{dim}.rises")[:, old_numbers.index(number)]
+                bins = min(old.shape[1], rises.shape[2]) - 1
+                rises[:, place, :bins], rises[:, place, -1] = old[:, :bins], old[:, -1]
+        target.write(0, rises)
 
     def _carry_first_layer(
-        self, spec: NetworkSpec, model: WideDeep, fresh: set[SparseFeature]
+        self, spec: NetworkSpec, weights: Mapping[str, VariableRows], fresh: set[SparseFeature]
     ) -> None:
         earlier = {}
         for part, inputs in self._old.layout.deep_inputs().items():
@@ -185,15 +201,14 @@ class WarmStart:
                 earlier[name, width], start = kernel[:, start : start + width], start + width
         restarted = {(sparse.kind, *sparse.name) for sparse in fresh}
         for part, inputs in spec.layout.deep_inputs().items():
-            variable = model.stack[0].kernels[part]
-            kernel, start = variable.numpy(), 0
+            kernel, start = weights[f"dense0.{part}"].read(), 0
             for name, width in inputs:
                 if (name, width) in earlier and name not in restarted:
                     kernel[:, start : start + width] = earlier[name, width]
                 elif name[0] == "scaled":  # other new inputs start near zero anyway
                     kernel[:, start : start + width] = 0
                 start += width
-            variable.assign(kernel)
+            weights[f"dense0.{part}"].write(0, kernel)
 
     def _require_same(self, key: str, then: object, now: object) -> None:
         if then != now:
@@ -201,13 +216,3 @@ class WarmStart:
                 f"A warm start cannot change {key}: it is {then!r} in {self.path}, and {now!r} "
                 "here. Leave it unset, or train without --warm_start."
             )
-
-
-def _sides(wide: bool, dim: int) -> list[tuple[str, int]]:
-    return [("wide", 0)] * wide + [("deep", dim)] * bool(dim)
-
-
-def _copy_rows(values: np.ndarray, rows: np.ndarray, table: tf.Variable, first: int) -> None:
-    for start in range(0, len(rows), _PIECE_ROWS):
-        piece = np.array(values[rows[start : start + _PIECE_ROWS]])
-        table.scatter_update(tf.IndexedSlices(piece, np.arange(len(piece)) + first + start))

@@ -1,38 +1,45 @@
-"""Moves variables to and from .npy files in pieces, so that a large table is never held twice."""
+"""Saves and loads weights as a folder of .npy files, a piece at a time."""
 
 import os
 from collections.abc import Mapping
-from functools import partial
 from pathlib import Path
 
 import numpy as np
-import tensorflow as tf
 
 from widedeep.core import WideDeepError
-from widedeep.model.tables.rows import _pieces, copy_rows
+from widedeep.model.network import WideDeep
+from widedeep.model.spec import NetworkSpec
+from widedeep.trainer.step.rows import VariableRows
 
 
-def save_weights(variables: Mapping[str, tf.Variable], folder: Path) -> None:
-    """Writes and syncs a file a variable. Weights that are not finite are refused."""
+def save_weights(weights: Mapping[str, VariableRows], folder: Path) -> None:
+    """Writes and syncs a file for each. Weights that are not finite are refused."""
     folder.mkdir(parents=True)
-    for name, variable in variables.items():
+    for name, rows in weights.items():
         with open(folder / f"{name}.npy", "wb") as file:
-            header = {"descr": "<f4", "fortran_order": False, "shape": tuple(variable.shape)}
+            header = {"descr": rows.dtype.str, "fortran_order": False, "shape": rows.shape}
             np.lib.format.write_array_header_1_0(file, header)
-            for start, stop in _pieces(variable):
-                whole = stop - start == variable.shape[0]
-                values = (variable if whole else tf.gather(variable, tf.range(start, stop))).numpy()
-                if not np.isfinite(values).all():
+            for start, stop in rows.pieces():
+                if not np.isfinite(values := rows.read(start, stop)).all():
                     raise Diverged(f"The weights {name} are no longer finite.")
                 file.write(values.data)
             file.flush()
             os.fsync(file.fileno())
 
 
-def load_weights(variables: Mapping[str, tf.Variable], folder: Path) -> None:
-    for name, variable in variables.items():
-        # Mapping the file anew for each piece keeps its pages from piling up in memory.
-        copy_rows(variable, partial(stored, folder, name))
+def load_weights(weights: Mapping[str, VariableRows], folder: Path) -> None:
+    for name, rows in weights.items():
+        if stored(folder, name).shape != rows.shape:
+            raise WideDeepError(f"The weights {name} in {folder} do not have this model's shape.")
+        for start, stop in rows.pieces():
+            # Mapping the file anew for each piece keeps its pages from piling up in memory.
+            rows.write(start, np.array(stored(folder, name)[start:stop]))
+
+
+def load_network(spec: NetworkSpec, folder: Path) -> WideDeep:
+    network = WideDeep(spec)
+    load_weights({n: VariableRows(w.value) for n, w in network.named_weights().items()}, folder)
+    return network
 
 
 def stored(folder: Path, name: str) -> np.ndarray:

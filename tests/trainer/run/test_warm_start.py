@@ -22,13 +22,13 @@ def test_rows_follow_their_tokens_into_a_new_vocabulary(fit, clicks, answers):
     table = table.assign(x=table["x"].round().astype(int), extra=np.arange(1000) % 7)
     today = fit(table, warm_start=yesterday.model_dir, train__max_steps=1, **STILL)
 
-    _, spec, _ = ModelDir(today.model_dir).trained()
-    assert list(spec.schema.classes) == ["1", "0"]
-    assert [(f.name, f.kind) for f in spec.schema.features][::2] == [
+    schema = api.inspect(today.model_dir).schema
+    assert list(schema.classes) == ["1", "0"]
+    assert [(f.name, f.kind) for f in schema.features][::2] == [
         ("x", "float"),
         ("extra", "int64"),
     ]
-    assert len(spec.statistics.vocabularies["item"]) == 10
+    assert len(ModelDir(today.model_dir).read_statistics().vocabularies["item"]) == 10
     probe = pd.DataFrame(
         {"item": [f"i{n}" for n in range(13)], "x": np.linspace(-2, 2, 13), "extra": 1}
     )

@@ -3,6 +3,7 @@ import pytest
 import tensorflow as tf
 
 from widedeep.config import Config
+from widedeep.model.network import WideDeep
 from widedeep.model.spec import NetworkSpec
 from widedeep.model.statistics import Statistics
 from widedeep.trainer.cluster.base import Cluster
@@ -20,22 +21,23 @@ def wide_learner(members=1, **optimizer):
         }
     )
     statistics = Statistics([], [], np.empty((0, 2)), [], {}, np.array([0.0, 1.0]), 1.0)
-    learner = Learner(NetworkSpec(config, statistics), members > 1, Cluster())
-    learner.model.initialise()
+    learner = Learner(WideDeep(NetworkSpec(config, statistics)), Cluster())
+    learner.initialise()
     learner.restart()
     return learner
 
 
-def take_steps(learner, steps, folds=(0, 0, 0)):
+def take_steps(learner, steps, folds=None):
     """Row 2 comes twice, with targets 1 and 3, and row 4 once, with -2 at twice the weight."""
     batch = {
         "wide_0": tf.constant([[2], [4], [2]]),
         "target": tf.constant([1.0, -2.0, 3.0]),
         "weight": tf.constant([1.0, 2.0, 1.0]),
-        "fold": tf.constant(folds),
     }
+    if folds:
+        batch["fold"] = tf.constant(folds)
     learner.train(iter(tf.data.Dataset.from_tensors(batch).repeat()), 0, steps)
-    return learner.model.tables["wide.wide"].numpy()
+    return learner.state()["wide.wide"].read()
 
 
 def test_adagrad_sums_the_gradients_of_a_repeated_id():
@@ -66,7 +68,7 @@ def test_l1_holds_a_weak_weight_at_zero():
 
 def test_ftrl_goes_on_from_weights_that_it_did_not_learn():
     learner = wide_learner(optimizer="ftrl", l1=1.0, l2=2.5)
-    learner.model.tables["wide.wide"].assign([[0.0], [0.0], [2.0], [0.0], [-2.0]])  # the optimum
+    learner.state()["wide.wide"].write(0, np.float32([[0], [0], [2], [0], [-2]]))  # the optimum
     learner.restart()
     np.testing.assert_allclose(take_steps(learner, 1)[:, 0], [0, 0, 2, 0, -2], rtol=1e-6)
 

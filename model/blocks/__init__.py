@@ -1,0 +1,6 @@
+"""Blocks turn the embedded features into a hidden vector."""
+
+from widedeep.model.blocks import dense
+from widedeep.model.blocks.base import BLOCKS, Block
+
+__all__ = ["BLOCKS", "Block", "dense"]

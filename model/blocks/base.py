@@ -1,0 +1,49 @@
+"""What every block offers."""
+
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from widedeep.config.model import ModelConfig
+from widedeep.core.registry import Registry
+from widedeep.model.spec import NetworkSpec
+
+
+class Block(keras.layers.Layer):
+    """A Keras layer from the embedded features to a hidden vector, [N, units].
+
+    `call` is given a dict: `flat`, every deep input side by side, [N, D]; `fields`, the same by
+    feature name, each [N, d]; and `sequences`, a pair of [N, L, d] and a mask for each list that
+    is not pooled. Every list is pooled at present.
+    """
+
+    # False leaves `fields` empty, which saves an op or two for each feature.
+    reads_fields = True
+
+    def __init__(self, config: ModelConfig, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+
+    @classmethod
+    def create(cls, spec: NetworkSpec) -> keras.layers.Layer | None:
+        """The layer for all members of the ensemble; None to pass `flat` on as it is."""
+        return MemberCopies([cls(spec.config.model) for _ in range(spec.members)])
+
+
+BLOCKS = Registry[Block]("block")
+
+
+class MemberCopies(keras.layers.Layer):
+    """Gives each member's rows to its own copy of a block."""
+
+    def __init__(self, copies: list[Block]) -> None:
+        super().__init__(name="block")
+        self.copies, self.built = copies, True
+
+    def call(self, inputs: dict[str, Any]) -> tf.Tensor:
+        shares = [tf.split(tensor, len(self.copies)) for tensor in tf.nest.flatten(inputs)]
+        outputs = [
+            copy(tf.nest.pack_sequence_as(inputs, [share[member] for share in shares]))
+            for member, copy in enumerate(self.copies)
+        ]
+        return tf.concat(outputs, 0)

@@ -1,0 +1,83 @@
+"""Where the tables' rows and their optimizer state live during training."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+
+import keras
+import tensorflow as tf
+
+from widedeep.model.ensemble import by_member, offset_ids
+from widedeep.model.features.transform import Encoded
+from widedeep.model.layers import concat
+from widedeep.model.network import GatheredRows
+from widedeep.model.tables.layers import Table
+from widedeep.trainer.step.optimizers import Optimizer
+from widedeep.trainer.step.rows import VariableRows
+
+MakeOptimizer = Callable[[keras.Variable], Optimizer]
+
+
+class TableStore(ABC):
+    """All that a training step, a checkpoint and a warm start do with the tables."""
+
+    @abstractmethod
+    def gather(self, batch: Encoded) -> GatheredRows: ...
+
+    @abstractmethod
+    def apply_gradients(self, batch: Encoded, gradients: GatheredRows, step: tf.Tensor) -> None:
+        """Updates the rows that `gather` gave for `batch`."""
+
+    @abstractmethod
+    def state(self) -> dict[str, VariableRows]:
+        """The rows of each table and of its optimizer's slots, to read or write."""
+
+    @abstractmethod
+    def reset_optimizers(self) -> None: ...
+
+
+class LocalTableStore(TableStore):
+    """The tables are the network's own variables, in this process."""
+
+    def __init__(self, tables: Sequence[Table], make_optimizer: MakeOptimizer) -> None:
+        self._tables = tables
+        self._optimizers = {table.name: make_optimizer(table.values) for table in tables}
+
+    def gather(self, batch: Encoded) -> GatheredRows:
+        return {table.name: table.gather(batch) for table in self._tables}
+
+    def apply_gradients(self, batch: Encoded, gradients: GatheredRows, step: tf.Tensor) -> None:
+        # The wide and the deep table of one spec have the same ids, so these are merged once.
+        for spec in {table.spec.name: table.spec for table in self._tables}.values():
+            tables, lookups = [t for t in self._tables if t.spec is spec], spec.lookups()
+            with tf.device("CPU"):
+                ids = concat([lookup.flat_ids(batch) for lookup in lookups], 0)
+                joined = [
+                    concat([by_member(gradients[t.name][k.name], t.blocks) for k in lookups], 1)
+                    for t in tables
+                ]
+                ids, sums = self.sum_by_id(ids, joined)
+                for table, total in zip(tables, sums, strict=True):
+                    flat = tf.reshape(total, [-1, total.shape[2]])
+                    self._optimizers[table.name].apply(flat, step, table.row_numbers(ids))
+
+    def state(self) -> dict[str, VariableRows]:
+        return {
+            k: rows for n, each in self._optimizers.items() for k, rows in each.state(n).items()
+        }
+
+    def reset_optimizers(self) -> None:
+        for optimizer in self._optimizers.values():
+            optimizer.reset()
+
+    def sum_by_id(
+        self, ids: tf.Tensor, gradients: list[tf.Tensor]
+    ) -> tuple[tf.Tensor, list[tf.Tensor]]:
+        """The distinct ids, and each [blocks, ids, width] gradient summed over an id's repeats."""
+        distinct, positions = tf.unique(ids)
+        count, sums = tf.size(distinct), []
+        for gradient in gradients:
+            blocks, _, width = gradient.shape
+            flat, segments = tf.reshape(gradient, [-1, width]), offset_ids(positions, blocks, count)
+            total = tf.math.unsorted_segment_sum(flat, segments, blocks * count)
+            sums.append(tf.reshape(total, [blocks, -1, width]))
+        return distinct, sums
