@@ -12,77 +12,53 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from widedeep.api._convert import ConvertResult, convert
     from widedeep.api._dataset import dataset
-    from widedeep.api._evaluate import Evaluation, evaluate
+    from widedeep.api._evaluate import Evaluation, Promotion, evaluate, promote
     from widedeep.api._example import ExampleResult, example
-    from widedeep.api._export import ExportResult, export
     from widedeep.api._init import InitResult, init
-    from widedeep.api._inspect import DataDescription, ExportDescription, ModelDescription, inspect
-    from widedeep.api._predict import Predictions, predict
-    from widedeep.api._promote import Promotion, promote
-    from widedeep.api._rollback import Rollback, rollback
-    from widedeep.api._score_spark import score_spark
     from widedeep.api._serve import serve
-    from widedeep.api._train import TrainResult, train
+    from widedeep.api._train import ExportResult, TrainResult, export, train
     from widedeep.config import Config
     from widedeep.core import WideDeepError
+    from widedeep.data.description import DataDescription
+    from widedeep.evaluation.predictions.run import Predictions, predict
+    from widedeep.evaluation.predictions.spark import score_spark
+    from widedeep.export.description import ExportDescription, ModelDescription, inspect
+    from widedeep.export.rollback import Rollback, rollback
     from widedeep.serving.server.server import Server
 
-# A function `name` lives in the module `_name`, with the class of its result.
-_CLASS_MODULES = {
-    "ConvertResult": "widedeep.api._convert",
-    "Evaluation": "widedeep.api._evaluate",
-    "ExampleResult": "widedeep.api._example",
-    "ExportResult": "widedeep.api._export",
-    "InitResult": "widedeep.api._init",
-    "DataDescription": "widedeep.api._inspect",
-    "ExportDescription": "widedeep.api._inspect",
-    "ModelDescription": "widedeep.api._inspect",
-    "Predictions": "widedeep.api._predict",
-    "Promotion": "widedeep.api._promote",
-    "Rollback": "widedeep.api._rollback",
-    "TrainResult": "widedeep.api._train",
-    "Config": "widedeep.config",
-    "WideDeepError": "widedeep.core",
-    "Server": "widedeep.serving.server.server",
+_NAMES = {
+    "api._convert": ("convert", "ConvertResult"),
+    "api._dataset": ("dataset",),
+    "api._evaluate": ("evaluate", "Evaluation", "promote", "Promotion"),
+    "api._example": ("example", "ExampleResult"),
+    "api._init": ("init", "InitResult"),
+    "api._serve": ("serve",),
+    "api._train": ("train", "TrainResult", "export", "ExportResult"),
+    "config": ("Config",),
+    "core": ("WideDeepError",),
+    "data.description": ("DataDescription",),
+    "evaluation.predictions.run": ("predict", "Predictions"),
+    "evaluation.predictions.spark": ("score_spark",),
+    "export.description": ("inspect", "ExportDescription", "ModelDescription"),
+    "export.rollback": ("rollback", "Rollback"),
+    "serving.server.server": ("Server",),
 }
+_MODULES = {name: f"widedeep.{module}" for module, names in _NAMES.items() for name in names}
+# Spelled out, as type checkers read only a literal.
 __all__ = [
-    "Config",
-    "ConvertResult",
-    "DataDescription",
-    "Evaluation",
-    "ExampleResult",
-    "ExportDescription",
-    "ExportResult",
-    "InitResult",
-    "ModelDescription",
-    "Predictions",
-    "Promotion",
-    "Rollback",
-    "Server",
-    "TrainResult",
-    "WideDeepError",
-    "convert",
-    "dataset",
-    "evaluate",
-    "example",
-    "export",
-    "init",
-    "inspect",
-    "predict",
-    "promote",
-    "rollback",
-    "score_spark",
-    "serve",
-    "train",
-]
+    "Config", "ConvertResult", "DataDescription", "Evaluation", "ExampleResult",
+    "ExportDescription", "ExportResult", "InitResult", "ModelDescription", "Predictions",
+    "Promotion", "Rollback", "Server", "TrainResult", "WideDeepError",
+    "convert", "dataset", "evaluate", "example", "export", "init", "inspect", "predict", "promote",
+    "rollback", "score_spark", "serve", "train",
+]  # fmt: skip
 
 
 def __getattr__(name: str) -> Any:
     # Loaded on first use, so that a command which needs no TensorFlow does not wait for it.
-    if name not in __all__:
+    if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    module = _CLASS_MODULES.get(name, f"{__name__}._{name}")
-    return getattr(importlib.import_module(module), name)
+    return getattr(importlib.import_module(_MODULES[name]), name)
 
 
 def __dir__() -> list[str]:

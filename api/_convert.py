@@ -1,6 +1,5 @@
 """`widedeep convert`."""
 
-import os
 import posixpath
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -10,9 +9,11 @@ from widedeep.config import Config, Overrides
 from widedeep.core import StrPath, WideDeepError
 from widedeep.data.inference.infer import infer_config
 from widedeep.data.shards.conversion import write_shards
-from widedeep.data.shards.output_folder import replaceable_files, replacing
+from widedeep.data.shards.folders import converted_files
+from widedeep.data.shards.manifest import MANIFEST_NAME
 from widedeep.data.shards.splits import Splitter, parse_parts
 from widedeep.data.sources.tfrecords import RecordSource
+from widedeep.data.storage import locate
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,7 @@ class ConvertedFolder:
 
 @dataclass(frozen=True)
 class ConvertResult:
-    """The settled config, and the folder that was written, or one for each part of a split."""
+    """The complete config, and the folder that was written, or one for each part of a split."""
 
     config: Config
     folders: tuple[ConvertedFolder, ...]
@@ -57,17 +58,18 @@ def convert(
     parts = parse_parts(split) if split else None
     if not parts and (split_key or split_time):
         raise WideDeepError("--split_key and --split_time need --split, as in train=0.8,test=0.2.")
-    earlier = replaceable_files(output)
+    target = locate(output)
+    earlier = [target / name for name in converted_files(target)]
     inferred = infer_config(
         input, config=config, label=label, categorical=categorical, ignore=ignore, overrides=set
     )
     source = inferred.source
     if isinstance(source, RecordSource):
-        inputs = {os.path.realpath(entry.file.path) for entry in source.files}
-        if inputs.intersection(map(os.path.realpath, earlier)):
+        inputs = {entry.file.location.identity for entry in source.files}
+        if any(file.identity in inputs for file in earlier):
             raise WideDeepError(f"{output} holds the input. Give another folder.")
     splitter = Splitter(parts, source, inferred.config, split_key, split_time) if parts else None
-    with replacing(output) as folder:
+    with target.replacing(lambda: converted_files(target), MANIFEST_NAME) as folder:
         manifests = write_shards(
             source,
             inferred.config,

@@ -1,3 +1,5 @@
+"""`api.dataset`: the input pipeline, for a model of one's own."""
+
 import atexit
 import shutil
 import tempfile

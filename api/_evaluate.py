@@ -1,4 +1,4 @@
-"""`evaluate`: scores an export on labelled data."""
+"""Measuring an export, and publishing it if it passes the gate."""
 
 from contextlib import ExitStack
 from typing import Any
@@ -7,6 +7,8 @@ from widedeep.config import Overrides
 from widedeep.core import StrPath
 from widedeep.evaluation.evaluator import EvaluationRequest, Evaluator
 from widedeep.evaluation.exported_model import open_model
+from widedeep.evaluation.gate.checks import MIN_SLICE_ROWS, GateOptions, Limits
+from widedeep.evaluation.gate.promotion import Promotion, promote_version
 from widedeep.evaluation.inputs import Names
 from widedeep.evaluation.results import Evaluation
 
@@ -28,7 +30,7 @@ def evaluate(
 ) -> Evaluation:
     """Measures an export as it will be served, on serialized Examples.
 
-        result = api.evaluate(model="export", data="tomorrow.csv", slice="country")
+        result = api.evaluate(model="out/export", data="tomorrow.csv", slice="country")
         print(result.metrics["auc"], result.intervals["auc"])
 
     Args:
@@ -46,18 +48,53 @@ def evaluate(
         report: An HTML file to write.
         set: Table options for this data, such as `{"data.decimal": ","}`.
     """
-    request = EvaluationRequest(
-        data=data,
-        label=label,
-        weight=weight,
-        slice=slice,
-        group=group,
-        k=k,
-        threshold=threshold,
-        report=report,
-        set=set,
-    )
+    request = EvaluationRequest(data, label, weight, slice, group, k, threshold, report, set)
     with ExitStack() as stack:
         paths = [model] if baseline is None else [model, baseline]
         models = [stack.enter_context(open_model(path)) for path in paths]
         return Evaluator(models, request).run(importance)
+
+
+def promote(
+    *,
+    model: StrPath,
+    to: StrPath,
+    data: Any,
+    slice: Names = (),
+    min: Limits = (),
+    max: Limits = (),
+    tolerance: Limits = (),
+    slice_tolerance: Limits = (),
+    min_slice_rows: int = MIN_SLICE_ROWS,
+    group: str | None = None,
+    k: int = 10,
+    threshold: float = 0.5,
+    label: str | None = None,
+    weight: str | None = None,
+    report: StrPath | None = None,
+    set: Overrides = (),
+) -> Promotion:
+    """Publishes `model` as the next version of `to`, if it passes every check.
+
+        result = api.promote(model="out/export", to="out/live", data="new.csv", min={"auc": 0.75})
+        if not result.passed:
+            print([check for check in result.checks if not check.passed])
+
+    A refusal is no exception: it leaves `to` as it was, and `passed` is false.
+
+    Args:
+        model: The candidate: a version folder, or its parent for the newest version.
+        to: The serving folder. Its newest version is the live one.
+        data: Labelled rows that neither version was trained on.
+        slice: Columns on each of whose slices the candidate must not lose either.
+        min: Lower bounds on metrics, such as `{"auc": 0.75}`.
+        max: Upper bounds on metrics.
+        tolerance: The loss allowed against the live version, such as `{"log_loss": "1%"}`.
+        slice_tolerance: The same on a slice. By default it is twice `tolerance`.
+        min_slice_rows: Smaller slices are not compared.
+
+    The other arguments are those of `evaluate`.
+    """
+    request = EvaluationRequest(data, label, weight, slice, group, k, threshold, report, set)
+    rules = GateOptions(min, max, tolerance, slice_tolerance, min_slice_rows)
+    return promote_version(model, to, request, rules)

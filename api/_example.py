@@ -5,8 +5,7 @@ from importlib.resources import files
 from pathlib import Path
 
 from widedeep.core import StrPath, WideDeepError
-from widedeep.data.storage.files import staged
-from widedeep.data.storage.location import is_remote
+from widedeep.data.storage import locate, require_local
 
 _FILES = ("train.csv.gz", "test.csv.gz", "census.toml", "README.md")
 
@@ -20,8 +19,8 @@ class ExampleResult:
 
 def example(directory: StrPath) -> ExampleResult:
     """Writes the census tables, their config and their credits into a folder."""
-    folder = Path(directory)
-    if is_remote(directory) or folder.is_file():
+    folder = require_local(directory, "The example")
+    if folder.is_file():
         raise WideDeepError(f"{directory} is not a local folder.")
     contents = {
         folder / name: (files("widedeep.data") / "census" / name).read_bytes() for name in _FILES
@@ -31,6 +30,5 @@ def example(directory: StrPath) -> ExampleResult:
             raise WideDeepError(f"{path} exists and differs. Remove it, or give another folder.")
     for path, content in contents.items():
         if not path.exists():
-            with staged(path) as scratch:
-                scratch.write_bytes(content)
+            locate(path.absolute()).write(content)
     return ExampleResult(*(folder / name for name in _FILES[:3]))

@@ -2,15 +2,14 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from widedeep.config import Config, Overrides
 from widedeep.core import StrPath, WideDeepError
 from widedeep.data.inference.config_text import config_text, is_unedited
 from widedeep.data.inference.infer import infer_config
-from widedeep.data.storage.files import staged
-from widedeep.data.storage.location import is_remote
+from widedeep.data.storage import require_local
+from widedeep.data.storage.local import staged
 
 
 @dataclass(frozen=True)
@@ -44,9 +43,7 @@ def init(
 
 
 def _check_replaceable(output: StrPath) -> None:
-    path = Path(output)
-    if is_remote(output):
-        raise WideDeepError(f"A config is a local file, got {output}.")
+    path = require_local(output, "A config")
     if not path.exists():
         return
     small = path.is_file() and path.stat().st_size < 16 << 20

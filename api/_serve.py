@@ -41,7 +41,7 @@ def serve(
 ) -> "Server":
     """Starts the embedded server on threads of its own, and returns it once it answers.
 
-        with api.serve(model_base_path="export", model_name="census", port=0) as server:
+        with api.serve(model_base_path="out/export", model_name="census", port=0) as server:
             Client(server.target, "census").predict(rows)
 
     The arguments are the flags of `widedeep serve`. `port=0` and `rest_api_port=-1` take any free

@@ -1,12 +1,13 @@
+"""Training a model, and exporting it. TensorFlow is imported once the arguments are checked."""
+
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from widedeep.config import Config, Overrides
-from widedeep.core import StrPath, WideDeepError, logger
-from widedeep.data.storage.location import filesystem, is_remote
-from widedeep.export.destination import refuse_unusable
+from widedeep.core import StrPath, WideDeepError
+from widedeep.export.versions import check_export_dir
 
 if TYPE_CHECKING:
     from widedeep.evaluation.results import Evaluation
@@ -41,7 +42,7 @@ def train(
 ) -> TrainResult:
     """Trains a model in `model_dir`, or resumes the run that is there.
 
-        train(train="clicks.csv", label="clicked", model_dir="model", export_dir="export")
+        train(train="clicks.csv", label="clicked", model_dir="out/model", export_dir="out/export")
 
     `train`, `eval` and `test` are paths, DataFrames, dicts of arrays, iterables of rows or
     `tf.data.Dataset`s. `eval` steers early stopping; without it, rows are held out. `test` only
@@ -50,7 +51,7 @@ def train(
     if test is not None and export_dir is None:
         raise WideDeepError("--test scores the export, so it needs --export_dir.")
     if export_dir is not None:
-        refuse_unusable(export_dir)
+        check_export_dir(export_dir)
     from widedeep.trainer.run.launch import TrainingRequest, run_training
 
     request = TrainingRequest(
@@ -61,12 +62,7 @@ def train(
         if export_dir is not None and is_chief:
             from widedeep.export.exporter import Exporter
 
-            exporter = Exporter(folder)
-            if found := exporter.published_version(export_dir):
-                logger.info("%s holds this model already.", found)
-                version = found if is_remote(found) else Path(filesystem(found)[1])
-            else:
-                version = exporter.publish(export_dir)
+            version = Exporter(folder).publish_once(export_dir)
     if version and test is not None:
         from widedeep.api._evaluate import evaluate
 
@@ -85,3 +81,20 @@ def train(
         examples_per_second=summary["examples_per_second"],
         test=tested,
     )
+
+
+@dataclass(frozen=True)
+class ExportResult:
+    export: Path | str  # the version folder; a string if it is a URI
+
+
+def export(*, model_dir: StrPath, export_dir: StrPath, table_bits: int = 32) -> ExportResult:
+    """Publishes a trained model as the next numbered version of `export_dir`.
+
+    `table_bits` of 16 or 8 makes the embedding tables smaller, at some cost in precision.
+    """
+    check_export_dir(export_dir)
+    from widedeep.export.exporter import Exporter
+    from widedeep.trainer.run.model_dir import ModelDir
+
+    return ExportResult(Exporter(ModelDir(model_dir), table_bits).publish(export_dir))

@@ -6,7 +6,6 @@ Examples/s counts training steps only, after the first call. `wall` and `serve` 
 
 import argparse
 import json
-import os
 import platform
 import shutil
 import sys
@@ -20,6 +19,8 @@ import workload
 from contenders import CONTENDERS, RUN_DIR, serve, table_to_export, train
 from latency import predict_milliseconds
 from report import print_report
+
+from widedeep.core.machine import cpu_count
 
 SECTIONS = ["train", "wall", "predict", "serve"]
 EXPORTERS = ["widedeep", "estimator", "keras"]
@@ -48,7 +49,7 @@ def main(arguments: argparse.Namespace) -> None:
     shutil.rmtree(RUN_DIR, ignore_errors=True)
     RUN_DIR.mkdir(parents=True)
     table = workload.click_file(arguments.rows, arguments.data)
-    cpus = f"{os.cpu_count()} {platform.machine()} CPUs"
+    cpus = f"{cpu_count()} {platform.machine()} CPUs"
     results: dict[str, Any] = {section: {} for section in SECTIONS} | {
         "table": table.name,
         "rows": pq.read_metadata(table).num_rows,

@@ -15,7 +15,7 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 import tomlkit
 
-from widedeep.data.storage.files import staged
+from widedeep.data.storage.local import staged
 
 WORK_DIR = Path(__file__).resolve().parent.parent / "out" / "bench"
 LABEL = "label"

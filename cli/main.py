@@ -1,7 +1,7 @@
 """The `widedeep` command: picks a subcommand, parses its flags and reports mistakes.
 
-Each subcommand is a module of `commands`. Its docstring is its help, `define(values)` declares
-its flags, and `run(values, *arguments)` does the work and may return an exit status.
+Each subcommand is a module of `commands`. Its docstring is its help, `FLAGS` declares its
+flags, and `run(*arguments, **flags)` does the work and may return an exit status.
 """
 
 import importlib
@@ -17,6 +17,7 @@ from types import ModuleType
 
 from absl import flags
 
+from widedeep.cli.flags import define
 from widedeep.cli.startup import quiet_tensorflow
 from widedeep.core import WideDeepError, suggest
 
@@ -82,8 +83,7 @@ def _dispatch(argv: list[str]) -> int:
         raise WideDeepError(f"There is no command {name!r}. {suggest(name, COMMANDS)}")
 
     command = importlib.import_module(f"widedeep.cli.commands.{name}")
-    values = flags.FlagValues()
-    command.define(values)
+    values = define(getattr(command, "FLAGS", {}))
     if HELP_FLAGS & set(argv):
         print(_help(command, values))
         return 0
@@ -95,10 +95,10 @@ def _dispatch(argv: list[str]) -> int:
     except flags.Error as error:
         raise WideDeepError(f"{error} See `widedeep {name} --help`.") from None
     try:
-        inspect.signature(command.run).bind(values, *arguments)
+        inspect.signature(command.run).bind(*arguments, **values.flag_values_dict())
     except TypeError as error:
         raise WideDeepError(f"{name}: {error}, got {arguments}. See --help.") from None
-    return command.run(values, *arguments) or 0
+    return command.run(*arguments, **values.flag_values_dict()) or 0
 
 
 def _help(command: ModuleType, values: flags.FlagValues) -> str:

@@ -4,6 +4,8 @@ import gc
 import os
 import sys
 
+from widedeep.core.machine import cpu_count
+
 # TensorFlow and Keras import these if they find them, for parts that no command uses.
 _OPTIONAL_IMPORTS = ("h5py", "matplotlib", "pandas", "PIL", "scipy", "sklearn", "tensorboard")
 
@@ -18,7 +20,7 @@ def import_tensorflow() -> None:
     """Saves a third of the import's time, and leaves cores for parsing and for parallel ops."""
     if "tensorflow" in sys.modules:
         return
-    os.environ.setdefault("TF_NUM_INTRAOP_THREADS", str(max(1, (os.cpu_count() or 1) // 2)))
+    os.environ.setdefault("TF_NUM_INTRAOP_THREADS", str(max(1, cpu_count() // 2)))
     hidden = [name for name in _OPTIONAL_IMPORTS if name not in sys.modules]
     sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
     gc.disable()  # it would walk the growing heap again and again

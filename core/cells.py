@@ -1,8 +1,10 @@
 """The cell rules for one value. They define what `data/cells.py` does to whole columns."""
 
+import enum
 import math
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal, InvalidOperation
 from typing import Any, Protocol
@@ -23,6 +25,18 @@ ISO_DATE = (
 )
 _NUMBER, _ISO_DATE = re.compile(NUMBER), re.compile(ISO_DATE)
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+class Fault(enum.Enum):
+    """The faults of a cell for which a message offers a fix."""
+
+    NOT_WHOLE, NOT_NUMBER, NOT_COMMA_NUMBER, NOT_DATE, WRONG_KIND = range(5)
+
+
+class BadValue(ValueError):
+    def __init__(self, reason: str, fault: Fault | None = None) -> None:
+        super().__init__(reason)
+        self.fault = fault
 
 
 class CellRules(Protocol):
@@ -53,7 +67,7 @@ def clean_text(text: str, rules: CellRules) -> str | None:
 
 
 def wire_value(value: Any, field: Field, rules: CellRules) -> int | float | bytes | None:
-    """One scalar in `field`'s kind, or None if missing. A ValueError says why it is neither."""
+    """One scalar in `field`'s kind, or None if missing. A BadValue says why it is neither."""
     value = to_builtin(value)
     if isinstance(value, bytes | bytearray):
         value = value.decode(errors="surrogateescape")
@@ -64,10 +78,10 @@ def wire_value(value: Any, field: Field, rules: CellRules) -> int | float | byte
     if field.date and isinstance(value, str | date):
         return _seconds(read_date(value, field.date_format) if isinstance(value, str) else value)
     if not isinstance(value, str | int | float | Decimal):
-        raise ValueError(f"is a {type(value).__name__}, which cannot be sent as {field.kind}")
+        raise BadValue(f"is a {type(value).__name__}, which cannot be sent as {field.kind}")
     if field.kind == "bytes":
         if isinstance(value, float | Decimal) and math.isfinite(value) and value != int(value):
-            raise ValueError("is not a whole number, so it cannot be a category; give it as text")
+            raise BadValue("is not a whole number, so it cannot be a category; give it as text")
         if not isinstance(value, str):
             value = str(value).lower() if isinstance(value, bool) else str(_whole(value))
         return value.encode(errors="surrogateescape")
@@ -76,7 +90,7 @@ def wire_value(value: Any, field: Field, rules: CellRules) -> int | float | byte
     if field.kind == "float":
         return float(Decimal(value))  # an integer too large for a float becomes inf
     if not -(2**63) <= value < 2**63:
-        raise ValueError("does not fit in 64 bits")
+        raise BadValue("does not fit in 64 bits")
     return _whole(value)
 
 
@@ -86,7 +100,7 @@ def class_values(schema: Schema) -> list[Any]:
     for name in schema.classes:
         try:
             values.append(wire_value(name, schema.label, verbatim))
-        except ValueError as error:
+        except BadValue as error:
             raise WideDeepError(
                 f"label.classes: {name!r} {error}, but {schema.label.name!r} holds "
                 f"{schema.label.kind} values."
@@ -97,9 +111,9 @@ def class_values(schema: Schema) -> list[Any]:
 def _whole(number: int | float | Decimal) -> int:
     is_exact = -EXACT_FLOAT_LIMIT <= number <= EXACT_FLOAT_LIMIT
     if (isinstance(number, float) or abs(number) == math.inf) and not is_exact:
-        raise ValueError("is a float too large to be an exact integer; give it as integer or text")
+        raise BadValue("is a float too large to be an exact integer; give it as integer or text")
     if number != int(number):
-        raise ValueError("is not a whole number")
+        raise BadValue("is not a whole number", Fault.NOT_WHOLE)
     return int(number)
 
 
@@ -108,29 +122,24 @@ def _read_number(text: str, rules: CellRules) -> Decimal:
         return Decimal(BOOLEANS[text.lower()])
     if rules.decimal == ",":
         if "." in text:
-            raise ValueError("is not a number with a decimal comma")
+            raise BadValue("is not a number with a decimal comma", Fault.NOT_COMMA_NUMBER)
         text = text.replace(",", ".")
-    try:
+    with suppress(InvalidOperation):  # an exponent of some twenty digits
         if _NUMBER.fullmatch(text):
             return Decimal(text)
-    except InvalidOperation:  # an exponent of some twenty digits
-        pass
-    raise ValueError("is not a number")
+    raise BadValue("is not a number", Fault.NOT_NUMBER)
 
 
 def read_date(text: str, date_format: str | None) -> datetime:
-    if date_format:
-        try:
+    with suppress(ValueError):
+        if date_format:
             return datetime.strptime(text, date_format)
-        except ValueError:
-            pass
-    try:
+    with suppress(ValueError):
         if _ISO_DATE.fullmatch(text):
             has_time = text[10:11] in ("T", " ")
             return datetime.fromisoformat(text if has_time else f"{text[:10]}T00:00{text[10:]}")
-    except ValueError:
-        pass
-    raise ValueError(f"is not a date like {date_format or '2024-01-31 or 2024-01-31T23:59:59Z'}")
+    example = date_format or "2024-01-31 or 2024-01-31T23:59:59Z"
+    raise BadValue(f"is not a date like {example}", Fault.NOT_DATE)
 
 
 def _seconds(moment: date) -> int:

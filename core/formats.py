@@ -1,4 +1,4 @@
-"""The version that every stored JSON document carries."""
+"""The version that every stored or printed JSON document carries."""
 
 import json
 from collections.abc import Callable

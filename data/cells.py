@@ -1,11 +1,12 @@
 """Turns columns into their kind on the wire: int64, float32 or binary, or lists of those.
 
 Common cases run in Arrow. Whatever Arrow cannot do, or would do differently, goes through
-`cell_values.wire_value`, once for each distinct value.
+`core.cells.wire_value`, once for each distinct value.
 """
 
 import reprlib
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
@@ -14,7 +15,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from widedeep.core import Field, Kind, WideDeepError
-from widedeep.core.cells import EXACT_FLOAT_LIMIT, CellRules, clean_text, to_builtin, wire_value
+from widedeep.core.cells import (
+    EXACT_FLOAT_LIMIT,
+    BadValue,
+    CellRules,
+    Fault,
+    clean_text,
+    to_builtin,
+    wire_value,
+)
 from widedeep.core.schema import MISSING_VALUE
 from widedeep.data import arrays
 
@@ -40,9 +49,12 @@ def quoted(value: Any) -> str:
 class CellError(WideDeepError):
     """A value that its field cannot take. `row` counts from 0; `reason` follows the value."""
 
-    def __init__(self, row: int, value: Any, reason: str) -> None:
-        super().__init__(row, value, reason)
-        self.row, self.value, self.reason = int(row), value, reason
+    def __init__(self, row: int, value: Any, reason: str, fault: Fault | None = None) -> None:
+        super().__init__(row, value, reason, fault)
+        self.row, self.value, self.reason, self.fault = int(row), value, reason, fault
+
+    def at(self, row: int) -> "CellError":
+        return CellError(row, self.value, self.reason, self.fault)
 
     def __str__(self) -> str:
         return f"{quoted(self.value)} {self.reason}"
@@ -98,7 +110,7 @@ def to_wire(column: pa.Array, field: Field, rules: CellRules) -> pa.Array:
     else:
         values = _scalars(column, field, rules)
         return assemble(values.drop_null(), arrays.present(values).astype(int), field, column)
-    return assemble(_by_row(lambda: _scalars(items, field, rules), sizes), sizes, field, column)
+    return assemble(by_row(lambda: _scalars(items, field, rules), sizes), sizes, field, column)
 
 
 def from_values(values: Sequence[Any], field: Field, rules: CellRules) -> pa.Array:
@@ -109,7 +121,7 @@ def from_values(values: Sequence[Any], field: Field, rules: CellRules) -> pa.Arr
     lists = [_items(cell, field, rules) for cell in cells]
     sizes = np.array([len(items) for items in lists], np.int64)
     items = [item for items in lists for item in items]
-    return assemble(_by_row(lambda: _each(items, field, rules), sizes), sizes, field, values)
+    return assemble(by_row(lambda: _each(items, field, rules), sizes), sizes, field, values)
 
 
 def _items(cell: Any, field: Field, rules: CellRules) -> Sequence[Any]:
@@ -122,12 +134,12 @@ def _items(cell: Any, field: Field, rules: CellRules) -> Sequence[Any]:
     return [] if cell is None else [cell]
 
 
-def _by_row(convert_items: Callable[[], pa.Array], sizes: np.ndarray) -> pa.Array:
+def by_row(convert_items: Callable[[], pa.Array], sizes: np.ndarray) -> pa.Array:
+    """Converts the items of lists of `sizes`. An error then counts rows, not items."""
     try:
         return convert_items()
     except CellError as error:
-        row = int(np.searchsorted(np.cumsum(sizes), error.row, side="right"))
-        raise CellError(row, error.value, error.reason) from None
+        raise error.at(int(np.searchsorted(np.cumsum(sizes), error.row, side="right"))) from None
 
 
 def assemble(items: pa.Array, sizes: np.ndarray, field: Field, cells: Sequence[Any]) -> pa.Array:
@@ -153,7 +165,8 @@ def _each(values: Sequence[Any], field: Field, rules: CellRules) -> pa.Array:
         try:
             converted.append(wire_value(value, field, rules))
         except ValueError as error:
-            raise CellError(row, value, str(error)) from None
+            fault = error.fault if isinstance(error, BadValue) else None
+            raise CellError(row, value, str(error), fault) from None
     return pa.array(converted, WIRE_TYPE[field.kind])
 
 
@@ -165,23 +178,20 @@ def _scalars(column: pa.Array, field: Field, rules: CellRules) -> pa.Array:
         column = pc.if_else(pc.is_nan(column), None, column)
     if column.null_count == len(column):
         return pa.nulls(len(column), WIRE_TYPE[field.kind])
-    try:
+    with suppress(pa.ArrowInvalid):
         if (converted := _in_arrow(column, field, rules)) is not None:
             return converted
-    except pa.ArrowInvalid:
-        pass
     if pa.types.is_nested(column.type):
         return _each(column.to_pylist(), field, rules)
     encoded = (column.view(pa.binary()) if is_text(column.type) else column).dictionary_encode()
     try:
         return _each(encoded.dictionary.to_pylist(), field, rules).take(encoded.indices)
     except CellError as error:
-        row = pc.index(encoded.indices, error.row).as_py()
-        raise CellError(row, error.value, error.reason) from None
+        raise error.at(pc.index(encoded.indices, error.row).as_py()) from None
 
 
 def _in_arrow(column: pa.Array, field: Field, rules: CellRules) -> pa.Array | None:
-    """The converted column; None or ArrowInvalid if it needs a closer look."""
+    """The converted column; None or ArrowInvalid if it must be converted value by value."""
     source, target = column.type, WIRE_TYPE[field.kind]
     if field.date and (is_text(source) or pa.types.is_temporal(source)):
         return _seconds(column, field)

@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from widedeep.core import Field, Kind
+from widedeep.core.cells import Fault
 from widedeep.data import arrays
 from widedeep.data.cells import WIRE_TYPE, CellError, assemble
 from widedeep.data.encoding import BYTES_LIST, FLOAT_LIST, INT64_LIST
@@ -103,7 +104,8 @@ class Examples:
         if len(other := np.flatnonzero(lists.tag != lists.tag[0])):
             row = lists.parent[other[0]]
             found = _KINDS[lists.tag[other[0]] >> 3]
-            raise CellError(row, found, f"is its kind here, but {kind!r} in a record nearby")
+            reason = f"is its kind here, but {kind!r} in a record nearby"
+            raise CellError(row, found, reason, Fault.WRONG_KIND)
         values = self._children(lists)
         values = values.pick(values.tag >> 3 == 1)
         items, counts = self._values(values, kind)
@@ -148,7 +150,7 @@ class Examples:
     def _keys_and_values(self, entries: _Spans) -> Sequence[np.ndarray]:
         """Where each entry's key starts and ends, and where its value does."""
         data, start, end = self._data, entries.start, entries.end
-        # Writers put a short key first and the value second, which spares the general way.
+        # Writers put a short key first and the value second, which allows this shortcut.
         key_end = np.minimum(start + 2 + (key_size := data[start + 1]), end)
         size, value_start = _read_varints(data, key_end + 1)
         usual = (data[start] == 1 << 3 | _DELIMITED) & (data[key_end] == 2 << 3 | _DELIMITED)
@@ -223,7 +225,8 @@ def as_field(column: Column, field: Field) -> pa.Array:
     if column.kind is None:
         return pa.nulls(len(column.lists), pa.list_(item_type) if field.list else item_type)
     if column.kind != field.kind:
-        raise CellError(column.first_row, column.kind, f"is its kind, but must be {field.kind!r}")
+        reason = f"is its kind, but must be {field.kind!r}"
+        raise CellError(column.first_row, column.kind, reason, Fault.WRONG_KIND)
     return assemble(column.lists.flatten(), arrays.list_sizes(column.lists), field, column.lists)
 
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from widedeep.core import WideDeepError
+from widedeep.core.cells import Fault
 from widedeep.data.cells import CellError, quoted
 
 # Digits with marks that Python's float() would not take: 1,5 or 1 234 or $5 or 12% or (7).
@@ -42,28 +43,28 @@ class RowLocations:
         try:
             yield
         except CellError as error:
-            raise cell_error(self.locate(error.row), column, error.value, error.reason) from None
+            place = self.locate(error.row)
+            raise cell_error(place, column, error.value, error.reason, error.fault) from None
 
 
 def cell_error(
-    place: str, column: str | None, value: object, reason: str, fix: str | None = None
+    place: str, column: str | None, value: object, reason: str, fix: str | Fault | None = None
 ) -> WideDeepError:
+    """`fix` is a sentence, or a fault whose usual fix to offer."""
     where = place if column is None else f"{place}, column {column!r}"
-    fix = _fix(column, value, reason) if fix is None else fix
+    fix = _usual_fix(column, value, fix) if isinstance(fix, Fault) else fix or ""
     return WideDeepError(f"{where}: {quoted(value)} {reason}. {fix}".rstrip())
 
 
-def _fix(column: str | None, value: object, reason: str) -> str:
+def _usual_fix(column: str | None, value: object, fault: Fault) -> str:
     text = value.decode(errors="replace") if isinstance(value, bytes) else str(value)
-    if reason == "is not a whole number":
+    if fault is Fault.NOT_WHOLE:
         return 'Correct it, or train with kind = "float" for this column.'
-    if reason.startswith("is not a date"):
+    if fault is Fault.NOT_DATE:
         return f"Correct it, add it to data.missing, or set features.{column}.date_format."
-    if "kind" in reason.split():
+    if fault is Fault.WRONG_KIND:
         return "A feature must have one kind in all records and in the model."
-    if not reason.startswith("is not a number"):
-        return ""
-    if "comma" not in reason and re.fullmatch(r"[-+]?[0-9]*,[0-9]+", text):
+    if fault is Fault.NOT_NUMBER and re.fullmatch(r"[-+]?[0-9]*,[0-9]+", text):
         return (
             "If the comma is a decimal mark, add --set data.decimal=, and if it groups "
             "thousands, save the numbers without it."

@@ -1,10 +1,11 @@
 """Runs Arrow and NumPy work, which releases the GIL, on a few threads."""
 
-import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
+
+from widedeep.core.machine import cpu_count
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -13,8 +14,8 @@ Result = TypeVar("Result")
 def ordered_map(
     function: Callable[[Item], Result], items: Iterable[Item], most_threads: int = 2
 ) -> Iterator[Result]:
-    """Like `map`, with at most one item in hand for each thread, and one more."""
-    threads = min(most_threads, os.cpu_count() or 1)
+    """Like `map`, but in parallel, and reading ahead by one item for each thread."""
+    threads = min(most_threads, cpu_count())
     with ThreadPoolExecutor(threads) as pool:
         pending: deque[Future[Result]] = deque()
         for item in items:

@@ -9,6 +9,7 @@ import numpy as np
 
 from widedeep.config import Overrides
 from widedeep.core import StrPath, WideDeepError, logger
+from widedeep.data.storage import locate
 from widedeep.evaluation.exported_model import ExportedModel
 from widedeep.evaluation.inputs import Names, column_names, open_data
 from widedeep.evaluation.metrics.comparison import compare
@@ -17,13 +18,13 @@ from widedeep.evaluation.metrics.importance import SAMPLE_ROWS, permutation_impo
 from widedeep.evaluation.metrics.metric_sets import METRIC_SETS, GroundTruth
 from widedeep.evaluation.metrics.ranking import groups_with_both_classes, groups_with_gain
 from widedeep.evaluation.metrics.slices import ColumnValues
-from widedeep.evaluation.outputs import check_output, output_file, path_of
+from widedeep.evaluation.outputs import check_output, path_of
 from widedeep.evaluation.results import Evaluation, Groups, Slice
 from widedeep.evaluation.scoring import Sample, score_rows
 from widedeep.evaluation.target import resolve_target
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class EvaluationRequest:
     """The flags that `evaluate` and `promote` share."""
 
@@ -102,14 +103,12 @@ class Evaluator:
             importance=importances,
         )
         if request.report is not None:
-            from widedeep.evaluation.report.page import (
-                render_report,
-            )  # matplotlib is slow to import
+            from widedeep.evaluation.report.page import render_report  # slow to import
 
             page = render_report(
                 result, self.metric_set, truth, scored.scores, metadata.training if metadata else {}
             )
-            with output_file(request.report) as path:
+            with locate(request.report).staged_file() as path:
                 path.write_text(page, encoding="utf-8", errors="backslashreplace")
             logger.info("Wrote the report to %s.", request.report)
         return result

@@ -41,9 +41,10 @@ class ExportDescription:
     sample_request: dict[str, Any] | None
 
 
-def describe_path(
-    path: StrPath, records: int, overrides: Overrides
+def inspect(
+    path: StrPath, *, records: int = 3, set: Overrides = ()
 ) -> DataDescription | ModelDescription | ExportDescription:
+    """Describes TFRecords or a table, a model directory, or an export."""
     if records < 0:
         raise WideDeepError(f"--records must be 0 or more, got {records}.")
     if Path(path, "model.json").is_file() and (run := (folder := ModelDir(path)).read_run()):
@@ -53,7 +54,7 @@ def describe_path(
         return _export(path, ())
     if versions := list_versions(path):
         return _export(resolve_version(path), tuple(versions))
-    options = partial_config(None, None, overrides).data
+    options = partial_config(None, None, set).data
     return describe(open_source(path, options), options, records)
 
 

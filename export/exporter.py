@@ -8,8 +8,8 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from widedeep.core import TASKS, StrPath, WideDeepError
-from widedeep.data.storage.location import filesystem, reaching
+from widedeep.core import TASKS, StrPath, WideDeepError, logger
+from widedeep.data.storage import locate
 from widedeep.export.metadata import (
     METADATA_FILE,
     ExportMetadata,
@@ -44,16 +44,15 @@ class Exporter:
             digest.update(values.data)
         self.model_id = digest.hexdigest()[:32]
 
-    def published_version(self, root: StrPath) -> str | None:
-        """The newest version under `root` that holds this very model."""
+    def publish_once(self, root: StrPath) -> Path | str:
+        """Publishes the model, unless a version under `root` holds it already."""
         for number in reversed(list_versions(root)):
-            version = version_path(root, number)
-            fs, file = filesystem(f"{version}/{METADATA_FILE}")
-            with reaching(root):
-                content = fs.cat_file(file) if fs.isfile(file) else None
-            if content and parse_metadata(content, version).model_id == self.model_id:
-                return version
-        return None
+            version = locate(version_path(root, number))
+            file = version / METADATA_FILE
+            if file.is_file() and parse_metadata(file.read(), file).model_id == self.model_id:
+                logger.info("%s holds this model already.", version)
+                return version.as_given()
+        return self.publish(root)
 
     def publish(self, root: StrPath) -> Path | str:
         return publish(self._write, root)

@@ -46,10 +46,10 @@ def write_metadata(version_dir: Path, metadata: ExportMetadata) -> None:
 def read_metadata(version_dir: StrPath) -> ExportMetadata | None:
     """None for a SavedModel that widedeep did not export."""
     file = Path(version_dir, METADATA_FILE)
-    return parse_metadata(file.read_bytes(), str(file)) if file.is_file() else None
+    return parse_metadata(file.read_bytes(), file) if file.is_file() else None
 
 
-def parse_metadata(content: bytes, origin: str) -> ExportMetadata:
+def parse_metadata(content: bytes, origin: object) -> ExportMetadata:
     def build(stored: dict[str, Any]) -> ExportMetadata:
         schema, profile = Schema(**stored["schema"]), Profile(**stored["profile"])
         return ExportMetadata(

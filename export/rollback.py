@@ -8,12 +8,12 @@ from functools import partial
 from pathlib import Path
 
 from widedeep.core import StrPath, WideDeepError
-from widedeep.data.storage.location import filesystem, reaching
+from widedeep.core.formats import FORMAT_VERSION, parse_stored
+from widedeep.data.storage import locate
 from widedeep.export.versions import list_versions, local_version, publish, version_path
 from widedeep.serving.runtime import SavedModel
 
 ROLLBACK_FILE = "assets.extra/widedeep_rollback.json"
-_FORMAT_VERSION = 1
 
 
 def copy_version(source: Path, target: Path, restores: int | None = None) -> None:
@@ -27,25 +27,16 @@ def copy_version(source: Path, target: Path, restores: int | None = None) -> Non
     marker.unlink(missing_ok=True)
     if restores is not None:
         marker.parent.mkdir(exist_ok=True)
-        marker.write_text(json.dumps({"version": _FORMAT_VERSION, "restores": restores}))
+        marker.write_text(json.dumps({"version": FORMAT_VERSION, "restores": restores}))
     SavedModel(target).close()
 
 
 def first_published_as(root: StrPath, number: int) -> int:
     """`number`, or the version that it restores if a rollback published it."""
-    marker = f"{version_path(root, number)}/{ROLLBACK_FILE}"
-    fs, path = filesystem(marker)
-    with reaching(marker):
-        if not fs.exists(path):
-            return number
-        text = fs.cat_file(path)
-    try:
-        record = json.loads(text)
-        if record["version"] == _FORMAT_VERSION:
-            return int(record["restores"])
-    except (ValueError, KeyError, TypeError):
-        pass
-    raise WideDeepError(f"{marker} is damaged, or of a newer widedeep. Upgrade, or remove it.")
+    marker = locate(version_path(root, number)) / ROLLBACK_FILE
+    if not marker.exists():
+        return number
+    return parse_stored(marker.read(), marker, lambda found: int(found["restores"]), "Remove it.")
 
 
 @dataclass(frozen=True)
@@ -56,8 +47,14 @@ class Rollback:
     replaced: int
 
 
-def restore_version(to: StrPath, version: int | None) -> Rollback:
-    """Publishes `version` again, or else the one before the last promotion."""
+def rollback(*, to: StrPath, version: int | None = None) -> Rollback:
+    """Publishes an earlier version under the next number, so that servers switch to it.
+
+    Args:
+        to: The serving folder.
+        version: The version to restore. By default the last promotion is undone, and each further
+            rollback undoes the one before.
+    """
     if not (versions := list_versions(to)):
         raise WideDeepError(f"{to} holds no versions. Give the folder that the server watches.")
     live, held = versions[-1], ", ".join(map(str, versions[-20:]))

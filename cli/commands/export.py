@@ -1,24 +1,21 @@
 """Publish a trained model as the next numbered SavedModel version.
 
-widedeep export --model_dir model --export_dir export
+widedeep export --model_dir out/model --export_dir out/export
 """
 
-from absl import flags
+from typing import Any
 
 from widedeep import api
+from widedeep.cli.flags import Flag
 from widedeep.cli.startup import import_tensorflow
 
-
-def define(values: flags.FlagValues) -> None:
-    flags.DEFINE_string("model_dir", None, "What `widedeep train` wrote.", values, required=True)
-    flags.DEFINE_string(
-        "export_dir", None, "The folder or URI that holds the versions.", values, required=True
-    )
-    flags.DEFINE_integer(
-        "table_bits", 32, "Bits for each embedding value: 32, 16 or 8.", flag_values=values
-    )
+FLAGS = {
+    "model_dir": Flag("What `widedeep train` wrote.", required=True),
+    "export_dir": Flag("The folder or URI that holds the versions.", required=True),
+    "table_bits": Flag("Bits for each embedding value: 32, 16 or 8.", 32),
+}
 
 
-def run(values: flags.FlagValues) -> None:
+def run(**flags: Any) -> None:
     import_tensorflow()
-    print(f"Exported to {api.export(**values.flag_values_dict()).export}")
+    print(f"Exported to {api.export(**flags).export}")

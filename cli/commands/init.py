@@ -3,24 +3,22 @@
 widedeep init --data clicks.csv --label clicked --output clicks.toml
 """
 
-import sys
-
-from absl import flags
+from typing import Any
 
 from widedeep import api
-from widedeep.cli.inference_flags import DATA_HELP, define_corrections
+from widedeep.cli.flags import DATA, INFERENCE, Flag
+
+FLAGS = {
+    "data": DATA,
+    "label": Flag("The column to predict.", required=True),
+    "output": Flag("The file to write. Without it, print the config."),
+    **INFERENCE,
+}
 
 
-def define(values: flags.FlagValues) -> None:
-    flags.DEFINE_string("data", None, DATA_HELP, values, required=True)
-    flags.DEFINE_string("label", None, "The column to predict.", values, required=True)
-    flags.DEFINE_string("output", None, "The file to write. Without it, print the config.", values)
-    define_corrections(values)
-
-
-def run(values: flags.FlagValues) -> None:
-    result = api.init(**values.flag_values_dict())
-    if values.output is None:
-        sys.stdout.write(result.text)
+def run(*, output: str | None, **flags: Any) -> None:
+    result = api.init(output=output, **flags)
+    if output is None:
+        print(result.text, end="")
     else:
-        print(f"Wrote {len(result.config.features)} features to {values.output}")
+        print(f"Wrote {len(result.config.features)} features to {output}")

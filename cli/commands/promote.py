@@ -1,55 +1,45 @@
 """Publish an export as the next version of a serving folder, if it passes the gate.
 
-widedeep promote --model export --to serving --data today.csv --slice country --min auc=0.75
+widedeep promote --model out/export --to out/live --data today.csv --slice country --min auc=0.75
 
 The candidate must meet the bounds, keep the live version's wire kinds and class order, and not
 lose to it both significantly and beyond the tolerance, overall or on a slice. Otherwise the folder
 stays as it is, and the exit status is 3.
 """
 
-import json
 from dataclasses import asdict
-
-from absl import flags
+from json import dumps
+from typing import Any
 
 from widedeep import api
-from widedeep.cli.commands import evaluate
+from widedeep.cli.flags import EVALUATION, SERVING_FOLDER, Flag
+from widedeep.core.formats import FORMAT_VERSION
 
 GATE_FAILED = 3
-
-
-def define(values: flags.FlagValues) -> None:
-    flags.DEFINE_string("to", None, "The folder that the server watches.", values, required=True)
-    evaluate.define_shared(values)
-    flags.DEFINE_multi_string(
-        "min", [], "A lower bound, such as auc=0.75. May be repeated.", values
-    )
-    flags.DEFINE_multi_string("max", [], "An upper bound, such as log_loss=0.4.", values)
-    flags.DEFINE_multi_string(
-        "tolerance",
-        [],
+FLAGS = {
+    "to": SERVING_FOLDER,
+    **EVALUATION,
+    "min": Flag("A lower bound, such as auc=0.75. May be repeated.", []),
+    "max": Flag("An upper bound, such as log_loss=0.4.", []),
+    "tolerance": Flag(
         "The loss allowed against the live version, as metric=0.01 or metric=1%. Defaults: "
         "auc=0.005 (binary), accuracy=0.01 (multiclass), log_loss=2%, rmse=2%, mae=2%.",
-        values,
-    )
-    flags.DEFINE_multi_string(
-        "slice_tolerance", [], "The same on a slice. By default twice --tolerance.", values
-    )
-    flags.DEFINE_integer(
-        "min_slice_rows", 200, "Smaller slices are not compared.", flag_values=values
-    )
+        [],
+    ),
+    "slice_tolerance": Flag("The same on a slice. By default twice --tolerance.", []),
+    "min_slice_rows": Flag("Smaller slices are not compared.", 200),
+}
 
 
-def run(values: flags.FlagValues) -> int:
-    from widedeep.cli.evaluation_tables import print_checks
-    from widedeep.evaluation.results import FORMAT_VERSION
+def run(*, json: bool, **flags: Any) -> int:
+    from widedeep.cli.evaluation_tables import print_checks, print_metrics  # slow to import
 
-    result = api.promote(**evaluate.arguments(values))
-    if values.json:
-        print(json.dumps({"version": FORMAT_VERSION, **asdict(result)}, indent=2, default=str))
+    result = api.promote(**flags)
+    if json:
+        print(dumps({"version": FORMAT_VERSION, **asdict(result)}, indent=2, default=str))
     else:
         if result.evaluation:
-            evaluate.print_metrics(result.evaluation)
+            print_metrics(result.evaluation)
             print()
         print_checks(result.checks)
         failed = sum(not check.passed for check in result.checks)

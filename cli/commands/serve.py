@@ -1,6 +1,6 @@
 """Serves SavedModels over gRPC and REST as TensorFlow Serving does, under its flag names.
 
-    widedeep serve --model_name census --model_base_path export --rest_api_port 8501
+    widedeep serve --model_name census --model_base_path out/export --rest_api_port 8501
 
 New versions are picked up as they appear. SIGTERM or Ctrl-C stops it, once the requests under way
 are answered.
@@ -10,12 +10,11 @@ import gc
 import inspect
 import signal
 import time
-from collections.abc import Callable
 from contextlib import suppress
-
-from absl import flags
+from typing import Any
 
 from widedeep import api
+from widedeep.cli.flags import Flag
 from widedeep.core import logger
 
 _HELP = {
@@ -51,22 +50,15 @@ _HELP = {
     "max_request_bytes": "The largest request, whether as sent, inflated or as tensors.",
     "max_pending_requests": "Requests under way or waiting on each port. More are refused at once.",
 }
-_DEFINERS: dict[type, Callable[..., object]] = {
-    bool: flags.DEFINE_bool,
-    int: flags.DEFINE_integer,
-    float: flags.DEFINE_float,
+FLAGS = {
+    name: Flag(_HELP[name], parameter.default, parameter.annotation)
+    for name, parameter in inspect.signature(api.serve).parameters.items()
 }
 
 
-def define(values: flags.FlagValues) -> None:
-    for name, parameter in inspect.signature(api.serve).parameters.items():
-        definer = _DEFINERS.get(parameter.annotation, flags.DEFINE_string)
-        definer(name, parameter.default, _HELP[name], flag_values=values)
-
-
-def run(values: flags.FlagValues) -> None:
+def run(**flags: Any) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with api.serve(**values.flag_values_dict()) as server, suppress(KeyboardInterrupt):
+    with api.serve(**flags) as server, suppress(KeyboardInterrupt):
         gc.freeze()  # or each full collection walks all of TensorFlow, and stalls every request
         rest = server.rest_url or "off (see --rest_api_port)"
         print(f"Serving. gRPC: {server.target}  REST: {rest}", flush=True)

@@ -1,48 +1,42 @@
 """Train a model, or resume the run in --model_dir.
 
-widedeep train --train clicks.csv --label clicked --model_dir model --export_dir export
+widedeep train --train clicks.csv --label clicked --model_dir out/model --export_dir out/export
 """
 
 import shlex
-
-from absl import flags
+from typing import Any
 
 from widedeep import api
-from widedeep.cli.commands.evaluate import print_metrics
-from widedeep.cli.inference_flags import DATA_HELP, define_corrections
+from widedeep.cli.flags import DATA, INFERENCE, LABEL, Flag
 from widedeep.cli.startup import import_tensorflow
 
-
-def define(values: flags.FlagValues) -> None:
-    flags.DEFINE_string("train", None, DATA_HELP, values, required=True)
-    flags.DEFINE_string(
-        "eval", None, "Validation data for early stopping. Without it, rows are held out.", values
-    )
-    flags.DEFINE_string("test", None, "Data on which to score the export at the end.", values)
-    flags.DEFINE_string("config", None, "A TOML file, as `widedeep init` writes.", values)
-    flags.DEFINE_string("label", None, "The column to predict; the rest is inferred.", values)
-    define_corrections(values)
-    flags.DEFINE_string(
-        "model_dir", None, "The folder for checkpoints and logs.", values, required=True
-    )
-    flags.DEFINE_string(
-        "export_dir", None, "Publish the model as the next version of this folder.", values
-    )
-    flags.DEFINE_string("warm_start", None, "An earlier model directory to start from.", values)
+FLAGS = {
+    "train": DATA,
+    "eval": Flag("Validation data for early stopping. Without it, rows are held out."),
+    "test": Flag("Data on which to score the export at the end."),
+    "config": Flag("A TOML file, as `widedeep init` writes."),
+    "label": LABEL,
+    **INFERENCE,
+    "model_dir": Flag("The folder for checkpoints and logs.", required=True),
+    "export_dir": Flag("Publish the model as the next version of this folder."),
+    "warm_start": Flag("An earlier model directory to start from."),
+}
 
 
-def run(values: flags.FlagValues) -> None:
+def run(*, model_dir: str, export_dir: str | None, **flags: Any) -> None:
     import_tensorflow()
-    result = api.train(**values.flag_values_dict())
+    result = api.train(model_dir=model_dir, export_dir=export_dir, **flags)
     metrics = ", ".join(f"{name} {value:.4g}" for name, value in result.metrics.items())
     print(f"Trained {result.steps:,} steps, and kept the weights of step {result.best_step:,}.")
     print(f"Validation: {metrics}")
     if result.test:
+        from widedeep.cli.evaluation_tables import print_metrics  # slow to import
+
         print_metrics(result.test)
-    if result.export:
+    if not export_dir:
+        print(f"Next: widedeep export --model_dir {shlex.quote(model_dir)} --export_dir out/export")
+    elif result.export:
         print(f"Exported to {result.export}")
-        command = ["serve", "--model_name", "model", "--model_base_path", values.export_dir]
-    else:
-        command = ["export", "--model_dir", values.model_dir, "--export_dir", "export"]
-    if result.export or not values.export_dir:
-        print(f"Next: widedeep {shlex.join(command)}")
+        print(
+            f"Next: widedeep serve --model_name model --model_base_path {shlex.quote(export_dir)}"
+        )

@@ -138,11 +138,11 @@ class ColumnStats:
 
     def _add_digits(self, text: pa.Array) -> None:
         """Takes the text of numbers with a decimal point."""
-        if self.fractional or _matches(text, r"[+-]?[0-9]+(\.0*)?").false_count:
+        if self.fractional or full_match(text, r"[+-]?[0-9]+(\.0*)?").false_count:
             self.fractional = True
             self._add_numbers(np.nan_to_num(text.cast(pa.float64()).to_numpy()))
             return
-        self.padded |= bool(_matches(text, r"0[0-9].*").true_count)
+        self.padded |= bool(full_match(text, r"0[0-9].*").true_count)
         digits = pc.replace_substring_regex(text, r"^\+|\.0*$", "")
         try:
             self._add_numbers(digits.cast(pa.int64()).to_numpy())
@@ -178,7 +178,7 @@ class ColumnStats:
                 return distinct[:0], 0
             matched = unread.copy()
             if pattern:
-                matched &= _matches(distinct, pattern).to_numpy(zero_copy_only=False)
+                matched &= full_match(distinct, pattern).to_numpy(zero_copy_only=False)
             if count := int(frequency[matched].sum()):
                 unread[matched] = False
                 self.counts[sort] += count
@@ -198,5 +198,5 @@ class ColumnStats:
                 self.words.add(word)
 
 
-def _matches(text: pa.Array, pattern: str) -> pa.Array:
+def full_match(text: pa.Array, pattern: str) -> pa.Array:
     return pc.match_substring_regex(text, f"^(?:{pattern})$")

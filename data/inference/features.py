@@ -7,9 +7,9 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from widedeep.core.cells import EXACT_FLOAT_LIMIT, NUMBER
+from widedeep.core.cells import EXACT_FLOAT_LIMIT, NUMBER, Fault
 from widedeep.data.cells import quoted
-from widedeep.data.inference.column_stats import MANY_WORDS, ColumnStats
+from widedeep.data.inference.column_stats import MANY_WORDS, ColumnStats, full_match
 from widedeep.data.locations import cell_error
 from widedeep.data.sources.base import normalize_name
 
@@ -70,7 +70,7 @@ def find_separator(stats: ColumnStats, sample: pa.Array) -> str | None:
         lists = pc.split_pattern(distinct, separator)
         items = pc.ascii_trim_whitespace(lists.flatten())
         numbers = _share(items, f"^(?:{NUMBER})?$") == 1
-        # "Austin, TX" is one thing, and a sentence's commas part nothing that recurs.
+        # Commas split only uneven lists of recurring items, so not "Austin, TX" or a sentence.
         uneven = len(pc.unique(lists.value_lengths())) > 1
         recurring = len(pc.unique(items)) <= len(items) / 2
         if numbers or (recurring and (uneven or separator != ",")):
@@ -100,10 +100,11 @@ def choose(name: str, stats: ColumnStats, sample: pa.Array) -> Choice:
             return Choice("it looks like dates, but in no known format", category, warn=True)
         for sort in ("word", "formatted", "number"):
             if stray := stats.firsts.get(sort):
-                raise cell_error(stray.place, name, stray.value, "is not a date, unlike most here")
+                reason = "is not a date, unlike most here"
+                raise cell_error(stray.place, name, stray.value, reason, Fault.NOT_DATE)
         return Choice("dates", {"type": "date", "kind": "int64", **date_keys(name, stats)})
     if not is_id_name(name):
-        refuse_non_numbers(name, stats, len(pc.unique(sample.filter(_are(sample, NUMBER)))))
+        refuse_non_numbers(name, stats, len(pc.unique(sample.filter(full_match(sample, NUMBER)))))
         if counts["number"] >= counts.total() / 2 and not _is_hex(stats):
             example = quoted(min(stats.words, default=b""))
             return Choice(f"it mixes numbers and text such as {example}", category, warn=True)
@@ -157,7 +158,7 @@ def refuse_non_numbers(name: str, stats: ColumnStats, distinct_numbers: int) -> 
             return
         sort = "word" if counts["word"] else "date"
     if stray := stats.firsts.get(sort):
-        raise cell_error(stray.place, name, stray.value, "is not a number")
+        raise cell_error(stray.place, name, stray.value, "is not a number", Fault.NOT_NUMBER)
 
 
 def _for_numbers(
@@ -195,10 +196,6 @@ def _is_hex(stats: ColumnStats) -> bool:
 def _unique(sample: pa.Array) -> bool:
     cells = sample.drop_null()
     return len(cells) >= max(_FEW_ROWS, 0.9 * len(sample)) and len(pc.unique(cells)) == len(cells)
-
-
-def _are(cells: pa.Array, pattern: str) -> pa.Array:
-    return pc.match_substring_regex(cells, f"^(?:{pattern})$")
 
 
 def _share(cells: pa.Array, pattern: str) -> float:

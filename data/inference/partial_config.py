@@ -8,7 +8,7 @@ from widedeep.config import Config, DataConfig, FeatureConfig, Overrides, overri
 from widedeep.config.section import Section, validate
 from widedeep.core import StrPath, WideDeepError
 from widedeep.data.shards.manifest import MANIFEST_NAME, Manifest
-from widedeep.data.storage.location import is_remote
+from widedeep.data.storage import locate, require_local
 
 _POSSIBLE_INFERENCES: list[dict[str, Any]] = [
     {"type": "categorical", "list": True},
@@ -47,8 +47,8 @@ def load_config(config: StrPath | Config | None) -> Config | None:
     if config is None or isinstance(config, Config):
         return config
     folder = os.fspath(config).removesuffix(MANIFEST_NAME) or "."
-    if not (is_remote(config) or os.path.isdir(folder)):
-        return Config.load(config)
+    if not locate(folder).is_dir():
+        return Config.load(require_local(config, "A TOML file"))
     manifest = Manifest.load(folder)
     if not (manifest and manifest.config):
         raise WideDeepError(f"{config} is neither a TOML file nor a folder that convert wrote.")

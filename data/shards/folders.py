@@ -1,6 +1,5 @@
 """Checks the files of a folder against its manifest."""
 
-import os
 import posixpath
 from collections import defaultdict
 from collections.abc import Sequence
@@ -8,7 +7,8 @@ from collections.abc import Sequence
 from widedeep.core import WideDeepError
 from widedeep.data.shards.manifest import MANIFEST_NAME, Manifest, Shard
 from widedeep.data.shards.records import file_checksum
-from widedeep.data.storage.location import DataFile, is_remote
+from widedeep.data.storage import Location
+from widedeep.data.storage.listing import DataFile
 
 
 def match_manifests(
@@ -37,7 +37,7 @@ def match_manifests(
         for file in found:
             if shard := listed.get(file.name):
                 shards[file.name] = shard
-                _check(file, shard, folder)
+                _check(file, shard)
         if len(folders) == 1 and names == listed.keys() and manifest.columns:
             complete = manifest
     if len(splits) > 1:
@@ -45,7 +45,7 @@ def match_manifests(
     return shards, complete
 
 
-def _check(file: DataFile, shard: Shard, folder: str) -> None:
+def _check(file: DataFile, shard: Shard) -> None:
     if file.size != shard.size:
         raise WideDeepError(
             f"{file.name} is truncated or changed: it has {file.size:,} bytes, but its manifest "
@@ -53,8 +53,8 @@ def _check(file: DataFile, shard: Shard, folder: str) -> None:
         )
     # Reading every byte would delay each start, so only a shard touched later is read here.
     # Whoever reads the others verifies the checksums of their records.
-    manifest = os.path.join(folder, MANIFEST_NAME)
-    if not is_remote(file.name) and os.path.getmtime(file.path) > os.path.getmtime(manifest):
+    path = file.location.local
+    if path and path.stat().st_mtime > path.with_name(MANIFEST_NAME).stat().st_mtime:
         verify_checksum(file, shard)
 
 
@@ -65,3 +65,22 @@ def verify_checksum(file: DataFile, shard: Shard) -> None:
                 f"{file.name} is corrupt: its checksum is not the one in its manifest. Copy or "
                 "write it again."
             )
+
+
+def converted_files(output: Location) -> list[str]:
+    """The files in `output`, which must all be those of an earlier conversion."""
+    if output.is_file():
+        raise WideDeepError(f"{output} is a file. Give a folder for the shards.")
+    found, ours = output.files(), set()
+    for path in found:
+        folder, name = posixpath.split(path)
+        # Only convert stores a config, so Spark's folders are left alone.
+        manifest = Manifest.load(output / folder) if name == MANIFEST_NAME else None
+        if manifest and manifest.config and (manifest.split or not folder):
+            ours |= {path, *(posixpath.join(folder, shard.name) for shard in manifest.shards)}
+    if foreign := sorted(set(found) - ours):
+        raise WideDeepError(
+            f"{output} holds {foreign[0]}, which convert did not write there. "
+            "Give a new or empty folder."
+        )
+    return found

@@ -1,4 +1,4 @@
-"""From whatever the user gave to what the trainer reads: a settled config and local shards."""
+"""From whatever the user gave to what the trainer reads: a complete config and local shards."""
 
 import hashlib
 from collections.abc import Sequence
@@ -16,8 +16,7 @@ from widedeep.data.shards.records import file_checksum
 from widedeep.data.sources.opening import open_source
 from widedeep.data.sources.tfrecords import RecordSource
 from widedeep.data.storage.compression import compression_of
-from widedeep.data.storage.files import scratch_beside, staged
-from widedeep.data.storage.location import is_remote
+from widedeep.data.storage.local import replace_folder, scratch_beside, staged
 
 
 @dataclass(frozen=True)
@@ -49,7 +48,7 @@ def prepare_shards(data: Any, config: Config, work_dir: Path) -> Shards:
     source = open_source(data, config.data)
     if isinstance(source, RecordSource) and (shards := _in_place(source, config)):
         return shards
-    # A note for each source and config names the folder that they gave, to spare a conversion.
+    # A note for each source and config names the folder of their shards, so that it is reused.
     recipe = (source.stamp, schema_of(config).model_dump_json(), config.data.model_dump_json())
     note = work_dir / f"{_digest(recipe)}.source"
     if source.stamp and note.is_file() and (shards := _stored(work_dir / note.read_text())):
@@ -58,10 +57,7 @@ def prepare_shards(data: Any, config: Config, work_dir: Path) -> Shards:
         [manifest] = write_shards(source, config, {None: scratch})
         folder = work_dir / _fingerprint(manifest)
         if not _stored(folder):
-            with scratch_beside(folder) as damaged:
-                if folder.exists():
-                    folder.rename(damaged)
-                scratch.rename(folder)
+            replace_folder(scratch, folder)
     if source.stamp:
         with staged(note) as fresh:
             fresh.write_text(folder.name)
@@ -97,12 +93,12 @@ def _stored(folder: Path) -> Shards | None:
 
 def _in_place(source: RecordSource, config: Config) -> Shards | None:
     manifest, files = source.manifest, [entry.file for entry in source.files]
-    if not source.stamp or any(is_remote(file.name) for file in files):
+    if not source.stamp or not all(file.location.local for file in files):
         return None
     if config.data.reshuffle and not (manifest and manifest.shuffled):
         return None
     if manifest and _manifest_covers(source, manifest, config):
-        return _listed(manifest, Path(files[0].path).parent, owned=False)
+        return _listed(manifest, Path(files[0].location.path).parent, owned=False)
     plain, order = True, _LabelOrder()
     for batch, rows, targets in checked_batches(source, config):
         if source.sequence_names or not rows.all():
@@ -117,7 +113,7 @@ def _in_place(source: RecordSource, config: Config) -> Shards | None:
         if codec not in (None, "gzip"):
             return None
         if rows_held := source.rows[file.name]:
-            found.append(ShardFile(Path(file.path), rows_held, codec == "gzip"))
+            found.append(ShardFile(Path(file.location.path), rows_held, codec == "gzip"))
     if order.is_sorted:
         logger.warning(
             "%s looks sorted by its label, which trains badly. Remove data.reshuffle = false.",

@@ -23,7 +23,7 @@ from widedeep.core.cells import WHITE_SPACE
 from widedeep.data.locations import RowLocations
 from widedeep.data.sources.chunks import CHUNK_BYTES, Chunk
 from widedeep.data.sources.text import MAX_LINE, Lines, open_lines
-from widedeep.data.storage.location import DataFile
+from widedeep.data.storage.listing import DataFile
 
 _SEPARATORS = ",\t;|\x01"
 _HEAD_LINES = 300

@@ -18,7 +18,7 @@ from widedeep.data.sources.rows import JsonLinesReader
 from widedeep.data.sources.tables import TableSource
 from widedeep.data.sources.tfrecords import RecordFile, RecordSource
 from widedeep.data.storage.compression import decompressed, starts_record
-from widedeep.data.storage.location import DataFile, list_files
+from widedeep.data.storage.listing import DataFile, list_files
 
 _COMPANIONS = re.compile(r"(^|/)(README|LICENSE)[^/]*$|\.(md|toml|pbtxt)$")
 _JSON_NAME = re.compile(r"\.(jsonl|ndjson)(\.\w+)?$")
@@ -57,7 +57,7 @@ def open_source(data: Any, options: DataConfig | None = None) -> Source:
 def _open_files(paths: Sequence[StrPath], options: DataConfig) -> Source:
     name = ", ".join(os.fspath(path) for path in paths)
     files = [f for path in paths for f in list_files(path) if not _COMPANIONS.search(f.relative)]
-    stamp = repr([(file.path, file.stamp) for file in files])
+    stamp = repr([(file.location.path, file.stamp) for file in files])
     shards, manifest = match_manifests(name, files)
     records, tables = [], []
     for file in files:

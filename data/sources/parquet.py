@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 from widedeep.core import WideDeepError
 from widedeep.data.locations import RowLocations
 from widedeep.data.sources.chunks import Chunk, flattened, rows_per_chunk
-from widedeep.data.storage.location import DataFile
+from widedeep.data.storage.listing import DataFile
 
 
 class ParquetReader:

@@ -14,7 +14,7 @@ from widedeep.data import arrays
 from widedeep.data.locations import RowLocations
 from widedeep.data.sources.chunks import CHUNK_BYTES, MAX_COLUMNS, Chunk
 from widedeep.data.sources.text import open_lines
-from widedeep.data.storage.location import DataFile
+from widedeep.data.storage.listing import DataFile
 
 _NULL = type(None)
 _MAX_DEPTH = 16

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from widedeep.core import Field, Kind, WideDeepError, logger
-from widedeep.core.cells import CellRules
+from widedeep.core.cells import CellRules, Fault
 from widedeep.data import arrays
 from widedeep.data.cells import WIRE_TYPE
 from widedeep.data.decoding import Column, Examples, as_field
@@ -20,7 +20,7 @@ from widedeep.data.shards.manifest import Manifest, Shard
 from widedeep.data.shards.records import read_records
 from widedeep.data.sources.base import Batch, Source
 from widedeep.data.sources.chunks import MAX_COLUMNS, Chunk
-from widedeep.data.storage.location import DataFile
+from widedeep.data.storage.listing import DataFile
 
 
 @dataclass(frozen=True)
@@ -99,7 +99,7 @@ class RecordSource(Source):
         self._read_through = True
 
     def declares(self, fields: Sequence[Field]) -> bool:
-        """Whether the manifest vouches that every record fits `fields`."""
+        """Whether the manifest states that every record fits `fields`."""
         declared = {field.name: field for field in self.manifest.columns} if self.manifest else {}
         return all(
             (column := declared.get(field.name))
@@ -166,7 +166,7 @@ class RecordSource(Source):
             kind, first_place = self._kinds.setdefault(name, (column.kind, place))
             if kind != column.kind:
                 reason = f"is its kind here, but {kind!r} in {first_place}"
-                raise cell_error(place, name, column.kind, reason)
+                raise cell_error(place, name, column.kind, reason, Fault.WRONG_KIND)
 
     def _stored_fields(self, names: Sequence[str]) -> dict[Field, pa.DataType]:
         """Each key's field, and the type that shows it best: bytes are text if they all can be."""

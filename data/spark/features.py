@@ -40,7 +40,8 @@ def examples_of(columns: Sequence[pa.Array], schema: Schema) -> Iterator[pa.Arra
             try:
                 wire[field.name] = to_wire(part[field.name], field, schema)
             except CellError as error:  # a DataFrame's rows have no numbers to report
-                raise cell_error("The DataFrame", field.name, error.value, error.reason) from None
+                value, reason, fault = error.value, error.reason, error.fault
+                raise cell_error("The DataFrame", field.name, value, reason, fault) from None
         yield encode_examples(wire)
 
 

@@ -1,12 +1,11 @@
 """Turns a key of decoded records into a DataFrame's column. Faults are raised as `CellError`."""
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from widedeep.core.schema import MISSING_INT64
 from widedeep.data import arrays
-from widedeep.data.cells import CellError, assemble
+from widedeep.data.cells import CellError, assemble, by_row
 from widedeep.data.decoding import Examples
 from widedeep.data.spark.types import ColumnType
 from widedeep.data.spark.vectors import as_vectors
@@ -45,17 +44,12 @@ def _cast(values: pa.Array, target: pa.Field) -> pa.Array:
 
 
 def _cast_lists(lists: pa.Array, target: pa.ListType) -> pa.Array:
-    items, offsets = lists.flatten(), arrays.offsets_of(arrays.list_sizes(lists))
+    items, sizes = lists.flatten(), arrays.list_sizes(lists)
     if items.type == pa.int64():
         items = pc.if_else(pc.equal(items, MISSING_INT64), None, items)
-    try:
-        items = _cast(items, target.value_field)
-    except CellError as error:
-        row = int(np.searchsorted(offsets, error.row, side="right")) - 1
-        raise CellError(row, error.value, error.reason) from None
-    return pa.ListArray.from_arrays(
-        pa.array(offsets, pa.int32()), items, target, mask=lists.is_null()
-    )
+    items = by_row(lambda: _cast(items, target.value_field), sizes)
+    offsets = pa.array(arrays.offsets_of(sizes), pa.int32())
+    return pa.ListArray.from_arrays(offsets, items, target, mask=lists.is_null())
 
 
 def _cast_scalars(values: pa.Array, target: pa.DataType) -> pa.Array:

@@ -22,11 +22,11 @@ from widedeep.data.shards.manifest import MANIFEST_NAME, Manifest, Shard
 from widedeep.data.shards.records import RecordWriter
 from widedeep.data.spark.options import SparkOptions
 from widedeep.data.spark.to_records import Serializer
+from widedeep.data.storage import locate
 from widedeep.data.storage.compression import decompressed, starts_record
-from widedeep.data.storage.location import filesystem, is_remote, reaching
 
 HOLDS_DATA = "already holds data"
-_HIDDEN = re.compile(r"(^|/)[_.]|/$")
+_HIDDEN = re.compile(r"(^|/)[_.]")
 _LEFT_BY_WRITERS = re.compile(r"^_temporary|(^|/)(_SUCCESS|_manifest\.json|\.[^/]*\.crc)$")
 
 
@@ -41,48 +41,42 @@ class TFRecordWriter(DataSourceArrowWriter):
     def __init__(self, options: SparkOptions, schema: StructType, overwrite: bool) -> None:
         self._options, self._overwrite = options, overwrite
         self._serializer = Serializer(schema, options.record_type)
-        self._name = options.paths[0]
-        self._fs, folder = filesystem(self._name)
-        self._folder = folder.rstrip("/")
+        self._folder = locate(options.paths[0])
         self._job = uuid.uuid4().hex[:12]
-        self._staging = f"{self._folder}/_temporary-{self._job}"
-        with reaching(self._name):
-            self._plan()
-            if not is_remote(self._name):
-                self._fs.makedirs(self._staging)
-            self._fs.pipe_file(f"{self._staging}/_SUCCESS", b"")
+        self._staging = self._folder / f"_temporary-{self._job}"
+        self._plan()
+        (self._staging / "_SUCCESS").write(b"")
 
     def write(self, iterator: Iterator[pa.RecordBatch]) -> WrittenShard:
-        if not self._fs.exists(f"{self._staging}/_SUCCESS"):
+        if not (self._staging / "_SUCCESS").exists():
             raise WideDeepError(
-                f"This executor does not see the driver's {self._name}. Give a URI, such as "
+                f"This executor does not see the driver's {self._folder}. Give a URI, such as "
                 "s3://... or hdfs://..., or a path that is mounted on every machine."
             )
         task = TaskContext.get()
         name = f"part-{task.partitionId() if task else 0:05d}-{self._job}.tfrecord"
-        path = f"{self._staging}/{uuid.uuid4().hex}"
-        with self._fs.open(path, "wb") as file:
+        attempt = self._staging / uuid.uuid4().hex
+        with attempt.fs.open(attempt.path, "wb") as file:
             writer = RecordWriter(file, self._options.gzip)
             for batch in iterator:
                 for records in self._serializer.records(batch):
                     writer.write(records)
             shard = writer.finish(f"{name}.gz" if self._options.gzip else name)
-        return WrittenShard(path, shard, self._serializer.rounded)
+        return WrittenShard(attempt.path, shard, self._serializer.rounded)
 
     def commit(self, messages: Sequence[Any]) -> None:
         written = [message for message in messages if message.shard.rows] or [self.write(iter(()))]
-        with reaching(self._name):
-            manifest, replaced = self._plan()
+        manifest, replaced = self._plan()
+        with self._folder.access() as fs:
             with ThreadPoolExecutor(16) as pool:  # an object store moves by copying
                 list(pool.map(lambda w: self._move_in(w.staged_path, w.shard.name), written))
             if manifest:
                 shards = [*manifest.shards, *(message.shard for message in written)]
-                staging = f"{self._name.rstrip('/')}/_temporary-{self._job}"
-                manifest.model_copy(update={"shards": shards}).save(staging)
-                self._move_in(f"{self._staging}/{MANIFEST_NAME}", MANIFEST_NAME)
+                manifest.model_copy(update={"shards": shards}).save(self._staging)
+                self._move_in(f"{self._staging.path}/{MANIFEST_NAME}", MANIFEST_NAME)
             for name in replaced:
-                self._fs.rm_file(f"{self._folder}/{name}")
-            self._move_in(f"{self._staging}/_SUCCESS", "_SUCCESS")
+                fs.rm_file((self._folder / name).path)
+            self._move_in(f"{self._staging.path}/_SUCCESS", "_SUCCESS")
             self._remove_staging()
         rounded = {name: value for each in written for name, value in each.rounded.items()}
         for name, value in rounded.items():
@@ -94,31 +88,29 @@ class TFRecordWriter(DataSourceArrowWriter):
             )
 
     def abort(self, messages: Sequence[Any]) -> None:
-        self._fs.invalidate_cache()
-        manifest = Manifest.load(self._name)
+        manifest = Manifest.load(self._folder)
         committed = {shard.name for shard in manifest.shards} if manifest else set()
-        for name in self._listing():
+        for name in self._folder.files():
             if name.startswith("part-") and self._job in name and name not in committed:
-                self._fs.rm_file(f"{self._folder}/{name}")
+                self._folder.fs.rm_file((self._folder / name).path)
         self._remove_staging()
 
     def _plan(self) -> tuple[Manifest | None, list[str]]:
         """The manifest that the new shards will join, if any, and the files that they replace."""
-        self._fs.invalidate_cache()
-        if self._fs.isfile(self._folder):
-            raise WideDeepError(f"{self._name} {HOLDS_DATA}: it is a file, not a folder.")
-        names = [name for name in self._listing() if self._job not in name]
+        if self._folder.is_file():
+            raise WideDeepError(f"{self._folder} {HOLDS_DATA}: it is a file, not a folder.")
+        names = [name for name in self._folder.files() if self._job not in name]
         data = [name for name in names if not _HIDDEN.search(name)]
         if data and self._options.only_if_empty:
             raise WideDeepError(
-                f'{self._name} {HOLDS_DATA}. Choose another path, or add .mode("overwrite") or '
+                f'{self._folder} {HOLDS_DATA}. Choose another path, or add .mode("overwrite") or '
                 '.mode("append").'
             )
-        earlier = Manifest.load(self._name) if data else None
+        earlier = Manifest.load(self._folder) if data else None
         for name in set(data) - {shard.name for shard in (earlier.shards if earlier else ())}:
             if not self._holds_records(name):
                 raise WideDeepError(
-                    f"{self._name} holds {name}, which is no TFRecord file and will not be "
+                    f"{self._folder} holds {name}, which is no TFRecord file and will not be "
                     "replaced. Choose another path, or remove it."
                 )
         fields = self._serializer.fields
@@ -127,27 +119,24 @@ class TFRecordWriter(DataSourceArrowWriter):
             markers = {name for name in names if _LEFT_BY_WRITERS.search(name)} - {MANIFEST_NAME}
             return fresh, [*data, *markers]
         if earlier:
-            columns = _merged(earlier.columns, fields, self._name)
+            columns = _merged(earlier.columns, fields, self._folder.name)
             plain = earlier.plain and fresh.plain
             return Manifest(columns=columns, shards=earlier.shards, plain=plain), []
-        # A manifest would have to vouch for files that another program wrote.
+        # Files that another program wrote are unchecked, so no manifest can list them.
         return None if data else fresh, []
 
-    def _listing(self) -> list[str]:
-        return [path.removeprefix(f"{self._folder}/") for path in self._fs.find(self._folder)]
-
     def _holds_records(self, name: str) -> bool:
-        path = f"{self._folder}/{name}"
-        with self._fs.open(path, block_size=1 << 16) as file, decompressed(file, path) as content:
+        file = self._folder / name
+        with file.fs.open(file.path, block_size=1 << 16) as raw, decompressed(raw, name) as content:
             head = content.read(12)
         return not head or starts_record(head)
 
     def _move_in(self, path: str, name: str) -> None:
-        self._fs.mv(path, f"{self._folder}/{name}")
+        self._folder.fs.mv(path, (self._folder / name).path)
 
     def _remove_staging(self) -> None:
         with suppress(FileNotFoundError):
-            self._fs.rm(self._staging, recursive=True)
+            self._staging.fs.rm(self._staging.path, recursive=True)
 
 
 def _merged(earlier: Sequence[Field], added: Sequence[Field], folder: str) -> list[Field]:

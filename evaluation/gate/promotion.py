@@ -8,7 +8,7 @@ from operator import eq
 from pathlib import Path
 
 from widedeep.core import StrPath, WideDeepError, logger
-from widedeep.data.storage.location import filesystem
+from widedeep.data.storage import locate
 from widedeep.evaluation.evaluator import EvaluationRequest, Evaluator
 from widedeep.evaluation.exported_model import open_model
 from widedeep.evaluation.gate.checks import GateOptions, parse_gate
@@ -56,22 +56,19 @@ def promote_version(
                 export = versions.publish(write, to, may_follow=partial(eq, live))
             except versions.Superseded:
                 logger.info("Another version went live; comparing with it.")
-                if (
-                    path_of(request.data) is None
-                ):  # a generator cannot be read again, but its source can
+                if path_of(request.data) is None:  # a generator cannot be read twice
                     request = replace(request, data=evaluator.source)
             else:
                 return Promotion(True, checks, export, live, evaluation)
 
 
 def _check_serving_folder(to: StrPath, candidate: str) -> None:
-    fs, root = filesystem(to)
     if versions.holds_model(to):
         raise WideDeepError(f"{to} is one version. Give its parent, which the server watches.")
-    if fs.isfile(root):
+    if locate(to).is_file():
         raise WideDeepError(f"{to} is a file. Give the folder that the server watches.")
-    live = versions.live_version(to)
-    if live is not None and filesystem(versions.version_path(to, live)) == filesystem(candidate):
+    live = locate(versions.resolve_version(to)) if versions.list_versions(to) else None
+    if live and live.identity == locate(candidate).identity:
         raise WideDeepError(
             f"{candidate} is the live version already. Export candidates to another folder than "
             "the one that the server watches."

@@ -11,10 +11,11 @@ import pyarrow as pa
 from widedeep.config import Overrides
 from widedeep.core import StrPath, WideDeepError
 from widedeep.data.sources.opening import open_source
+from widedeep.data.storage import locate
 from widedeep.evaluation import inputs
 from widedeep.evaluation.exported_model import open_model
 from widedeep.evaluation.inputs import Names
-from widedeep.evaluation.outputs import check_output, output_file
+from widedeep.evaluation.outputs import check_output
 from widedeep.evaluation.predictions.tables import local_predictions, served_predictions
 from widedeep.evaluation.predictions.writers import writer_for
 
@@ -26,16 +27,31 @@ class Predictions:
     columns: Sequence[str]
 
 
-def write_predictions(
+def predict(
+    *,
     data: Any,
     output: StrPath,
-    model: StrPath | None,
-    target: str | None,
-    model_name: str | None,
-    keep: Names,
-    raw: bool,
-    overrides: Overrides,
+    model: StrPath | None = None,
+    target: str | None = None,
+    model_name: str | None = None,
+    keep: Names = (),
+    raw: bool = False,
+    set: Overrides = (),
 ) -> Predictions:
+    """Writes one row for each row of `data`, in order: the kept columns, then the prediction.
+
+        api.predict(model="out/export", data="new.csv", keep="id", output="scores.parquet")
+
+    Args:
+        data: A file, folder or glob of tables or TFRecords, or data in memory. It needs no label.
+        output: A `.csv`, `.jsonl` (either perhaps with `.gz`) or `.parquet` file.
+        model: A version folder, or its parent for the newest version.
+        target: Instead of `model`, a server: `host:port` for gRPC, or a URL for REST.
+        model_name: The model's name on that server.
+        keep: Columns to copy from `data`.
+        raw: Leaves text in a CSV file as it is, even if a spreadsheet would run it as a formula.
+        set: Table options for this data, such as `{"data.decimal": ","}`.
+    """
     if (model is None) == (target is None) or (target is None) != (model_name is None):
         raise WideDeepError(
             "Give either --model PATH, or --target HOST:PORT and --model_name NAME."
@@ -52,11 +68,11 @@ def write_predictions(
 
     with ExitStack() as stack:
         if model is not None:
-            tables = _from_export(stack, model, data, keep, overrides)
+            tables = _from_export(stack, model, data, keep, set)
         else:
             assert target is not None and model_name is not None
-            tables = _from_server(stack, target, model_name, data, keep, overrides)
-        with output_file(output) as path:
+            tables = _from_server(stack, target, model_name, data, keep, set)
+        with locate(output).staged_file() as path:
             write(counted(tables), path)
     return Predictions(os.fspath(output), rows, columns)
 

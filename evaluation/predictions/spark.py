@@ -13,7 +13,7 @@ from pyspark.sql.types import StructType
 from widedeep.core import Schema, StrPath, WideDeepError
 from widedeep.data.sources.base import no_column
 from widedeep.data.spark.features import examples_of, feature_columns, named
-from widedeep.data.storage.location import filesystem, is_remote
+from widedeep.data.storage import locate
 from widedeep.evaluation.exported_model import ExportedModel
 from widedeep.evaluation.predictions.tables import prediction_table
 from widedeep.export.metadata import read_metadata
@@ -21,11 +21,20 @@ from widedeep.export.versions import local_version, resolve_version
 from widedeep.serving.runtime import SavedModel
 
 
-def with_predictions(
-    model: StrPath, data: DataFrame, keep: str | Sequence[str] | None
+def score_spark(
+    *, model: StrPath, data: DataFrame, keep: str | Sequence[str] | None = None
 ) -> DataFrame:
-    version = resolve_version(model)
-    version = version if is_remote(version) else filesystem(version)[1]
+    """Returns the kept columns of `data`, then the columns that `predict` writes.
+
+        scored = api.score_spark(model="s3://models/clicks", data=df, keep=["id"])
+
+    Args:
+        model: A version folder, or its parent for the newest version, which is chosen now. Every
+            executor must be able to read it.
+        data: A DataFrame with a column for each feature. Cells are read as a table's are.
+        keep: The columns to copy from `data`. By default, all.
+    """
+    version = locate(resolve_version(model)).absolute
     with local_version(version) as folder:
         metadata = read_metadata(folder)
     if metadata is None:

@@ -7,6 +7,7 @@ from itertools import groupby
 import tensorflow as tf
 
 from widedeep.core import Field, Kind
+from widedeep.core.example import encode_example
 from widedeep.core.schema import MISSING_VALUE
 
 DTYPES: dict[Kind, tf.DType] = {"int64": tf.int64, "float": tf.float32, "bytes": tf.string}
@@ -26,15 +27,6 @@ class Parsed:
         return tensor[:-1] if self.added_row else tensor
 
 
-def blank_example(fields: Sequence[Field]) -> bytes:
-    """An Example that spells out the missing value of each field."""
-    example = tf.train.Example()
-    for field in fields:
-        values = getattr(example.features.feature[field.name], f"{field.kind}_list").value
-        values.extend([MISSING_VALUE[field.kind]] * (field.length or 1))
-    return example.SerializeToString(deterministic=True)
-
-
 def parse(
     examples: tf.Tensor,
     groups: Sequence[Sequence[Field]],
@@ -48,9 +40,10 @@ def parse(
     """
     fixed = [field for group in groups for field in group]
     if not plain:
-        # The parser that takes an empty list pads each field to its longest row, which may be
-        # none. One added row with every field makes all widths known without an op a field.
-        examples = tf.concat([examples, [blank_example(fixed)]], 0)
+        # The parser that takes an empty list pads each field to its longest row, so a field that
+        # no row has would be 0 wide. One added row that has every field fixes all widths at once.
+        blank = [(f.name, f.kind, [MISSING_VALUE[f.kind]] * (f.length or 1)) for f in fixed]
+        examples = tf.concat([examples, [encode_example(blank)]], 0)
     gaps = {kind: tf.constant(MISSING_VALUE[kind], dtype) for kind, dtype in DTYPES.items()}
     result = tf.raw_ops.ParseExampleV2(
         serialized=examples,

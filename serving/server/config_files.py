@@ -12,8 +12,9 @@ from tensorflow_serving.config.model_server_config_pb2 import (
 )
 
 from widedeep.core import StrPath, WideDeepError
+from widedeep.core.machine import cpu_count
 from widedeep.core.messages import build_classes
-from widedeep.data.storage import location as storage
+from widedeep.data.storage import locate
 from widedeep.serving.runtime import StatusError
 from widedeep.serving.server.batching import BatchingParameters
 from widedeep.serving.server.options import ServerOptions
@@ -50,9 +51,7 @@ _CLASSES = build_classes(
 def read_models(options: ServerOptions) -> dict[str, ModelConfig]:
     """The models of the config file, or else the one that the flags name."""
     if not options.model_config_file:
-        base_path = os.fspath(options.model_base_path or "")
-        if not storage.is_remote(base_path):
-            base_path = storage.filesystem(base_path)[1]
+        base_path = locate(options.model_base_path or "").absolute
         config = ModelServerConfig()
         config.model_config_list.config.add(
             name=options.model_name, base_path=base_path, model_platform="tensorflow"
@@ -83,7 +82,7 @@ def check_models(config: ModelServerConfig) -> dict[str, ModelConfig]:
         if model.HasField("logging_config"):
             raise StatusError(f"Model {model.name!r}: logging_config is not supported.")
         try:
-            storage.filesystem(model.base_path)
+            locate(model.base_path)
         except WideDeepError as error:
             raise StatusError(str(error)) from None
         models[model.name] = model
@@ -114,7 +113,7 @@ def read_batching(path: StrPath | None) -> BatchingParameters:
         batch_rows=batch_rows,
         queued_rows=batch_rows * number("max_enqueued_batches", 10),
         wait_seconds=number("batch_timeout_micros", 0, lowest=0) / 1e6,
-        threads=number("num_batch_threads", os.cpu_count() or 1),
+        threads=number("num_batch_threads", cpu_count()),
         allowed_sizes=sizes,
     )
 
@@ -137,9 +136,7 @@ def read_credentials(path: StrPath) -> grpc.ServerCredentials:
 
 
 def _parse(path: StrPath, message: Any) -> Any:
-    fs, inner = storage.filesystem(path)
     try:
-        with storage.reaching(path):
-            return text_format.Parse(fs.cat_file(inner).decode("utf-8-sig"), message)
+        return text_format.Parse(locate(path).read().decode("utf-8-sig"), message)
     except (text_format.ParseError, UnicodeDecodeError, OSError) as error:
         raise WideDeepError(f"Cannot read {path} as a {message.DESCRIPTOR.name}: {error}") from None

@@ -1,9 +1,9 @@
 """Starts and stops the parts of the server together."""
 
-import os
 from contextlib import ExitStack
 from typing import Self
 
+from widedeep.core.machine import cpu_count
 from widedeep.serving.server import config_files
 from widedeep.serving.server.batching import Batcher
 from widedeep.serving.server.grpc_server import GrpcServer
@@ -30,7 +30,7 @@ class Server:
             metrics_path = config_files.read_metrics_path(options.monitoring_config_file)
         if options.ssl_config_file:
             credentials = config_files.read_credentials(options.ssl_config_file)
-        threads = max(4 * (os.cpu_count() or 1), _BATCHING_THREADS if batcher else 0)
+        threads = max(4 * cpu_count(), _BATCHING_THREADS if batcher else 0)
         registry = Registry(options.allow_version_labels_for_unavailable_models)
         service = Service(registry, Metrics() if metrics_path else None)
         manager = Manager(options, registry, Loader(options, batcher, service.metrics))

@@ -3,10 +3,10 @@ import uuid
 from concurrent.futures import ThreadPoolExecutor
 from threading import Barrier
 
+import fsspec
 import pytest
 
 from widedeep.core import WideDeepError
-from widedeep.data.storage.location import filesystem
 from widedeep.export import versions
 
 
@@ -96,7 +96,7 @@ def test_permissions_follow_the_umask(tmp_path):
 
 def test_the_graph_is_uploaded_last_and_a_failed_upload_is_removed(monkeypatch):
     root = f"memory://{uuid.uuid4().hex}/m"
-    fs, path = filesystem(root)
+    fs, path = fsspec.url_to_fs(root)
     put_file, sent = fs.put_file, []
 
     def fail_on_graph(self, source, target):
@@ -114,7 +114,7 @@ def test_the_graph_is_uploaded_last_and_a_failed_upload_is_removed(monkeypatch):
 
 def test_a_conditional_publisher_does_not_overtake_an_upload(monkeypatch):
     root = f"memory://{uuid.uuid4().hex}/m"
-    fs, path = filesystem(root)
+    fs, path = fsspec.url_to_fs(root)
     fs.pipe_file(f"{path}/1/.claim", b"")
     monkeypatch.setattr(versions, "UPLOAD_WAIT_SECONDS", 0)
     with pytest.raises(WideDeepError, match="still being uploaded"):

@@ -1,7 +1,6 @@
 """From what the user asked for to a trained model directory."""
 
 import re
-import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -17,7 +16,8 @@ from widedeep.data.inference.infer import InferredConfig, infer_config
 from widedeep.data.inference.partial_config import load_config
 from widedeep.data.shards.prepare import Shards, prepare_shards
 from widedeep.data.sources.opening import open_source
-from widedeep.data.storage.location import list_files
+from widedeep.data.storage.listing import list_files
+from widedeep.data.storage.local import remove
 from widedeep.trainer.cluster.base import Cluster
 from widedeep.trainer.cluster.tf_config import join_cluster
 from widedeep.trainer.run.job import Job
@@ -90,7 +90,7 @@ def _prepare(request: TrainingRequest, folder: ModelDir, cluster: Cluster) -> Jo
         return Job(config, folder, train, validation, warm_start, cluster)
     except WideDeepError:
         for refused in set(folder.shards.glob("*")) - earlier if cluster.is_chief else ():
-            shutil.rmtree(refused) if refused.is_dir() else refused.unlink()
+            remove(refused)
         raise
 
 

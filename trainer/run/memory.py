@@ -1,24 +1,12 @@
 """Checks a model against the machine's memory before anything is allocated."""
 
-import os
-from pathlib import Path
-
 from widedeep.core import WideDeepError
+from widedeep.core.machine import memory_limit
 from widedeep.model.spec import NetworkSpec
 from widedeep.trainer.step.optimizers import OPTIMIZERS
 
-_CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 _MAX_TABLE_ROWS = 2**31 - 1
 _LIST_ITEMS_GUESS = 64
-
-
-def memory_limit() -> int:
-    """The machine's memory, or the container's if that is less."""
-    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
-    for file in map(Path, _CGROUP_LIMITS):
-        if file.exists() and (text := file.read_text().strip()).isdigit():
-            limits.append(int(text))
-    return min(limits)
 
 
 def model_bytes(spec: NetworkSpec) -> int:

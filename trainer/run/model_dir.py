@@ -1,7 +1,6 @@
 """The model directory. `model.json` is replaced atomically, and names the current weights."""
 
 import json
-import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -16,8 +15,8 @@ from widedeep.config import Config
 from widedeep.config.section import validate
 from widedeep.core import StrPath, WideDeepError
 from widedeep.core.formats import parse_stored
-from widedeep.data.storage.files import staged
-from widedeep.data.storage.location import is_remote
+from widedeep.data.storage import locate, require_local
+from widedeep.data.storage.local import remove
 from widedeep.model.statistics import FeatureProfile, Statistics, from_npz, to_npz
 
 _LOCK = "widedeep.lock"
@@ -48,7 +47,7 @@ class Run(BaseModel):
     """What `model.json` holds."""
 
     version: Literal[1] = 1
-    config: Config  # as given, with the features settled
+    config: Config  # as given, with the features inferred
     resolved: Config  # with every default chosen, so that a later release builds the same model
     inputs: dict[str, Any]  # what else a resumed run must share
     probes: list[dict[str, float]] = []
@@ -57,11 +56,7 @@ class Run(BaseModel):
 
 class ModelDir:
     def __init__(self, path: StrPath) -> None:
-        if is_remote(path):
-            raise WideDeepError(
-                f"The model directory must be on a local or mounted disk, got {path}."
-            )
-        self.path = Path(path)
+        self.path = require_local(path, "The model directory")
         self.shards = self.path / "shards"
         self.tensorboard = self.path / "tensorboard"
 
@@ -85,13 +80,13 @@ class ModelDir:
         with lock:
             for folder in (self.path, self.shards, self.path / "weights"):
                 for leftover in folder.glob(".tmp-*"):
-                    _remove(leftover)
+                    remove(leftover)
             try:
                 yield
             except (WideDeepError, OSError):
                 if not (self.path / "model.json").exists():
                     for name in (*_OWN_NAMES, _LOCK):
-                        _remove(self.path / name)
+                        remove(self.path / name)
                     with suppress(OSError):
                         for folder in created:
                             folder.rmdir()
@@ -155,14 +150,4 @@ class ModelDir:
         return json.loads((self.path / "summary.json").read_bytes())
 
     def _write(self, name: str, content: bytes) -> None:
-        with staged(self.path / name) as scratch, open(scratch, "wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-
-
-def _remove(path: Path) -> None:
-    if path.is_dir():
-        shutil.rmtree(path)
-    else:
-        path.unlink(missing_ok=True)
+        locate(self.path.absolute() / name).write(content)

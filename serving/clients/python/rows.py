@@ -11,16 +11,16 @@ import pyarrow as pa
 
 from widedeep.core import Field, Kind, Schema, WideDeepError, logger, suggest
 from widedeep.core.cells import to_builtin
+from widedeep.core.example import encode_example
 from widedeep.data.cells import CellError, from_values, to_wire
 from widedeep.data.encoding import encode_examples
-from widedeep.serving.clients.python.protocol import wire
 
 # Up to here, a message for each row costs less than setting up the encoder of whole columns.
 _FEW_ROWS = 64
 
 
 @dataclass(frozen=True)
-class _Table:
+class _Frame:
     """A DataFrame or Arrow table. Only the columns that the model reads are ever converted."""
 
     frame: Any
@@ -54,20 +54,20 @@ class _Dicts:
         return [row.get(name) for row in self.rows]
 
 
-Rows = _Table | _Dicts | list[bytes]
+Rows = _Frame | _Dicts | list[bytes]
 
 
 def collect_rows(rows: Any) -> Rows:
     """Reads the input once, so that it can be encoded again if the model's schema changes."""
     if _is_pandas(rows, "DataFrame"):
-        return _Table(rows, [str(name) for name in rows.columns])
+        return _Frame(rows, [str(name) for name in rows.columns])
     if _is_pandas(rows, "Series"):
         rows = rows.to_dict() if rows.index.inferred_type == "string" else rows.tolist()
     elif isinstance(rows, pa.Array | pa.ChunkedArray):
         rows = rows.to_pylist()
     elif hasattr(rows, "__arrow_c_stream__"):
         table = pa.table(rows)
-        return _Table(table, table.column_names)
+        return _Frame(table, table.column_names)
     if isinstance(rows, Mapping | bytes | str) or not isinstance(rows, Iterable):
         rows = [rows]
     items = [row.SerializeToString() if _is_example(row) else row for row in rows]
@@ -92,16 +92,12 @@ def serialize_rows(rows: Rows, schema: Schema | None) -> list[bytes]:
     columns = {field.name: _wire_column(rows, field, schema) for field in schema.features}
     if len(rows) > _FEW_ROWS:
         return encode_examples(columns).to_pylist()
-    examples = [wire.Example() for _ in range(len(rows))]
+    features: list[list[tuple[str, Kind, list[Any]]]] = [[] for _ in range(len(rows))]
     for field in schema.features:
-        for example, cell in zip(examples, columns[field.name].to_pylist(), strict=True):
+        for of_row, cell in zip(features, columns[field.name].to_pylist(), strict=True):
             if cell is not None:
-                _put(example, field.name, field.kind, cell if field.list else [cell])
-    return [example.SerializeToString() for example in examples]
-
-
-def _put(example: Any, name: str, kind: Kind, items: list[Any]) -> None:
-    getattr(example.features.feature[name], f"{kind}_list").value.extend(items)
+                of_row.append((field.name, field.kind, cell if field.list else [cell]))
+    return [encode_example(of_row) for of_row in features]
 
 
 def _is_pandas(rows: Any, class_name: str) -> bool:
@@ -113,24 +109,20 @@ def _is_example(row: Any) -> bool:
     return type(row).__name__ == "Example" and hasattr(row, "SerializeToString")
 
 
-def _wire_column(rows: _Table | _Dicts, field: Field, schema: Schema) -> pa.Array:
+def _wire_column(rows: _Frame | _Dicts, field: Field, schema: Schema) -> pa.Array:
     column = rows.column(field.name)
     try:
         return (from_values if isinstance(column, list) else to_wire)(column, field, schema)
     except CellError as error:
-        raise _located(error, field.name) from None
+        raise WideDeepError(f"Row {error.row}, feature {field.name!r}: {error}.") from None
 
 
-def _located(error: CellError, name: str) -> WideDeepError:
-    return WideDeepError(f"Row {error.row}, feature {name!r}: {error}.")
-
-
-def _check_names(rows: _Table | _Dicts, features: frozenset[str]) -> None:
+def _check_names(rows: _Frame | _Dicts, features: frozenset[str]) -> None:
     """A row of unknown names would be scored as if every value were missing."""
-    rows_names: Sequence[Iterable[str]] = [rows.names] if isinstance(rows, _Table) else rows.rows
+    rows_names: Sequence[Iterable[str]] = [rows.names] if isinstance(rows, _Frame) else rows.rows
     for index, names in enumerate(rows_names):
         if features.isdisjoint(names):
-            where = "The table" if isinstance(rows, _Table) else f"Row {index}"
+            where = "The table" if isinstance(rows, _Frame) else f"Row {index}"
             given = [str(name) for name in names]
             raise WideDeepError(
                 f"{where} has none of the model's features; it has {given!r:.200}. "
@@ -138,7 +130,7 @@ def _check_names(rows: _Table | _Dicts, features: frozenset[str]) -> None:
             )
     given_names = frozenset().union(*rows_names)
     for absent in features - given_names:
-        _warn_once(absent, given_names - features, isinstance(rows, _Table))
+        _warn_once(absent, given_names - features, isinstance(rows, _Frame))
 
 
 @functools.lru_cache(maxsize=4096)
@@ -155,22 +147,21 @@ def _warn_once(feature: str, unknown: frozenset[str], in_table: bool) -> None:
         logger.warning("The table has no column %r, so that feature counts as missing.", feature)
 
 
-def _serialize_by_value(rows: _Table | _Dicts) -> list[bytes]:
+def _serialize_by_value(rows: _Frame | _Dicts) -> list[bytes]:
     """Without a schema a column's values set its kind, and one float makes all of it float."""
-    names = rows.names if isinstance(rows, _Table) else {name for row in rows.rows for name in row}
-    examples = [wire.Example() for _ in range(len(rows))]
+    names = rows.names if isinstance(rows, _Frame) else {name for row in rows.rows for name in row}
+    columns, examples = [], []
     for name in names:
         column = rows.column(name)
         cells = [_items(cell) for cell in (column if isinstance(column, list) else column.tolist())]
-        kind = _kind_of([item for items in cells for item in items])
-        for index, items in enumerate(cells):
-            if items:
-                try:
-                    _put(examples[index], name, kind, items)
-                except (TypeError, ValueError):
-                    reason = f"is not {kind}, and the model has no schema to convert it by"
-                    raise _located(CellError(index, items, reason), name) from None
-    return [example.SerializeToString() for example in examples]
+        columns.append((name, _kind_of([item for items in cells for item in items]), cells))
+    for row in range(len(rows)):
+        try:
+            examples.append(encode_example((n, k, c[row]) for n, k, c in columns if c[row]))
+        except ValueError as error:
+            reason = "and the model has no schema to convert it by"
+            raise WideDeepError(f"Row {row}, {error}, {reason}.") from None
+    return examples
 
 
 def _items(cell: Any) -> list[Any]:

@@ -1,7 +1,6 @@
 """Turns a version folder, local or remote, into a servable that is warm."""
 
 import ctypes
-import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -10,7 +9,7 @@ from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
 
 from widedeep.core import WideDeepError
 from widedeep.data.shards.records import read_records
-from widedeep.data.storage import location as storage
+from widedeep.data.storage import locate
 from widedeep.serving.runtime import Code, SavedModel, StatusError
 from widedeep.serving.server import inference
 from widedeep.serving.server.batching import Batcher
@@ -37,15 +36,9 @@ class Loader:
     def load(self, name: str, version: int, path: str) -> Servable:
         options = self._options
         with ExitStack() as resources:
-            fs, folder = storage.filesystem(path)
-            if storage.is_remote(path):
-                # Kept while the version is loaded: a graph may read its assets at any time.
-                copy = resources.enter_context(tempfile.TemporaryDirectory(prefix="widedeep-"))
-                with storage.reaching(path):
-                    fs.get(f"{folder}/", copy, recursive=True)
-                folder = copy
+            # A copy is kept while the version is loaded: a graph may read its assets at any time.
             model = SavedModel(
-                folder,
+                resources.enter_context(locate(path).local_copy()),
                 tags=options.saved_model_tags.split(","),
                 intra_op_threads=options.tensorflow_intra_op_parallelism,
                 inter_op_threads=options.tensorflow_inter_op_parallelism,

@@ -1,0 +1,57 @@
+"""How a command declares its flags, and the flags that several commands share."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+from absl import flags
+
+_DEFINERS: dict[object, Callable[..., object]] = {
+    bool: flags.DEFINE_bool,
+    int: flags.DEFINE_integer,
+    float: flags.DEFINE_float,
+    list: flags.DEFINE_multi_string,
+    tuple: flags.DEFINE_list,
+}
+
+
+class Flag(NamedTuple):
+    """Its type is `kind`, or else the default's. A list may be repeated; a tuple is `a,b`."""
+
+    help: str
+    default: Any = None
+    kind: type | None = None
+    required: bool = False
+
+
+def define(declared: Mapping[str, Flag]) -> flags.FlagValues:
+    values = flags.FlagValues()
+    for name, flag in declared.items():
+        definer = _DEFINERS.get(flag.kind or type(flag.default), flags.DEFINE_string)
+        definer(name, flag.default, flag.help, flag_values=values, required=flag.required)
+    return values
+
+
+DATA = Flag("Tables or TFRecords: a file, folder or glob, local or a URI.", required=True)
+JSON = Flag("Print JSON instead of tables.", False)
+LABEL = Flag("The column to predict; the rest is inferred.")
+MODEL_HELP = "A version folder, or its parent for the newest version."
+SERVING_FOLDER = Flag("The folder that the server watches.", required=True)
+TABLE_OPTIONS = Flag("A table option, such as data.separator=';'. May be repeated.", [])
+INFERENCE = {
+    "categorical": Flag("Columns to treat as categories, as in a,b.", ()),
+    "ignore": Flag("Columns to leave out, as in c,d.", ()),
+    "set": Flag("A config key, as in train.epochs=3. May be repeated.", []),
+}
+EVALUATION = {
+    "model": Flag(MODEL_HELP, required=True),
+    "data": Flag("Labelled tables or TFRecords: a file, folder or glob.", required=True),
+    "slice": Flag("A column to split the rows by. May be repeated.", []),
+    "group": Flag("A column such as the user, for GAUC and NDCG."),
+    "k": Flag("The rank at which NDCG stops.", 10),
+    "threshold": Flag("A score above this is positive.", 0.5),
+    "label": Flag("The label's column, if not that of training."),
+    "weight": Flag("The weights' column, if not that of training. Empty for none."),
+    "set": TABLE_OPTIONS,
+    "report": Flag("Write a self-contained HTML report to this file."),
+    "json": JSON,
+}
