@@ -8,8 +8,7 @@ from widedeep.config import Config, Overrides
 from widedeep.core import StrPath, WideDeepError
 from widedeep.data.inference.config_text import config_text, is_unedited
 from widedeep.data.inference.infer import infer_config
-from widedeep.data.storage import require_local
-from widedeep.data.storage.local import staged
+from widedeep.data.storage import require_local, staged
 
 
 @dataclass(frozen=True)

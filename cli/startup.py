@@ -4,7 +4,7 @@ import gc
 import os
 import sys
 
-from widedeep.core.machine import cpu_count
+from widedeep.core import cpu_count
 
 # TensorFlow and Keras import these if they find them, for parts that no command uses.
 _OPTIONAL_IMPORTS = ("h5py", "matplotlib", "pandas", "PIL", "scipy", "sklearn", "tensorboard")

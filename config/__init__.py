@@ -1,8 +1,10 @@
 """The user's TOML, a module a section, and its defaults."""
 
 from widedeep.config.data import DataConfig
-from widedeep.config.features import FeatureConfig
-from widedeep.config.overrides import Overrides, override
+from widedeep.config.features import FEATURE_CONFIGS, FeatureConfig
+from widedeep.config.label import LabelConfig
+from widedeep.config.model import ModelConfig
+from widedeep.config.overrides import Overrides, assignments, override
 from widedeep.config.root import Config, schema_of
-
-__all__ = ["Config", "DataConfig", "FeatureConfig", "Overrides", "override", "schema_of"]
+from widedeep.config.section import Section, validate
+from widedeep.config.train import OptimizerConfig, TrainConfig

@@ -2,8 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field as Constraint
-from pydantic import PositiveInt
+from pydantic import Field, PositiveInt
 
 from widedeep.config.section import Section
 
@@ -11,7 +10,7 @@ from widedeep.config.section import Section
 class CrossConfig(Section):
     """A hashed conjunction of features."""
 
-    features: Annotated[tuple[str, ...], Constraint(min_length=2)]
+    features: Annotated[tuple[str, ...], Field(min_length=2)]
     hash_buckets: PositiveInt = 100_000
     side: Literal["both", "wide", "deep"] = "wide"
-    embedding_dim: Annotated[int, Constraint(ge=1, le=1024)] | None = None
+    embedding_dim: Annotated[int, Field(ge=1, le=1024)] | None = None

@@ -2,8 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, NonNegativeInt, PositiveInt, field_validator
-from pydantic import Field as Constraint
+from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, field_validator
 
 from widedeep.config.section import Section
 
@@ -31,7 +30,7 @@ class DataConfig(Section):
     decimal: Literal[".", ","] | None = None
 
     # Unset, the separator and the header's line are found in each file.
-    separator: Annotated[str, Constraint(pattern=r"^[\t -!#-~]$")] | None = None
+    separator: Annotated[str, Field(pattern=r"^[\t -!#-~]$")] | None = None
     skip_lines: NonNegativeInt | None = None
     quote: Literal['"', "'", ""] = '"'
     encoding: str = "utf-8"
@@ -41,9 +40,9 @@ class DataConfig(Section):
     skip_unlabelled: bool = False
     # Off, TFRecords are trained on where they lie, without a shuffled copy.
     reshuffle: bool = True
-    seed: Annotated[int, Constraint(ge=0, lt=2**63)] = 0
+    seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
     shard_rows: PositiveInt = 100_000
-    memory_mb: Annotated[int, Constraint(ge=512)] = 1024
+    memory_mb: Annotated[int, Field(ge=512)] = 1024
 
     @field_validator("separator", mode="before")
     @classmethod

@@ -23,14 +23,14 @@ def fill(section: S, **defaults: object) -> S:
 
 
 def choose_members(config: Config, rows: int) -> int:
-    """Whoever spells out a network gets just that one."""
+    """A config that sets `hidden_units` gets one network, not an ensemble."""
     if config.model.members:
         return config.model.members
     features = config.features.values()
     fixed_rows = sum(feature.hash_buckets or feature.identity_buckets or 0 for feature in features)
     fixed_rows += sum(cross.hash_buckets for cross in config.crosses if cross.side != "wide")
-    spelled_out = config.model.hidden_units is not None
-    return 1 if spelled_out or rows > _ENSEMBLE_ROWS or fixed_rows > _ENSEMBLE_TABLE_ROWS else 5
+    is_given = config.model.hidden_units is not None
+    return 1 if is_given or rows > _ENSEMBLE_ROWS or fixed_rows > _ENSEMBLE_TABLE_ROWS else 5
 
 
 def held_out_rows(config: Config, rows: int) -> int:
@@ -68,7 +68,7 @@ def choose_settings(config: Config, rows: int, numbers: int, vocabulary: int) ->
     train = fill(config.train, batch_size=next(n for most, n in _BATCH_SIZES if rows <= most))
     steps_per_epoch = -(-rows // (train.batch_size or 1))
     deep = _optimizer(train.deep, "adam")
-    # Embeddings follow the deep side, as in the Estimator, once that is spelled out.
+    # As in the Estimator, embeddings take the deep side's optimizer if only that is given.
     follows = train.deep.optimizer and not train.embeddings.optimizer
     embeddings = fill(train.embeddings, **dict(deep)) if follows else train.embeddings
     if not embeddings.optimizer and vocabulary <= _SMALL_VOCABULARY:
@@ -80,13 +80,9 @@ def choose_settings(config: Config, rows: int, numbers: int, vocabulary: int) ->
         patience=6 if rows > 5_000 else 16,
         validate_every=min(max(48, steps_per_epoch // 16 * 8), 2000),
         average_steps=500,
-    ).model_copy(
-        update={
-            "wide": _optimizer(train.wide, "ftrl"),
-            "deep": deep,
-            "embeddings": _optimizer(embeddings, "adagrad"),
-        }
     )
+    wide, embeddings = _optimizer(train.wide, "ftrl"), _optimizer(embeddings, "adagrad")
+    train = train.model_copy(update={"wide": wide, "deep": deep, "embeddings": embeddings})
     update = {"features": features, "crosses": crosses, "model": model, "train": train}
     return config.model_copy(update=update)
 

@@ -5,12 +5,10 @@ from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import Field as Constraint
-from pydantic import PositiveInt, model_validator
+from pydantic import Field as Constraint, PositiveInt, model_validator
 
 from widedeep.config.section import Section, Token
-from widedeep.core import Field, Kind
-from widedeep.core.registry import Registry
+from widedeep.core import Field, Kind, Registry
 
 ColumnType = Literal["numeric", "categorical", "date"]
 _EXCLUSIVE_KEYS = (

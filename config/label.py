@@ -28,8 +28,6 @@ class LabelConfig(Section):
             raise ValueError(f"a {self.task} label has no classes")
         if len(set(self.classes)) != len(self.classes) or len(self.classes) < 2:
             raise ValueError(f"classes must be two or more distinct values, got {self.classes}")
-        if task and task.max_classes and len(self.classes) > task.max_classes:
-            raise ValueError(
-                f"a {self.task} label has {task.max_classes} classes, got {len(self.classes)}"
-            )
+        if task and (most := task.max_classes) and len(self.classes) > most:
+            raise ValueError(f"a {self.task} label has {most} classes, got {len(self.classes)}")
         return self

@@ -38,7 +38,7 @@ def _split_assignment(text: str) -> tuple[str, Any]:
     try:
         return key, tomllib.loads(f"value = {value}")["value"]
     except tomllib.TOMLDecodeError:
-        return key, value  # the shell has eaten the quotes of a string
+        return key, value  # a string whose quotes the shell has removed
 
 
 def _key_path(key: str) -> list[str]:

@@ -60,10 +60,8 @@ class Config(Section):
         for cross in self.crosses if self.features else ():
             for name in cross.features:
                 if name not in self.features:
-                    raise ValueError(
-                        f"a cross uses {name!r}, which is no feature. "
-                        + suggest(name, self.features)
-                    )
+                    hint = suggest(name, self.features)
+                    raise ValueError(f"a cross uses {name!r}, which is no feature. {hint}")
                 if self.features[name].length:
                     raise ValueError(f"a cross cannot use the vector {name!r}")
         if len({cross.features for cross in self.crosses}) < len(self.crosses):
@@ -77,19 +75,16 @@ def schema_of(config: Config) -> Schema:
     for name, feature in config.features.items():
         fields[name] = feature.wire_field(name)
         if feature.weights:
-            fields[feature.weights] = fields[name].model_copy(
-                update={"name": feature.weights, "kind": "float"}
-            )
-    label = config.label
+            as_weights = {"name": feature.weights, "kind": "float"}
+            fields[feature.weights] = fields[name].model_copy(update=as_weights)
+    label, weight_kind = config.label, config.label.weight_kind or "float"
     assert label.task and label.kind, "the label is not inferred yet"
     return Schema(
         task=TASKS[label.task].schema_name,
         classes=label.classes or (),
         features=tuple(fields.values()),
         label=Field(name=label.column, kind=label.kind),
-        weight=Field(name=label.weight, kind=label.weight_kind or "float")
-        if label.weight
-        else None,
+        weight=Field(name=label.weight, kind=weight_kind) if label.weight else None,
         trim=config.data.trim,
         missing=config.data.missing,
         decimal=config.data.decimal or ".",

@@ -1,22 +1,16 @@
 """What a client needs too. No TensorFlow, Arrow or pandas."""
 
 import logging
+import os
 
+from widedeep.core.cells import CellRules, Fault
 from widedeep.core.errors import WideDeepError, suggest
-from widedeep.core.paths import StrPath
-from widedeep.core.schema import Field, Kind, Schema
-from widedeep.core.tasks import TASKS, Task
+from widedeep.core.formats import FORMAT_VERSION, parse_stored
+from widedeep.core.machine import cpu_count, memory_limit
+from widedeep.core.registry import Registry
+from widedeep.core.schema import MISSING_INT64, MISSING_VALUE, Field, Kind, Schema
+from widedeep.core.tasks import TASKS, Task, default_task
 
-__all__ = [
-    "TASKS",
-    "Field",
-    "Kind",
-    "Schema",
-    "StrPath",
-    "Task",
-    "WideDeepError",
-    "logger",
-    "suggest",
-]
+StrPath = str | os.PathLike[str]
 
 logger = logging.getLogger("widedeep")

@@ -1,1 +1,1 @@
-"""The schema, tables, Examples and TFRecord shards. Never imports TensorFlow."""
+"""Rows in, shards out. Never imports TensorFlow."""

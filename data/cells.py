@@ -14,17 +14,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from widedeep.core import Field, Kind, WideDeepError
-from widedeep.core.cells import (
-    EXACT_FLOAT_LIMIT,
-    BadValue,
-    CellRules,
-    Fault,
-    clean_text,
-    to_builtin,
-    wire_value,
-)
-from widedeep.core.schema import MISSING_VALUE
+from widedeep.core import MISSING_VALUE, CellRules, Fault, Field, Kind, WideDeepError
+from widedeep.core.cells import EXACT_FLOAT_LIMIT, BadValue, clean_text, to_builtin, wire_value
 from widedeep.data import arrays
 
 WIRE_TYPE: dict[Kind, pa.DataType] = {

@@ -10,8 +10,7 @@ from typing import NamedTuple, Self
 import numpy as np
 import pyarrow as pa
 
-from widedeep.core import Field, Kind
-from widedeep.core.cells import Fault
+from widedeep.core import Fault, Field, Kind
 from widedeep.data import arrays
 from widedeep.data.cells import WIRE_TYPE, CellError, assemble
 from widedeep.data.encoding import BYTES_LIST, FLOAT_LIST, INT64_LIST
@@ -138,13 +137,11 @@ class Examples:
         ids = keys.indices.to_numpy().astype(np.min_scalar_type(len(keys.dictionary)))
         order = np.argsort(ids, kind="stable")
         groups = np.split(order, np.cumsum(np.bincount(ids))[:-1])
-        index = {}
+        values, index = entries._replace(start=bounds[2], end=bounds[3]), {}
         for key, group in zip(keys.dictionary.to_pylist(), groups, strict=False):
             rows = entries.parent[group]
             group = group[np.append(rows[1:] != rows[:-1], True)]  # a repeated key's last value
-            index[key.decode(errors="replace")] = _Spans(
-                entries.parent[group], entries.tag[group], bounds[2][group], bounds[3][group]
-            )
+            index[key.decode(errors="replace")] = values.pick(group)
         return index
 
     def _keys_and_values(self, entries: _Spans) -> Sequence[np.ndarray]:
@@ -177,11 +174,8 @@ class Examples:
             size, after = _read_varints(self._data, start)
             wire_type = tag & 7
             if (wire_type != _DELIMITED).any():
-                size = np.select(
-                    [wire_type == known for known in (_DELIMITED, _VARINT, _FIXED32, _FIXED64)],
-                    [size, after - start, 4, 8],
-                    -1,
-                )
+                cases = [wire_type == known for known in (_DELIMITED, _VARINT, _FIXED32, _FIXED64)]
+                size = np.select(cases, [size, after - start, 4, 8], -1)
                 after = np.where(wire_type == _DELIMITED, after, start)
             self._refuse((size < 0) | (size > limit - after) | (tag < 8), position)
             position = after + size

@@ -13,8 +13,7 @@ from widedeep.data.cells import quoted
 from widedeep.data.inference.column_stats import ColumnStats
 from widedeep.data.inference.table_stats import TableStats
 from widedeep.data.shards.folders import verify_checksum
-from widedeep.data.sources.base import Source
-from widedeep.data.sources.chunks import Chunk
+from widedeep.data.sources.base import Chunk, Source
 from widedeep.data.sources.tfrecords import RecordSource
 
 
@@ -80,10 +79,8 @@ def _shown(value: Any) -> Any:
 def _column(name: str, table_stats: TableStats) -> ColumnDescription:
     stats = table_stats.column(name)
     if stats.unusable_type or not stats.filled_rows:
-        kind, summary = (
-            stats.stored_kind,
-            f"of type {stats.unusable_type}" * bool(stats.unusable_type),
-        )
+        kind = stats.stored_kind
+        summary = f"of type {stats.unusable_type}" if stats.unusable_type else ""
     else:
         kind = stats.number_kind if _is_numeric(stats) else "bytes"
         summary = _summary(stats, table_stats.sample(name).drop_null())
@@ -96,20 +93,21 @@ def _is_numeric(stats: ColumnStats) -> bool:
 
 
 def _summary(stats: ColumnStats, sample: pa.Array) -> str:
-    spell = "{:.6g}".format if stats.fractional else lambda number: str(int(number))
+    as_text = "{:.6g}".format if stats.fractional else lambda number: str(int(number))
     numbers = _is_numeric(stats) and stats.low <= stats.high
-    span = f"{spell(stats.low)} to {spell(stats.high)}" if numbers else ""
+    span = f"{as_text(stats.low)} to {as_text(stats.high)}" if numbers else ""
     if stats.is_list:
-        return f"{stats.min_size} to {stats.max_size} items" + f", from {span}" * numbers
+        sizes = f"{stats.min_size} to {stats.max_size} items"
+        return f"{sizes}, from {span}" if numbers else sizes
     counts = pc.value_counts(sample.view(pa.binary()))
     if not len(counts):
         return span
     if numbers and len(counts) > 2 and not stats.booleans and stats.rules.decimal != ",":
-        return f"{span}, median {spell(np.sort(sample.cast(pa.float64()))[len(sample) // 2])}"
+        return f"{span}, median {as_text(np.sort(sample.cast(pa.float64()))[len(sample) // 2])}"
     commonest = counts.take(np.argsort(-counts.field("counts").to_numpy(), kind="stable")[:3])
     shares = ", ".join(
         f"{quoted(entry['values'])} {entry['counts'] / len(sample):.0%}"
         for entry in commonest.to_pylist()
     )
-    at_least = "at least " * (len(sample) < stats.filled_rows)
+    at_least = "at least " if len(sample) < stats.filled_rows else ""
     return f"{at_least}{len(counts):,} values: {shares}"

@@ -21,6 +21,8 @@ _KIND_OF_TYPE = {
     pa.float32(): FLOAT_LIST,
     pa.int64(): INT64_LIST,
 }
+# Byte strings as data and offsets, and which of them each row gets.
+_Pieces = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 def encode_examples(columns: Mapping[str, pa.Array]) -> pa.Array:
@@ -39,12 +41,10 @@ def encode_examples(columns: Mapping[str, pa.Array]) -> pa.Array:
         if listed:
             offsets = offsets[arrays.offsets_of(arrays.list_sizes(column))]
         kept = arrays.present(column) if column.null_count else True
-        sizes = np.diff(offsets)
-        builder.put(
-            1 + 2 * position, *_headers(sizes, partial(_entry_header, name, kind, listed)), kept
-        )
-        builder.put(2 + 2 * position, data, offsets, np.arange(rows), kept)
-    builder.put(0, *_headers(builder.sizes, _first_field_header))
+        headers = _headers(np.diff(offsets), partial(_entry_header, name, kind, listed))
+        builder.put(1 + 2 * position, headers, kept)
+        builder.put(2 + 2 * position, (data, offsets, np.arange(rows)), kept)
+    builder.put(0, _headers(builder.sizes, _first_field_header))
     return arrays.binary_of(*builder.join()).cast(pa.binary())
 
 
@@ -72,15 +72,9 @@ class _RowBuilder:
         self._offsets = [np.zeros(1, np.int64)]  # piece 0 is empty
         self._pieces, self._bytes = 1, 0
 
-    def put(
-        self,
-        slot: int,
-        data: np.ndarray,
-        offsets: np.ndarray,
-        choices: np.ndarray,
-        kept: np.ndarray | bool = True,
-    ) -> None:
-        """Gives row i the piece `choices[i]` of `data`, if `kept[i]`."""
+    def put(self, slot: int, pieces: _Pieces, kept: np.ndarray | bool = True) -> None:
+        """Gives row i its piece, if `kept[i]`."""
+        data, offsets, choices = pieces
         self._choices[slot] = (choices + self._pieces) * kept
         self.sizes += np.diff(offsets)[choices] * kept
         self._data.append(data)
@@ -124,15 +118,13 @@ def _framed(items: pa.Array, number: int = 1) -> tuple[np.ndarray, np.ndarray]:
     """Each item as a field, by default of a BytesList."""
     data, offsets = arrays.buffers_of(items)
     builder = _RowBuilder(len(items), 2)
-    builder.put(0, *_headers(np.diff(offsets), partial(_field_header, number)))
-    builder.put(1, data, offsets, np.arange(len(items)))
+    builder.put(0, _headers(np.diff(offsets), partial(_field_header, number)))
+    builder.put(1, (data, offsets, np.arange(len(items))))
     return builder.join()
 
 
-def _headers(
-    sizes: np.ndarray, header_of: Callable[[int], bytes]
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The distinct headers as data and offsets, and the one that each size needs."""
+def _headers(sizes: np.ndarray, header_of: Callable[[int], bytes]) -> _Pieces:
+    """The distinct headers, and the one that each size needs."""
     if sizes.max(initial=0) <= 4 * len(sizes):  # counting beats sorting
         occurs = np.bincount(sizes) > 0
         distinct, choices = np.flatnonzero(occurs), (np.cumsum(occurs) - 1)[sizes]

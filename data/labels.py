@@ -35,9 +35,8 @@ def targets(batch: Batch, schema: Schema, rows: np.ndarray | None = None) -> np.
         if (row := _first(rows & np.isinf(numbers))) is not None:
             raise cell_error(batch.locate(row), name, values[row].as_py(), "is not a finite label")
         return numbers[rows]
-    indices = (
-        pc.index_in(values, pa.array(class_values(schema), values.type)).fill_null(-1).to_numpy()
-    )
+    classes = pa.array(class_values(schema), values.type)
+    indices = pc.index_in(values, classes).fill_null(-1).to_numpy()
     if (row := _first(rows & (indices < 0))) is not None:
         value = values[row].as_py()
         text = value.decode(errors="replace") if isinstance(value, bytes) else str(value)

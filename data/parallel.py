@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
-from widedeep.core.machine import cpu_count
+from widedeep.core import cpu_count
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

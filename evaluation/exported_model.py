@@ -8,8 +8,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from widedeep.core import StrPath, WideDeepError
-from widedeep.core.tasks import default_task
+from widedeep.core import StrPath, WideDeepError, default_task
 from widedeep.export.metadata import read_metadata
 from widedeep.export.versions import local_version, resolve_version
 from widedeep.serving.runtime import SavedModel, StatusError

@@ -3,8 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from widedeep.config import DataConfig, Overrides, override
-from widedeep.config.section import Section, validate
+from widedeep.config import DataConfig, Overrides, Section, override, validate
 from widedeep.core import Schema, WideDeepError
 from widedeep.data.decoding import Examples
 from widedeep.data.sources.base import Source

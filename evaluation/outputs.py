@@ -3,8 +3,7 @@
 import os
 
 from widedeep.core import StrPath, WideDeepError
-from widedeep.data.storage import locate
-from widedeep.data.storage.listing import list_files
+from widedeep.data.storage import list_files, locate
 
 
 def path_of(data: object) -> str | None:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
-from widedeep.core.formats import FORMAT_VERSION
+from widedeep.core import FORMAT_VERSION
 from widedeep.core.schema import TaskName
 
 

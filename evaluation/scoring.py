@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from widedeep.config.features import FEATURE_CONFIGS, ColumnType
+from widedeep.config import FEATURE_CONFIGS
+from widedeep.config.features import ColumnType
 from widedeep.core import Field, Schema, WideDeepError, logger
 from widedeep.data import labels
 from widedeep.data.parallel import ordered_map

@@ -7,8 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from widedeep.core import TASKS, Schema, StrPath, Task
-from widedeep.core.formats import FORMAT_VERSION, parse_stored
+from widedeep.core import FORMAT_VERSION, TASKS, Schema, StrPath, Task, parse_stored
 from widedeep.model.statistics import FeatureCounts
 
 METADATA_FILE = "assets.extra/widedeep.json"

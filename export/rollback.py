@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from widedeep.core import StrPath, WideDeepError
-from widedeep.core.formats import FORMAT_VERSION, parse_stored
+from widedeep.core import FORMAT_VERSION, StrPath, WideDeepError, parse_stored
 from widedeep.data.storage import locate
 from widedeep.export.versions import list_versions, local_version, publish, version_path
 from widedeep.serving.runtime import SavedModel

@@ -13,7 +13,7 @@ from typing import Any
 
 from widedeep import api
 from widedeep.cli.flags import EVALUATION, SERVING_FOLDER, Flag
-from widedeep.core.formats import FORMAT_VERSION
+from widedeep.core import FORMAT_VERSION
 
 GATE_FAILED = 3
 FLAGS = {

@@ -9,9 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from widedeep.core import Kind
-from widedeep.core.cells import EXACT_FLOAT_LIMIT, NUMBER, CellRules
-from widedeep.core.schema import MISSING_INT64
+from widedeep.core import MISSING_INT64, CellRules, Kind
+from widedeep.core.cells import EXACT_FLOAT_LIMIT, NUMBER
 from widedeep.data import arrays
 from widedeep.data.cells import WIRE_TYPE, clean, decoded, is_text
 from widedeep.data.inference.dates import DATE_LIKE, DateFormats
@@ -127,10 +126,8 @@ class ColumnStats:
             self.varies = len(distinct) > 1 or distinct[0].as_py() != self._first
 
     def _add_numbers(self, numbers: np.ndarray) -> None:
-        self.low, self.high = (
-            min(self.low, numbers.min().item()),
-            max(self.high, numbers.max().item()),
-        )
+        self.low = min(self.low, numbers.min().item())
+        self.high = max(self.high, numbers.max().item())
         if numbers.dtype.kind == "f" and not self.fractional:
             inexact = max(-self.low, self.high) > EXACT_FLOAT_LIMIT
             self.fractional = inexact or bool((numbers != np.floor(numbers)).any())
@@ -173,7 +170,7 @@ class ColumnStats:
         frequency = np.bincount(indices)
         unread = np.ones(len(distinct), bool)
 
-        def claim(sort: str, pattern: str) -> tuple[pa.Array, int]:
+        def count_matches(sort: str, pattern: str) -> tuple[pa.Array, int]:
             if not unread.any():
                 return distinct[:0], 0
             matched = unread.copy()
@@ -188,12 +185,13 @@ class ColumnStats:
             return distinct.filter(matched), count
 
         comma = self.rules.decimal == ","
-        if len(numbers := claim("number", NUMBER.replace(r"\.", ",") if comma else NUMBER)[0]):
+        number = NUMBER.replace(r"\.", ",") if comma else NUMBER
+        if len(numbers := count_matches("number", number)[0]):
             self._add_digits(pc.replace_substring(numbers, ",", ".") if comma else numbers)
-        self.booleans += claim("number", "(?i:true|false)")[1]
-        self.date_formats.add(claim("date", DATE_LIKE)[0])
-        claim("formatted", FORMATTED_NUMBER)
-        for word in claim("word", "")[0][:MANY_WORDS].view(pa.binary()).to_pylist():
+        self.booleans += count_matches("number", "(?i:true|false)")[1]
+        self.date_formats.add(count_matches("date", DATE_LIKE)[0])
+        count_matches("formatted", FORMATTED_NUMBER)
+        for word in count_matches("word", "")[0][:MANY_WORDS].view(pa.binary()).to_pylist():
             if len(self.words) < MANY_WORDS:
                 self.words.add(word)
 

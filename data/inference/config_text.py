@@ -1,8 +1,7 @@
-"""Writes a settled config as TOML for people to edit."""
+"""Writes an inferred config as TOML for people to edit."""
 
 import re
 import zlib
-from collections.abc import Mapping
 from typing import Any
 
 import tomlkit
@@ -38,15 +37,10 @@ def config_text(inferred: InferredConfig) -> str:
             lines.append(_comment(f"WARNING: {choice.reason}" if choice.warn else choice.reason))
         lines += [_pair(key, value) for key, value in keys.items()]
     left_out = {name: choice for name, choice in inferred.choices.items() if not choice.keys}
-    lines += [""] * bool(left_out)
-    lines += [_comment(f"{name!r} is left out: {c.reason}.") for name, c in left_out.items()]
-    rest: Mapping[str, Any] = {
-        key: value
-        for key, value in values.items()
-        if value and key not in ("version", "label", "features")
-    }
-    text = "\n\n".join(filter(None, ["\n".join(lines), tomlkit.dumps(rest).strip(), _SUGGESTIONS]))
-    return _with_checksum(text + "\n")
+    notes = [_comment(f"{name!r} is left out: {c.reason}.") for name, c in left_out.items()]
+    rest = {k: v for k, v in values.items() if v and k not in ("version", "label", "features")}
+    parts = ["\n".join(lines), "\n".join(notes), tomlkit.dumps(rest).strip(), _SUGGESTIONS]
+    return _with_checksum("\n\n".join(filter(None, parts)) + "\n")
 
 
 def is_unedited(text: str) -> bool:

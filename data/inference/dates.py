@@ -1,5 +1,6 @@
 """Finds how a column of text spells its dates."""
 
+from contextlib import suppress
 from datetime import datetime
 
 import pyarrow as pa
@@ -23,7 +24,7 @@ _DAYS = (
 )
 _TIMES = ("%H:%M", "%H:%M:%S", "%I:%M %p", "%I:%M:%S %p", "%H:%M:%S UTC")
 _FORMATS = (*_DAYS, *(day + gap + time for day in _DAYS for gap in (" ", ", ") for time in _TIMES))
-_MOST_MISFITS = 20
+_MAX_UNREADABLE = 20
 
 
 class DateFormats:
@@ -32,36 +33,35 @@ class DateFormats:
     def __init__(self) -> None:
         self._fitting = list(_FORMATS)
         self._example: str | None = None
-        self._misfits = 0
+        self._unreadable = 0
 
     def add(self, dates: pa.Array) -> None:
         if len(self._fitting) == 1:
             return
         spelled = pc.invert(pc.match_substring_regex(dates, f"^{ISO_DATE}$"))
         for text in dates.filter(spelled).to_pylist():
-            if len(self._fitting) == 1 or self._misfits > _MOST_MISFITS:
+            if len(self._fitting) == 1 or self._unreadable > _MAX_UNREADABLE:
                 return
             # A date that fits no format is left for the conversion to refuse, with its row.
-            if fitting := [form for form in self._fitting if _read(text, form)]:
+            if fitting := [form for form in self._fitting if _fits(text, form)]:
                 self._fitting, self._example = fitting, self._example or text
             else:
-                self._misfits += 1
+                self._unreadable += 1
 
     @property
     def unreadable(self) -> bool:
-        return self._misfits > 0 and self._example is None
+        return self._unreadable > 0 and self._example is None
 
     @property
     def choices(self) -> list[str]:
         """None if all dates are ISO 8601; several if day and month cannot be told apart."""
         if self._example is None:
             return []
-        # Only a column of Mays fits both %b and %B.
+        # Dates that are all in May fit both %b and %B.
         return list({form.replace("%B", "%b"): form for form in reversed(self._fitting)}.values())
 
 
-def _read(text: str, date_format: str) -> datetime | None:
-    try:
-        return datetime.strptime(text, date_format)
-    except ValueError:
-        return None
+def _fits(text: str, date_format: str) -> bool:
+    with suppress(ValueError):
+        return bool(datetime.strptime(text, date_format))
+    return False

@@ -7,7 +7,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from widedeep.core.cells import EXACT_FLOAT_LIMIT, NUMBER, Fault
+from widedeep.core import Fault
+from widedeep.core.cells import EXACT_FLOAT_LIMIT, NUMBER
 from widedeep.data.cells import quoted
 from widedeep.data.inference.column_stats import MANY_WORDS, ColumnStats, full_match
 from widedeep.data.locations import cell_error
@@ -92,9 +93,8 @@ def choose(name: str, stats: ColumnStats, sample: pa.Array) -> Choice:
     if stats.is_list:
         if counts["date"] and not stats.firsts:
             return Choice("lists of dates are not supported", warn=True)
-        return Choice(
-            "free text, as words" if stats.separator == " " else "lists of text", category
-        )
+        reason = "free text, as words" if stats.separator == " " else "lists of text"
+        return Choice(reason, category)
     if counts["date"] > counts.total() / 2:
         if stats.date_formats.unreadable:
             return Choice("it looks like dates, but in no known format", category, warn=True)

@@ -5,11 +5,15 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from widedeep.config import Config, DataConfig, Overrides
-from widedeep.config.features import FEATURE_CONFIGS
-from widedeep.config.label import LabelConfig
-from widedeep.config.overrides import assignments
-from widedeep.config.section import validate
+from widedeep.config import (
+    FEATURE_CONFIGS,
+    Config,
+    DataConfig,
+    LabelConfig,
+    Overrides,
+    assignments,
+    validate,
+)
 from widedeep.core import TASKS, StrPath, WideDeepError, logger
 from widedeep.data.inference import features as rules
 from widedeep.data.inference.features import Choice
@@ -80,12 +84,12 @@ class _ConfigBuilder:
 
     def correct(self, categorical: Sequence[str], ignore: Sequence[str]) -> None:
         for name in categorical:
-            keys = self.features.setdefault(name := self._spelled(name), {})
+            keys = self.features.setdefault(name := self._feature_name(name), {})
             if keys.get("type") not in (None, "categorical"):
                 keys = {key: keys[key] for key in keys if key in ("list", "separator", "side")}
             self.features[name] = keys | {"type": "categorical"}
         for name in ignore:
-            self.ignored.add(name := self._spelled(name))
+            self.ignored.add(name := self._feature_name(name))
             self.features.pop(name, None)
         if self._column(self.label.column) in {*self.ignored, *map(self._column, self.features)}:
             raise WideDeepError(f"{self.label.column!r} is the label, so it is no feature.")
@@ -99,9 +103,8 @@ class _ConfigBuilder:
             column = self._existing(self.label.column)
             label.update(infer_label(self.label, column, self.table_stats, self.source.name))
         if self.label.weight and not label.get("weight_kind") and not self.source.is_table:
-            label["weight_kind"] = self.table_stats.column(
-                self._existing(self.label.weight)
-            ).stored_kind
+            weight = self._existing(self.label.weight)
+            label["weight_kind"] = self.table_stats.column(weight).stored_kind
         if self.infer:
             self._infer_the_rest()
         for name, keys in self.features.items():
@@ -138,18 +141,17 @@ class _ConfigBuilder:
         """The source's spelling of a name. In TFRecords it must be exact."""
         if not self.source.is_table or name in self.source.columns:
             return name
-        return next(
-            (c for c in self.source.columns if normalize_name(c) == normalize_name(name)), name
-        )
+        alike = (c for c in self.source.columns if normalize_name(c) == normalize_name(name))
+        return next(alike, name)
 
     def _existing(self, name: str) -> str:
         if not (self.source.is_table or self.source.manifest):
-            _ = self.table_stats  # it finds the keys on its way, which saves a pass
+            _ = self.table_stats  # this pass finds the keys too, which saves another
         if (column := self._column(name)) not in self.source.columns:
             raise self.source.no_column(name)
         return column
 
-    def _spelled(self, name: str) -> str:
+    def _feature_name(self, name: str) -> str:
         if (column := self._column(name)) not in self.source.columns and name not in self.features:
             raise self.source.no_column(name)
         return next((known for known in self.features if self._column(known) == column), column)
@@ -181,9 +183,8 @@ class _ConfigBuilder:
                 choice = self.choices[name] = self._choose(name, bool(keys) or name in crossed)
                 if not choice.keys:
                     continue
-                if not choice.keys.get("list") and leaks_label(
-                    table_stats.sample(name), labels, not self._is_regression
-                ):
+                is_scalar, has_classes = not choice.keys.get("list"), not self._is_regression
+                if is_scalar and leaks_label(table_stats.sample(name), labels, has_classes):
                     choice.reason, choice.warn = f"{choice.reason}; {_LEAK}", True
                 keys = choice.keys | keys
             elif table_stats.column(name).is_list:
@@ -197,15 +198,10 @@ class _ConfigBuilder:
             return Choice(f"its type, {stats.unusable_type}, is not supported", warn=True)
         sample = self.table_stats.sample(name)
         if separator := rules.find_separator(stats, sample):
-            again = TableStats(
-                self.source.chunks([name]), self.options, False, None, {name: separator}
-            )
-            stats = again.column(name)
-        reason = (
-            None
-            if wanted
-            else rules.reason_to_leave_out(name, stats, sample, self.table_stats.rows)
-        )
+            chunks = self.source.chunks([name])
+            stats = TableStats(chunks, self.options, False, None, {name: separator}).column(name)
+        rows = self.table_stats.rows
+        reason = None if wanted else rules.reason_to_leave_out(name, stats, sample, rows)
         return Choice(reason, warn=True) if reason else rules.choose(name, stats, sample)
 
     def _pair_weights(self) -> None:
@@ -222,7 +218,7 @@ class _ConfigBuilder:
                 del self.features[weights], self.choices[weights]
 
     def _complete(self, name: str, keys: dict[str, Any]) -> None:
-        """Settles the kind of a feature whose type is given."""
+        """Infers the kind of a feature whose type is given."""
         if keys.get("kind") or "type" not in keys:
             return
         stats = self.table_stats.column(self._existing(name))
@@ -238,9 +234,7 @@ class _ConfigBuilder:
         elif stats.stored_kind == "float":
             raise float_category(self.source.name, name)
         else:
-            words = any(
-                not str(token).lstrip("-").isdigit() for token in keys.get("vocabulary") or ()
-            )
+            words = any(not str(v).lstrip("-").isdigit() for v in keys.get("vocabulary") or ())
             wanted = "int64" if keys.get("identity_buckets") else "bytes" if words else None
             keys["kind"] = stats.stored_kind or wanted or stats.category_kind
 

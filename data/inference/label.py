@@ -5,10 +5,9 @@ from collections import Counter
 from decimal import Decimal
 from typing import Any
 
-from widedeep.config.label import LabelConfig
-from widedeep.core import TASKS, WideDeepError, logger
+from widedeep.config import LabelConfig
+from widedeep.core import TASKS, WideDeepError, default_task, logger
 from widedeep.core.cells import BOOLEANS, NUMBER
-from widedeep.core.tasks import default_task
 from widedeep.data.inference.features import normalize_spelling, refuse_non_numbers
 from widedeep.data.inference.table_stats import MAX_CLASSES, TableStats
 from widedeep.data.locations import cell_error
@@ -82,10 +81,9 @@ def _classes(
     for token, count in counts.most_common():
         usual = spellings.setdefault(normalize_spelling(token), token)
         if usual != token and len(counts) > 2 and token in locations:
+            reason = f"looks like the class {usual!r}"
             fix = "Spell them alike, or list both in label.classes."
-            raise cell_error(
-                locations[token], column, token, f"looks like the class {usual!r}", fix
-            )
+            raise cell_error(locations[token], column, token, reason, fix)
         if count == 1 and counts.total() > 20 * len(counts):
             logger.warning("%s has the class %r just once.", where, token)
     if all(re.fullmatch(NUMBER, token) for token in counts):

@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from widedeep.config import Config
-from widedeep.config.features import FEATURE_CONFIGS
+from widedeep.config import FEATURE_CONFIGS, Config
 from widedeep.core import Field, WideDeepError
 
 _CELL_RULES = {"trim", "missing", "decimal"}

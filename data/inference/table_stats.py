@@ -1,4 +1,4 @@
-"""One pass over a source: facts about every row, and a uniform sample for the rules of thumb."""
+"""One pass over a source: facts about every row, and a uniform sample for the heuristics."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -7,12 +7,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from widedeep.core.cells import CellRules
+from widedeep.core import CellRules
 from widedeep.data import arrays
 from widedeep.data.cells import clean, decoded, is_text
 from widedeep.data.inference.column_stats import ColumnStats, Locate
 from widedeep.data.shards.shuffle import row_keys
-from widedeep.data.sources.chunks import Chunk
+from widedeep.data.sources.base import Chunk
 
 MAX_CLASSES = 1000
 _SAMPLE_CELLS = 1_000_000
@@ -45,10 +45,10 @@ class TableStats:
                 values, locate = self.column(name).add(column, locations)
                 if name == label and not self.column(name).unusable_type:
                     self._count_labels(values, locate)
-            self._offer(table)
+            self._add_to_sample(table)
             self.rows += len(table)
         if not self.rows:  # TFRecords with no keys
-            self._offer(pa.table({"": [None]}))
+            self._add_to_sample(pa.table({"": [None]}))
         self._prune()
         self._order = np.argsort(np.concatenate([keys for keys, _ in self._sampled]))
 
@@ -89,7 +89,7 @@ class TableStats:
                 self.label_places[token] = locate(pc.index(text, entry["values"]).as_py())
             self.label_counts[token] += entry["counts"]
 
-    def _offer(self, table: pa.Table) -> None:
+    def _add_to_sample(self, table: pa.Table) -> None:
         if not len(table):
             return
         if not self._sampled:
@@ -97,9 +97,8 @@ class TableStats:
                 len(column.flatten()) if arrays.is_list(column.type) else len(column)
                 for column in map(arrays.single_chunk, table.columns)
             )
-            self._sample_rows = int(
-                np.clip(_SAMPLE_CELLS * len(table) / (cells or 1), *_SAMPLE_ROWS)
-            )
+            rows = _SAMPLE_CELLS * len(table) / (cells or 1)
+            self._sample_rows = int(np.clip(rows, *_SAMPLE_ROWS))
         keys = row_keys(self.rows, len(table), seed=1)
         wanted = keys <= self._highest_key
         self._sampled.append((keys[wanted], table.filter(wanted)))

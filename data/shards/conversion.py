@@ -85,9 +85,8 @@ def write_shards(
         shufflers = []
         for folder in folders.values():
             folder.mkdir(parents=True, exist_ok=True)
-            shufflers.append(
-                stack.enter_context(closing(Shuffler(options.seed, buffer_bytes, folder)))
-            )
+            shuffler = Shuffler(options.seed, buffer_bytes, folder)
+            shufflers.append(stack.enter_context(closing(shuffler)))
         for (batch, rows, _), framed in ordered_map(frame, checked_batches(source, config, keep)):
             plain &= batch.plain
             parts = assign(batch) if assign else 0

@@ -7,8 +7,7 @@ from collections.abc import Sequence
 from widedeep.core import WideDeepError
 from widedeep.data.shards.manifest import MANIFEST_NAME, Manifest, Shard
 from widedeep.data.shards.records import file_checksum
-from widedeep.data.storage import Location
-from widedeep.data.storage.listing import DataFile
+from widedeep.data.storage import DataFile, Location
 
 
 def match_manifests(

@@ -5,8 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, NonNegativeInt, StringConstraints
 
-from widedeep.core import Field, StrPath
-from widedeep.core.formats import parse_stored
+from widedeep.core import Field, StrPath, parse_stored
 from widedeep.data.storage import Location, locate
 
 MANIFEST_NAME = "_manifest.json"

@@ -15,8 +15,8 @@ from widedeep.data.shards.manifest import Manifest
 from widedeep.data.shards.records import file_checksum
 from widedeep.data.sources.opening import open_source
 from widedeep.data.sources.tfrecords import RecordSource
+from widedeep.data.storage import replace_folder, scratch_beside, staged
 from widedeep.data.storage.compression import compression_of
-from widedeep.data.storage.local import replace_folder, scratch_beside, staged
 
 
 @dataclass(frozen=True)

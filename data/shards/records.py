@@ -73,13 +73,8 @@ class RecordWriter:
         """Ends the file, and returns its entry for the manifest."""
         if self._deflate:
             self._store(self._deflate.flush())
-        return Shard(
-            name=name,
-            rows=self.rows,
-            size=self._size,
-            checksum=f"{self._crc:08x}",
-            compression="gzip" if self._deflate else "none",
-        )
+        shard = Shard(name=name, rows=self.rows, size=self._size, checksum=f"{self._crc:08x}")
+        return shard.model_copy(update={"compression": "gzip"}) if self._deflate else shard
 
     def _store(self, data: bytes) -> None:
         self._file.write(data)
@@ -123,9 +118,8 @@ def _verified(file: IO[bytes], name: str) -> Iterator[pa.Array]:
             if not starts_record(rest):
                 raise damaged(count, "corrupt, as its checksum does not match")
             if _LENGTH.unpack_from(rest)[0] > MAX_RECORD_BYTES:
-                raise WideDeepError(
-                    f"{name}, record {count + 1}: over the limit of {MAX_RECORD_BYTES >> 20} MB."
-                )
+                limit = f"{MAX_RECORD_BYTES >> 20} MB"
+                raise WideDeepError(f"{name}, record {count + 1}: over the limit of {limit}.")
         if len(records):
             yield records
     if rest:

@@ -3,35 +3,52 @@
 import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple, Protocol
 
 import pyarrow as pa
 
-from widedeep.core import Field, WideDeepError, suggest
-from widedeep.core.cells import CellRules
+from widedeep.core import CellRules, Field, WideDeepError, suggest
 from widedeep.data.locations import RowLocations
 from widedeep.data.shards.manifest import Manifest
-from widedeep.data.sources.chunks import Chunk
+
+# A chunk ends at about this many rows or bytes, whichever comes first.
+CHUNK_ROWS, CHUNK_BYTES = 16_384, 3 << 20
+MAX_COLUMNS = 20_000
 
 
+class Chunk(NamedTuple):
+    """Consecutive rows of one file."""
+
+    table: pa.Table
+    locations: RowLocations
+
+
+class Reader(Protocol):
+    """A table that can be read any number of times."""
+
+    name: str
+
+    def header(self) -> list[str] | None:
+        """The columns, or None if each row brings its own keys."""
+
+    def chunks(self, names: Sequence[str] | None) -> Iterator[Chunk]:
+        """The rows, with at least the columns `names` of the header."""
+
+
+@dataclass(eq=False)
 class Batch:
     """Consecutive rows of one file."""
 
-    def __init__(
-        self,
-        locations: RowLocations,
-        rows: int,
-        wire: Callable[[str], pa.Array],
-        encode: Callable[[], pa.Array],
-        kept: pa.Table,
-        plain: bool = True,
-    ) -> None:
-        self.locations, self.rows, self._encode = locations, rows, encode
-        # One of the fields as int64, float32 or binary, or lists of those; null if missing.
-        self.wire = wire
-        self.kept = kept
-        # False if a scalar may be a typed empty list.
-        self.plain = plain
+    locations: RowLocations
+    rows: int
+    # Gives one of the fields as int64, float32 or binary, or lists of those; null if missing.
+    wire: Callable[[str], pa.Array]
+    encode: Callable[[], pa.Array]
+    kept: pa.Table
+    # False if a scalar may be a typed empty list.
+    plain: bool = True
 
     def __len__(self) -> int:
         return self.rows
@@ -39,7 +56,7 @@ class Batch:
     @cached_property
     def examples(self) -> pa.Array:
         """A serialized Example for each row."""
-        return self._encode()
+        return self.encode()
 
     def locate(self, row: int) -> str:
         return self.locations.locate(row)
@@ -78,6 +95,17 @@ class Source(ABC):
 
     def no_rows(self) -> WideDeepError:
         return WideDeepError(f"{self.name} has no rows.")
+
+
+def flattened(table: pa.Table) -> pa.Table:
+    """Each field of a struct as a column `parent.field`."""
+    while any(pa.types.is_struct(column_type) for column_type in table.schema.types):
+        table = table.flatten()
+    return table
+
+
+def rows_per_chunk(rows: int, size: int) -> int:
+    return max(1, min(CHUNK_ROWS, CHUNK_BYTES * rows // max(size, 1)))
 
 
 def normalize_name(name: str) -> str:

@@ -1,4 +1,4 @@
-"""CSV, TSV and their kin. Every cell stays text.
+"""CSV, TSV and other delimited text. Every cell stays text.
 
 The csv module defines the result, as it refuses a stray quote and counts lines. Blocks that hold
 no quote at all go through Arrow, which is several times as fast.
@@ -15,15 +15,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv
+import pyarrow.csv as arrow_csv
 
 from widedeep.config import DataConfig
 from widedeep.core import WideDeepError, logger
 from widedeep.core.cells import WHITE_SPACE
 from widedeep.data.locations import RowLocations
-from widedeep.data.sources.chunks import CHUNK_BYTES, Chunk
+from widedeep.data.sources.base import CHUNK_BYTES, Chunk
 from widedeep.data.sources.text import MAX_LINE, Lines, open_lines
-from widedeep.data.storage.listing import DataFile
+from widedeep.data.storage import DataFile
 
 _SEPARATORS = ",\t;|\x01"
 _HEAD_LINES = 300
@@ -84,19 +84,13 @@ class DelimitedReader:
         if (quote and quote in block) or separator == " ":
             return None
         data, names = block.encode(), self.header()
+        size = len(data) + 1
+        read = arrow_csv.ReadOptions(use_threads=False, block_size=size, column_names=names)
+        parse = arrow_csv.ParseOptions(separator, quote_char=False, ignore_empty_lines=False)
+        as_text = dict.fromkeys(names, pa.string())
+        convert = arrow_csv.ConvertOptions(check_utf8=False, column_types=as_text)
         try:
-            table = pyarrow.csv.read_csv(
-                pa.py_buffer(data),
-                pyarrow.csv.ReadOptions(
-                    use_threads=False, block_size=len(data) + 1, column_names=names
-                ),
-                pyarrow.csv.ParseOptions(
-                    delimiter=separator, quote_char=False, ignore_empty_lines=False
-                ),
-                pyarrow.csv.ConvertOptions(
-                    check_utf8=False, column_types=dict.fromkeys(names, pa.string())
-                ),
-            )
+            table = arrow_csv.read_csv(pa.py_buffer(data), read, parse, convert)
         except pa.ArrowInvalid:
             return None
         return table, np.arange(1, len(table) + 1)
@@ -157,13 +151,11 @@ class DelimitedReader:
         names = [cell.strip() for cell in header.cells]
         if options.columns and not {*map(str.lower, options.columns)} <= {*map(str.lower, names)}:
             return _FileLayout(separator, list(options.columns), skipped)
+        line = skipped + header.last_line
         if header is not rows[0]:
-            logger.info(
-                "%s: the header is on line %d; what is above it is skipped.",
-                self.name,
-                skipped + header.last_line,
-            )
-        return _FileLayout(separator, names, skipped + header.last_line)
+            message = "%s: the header is on line %d; what is above it is skipped."
+            logger.info(message, self.name, line)
+        return _FileLayout(separator, names, line)
 
     def _rows(self, head: list[str], separator: str) -> list[_Row]:
         reader = self._reader(head, separator, strict=False)

@@ -1,4 +1,4 @@
-"""Data that a Python caller holds. pandas and TensorFlow are known by their looks alone."""
+"""Data that a Python caller holds. pandas and TensorFlow are never imported here."""
 
 import itertools
 import shutil
@@ -15,7 +15,7 @@ from widedeep.core import WideDeepError
 from widedeep.data import arrays
 from widedeep.data.locations import RowLocations
 from widedeep.data.shards.records import RecordWriter
-from widedeep.data.sources.chunks import Chunk, flattened, rows_per_chunk
+from widedeep.data.sources.base import Chunk, flattened, rows_per_chunk
 from widedeep.data.sources.rows import column_of, table_of
 
 _GROUP_ROWS = 4096

@@ -10,15 +10,14 @@ from urllib.parse import unquote
 from widedeep.config import DataConfig
 from widedeep.core import StrPath, WideDeepError
 from widedeep.data.shards.folders import match_manifests
-from widedeep.data.sources.base import Source
-from widedeep.data.sources.chunks import Reader
+from widedeep.data.sources.base import Reader, Source
 from widedeep.data.sources.delimited import DelimitedReader
 from widedeep.data.sources.memory import MemoryReader, Spool
 from widedeep.data.sources.rows import JsonLinesReader
 from widedeep.data.sources.tables import TableSource
 from widedeep.data.sources.tfrecords import RecordFile, RecordSource
+from widedeep.data.storage import DataFile, list_files
 from widedeep.data.storage.compression import decompressed, starts_record
-from widedeep.data.storage.listing import DataFile, list_files
 
 _COMPANIONS = re.compile(r"(^|/)(README|LICENSE)[^/]*$|\.(md|toml|pbtxt)$")
 _JSON_NAME = re.compile(r"\.(jsonl|ndjson)(\.\w+)?$")

@@ -8,8 +8,8 @@ import pyarrow.parquet as pq
 
 from widedeep.core import WideDeepError
 from widedeep.data.locations import RowLocations
-from widedeep.data.sources.chunks import Chunk, flattened, rows_per_chunk
-from widedeep.data.storage.listing import DataFile
+from widedeep.data.sources.base import Chunk, flattened, rows_per_chunk
+from widedeep.data.storage import DataFile
 
 
 class ParquetReader:

@@ -12,9 +12,9 @@ from widedeep.core import WideDeepError
 from widedeep.core.cells import EXACT_FLOAT_LIMIT, to_builtin
 from widedeep.data import arrays
 from widedeep.data.locations import RowLocations
-from widedeep.data.sources.chunks import CHUNK_BYTES, MAX_COLUMNS, Chunk
+from widedeep.data.sources.base import CHUNK_BYTES, MAX_COLUMNS, Chunk
 from widedeep.data.sources.text import open_lines
-from widedeep.data.storage.listing import DataFile
+from widedeep.data.storage import DataFile
 
 _NULL = type(None)
 _MAX_DEPTH = 16

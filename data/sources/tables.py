@@ -6,14 +6,20 @@ from functools import cached_property, partial
 
 import pyarrow as pa
 
-from widedeep.core import Field, WideDeepError
-from widedeep.core.cells import CellRules
+from widedeep.core import CellRules, Field, WideDeepError
 from widedeep.data import arrays
 from widedeep.data.cells import decoded, to_wire
 from widedeep.data.encoding import encode_examples
 from widedeep.data.parallel import prefetched
-from widedeep.data.sources.base import Batch, Source, no_column, normalize_name
-from widedeep.data.sources.chunks import MAX_COLUMNS, Chunk, Reader
+from widedeep.data.sources.base import (
+    MAX_COLUMNS,
+    Batch,
+    Chunk,
+    Reader,
+    Source,
+    no_column,
+    normalize_name,
+)
 from widedeep.data.sources.delimited import DelimitedReader
 
 # A reader, and the columns that its folders (`day=2024-01-31/`) add to each of its rows.
@@ -59,7 +65,7 @@ class TableSource(Source):
         self, fields: Sequence[Field], rules: CellRules, keep: Sequence[str] = ()
     ) -> Iterator[Batch]:
         kept_schema = self._common_schema(keep)
-        # Every Example repeats its keys, so a wide table of short cells grows manifold.
+        # Every Example repeats its keys, so a wide table of short cells grows many times over.
         step = _KEY_BYTES // (1 + sum(len(field.name) + _ENTRY_BYTES for field in fields)) + 1
         for table, locations in self.chunks([*(field.name for field in fields), *keep]):
             wire = {}
@@ -69,13 +75,9 @@ class TableSource(Source):
             kept = table.select(kept_schema.names).cast(kept_schema)
             for start in range(0, len(table), step):
                 part = {name: column[start : start + step] for name, column in wire.items()}
-                yield Batch(
-                    locations.skip(start),
-                    min(step, len(table) - start),
-                    part.__getitem__,
-                    partial(encode_examples, part),
-                    kept.slice(start, step),
-                )
+                rows, encode = min(step, len(table) - start), partial(encode_examples, part)
+                kept_part = kept.slice(start, step)
+                yield Batch(locations.skip(start), rows, part.__getitem__, encode, kept_part)
 
     def _headers(self) -> Iterator[list[str]]:
         for reader, constants in self._parts:
@@ -166,9 +168,5 @@ def _select(
         if name not in table.column_names:
             table = table.append_column(name, pa.repeat(pa.scalar(value, pa.string()), len(table)))
     found = _match(table.column_names, names, origin)
-    return pa.table(
-        {
-            name: decoded(table[found[name]]) if name in found else pa.nulls(len(table))
-            for name in names
-        }
-    )
+    absent = pa.nulls(len(table))
+    return pa.table({n: decoded(table[found[n]]) if n in found else absent for n in names})

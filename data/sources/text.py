@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from widedeep.core import WideDeepError
+from widedeep.data.storage import DataFile
 from widedeep.data.storage.compression import decompressed
-from widedeep.data.storage.listing import DataFile
 
 MAX_LINE = 16 << 20
 _FIX = "Save it as UTF-8, or name its encoding, as in --set data.encoding=cp1252 or utf-16."

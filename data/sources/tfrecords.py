@@ -8,8 +8,7 @@ from functools import cache
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from widedeep.core import Field, Kind, WideDeepError, logger
-from widedeep.core.cells import CellRules, Fault
+from widedeep.core import CellRules, Fault, Field, Kind, WideDeepError, logger
 from widedeep.data import arrays
 from widedeep.data.cells import WIRE_TYPE
 from widedeep.data.decoding import Column, Examples, as_field
@@ -18,9 +17,8 @@ from widedeep.data.locations import RowLocations, cell_error
 from widedeep.data.parallel import ordered_map
 from widedeep.data.shards.manifest import Manifest, Shard
 from widedeep.data.shards.records import read_records
-from widedeep.data.sources.base import Batch, Source
-from widedeep.data.sources.chunks import MAX_COLUMNS, Chunk
-from widedeep.data.storage.listing import DataFile
+from widedeep.data.sources.base import MAX_COLUMNS, Batch, Chunk, Source
+from widedeep.data.storage import DataFile
 
 
 @dataclass(frozen=True)
@@ -30,19 +28,17 @@ class RecordFile:
     shard: Shard | None = None
 
 
+@dataclass(eq=False)
 class RecordSource(Source):
     is_table = False
 
-    def __init__(
-        self,
-        name: str,
-        files: Sequence[RecordFile],
-        manifest: Manifest | None = None,
-        stamp: str | None = None,
-        owner: object = None,
-    ) -> None:
-        self.name, self.files, self.manifest, self.stamp = name, files, manifest, stamp
-        self._owner = owner  # keeps temporary files alive
+    name: str
+    files: Sequence[RecordFile]
+    manifest: Manifest | None = None
+    stamp: str | None = None
+    owner: object = None  # keeps temporary files alive
+
+    def __post_init__(self) -> None:
         # What reading has shown so far.
         self.rows: dict[str, int] = {}
         self.sequence_names: set[str] = set()
@@ -93,9 +89,8 @@ class RecordSource(Source):
         for columns, locations in ordered_map(decode, self.records()):
             for name, column in columns.items():
                 self._check_kind(name, column, locations)
-            yield Chunk(
-                pa.table({name: column.lists for name, column in columns.items()}), locations
-            )
+            table = pa.table({name: column.lists for name, column in columns.items()})
+            yield Chunk(table, locations)
         self._read_through = True
 
     def declares(self, fields: Sequence[Field]) -> bool:

@@ -3,7 +3,7 @@
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from widedeep.core.schema import MISSING_INT64
+from widedeep.core import MISSING_INT64
 from widedeep.data import arrays
 from widedeep.data.cells import CellError, assemble, by_row
 from widedeep.data.decoding import Examples

@@ -40,13 +40,10 @@ class SparkOptions:
         chosen = {name: _choose(name, given.pop(name.lower(), None)) for name in _CHOICES}
         for name in given:
             raise WideDeepError(f"The option {name!r} is not supported. {suggest(name, _CHOICES)}")
-        return cls(
-            # Hadoop writes file:///data as file:/data.
-            [re.sub(r"^(\w{2,}):/(?!/)", r"\1:///", path) for path in paths],
-            chosen["recordType"],
-            chosen["codec"] in _GZIP or chosen["compression"] in _GZIP,
-            only_if_empty,
-        )
+        # Hadoop writes file:///data as file:/data.
+        paths = [re.sub(r"^(\w{2,}):/(?!/)", r"\1:///", path) for path in paths]
+        gzip = chosen["codec"] in _GZIP or chosen["compression"] in _GZIP
+        return cls(paths, chosen["recordType"], gzip, only_if_empty)
 
 
 def _choose(name: str, value: str | None) -> str:

@@ -15,7 +15,7 @@ from widedeep.data.sources.tfrecords import RecordSource
 from widedeep.data.spark.from_records import spark_column
 from widedeep.data.spark.options import SparkOptions
 from widedeep.data.spark.types import column_types
-from widedeep.data.storage.listing import DataFile
+from widedeep.data.storage import DataFile
 
 
 def open_records(paths: Sequence[str]) -> RecordSource:

@@ -8,8 +8,7 @@ import pyarrow.compute as pc
 from pyspark.sql.types import StructType
 
 from widedeep.config import DataConfig
-from widedeep.core import Field, WideDeepError
-from widedeep.core.schema import MISSING_VALUE
+from widedeep.core import MISSING_VALUE, Field, WideDeepError
 from widedeep.data import arrays
 from widedeep.data.cells import WIRE_TYPE, to_wire
 from widedeep.data.encoding import delimited, encode_examples, encode_features
@@ -40,9 +39,8 @@ class Serializer:
     def records(self, batch: pa.RecordBatch) -> Iterator[pa.Array]:
         if self._record_type == "ByteArray":
             if batch[0].null_count:
-                raise WideDeepError(
-                    f"Column {self._columns[0].name!r} holds a null. Filter it out."
-                )
+                name = self._columns[0].name
+                raise WideDeepError(f"Column {name!r} holds a null. Filter it out.")
             yield batch[0]
             return
         batch = batch.rename_columns([column.name for column in self._columns])

@@ -45,9 +45,8 @@ def column_types(schema: types.StructType, record_type: str) -> list[ColumnType]
     if not schema.fields:
         raise WideDeepError("The DataFrame has no columns.")
     if record_type == "ByteArray" and [field.dataType for field in schema] != [types.BinaryType()]:
-        raise WideDeepError(
-            f"recordType ByteArray takes one binary column, got {schema.simpleString()}."
-        )
+        got = schema.simpleString()
+        raise WideDeepError(f"recordType ByteArray takes one binary column, got {got}.")
     for name, count in Counter(schema.names).items():
         if count > 1:
             raise WideDeepError(f"The DataFrame has {count} columns named {name!r}. Rename them.")

@@ -26,11 +26,8 @@ def with_vectors_as_lists(batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
 def as_vectors(lists: pa.Array, vector_type: pa.StructType) -> pa.Array:
     """Lists of doubles as dense vectors."""
     _, size, indices, _ = (pa.nulls(len(lists), field.type) for field in vector_type)
-    return pa.StructArray.from_arrays(
-        [pa.array(np.full(len(lists), _DENSE, np.int8)), size, indices, lists],
-        fields=list(vector_type),
-        mask=lists.is_null(),
-    )
+    parts = [pa.array(np.full(len(lists), _DENSE, np.int8)), size, indices, lists]
+    return pa.StructArray.from_arrays(parts, fields=list(vector_type), mask=lists.is_null())
 
 
 def _sizes(vectors: pa.Array) -> np.ndarray:

@@ -72,11 +72,8 @@ def _open(file: IO[bytes], name: str) -> Any:
 
 
 def _only_member(archive: zipfile.ZipFile, name: str) -> IO[bytes]:
-    members = [
-        member
-        for member in archive.infolist()
-        if not member.is_dir() and not member.filename.startswith("__MACOSX/")
-    ]
+    files = [member for member in archive.infolist() if not member.is_dir()]
+    members = [file for file in files if not file.filename.startswith("__MACOSX/")]
     if len(members) != 1 or members[0].flag_bits & 1:
         raise WideDeepError(
             f"{name} is a spreadsheet, or an archive that is encrypted or holds several files. "

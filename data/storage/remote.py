@@ -90,7 +90,7 @@ class RemoteLocation(Location):
     def replacing(self, stale: Callable[[], list[str]], index: str) -> Iterator[Path]:
         with self.scratch_folder() as folder:
             yield folder
-            # An index goes last and comes first, so that readers refuse a folder that is not whole.
+            # An index is removed last and uploaded first, so readers refuse an incomplete folder.
             with self.access() as fs:
                 for name in sorted(stale(), key=lambda name: name.endswith(index)):
                     fs.rm_file(f"{self.path}/{name}")

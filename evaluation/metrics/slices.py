@@ -7,8 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from widedeep.config.features import ColumnType
-from widedeep.core import WideDeepError
-from widedeep.core.cells import CellRules
+from widedeep.core import CellRules, WideDeepError
 from widedeep.data import arrays
 from widedeep.data.cells import clean, decoded, is_text
 

@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyarrow as pa
 
-from widedeep.core import TASKS, Schema, Task, WideDeepError, logger
-from widedeep.core.tasks import default_task
+from widedeep.core import TASKS, Schema, Task, WideDeepError, default_task, logger
 from widedeep.data.parallel import ordered_map
 from widedeep.data.sources.base import Batch
 from widedeep.evaluation.exported_model import (

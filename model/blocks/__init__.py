@@ -2,5 +2,3 @@
 
 from widedeep.model.blocks import dense
 from widedeep.model.blocks.base import BLOCKS, Block
-
-__all__ = ["BLOCKS", "Block", "dense"]

@@ -5,8 +5,8 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from widedeep.config.model import ModelConfig
-from widedeep.core.registry import Registry
+from widedeep.config import ModelConfig
+from widedeep.core import Registry
 from widedeep.model.spec import NetworkSpec
 
 

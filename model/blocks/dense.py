@@ -30,9 +30,8 @@ class DenseStack(Block):
         for index, units in enumerate(hidden_units):
             if index and model.batch_norm:
                 norm = Norm(f"norm{index - 1}", spec.members, widths["kernel"])
-            self.layers.append(
-                Dense(f"dense{index}", spec.members, widths, units, train.seed, norm)
-            )
+            layer = Dense(f"dense{index}", spec.members, widths, units, train.seed, norm)
+            self.layers.append(layer)
             widths = {"kernel": units}
         if model.dropout:
             largest = spec.members * (train.batch_size or 1) * max(hidden_units)

@@ -2,5 +2,3 @@
 
 from widedeep.model.features import categorical, date, numeric
 from widedeep.model.features.base import FEATURE_TYPES, FeatureType, FeatureValues
-
-__all__ = ["FEATURE_TYPES", "FeatureType", "FeatureValues", "categorical", "date", "numeric"]

@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from widedeep.core import Schema
-from widedeep.core.registry import Registry
+from widedeep.core import Registry, Schema
 
 
 class ListItems(NamedTuple):

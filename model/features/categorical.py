@@ -6,8 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 from widedeep.config import FeatureConfig
-from widedeep.core import Schema
-from widedeep.core.schema import MISSING_INT64
+from widedeep.core import MISSING_INT64, Schema
 from widedeep.model.features.base import FEATURE_TYPES, FeatureType, FeatureValues, ListItems
 
 _LARGEST_ITEM_WEIGHT = 1e12

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import tensorflow as tf
 
 from widedeep.config import FeatureConfig
-from widedeep.core.schema import MISSING_INT64
+from widedeep.core import MISSING_INT64
 from widedeep.model.features.base import FEATURE_TYPES, FeatureType, FeatureValues
 
 DATE_PARTS = ("time", "hour", "weekday", "day", "month")

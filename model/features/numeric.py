@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import tensorflow as tf
 
 from widedeep.config import FeatureConfig
-from widedeep.core.schema import MISSING_INT64
+from widedeep.core import MISSING_INT64
 from widedeep.model.features.base import FEATURE_TYPES, FeatureType, FeatureValues
 
 # Numbers are clipped to this, so that their differences stay finite in float32.
@@ -34,11 +34,8 @@ class Numeric(FeatureType):
     ) -> FeatureValues:
         values, rows = as_float(lists[name].values), lists[name].value_rowids()
         present = tf.where(~tf.math.is_nan(values))[:, 0]
-        values, rows, size = (
-            tf.gather(values, present),
-            tf.gather(rows, present),
-            lists[name].nrows(),
-        )
+        values, rows = tf.gather(values, present), tf.gather(rows, present)
+        size = lists[name].nrows()
         count = tf.math.unsorted_segment_sum(tf.ones_like(values), rows, size)
         mean = tf.math.unsorted_segment_sum(values / tf.gather(count, rows), rows, size)
         parts = tf.stack([mean, tf.math.unsorted_segment_max(values, rows, size), count], 1)

@@ -6,9 +6,8 @@ from itertools import groupby
 
 import tensorflow as tf
 
-from widedeep.core import Field, Kind
+from widedeep.core import MISSING_VALUE, Field, Kind
 from widedeep.core.example import encode_example
-from widedeep.core.schema import MISSING_VALUE
 
 DTYPES: dict[Kind, tf.DType] = {"int64": tf.int64, "float": tf.float32, "bytes": tf.string}
 
@@ -73,14 +72,11 @@ def parse(
             matrix = tf.concat([columns[field.name] for field in group], 1)
             matrix.set_shape([None, sum(field.length or 1 for field in group)])
             matrices.append(matrix)
-    ragged = {
-        field.name: tf.RaggedTensor.from_row_splits(
-            values, splits if plain else splits[:-1], validate=False
-        )
-        for field, values, splits in zip(
-            lists, result.ragged_values, result.ragged_row_splits, strict=True
-        )
-    }
+    ragged = {}
+    for index, field in enumerate(lists):
+        values, splits = result.ragged_values[index], result.ragged_row_splits[index]
+        splits = splits if plain else splits[:-1]
+        ragged[field.name] = tf.RaggedTensor.from_row_splits(values, splits, validate=False)
     return Parsed(matrices, ragged, added_row=not plain)
 
 

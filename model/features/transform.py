@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from widedeep.core.schema import MISSING_INT64
+from widedeep.core import MISSING_INT64
 from widedeep.model.features.base import FeatureValues
 from widedeep.model.features.binning import Binning, pick_columns, scaled_knots
 from widedeep.model.features.reader import FeatureReader, NumberColumn
@@ -47,9 +47,8 @@ class Transform:
     def __call__(self, values: FeatureValues) -> Encoded:
         encoded: Encoded = {}
         for lookup in self._layout.lookups:
-            encoded |= (
-                self._list(lookup, values) if lookup.is_list else self._singles(lookup, values)
-            )
+            encode = self._list if lookup.is_list else self._singles
+            encoded |= encode(lookup, values)
         if self._layout.scaled:
             encoded |= self._deep_numbers(values.numbers)
         return encoded
@@ -75,10 +74,8 @@ class Transform:
             vocabulary = self._statistics.vocabularies.get(name, np.empty(0, np.int64))
             markers = np.setdiff1d(self._reader.missing_keys(name), vocabulary)
             keys.append(np.concatenate([markers, vocabulary]) ^ self._salts[name])
-            rows += [
-                np.full(len(markers), MISSING_ROW),
-                np.arange(len(vocabulary)) + FIRST_KNOWN_ROW,
-            ]
+            rows.append(np.full(len(markers), MISSING_ROW))
+            rows.append(np.arange(len(vocabulary)) + FIRST_KNOWN_ROW)
         entries = tf.lookup.KeyValueTensorInitializer(
             np.concatenate(keys), np.concatenate(rows).astype(np.int32), tf.int64, tf.int32
         )
@@ -90,9 +87,7 @@ class Transform:
         if names := [sparse.name[0] for sparse in lookup.features if sparse.kind == "category"]:
             columns = [self._reader.categories.index(name) for name in names]
             parts.append(self.category_rows(pick_columns(values.keys, columns), names))
-        if numbers := [
-            NumberColumn(*sparse.name) for sparse in lookup.features if sparse.kind == "bins"
-        ]:
+        if numbers := [NumberColumn(*s.name) for s in lookup.features if s.kind == "bins"]:
             knots = [self._layout.wide_knots[number] for number in numbers]
             parts.append(self._bins(values, numbers, knots))
         for sparse in lookup.features:
@@ -112,10 +107,8 @@ class Transform:
             shape, weights = items.keys, items.weights
             rows = self.category_rows(shape.values[:, None], sparse.name)[:, 0]
         rows += self._layout.tables[lookup.table].offsets[sparse]
-        return {
-            lookup.name: shape.with_values(rows),
-            f"{lookup.name}_weights": shape.with_values(weights),
-        }
+        name = lookup.name
+        return {name: shape.with_values(rows), f"{name}_weights": shape.with_values(weights)}
 
     def _bins(
         self, values: FeatureValues, numbers: Sequence[NumberColumn], knots: Sequence[np.ndarray]

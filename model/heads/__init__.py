@@ -2,5 +2,3 @@
 
 from widedeep.model.heads import classification, regression
 from widedeep.model.heads.base import HEADS, Head
-
-__all__ = ["HEADS", "Head", "classification", "regression"]

@@ -5,8 +5,7 @@ from abc import ABC, abstractmethod
 import numpy as np
 import tensorflow as tf
 
-from widedeep.core import Schema
-from widedeep.core.registry import Registry
+from widedeep.core import Registry, Schema
 
 Outputs = dict[str, tf.Tensor]
 

@@ -11,8 +11,7 @@ from tensorflow_serving.config.model_server_config_pb2 import (
     ModelServerConfig,
 )
 
-from widedeep.core import StrPath, WideDeepError
-from widedeep.core.machine import cpu_count
+from widedeep.core import StrPath, WideDeepError, cpu_count
 from widedeep.core.messages import build_classes
 from widedeep.data.storage import locate
 from widedeep.serving.runtime import StatusError

@@ -3,7 +3,7 @@
 from contextlib import ExitStack
 from typing import Self
 
-from widedeep.core.machine import cpu_count
+from widedeep.core import cpu_count
 from widedeep.serving.server import config_files
 from widedeep.serving.server.batching import Batcher
 from widedeep.serving.server.grpc_server import GrpcServer

@@ -8,8 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 import tensorflow as tf
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from widedeep.core import Field, WideDeepError
 from widedeep.data.cells import WIRE_TYPE, CellError

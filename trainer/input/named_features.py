@@ -3,8 +3,7 @@
 import tensorflow as tf
 
 from widedeep.config import Config
-from widedeep.core import WideDeepError
-from widedeep.core.schema import MISSING_INT64, MISSING_VALUE
+from widedeep.core import MISSING_INT64, MISSING_VALUE, WideDeepError
 from widedeep.data.shards.prepare import Shards
 from widedeep.model.features.parsing import parse
 from widedeep.model.features.reader import FeatureReader

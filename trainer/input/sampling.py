@@ -5,7 +5,7 @@ import tensorflow as tf
 
 from widedeep.config import Config, defaults
 from widedeep.core import WideDeepError
-from widedeep.model.features.base import FeatureValues
+from widedeep.model.features import FeatureValues
 from widedeep.model.features.reader import FeatureReader
 from widedeep.model.heads import HEADS
 from widedeep.model.statistics import Statistics

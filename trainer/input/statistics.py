@@ -6,7 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 from widedeep.config import Config
-from widedeep.model.features.base import FeatureValues
+from widedeep.model.features import FeatureValues
 from widedeep.model.features.binning import find_knots
 from widedeep.model.features.categorical import fingerprint
 from widedeep.model.features.reader import FeatureReader

@@ -9,15 +9,13 @@ from typing import Any
 
 import tensorflow as tf
 
-from widedeep.config import Config, Overrides
-from widedeep.config.overrides import assignments
+from widedeep.config import Config, Overrides, assignments
 from widedeep.core import StrPath, WideDeepError
 from widedeep.data.inference.infer import InferredConfig, infer_config
 from widedeep.data.inference.partial_config import load_config
 from widedeep.data.shards.prepare import Shards, prepare_shards
 from widedeep.data.sources.opening import open_source
-from widedeep.data.storage.listing import list_files
-from widedeep.data.storage.local import remove
+from widedeep.data.storage import list_files, remove
 from widedeep.trainer.cluster.base import Cluster
 from widedeep.trainer.cluster.tf_config import join_cluster
 from widedeep.trainer.run.job import Job

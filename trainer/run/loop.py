@@ -10,7 +10,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from widedeep.data.storage.local import staged
+from widedeep.data.storage import staged
 from widedeep.trainer.cluster.base import Cluster
 from widedeep.trainer.input.pipeline import InputPipeline
 from widedeep.trainer.run.model_dir import ModelDir, Run

@@ -1,7 +1,6 @@
 """Checks a model against the machine's memory before anything is allocated."""
 
-from widedeep.core import WideDeepError
-from widedeep.core.machine import memory_limit
+from widedeep.core import WideDeepError, memory_limit
 from widedeep.model.spec import NetworkSpec
 from widedeep.trainer.step.optimizers import OPTIMIZERS
 

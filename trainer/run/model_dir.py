@@ -11,12 +11,9 @@ import filelock
 import numpy as np
 from pydantic import BaseModel
 
-from widedeep.config import Config
-from widedeep.config.section import validate
-from widedeep.core import StrPath, WideDeepError
-from widedeep.core.formats import parse_stored
-from widedeep.data.storage import locate, require_local
-from widedeep.data.storage.local import remove
+from widedeep.config import Config, validate
+from widedeep.core import StrPath, WideDeepError, parse_stored
+from widedeep.data.storage import locate, remove, require_local
 from widedeep.model.statistics import FeatureProfile, Statistics, from_npz, to_npz
 
 _LOCK = "widedeep.lock"

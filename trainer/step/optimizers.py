@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 
 import tensorflow as tf
 
-from widedeep.config.train import OptimizerConfig
+from widedeep.config import OptimizerConfig
 from widedeep.trainer.step.rows import VariableRows
 
 _EPSILON = 1e-7

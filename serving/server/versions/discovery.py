@@ -3,8 +3,7 @@
 from tensorflow_serving.config.model_server_config_pb2 import ModelConfig
 
 from widedeep.core import WideDeepError
-from widedeep.data.storage import locate
-from widedeep.data.storage.listing import list_files
+from widedeep.data.storage import list_files, locate
 
 
 def select_versions(config: ModelConfig) -> dict[int, str]:

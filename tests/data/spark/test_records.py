@@ -8,8 +8,7 @@ import pyarrow as pa
 import pytest
 import tensorflow as tf
 from google.protobuf import text_format
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from pyspark.ml.linalg import VectorUDT
 from pyspark.sql import types as T
 

@@ -6,8 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import grpc
 import tensorflow as tf
-from tensorflow_serving.apis import get_model_metadata_pb2 as metadata_pb2
-from tensorflow_serving.apis import predict_pb2, prediction_service_pb2_grpc
+from tensorflow_serving.apis import (
+    get_model_metadata_pb2 as metadata_pb2,
+    predict_pb2,
+    prediction_service_pb2_grpc,
+)
 
 
 def schema_with(kind, **extra):

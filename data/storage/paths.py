@@ -1,17 +1,36 @@
-"""Finds the data files that a path, a folder or a glob names."""
+"""Turns a path or a URI into a location, and finds the data files that it names."""
 
 import glob
 import os
 import posixpath
 import re
 from dataclasses import dataclass
+from pathlib import Path
 from typing import IO, Any
 
 from widedeep.core import StrPath, WideDeepError
-from widedeep.data.storage import Location, locate
+from widedeep.data.storage.base import Location
+from widedeep.data.storage.local import LocalLocation
+from widedeep.data.storage.remote import RemoteLocation
 
+_REMOTE = re.compile(r"(?!file://)[A-Za-z][A-Za-z0-9+.-]+://")
 # Stores read this far ahead. Their default would fetch 50 MB for a look at a header.
 _BLOCK_BYTES = 4 << 20
+
+
+def locate(path: StrPath | Location) -> Location:
+    """The location of a local path or a URI."""
+    if isinstance(path, Location):
+        return path
+    if not (name := os.fspath(path)):
+        raise WideDeepError("A path is empty.")
+    return (RemoteLocation if _REMOTE.match(name) else LocalLocation).parse(name)
+
+
+def require_local(path: StrPath, what: str) -> Path:
+    if _REMOTE.match(os.fspath(path)):
+        raise WideDeepError(f"{what} must be on a local or mounted disk, got {path}.")
+    return Path(path)
 
 
 @dataclass(frozen=True)
@@ -53,7 +72,7 @@ def list_files(path: StrPath | Location) -> list[DataFile]:
         files = []
         for found, info in sorted(fs.find(root, detail=True).items()):
             relative = found.removeprefix(root).lstrip("/")
-            if found.endswith("/") or any(map(_is_marker, relative.split("/"))):
+            if found.endswith("/") or _is_marker(relative):
                 continue
             linked = info.get("islink") and fs.isdir(found)
             files += expand(found) if linked else [describe(found, info, relative)]
@@ -64,12 +83,8 @@ def list_files(path: StrPath | Location) -> list[DataFile]:
             files = expand(given.path)
         elif glob.has_magic(given.path):
             fixed = posixpath.dirname(re.split(r"[*?\[]", given.path)[0])
-            matches = [
-                match
-                for match in sorted(fs.glob(given.path))
-                if not any(map(_is_marker, match.removeprefix(fixed).split("/")))
-            ]
-            files = list({file.name: file for match in matches for file in expand(match)}.values())
+            matches = [m for m in fs.glob(given.path) if not _is_marker(m.removeprefix(fixed))]
+            files = list({file.name: file for m in sorted(matches) for file in expand(m)}.values())
         else:
             raise WideDeepError(f"{given} does not exist.")
     if not files:
@@ -77,5 +92,6 @@ def list_files(path: StrPath | Location) -> list[DataFile]:
     return files
 
 
-def _is_marker(name: str) -> bool:
-    return name.startswith(("_", ".")) or name.endswith((".crc", "_$folder$"))
+def _is_marker(path: str) -> bool:
+    names = path.split("/")
+    return any(n.startswith(("_", ".")) or n.endswith((".crc", "_$folder$")) for n in names)
