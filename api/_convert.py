@@ -12,7 +12,7 @@ from widedeep.data.shards.conversion import write_shards
 from widedeep.data.shards.folders import converted_files
 from widedeep.data.shards.manifest import MANIFEST_NAME
 from widedeep.data.shards.splits import Splitter, parse_parts
-from widedeep.data.sources.tfrecords import RecordSource
+from widedeep.data.sources import RecordSource
 from widedeep.data.storage import locate
 
 

@@ -22,9 +22,8 @@ def example(directory: StrPath) -> ExampleResult:
     folder = require_local(directory, "The example")
     if folder.is_file():
         raise WideDeepError(f"{directory} is not a local folder.")
-    contents = {
-        folder / name: (files("widedeep.data") / "census" / name).read_bytes() for name in _FILES
-    }
+    census = files("widedeep.data") / "census"
+    contents = {folder / name: (census / name).read_bytes() for name in _FILES}
     for path, content in contents.items():
         if path.exists() and not (path.is_file() and path.read_bytes() == content):
             raise WideDeepError(f"{path} exists and differs. Remove it, or give another folder.")

@@ -68,16 +68,13 @@ def train(
 
         tested = evaluate(model=version, data=test)
     best = [point for point in summary["curve"] if point["step"] == summary["best_step"]][-1]
+    prefix = "validation_"
     return TrainResult(
         model_dir=folder.path,
         export=version,
         steps=summary["steps"],
         best_step=summary["best_step"],
-        metrics={
-            name.removeprefix("validation_"): value
-            for name, value in best.items()
-            if name.startswith("validation_")
-        },
+        metrics={k.removeprefix(prefix): v for k, v in best.items() if k.startswith(prefix)},
         examples_per_second=summary["examples_per_second"],
         test=tested,
     )

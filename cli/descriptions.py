@@ -32,32 +32,25 @@ def _print_data(data: DataDescription) -> None:
     if data.format == "table":
         print(f"{data.path}: a table of {data.rows:,} rows")
     else:
-        files = f"{len(data.files):,} file{'s' * (len(data.files) > 1)}"
-        checked = ", as its manifest says" * data.has_manifest
+        files = f"{len(data.files):,} files" if len(data.files) > 1 else "1 file"
+        checked = ", as its manifest says" if data.has_manifest else ""
         print(f"{data.path}: {data.rows:,} {data.format} records in {files}{checked}")
-    _print_table(
-        ["column", "kind", "missing", "values"],
-        (
-            [c.name, (c.kind or "none") + " list" * c.list, _share(c.missing), c.summary]
-            for c in data.columns
-        ),
-    )
+    rows = [[c.name, _kind(c.kind, c.list), _share(c.missing), c.summary] for c in data.columns]
+    _print_table(["column", "kind", "missing", "values"], rows)
     for number, row in enumerate(data.first_rows, 1):
         print(f"{number}: " + ", ".join(f"{_safe(key)}={_short(v)}" for key, v in row.items()))
 
 
 def _print_export(export: ExportDescription) -> None:
-    versions = f" (versions: {', '.join(map(str, export.versions))})" * bool(export.versions)
+    versions = f" (versions: {', '.join(map(str, export.versions))})" if export.versions else ""
     print(f"{export.path}: {'an export' if export.schema else 'a SavedModel'}{versions}")
     if export.schema:
         _print_model(export.schema, export.training)
-    _print_table(
-        ["signature", "inputs", "outputs"],
-        (
-            [name, *("\n".join(f"{k}: {v}" for k, v in side.items()) for side in sides.values())]
-            for name, sides in export.signatures.items()
-        ),
-    )
+    rows = [
+        [name, *("\n".join(f"{k}: {v}" for k, v in side.items()) for side in sides.values())]
+        for name, sides in export.signatures.items()
+    ]
+    _print_table(["signature", "inputs", "outputs"], rows)
     if export.sample_request:
         body = shlex.quote(json.dumps(export.sample_request))
         print("Served as the model NAME, it answers:\n")
@@ -65,7 +58,7 @@ def _print_export(export: ExportDescription) -> None:
 
 
 def _print_model(schema: Schema, training: dict[str, Any]) -> None:
-    classes = f" ({', '.join(map(_safe, schema.classes))})" * bool(schema.classes)
+    classes = f" ({', '.join(map(_safe, schema.classes))})" if schema.classes else ""
     print(f"Predicts {_safe(schema.label.name)}: {schema.task}{classes}")
     if training:
         print(
@@ -79,7 +72,7 @@ def _print_model(schema: Schema, training: dict[str, Any]) -> None:
             f"split at {field.separator!r}" if field.separator else "",
             f"date as UTC seconds, from {field.date_format or 'ISO 8601'}" if field.date else "",
         ]
-        rows.append([field.name, field.kind + " list" * field.list, ", ".join(filter(None, notes))])
+        rows.append([field.name, _kind(field.kind, field.list), ", ".join(filter(None, notes))])
     _print_table(["feature", "kind", ""], rows)
 
 
@@ -90,16 +83,20 @@ def _print_table(heads: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     Console(width=None if sys.stdout.isatty() else 160).print(table)
 
 
+def _kind(kind: str | None, is_list: bool) -> str:
+    return (kind or "none") + (" list" if is_list else "")
+
+
 def _share(share: float) -> str:
     return "<0.1%" if 0 < share < 0.0005 else f"{share:.1%}"
 
 
 def _short(value: Any) -> str:
     if isinstance(value, list):
-        more = f", ... {len(value)} in all" * (len(value) > _MAX_ITEMS)
+        more = f", ... {len(value)} in all" if len(value) > _MAX_ITEMS else ""
         return f"[{', '.join(map(_short, value[:_MAX_ITEMS]))}{more}]"
     if isinstance(value, str):
-        return repr(value[:_MAX_CHARACTERS] + "..." * (len(value) > _MAX_CHARACTERS))
+        return repr(f"{value[:_MAX_CHARACTERS]}..." if len(value) > _MAX_CHARACTERS else value)
     return f"{value:.7g}" if isinstance(value, float) else _safe(str(value))
 
 

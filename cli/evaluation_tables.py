@@ -27,7 +27,8 @@ def print_metrics(result: Evaluation) -> None:
         rows.append([name, number(value), interval(result.intervals.get(name))])
         if result.baseline:
             rows[-1] += [number(result.baseline.metrics[name]), _difference(result, name)]
-    heads = ["metric", "value", "95% interval", *["baseline", "difference"] * bool(result.baseline)]
+    heads = ["metric", "value", "95% interval"]
+    heads += ["baseline", "difference"] if result.baseline else []
     notes = [f"{name} is undefined: {reason}." for name, reason in result.undefined.items()]
     if result.threshold is not None:
         notes.insert(0, f"A score above {result.threshold:g} predicts {result.classes[-1]!r}.")
@@ -46,16 +47,11 @@ def print_details(result: Evaluation) -> None:
         _print_slices(column, list(parts), result)
     if result.drift:
         _print_drift(result)
-    if result.importance:
-        top = result.importance[0]
-        _print_table(
-            f"\nRise in {top.metric} when a feature is shuffled among {top.rows:,} rows",
-            ["feature", "rise", "95% interval"],
-            [
-                [i.feature, number(i.increase, "+"), interval(i.interval, "+")]
-                for i in result.importance
-            ],
-        )
+    if ranked := result.importance:
+        top = ranked[0]
+        title = f"\nRise in {top.metric} when a feature is shuffled among {top.rows:,} rows"
+        rows = [[i.feature, number(i.increase, "+"), interval(i.interval, "+")] for i in ranked]
+        _print_table(title, ["feature", "rise", "95% interval"], rows)
 
 
 def print_checks(checks: Iterable[Check]) -> None:
@@ -74,16 +70,10 @@ def _print_slices(column: str, parts: Sequence[Slice], result: Evaluation) -> No
     for part in (parts[index] for index in sorted(largest)):
         rows.append([part.value, f"{part.rows:,}"])
         for name in result.headline:
-            beside = (
-                _difference(part, name) if result.baseline else interval(part.intervals.get(name))
-            )
+            ends = interval(part.intervals.get(name))
+            beside = _difference(part, name) if result.baseline else ends
             rows[-1] += [number(part.metrics[name]), beside]
-    reasons = {
-        name: part.undefined[name]
-        for part in parts
-        for name in result.headline
-        if name in part.undefined
-    }
+    reasons = {n: p.undefined[n] for p in parts for n in result.headline if n in p.undefined}
     notes = [f"{name} is undefined where {reason}." for name, reason in reasons.items()]
     if len(parts) > MAX_SLICES:
         notes.append(f"--json and --report hold {len(parts) - MAX_SLICES} smaller slices too.")
@@ -93,20 +83,15 @@ def _print_slices(column: str, parts: Sequence[Slice], result: Evaluation) -> No
 def _print_drift(result: Evaluation) -> None:
     moved = [drift for drift in result.drift if drift.level != "stable"]
     shown = result.drift if len(result.drift) <= MAX_FEATURES else moved or result.drift[:3]
-    _print_table(
-        f"\nDrift since training: {len(moved)} of {len(result.drift)} features have moved",
-        ["feature", "shift", "missing", "unseen"],
-        [
-            [
-                drift.feature,
-                Text(f"{drift.level}, {drift.shift:.3f}", _COLOURS.get(drift.level, "")),
-                f"{percent(drift.training_missing_rate)} -> {percent(drift.missing_rate)}",
-                f"{percent(drift.training_unseen_rate)} -> {percent(drift.unseen_rate)}",
-            ]
-            for drift in shown
-        ],
-        ["--json and --report hold every feature."] * (len(shown) < len(result.drift)),
-    )
+    rows: list[list[str | Text]] = []
+    for drift in shown:
+        shift = Text(f"{drift.level}, {drift.shift:.3f}", _COLOURS.get(drift.level, ""))
+        missing = f"{percent(drift.training_missing_rate)} -> {percent(drift.missing_rate)}"
+        unseen = f"{percent(drift.training_unseen_rate)} -> {percent(drift.unseen_rate)}"
+        rows.append([drift.feature, shift, missing, unseen])
+    title = f"\nDrift since training: {len(moved)} of {len(result.drift)} features have moved"
+    notes = ["--json and --report hold every feature."] if len(shown) < len(result.drift) else []
+    _print_table(title, ["feature", "shift", "missing", "unseen"], rows, notes)
 
 
 def _difference(result: Comparison, metric: str) -> Text:
@@ -118,10 +103,7 @@ def _difference(result: Comparison, metric: str) -> Text:
 
 
 def _print_table(
-    title: str,
-    heads: Sequence[str],
-    rows: Iterable[Sequence[str | Text]],
-    notes: Sequence[str] = (),
+    title: str, heads: list[str], rows: Iterable[Sequence[str | Text]], notes: Sequence[str] = ()
 ) -> None:
     columns = [
         Column(Text(head), justify="right" if index else "left", overflow="fold")

@@ -54,7 +54,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     log.propagate = False  # absl gives the root logger a handler of its own
     try:
         return _dispatch(list(sys.argv[1:] if argv is None else argv))
-    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+    except BrokenPipeError:  # the reader, such as `head`, has closed the pipe
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     except (WideDeepError, OSError) as error:

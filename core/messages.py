@@ -1,4 +1,4 @@
-"""Protobuf classes from short declarations, in a pool of their own."""
+"""Protobuf messages without TensorFlow's generated classes."""
 
 from typing import Any
 
@@ -21,3 +21,18 @@ def build_classes(messages: Declarations) -> dict[str, Any]:
             else:
                 field.type = getattr(field, f"TYPE_{kind.upper()}")
     return message_factory.GetMessages([file], pool=descriptor_pool.DescriptorPool())
+
+
+def unpack_strings(content: bytes, count: int) -> list[bytes]:
+    """A TensorProto's `tensor_content` of strings: all their sizes as varints, then their bytes."""
+    sizes, at = [], 0
+    for _ in range(count):
+        size = 0
+        for shift in range(0, 35, 7):
+            size, at = size | (content[at] & 0x7F) << shift, at + 1
+            if content[at - 1] < 0x80:
+                break
+        sizes.append(size)
+    if at + sum(sizes) != len(content):
+        raise ValueError("The sizes do not add up.")
+    return [content[at : (at := at + size)] for size in sizes]

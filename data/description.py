@@ -13,8 +13,8 @@ from widedeep.data.cells import quoted
 from widedeep.data.inference.column_stats import ColumnStats
 from widedeep.data.inference.table_stats import TableStats
 from widedeep.data.shards.folders import verify_checksum
-from widedeep.data.sources.base import Chunk, Source
-from widedeep.data.sources.tfrecords import RecordSource
+from widedeep.data.sources import RecordSource, Source
+from widedeep.data.sources.base import Chunk
 
 
 @dataclass(frozen=True)

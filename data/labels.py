@@ -8,7 +8,7 @@ from widedeep.core import Schema, WideDeepError, suggest
 from widedeep.core.cells import class_values
 from widedeep.data import arrays
 from widedeep.data.locations import cell_error
-from widedeep.data.sources.base import Batch
+from widedeep.data.sources import Batch
 
 
 def labelled(batch: Batch, schema: Schema) -> np.ndarray:

@@ -11,14 +11,13 @@ from widedeep.config import Overrides
 from widedeep.core import StrPath, WideDeepError, logger
 from widedeep.data.storage import locate
 from widedeep.evaluation.exported_model import ExportedModel
-from widedeep.evaluation.inputs import Names, column_names, open_data
+from widedeep.evaluation.inputs import Names, check_output, column_names, open_data, path_of
 from widedeep.evaluation.metrics.comparison import compare
 from widedeep.evaluation.metrics.drift import drift_of_features
 from widedeep.evaluation.metrics.importance import SAMPLE_ROWS, permutation_importance
 from widedeep.evaluation.metrics.metric_sets import METRIC_SETS, GroundTruth
 from widedeep.evaluation.metrics.ranking import groups_with_both_classes, groups_with_gain
 from widedeep.evaluation.metrics.slices import ColumnValues
-from widedeep.evaluation.outputs import check_output, path_of
 from widedeep.evaluation.results import Evaluation, Groups, Slice
 from widedeep.evaluation.scoring import Sample, score_rows
 from widedeep.evaluation.target import resolve_target
@@ -58,17 +57,15 @@ class Evaluator:
         self.source = self._model_inputs[0].source
         self._target = target = resolve_target(models, self.source, request.label, request.weight)
         task = type(models[0].task)(target.classes)
-        self.metric_set = METRIC_SETS[task.schema_name](
-            task, request.threshold, bool(request.group), request.k
-        )
+        metric_set = METRIC_SETS[task.schema_name]
+        self.metric_set = metric_set(task, request.threshold, bool(request.group), request.k)
 
     def run(self, importance: bool = False, keep_slice_rows: int | None = None) -> Evaluation:
         models, request, target = self._models, self._request, self._target
         metadata = models[0].metadata
         if importance and not metadata:
-            raise WideDeepError(
-                f"--importance needs features, which {models[0].name} does not list."
-            )
+            name = models[0].name
+            raise WideDeepError(f"--importance needs features, which {name} does not list.")
         sliced = column_names(request.slice, self.source)
         columns = [*sliced, *filter(None, [request.group])]
         sample = Sample(SAMPLE_ROWS) if importance else None
@@ -105,9 +102,8 @@ class Evaluator:
         if request.report is not None:
             from widedeep.evaluation.report.page import render_report  # slow to import
 
-            page = render_report(
-                result, self.metric_set, truth, scored.scores, metadata.training if metadata else {}
-            )
+            training = metadata.training if metadata else {}
+            page = render_report(result, self.metric_set, truth, scored.scores, training)
             with locate(request.report).staged_file() as path:
                 path.write_text(page, encoding="utf-8", errors="backslashreplace")
             logger.info("Wrote the report to %s.", request.report)

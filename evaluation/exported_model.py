@@ -14,7 +14,8 @@ from widedeep.export.versions import local_version, resolve_version
 from widedeep.serving.runtime import SavedModel, StatusError
 
 # The outputs that hold class probabilities and predicted values, the likeliest first.
-CLASS_OUTPUTS, VALUE_OUTPUTS = ("probabilities", "scores"), ("predictions", "outputs")
+_CLASS_OUTPUTS = ("probabilities", "scores")
+SCORE_OUTPUTS = (*_CLASS_OUTPUTS, "predictions", "outputs")
 
 
 class ExportedModel:
@@ -23,25 +24,21 @@ class ExportedModel:
         self.metadata = read_metadata(folder)
         self.schema = self.metadata.schema if self.metadata else None
         # The names of each signature's inputs.
-        self.signatures = {
-            key: list(signature.inputs)
-            for key, signature in runtime.signatures.items()
-            if not key.startswith("__")
-        }
-        found = next(self._candidates(*CLASS_OUTPUTS, *VALUE_OUTPUTS), None)
+        public = [key for key in runtime.signatures if not key.startswith("__")]
+        self.signatures = {key: list(runtime.signatures[key].inputs) for key in public}
+        found = next(self._candidates(*SCORE_OUTPUTS), None)
         if found is None:
             raise WideDeepError(
                 f"{name} has no signature that takes serialized Examples and gives "
                 "`probabilities` or `predictions`. Give a widedeep or an Estimator export."
             )
-        output, self._input, self._output = found
-        self._has_classes = output in CLASS_OUTPUTS
+        self._output_name, self._input, self._output = found
         # The classes of a model without a schema are known after `probe`.
         self.task = self.metadata.task() if self.metadata else default_task(())
 
     def probe(self, example: pa.Array) -> None:
         """Learns a foreign model's task and classes, which it names only in an answer."""
-        if not self._has_classes:
+        if self._output_name not in _CLASS_OUTPUTS:
             return
         count = self.score(example)[0].shape[1]
         self.task = default_task([str(index) for index in range(count)])
@@ -60,7 +57,7 @@ class ExportedModel:
             scores, *counts = self._runtime.run_tensors({self._input: examples}, fetches)
         except StatusError as error:
             raise WideDeepError(f"{self.name} cannot score this data: {error}") from None
-        return [checked_scores(scores, len(examples), self._has_classes, self.name), *counts]
+        return [checked_scores(scores, len(examples), self._output_name, self.name), *counts]
 
     def _candidates(self, *outputs: str) -> Iterator[tuple[str, str, str]]:
         """Each output with its input and output tensors, in the signatures that take Examples."""
@@ -72,7 +69,8 @@ class ExportedModel:
                     yield output, source.name, signature.outputs[output].name
 
 
-def checked_scores(scores: np.ndarray, rows: int, has_classes: bool, model: str) -> np.ndarray:
+def checked_scores(scores: np.ndarray, rows: int, output: str, model: str) -> np.ndarray:
+    has_classes = output in _CLASS_OUTPUTS
     if has_classes and scores.ndim == 2 and len(scores) == rows and scores.shape[1] > 1:
         return scores
     if not has_classes and scores.size == rows:

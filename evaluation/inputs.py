@@ -1,16 +1,15 @@
-"""Opens data the way that a model needs it read."""
+"""Opens data the way that a model needs it read, and keeps results from overwriting it."""
 
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from widedeep.config import DataConfig, Overrides, Section, override, validate
-from widedeep.core import Schema, WideDeepError
+from widedeep.core import Schema, StrPath, WideDeepError
 from widedeep.data.decoding import Examples
-from widedeep.data.sources.base import Source
-from widedeep.data.sources.opening import open_source
-from widedeep.data.sources.tfrecords import RecordSource
+from widedeep.data.sources import RecordSource, Source, open_source
+from widedeep.data.storage import list_files, locate
 from widedeep.evaluation.exported_model import ExportedModel
-from widedeep.evaluation.outputs import path_of
 
 Names = str | Iterable[str]
 
@@ -75,3 +74,17 @@ def column_names(given: Names, source: Source) -> list[str]:
         whole = "," not in name or name in source.columns
         names += [name] if whole else [part.strip() for part in name.split(",")]
     return list(dict.fromkeys(names))
+
+
+def path_of(data: object) -> str | None:
+    """None for data in memory."""
+    return os.fspath(data) if isinstance(data, str | os.PathLike) else None
+
+
+def check_output(target: StrPath, data: object) -> None:
+    output = locate(target)
+    if output.is_dir():
+        raise WideDeepError(f"{target} is a folder. Give the name of a file to write.")
+    inputs = list_files(source) if output.exists() and (source := path_of(data)) else []
+    if any(file.location.identity == output.identity for file in inputs):
+        raise WideDeepError(f"{target} is part of the input. Write to another file.")

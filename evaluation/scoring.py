@@ -11,12 +11,11 @@ from widedeep.config.features import ColumnType
 from widedeep.core import Field, Schema, WideDeepError, logger
 from widedeep.data import labels
 from widedeep.data.parallel import ordered_map
-from widedeep.data.sources.base import Batch
+from widedeep.data.sources import Batch, with_progress
 from widedeep.evaluation.exported_model import ExportedModel
 from widedeep.evaluation.inputs import ModelInput
 from widedeep.evaluation.metrics.metric_sets import GroundTruth, MetricSet
 from widedeep.evaluation.metrics.slices import ColumnValues
-from widedeep.evaluation.progress import with_progress
 from widedeep.evaluation.target import class_order
 
 
@@ -105,9 +104,8 @@ def _second_pass(
 ) -> Iterator[np.ndarray]:
     """The model's outputs for the rows that the mask `wanted` picks."""
     read = 0
-    for batch, (outputs,) in _scored(
-        model_input.source.batches(features, model_input.options), [model]
-    ):
+    batches = model_input.source.batches(features, model_input.options)
+    for batch, (outputs,) in _scored(batches, [model]):
         if (read := read + len(batch)) > len(wanted):
             break
         yield outputs[0][wanted[read - len(batch) : read]]

@@ -6,7 +6,7 @@ import pyarrow as pa
 
 from widedeep.core import TASKS, Field, Kind, Schema, WideDeepError, logger
 from widedeep.data.cells import WIRE_TYPE
-from widedeep.data.sources.base import Source, normalize_name
+from widedeep.data.sources import Source, normalize_name
 from widedeep.evaluation.exported_model import ExportedModel
 
 
@@ -28,22 +28,14 @@ def resolve_target(
         if normalize_name(ours.weight.name) in map(normalize_name, source.columns):
             weight_field = ours.weight
         else:
-            logger.warning(
-                "%s has no column %r, the weight in training, so all rows count the same.",
-                source.name,
-                ours.weight.name,
-            )
+            message = "%s has no column %r, the weight in training, so all rows count the same."
+            logger.warning(message, source.name, ours.weight.name)
 
     task = model.task
     if ours and _is_numbered(model) and not _same_classes(model, ours):
         task = TASKS[ours.task](ours.classes)
-    return Schema(
-        task=task.schema_name,
-        classes=task.classes,
-        features=(),
-        label=label_field,
-        weight=weight_field,
-    )
+    name, classes = task.schema_name, task.classes
+    return Schema(task=name, classes=classes, features=(), label=label_field, weight=weight_field)
 
 
 def class_order(model: ExportedModel, target: Schema) -> list[int]:
@@ -51,11 +43,8 @@ def class_order(model: ExportedModel, target: Schema) -> list[int]:
     if _same_classes(model, target):
         return [model.task.classes.index(name) for name in target.classes]
     if _is_numbered(model) and len(model.task.classes) == len(target.classes):
-        logger.warning(
-            "%s numbers its classes; they are taken to be %s, in that order.",
-            model.name,
-            list(target.classes),
-        )
+        message = "%s numbers its classes; they are taken to be %s, in that order."
+        logger.warning(message, model.name, list(target.classes))
         return list(range(len(model.task.classes)))
     raise WideDeepError(
         f"The models cannot be compared: {model.name} predicts {model.task.classes or 'a value'}, "
@@ -73,7 +62,7 @@ def _is_numbered(model: ExportedModel) -> bool:
 
 
 def _field(source: Source, name: str, kind_in_tables: Kind) -> Field:
-    """A table's cells convert to any kind, but records hold the kind that they hold."""
+    """A table's cells convert to any kind, but a record's kind is fixed."""
     if source.is_table:
         return Field(name=name, kind=kind_in_tables)
     for table, _ in source.chunks([name]):

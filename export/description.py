@@ -8,7 +8,7 @@ from widedeep.config import Overrides, schema_of
 from widedeep.core import Schema, StrPath, WideDeepError
 from widedeep.data.description import DataDescription, describe
 from widedeep.data.inference.partial_config import partial_config
-from widedeep.data.sources.opening import open_source
+from widedeep.data.sources import open_source
 from widedeep.export.metadata import ExportMetadata, read_metadata
 from widedeep.export.versions import holds_model, list_versions, local_version, resolve_version
 from widedeep.serving.runtime import SavedModel
@@ -69,9 +69,8 @@ def _export(path: StrPath, versions: tuple[int, ...]) -> ExportDescription:
     if not metadata:
         return ExportDescription(str(path), versions, signatures, None, {}, None)
     request = _sample_request(metadata, signatures["features"]["inputs"])
-    return ExportDescription(
-        str(path), versions, signatures, metadata.schema, metadata.training, request
-    )
+    schema, training = metadata.schema, metadata.training
+    return ExportDescription(str(path), versions, signatures, schema, training, request)
 
 
 def _tensors(infos: dict[str, Any]) -> dict[str, str]:

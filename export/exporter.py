@@ -10,13 +10,7 @@ import tensorflow as tf
 
 from widedeep.core import TASKS, StrPath, WideDeepError, logger
 from widedeep.data.storage import locate
-from widedeep.export.metadata import (
-    METADATA_FILE,
-    ExportMetadata,
-    Profile,
-    parse_metadata,
-    write_metadata,
-)
+from widedeep.export.metadata import METADATA_FILE, ExportMetadata, Profile, parse_metadata
 from widedeep.export.signatures import PROFILE_TENSOR, write_saved_model
 from widedeep.export.verify import ExpectedCall, verify
 from widedeep.export.versions import list_versions, publish, version_path
@@ -79,7 +73,7 @@ class Exporter:
             training=self._folder.read_summary(),
             profile=Profile(tensor=PROFILE_TENSOR, features=[*profile]),
         )
-        write_metadata(folder, metadata)
+        metadata.write(folder)
         verify(folder, calls)
 
     def _expected_calls(self, network: WideDeep) -> list[ExpectedCall]:
@@ -102,8 +96,5 @@ class Exporter:
             calls.append(ExpectedCall(name, {"inputs": examples}, expected, scale))
         blank = {name: values[-1:] for name, values in scores.items()}
         schema = np.array([spec.schema.model_dump_json().encode()], object)
-        return [
-            *calls,
-            ExpectedCall("features", blank_tensors(spec.reader), blank, scale),
-            ExpectedCall("schema", {"examples": [b""]}, {"schema": schema}),
-        ]
+        calls.append(ExpectedCall("features", blank_tensors(spec.reader), blank, scale))
+        return [*calls, ExpectedCall("schema", {"examples": [b""]}, {"schema": schema})]

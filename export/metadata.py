@@ -33,13 +33,9 @@ class ExportMetadata:
         name = self.config.get("label", {}).get("task")
         return TASKS[name if name in TASKS else self.schema.task](self.schema.classes)
 
-
-def write_metadata(version_dir: Path, metadata: ExportMetadata) -> None:
-    content = vars(metadata) | {
-        "schema": metadata.schema.model_dump(mode="json"),
-        "profile": metadata.profile.model_dump(),
-    }
-    (version_dir / METADATA_FILE).write_text(json.dumps({"version": FORMAT_VERSION} | content))
+    def write(self, version_dir: Path) -> None:
+        content = json.dumps({"version": FORMAT_VERSION} | vars(self), default=BaseModel.model_dump)
+        (version_dir / METADATA_FILE).write_text(content)
 
 
 def read_metadata(version_dir: StrPath) -> ExportMetadata | None:
@@ -51,8 +47,7 @@ def read_metadata(version_dir: StrPath) -> ExportMetadata | None:
 def parse_metadata(content: bytes, origin: object) -> ExportMetadata:
     def build(stored: dict[str, Any]) -> ExportMetadata:
         schema, profile = Schema(**stored["schema"]), Profile(**stored["profile"])
-        return ExportMetadata(
-            stored["model_id"], schema, stored["config"], stored["training"], profile
-        )
+        config, training = stored["config"], stored["training"]
+        return ExportMetadata(stored["model_id"], schema, config, training, profile)
 
     return parse_stored(content, origin, build)

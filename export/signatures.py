@@ -4,7 +4,7 @@ It is built as a plain graph, as the Estimator's was. That allows any feature na
 and the Classify and Regress method names, which `tf.saved_model.save` does not.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +16,7 @@ from widedeep.model.statistics import FeatureProfile
 
 PROFILE_TENSOR = "profile_counts:0"
 _METHODS = {
+    "predict": tf.saved_model.PREDICT_METHOD_NAME,
     "classification": tf.saved_model.CLASSIFY_METHOD_NAME,
     "regression": tf.saved_model.REGRESS_METHOD_NAME,
 }
@@ -23,10 +24,7 @@ _v1 = tf.compat.v1
 
 
 def write_saved_model(
-    folder: Path,
-    network: WideDeep,
-    weights: Mapping[str, np.ndarray],
-    profile: Sequence[FeatureProfile],
+    folder: Path, network: WideDeep, weights: dict[str, np.ndarray], profile: list[FeatureProfile]
 ) -> list[str]:
     """`weights` are named as by `network.fold`. Returns the names of the signatures."""
     with tf.Graph().as_default(), tf.device("CPU"):
@@ -52,7 +50,7 @@ def write_saved_model(
     return list(signatures)
 
 
-def _signatures(network: WideDeep, profile: Sequence[FeatureProfile]) -> dict[str, object]:
+def _signatures(network: WideDeep, profile: list[FeatureProfile]) -> dict[str, object]:
     spec = network.spec
     reader, head, transform = spec.reader, spec.head, spec.new_transform()
 
@@ -62,7 +60,7 @@ def _signatures(network: WideDeep, profile: Sequence[FeatureProfile]) -> dict[st
     predict = _signature({"examples": examples}, outputs)
     signatures = {"serving_default": predict, "predict": predict}
     for name, picked in head.other_signatures(outputs).items():
-        signatures[name] = _signature({"inputs": examples}, picked, _METHODS[name])
+        signatures[name] = _signature({"inputs": examples}, picked, name)
     tf.identity(count_profile(profile, spec, transform, values), PROFILE_TENSOR.split(":")[0])
 
     tensors = {
@@ -77,15 +75,10 @@ def _signatures(network: WideDeep, profile: Sequence[FeatureProfile]) -> dict[st
 
 
 def _signature(
-    inputs: Mapping[str, tf.Tensor],
-    outputs: Mapping[str, tf.Tensor],
-    method: str = tf.saved_model.PREDICT_METHOD_NAME,
+    inputs: Mapping[str, tf.Tensor], outputs: Mapping[str, tf.Tensor], name: str = "predict"
 ) -> object:
-    described = (
-        {name: _tensor_info(tensor) for name, tensor in tensors.items()}
-        for tensors in (inputs, outputs)
-    )
-    return _v1.saved_model.build_signature_def(*described, method)
+    described = tf.nest.map_structure(_tensor_info, (inputs, outputs))
+    return _v1.saved_model.build_signature_def(*described, _METHODS[name])
 
 
 def _tensor_info(tensor: tf.Tensor) -> object:

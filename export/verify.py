@@ -42,20 +42,16 @@ def _check(folder: str, calls: list[ExpectedCall]) -> None:
     if ops := unservable_ops(Path(folder)):
         sys.exit(f"it uses {', '.join(ops)}, which TensorFlow Serving cannot run.")
     with SavedModel(folder) as model:
-        for expected_call in calls:
-            served = model.run(expected_call.signature, expected_call.inputs)
-            for name, expected in expected_call.outputs.items():
+        for signature, inputs, outputs, scale in calls:
+            served = model.run(signature, inputs)
+            for name, expected in outputs.items():
                 if expected.dtype == object:
                     agrees = np.array_equal(served[name], expected)
                 else:
-                    agrees = np.allclose(
-                        served[name], expected, TOLERANCE, TOLERANCE * expected_call.scale
-                    )
+                    agrees = np.allclose(served[name], expected, TOLERANCE, TOLERANCE * scale)
                 if not agrees:
-                    sys.exit(
-                        f"{name} of signature {expected_call.signature} differs from the trainer's."
-                    )
+                    sys.exit(f"{name} of signature {signature} differs from the trainer's.")
 
 
 if __name__ == "__main__":
-    _check(sys.argv[1], [ExpectedCall(*fields) for fields in pickle.load(sys.stdin.buffer)])
+    _check(sys.argv[1], pickle.load(sys.stdin.buffer))

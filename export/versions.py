@@ -101,8 +101,7 @@ def _is_uploaded(version: Location) -> bool:
         if not (version / CLAIM_FILE).exists():
             return False
         if time.monotonic() > deadline:
-            raise WideDeepError(
-                f"{version} is still being uploaded. If its upload has died, remove it."
-            )
+            fix = "If its upload has died, remove it."
+            raise WideDeepError(f"{version} is still being uploaded. {fix}")
         time.sleep(0.2)
     return True

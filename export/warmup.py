@@ -31,11 +31,10 @@ def write_warmup(folder: Path, reader: FeatureReader, signatures: Sequence[str])
 
 
 def blank_tensors(reader: FeatureReader) -> dict[str, np.ndarray]:
-    return {
-        name: np.full(
-            [size or 1 for size in spec.shape],
-            b"" if spec.dtype == tf.string else np.nan,
-            spec.dtype.as_numpy_dtype,
+    tensors = {}
+    for name, spec in reader.tensor_specs().items():
+        blank = b"" if spec.dtype == tf.string else np.nan
+        tensors[name] = np.full(
+            [size or 1 for size in spec.shape], blank, spec.dtype.as_numpy_dtype
         )
-        for name, spec in reader.tensor_specs().items()
-    }
+    return tensors

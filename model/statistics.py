@@ -8,8 +8,6 @@ from typing import Any, Literal, Self
 import numpy as np
 from pydantic import BaseModel
 
-_PER_NUMBER = ("knots", "shares", "cross_knots")
-
 
 @dataclass(frozen=True)
 class Statistics:
@@ -24,12 +22,8 @@ class Statistics:
     mean_weight: float
 
     def to_bytes(self) -> bytes:
-        return to_npz(
-            {name: getattr(self, name) for name in _PER_NUMBER}
-            | {"vocabularies": list(self.vocabularies.values())}
-            | {"vocabulary_names": json.dumps(list(self.vocabularies))}
-            | {"moments": self.moments, "label": self.label, "mean_weight": self.mean_weight}
-        )
+        names, keys = json.dumps(list(self.vocabularies)), list(self.vocabularies.values())
+        return to_npz(vars(self) | {"vocabulary_names": names, "vocabularies": keys})
 
     @classmethod
     def from_bytes(cls, content: bytes) -> Self:

@@ -18,17 +18,14 @@ _SMALL_BATCH, _SMALL_BATCH_STEPS = 64, 576
 
 
 def probe_wide_rate(
-    learner: Learner,
-    start: Callable[[], None],
-    pipeline: InputPipeline,
-    validation: tf.data.Dataset,
-    rate: float,
-    seed: int,
+    learner: Learner, start: Callable, pipeline: InputPipeline, validation: tf.data.Dataset
 ) -> list[dict[str, float]]:
     """The best validation loss of each rate tried, best first. `start` resets the weights.
 
     The trials do not depend on the run's own length, so that raising it changes nothing.
     """
+    settings = learner.network.spec.config.train
+    rate = settings.wide.learning_rate or 0.0
     steps = min(max(_EPOCHS * pipeline.steps_per_epoch, _STEP_RANGE[0]), _STEP_RANGE[1])
     stride = steps // 2 // AVERAGE_EVERY * AVERAGE_EVERY
     validations = _SMALL_BATCH_STEPS // stride if pipeline.batch_size <= _SMALL_BATCH else 2
@@ -36,7 +33,7 @@ def probe_wide_rate(
     def trial(tried: float) -> float:
         learner.rates["wide"].assign(tried)
         start()
-        batches, losses = iter(pipeline.batches(seed)), []
+        batches, losses = iter(pipeline.batches(settings.seed)), []
         for step in range(0, validations * stride, stride):
             learner.train(batches, step, step + stride)
             losses.append(learner.validate(validation)["loss"])

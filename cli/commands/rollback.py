@@ -14,7 +14,5 @@ FLAGS = {
 
 def run(*, to: str, version: int | None) -> None:
     result = api.rollback(to=to, version=version)
-    print(
-        f"Published {result.export}, a copy of version {result.restored}, "
-        f"in place of version {result.replaced}."
-    )
+    copy = f"a copy of version {result.restored}"
+    print(f"Published {result.export}, {copy}, in place of version {result.replaced}.")

@@ -37,6 +37,5 @@ def run(*, model_dir: str, export_dir: str | None, **flags: Any) -> None:
         print(f"Next: widedeep export --model_dir {shlex.quote(model_dir)} --export_dir out/export")
     elif result.export:
         print(f"Exported to {result.export}")
-        print(
-            f"Next: widedeep serve --model_name model --model_base_path {shlex.quote(export_dir)}"
-        )
+        base_path = shlex.quote(export_dir)
+        print(f"Next: widedeep serve --model_name model --model_base_path {base_path}")

@@ -12,7 +12,7 @@ from widedeep.core.cells import EXACT_FLOAT_LIMIT, NUMBER
 from widedeep.data.cells import quoted
 from widedeep.data.inference.column_stats import MANY_WORDS, ColumnStats, full_match
 from widedeep.data.locations import cell_error
-from widedeep.data.sources.base import normalize_name
+from widedeep.data.sources import normalize_name
 
 _ID_WORDS = {"id", "ids", "uid", "uuid", "guid", "key", "code", "codes", "sku", "phone"}
 _ID_WORDS |= {"zip", "zipcode", "postcode", "plz", "fips", "indices"}

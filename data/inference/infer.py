@@ -22,8 +22,7 @@ from widedeep.data.inference.leaks import leaks_label
 from widedeep.data.inference.partial_config import load_config, names_of, partial_config
 from widedeep.data.inference.stored import float_category, inherit_column, inherit_rules
 from widedeep.data.inference.table_stats import TableStats
-from widedeep.data.sources.base import Source, normalize_name
-from widedeep.data.sources.opening import open_source
+from widedeep.data.sources import Source, normalize_name, open_source
 
 _LEAK = "it gives the label away; use --ignore unless it is known when you predict"
 

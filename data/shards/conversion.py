@@ -1,7 +1,6 @@
 """Checks a source against its config, and writes it as shuffled shards."""
 
 import math
-import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -18,12 +17,11 @@ from widedeep.data.parallel import ordered_map
 from widedeep.data.shards.manifest import Manifest, Shard
 from widedeep.data.shards.records import RecordWriter, frame_records
 from widedeep.data.shards.shuffle import Shuffler
-from widedeep.data.sources.base import Batch, Source
+from widedeep.data.sources import Batch, Source, with_progress
 
 _SHARD_BYTES = 256 << 20
 # What the interpreter, the libraries and the batches in hand take of `data.memory_mb`.
 _RUNTIME_MB = 440
-_PROGRESS_SECONDS = 10
 
 
 class CheckedBatch(NamedTuple):
@@ -38,8 +36,7 @@ def checked_batches(
 ) -> Iterator[CheckedBatch]:
     """The batches of a source, refusing whatever training would fail on or misread."""
     schema, read, skipped = schema_of(config), 0, 0
-    reported = time.monotonic()
-    for batch in source.batches(schema.training_fields, schema, keep):
+    for batch in with_progress(source.batches(schema.training_fields, schema, keep)):
         rows = labels.labelled(batch, schema) | (not config.data.skip_unlabelled)
         targets = labels.targets(batch, schema, rows)
         labels.example_weights(batch, schema, rows)
@@ -48,9 +45,6 @@ def checked_batches(
                 _check_list_weights(batch, name, feature.weights)
         yield CheckedBatch(batch, rows, targets)
         read, skipped = read + len(batch), skipped + len(batch) - len(targets)
-        if time.monotonic() - reported > _PROGRESS_SECONDS:
-            reported = time.monotonic()
-            logger.info("Read %s rows of %s", f"{read:,}", source.name)
     if skipped == read:
         raise WideDeepError(f"No row of {source.name} has a label.")
     if skipped:

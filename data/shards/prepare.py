@@ -13,8 +13,7 @@ from widedeep.core import WideDeepError, logger
 from widedeep.data.shards.conversion import checked_batches, write_shards
 from widedeep.data.shards.manifest import Manifest
 from widedeep.data.shards.records import file_checksum
-from widedeep.data.sources.opening import open_source
-from widedeep.data.sources.tfrecords import RecordSource
+from widedeep.data.sources import RecordSource, open_source
 from widedeep.data.storage import replace_folder, scratch_beside, staged
 from widedeep.data.storage.compression import compression_of
 

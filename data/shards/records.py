@@ -73,8 +73,13 @@ class RecordWriter:
         """Ends the file, and returns its entry for the manifest."""
         if self._deflate:
             self._store(self._deflate.flush())
-        shard = Shard(name=name, rows=self.rows, size=self._size, checksum=f"{self._crc:08x}")
-        return shard.model_copy(update={"compression": "gzip"}) if self._deflate else shard
+        return Shard(
+            name=name,
+            rows=self.rows,
+            size=self._size,
+            checksum=f"{self._crc:08x}",
+            compression="gzip" if self._deflate else "none",
+        )
 
     def _store(self, data: bytes) -> None:
         self._file.write(data)

@@ -16,7 +16,7 @@ from widedeep.data.cells import CellError, from_values, to_wire
 from widedeep.data.inference.features import date_keys
 from widedeep.data.inference.table_stats import TableStats
 from widedeep.data.shards.shuffle import mix, row_keys
-from widedeep.data.sources.base import Batch, Source
+from widedeep.data.sources import Batch, Source
 
 _MAX_PARTS = 10
 _EXAMPLE = "such as train=0.8,test=0.2"

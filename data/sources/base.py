@@ -1,21 +1,23 @@
 """What every source of data offers, whether a table or TFRecords."""
 
+import time
 import unicodedata
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Protocol
 
 import pyarrow as pa
 
-from widedeep.core import CellRules, Field, WideDeepError, suggest
+from widedeep.core import CellRules, Field, WideDeepError, logger, suggest
 from widedeep.data.locations import RowLocations
 from widedeep.data.shards.manifest import Manifest
 
 # A chunk ends at about this many rows or bytes, whichever comes first.
 CHUNK_ROWS, CHUNK_BYTES = 16_384, 3 << 20
 MAX_COLUMNS = 20_000
+SECONDS_BETWEEN_NOTES = 10.0
 
 
 class Chunk(NamedTuple):
@@ -95,6 +97,16 @@ class Source(ABC):
 
     def no_rows(self) -> WideDeepError:
         return WideDeepError(f"{self.name} has no rows.")
+
+
+def with_progress(batches: Iterable[Batch]) -> Iterator[Batch]:
+    rows, noted = 0, time.monotonic()
+    for batch in batches:
+        yield batch
+        rows += len(batch)
+        if time.monotonic() - noted > SECONDS_BETWEEN_NOTES:
+            logger.info("%s rows so far...", f"{rows:,}")
+            noted = time.monotonic()
 
 
 def flattened(table: pa.Table) -> pa.Table:

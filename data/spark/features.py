@@ -10,7 +10,7 @@ from widedeep.core import Schema
 from widedeep.data.cells import CellError, to_wire
 from widedeep.data.encoding import encode_examples
 from widedeep.data.locations import cell_error
-from widedeep.data.sources.base import no_column, normalize_name
+from widedeep.data.sources import no_column, normalize_name
 from widedeep.data.spark.vectors import with_vectors_as_lists
 
 

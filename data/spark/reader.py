@@ -10,8 +10,7 @@ from widedeep.core import WideDeepError
 from widedeep.data.decoding import Examples
 from widedeep.data.locations import RowLocations
 from widedeep.data.shards.records import read_records
-from widedeep.data.sources.opening import open_source, partition_columns
-from widedeep.data.sources.tfrecords import RecordSource
+from widedeep.data.sources import RecordSource, open_source, partition_columns
 from widedeep.data.spark.from_records import spark_column
 from widedeep.data.spark.options import SparkOptions
 from widedeep.data.spark.types import column_types

@@ -8,9 +8,8 @@ from pyspark.sql import types
 from widedeep.core import Kind, WideDeepError
 from widedeep.data import arrays
 from widedeep.data.decoding import Examples
+from widedeep.data.sources import RecordSource, partition_columns
 from widedeep.data.sources.base import MAX_COLUMNS
-from widedeep.data.sources.opening import partition_columns
-from widedeep.data.sources.tfrecords import RecordSource
 from widedeep.data.spark.options import SparkOptions
 from widedeep.data.spark.reader import open_records
 

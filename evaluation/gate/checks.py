@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import product
 from typing import NamedTuple
 
 from widedeep.core import WideDeepError, suggest
@@ -42,10 +43,8 @@ class Gate:
         if result.baseline is None:
             return checks + [_defined(result, metric) for metric in self.tolerances]
         for metric, tolerance in self.tolerances.items():
-            live = result.baseline.metrics[metric] or 0.0
-            checks.append(
-                _no_loss(metric, result, metric, tolerance.of(live), len(self.tolerances))
-            )
+            allowed = tolerance.of(result.baseline.metrics[metric] or 0.0)
+            checks.append(_no_loss(metric, result, metric, allowed, len(self.tolerances)))
         return checks + list(self._slices(result))
 
     def _bounds(self, result: Evaluation) -> Iterator[Check]:
@@ -59,12 +58,7 @@ class Gate:
         assert result.baseline
         large = [part for part in result.slices if part.rows >= self.min_slice_rows]
         # A slice of one class has no AUC, but its log loss still shows a worse model.
-        tests = [
-            (part, metric)
-            for part in large
-            for metric in self.slice_tolerances
-            if metric in part.differences
-        ]
+        tests = [(p, m) for p, m in product(large, self.slice_tolerances) if m in p.differences]
         for part, metric in tests:
             assert part.baseline
             # A percentage of an easy slice's tiny loss would be no tolerance at all.
@@ -74,21 +68,14 @@ class Gate:
             yield _no_loss(name, part, metric, allowed, len(tests))
         for column in dict.fromkeys(part.column for part in result.slices):
             sizes = [part.rows for part in result.slices if part.column == column]
-            small = [rows for rows in sizes if rows < self.min_slice_rows]
+            name, least = f"slices of {column}", self.min_slice_rows
+            small = [rows for rows in sizes if rows < least]
             if not any(part.column == column for part, _ in tests):
-                yield Check(
-                    f"slices of {column}",
-                    False,
-                    f"none could be compared: the largest has {max(sizes):,} rows, and "
-                    f"--min_slice_rows is {self.min_slice_rows:,}",
-                )
+                why = f"the largest has {max(sizes):,} rows, and --min_slice_rows is {least:,}"
+                yield Check(name, False, f"none could be compared: {why}")
             elif small:
-                yield Check(
-                    f"slices of {column}",
-                    True,
-                    f"{len(small):,} of {len(sizes):,} ({sum(small):,} rows) are not compared, "
-                    f"as they have under {self.min_slice_rows:,} rows",
-                )
+                left = f"{len(small):,} of {len(sizes):,} ({sum(small):,} rows) are not compared"
+                yield Check(name, True, f"{left}, as they have under {least:,} rows")
 
 
 def _defined(result: Comparison, metric: str) -> Check:

@@ -14,15 +14,14 @@ def compatibility_checks(candidate: ExportedModel, live: ExportedModel) -> Itera
     gone = sorted(set(live.signatures) - set(candidate.signatures))
     detail = f"{', '.join(gone)} would go" if gone else "all"
     defaults = [model.signatures.get("serving_default") for model in (live, candidate)]
-    if defaults == [["inputs"], ["examples"]]:  # no export of ours could ever follow an Estimator's
+    if defaults == [["inputs"], ["examples"]]:  # allowed, or an Estimator could never be replaced
         detail += "; but serving_default becomes `predict`, so its callers must name a signature"
     yield Check("signatures kept", not gone, detail)
     if not (candidate.schema and live.schema):
         yield Check("wire kinds kept", True, "both versions must parse the same TFRecords")
         return
-    new, old = (
-        {field.name: field for field in m.schema.features} for m in (candidate, live) if m.schema
-    )
+    new = {field.name: field for field in candidate.schema.features}
+    old = {field.name: field for field in live.schema.features}
     shared = [name for name in old if name in new]
     changed = [name for name in shared if _on_wire(new[name]) != _on_wire(old[name])]
     for name in changed:

@@ -13,7 +13,7 @@ from widedeep.evaluation.evaluator import EvaluationRequest, Evaluator
 from widedeep.evaluation.exported_model import open_model
 from widedeep.evaluation.gate.checks import GateOptions, parse_gate
 from widedeep.evaluation.gate.compatibility import compatibility_checks
-from widedeep.evaluation.outputs import path_of
+from widedeep.evaluation.inputs import path_of
 from widedeep.evaluation.results import Check, Evaluation
 from widedeep.export import versions
 from widedeep.export.rollback import copy_version

@@ -32,12 +32,10 @@ def drift_of(name: str, labels: Sequence[str], trained: np.ndarray, now: np.ndar
     freedom = max(int(np.count_nonzero(trained + now)) - 1, 0)
     scale = 1 / max(trained.sum(), 1) + 1 / max(now.sum(), 1)
     beyond_chance = shift - (freedom + 2 * np.sqrt(2 * freedom)) * scale
-    moved = int(np.abs(after - before).argmax())
+    moved, is_large = int(np.abs(after - before).argmax()), beyond_chance >= LARGE_SHIFT
     return Drift(
         feature=name,
-        level="large"
-        if beyond_chance >= LARGE_SHIFT
-        else ("moderate" if beyond_chance >= MODERATE_SHIFT else "stable"),
+        level="large" if is_large else "moderate" if beyond_chance >= MODERATE_SHIFT else "stable",
         shift=shift,
         missing_rate=float(after[MISSING_CELL]),
         training_missing_rate=float(before[MISSING_CELL]),

@@ -45,7 +45,7 @@ class StandardError:
         return value - self.quantile * self.error, value + self.quantile * self.error
 
     def around_positive(self, value: float) -> Interval:
-        """Symmetric in the logarithm, as befits a loss or a ratio."""
+        """Symmetric in the logarithm, for a loss or a ratio."""
         if value <= 0:
             return self.around(value)
         factor = math.exp(min(self.quantile * self.error / value, 50))
@@ -85,11 +85,8 @@ def difference(first: Estimate, second: Estimate) -> Estimate:
     """`first` minus `second`, both measured on the same rows."""
     if first.influence is None or second.influence is None:
         return Estimate(first.value - second.value)
-    return Estimate(
-        first.value - second.value,
-        first.influence - second.influence,
-        min(first.support, second.support),
-    )
+    support = min(first.support, second.support)
+    return Estimate(first.value - second.value, first.influence - second.influence, support)
 
 
 def effective_rows(weights: np.ndarray) -> float:

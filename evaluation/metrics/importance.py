@@ -30,9 +30,8 @@ def permutation_importance(
 
     def loss(columns: dict[str, pa.Array]) -> Estimate | None:
         examples = encode_examples(columns)
-        parts = [
-            model.score(examples[at : at + _BATCH_ROWS])[0] for at in range(0, rows, _BATCH_ROWS)
-        ]
+        starts = range(0, rows, _BATCH_ROWS)
+        parts = [model.score(examples[start : start + _BATCH_ROWS])[0] for start in starts]
         scores = metric_set.scores(np.concatenate(parts), order, truth.labels)
         measured = metric_set.measure(truth, scores)
         estimate = next(estimate for name, estimate in measured if name == metric)

@@ -140,9 +140,8 @@ class MulticlassMetrics(MetricSet):
         # Ties go to the first class, as the export's own `classes` output has it.
         earlier = np.arange(probabilities.shape[1]) < labels[:, None]
         ahead = (probabilities > of_label) | ((probabilities == of_label) & earlier)
-        scores["of_label"] = np.where(
-            np.isfinite(probabilities).all(axis=1), of_label[:, 0], np.nan
-        )
+        finite = np.isfinite(probabilities).all(axis=1)
+        scores["of_label"] = np.where(finite, of_label[:, 0], np.nan)
         scores["predicted"] = probabilities.argmax(axis=1)
         scores["confidence"] = probabilities.max(axis=1)
         scores["in_top"] = ahead.sum(axis=1) < TOP_K
@@ -221,11 +220,8 @@ def _macro_averages(truth: GroundTruth, predicted: np.ndarray, n_classes: int) -
     right = predicted == labels
     hits = np.bincount(labels, weights * right, n_classes)
     occurring = np.count_nonzero(np.bincount(np.concatenate([labels, predicted])))
-    for name, sides in {
-        "precision": [predicted],
-        "recall": [labels],
-        "f1": [predicted, labels],
-    }.items():
+    denominators = {"precision": [predicted], "recall": [labels], "f1": [predicted, labels]}
+    for name, sides in denominators.items():
         totals = np.mean([np.bincount(side, weights, n_classes) for side in sides], axis=0)
         totals[totals == 0] = np.inf
         of_class = hits / totals

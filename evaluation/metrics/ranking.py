@@ -28,9 +28,8 @@ class Ranking:
         of_positive = 1 - (self.negatives.cumsum() - self.negatives / 2) / all_negatives
         of_negative = (self.positives.cumsum() - self.positives / 2) / all_positives
         value = float((self.positives * of_positive).sum() / all_positives)
-        return self._estimate(
-            value, (of_positive - value) / all_positives, (of_negative - value) / all_negatives
-        )
+        slopes = (of_positive - value) / all_positives, (of_negative - value) / all_negatives
+        return self._estimate(value, *slopes)
 
     def average_precision(self) -> Estimate | Undefined:
         if not self.has_both_classes:
@@ -60,9 +59,8 @@ class Ranking:
 
     @cached_property
     def _support(self) -> float:
-        return min(
-            effective_rows(self._weights[side]) for side in (self._positive, ~self._positive)
-        )
+        sides = self._positive, ~self._positive
+        return min(effective_rows(self._weights[side]) for side in sides)
 
     def _estimate(self, value: float, of_positive: np.ndarray, of_negative: np.ndarray) -> Estimate:
         influence = of_negative[self._level]

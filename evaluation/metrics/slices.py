@@ -84,12 +84,8 @@ class ColumnValues:
         return any(sizes is not None for sizes in self._sizes)
 
     def _rows_of_items(self) -> np.ndarray:
-        sizes = np.concatenate(
-            [
-                np.ones(len(chunk), np.int32) if sizes is None else sizes
-                for chunk, sizes in zip(self._chunks, self._sizes, strict=True)
-            ]
-        )
+        pairs = zip(self._chunks, self._sizes, strict=True)
+        sizes = np.concatenate([np.ones(len(c), np.int32) if s is None else s for c, s in pairs])
         return np.repeat(np.arange(len(sizes)), sizes)
 
     def _as_bytes(self, column: pa.Array) -> pa.Array:

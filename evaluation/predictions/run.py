@@ -10,12 +10,11 @@ import pyarrow as pa
 
 from widedeep.config import Overrides
 from widedeep.core import StrPath, WideDeepError
-from widedeep.data.sources.opening import open_source
+from widedeep.data.sources import open_source
 from widedeep.data.storage import locate
 from widedeep.evaluation import inputs
 from widedeep.evaluation.exported_model import open_model
-from widedeep.evaluation.inputs import Names
-from widedeep.evaluation.outputs import check_output
+from widedeep.evaluation.inputs import Names, check_output
 from widedeep.evaluation.predictions.tables import local_predictions, served_predictions
 from widedeep.evaluation.predictions.writers import writer_for
 
@@ -90,8 +89,7 @@ def _from_export(
 def _from_server(
     stack: ExitStack, target: str, name: str, data: Any, keep: Names, overrides: Overrides
 ) -> Iterator[pa.Table]:
-    from widedeep.serving import Client  # gRPC is slow to import
-    from widedeep.serving.clients.python.protocol import ServingError
+    from widedeep.serving import Client, ServingError  # gRPC is slow to import
 
     client = stack.enter_context(Client(target, name, timeout=60))
     try:

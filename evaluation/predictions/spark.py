@@ -11,7 +11,7 @@ from pyspark.sql.pandas.types import from_arrow_schema
 from pyspark.sql.types import StructType
 
 from widedeep.core import Schema, StrPath, WideDeepError
-from widedeep.data.sources.base import no_column
+from widedeep.data.sources import no_column
 from widedeep.data.spark.features import examples_of, feature_columns, named
 from widedeep.data.storage import locate
 from widedeep.evaluation.exported_model import ExportedModel
@@ -54,10 +54,8 @@ def score_spark(
     columns = [*map(named, kept), *feature_columns(data.schema, schema)]
     # Spark 4.0 takes a dot in the name of mapInArrow's input for a field access.
     inputs = data.select([column.alias(f"c{index}") for index, column in enumerate(columns)])
-    return inputs.mapInArrow(
-        functools.partial(_score, version=version, model_id=model_id, schema=schema, kept=kept),
-        output,
-    )
+    score = functools.partial(_score, version=version, model_id=model_id, schema=schema, kept=kept)
+    return inputs.mapInArrow(score, output)
 
 
 def _score(

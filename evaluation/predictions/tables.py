@@ -8,14 +8,8 @@ import pyarrow as pa
 
 from widedeep.core import TASKS, Schema, Task, WideDeepError, default_task, logger
 from widedeep.data.parallel import ordered_map
-from widedeep.data.sources.base import Batch
-from widedeep.evaluation.exported_model import (
-    CLASS_OUTPUTS,
-    VALUE_OUTPUTS,
-    ExportedModel,
-    checked_scores,
-)
-from widedeep.evaluation.progress import with_progress
+from widedeep.data.sources import Batch, with_progress
+from widedeep.evaluation.exported_model import SCORE_OUTPUTS, ExportedModel, checked_scores
 
 if TYPE_CHECKING:
     from widedeep.serving import Client
@@ -34,23 +28,18 @@ def served_predictions(
 ) -> Iterator[pa.Table]:
     """`batches` were encoded by `schema`, so every version that answers must have it."""
     version = None
-    for batch, answer in ordered_map(
-        lambda b: (b, client.predict(b.examples)), with_progress(batches)
-    ):
+    answers = ordered_map(lambda b: (b, client.predict(b.examples)), with_progress(batches))
+    for batch, answer in answers:
         if answer.schema != schema:
             raise WideDeepError(f"{name} changed its features during the run. Run it again.")
         if version not in (None, answer.version):
-            logger.warning(
-                "%s: version %d takes over from version %d.",
-                batch.locate(0),
-                answer.version,
-                version,
-            )
+            message = "%s: version %d takes over from version %d."
+            logger.warning(message, batch.locate(0), answer.version, version)
         version = answer.version
-        output = next((key for key in (*CLASS_OUTPUTS, *VALUE_OUTPUTS) if key in answer), None)
+        output = next((key for key in SCORE_OUTPUTS if key in answer), None)
         if output is None:
             raise WideDeepError(f"{name} gives {list(answer)}, not probabilities or predictions.")
-        scores = checked_scores(answer[output], len(batch), output in CLASS_OUTPUTS, name)
+        scores = checked_scores(answer[output], len(batch), output, name)
         if schema:
             task = TASKS[schema.task](schema.classes)
         else:
@@ -72,7 +61,6 @@ def prediction_table(kept: pa.Table, scores: np.ndarray, task: Task) -> pa.Table
     if task.classes:
         columns = {"prediction": pa.array(task.classes).take(scores.argmax(axis=1))} | columns
     if clash := [name for name in kept.column_names if name in columns]:
-        raise WideDeepError(
-            f"Cannot keep {clash[0]!r}: the predictions have a column of that name."
-        )
+        reason = "the predictions have a column of that name"
+        raise WideDeepError(f"Cannot keep {clash[0]!r}: {reason}.")
     return pa.table({name: kept[name] for name in kept.column_names} | columns)

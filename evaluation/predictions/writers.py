@@ -58,11 +58,8 @@ def _write_csv(tables: Iterable[pa.Table], path: Path, compression: str | None, 
         for index, table in enumerate(tables):
             names = pa.array(table.column_names)
             columns = [_csv_column(name, table[name], raw) for name in table.column_names]
-            pyarrow.csv.write_csv(
-                pa.table(columns, (names if raw else _escape_formulas(names)).tolist()),
-                file,
-                pyarrow.csv.WriteOptions(include_header=index == 0),
-            )
+            cells = pa.table(columns, (names if raw else _escape_formulas(names)).tolist())
+            pyarrow.csv.write_csv(cells, file, pyarrow.csv.WriteOptions(include_header=index == 0))
 
 
 def _csv_column(name: str, column: pa.ChunkedArray, raw: bool) -> pa.Array:
@@ -81,9 +78,8 @@ def _csv_column(name: str, column: pa.ChunkedArray, raw: bool) -> pa.Array:
 
 def _escape_formulas(text: pa.Array) -> pa.Array:
     """Puts an apostrophe before what a spreadsheet would run as a formula."""
-    risky = pc.and_not(
-        pc.match_substring_regex(text, _FORMULA), pc.match_substring_regex(text, _NUMBER)
-    )
+    is_number = pc.match_substring_regex(text, _NUMBER)
+    risky = pc.and_not(pc.match_substring_regex(text, _FORMULA), is_number)
     return pc.if_else(risky, pc.binary_join_element_wise("'", text, ""), text)
 
 

@@ -47,12 +47,8 @@ class Charts(list[Chart]):
         self._threshold = threshold
 
     def predictions(self, task: TaskName, truth: GroundTruth, scores: Sequence[np.ndarray]) -> None:
-        drawers = {
-            "binary": self._binary,
-            "multiclass": self._multiclass,
-            "regression": self._regression,
-        }
-        drawers[task](truth, scores)
+        classifiers = {"binary": self._binary, "multiclass": self._multiclass}
+        classifiers.get(task, self._regression)(truth, scores)
 
     def _binary(self, truth: GroundTruth, scores: Sequence[np.ndarray]) -> None:
         positive = truth.labels == 1
@@ -202,6 +198,5 @@ def _histogram(
 
 def _means(bins: np.ndarray, weights: np.ndarray, *values: np.ndarray) -> np.ndarray:
     totals = np.bincount(bins, weights)
-    return np.array(
-        [np.bincount(bins, weights * v)[totals > 0] / totals[totals > 0] for v in values]
-    )
+    sums = np.array([np.bincount(bins, weights * each) for each in values])
+    return sums[:, totals > 0] / totals[totals > 0]

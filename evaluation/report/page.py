@@ -16,7 +16,7 @@ from widedeep.evaluation.report.charts import Charts
 from widedeep.evaluation.results import Evaluation, Slice
 
 MAX_CONFUSED_CLASSES = 15
-# The summary speaks of no smaller slice.
+# The summary leaves smaller slices out.
 _NOTABLE_ROWS = 100
 
 
@@ -58,12 +58,13 @@ def render_report(
         number=wording.number, interval=wording.interval, percent=wording.percent, kind=kind_of
     )
     templates.filters["count"] = "{:,.0f}".format
+    by_column = groupby(result.slices, lambda part: part.column)
     return templates.get_template("report.html").render(
         result=result,
         findings=list(_findings(result)),
         charts=charts,
         confusion=confusion,
-        slices=[_slice_table(list(parts), result) for _, parts in _by_column(result)],
+        slices=[_slice_table(list(parts), result) for _, parts in by_column],
         curves=curves,
         training=training,
         verdict=wording.verdict,
@@ -74,7 +75,8 @@ def confusion_of(classes: Sequence[str], truth: GroundTruth, predicted: np.ndarr
     """The confusion matrix, with all but the most frequent classes pooled."""
     totals = np.bincount(truth.labels, truth.weights, len(classes))
     shown = np.sort(np.argsort(-totals, kind="stable")[:MAX_CONFUSED_CLASSES])
-    names = [classes[index] for index in shown] + [OTHER] * (len(shown) < len(classes))
+    pooled = [OTHER] if len(shown) < len(classes) else []
+    names = [classes[index] for index in shown] + pooled
     place = np.full(len(classes), len(shown))
     place[shown] = np.arange(len(shown))
     cells = place[truth.labels] * len(names) + place[predicted]
@@ -82,21 +84,13 @@ def confusion_of(classes: Sequence[str], truth: GroundTruth, predicted: np.ndarr
     return Confusion(names, matrix.astype(float).tolist())
 
 
-def _by_column(result: Evaluation) -> Iterator[tuple[str, Iterator[Slice]]]:
-    return groupby(result.slices, lambda part: part.column)
-
-
 def _slice_table(parts: Sequence[Slice], result: Evaluation) -> dict[str, Any]:
     """A column's slices, with the scale on which the first headline metric is drawn."""
     metric = result.headline[0]
     values = [value for of in (*parts, result) if (value := of.metrics[metric]) is not None]
     # The wide intervals of tiny slices are cut off, or they would flatten the rest.
-    values += [
-        end
-        for part in parts
-        if part.rows >= _NOTABLE_ROWS
-        for end in part.intervals.get(metric, ())
-    ]
+    notable = [part for part in parts if part.rows >= _NOTABLE_ROWS]
+    values += [end for part in notable for end in part.intervals.get(metric, ())]
     low, high = min(values, default=0.0), max(values, default=1.0)
 
     def place(value: float) -> float:
@@ -132,22 +126,17 @@ def _findings(result: Evaluation) -> Iterator[tuple[str, str]]:
             side = "above" if calibration > 1 else "below"
             gap = abs(calibration - 1)
             yield "moderate", f"The predicted rate of positives is {gap:.1%} {side} the observed."
-    notable = [
-        p for p in result.slices if p.rows >= _NOTABLE_ROWS and p.metrics[metric] is not None
-    ]
+    large = [part for part in result.slices if part.rows >= _NOTABLE_ROWS]
+    notable = [part for part in large if part.metrics[metric] is not None]
     if len(notable) > 1:
         worst = min if kind_of(metric).better == "higher" else max
         weakest = worst(notable, key=lambda part: part.metrics[metric] or 0.0)
-        yield (
-            "",
-            f"Of the slices with at least {_NOTABLE_ROWS} rows, {title} is weakest where "
-            f"{weakest.column} is {weakest.value}: {wording.number(weakest.metrics[metric])}.",
-        )
+        where = f"{weakest.column} is {weakest.value}: {wording.number(weakest.metrics[metric])}"
+        among = f"Of the slices with at least {_NOTABLE_ROWS} rows"
+        yield "", f"{among}, {title} is weakest where {where}."
     # Among many slices some look worse by chance, so the level is divided among them.
     level = wording.SIGNIFICANCE / max(len(result.slices), 1)
-    if losers := [
-        part for part in result.slices if wording.verdict(part, metric, level) == "worse"
-    ]:
+    if losers := [p for p in result.slices if wording.verdict(p, metric, level) == "worse"]:
         where = _some([f"{part.column} is {part.value}" for part in losers])
         yield "worse", f"{title} is worse than the baseline's where {where}."
     if moved := [drift.feature for drift in result.drift if drift.level != "stable"]:

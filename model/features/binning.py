@@ -32,9 +32,8 @@ class Binning:
         """Each value's cell, and how far through its bin it lies, from 0 to 1."""
         values, bins = self.search(numbers)
         cells = bins + np.arange(len(self.knots), dtype=np.int32) * self.stride
-        inverse_widths = [
-            np.minimum(1 / np.diff(knots.astype(float)), LARGEST_NUMBER) for knots in self.knots
-        ]
+        widths = [np.diff(knots.astype(float)) for knots in self.knots]
+        inverse_widths = [np.minimum(1 / width, LARGEST_NUMBER) for width in widths]
         past_knot = values - tf.gather(self.pad(self.knots).ravel(), cells)
         # Only a value below the first knot is out of range.
         return cells, tf.nn.relu(past_knot * tf.gather(self.pad(inverse_widths).ravel(), cells))

@@ -52,9 +52,7 @@ class Categorical(FeatureType):
         items = ListItems(keys, tf.gather(text, kept), tf.gather(weights, kept))
         return FeatureValues(lists={name: items})
 
-    def _keys_and_text(
-        self, values: tf.Tensor, feature: FeatureConfig
-    ) -> tuple[tf.Tensor, tf.Tensor]:
+    def _keys_and_text(self, values: tf.Tensor, feature: FeatureConfig) -> tuple[tf.Tensor, ...]:
         if values.dtype != tf.string:
             text = tf.strings.as_string(values)
             return values if feature.identity_buckets else fingerprint(text), text

@@ -27,11 +27,7 @@ class Parsed:
 
 
 def parse(
-    examples: tf.Tensor,
-    groups: Sequence[Sequence[Field]],
-    lists: Sequence[Field],
-    *,
-    plain: bool = False,
+    examples: tf.Tensor, groups: Sequence[list[Field]], lists: list[Field], *, plain: bool = False
 ) -> Parsed:
     """Joins each group of fixed-width fields, all of one kind, into one matrix.
 

@@ -36,10 +36,7 @@ def build_profile(spec: NetworkSpec, sample: FeatureValues) -> list[FeatureProfi
 
 
 def count_profile(
-    profile: Sequence[FeatureProfile],
-    spec: NetworkSpec,
-    transform: Transform,
-    values: FeatureValues,
+    profile: list[FeatureProfile], spec: NetworkSpec, transform: Transform, values: FeatureValues
 ) -> tf.Tensor:
     """A batch's counts in every cell of the profile, as one int64 vector."""
     starts = np.cumsum([0, *(len(entry.labels) for entry in profile)], dtype=np.int32)

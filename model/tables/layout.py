@@ -95,9 +95,8 @@ class Layout:
             self._add_cross(cross)
         self.lookups = [lookup for table in self.tables.values() for lookup in table.lookups()]
         if not self.lookups and not self.scaled:
-            raise WideDeepError(
-                f'No feature is on a side that model.type = "{config.model.type}" uses.'
-            )
+            setting = f'model.type = "{config.model.type}"'
+            raise WideDeepError(f"No feature is on a side that {setting} uses.")
 
     def deep_inputs(self) -> dict[str, list[tuple[tuple[str, ...], int]]]:
         """The parts of a block's `flat` input, each with its features and their widths."""
@@ -117,26 +116,21 @@ class Layout:
 
     def _sides(self, side: Side) -> tuple[bool, bool]:
         model = self._config.model.type
-        return (
-            side in ("both", "wide") and model != "deep",
-            side in ("both", "deep") and model != "wide",
-        )
+        wide, deep = side in ("both", "wide"), side in ("both", "deep")
+        return wide and model != "deep", deep and model != "wide"
 
     def _add_category(self, name: str, statistics: Statistics) -> None:
         feature = self._config.features[name]
-        if feature.hash_buckets:
-            rows = UNSEEN_ROW + feature.hash_buckets
-        else:
-            rows = FIRST_KNOWN_ROW + (
-                feature.identity_buckets or len(statistics.vocabularies[name])
-            )
+        buckets = feature.hash_buckets or feature.identity_buckets
+        size = buckets or len(statistics.vocabularies[name])
+        rows = size + (UNSEEN_ROW if feature.hash_buckets else FIRST_KNOWN_ROW)
         sparse = SparseFeature("category", (name,), rows, feature.list, feature.combiner or "mean")
         wide, deep = self._sides(feature.side)
         dim = (feature.embedding_dim or 0) if deep else 0
         if not (feature.shared_embedding and dim):
             self._place(sparse, wide, dim)
             return
-        self._place(sparse, wide, 0)  # sharers keep wide weights of their own
+        self._place(sparse, wide, 0)  # only the embedding is shared
         first, model = self._shared.setdefault(feature.shared_embedding, (sparse, feature))
         for key in ("hash_buckets", "identity_buckets", "vocabulary", "embedding_dim"):
             if getattr(feature, key) != getattr(model, key):

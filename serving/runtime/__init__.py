@@ -7,5 +7,3 @@ with SavedModel("export/1") as model:
 from widedeep.serving.runtime.saved_model import SavedModel
 from widedeep.serving.runtime.signatures import Signature, TensorInfo
 from widedeep.serving.runtime.status import Code, StatusError
-
-__all__ = ["Code", "SavedModel", "Signature", "StatusError", "TensorInfo"]

@@ -26,7 +26,7 @@ class Output(ctypes.Structure):
 
 
 _P = c_void_p
-# name: (result, *arguments). Quick calls keep the GIL: under load, winning it back takes far
+# name: (result, *arguments). Quick calls keep the GIL: under load, getting it back takes far
 # longer than they do.
 _QUICK: dict[str, tuple[Any, ...]] = {
     "TF_NewStatus": (_P,),
@@ -65,7 +65,7 @@ _SLOW: dict[str, tuple[Any, ...]] = {
 
 @functools.cache
 def library() -> SimpleNamespace:
-    """Opens the very file that `import tensorflow` opens, so the two can come in either order."""
+    """Opens the same file that `import tensorflow` opens, so the two can come in either order."""
     spec = importlib.util.find_spec("tensorflow")
     folders = (spec and spec.submodule_search_locations) or []
     # libtensorflow_cc.so.2 on Linux, libtensorflow_cc.2.dylib on macOS.
@@ -77,13 +77,11 @@ def library() -> SimpleNamespace:
         )
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")  # the loader logs every step
     tensorflow, process = ctypes.CDLL(str(paths[0])), ctypes.CDLL(None)
-    return SimpleNamespace(
-        **{
-            name: prototype(*types)((name, tensorflow if name.startswith("TF_") else process))
-            for prototype, table in ((ctypes.PYFUNCTYPE, _QUICK), (ctypes.CFUNCTYPE, _SLOW))
-            for name, types in table.items()
-        }
-    )
+    functions = {}
+    for name, types in (_QUICK | _SLOW).items():
+        prototype = (ctypes.PYFUNCTYPE if name in _QUICK else ctypes.CFUNCTYPE)(*types)
+        functions[name] = prototype((name, tensorflow if name.startswith("TF_") else process))
+    return SimpleNamespace(**functions)
 
 
 def call(function: Any, *arguments: Any) -> Any:

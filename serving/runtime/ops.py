@@ -12,9 +12,8 @@ def unservable_ops(version_dir: Path) -> list[str]:
 
     Call it in a process that has not imported TensorFlow, which would register more kernels.
     """
-    [meta_graph] = SavedModelProto.FromString(
-        (version_dir / "saved_model.pb").read_bytes()
-    ).meta_graphs
+    content = (version_dir / "saved_model.pb").read_bytes()
+    [meta_graph] = SavedModelProto.FromString(content).meta_graphs
     graph, functions = meta_graph.graph_def, meta_graph.graph_def.library.function
     nodes = [*graph.node, *(node for function in functions for node in function.node_def)]
     ops = {node.op for node in nodes} - {function.signature.name for function in functions}

@@ -121,14 +121,9 @@ class SavedModel:
                 fed[position], size = new_tensor(value)
                 total_size += size
             options = _INLINE if total_size < _INLINE_BYTES else _pooled(timeout)
-            call(
-                c.TF_SessionRun,
-                self._session,
-                ctypes.byref(options),
-                *(sources, fed, len(feeds)),
-                *(sinks, fetched, len(fetches)),
-                *(None, 0, None),  # no target operations, and no run metadata
-            )
+            tensors = sources, fed, len(feeds), sinks, fetched, len(fetches)
+            # No target operations, and no run metadata.
+            call(c.TF_SessionRun, self._session, ctypes.byref(options), *tensors, None, 0, None)
             return [to_array(tensor) for tensor in fetched]
         finally:
             for tensor in (*fed, *fetched):
@@ -147,10 +142,8 @@ def _load(path: Path, tags: Sequence[str], config: bytes) -> tuple[int, int, Any
         call(c.TF_SetConfig, options, config, len(config))
         tag_array = (ctypes.c_char_p * len(tags))(*(tag.encode() for tag in tags))
         folder = os.fsencode(path.absolute())
-        session = call(
-            c.TF_LoadSessionFromSavedModel,
-            *(options, None, folder, tag_array, len(tags), graph, buffer),
-        )
+        load = c.TF_LoadSessionFromSavedModel
+        session = call(load, options, None, folder, tag_array, len(tags), graph, buffer)
         serialized = ctypes.string_at(buffer.contents.data, buffer.contents.length)
         return session, graph, MetaGraphDef.FromString(serialized)
     except StatusError:
@@ -173,10 +166,8 @@ def _find_endpoints(graph: int, names: tuple[str, ...]) -> ctypes.Array:
     endpoints = (Output * len(names))()
     for position, name in enumerate(names):
         operation_name, _, suffix = name.partition(":")
-        operation, index = (
-            c.TF_GraphOperationByName(graph, operation_name.encode()),
-            int(suffix or 0),
-        )
+        operation = c.TF_GraphOperationByName(graph, operation_name.encode())
+        index = int(suffix or 0)
         if not operation or not 0 <= index < c.TF_OperationNumOutputs(operation):
             raise StatusError(f"The graph has no dense tensor named {name!r}.")
         endpoints[position] = Output(operation, index)

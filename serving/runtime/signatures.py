@@ -23,14 +23,11 @@ class Signature:
 
 
 def read_signatures(meta_graph: Any) -> dict[str, Signature]:
-    return {
-        entry.key: Signature(
-            _read_tensors(entry.value.inputs),
-            _read_tensors(entry.value.outputs),
-            entry.value.SerializeToString(),
-        )
-        for entry in sorted(meta_graph.signature_def, key=lambda entry: entry.key)
-    }
+    signatures = {}
+    for entry in sorted(meta_graph.signature_def, key=lambda entry: entry.key):
+        inputs, outputs = _read_tensors(entry.value.inputs), _read_tensors(entry.value.outputs)
+        signatures[entry.key] = Signature(inputs, outputs, entry.value.SerializeToString())
+    return signatures
 
 
 def _read_tensors(entries: Any) -> dict[str, TensorInfo]:

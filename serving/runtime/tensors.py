@@ -73,9 +73,8 @@ def to_array(tensor: int) -> np.ndarray:
         table = c.PyBytes_FromStringAndSize(address, count * _TSTRING.size)
         strings = _short_strings(table) if count >= _MANY_STRINGS else None
         return np.array(strings or _read_strings(table, address), dtype).reshape(shape)
-    return np.ndarray(
-        shape, dtype, c.PyByteArray_FromStringAndSize(address, count * dtype.itemsize)
-    )
+    content = c.PyByteArray_FromStringAndSize(address, count * dtype.itemsize)
+    return np.ndarray(shape, dtype, content)
 
 
 def _from_strings(strings: list, shape: Sequence[int]) -> tuple[int, int]:
@@ -130,7 +129,7 @@ def _allocate(size: int) -> int:
 
 
 def _wrap(dtype: int, shape: Sequence[int], address: int, size: int) -> int:
-    # TensorFlow never writes to a block that it is lent, and frees it with its last reference.
+    # TensorFlow never writes to this block, and frees it with its last reference.
     c = library()
     dims = struct.pack(f"{len(shape)}q", *shape)
     return c.TF_NewTensor(dtype, dims, len(shape), address, size, c.free, None)

@@ -84,7 +84,7 @@ class Batcher:
         else:
             batch.done.wait()
         if batch.outputs is None:
-            # Someone's input was bad. Each caller finds out alone whether it was theirs.
+            # One of the requests was bad, so each runs again on its own.
             return self._execute(model, [feeds], fetches, rows)
         return [output[start : start + rows] for output in batch.outputs]
 
@@ -115,8 +115,6 @@ class Batcher:
             merged[name] = np.resize(value, (size, *value.shape[1:])) if size > rows else value
         outputs = model.run_tensors(merged, fetches)
         if any(output.shape[:1] != (size,) for output in outputs):
-            raise StatusError(
-                "With batching on, every output needs the inputs' first dimension.",
-                Code.FAILED_PRECONDITION,
-            )
+            message = "With batching on, every output needs the inputs' first dimension."
+            raise StatusError(message, Code.FAILED_PRECONDITION)
         return [output[:rows] for output in outputs]

@@ -52,9 +52,8 @@ def read_models(options: ServerOptions) -> dict[str, ModelConfig]:
     if not options.model_config_file:
         base_path = locate(options.model_base_path or "").absolute
         config = ModelServerConfig()
-        config.model_config_list.config.add(
-            name=options.model_name, base_path=base_path, model_platform="tensorflow"
-        )
+        models = config.model_config_list.config
+        models.add(name=options.model_name, base_path=base_path, model_platform="tensorflow")
         return check_models(config)
     try:
         return check_models(_parse(options.model_config_file, ModelServerConfig()))
@@ -72,10 +71,8 @@ def check_models(config: ModelServerConfig) -> dict[str, ModelConfig]:
         if model.name in models:
             raise StatusError(f"Model {model.name!r} is listed twice.")
         if not os.path.isabs(model.base_path) and "://" not in model.base_path:
-            raise StatusError(
-                f"The base_path of {model.name!r} must be absolute or a URI, "
-                f"not {model.base_path!r}."
-            )
+            rule = f"The base_path of {model.name!r} must be absolute or a URI"
+            raise StatusError(f"{rule}, not {model.base_path!r}.")
         if (model.model_platform, model.model_type) not in {("tensorflow", 0), ("", TENSORFLOW)}:
             raise StatusError(f'Model {model.name!r} needs model_platform: "tensorflow".')
         if model.HasField("logging_config"):

@@ -22,7 +22,7 @@ from widedeep.core import WideDeepError
 from widedeep.serving.runtime import Code, StatusError
 from widedeep.serving.server import config_files, inference
 from widedeep.serving.server.options import ServerOptions
-from widedeep.serving.server.service import Service, error_text
+from widedeep.serving.server.service import DRAIN_SECONDS, Service, error_text
 from widedeep.serving.server.versions.manager import Manager
 
 Method = Callable[[Any, grpc.ServicerContext], Any]
@@ -31,7 +31,7 @@ _SERVICES = [
     prediction_service_pb2.DESCRIPTOR.services_by_name["PredictionService"],
     model_service_pb2.DESCRIPTOR.services_by_name["ModelService"],
 ]
-_NO_DEADLINE = 1e6  # seconds; grpcio reports a call without one as having aeons left
+_NO_DEADLINE = 1e6  # seconds; grpcio reports a huge time left for a call without one
 
 
 class GrpcServer:
@@ -45,14 +45,12 @@ class GrpcServer:
     ) -> None:
         self._options, self._service, self._manager = options, service, manager
         self._pool = ThreadPoolExecutor(threads, "widedeep-grpc")
-        self._server = grpc.server(
-            self._pool,
-            options=[
-                ("grpc.max_receive_message_length", options.max_request_bytes),
-                ("grpc.so_reuseport", 0),  # or a second server would quietly share the port
-            ],
-            maximum_concurrent_rpcs=options.max_pending_requests,
-        )
+        settings = [
+            ("grpc.max_receive_message_length", options.max_request_bytes),
+            ("grpc.so_reuseport", 0),  # or a second server would quietly share the port
+        ]
+        limit = options.max_pending_requests
+        self._server = grpc.server(self._pool, options=settings, maximum_concurrent_rpcs=limit)
         self._health = health.HealthServicer()
         self._add_services()
         self.port = self._listen(options.address(options.port), credentials)
@@ -60,10 +58,10 @@ class GrpcServer:
             self._listen(f"unix:{os.fspath(options.grpc_socket_path)}", credentials)
         self._server.start()
 
-    def drain(self, seconds: float) -> threading.Event:
+    def drain(self) -> threading.Event:
         """Refuses new calls. The event is set once those under way have ended."""
         self._health.enter_graceful_shutdown()
-        return self._server.stop(seconds)
+        return self._server.stop(DRAIN_SECONDS)
 
     def close(self) -> None:
         self._server.stop(None).wait()
@@ -158,7 +156,7 @@ def is_local(peer: str) -> bool:
 def _handler(method: Method, input_type: Any) -> grpc.RpcMethodHandler:
     request_class = message_factory.GetMessageClass(input_type)
 
-    # It parses for itself, as grpcio would log a traceback for every bad message.
+    # Requests are parsed here, as grpcio would log a traceback for every bad message.
     def handle(data: bytes, context: grpc.ServicerContext) -> bytes:
         try:
             return method(request_class.FromString(data), context).SerializeToString()

@@ -1,21 +1,21 @@
 """Predict, Classify, Regress and MultiInference on one servable."""
 
-from collections.abc import Sequence
-
 import numpy as np
 from tensorflow_serving.apis import classification_pb2, inference_pb2, predict_pb2, regression_pb2
 from tensorflow_serving.apis.input_pb2 import Input
 
 from widedeep.serving.runtime import Code, Signature, StatusError
 from widedeep.serving.server import tensor_protos
+from widedeep.serving.server.batching import Feeds
 from widedeep.serving.server.versions.servable import DEFAULT_SIGNATURE, Servable
 
 CLASSIFY, REGRESS = "tensorflow/serving/classify", "tensorflow/serving/regress"
 Outputs = dict[str, np.ndarray]
+Timeout = float | None  # in seconds
 
 
 def predict(
-    servable: Servable, request: predict_pb2.PredictRequest, timeout: float | None = None
+    servable: Servable, request: predict_pb2.PredictRequest, timeout: Timeout
 ) -> predict_pb2.PredictResponse:
     name = request.model_spec.signature_name or DEFAULT_SIGNATURE
     signature = servable.signature(name, Code.FAILED_PRECONDITION)
@@ -39,11 +39,7 @@ def predict(
 
 
 def run_signature(
-    servable: Servable,
-    signature: Signature,
-    inputs: dict[str, np.ndarray],
-    aliases: Sequence[str],
-    timeout: float | None,
+    servable: Servable, signature: Signature, inputs: Feeds, aliases: list[str], timeout: Timeout
 ) -> Outputs:
     feeds = {signature.inputs[alias].name: value for alias, value in inputs.items()}
     fetches = [signature.outputs[alias].name for alias in aliases]
@@ -51,9 +47,7 @@ def run_signature(
 
 
 def classify(
-    servable: Servable,
-    request: classification_pb2.ClassificationRequest,
-    timeout: float | None = None,
+    servable: Servable, request: classification_pb2.ClassificationRequest, timeout: Timeout
 ) -> classification_pb2.ClassificationResponse:
     name = request.model_spec.signature_name
     rows, (outputs,) = _run_tasks(servable, "Classify", [(name, CLASSIFY)], request.input, timeout)
@@ -64,7 +58,7 @@ def classify(
 
 
 def regress(
-    servable: Servable, request: regression_pb2.RegressionRequest, timeout: float | None = None
+    servable: Servable, request: regression_pb2.RegressionRequest, timeout: Timeout
 ) -> regression_pb2.RegressionResponse:
     name = request.model_spec.signature_name
     rows, (outputs,) = _run_tasks(servable, "Regress", [(name, REGRESS)], request.input, timeout)
@@ -75,15 +69,13 @@ def regress(
 
 
 def multi_inference(
-    servable: Servable, request: inference_pb2.MultiInferenceRequest, timeout: float | None = None
+    servable: Servable, request: inference_pb2.MultiInferenceRequest, timeout: Timeout
 ) -> inference_pb2.MultiInferenceResponse:
     names = {task.model_spec.name for task in request.tasks}
     if len(names) != 1 or "" in names:
         raise StatusError(f"All tasks must name one model, not {sorted(names)}.")
-    tasks = [
-        (task.model_spec.signature_name or DEFAULT_SIGNATURE, task.method_name)
-        for task in request.tasks
-    ]
+    signatures = [task.model_spec.signature_name or DEFAULT_SIGNATURE for task in request.tasks]
+    tasks = list(zip(signatures, [task.method_name for task in request.tasks], strict=True))
     if len(dict(tasks)) != len(tasks):
         raise StatusError("Two tasks use the same signature.")
     rows, outputs = _run_tasks(servable, "MultiInference", tasks, request.input, timeout)
@@ -99,7 +91,7 @@ def multi_inference(
 
 
 def _run_tasks(
-    servable: Servable, api: str, tasks: list[tuple[str, str]], source: Input, timeout: float | None
+    servable: Servable, api: str, tasks: list[tuple[str, str]], source: Input, timeout: Timeout
 ) -> tuple[int, list[Outputs]]:
     """Runs the graph once for all (signature, method) pairs. Returns the row count too."""
     plans = [_plan(servable, name, method) for name, method in tasks]
@@ -107,9 +99,8 @@ def _run_tasks(
     fetches = sorted({tensor for _, outputs in plans for tensor in outputs.values()})
     arrays = servable.run(api, {feed: examples for feed, _ in plans}, fetches, timeout)
     by_tensor = dict(zip(fetches, arrays, strict=True))
-    return len(examples), [
-        {alias: by_tensor[tensor] for alias, tensor in outputs.items()} for _, outputs in plans
-    ]
+    results = [{alias: by_tensor[name] for alias, name in names.items()} for _, names in plans]
+    return len(examples), results
 
 
 def _plan(servable: Servable, name: str, method: str) -> tuple[str, dict[str, str]]:

@@ -2,13 +2,7 @@
 
 import functools
 
-from prometheus_client import (
-    CollectorRegistry,
-    Counter,
-    Histogram,
-    ProcessCollector,
-    generate_latest,
-)
+import prometheus_client as prometheus
 
 from widedeep.serving.runtime import Code
 
@@ -18,24 +12,20 @@ _BUCKETS = [10 * 1.8**step for step in range(33)]  # microseconds
 
 class Metrics:
     def __init__(self) -> None:
-        self._registry = registry = CollectorRegistry()
-        ProcessCollector(registry=registry)
-        requests = Counter(
-            f"{_PREFIX}request_count", "Requests.", ["model_name", "status"], registry=registry
-        )
-        request_latency = Histogram(
+        self._registry = registry = prometheus.CollectorRegistry()
+        prometheus.ProcessCollector(registry=registry)
+        counter = functools.partial(prometheus.Counter, registry=registry)
+        histogram = functools.partial(prometheus.Histogram, buckets=_BUCKETS, registry=registry)
+        requests = counter(f"{_PREFIX}request_count", "Requests.", ["model_name", "status"])
+        request_latency = histogram(
             f"{_PREFIX}request_latency",
             "Microseconds that successful requests took.",
             ["model_name", "API", "entrypoint"],
-            buckets=_BUCKETS,
-            registry=registry,
         )
-        runtime_latency = Histogram(
+        runtime_latency = histogram(
             f"{_PREFIX}runtime_latency",
             "Microseconds that requests spent in the graph and the batching queue.",
             ["model_name", "API", "runtime"],
-            buckets=_BUCKETS,
-            registry=registry,
         )
         # Looking a series up by its labels costs more than updating it.
         self._requests = functools.cache(requests.labels)
@@ -54,5 +44,5 @@ class Metrics:
         self._runtime_latency(model, api, "TF1").observe(seconds * 1e6)
 
     def render(self) -> bytes:
-        counter = f"{_PREFIX}request_count".encode()  # the library insists on a suffix
-        return generate_latest(self._registry).replace(counter + b"_total", counter)
+        counter = f"{_PREFIX}request_count".encode()  # the library appends _total
+        return prometheus.generate_latest(self._registry).replace(counter + b"_total", counter)

@@ -1,4 +1,4 @@
-"""How the server is set up. `api.serve` gives the defaults, and `widedeep serve` the meanings."""
+"""How the server is set up. These are the arguments of `api.serve`, and the command's flags."""
 
 from dataclasses import dataclass
 
@@ -23,33 +23,33 @@ _RANGES = {
 
 @dataclass(frozen=True, kw_only=True)
 class ServerOptions:
-    model_base_path: StrPath | None
-    model_name: str
-    host: str
-    port: int
-    rest_api_port: int
-    grpc_socket_path: StrPath | None
-    ssl_config_file: StrPath | None
-    model_config_file: StrPath | None
-    model_config_file_poll_wait_seconds: float
-    allow_version_labels_for_unavailable_models: bool
-    allow_remote_reload: bool
-    file_system_poll_wait_seconds: float
-    max_num_load_retries: int
-    load_retry_interval_micros: int
-    saved_model_tags: str
-    enable_model_warmup: bool
-    enable_batching: bool
-    batching_parameters_file: StrPath | None
-    monitoring_config_file: StrPath | None
-    enable_grpc_healthcheck_service: bool
-    rest_api_timeout_in_ms: int
-    grpc_max_threads: int
-    rest_api_num_threads: int
-    tensorflow_intra_op_parallelism: int
-    tensorflow_inter_op_parallelism: int
-    max_request_bytes: int
-    max_pending_requests: int
+    model_base_path: StrPath | None = None
+    model_name: str = "default"
+    host: str = "127.0.0.1"
+    port: int = 8500
+    rest_api_port: int = 0
+    grpc_socket_path: StrPath | None = None
+    ssl_config_file: StrPath | None = None
+    model_config_file: StrPath | None = None
+    model_config_file_poll_wait_seconds: float = 0
+    allow_version_labels_for_unavailable_models: bool = False
+    allow_remote_reload: bool = False
+    file_system_poll_wait_seconds: float = 1
+    max_num_load_retries: int = 5
+    load_retry_interval_micros: int = 60_000_000
+    saved_model_tags: str = "serve"
+    enable_model_warmup: bool = True
+    enable_batching: bool = False
+    batching_parameters_file: StrPath | None = None
+    monitoring_config_file: StrPath | None = None
+    enable_grpc_healthcheck_service: bool = True
+    rest_api_timeout_in_ms: int = 30_000
+    grpc_max_threads: int = 0
+    rest_api_num_threads: int = 0
+    tensorflow_intra_op_parallelism: int = 0
+    tensorflow_inter_op_parallelism: int = 0
+    max_request_bytes: int = 100 * 2**20
+    max_pending_requests: int = 1024
 
     def __post_init__(self) -> None:
         if not self.model_base_path and not self.model_config_file:
@@ -65,9 +65,8 @@ class ServerOptions:
             if not lowest <= (value := getattr(self, name)) <= highest:
                 raise WideDeepError(f"--{name} must be from {lowest} to {highest}, not {value}.")
         if self.port == self.rest_api_port > 0:
-            raise WideDeepError(
-                f"--port and --rest_api_port must differ, but both are {self.port}."
-            )
+            both = self.port
+            raise WideDeepError(f"--port and --rest_api_port must differ, but both are {both}.")
 
     def address(self, port: int) -> str:
         return f"[{self.host}]:{port}" if ":" in self.host else f"{self.host}:{port}"

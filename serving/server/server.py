@@ -13,9 +13,8 @@ from widedeep.serving.server.rest.server import RestServer
 from widedeep.serving.server.service import Service
 from widedeep.serving.server.versions.loader import Loader
 from widedeep.serving.server.versions.manager import Manager
-from widedeep.serving.server.versions.registry import Registry
+from widedeep.serving.server.versions.registry import ServedModels
 
-_DRAIN_SECONDS = 25  # Kubernetes allows a pod 30 by default
 _BATCHING_THREADS = 128  # a request holds its thread while its batch fills
 
 
@@ -31,26 +30,25 @@ class Server:
         if options.ssl_config_file:
             credentials = config_files.read_credentials(options.ssl_config_file)
         threads = max(4 * cpu_count(), _BATCHING_THREADS if batcher else 0)
-        registry = Registry(options.allow_version_labels_for_unavailable_models)
+        registry = ServedModels(options.allow_version_labels_for_unavailable_models)
         service = Service(registry, Metrics() if metrics_path else None)
         manager = Manager(options, registry, Loader(options, batcher, service.metrics))
 
         with ExitStack() as parts:  # stopped last to first
             parts.callback(manager.close)
             manager.start()
-            grpc = GrpcServer(
-                options, service, manager, credentials, options.grpc_max_threads or threads
-            )
+            grpc_threads = options.grpc_max_threads or threads
+            grpc = GrpcServer(options, service, manager, credentials, grpc_threads)
             parts.callback(grpc.close)
-            parts.callback(lambda: grpc.drain(_DRAIN_SECONDS).wait())
+            parts.callback(lambda: grpc.drain().wait())
             self.target = options.address(grpc.port)
             self.rest_url: str | None = None
             if options.rest_api_port:
                 threads = options.rest_api_num_threads or threads
-                rest = RestServer(options, service, metrics_path, threads, _DRAIN_SECONDS)
+                rest = RestServer(options, service, metrics_path, threads)
                 parts.callback(rest.close)
                 self.rest_url = f"http://{options.address(rest.port)}"
-            parts.callback(grpc.drain, _DRAIN_SECONDS)  # so that both ports drain at once
+            parts.callback(grpc.drain)  # so that both ports drain at once
             parts.callback(manager.stop_loading)
             self._parts = parts.pop_all()
 

@@ -9,14 +9,15 @@ from tensorflow_serving.apis.model_pb2 import ModelSpec
 
 from widedeep.serving.runtime import Code, StatusError
 from widedeep.serving.server.metrics import Metrics
-from widedeep.serving.server.versions.registry import Registry
+from widedeep.serving.server.versions.registry import ServedModels
 
+DRAIN_SECONDS = 25  # Kubernetes allows a pod 30 by default
 _MAX_ERROR_BYTES = 1024
 
 
 @dataclass(frozen=True)
 class Service:
-    registry: Registry
+    registry: ServedModels
     metrics: Metrics | None
 
     @contextmanager

@@ -6,6 +6,7 @@ import math
 import numpy as np
 from tensorflow.core.framework.tensor_pb2 import TensorProto
 
+from widedeep.core.messages import unpack_strings
 from widedeep.serving.runtime import StatusError
 from widedeep.serving.runtime.tensors import DTYPE_NUMBERS, DTYPES, STRING
 
@@ -45,7 +46,7 @@ def decode(proto: TensorProto) -> np.ndarray:
         if not (content := proto.tensor_content):
             return _typed_values(proto, count).reshape(shape)
         if proto.dtype == STRING:
-            return np.array(_split_strings(content, count), dtype).reshape(shape)
+            return np.array(unpack_strings(content, count), dtype).reshape(shape)
         return np.frombuffer(content, dtype).reshape(shape)
     except (ValueError, IndexError):
         raise StatusError(f"The tensor's values do not fit its shape, {shape}.") from None
@@ -95,18 +96,3 @@ def _typed_values(proto: TensorProto, count: int) -> np.ndarray:
     filled[: len(values)] = values
     filled[len(values) :] = values[-1:] if len(values) else b"" if proto.dtype == STRING else 0
     return filled
-
-
-def _split_strings(content: bytes, count: int) -> list[bytes]:
-    """Packed strings are all their sizes, as varints, followed by all their bytes."""
-    sizes, at = [], 0
-    for _ in range(count):
-        size = 0
-        for shift in range(0, 35, 7):
-            size, at = size | (content[at] & 0x7F) << shift, at + 1
-            if content[at - 1] < 0x80:
-                break
-        sizes.append(size)
-    if at + sum(sizes) != len(content):
-        raise ValueError("The sizes do not add up.")
-    return [content[at : (at := at + size)] for size in sizes]

@@ -16,16 +16,10 @@ class MirroredWorkers(Cluster):
         self.index, self.size = index, size
         tf.config.set_visible_devices(tf.config.list_physical_devices("GPU")[:1], "GPU")
         ring = tf.distribute.experimental.CommunicationImplementation.RING
-        self._strategy = tf.distribute.MultiWorkerMirroredStrategy(
-            communication_options=tf.distribute.experimental.CommunicationOptions(
-                implementation=ring
-            )
-        )
-        self._sum = tf.function(
-            self.replicated(lambda values: tf.reduce_sum(_all_gather(values[None], 0), 0)),
-            [tf.TensorSpec([None], tf.float64)],
-            autograph=False,
-        )
+        options = tf.distribute.experimental.CommunicationOptions(implementation=ring)
+        self._strategy = tf.distribute.MultiWorkerMirroredStrategy(communication_options=options)
+        total = self.replicated(lambda values: tf.reduce_sum(_all_gather(values[None], 0), 0))
+        self._sum = tf.function(total, [tf.TensorSpec([None], tf.float64)], autograph=False)
 
     def replicated(self, step: Callable) -> Callable:
         step = tf.autograph.experimental.do_not_convert(step)

@@ -1,7 +1,7 @@
 """The tf.data input: interleave shards, batch, parse, shuffle, prefetch.
 
 Shards are shuffled on disk. Their records are read in one fixed order and cut into windows of
-several batches. A window is parsed at once, and dealt into batches anew each epoch, by a
+several batches. A window is parsed at once, and shuffled into new batches each epoch, by a
 permutation that depends only on the seed and the window's number. So the cache, which holds parsed
 windows, cannot change a batch, and any step can be reached without replaying the ones before.
 """
@@ -31,16 +31,14 @@ class InputPipeline:
         self._spec, self._plain, self._folds = spec, records.plain, folds
         self._transform = spec.transform
         self.batch_size = batch_size
-        self._window_steps = max(
-            1, window_rows(len(reader.numbers + reader.categories)) // batch_size
-        )
+        columns = len(reader.numbers + reader.categories)
+        self._window_steps = max(1, window_rows(columns) // batch_size)
         self._window_rows = self._window_steps * batch_size
         self.rows = records.rows
         self.steps_per_epoch = -(-records.rows // batch_size)
         self._serialized = records.examples().batch(self._window_rows).enumerate()
-        self._encode_window = tf.function(
-            self._encode, self._serialized.element_spec, autograph=False
-        )
+        signature = self._serialized.element_spec
+        self._encode_window = tf.function(self._encode, signature, autograph=False)
         self._windows = self._serialized.map(self._encode_window)
         self._cached = cache
         if cache:
@@ -78,9 +76,8 @@ class InputPipeline:
             return _batches_in_order(rows, tf.argsort(draws, stable=True), self.batch_size)
 
         numbered = windows.enumerate(epoch * windows_per_epoch + window).prefetch(1)
-        return with_options(
-            numbered.flat_map(without_autograph(shuffled_batches)).skip(step).prefetch(2)
-        )
+        batches = numbered.flat_map(without_autograph(shuffled_batches))
+        return with_options(batches.skip(step).prefetch(2))
 
     def _encode(self, number: tf.Tensor, examples: tf.Tensor) -> Encoded:
         spec = self._spec
@@ -90,10 +87,8 @@ class InputPipeline:
             weight = tf.ones_like(positions, tf.float32)
         else:
             weight = values.weight / spec.statistics.mean_weight
-        rows = self._transform(values) | {
-            "target": spec.head.targets(values.label),
-            "weight": weight,
-        }
+        target = spec.head.targets(values.label)
+        rows = self._transform(values) | {"target": target, "weight": weight}
         return rows | {"fold": tf.cast(positions % spec.members, tf.int32)} if self._folds else rows
 
 

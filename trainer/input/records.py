@@ -62,14 +62,11 @@ class Records:
             records = tf.data.TFRecordDataset(path, codec, buffer_size=_READ_BUFFER_BYTES)
             return records.skip(skip).take(rows)
 
-        parts = tf.data.Dataset.from_tensor_slices(
-            (
-                tf.constant([part.path for part in self.parts], tf.string),
-                tf.constant(["GZIP" if part.gzip else "" for part in self.parts], tf.string),
-                tf.constant([part.skip for part in self.parts], tf.int64),
-                tf.constant([part.rows for part in self.parts], tf.int64),
-            )
-        )
+        paths = tf.constant([part.path for part in self.parts], tf.string)
+        codecs = tf.constant(["GZIP" if part.gzip else "" for part in self.parts], tf.string)
+        skips = tf.constant([part.skip for part in self.parts], tf.int64)
+        counts = tf.constant([part.rows for part in self.parts], tf.int64)
+        parts = tf.data.Dataset.from_tensor_slices((paths, codecs, skips, counts))
         return parts.interleave(without_autograph(read), _OPEN_SHARDS, _RUN_LENGTH)
 
     def head(self, rows: int) -> tf.Tensor:
@@ -80,7 +77,7 @@ class Records:
 
 
 def without_autograph(function: Callable) -> Callable:
-    """Spares a function AutoGraph's rewriting, which is slow and which nothing here needs."""
+    """Turns off AutoGraph for a function. It is slow, and nothing here needs it."""
     return tf.autograph.experimental.do_not_convert(function)
 
 

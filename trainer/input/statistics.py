@@ -1,97 +1,51 @@
 """What the model learns from the data before training: bins, vocabularies, the label's prior."""
 
-from collections.abc import Iterable
-
 import numpy as np
-import tensorflow as tf
 
-from widedeep.config import Config
+from widedeep.config import Config, defaults
+from widedeep.core import WideDeepError
 from widedeep.model.features import FeatureValues
 from widedeep.model.features.binning import find_knots
-from widedeep.model.features.categorical import fingerprint
 from widedeep.model.features.reader import FeatureReader
+from widedeep.model.heads import HEADS
+from widedeep.model.statistics import Statistics
+from widedeep.trainer.input.records import Records
+from widedeep.trainer.input.vocabularies import learn_vocabularies
 
-DEFAULT_MAX_VOCABULARY = 1_000_000
-# Numbers and the label are described by the first rows, which are a random sample of shuffled
-# shards. Only vocabularies need every row.
-SAMPLE_ROWS = 1 << 15
-_PENDING_KEYS = 1 << 18
-
-
-class KeyCounter:
-    """Counts keys exactly up to `capacity` distinct ones, and past it forgets the rarest."""
-
-    def __init__(self, capacity: int) -> None:
-        self._capacity = capacity
-        self._keys, self._counts = np.empty(0, np.int64), np.empty(0, np.int64)
-        self._pending: list[np.ndarray] = []
-        self._pending_size = 0
-
-    def add(self, keys: np.ndarray) -> None:
-        self._pending.append(keys.copy())
-        self._pending_size += len(keys)
-        if self._pending_size > max(_PENDING_KEYS, len(self._keys) // 2):
-            self._merge()
-
-    def most_frequent(self, min_count: int) -> np.ndarray:
-        self._merge()
-        order = np.argsort(-self._counts, kind="stable")
-        return self._keys[order[self._counts[order] >= min_count]]
-
-    def _merge(self) -> None:
-        fresh, counts = np.unique(
-            np.concatenate([self._keys[:0], *self._pending]), return_counts=True
-        )
-        keys, places = np.unique(np.concatenate([self._keys, fresh]), return_inverse=True)
-        counts = np.bincount(places, np.concatenate([self._counts, counts])).astype(np.int64)
-        if len(keys) > self._capacity:
-            kept = np.sort(np.argsort(-counts, kind="stable")[: self._capacity])
-            keys, counts = keys[kept], counts[kept]
-        self._keys, self._counts, self._pending, self._pending_size = keys, counts, [], 0
+# Numbers and the label are described by a sample. Only vocabularies need every row.
+SAMPLE_ROWS, _SAMPLE_VALUES = 1 << 15, 1 << 25
+_CROSS_BINS = 10
 
 
-def learn_vocabularies(
-    reader: FeatureReader, batches: Iterable[dict[str, tf.Tensor]], min_count: int
-) -> dict[str, np.ndarray]:
-    """The vocabulary of each feature that has one. `batches` come from `keys_to_count`."""
-    features = reader.config.features
-    owners = _vocabulary_owners(reader.config)
-    sizes = {name: features[name].max_size or DEFAULT_MAX_VOCABULARY for name in owners.values()}
-    # Room to spare lets a value that is frequent overall survive while it still looks rare.
-    counters = {name: KeyCounter(max(2 * size, 100_000)) for name, size in sizes.items()}
-    for batch in batches if counters else ():
-        for name, keys in batch.items():
-            counters[owners[name]].add(keys.numpy())
-
-    vocabularies = {}
-    for name, counter in counters.items():
-        keys = counter.most_frequent(features[name].min_count or min_count)
-        vocabularies[name] = keys[~np.isin(keys, reader.missing_keys(name))][: sizes[name]]
-    vocabularies |= {name: vocabularies[first] for name, first in owners.items()}
-    for name, feature in features.items():
-        if feature.vocabulary:
-            vocabularies[name] = fingerprint(list(feature.vocabulary)).numpy()
-    return vocabularies
+def sample_values(reader: FeatureReader, records: Records) -> FeatureValues:
+    """The first rows, which in shuffled shards are a random sample."""
+    columns = len(reader.numbers) + 4 * len(reader.categories) + 64 * len(reader.lists)
+    rows = min(SAMPLE_ROWS, _SAMPLE_VALUES // columns)
+    return reader.from_examples(records.head(rows), labelled=True, plain=records.plain)
 
 
-def keys_to_count(reader: FeatureReader, values: FeatureValues) -> dict[str, tf.Tensor]:
-    """The flat keys of each feature that learns a vocabulary."""
-    keys = {name: items.keys.values for name, items in values.lists.items()}
-    if values.keys is not None:
-        keys |= zip(reader.categories, tf.unstack(values.keys, axis=1), strict=True)
-    return {name: keys[name] for name in _vocabulary_owners(reader.config)}
+def compute_statistics(
+    reader: FeatureReader, records: Records, sample: FeatureValues
+) -> tuple[Config, Statistics]:
+    """The config with every default chosen, and the statistics."""
+    config = reader.config
+    assert sample.label is not None
+    weights = np.ones(len(sample.label)) if sample.weight is None else sample.weight.numpy()
+    mean_weight = float(weights.mean(dtype=float))
+    if not mean_weight:
+        raise WideDeepError(f"The example weights in {config.label.weight!r} are all zero.")
 
-
-def _vocabulary_owners(config: Config) -> dict[str, str]:
-    """For each feature that learns a vocabulary, the first with which it shares it."""
-    firsts: dict[str, str] = {}
-    return {
-        name: firsts.setdefault(feature.shared_embedding, name)
-        if feature.shared_embedding
-        else name
-        for name, feature in config.features.items()
-        if feature.learns_vocabulary
-    }
+    numbers = np.empty((0, 0)) if sample.numbers is None else sample.numbers.numpy()
+    default_bins = defaults.choose_bins(records.rows)
+    bins = [config.features[number.feature].bins or default_bins for number in reader.numbers]
+    knots, shares, moments, cross_knots = describe_numbers(numbers, bins, _CROSS_BINS)
+    vocabularies = learn_vocabularies(reader, records, defaults.choose_min_count(records.rows))
+    head = HEADS[config.label.task or ""](reader.schema)
+    label = head.label_prior(sample.label, weights.astype(float) / mean_weight)
+    sizes = [len(keys) for keys in vocabularies.values()]
+    sizes += [f.hash_buckets or f.identity_buckets or 0 for f in config.features.values()]
+    config = defaults.choose_settings(config, records.rows, len(reader.numbers), max(sizes))
+    return config, Statistics(knots, shares, moments, cross_knots, vocabularies, label, mean_weight)
 
 
 def describe_numbers(

@@ -2,6 +2,7 @@
 
 from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from widedeep.config import Config, defaults, override
@@ -14,7 +15,7 @@ from widedeep.model.spec import NetworkSpec
 from widedeep.trainer.cluster.base import Cluster
 from widedeep.trainer.input.pipeline import InputPipeline
 from widedeep.trainer.input.records import Records
-from widedeep.trainer.input.sampling import compute_statistics, sample_values
+from widedeep.trainer.input.statistics import compute_statistics, sample_values
 from widedeep.trainer.run import memory
 from widedeep.trainer.run.loop import Loop, stopped_early
 from widedeep.trainer.run.model_dir import ModelDir, Run
@@ -61,10 +62,8 @@ class Job:
         warm_start: WarmStart | None,
         cluster: Cluster,
     ) -> None:
-        if train.rows < _MIN_ROWS * cluster.size:
-            raise WideDeepError(
-                f"Training needs at least {_MIN_ROWS * cluster.size} rows, got {train.rows}."
-            )
+        if train.rows < (needed := _MIN_ROWS * cluster.size):
+            raise WideDeepError(f"Training needs at least {needed} rows, got {train.rows}.")
         self._folder, self._warm_start, self._cluster = folder, warm_start, cluster
         inputs: dict[str, Any] = {
             "training data": _describe(train),
@@ -105,10 +104,9 @@ class Job:
             validation = pipeline.first_rows(_MAX_FOLD_VALIDATION_ROWS // cluster.size)
         else:
             # Every worker needs a validation row, so very few are not shared out.
-            shared = split.validation.rows >= cluster.size
-            rows = (
-                split.validation.share(cluster.index, cluster.size) if shared else split.validation
-            )
+            rows = split.validation
+            if rows.rows >= cluster.size:
+                rows = rows.share(cluster.index, cluster.size)
             fits = memory.cache_fits(spec, rows.rows + own.rows * cache)
             validation = InputPipeline(rows, spec, batch_size, fits).first_rows(rows.rows)
 
@@ -123,12 +121,9 @@ class Job:
             self._start(learner, report=True)
         cluster.barrier()  # all have read the checkpoint before the chief may remove it
 
-        loop = Loop(run, self._folder, learner, pipeline, validation, cluster)
-        with (
-            reporting(limit, pipeline.steps_per_epoch, self._folder.tensorboard)
-            if cluster.is_chief
-            else nullcontext(Reporter())
-        ) as reporter:
+        loop = Loop(run, self._folder, learner, pipeline, validation)
+        shown = reporting(limit, pipeline.steps_per_epoch, self._folder.tensorboard)
+        with shown if cluster.is_chief else nullcontext(Reporter()) as reporter:
             if self._warm_start and not run.progress.step:
                 loop.validate(reporter)  # the earlier model is the one to beat
             loop.train(limit, reporter)
@@ -150,14 +145,8 @@ class Job:
     def _probe(self, learner: Learner, pipeline: InputPipeline, validation: Any) -> None:
         run, settings = self._run, self._run.resolved.train
         logger.info("Trying step sizes for the wide side...")
-        run.probes = probe_wide_rate(
-            learner,
-            lambda: self._start(learner, report=False),
-            pipeline,
-            validation,
-            settings.wide.learning_rate or 0.0,
-            settings.seed,
-        )
+        start = partial(self._start, learner, report=False)
+        run.probes = probe_wide_rate(learner, start, pipeline, validation)
         rate = run.probes[0]["learning_rate"] if run.probes else settings.wide.learning_rate
         run.resolved = override(run.resolved, {"train.wide.learning_rate": rate})
         learner.rates["wide"].assign(rate)

@@ -14,7 +14,6 @@ from widedeep.core import StrPath, WideDeepError
 from widedeep.data.inference.infer import InferredConfig, infer_config
 from widedeep.data.inference.partial_config import load_config
 from widedeep.data.shards.prepare import Shards, prepare_shards
-from widedeep.data.sources.opening import open_source
 from widedeep.data.storage import list_files, remove
 from widedeep.trainer.cluster.base import Cluster
 from widedeep.trainer.cluster.tf_config import join_cluster
@@ -82,9 +81,7 @@ def _prepare(request: TrainingRequest, folder: ModelDir, cluster: Cluster) -> Jo
         train = prepare_shards(inferred.source, config, folder.shards)
         validation: Shards | None = None
         if request.eval is not None:
-            validation = prepare_shards(
-                open_source(request.eval, config.data), config, folder.shards
-            )
+            validation = prepare_shards(request.eval, config, folder.shards)
         return Job(config, folder, train, validation, warm_start, cluster)
     except WideDeepError:
         for refused in set(folder.shards.glob("*")) - earlier if cluster.is_chief else ():
@@ -117,7 +114,7 @@ def _explaining_failures(cluster: Cluster) -> Iterator[None]:
         yield
     except tf.errors.OpError as error:
         if isinstance(error, tf.errors.DataLossError | tf.errors.InvalidArgumentError):
-            # The kernel's own words come after a stack and the iterators, and before the nodes.
+            # The reason stands after the stack trace and the iterators' names, and before `[[node`.
             line = error.message.partition("[[")[0].strip().rpartition("\n")[2]
             reason = re.sub(r".*Iterator::\S+ ", "", line)
             raise WideDeepError(f"A training record is damaged or invalid: {reason}") from None

@@ -11,7 +11,6 @@ from typing import Any
 import tensorflow as tf
 
 from widedeep.data.storage import staged
-from widedeep.trainer.cluster.base import Cluster
 from widedeep.trainer.input.pipeline import InputPipeline
 from widedeep.trainer.run.model_dir import ModelDir, Run
 from widedeep.trainer.run.reporting import Reporter
@@ -21,7 +20,7 @@ from widedeep.trainer.step.learner import Learner
 from widedeep.trainer.step.rows import VariableRows
 
 _STEPS_BETWEEN_CHECKS = 16
-# Left to itself, the loop spends at most about one part in this many on checkpoints.
+# By default, training runs this many times as long as the last checkpoint took before the next.
 _TRAINING_PER_CHECKPOINT_TIME = 50
 _CHECKPOINT_BYTES_PER_SECOND = 2e8
 # A smaller gain than this share of the loss is kept, but does not renew the patience.
@@ -46,10 +45,9 @@ class Loop:
         learner: Learner,
         pipeline: InputPipeline,
         validation: tf.data.Dataset,
-        cluster: Cluster,
     ) -> None:
         self._run, self._folder, self._learner = run, folder, learner
-        self._pipeline, self._validation, self._cluster = pipeline, validation, cluster
+        self._pipeline, self._validation, self._cluster = pipeline, validation, learner.cluster
         self._progress, self._settings = run.progress, run.resolved.train
         self._saved = run.progress.model_copy()
         self._saved_at = time.monotonic()
@@ -155,17 +153,14 @@ class Loop:
         if not self._cluster.is_chief:
             return
         self._folder.write_summary(
-            {
-                "version": 1,
-                "rows": self._pipeline.rows * self._cluster.size,
-                "steps": self._progress.step,
-                "best_step": best_step,
-                "stopped_early": stopped_early(self._run),
-                "examples_per_second": self._speed(),
-                "first_step_time": self._first_step_time,
-                "probes": self._run.probes,
-                "curve": curve,
-            }
+            rows=self._pipeline.rows * self._cluster.size,
+            steps=self._progress.step,
+            best_step=best_step,
+            stopped_early=stopped_early(self._run),
+            examples_per_second=self._speed(),
+            first_step_time=self._first_step_time,
+            probes=self._run.probes,
+            curve=curve,
         )
         self._folder.write_run(self._run)
         self._folder.prune_weights(self._saved)

@@ -140,8 +140,8 @@ class ModelDir:
         entries = json.loads((self.path / "profile.json").read_bytes())
         return [FeatureProfile(**entry) for entry in entries]
 
-    def write_summary(self, summary: dict[str, Any]) -> None:
-        self._write("summary.json", json.dumps(summary, indent=1).encode())
+    def write_summary(self, **summary: Any) -> None:
+        self._write("summary.json", json.dumps({"version": 1, **summary}, indent=1).encode())
 
     def read_summary(self) -> dict[str, Any]:
         return json.loads((self.path / "summary.json").read_bytes())

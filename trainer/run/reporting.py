@@ -4,7 +4,7 @@ import logging
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,7 @@ _SECONDS_BETWEEN_LINES = 2.0
 
 
 class Reporter:
-    """Reports nothing, as befits a worker that is not the chief."""
+    """Reports nothing. Workers other than the chief use it."""
 
     def advance(self, step: int) -> None: ...
 
@@ -29,10 +29,8 @@ class _ChiefReporter(Reporter):
     def __init__(self, bar: Progress, limit: int, steps_per_epoch: int, logs: Path) -> None:
         self._bar, self._steps_per_epoch = bar, steps_per_epoch
         self._task = bar.add_task("", total=limit, epoch=0.0)
-        self._writers = {
-            name: tf.summary.create_file_writer(str(logs / name))
-            for name in ("train", "validation")
-        }
+        runs = ("train", "validation")
+        self._writers = {run: tf.summary.create_file_writer(str(logs / run)) for run in runs}
         self._last_line = 0.0
 
     def advance(self, step: int) -> None:
@@ -76,9 +74,5 @@ def reporting(limit: int, steps_per_epoch: int, logs: Path) -> Iterator[Reporter
         redirect_stdout=False,
         disable=not (sys.stderr.isatty() and logger.isEnabledFor(logging.INFO)),
     )
-    reporter = _ChiefReporter(bar, limit, steps_per_epoch, logs)
-    with bar:
-        try:
-            yield reporter
-        finally:
-            reporter.close()
+    with bar, closing(_ChiefReporter(bar, limit, steps_per_epoch, logs)) as reporter:
+        yield reporter

@@ -15,7 +15,7 @@ from widedeep.model.spec import NetworkSpec
 from widedeep.model.statistics import Statistics
 from widedeep.model.tables.layers import Table, WideTable
 from widedeep.model.tables.layout import FIRST_KNOWN_ROW, SparseFeature
-from widedeep.trainer.input.statistics import DEFAULT_MAX_VOCABULARY
+from widedeep.trainer.input.vocabularies import DEFAULT_MAX_VOCABULARY
 from widedeep.trainer.run.model_dir import ModelDir
 from widedeep.trainer.run.weights import load_weights, stored
 from widedeep.trainer.step.rows import VariableRows
@@ -72,12 +72,10 @@ class WarmStart:
         model = fill(config.model, **{key: getattr(old.model, key) for key in keys})
         for key in ("block", "hidden_units", "members", "batch_norm", "activation", "type"):
             self._require_same(f"model.{key}", getattr(old.model, key), getattr(model, key))
-        features = {
-            name: fill(feature, embedding_dim=old.features[name].embedding_dim)
-            if name in old.features and old.features[name].type == feature.type
-            else feature
-            for name, feature in config.features.items()
-        }
+        features = dict(config.features)
+        for name, earlier in old.features.items():
+            if name in features and features[name].type == earlier.type:
+                features[name] = fill(features[name], embedding_dim=earlier.embedding_dim)
         return config.model_copy(update={"model": model, "features": features})
 
     def inherit_statistics(self, reader: FeatureReader, fresh: Statistics) -> Statistics:
@@ -102,10 +100,8 @@ class WarmStart:
         for name, feature in reader.config.features.items():
             if feature.learns_vocabulary and feature.shared_embedding in merged:
                 vocabularies[name] = merged[str(feature.shared_embedding)]
-        moments = np.reshape(per_number.pop("moments"), (-1, 2))
-        return replace(
-            fresh, **per_number, moments=moments, vocabularies=vocabularies, label=old.label
-        )
+        per_number["moments"] = np.reshape(per_number["moments"], (-1, 2))
+        return replace(fresh, **per_number, vocabularies=vocabularies, label=old.label)
 
     def carry_over(
         self, network: WideDeep, weights: Mapping[str, VariableRows], *, report: bool
@@ -175,10 +171,8 @@ class WarmStart:
             if not now.hash_buckets or now.hash_buckets != then.hash_buckets:
                 return None
         if sparse.kind == "bins":
-            new, earlier = (
-                b.layout.wide_knots[NumberColumn(*sparse.name)] for b in (spec, self._old)
-            )
-            if not np.array_equal(new, earlier):
+            number, old_knots = NumberColumn(*sparse.name), self._old.layout.wide_knots
+            if not np.array_equal(spec.layout.wide_knots[number], old_knots[number]):
                 return None
         return np.arange(sparse.rows) if sparse.rows == old.rows else None
 

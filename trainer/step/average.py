@@ -1,5 +1,7 @@
 """The running average of the weights, which is what is validated and exported."""
 
+import math
+
 import tensorflow as tf
 
 from widedeep.model.network import WideDeep
@@ -14,9 +16,7 @@ class WeightAverage:
 
     def __init__(self, network: WideDeep, span: int) -> None:
         self._span, self._weights = span, network.named_weights()
-        large = {
-            t.name for t in network.tables if t.values.shape.num_elements() > _MAX_AVERAGED_TABLE
-        }
+        large = {t.name for t in network.tables if math.prod(t.values.shape) > _MAX_AVERAGED_TABLE}
         self.variables: dict[str, tf.Variable] = {}
         for name, weight in self._weights.items():
             if span and name not in large and weight.dtype == "float32":

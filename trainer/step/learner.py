@@ -18,7 +18,7 @@ class Learner:
     """A network with its optimizers, its table store and the average of its weights."""
 
     def __init__(self, network: WideDeep, cluster: Cluster) -> None:
-        self.network, self._cluster, self._config = network, cluster, network.spec.config.train
+        self.network, self.cluster, self._config = network, cluster, network.spec.config.train
         # By section of `[train]`. They may be assigned between steps.
         self.rates = {
             section: tf.Variable(getattr(self._config, section).learning_rate or 0.0)
@@ -73,7 +73,7 @@ class Learner:
     def train(self, batches: tf.data.Iterator, step: int, until: int) -> None:
         """Takes the steps after number `step`, up to number `until`."""
         if self._take_step is None:
-            function = tf.function(self._cluster.replicated(self._step), autograph=False)
+            function = tf.function(self.cluster.replicated(self._step), autograph=False)
             self._take_step = function.get_concrete_function(batches)
         while step < until:
             self._take_step(batches)
@@ -94,7 +94,7 @@ class Learner:
             signature = [batches.element_spec]
             self._validate_batch = tf.function(self._validation_sums, signature, autograph=False)
         total = sum(self._validate_batch(batch).numpy().astype(float) for batch in batches)
-        loss, weight, *sums = self._cluster.sum(total)
+        loss, weight, *sums = self.cluster.sum(total)
         metrics = self.network.spec.head.metrics(np.array(sums), weight or 1.0)
         return {"loss": float(loss / (weight or 1.0))} | metrics
 
@@ -117,11 +117,11 @@ class Learner:
         )
         # Each worker's norms have seen other rows, so their moving statistics are averaged.
         moving = [w for w in self._dense.values() if not w.trainable and w.dtype == "float32"]
-        gradients, totals, sums = self._cluster.all_reduce(
+        gradients, totals, sums = self.cluster.all_reduce(
             (gradients, [each.value for each in moving], tf.stack([loss, weight]))
         )
         for each, total in zip(moving, totals, strict=True):
-            each.assign(total / self._cluster.size)
+            each.assign(total / self.cluster.size)
         self._sums.assign_add(sums)
         for name, gradient in gradients.items():
             self._optimizers[name].apply(gradient, step)
@@ -133,7 +133,7 @@ class Learner:
         """Seeds each random layer by the worker and the step, so that a resumed run draws alike."""
         weights = {id(weight) for weight in self.network.weights}
         seeds = [variable for variable in self.network.variables if id(variable) not in weights]
-        for index, seed in enumerate(seeds, self._cluster.index << 16):
+        for index, seed in enumerate(seeds, self.cluster.index << 16):
             seed.assign(tf.stack([tf.constant(index, tf.int64), step]))
 
     def _validation_sums(self, batch: Encoded) -> tf.Tensor:

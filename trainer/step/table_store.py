@@ -61,9 +61,8 @@ class LocalTableStore(TableStore):
                     self._optimizers[table.name].apply(flat, step, table.row_numbers(ids))
 
     def state(self) -> dict[str, VariableRows]:
-        return {
-            k: rows for n, each in self._optimizers.items() for k, rows in each.state(n).items()
-        }
+        states = [optimizer.state(name) for name, optimizer in self._optimizers.items()]
+        return {name: rows for state in states for name, rows in state.items()}
 
     def reset_optimizers(self) -> None:
         for optimizer in self._optimizers.values():

@@ -5,7 +5,7 @@ import math
 import os
 import random
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self, TypeVar
 
@@ -166,7 +166,7 @@ class Client:
         self.close()
 
     def _score(self, rows: Any, model: _VersionInfo) -> Prediction | None:
-        """Returns None if the answer is void because the model changed."""
+        """Returns None if the model changed, so that the rows must be sent again."""
         default = "predict" if "predict" in model.signatures else "serving_default"
         signature = _example_signature(model.signatures, self._signature or default)
         first, *rest = _split(serialize_rows(rows, model.schema), self._batch_size)
@@ -177,10 +177,7 @@ class Client:
                 self._model = answering = self._describe(pinned)
                 if answering.schema != model.schema:
                     return None
-            parts = [
-                self._request(self._transport.predict, pinned, signature, batch)[1]
-                for batch in rest
-            ]
+            parts = [self._request(self._transport.predict, pinned, signature, b)[1] for b in rest]
         except ServingError as error:
             if error.code == "NOT_FOUND":
                 return None
@@ -269,8 +266,8 @@ def _parse_schema(text: str) -> Schema:
     return Schema.model_validate(document)
 
 
-def _split(examples: Sequence[bytes], most_rows: int) -> Iterator[Sequence[bytes]]:
-    """Yields at least one batch. A row above the size limit travels alone."""
+def _split(examples: list[bytes], most_rows: int) -> Iterator[list[bytes]]:
+    """Yields at least one batch. A row above the size limit is sent alone."""
     start = size = 0
     for index, example in enumerate(examples):
         if index > start and (index - start == most_rows or size + len(example) > _REQUEST_BYTES):

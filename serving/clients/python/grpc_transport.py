@@ -1,13 +1,14 @@
 """The client's gRPC transport."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import grpc
 import numpy as np
 
+from widedeep.core.messages import unpack_strings
 from widedeep.serving.clients.python.protocol import (
     DT_STRING,
     ExampleSignature,
@@ -43,19 +44,14 @@ class GrpcTransport:
         self._metadata = self._method("GetModelMetadata", wire.GetModelMetadataResponse)
 
     def signatures(self, model: ModelChoice, timeout: float) -> tuple[int, Mapping[str, Any]]:
-        request = wire.GetModelMetadataRequest(
-            model_spec=_spec(model), metadata_field=["signature_def"]
-        )
+        request = wire.GetModelMetadataRequest(model_spec=_spec(model))
+        request.metadata_field.append("signature_def")
         reply = self._call(self._metadata, request, timeout)
         signatures = wire.SignatureDefMap.FromString(reply.metadata["signature_def"].value)
         return reply.model_spec.version.value, signatures.signature_def
 
     def predict(
-        self,
-        model: ModelChoice,
-        signature: ExampleSignature,
-        examples: Sequence[bytes],
-        timeout: float,
+        self, model: ModelChoice, signature: ExampleSignature, examples: list[bytes], timeout: float
     ) -> tuple[int, dict[str, np.ndarray]]:
         request = wire.PredictRequest(model_spec=_spec(model))
         request.model_spec.signature_name = signature.name
@@ -89,32 +85,12 @@ def _spec(model: ModelChoice) -> Any:
 def _to_array(name: str, tensor: Any) -> np.ndarray:
     dtype, field = output_type(name, tensor.dtype)
     shape = [dim.size for dim in tensor.tensor_shape.dim]
+    content = tensor.tensor_content
     if tensor.dtype == DT_STRING:
-        strings = _split_strings(tensor.tensor_content, math.prod(shape)) or tensor.string_val[:]
+        strings: Any = unpack_strings(content, math.prod(shape)) if content else tensor.string_val
         if not is_binary(name):
             strings = [string.decode(errors="surrogateescape") for string in strings]
-        return np.array(strings, dtype).reshape(shape)
-    if content := tensor.tensor_content:
+        return np.array(strings[:], dtype).reshape(shape)
+    if content:
         return np.frombuffer(bytearray(content), dtype).reshape(shape)
     return np.array(getattr(tensor, field)[:], dtype).reshape(shape)
-
-
-def _split_strings(content: bytes, count: int) -> list[Any]:
-    """As `tensor_content`, strings are all their lengths as varints and then all their bytes."""
-    if not content:
-        return []
-    lengths: list[int] = []
-    position = length = shift = 0
-    while len(lengths) < count:
-        byte = content[position]
-        position += 1
-        length |= (byte & 0x7F) << shift
-        shift += 7
-        if byte < 0x80:
-            lengths.append(length)
-            length = shift = 0
-    strings = []
-    for length in lengths:
-        strings.append(content[position : position + length])
-        position += length
-    return strings

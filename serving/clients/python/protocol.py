@@ -1,6 +1,6 @@
 """What the client's two transports, gRPC and REST, have in common."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib.resources import files
 from types import SimpleNamespace
@@ -79,11 +79,7 @@ class Transport(Protocol):
     def signatures(self, model: ModelChoice, timeout: float) -> tuple[int, Mapping[str, Any]]: ...
 
     def predict(
-        self,
-        model: ModelChoice,
-        signature: ExampleSignature,
-        examples: Sequence[bytes],
-        timeout: float,
+        self, model: ModelChoice, signature: ExampleSignature, examples: list[bytes], timeout: float
     ) -> tuple[int, dict[str, np.ndarray]]: ...
 
     def close(self) -> None: ...

@@ -3,7 +3,7 @@
 import base64
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 from urllib.parse import quote
 
@@ -57,11 +57,7 @@ class RestTransport:
         return int(reply["model_spec"]["version"]), signatures.signature_def
 
     def predict(
-        self,
-        model: ModelChoice,
-        signature: ExampleSignature,
-        examples: Sequence[bytes],
-        timeout: float,
+        self, model: ModelChoice, signature: ExampleSignature, examples: list[bytes], timeout: float
     ) -> tuple[int, dict[str, np.ndarray]]:
         # A REST reply does not say which version ran, so the request has to name one.
         version = self._version(model, timeout)
@@ -70,11 +66,8 @@ class RestTransport:
         outputs = self._call(ModelChoice(model.name, version), ":predict", timeout, body)["outputs"]
         if not isinstance(outputs, dict):  # a lone output loses its name
             outputs = {next(iter(signature.outputs)): outputs}
-        return version, {
-            name: _to_array(name, outputs[name], info)
-            for name, info in signature.outputs.items()
-            if name in outputs
-        }
+        infos = signature.outputs
+        return version, {n: _to_array(n, outputs[n], infos[n]) for n in infos if n in outputs}
 
     def close(self) -> None:
         self._session.close()
@@ -94,14 +87,9 @@ class RestTransport:
             url += f"/versions/{model.version}"
         elif model.label is not None:
             url += f"/labels/{quote(model.label, safe='')}"
+        send = self._session.post if body else self._session.get
         try:
-            response = self._session.request(
-                "POST" if body else "GET",
-                url + route,
-                json=body,
-                timeout=timeout,
-                verify=self._verify,
-            )
+            response = send(url + route, json=body, timeout=timeout, verify=self._verify)
         except requests.Timeout:
             raise ServingError("DEADLINE_EXCEEDED", "No answer in time") from None
         except requests.RequestException as error:

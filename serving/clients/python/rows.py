@@ -101,7 +101,7 @@ def serialize_rows(rows: Rows, schema: Schema | None) -> list[bytes]:
 
 
 def _is_pandas(rows: Any, class_name: str) -> bool:
-    # Whoever has a DataFrame has imported pandas. Another thread may be halfway through doing so.
+    # pandas is not imported here, and another thread may be halfway through importing it.
     return isinstance(rows, getattr(sys.modules.get("pandas"), class_name, ()))
 
 
@@ -138,11 +138,8 @@ def _warn_once(feature: str, unknown: frozenset[str], in_table: bool) -> None:
     """A dict may leave a feature out, but a near miss or an absent column is rarely meant."""
     by_folded = {str(name).casefold(): name for name in unknown}
     if near := difflib.get_close_matches(feature.casefold(), by_folded, n=1, cutoff=0.85):
-        logger.warning(
-            "The model does not read %r, and its feature %r is not given and counts as missing.",
-            by_folded[near[0]],
-            feature,
-        )
+        text = "The model does not read %r, and its feature %r is not given and counts as missing."
+        logger.warning(text, by_folded[near[0]], feature)
     elif in_table:
         logger.warning("The table has no column %r, so that feature counts as missing.", feature)
 

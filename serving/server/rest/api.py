@@ -14,8 +14,9 @@ from widedeep.serving.runtime import Code, Signature, StatusError
 from widedeep.serving.server import inference
 from widedeep.serving.server.rest import json_values
 from widedeep.serving.server.service import Service
-from widedeep.serving.server.versions.registry import Registry
+from widedeep.serving.server.versions.registry import ServedModels
 
+Json = dict[str, Any]
 _MODEL = r"/v1/models/([^/:]+)(?:/versions/([0-9]{1,30})|/labels/([^/:]+))?"
 _ROUTES = {
     "GET": re.compile(_MODEL + r"(?:/(metadata))?"),
@@ -35,19 +36,17 @@ def answer(service: Service, verb: str, path: str, body: bytes, timeout: float) 
             "/v1/models/NAME:predict, :classify or :regress."
         )
     name, version, label, method = match.groups()
-    spec = ModelSpec(name=_unquote(name))
+    spec, registry = ModelSpec(name=_unquote(name)), service.registry
     if version:
         spec.version.value = int(version)
     elif label:
         spec.version_label = _unquote(label)
     if verb == "GET":
-        return (
-            _metadata(service.registry, spec) if method else _to_json(service.registry.status(spec))
-        )
+        return _metadata(registry, spec) if method else _to_json(registry.status(spec))
     with service.measure(spec, method, "REST"):
         request = json_values.parse(body)
         function = {"predict": _predict, "classify": _classify, "regress": _regress}[method]
-        return function(service.registry, spec, request, timeout)
+        return function(registry, spec, request, timeout)
 
 
 def _unquote(text: str) -> str:
@@ -60,7 +59,7 @@ def _to_json(message: Any) -> dict[str, Any]:
     )
 
 
-def _metadata(registry: Registry, spec: ModelSpec) -> dict[str, Any]:
+def _metadata(registry: ServedModels, spec: ModelSpec) -> dict[str, Any]:
     resolved = ModelSpec()
     with registry.lease(spec) as servable:
         servable.describe(resolved)
@@ -68,13 +67,13 @@ def _metadata(registry: Registry, spec: ModelSpec) -> dict[str, Any]:
     return {"model_spec": _to_json(resolved), "metadata": {"signature_def": signatures}}
 
 
-def _signature_name(request: dict[str, Any]) -> str:
+def _signature_name(request: Json) -> str:
     if not isinstance(name := request.get("signature_name", ""), str):
         raise StatusError("signature_name must be a string.")
     return name.encode(errors="replace").decode()
 
 
-def _predict(registry: Registry, spec: ModelSpec, request: dict[str, Any], timeout: float) -> Any:
+def _predict(registry: ServedModels, spec: ModelSpec, request: Json, timeout: float) -> Any:
     name = _signature_name(request)
     if ("instances" in request) == ("inputs" in request):
         raise StatusError("The body needs either 'instances' or 'inputs'.")
@@ -86,9 +85,7 @@ def _predict(registry: Registry, spec: ModelSpec, request: dict[str, Any], timeo
             inputs = _read_inputs(request, signature)
             arrays = inference.run_signature(servable, signature, inputs, aliases, timeout)
         except StatusError as error:
-            is_ours = (
-                list(signature.inputs) == ["examples"] and "features" in servable.model.signatures
-            )
+            is_ours = "features" in servable.model.signatures and "examples" in signature.inputs
             if is_ours and error.code is Code.INVALID_ARGUMENT:
                 raise StatusError(f"{_EXAMPLES_HINT} {error}") from None
             raise
@@ -104,7 +101,7 @@ def _predict(registry: Registry, spec: ModelSpec, request: dict[str, Any], timeo
     return {"predictions": [dict(zip(aliases, row, strict=True)) for row in rows]}
 
 
-def _read_inputs(request: dict[str, Any], signature: Signature) -> dict[str, np.ndarray]:
+def _read_inputs(request: Json, signature: Signature) -> dict[str, np.ndarray]:
     if "instances" in request:
         values = _transpose(request["instances"], signature)
     else:
@@ -141,7 +138,7 @@ def _name_inputs(value: Any, signature: Signature) -> dict[str, Any]:
     return value
 
 
-def _fill_request(message: Any, request: dict[str, Any]) -> Any:
+def _fill_request(message: Any, request: Json) -> Any:
     message.model_spec.signature_name = _signature_name(request)
     examples = request.get("examples")
     if not isinstance(examples, list) or not examples:
@@ -153,7 +150,7 @@ def _fill_request(message: Any, request: dict[str, Any]) -> Any:
     return message
 
 
-def _classify(registry: Registry, spec: ModelSpec, request: dict[str, Any], timeout: float) -> Any:
+def _classify(registry: ServedModels, spec: ModelSpec, request: Json, timeout: float) -> Any:
     message = _fill_request(ClassificationRequest(), request)
     with registry.lease(spec) as servable:
         rows = inference.classify(servable, message, timeout).result.classifications
@@ -161,7 +158,7 @@ def _classify(registry: Registry, spec: ModelSpec, request: dict[str, Any], time
     return {"results": [[[item.label, next(scores)] for item in row.classes] for row in rows]}
 
 
-def _regress(registry: Registry, spec: ModelSpec, request: dict[str, Any], timeout: float) -> Any:
+def _regress(registry: ServedModels, spec: ModelSpec, request: Json, timeout: float) -> Any:
     message = _fill_request(RegressionRequest(), request)
     with registry.lease(spec) as servable:
         rows = inference.regress(servable, message, timeout).result.regressions

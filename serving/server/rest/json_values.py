@@ -79,9 +79,7 @@ def from_tensor(array: np.ndarray, alias: str = "") -> Any:
         # Six digits where they read back as the same float32, and else nine.
         short = [float(f"{item:g}") for item in items]
         exact = (np.array(short, np.float32) == array.ravel()).tolist()
-        items = [
-            s if ok else float(f"{v:.9g}") for v, s, ok in zip(items, short, exact, strict=True)
-        ]
+        items = [short[at] if exact[at] else float(f"{item:.9g}") for at, item in enumerate(items)]
     elif kind not in "iub" and array.dtype != np.float64:
         raise StatusError(f"{alias!r} has a type that JSON cannot carry. Use gRPC.")
     return np.array(items, object).reshape(array.shape).tolist()

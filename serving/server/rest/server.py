@@ -16,7 +16,7 @@ from widedeep.core import WideDeepError, logger
 from widedeep.serving.runtime import Code, StatusError
 from widedeep.serving.server.options import ServerOptions
 from widedeep.serving.server.rest import api, json_values
-from widedeep.serving.server.service import Service, error_text
+from widedeep.serving.server.service import DRAIN_SECONDS, Service, error_text
 
 _HTTP_STATUS = {
     **dict.fromkeys((Code.INVALID_ARGUMENT, Code.FAILED_PRECONDITION, Code.OUT_OF_RANGE), 400),
@@ -38,12 +38,7 @@ _QUIET = logging.Logger("widedeep.http", logging.CRITICAL)
 
 class RestServer:
     def __init__(
-        self,
-        options: ServerOptions,
-        service: Service,
-        metrics_path: str | None,
-        threads: int,
-        drain_seconds: float,
+        self, options: ServerOptions, service: Service, metrics_path: str | None, threads: int
     ) -> None:
         self._options, self._service, self._metrics_path = options, service, metrics_path
         self._timeout = options.rest_api_timeout_in_ms / 1000
@@ -56,7 +51,7 @@ class RestServer:
             access_log=None,
             logger=_QUIET,
             auto_decompress=False,
-            shutdown_timeout=drain_seconds,
+            shutdown_timeout=DRAIN_SECONDS,
         )
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._run_loop, daemon=True)
@@ -66,9 +61,8 @@ class RestServer:
             self.port: int = self._wait_for(self._listen(port))
         except OSError as error:
             self.close()
-            raise WideDeepError(
-                f"Cannot listen on {options.address(port)}: {error}. See --rest_api_port."
-            ) from None
+            message = f"Cannot listen on {options.address(port)}: {error}. See --rest_api_port."
+            raise WideDeepError(message) from None
 
     def close(self) -> None:
         """Refuses new requests, and waits for those under way."""
@@ -116,9 +110,8 @@ class RestServer:
             raise web.HTTPRequestEntityTooLarge(limit, size)
         body = await request.read()
         zipped = "gzip" in request.headers.get("Content-Encoding", "")
-        reply = await self._loop.run_in_executor(
-            self._pool, self._answer, request.method, request.raw_path, body, zipped
-        )
+        arguments = request.method, request.raw_path, body, zipped
+        reply = await self._loop.run_in_executor(self._pool, self._answer, *arguments)
         return web.Response(body=reply, content_type="application/json")
 
     def _answer(self, verb: str, path: str, body: bytes, zipped: bool) -> bytes:

@@ -69,10 +69,9 @@ def _warm_up(servable: Servable, path: Path) -> None:
                     raise StatusError(f"It may hold {MAX_WARMUP_RECORDS} records at most.")
         for log in map(PredictionLog.FromString, records):
             if (kind := log.WhichOneof("log_type")) not in _REPLAYS:
-                raise StatusError(
-                    f"A record of type {kind} cannot be replayed.", Code.UNIMPLEMENTED
-                )
-            _REPLAYS[kind](servable, getattr(log, kind).request)
+                message = f"A record of type {kind} cannot be replayed."
+                raise StatusError(message, Code.UNIMPLEMENTED)
+            _REPLAYS[kind](servable, getattr(log, kind).request, None)
     except (WideDeepError, DecodeError) as error:
         code = error.code if isinstance(error, StatusError) else Code.DATA_LOSS
         raise StatusError(f"The warm-up from {path} failed: {error}", code) from None

@@ -13,7 +13,7 @@ from widedeep.serving.server import config_files
 from widedeep.serving.server.options import ServerOptions
 from widedeep.serving.server.versions import discovery
 from widedeep.serving.server.versions.loader import Loader
-from widedeep.serving.server.versions.registry import END, LOADING, Registry, VersionState
+from widedeep.serving.server.versions.registry import END, LOADING, ServedModels, VersionState
 
 
 @dataclass
@@ -33,7 +33,7 @@ class _ModelState:
 
 
 class Manager:
-    def __init__(self, options: ServerOptions, registry: Registry, loader: Loader) -> None:
+    def __init__(self, options: ServerOptions, registry: ServedModels, loader: Loader) -> None:
         self._options, self._registry, self._loader = options, registry, loader
         self._models: dict[str, _ModelState] = {}
         self._warnings: dict[str, str] = {}
@@ -159,9 +159,8 @@ class Manager:
             servable = self._loader.load(name, number, path)
         except Exception as error:
             interval = self._options.load_retry_interval_micros / 1e6
-            model.failures[number] = _Failure(
-                path, files, attempts + 1, time.monotonic() + interval
-            )
+            retry_at = time.monotonic() + interval
+            model.failures[number] = _Failure(path, files, attempts + 1, retry_at)
             plan = f"in {interval:g} s, or " if attempts < retries else ""
             logger.warning("%s Trying again %swhen its files change.", error, plan)
             if attempts == retries:

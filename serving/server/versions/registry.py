@@ -24,7 +24,7 @@ class VersionState:
     message: str = ""
 
 
-class Registry:
+class ServedModels:
     """Requests read it from any thread; the manager alone changes the versions."""
 
     def __init__(self, allow_unavailable_labels: bool) -> None:
