@@ -60,9 +60,7 @@ def convert(
         raise WideDeepError("--split_key and --split_time need --split, as in train=0.8,test=0.2.")
     target = locate(output)
     earlier = [target / name for name in converted_files(target)]
-    inferred = infer_config(
-        input, config=config, label=label, categorical=categorical, ignore=ignore, overrides=set
-    )
+    inferred = infer_config(input, config, label, categorical, ignore, set)
     source = inferred.source
     if isinstance(source, RecordSource):
         inputs = {entry.file.location.identity for entry in source.files}
@@ -70,14 +68,8 @@ def convert(
             raise WideDeepError(f"{output} holds the input. Give another folder.")
     splitter = Splitter(parts, source, inferred.config, split_key, split_time) if parts else None
     with target.replacing(lambda: converted_files(target), MANIFEST_NAME) as folder:
-        manifests = write_shards(
-            source,
-            inferred.config,
-            {part: folder / part for part in parts} if parts else {None: folder},
-            gzip=gzip,
-            assign=splitter,
-            keep=splitter.keep if splitter else (),
-        )
+        targets = {part: folder / (part or "") for part in parts or [None]}
+        manifests = write_shards(source, inferred.config, targets, gzip, splitter)
     folders = (
         ConvertedFolder(posixpath.join(output, m.split or "").rstrip("/"), m.rows, len(m.shards))
         for m in manifests

@@ -31,9 +31,7 @@ def dataset(
     `features` maps names to tensors as the export's `features` signature takes them. `label` is
     the class's index, or the value. With a weight column, the weights come third.
     """
-    inferred = infer_config(
-        data, config=config, label=label, categorical=categorical, ignore=ignore, overrides=set
-    )
+    inferred = infer_config(data, config, label, categorical, ignore, set)
     work_dir = tempfile.mkdtemp(prefix="widedeep-")
     atexit.register(shutil.rmtree, work_dir, ignore_errors=True)
     shards = prepare_shards(inferred.source, inferred.config, Path(work_dir))

@@ -31,9 +31,7 @@ def init(
     """Infers a config from all rows of `data`, and writes it to `output`, if given."""
     if output is not None:
         _check_replaceable(output)
-    inferred = infer_config(
-        data, label=label, categorical=categorical, ignore=ignore, overrides=set
-    )
+    inferred = infer_config(data, None, label, categorical, ignore, set)
     text = config_text(inferred)
     if output is not None:
         with staged(output) as scratch:

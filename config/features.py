@@ -69,16 +69,9 @@ class FeatureConfig(Section):
     def wire_field(self, name: str) -> Field:
         """The feature's key in an Example."""
         assert self.kind, f"the kind of {name} is not inferred yet"
-        return Field(
-            name=name,
-            kind=self.kind,
-            list=self.is_list,
-            separator=self.separator,
-            length=self.length,
-            keep_gaps=bool(self.length or self.weights),
-            date=self.column_type == "date",
-            date_format=self.date_format,
-        )
+        same_keys = self.model_dump(include={"kind", "separator", "length", "date_format"})
+        gaps, date = bool(self.length or self.weights), self.column_type == "date"
+        return Field(name=name, list=self.is_list, keep_gaps=gaps, date=date, **same_keys)
 
     @model_validator(mode="after")
     def _check(self) -> Self:

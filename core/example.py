@@ -8,15 +8,13 @@ from widedeep.core.schema import Kind
 
 # On the wire, a map is a repeated entry.
 _Example = build_classes(
-    {
-        "Example": {"features": (1, "Features")},
-        "Features": {"feature": (1, ["Entry"])},
-        "Entry": {"key": (1, "string"), "value": (2, "Feature")},
-        "Feature": {"bytes": (1, "Bytes"), "float": (2, "Floats"), "int64": (3, "Integers")},
-        "Bytes": {"value": (1, ["bytes"])},
-        "Floats": {"value": (1, ["float"])},
-        "Integers": {"value": (1, ["int64"])},
-    }
+    Example={"features": (1, "Features")},
+    Features={"feature": (1, ["Entry"])},
+    Entry={"key": (1, "string"), "value": (2, "Feature")},
+    Feature={"bytes": (1, "Bytes"), "float": (2, "Floats"), "int64": (3, "Integers")},
+    Bytes={"value": (1, ["bytes"])},
+    Floats={"value": (1, ["float"])},
+    Integers={"value": (1, ["int64"])},
 )["Example"]
 
 

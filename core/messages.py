@@ -4,11 +4,9 @@ from typing import Any
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
-# message: {field: (number, type)}, where a type in a list is repeated.
-Declarations = dict[str, dict[str, tuple[int, Any]]]
 
-
-def build_classes(messages: Declarations) -> dict[str, Any]:
+def build_classes(**messages: dict[str, tuple[int, Any]]) -> dict[str, Any]:
+    """Each message is {field: (number, type)}, where a type in a list is repeated."""
     file = descriptor_pb2.FileDescriptorProto(name="private.proto", syntax="proto3")
     for message_name, fields in messages.items():
         message = file.message_type.add(name=message_name)

@@ -4,7 +4,7 @@ Shards and exports store it, and the `schema` signature publishes it to clients.
 """
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
@@ -14,11 +14,7 @@ TaskName = Literal["binary", "multiclass", "regression"]
 
 # What stands for a missing value where a position must be filled.
 MISSING_INT64 = -(2**63)
-MISSING_VALUE: dict[Kind, int | float | bytes] = {
-    "int64": MISSING_INT64,
-    "float": float("nan"),
-    "bytes": b"",
-}
+MISSING_VALUE: dict[Kind, Any] = {"int64": MISSING_INT64, "float": float("nan"), "bytes": b""}
 
 
 class Field(BaseModel):

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 
 def single_chunk(column: pa.Array | pa.ChunkedArray) -> pa.Array:
@@ -59,3 +60,9 @@ def spans_of(data: np.ndarray | bytes, starts: np.ndarray, ends: np.ndarray) -> 
         return pa.array([], pa.large_binary())
     with_gaps = binary_of(data, np.column_stack([starts, ends]).ravel())
     return with_gaps.take(np.arange(0, 2 * len(starts), 2))
+
+
+def joined(parts: list[pa.Array | pa.Scalar]) -> pa.Array:
+    """For each row, the bytes of all parts, one after another."""
+    parts = [part.cast(pa.large_binary()) for part in (*parts, pa.scalar(b""))]
+    return pc.binary_join_element_wise(*parts)

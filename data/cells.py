@@ -18,11 +18,8 @@ from widedeep.core import MISSING_VALUE, CellRules, Fault, Field, Kind, WideDeep
 from widedeep.core.cells import EXACT_FLOAT_LIMIT, BadValue, clean_text, to_builtin, wire_value
 from widedeep.data import arrays
 
-WIRE_TYPE: dict[Kind, pa.DataType] = {
-    "int64": pa.int64(),
-    "float": pa.float32(),
-    "bytes": pa.binary(),
-}
+WIRE_TYPE: dict[Kind, Any] = {"int64": pa.int64(), "float": pa.float32(), "bytes": pa.binary()}
+KIND_OF_TYPE = {wire_type: kind for kind, wire_type in WIRE_TYPE.items()}
 _TEXT_TYPES = {
     *(pa.string(), pa.large_string(), pa.string_view()),
     *(pa.binary(), pa.large_binary(), pa.binary_view()),

@@ -14,7 +14,7 @@ from widedeep.data.parallel import ordered_map
 from widedeep.data.sources import Batch, with_progress
 from widedeep.evaluation.exported_model import ExportedModel
 from widedeep.evaluation.inputs import ModelInput
-from widedeep.evaluation.metrics.metric_sets import GroundTruth, MetricSet
+from widedeep.evaluation.metrics.metric_sets import GroundTruth, MetricSet, Scores
 from widedeep.evaluation.metrics.slices import ColumnValues
 from widedeep.evaluation.target import class_order
 
@@ -39,8 +39,7 @@ class Sample:
 @dataclass(frozen=True)
 class ScoredRows:
     truth: GroundTruth
-    # The model's, then any baseline's.
-    scores: list[np.ndarray]
+    scores: Scores
     columns: dict[str, ColumnValues]
     # The model's counts of feature values, for drift. None for a foreign model.
     profile: np.ndarray | None

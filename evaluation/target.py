@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import pyarrow as pa
 
 from widedeep.core import TASKS, Field, Kind, Schema, WideDeepError, logger
-from widedeep.data.cells import WIRE_TYPE
+from widedeep.data.cells import KIND_OF_TYPE
 from widedeep.data.sources import Source, normalize_name
 from widedeep.evaluation.exported_model import ExportedModel
 
@@ -67,5 +67,5 @@ def _field(source: Source, name: str, kind_in_tables: Kind) -> Field:
         return Field(name=name, kind=kind_in_tables)
     for table, _ in source.chunks([name]):
         if (item_type := table[name].type.value_type) != pa.null():
-            return Field(name=name, kind=next(k for k, t in WIRE_TYPE.items() if t == item_type))
+            return Field(name=name, kind=KIND_OF_TYPE[item_type])
     raise source.no_column(name)

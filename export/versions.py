@@ -68,10 +68,7 @@ def local_version(model: StrPath) -> AbstractContextManager[Path]:
 
 
 def publish(
-    write: Callable[[Path], object],
-    root: StrPath,
-    *,
-    may_follow: Callable[[int | None], bool] | None = None,
+    write: Callable[[Path], object], root: StrPath, *, may_follow: Callable[..., bool] | None = None
 ) -> Path | str:
     """Has `write` fill an empty hidden folder, then makes that the next version of `root`.
 

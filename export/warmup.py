@@ -34,7 +34,5 @@ def blank_tensors(reader: FeatureReader) -> dict[str, np.ndarray]:
     tensors = {}
     for name, spec in reader.tensor_specs().items():
         blank = b"" if spec.dtype == tf.string else np.nan
-        tensors[name] = np.full(
-            [size or 1 for size in spec.shape], blank, spec.dtype.as_numpy_dtype
-        )
+        tensors[name] = np.full([n or 1 for n in spec.shape], blank, spec.dtype.as_numpy_dtype)
     return tensors

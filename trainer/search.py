@@ -45,8 +45,5 @@ def probe_wide_rate(
     losses = {tried: trial(tried) for tried in (rate, lower)}
     onward = lower / _FACTOR if losses[lower] <= losses[rate] else rate * _FACTOR
     losses[onward] = trial(onward)
-    return [
-        {"learning_rate": tried, "validation_loss": losses[tried]}
-        for tried in sorted(losses, key=losses.__getitem__)
-        if math.isfinite(losses[tried])
-    ]
+    ranked = [tried for tried in sorted(losses, key=losses.__getitem__) if losses[tried] < math.inf]
+    return [{"learning_rate": tried, "validation_loss": losses[tried]} for tried in ranked]

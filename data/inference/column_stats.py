@@ -12,12 +12,11 @@ import pyarrow.compute as pc
 from widedeep.core import MISSING_INT64, CellRules, Kind
 from widedeep.core.cells import EXACT_FLOAT_LIMIT, NUMBER
 from widedeep.data import arrays
-from widedeep.data.cells import WIRE_TYPE, clean, decoded, is_text
+from widedeep.data.cells import KIND_OF_TYPE, clean, decoded, is_text
 from widedeep.data.inference.dates import DATE_LIKE, DateFormats
 from widedeep.data.locations import FORMATTED_NUMBER, RowLocations
 
 MANY_WORDS = 10
-_KIND_OF_TYPE = {wire_type: kind for kind, wire_type in WIRE_TYPE.items()}
 Locate = Callable[[int], str]
 
 
@@ -78,7 +77,7 @@ class ColumnStats:
         sizes = arrays.list_sizes(column) if arrays.is_list(column.type) else None
         items = column if sizes is None else decoded(column.flatten())
         if self.typed:
-            self.stored_kind = _KIND_OF_TYPE.get(items.type, self.stored_kind)
+            self.stored_kind = KIND_OF_TYPE.get(items.type, self.stored_kind)
         if is_text(items.type):
             items = clean(items, self.rules)
         elif pa.types.is_floating(items.type):

@@ -5,15 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from widedeep.config import (
-    FEATURE_CONFIGS,
-    Config,
-    DataConfig,
-    LabelConfig,
-    Overrides,
-    assignments,
-    validate,
-)
+from widedeep.config import Config, DataConfig, LabelConfig, Overrides, assignments, validate
+from widedeep.config.features import FEATURE_CONFIGS
 from widedeep.core import TASKS, StrPath, WideDeepError, logger
 from widedeep.data.inference import features as rules
 from widedeep.data.inference.features import Choice
@@ -37,7 +30,6 @@ class InferredConfig:
 
 def infer_config(
     data: Any,
-    *,
     config: StrPath | Config | None = None,
     label: str | None = None,
     categorical: Iterable[str] = (),

@@ -4,15 +4,8 @@ import os
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from widedeep.config import (
-    Config,
-    DataConfig,
-    FeatureConfig,
-    Overrides,
-    Section,
-    override,
-    validate,
-)
+from widedeep.config import Config, DataConfig, FeatureConfig, Overrides, override, validate
+from widedeep.config.section import Section
 from widedeep.core import StrPath, WideDeepError
 from widedeep.data.shards.manifest import MANIFEST_NAME, Manifest
 from widedeep.data.storage import locate, require_local

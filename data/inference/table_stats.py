@@ -59,16 +59,14 @@ class TableStats:
 
     def sample(self, name: str) -> pa.Array:
         """A column's cells as text, or a list's as its size, in one random order for all."""
-        parts = [
-            self._as_text(decoded(table[name]), self.column(name).is_list)
-            if name in table.column_names
-            else pa.nulls(len(table), pa.string())
-            for _, table in self._sampled
-        ]
+        parts = [self._as_text(table, name) for _, table in self._sampled]
         return pa.concat_arrays(parts).take(self._order)
 
-    def _as_text(self, column: pa.Array, is_list: bool) -> pa.Array:
-        if is_list:
+    def _as_text(self, table: pa.Table, name: str) -> pa.Array:
+        if name not in table.column_names:
+            return pa.nulls(len(table), pa.string())
+        column = decoded(table[name])
+        if self.column(name).is_list:
             listed = arrays.is_list(column.type)
             sizes = arrays.list_sizes(column) if listed else arrays.present(column).astype(int)
             return pa.array(sizes).cast(pa.string())

@@ -1,7 +1,7 @@
 """Checks a source against its config, and writes it as shuffled shards."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import NamedTuple
@@ -17,6 +17,7 @@ from widedeep.data.parallel import ordered_map
 from widedeep.data.shards.manifest import Manifest, Shard
 from widedeep.data.shards.records import RecordWriter, frame_records
 from widedeep.data.shards.shuffle import Shuffler
+from widedeep.data.shards.splits import Splitter
 from widedeep.data.sources import Batch, Source, with_progress
 
 _SHARD_BYTES = 256 << 20
@@ -63,13 +64,11 @@ def write_shards(
     source: Source,
     config: Config,
     folders: Mapping[str | None, Path],
-    *,
     gzip: bool = False,
-    assign: Callable[[Batch], np.ndarray] | None = None,
-    keep: Sequence[str] = (),
+    splitter: Splitter | None = None,
 ) -> list[Manifest]:
-    """Fills a new folder for each part of a split; `assign` gives each row's index among them."""
-    options, plain = config.data, True
+    """Fills a new folder for each part of a split, or the one folder under None."""
+    options, plain, keep = config.data, True, splitter.keep if splitter else []
     buffer_bytes = ((options.memory_mb - _RUNTIME_MB) << 19) // len(folders)
 
     def frame(checked: CheckedBatch) -> tuple[CheckedBatch, pa.Array]:
@@ -83,7 +82,7 @@ def write_shards(
             shufflers.append(stack.enter_context(closing(shuffler)))
         for (batch, rows, _), framed in ordered_map(frame, checked_batches(source, config, keep)):
             plain &= batch.plain
-            parts = assign(batch) if assign else 0
+            parts = splitter(batch) if splitter else 0
             for index, shuffler in enumerate(shufflers):
                 chosen = rows & (parts == index)
                 shuffler.add(framed if chosen.all() else framed.filter(chosen))

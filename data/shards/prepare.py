@@ -20,9 +20,12 @@ from widedeep.data.storage.compression import compression_of
 
 @dataclass(frozen=True)
 class ShardFile:
+    """`rows` consecutive records of a file, after the first `skip`."""
+
     path: Path
     rows: int
     gzip: bool
+    skip: int = 0
 
 
 @dataclass(frozen=True)
@@ -73,11 +76,8 @@ def _fingerprint(manifest: Manifest) -> str:
 
 
 def _listed(manifest: Manifest, folder: Path, owned: bool) -> Shards:
-    files = [
-        ShardFile(folder / shard.name, shard.rows, shard.compression == "gzip")
-        for shard in manifest.shards
-        if shard.rows
-    ]
+    filled = [shard for shard in manifest.shards if shard.rows]
+    files = [ShardFile(folder / s.name, s.rows, s.compression == "gzip") for s in filled]
     return Shards(files, _fingerprint(manifest), manifest.plain, folder if owned else None)
 
 
@@ -114,10 +114,8 @@ def _in_place(source: RecordSource, config: Config) -> Shards | None:
         if rows_held := source.rows[file.name]:
             found.append(ShardFile(Path(file.location.path), rows_held, codec == "gzip"))
     if order.is_sorted:
-        logger.warning(
-            "%s looks sorted by its label, which trains badly. Remove data.reshuffle = false.",
-            source.name,
-        )
+        message = "%s looks sorted by its label, which trains badly. Remove data.reshuffle = false."
+        logger.warning(message, source.name)
     return Shards(found, _digest(checksums), plain)
 
 
@@ -143,13 +141,7 @@ def _manifest_covers(source: RecordSource, manifest: Manifest, config: Config) -
         return False
     written = Config.from_dict(manifest.config)
     then, now = written.label, config.label
-    return (
-        then.column == now.column
-        and now.weight in (None, then.weight)
-        and (not now.classes or bool(then.classes and {*then.classes} <= {*now.classes}))
-        and all(
-            name in written.features and feature.weights == written.features[name].weights
-            for name, feature in config.features.items()
-            if feature.weights
-        )
-    )
+    same_columns = then.column == now.column and now.weight in (None, then.weight)
+    known_classes = not now.classes or bool(then.classes and {*then.classes} <= {*now.classes})
+    checked, needed = ({(n, f.weights) for n, f in c.features.items()} for c in (written, config))
+    return same_columns and known_classes and not any(weights for _, weights in needed - checked)

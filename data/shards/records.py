@@ -37,12 +37,9 @@ def frame_records(records: pa.Array) -> pa.Array:
     """Each record as an uncompressed TFRecord file holds it."""
     records = arrays.single_chunk(records).cast(pa.large_binary())
     steps = np.arange(len(records) + 1)
-    return pc.binary_join_element_wise(
-        arrays.binary_of(_headers(pc.binary_length(records).to_numpy()), steps * HEADER_BYTES),
-        records,
-        arrays.binary_of(_checksums(records.to_numpy(zero_copy_only=False)), steps * FOOTER_BYTES),
-        pa.scalar(b"", pa.large_binary()),
-    )
+    head = arrays.binary_of(_headers(pc.binary_length(records).to_numpy()), steps * HEADER_BYTES)
+    foot = arrays.binary_of(_checksums(records.to_numpy(False)), steps * FOOTER_BYTES)
+    return arrays.joined([head, records, foot])
 
 
 class RecordWriter:

@@ -18,12 +18,13 @@ from widedeep.data.inference.table_stats import TableStats
 from widedeep.data.shards.shuffle import mix, row_keys
 from widedeep.data.sources import Batch, Source
 
+# Each part's name, with its fraction or the time at which it ends.
+Parts = dict[str, str]
 _MAX_PARTS = 10
 _EXAMPLE = "such as train=0.8,test=0.2"
 
 
-def parse_parts(split: str | Iterable[str] | Mapping[str, Any]) -> dict[str, str]:
-    """Each part's name, with its fraction or the time at which it ends."""
+def parse_parts(split: str | Iterable[str] | Mapping[str, Any]) -> Parts:
     if isinstance(split, Mapping):
         pairs = [(str(name), str(value)) for name, value in split.items()]
     else:
@@ -40,12 +41,7 @@ class Splitter:
     """Gives each row a position, and cuts the positions into parts. Call it on batches in order."""
 
     def __init__(
-        self,
-        parts: Mapping[str, str],
-        source: Source,
-        config: Config,
-        key: str | None,
-        time: str | None,
+        self, parts: Parts, source: Source, config: Config, key: str | None, time: str | None
     ) -> None:
         if key and time:
             raise WideDeepError("Give --split_key or --split_time, not both.")

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv as arrow_csv
+import pyarrow.csv as pa_csv
 
 from widedeep.config import DataConfig
 from widedeep.core import WideDeepError, logger
@@ -85,12 +85,12 @@ class DelimitedReader:
             return None
         data, names = block.encode(), self.header()
         size = len(data) + 1
-        read = arrow_csv.ReadOptions(use_threads=False, block_size=size, column_names=names)
-        parse = arrow_csv.ParseOptions(separator, quote_char=False, ignore_empty_lines=False)
+        read = pa_csv.ReadOptions(use_threads=False, block_size=size, column_names=names)
+        parse = pa_csv.ParseOptions(delimiter=separator, quote_char=False, ignore_empty_lines=False)
         as_text = dict.fromkeys(names, pa.string())
-        convert = arrow_csv.ConvertOptions(check_utf8=False, column_types=as_text)
+        convert = pa_csv.ConvertOptions(check_utf8=False, column_types=as_text)
         try:
-            table = arrow_csv.read_csv(pa.py_buffer(data), read, parse, convert)
+            table = pa_csv.read_csv(pa.py_buffer(data), read, parse, convert)
         except pa.ArrowInvalid:
             return None
         return table, np.arange(1, len(table) + 1)

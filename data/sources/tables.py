@@ -11,15 +11,8 @@ from widedeep.data import arrays
 from widedeep.data.cells import decoded, to_wire
 from widedeep.data.encoding import encode_examples
 from widedeep.data.parallel import prefetched
-from widedeep.data.sources.base import (
-    MAX_COLUMNS,
-    Batch,
-    Chunk,
-    Reader,
-    Source,
-    no_column,
-    normalize_name,
-)
+from widedeep.data.sources import base
+from widedeep.data.sources.base import Batch, Chunk, Reader, Source, no_column, normalize_name
 from widedeep.data.sources.delimited import DelimitedReader
 
 # A reader, and the columns that its folders (`day=2024-01-31/`) add to each of its rows.
@@ -40,8 +33,8 @@ class TableSource(Source):
             # Another file's `AGE` is this one's `age`, but one file may hold both.
             unmatched = {normalize_name(name) for name in names.keys() - set(header)}
             names |= dict.fromkeys(name for name in header if normalize_name(name) not in unmatched)
-            if len(names) > MAX_COLUMNS:
-                raise WideDeepError(f"{self.name} is over the limit of {MAX_COLUMNS:,} columns.")
+            if len(names) > (limit := base.MAX_COLUMNS):
+                raise WideDeepError(f"{self.name} is over the limit of {limit:,} columns.")
         if not names:
             raise self.no_rows()
         return list(names)

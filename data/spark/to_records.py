@@ -50,7 +50,7 @@ class Serializer:
             # A SequenceExample is an Example with a second field.
             fields = [encode_examples(context)] if context else []
             fields += [_feature_lists(sequences)] if sequences else []
-            yield _concatenated(fields) if sequences else fields[0]
+            yield arrays.joined(fields) if sequences else fields[0]
 
     def _wire(self, values: pa.Array, column: ColumnType) -> pa.Array:
         if arrays.is_list(values.type):
@@ -76,11 +76,6 @@ def _feature_lists(columns: Mapping[str, pa.Array]) -> pa.Array:
         data, offsets = arrays.buffers_of(delimited(1, encode_features(lists.flatten())))
         steps = arrays.binary_of(data, offsets[arrays.offsets_of(arrays.list_sizes(lists))])
         key = delimited(1, pa.array([name.encode()]))[0]
-        entry = delimited(1, _concatenated([key, delimited(2, steps)]))
+        entry = delimited(1, arrays.joined([key, delimited(2, steps)]))
         entries.append(pc.if_else(lists.is_valid(), entry, b""))
-    return delimited(2, _concatenated(entries))
-
-
-def _concatenated(parts: list[pa.Array]) -> pa.Array:
-    parts = [part.cast(pa.large_binary()) for part in (*parts, pa.scalar(b""))]
-    return pc.binary_join_element_wise(*parts)
+    return delimited(2, arrays.joined(entries))

@@ -80,12 +80,9 @@ class TFRecordWriter(DataSourceArrowWriter):
             self._remove_staging()
         rounded = {name: value for each in written for name, value in each.rounded.items()}
         for name, value in rounded.items():
-            logger.warning(
-                "Column %r was narrowed to 32-bit floats, which changes whole numbers such as "
-                "%.17g. If it holds ids or times, cast it to long.",
-                name,
-                value,
-            )
+            message = "Column %r was narrowed to 32-bit floats, which changes whole numbers such as"
+            fix = "If it holds ids or times, cast it to long."
+            logger.warning(f"{message} %.17g. {fix}", name, value)
 
     def abort(self, messages: Sequence[Any]) -> None:
         manifest = Manifest.load(self._folder)

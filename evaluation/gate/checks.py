@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import NamedTuple
 
@@ -126,17 +126,11 @@ def parse_gate(metric_set: MetricSet, options: GateOptions) -> Gate:
     comparable = [name for name in names if not name.startswith("calibration")]
     overall = _parse("tolerance", metric_set.task.tolerances, comparable)
     overall |= _parse("tolerance", tolerances, comparable)
-    on_slices = {
-        metric: Tolerance(tolerance.amount * SLICE_TOLERANCE_FACTOR, tolerance.relative)
-        for metric, tolerance in overall.items()
-    }
-    return Gate(
-        {metric: bound.amount for metric, bound in _parse("min", minimums, names).items()},
-        {metric: bound.amount for metric, bound in _parse("max", maximums, names).items()},
-        overall,
-        on_slices | _parse("slice_tolerance", slice_tolerances, comparable),
-        min_slice_rows,
-    )
+    lowest = {metric: bound.amount for metric, bound in _parse("min", minimums, names).items()}
+    highest = {metric: bound.amount for metric, bound in _parse("max", maximums, names).items()}
+    wider = {m: replace(t, amount=t.amount * SLICE_TOLERANCE_FACTOR) for m, t in overall.items()}
+    on_slices = wider | _parse("slice_tolerance", slice_tolerances, comparable)
+    return Gate(lowest, highest, overall, on_slices, min_slice_rows)
 
 
 def _parse(flag: str, limits: Limits, metrics: Sequence[str]) -> dict[str, Tolerance]:

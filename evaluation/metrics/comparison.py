@@ -1,22 +1,17 @@
 """Metrics with their intervals for a model and, row by row beside it, a baseline."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from widedeep.evaluation.metrics.estimates import Estimate, Undefined, difference, standard_error
 from widedeep.evaluation.metrics.kinds import kind_of
-from widedeep.evaluation.metrics.metric_sets import GroundTruth, MetricSet
+from widedeep.evaluation.metrics.metric_sets import GroundTruth, MetricSet, Scores
 from widedeep.evaluation.results import Comparison, Difference, Measurement
 
 
 def compare(
-    metric_set: MetricSet,
-    truth: GroundTruth,
-    scores: Sequence[np.ndarray],
-    rows: np.ndarray | None = None,
+    metric_set: MetricSet, truth: GroundTruth, scores: Scores, rows: np.ndarray | None = None
 ) -> Comparison:
-    """Measures `rows`, or all. `scores` holds the model's, then the baseline's if there is one."""
+    """Measures `rows`, or all."""
     count = len(truth.labels) if rows is None else len(rows)
     if rows is not None:
         rows = rows[truth.weights[rows] > 0]

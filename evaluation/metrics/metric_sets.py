@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -18,6 +18,8 @@ MAX_AUC_CLASSES = 32
 TOP_K = 3
 _EPSILON = float(np.finfo(np.float64).eps)
 
+# The model's, then the baseline's if there is one.
+Scores = Sequence[np.ndarray]
 Measured = Iterator[tuple[str, Estimate | Undefined]]
 
 

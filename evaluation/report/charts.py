@@ -13,7 +13,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from widedeep.core.schema import TaskName
-from widedeep.evaluation.metrics.metric_sets import GroundTruth
+from widedeep.evaluation.metrics.metric_sets import GroundTruth, Scores
 from widedeep.evaluation.metrics.ranking import Ranking
 
 BLUE, ORANGE, GREY = "#2458b3", "#d9730d", "#8a93a0"
@@ -41,16 +41,16 @@ class Chart:
 
 
 class Charts(list[Chart]):
-    """Charts in the order drawn. `scores` holds the model's, then any baseline's."""
+    """Charts in the order drawn."""
 
     def __init__(self, threshold: float | None = None) -> None:
         self._threshold = threshold
 
-    def predictions(self, task: TaskName, truth: GroundTruth, scores: Sequence[np.ndarray]) -> None:
+    def predictions(self, task: TaskName, truth: GroundTruth, scores: Scores) -> None:
         classifiers = {"binary": self._binary, "multiclass": self._multiclass}
         classifiers.get(task, self._regression)(truth, scores)
 
-    def _binary(self, truth: GroundTruth, scores: Sequence[np.ndarray]) -> None:
+    def _binary(self, truth: GroundTruth, scores: Scores) -> None:
         positive = truth.labels == 1
         rankings = [Ranking(of_model, positive, truth.weights) for of_model in scores]
         if rankings[0].has_both_classes:
@@ -69,7 +69,7 @@ class Charts(list[Chart]):
             if self._threshold is not None and edges[0] < self._threshold < edges[-1]:
                 axes.axvline(self._threshold, color="black", lw=1, ls=":", label="Threshold")
 
-    def _multiclass(self, truth: GroundTruth, scores: Sequence[np.ndarray]) -> None:
+    def _multiclass(self, truth: GroundTruth, scores: Scores) -> None:
         rankings = [
             Ranking(of_model["confidence"], of_model["predicted"] == truth.labels, truth.weights)
             for of_model in scores
@@ -84,7 +84,7 @@ class Charts(list[Chart]):
             for of_model, style in zip(scores, MODELS, strict=False):
                 _histogram(axes, of_model["of_label"], truth.weights, np.linspace(0, 1, 41), *style)
 
-    def _regression(self, truth: GroundTruth, scores: Sequence[np.ndarray]) -> None:
+    def _regression(self, truth: GroundTruth, scores: Scores) -> None:
         residuals = [truth.labels - of_model for of_model in scores]
         caption = "Actual minus predicted, which should gather at zero. The end bars hold outliers."
         with self._draw("Residuals", caption, "Residual", "Share of rows") as axes:

@@ -9,7 +9,7 @@ import jinja2
 import numpy as np
 
 from widedeep.evaluation.metrics.kinds import kind_of
-from widedeep.evaluation.metrics.metric_sets import GroundTruth, MetricSet, count_not_finite
+from widedeep.evaluation.metrics.metric_sets import GroundTruth, MetricSet, Scores, count_not_finite
 from widedeep.evaluation.metrics.slices import OTHER
 from widedeep.evaluation.report import wording
 from widedeep.evaluation.report.charts import Charts
@@ -28,11 +28,7 @@ class Confusion:
 
 
 def render_report(
-    result: Evaluation,
-    metric_set: MetricSet,
-    truth: GroundTruth,
-    scores: Sequence[np.ndarray],
-    training: Mapping[str, Any],
+    result: Evaluation, metric_set: MetricSet, truth: GroundTruth, scores: Scores, training: Mapping
 ) -> str:
     charts, curves, confusion = Charts(result.threshold), Charts(), None
     if not truth.weights.all():

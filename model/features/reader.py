@@ -67,13 +67,9 @@ class FeatureReader:
 
     def tensor_specs(self) -> dict[str, tf.TensorSpec]:
         """What `from_tensors` takes. A field that is no feature holds a list's weights."""
-        return {
-            field.name: tf.TensorSpec(
-                [None, field.length] if field.list else [None],
-                self.types[field.name].tensor_dtype if field.name in self.types else tf.float32,
-            )
-            for field in self.schema.features
-        }
+        dtypes = {name: feature_type.tensor_dtype for name, feature_type in self.types.items()}
+        shapes = {f.name: [None, f.length] if f.list else [None] for f in self.schema.features}
+        return {name: tf.TensorSpec(shapes[name], dtypes.get(name, tf.float32)) for name in shapes}
 
     def from_tensors(self, tensors: Mapping[str, tf.Tensor]) -> FeatureValues:
         matrices = []

@@ -106,8 +106,6 @@ class EmbeddingTable(Table):
             totals = tf.math.unsorted_segment_sum(sizes, owners, examples)
             totals = totals if combiner == "mean" else tf.sqrt(totals)
             weights = tf.math.divide_no_nan(weights, tf.gather(totals, owners))
-        return tf.math.unsorted_segment_sum(
-            rows * repeat_rows(weights, self.blocks)[:, None],
-            offset_ids(owners, self.blocks, examples),
-            self.blocks * examples,
-        )
+        weighted = rows * repeat_rows(weights, self.blocks)[:, None]
+        segments = offset_ids(owners, self.blocks, examples)
+        return tf.math.unsorted_segment_sum(weighted, segments, self.blocks * examples)

@@ -68,11 +68,8 @@ class TableSpec:
     def lookups(self) -> list[Lookup]:
         singles = tuple(sparse for sparse in self.offsets if not sparse.is_list)
         lists = [(sparse,) for sparse in self.offsets if sparse.is_list]
-        return [
-            Lookup(f"{self.name}_{index}", self.name, group)
-            for index, group in enumerate([singles, *lists])
-            if group
-        ]
+        groups = enumerate([singles, *lists])
+        return [Lookup(f"{self.name}_{at}", self.name, group) for at, group in groups if group]
 
 
 class Layout:

@@ -7,8 +7,9 @@ import os
 import threading
 import weakref
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -25,7 +26,7 @@ _INLINE_BYTES = 256 * 1024
 _INLINE = Buffer.holding(RunOptions(inter_op_thread_pool=-1).SerializeToString())
 
 
-class SavedModel:
+class SavedModel(AbstractContextManager["SavedModel"]):
     """A loaded version folder. Any number of threads may run it at once."""
 
     def __init__(
@@ -101,9 +102,6 @@ class SavedModel:
             self._closed = True
             self._idle.wait_for(lambda: self._runs == 0)
         self._unload()
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()

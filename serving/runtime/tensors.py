@@ -17,27 +17,12 @@ from widedeep.serving.runtime.status import Code, StatusError
 Feed: TypeAlias = np.ndarray | pa.Array | pa.ChunkedArray | list[bytes]
 
 STRING = 7
-DTYPES: dict[int, np.dtype] = {
-    number: np.dtype(dtype)
-    for number, dtype in {
-        1: np.float32,
-        2: np.float64,
-        3: np.int32,
-        4: np.uint8,
-        5: np.int16,
-        6: np.int8,
-        STRING: np.object_,
-        8: np.complex64,
-        9: np.int64,
-        10: np.bool_,
-        14: ml_dtypes.bfloat16,
-        17: np.uint16,
-        18: np.complex128,
-        19: np.float16,
-        22: np.uint32,
-        23: np.uint64,
-    }.items()
-}
+# By their numbers in TensorFlow's DataType.
+_SIGNED = {6: np.int8, 5: np.int16, 3: np.int32, 9: np.int64}
+_UNSIGNED = {4: np.uint8, 17: np.uint16, 22: np.uint32, 23: np.uint64}
+_FLOATS = {14: ml_dtypes.bfloat16, 19: np.float16, 1: np.float32, 2: np.float64}
+_OTHERS = {STRING: np.object_, 10: np.bool_, 8: np.complex64, 18: np.complex128}
+DTYPES = {n: np.dtype(t) for n, t in {**_SIGNED, **_UNSIGNED, **_FLOATS, **_OTHERS}.items()}
 DTYPE_NUMBERS = {dtype: number for number, dtype in DTYPES.items()}
 
 # A TF_TString (tsl/platform/ctstring_internal.h) is three words. Its low two bits give its form,

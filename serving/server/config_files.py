@@ -20,30 +20,28 @@ from widedeep.serving.server.options import ServerOptions
 
 # tensorflow-serving-api leaves these messages out. Only their text form is ever read.
 _CLASSES = build_classes(
-    {
-        "Int64Value": {"value": (1, "int64")},
-        "BoolValue": {"value": (1, "bool")},
-        "StringValue": {"value": (1, "string")},
-        "BatchingParameters": {
-            "max_batch_size": (1, "Int64Value"),
-            "batch_timeout_micros": (2, "Int64Value"),
-            "max_enqueued_batches": (3, "Int64Value"),
-            "num_batch_threads": (4, "Int64Value"),
-            "thread_pool_name": (5, "StringValue"),
-            "allowed_batch_sizes": (6, ["int64"]),
-            "pad_variable_length_inputs": (7, "bool"),
-            "enable_large_batch_splitting": (8, "BoolValue"),
-            "max_execution_batch_size": (9, "Int64Value"),
-        },
-        "PrometheusConfig": {"enable": (1, "bool"), "path": (2, "string")},
-        "MonitoringConfig": {"prometheus_config": (1, "PrometheusConfig")},
-        "SSLConfig": {
-            "server_key": (1, "bytes"),
-            "server_cert": (2, "bytes"),
-            "custom_ca": (3, "bytes"),
-            "client_verify": (4, "bool"),
-        },
-    }
+    Int64Value={"value": (1, "int64")},
+    BoolValue={"value": (1, "bool")},
+    StringValue={"value": (1, "string")},
+    BatchingParameters={
+        "max_batch_size": (1, "Int64Value"),
+        "batch_timeout_micros": (2, "Int64Value"),
+        "max_enqueued_batches": (3, "Int64Value"),
+        "num_batch_threads": (4, "Int64Value"),
+        "thread_pool_name": (5, "StringValue"),
+        "allowed_batch_sizes": (6, ["int64"]),
+        "pad_variable_length_inputs": (7, "bool"),
+        "enable_large_batch_splitting": (8, "BoolValue"),
+        "max_execution_batch_size": (9, "Int64Value"),
+    },
+    PrometheusConfig={"enable": (1, "bool"), "path": (2, "string")},
+    MonitoringConfig={"prometheus_config": (1, "PrometheusConfig")},
+    SSLConfig={
+        "server_key": (1, "bytes"),
+        "server_cert": (2, "bytes"),
+        "custom_ca": (3, "bytes"),
+        "client_verify": (4, "bool"),
+    },
 )
 
 

@@ -90,11 +90,8 @@ class GrpcServer:
             "HandleReloadConfigRequest": self._reload,
         }
         for service in _SERVICES:
-            handlers = {
-                method.name: _handler(methods[method.name], method.input_type)
-                for method in service.methods
-                if method.name in methods
-            }
+            offered = [method for method in service.methods if method.name in methods]
+            handlers = {m.name: _handler(methods[m.name], m.input_type) for m in offered}
             generic = grpc.method_handlers_generic_handler(service.full_name, handlers)
             self._server.add_generic_rpc_handlers([generic])
         names = [service.full_name for service in _SERVICES]

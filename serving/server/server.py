@@ -1,7 +1,6 @@
 """Starts and stops the parts of the server together."""
 
-from contextlib import ExitStack
-from typing import Self
+from contextlib import AbstractContextManager, ExitStack
 
 from widedeep.core import cpu_count
 from widedeep.serving.server import config_files
@@ -18,7 +17,7 @@ from widedeep.serving.server.versions.registry import ServedModels
 _BATCHING_THREADS = 128  # a request holds its thread while its batch fills
 
 
-class Server:
+class Server(AbstractContextManager["Server"]):
     """A running server. `target` is its gRPC address, and `rest_url` is None if REST is off."""
 
     def __init__(self, options: ServerOptions) -> None:
@@ -55,9 +54,6 @@ class Server:
     def stop(self) -> None:
         """Refuses new requests, answers those under way, and unloads the models."""
         self._parts.close()
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *exception: object) -> None:
         self.stop()

@@ -138,7 +138,7 @@ def test_sparks_writer_overwrites_and_appends(s3):
     pytest.importorskip("pyspark")
     from pyspark.sql.types import LongType, StructType
 
-    from widedeep.data.spark.source import TFRecordsSource
+    from widedeep.data.spark import TFRecordsSource
 
     source = TFRecordsSource({"path": "s3a://lake/spark"})
     for value, overwrite in ((1, False), (2, True), (3, False)):

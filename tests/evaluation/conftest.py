@@ -8,7 +8,7 @@ import pytest
 from scipy.special import expit
 
 from widedeep.core import Field, Schema
-from widedeep.export.metadata import ExportMetadata, Profile, write_metadata
+from widedeep.export.metadata import ExportMetadata, Profile
 from widedeep.model.statistics import FeatureCounts
 
 
@@ -90,7 +90,7 @@ def handmade(tmp_path_factory):
         tf.saved_model.save(tf.Module(), str(folder), {"predict": predict})
         if not foreign:
             (folder / "assets.extra").mkdir()
-            write_metadata(folder, _metadata(folder, classes, kind, rules))
+            _metadata(folder, classes, kind, rules).write(folder)
         return folder
 
     return make

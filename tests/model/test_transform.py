@@ -13,7 +13,8 @@ from widedeep.model.spec import NetworkSpec
 from widedeep.model.statistics import Statistics
 from widedeep.model.tables.layers import EmbeddingTable, WideTable
 from widedeep.model.tables.layout import SparseFeature, TableSpec
-from widedeep.trainer.input.statistics import KeyCounter, describe_numbers
+from widedeep.trainer.input.statistics import describe_numbers
+from widedeep.trainer.input.vocabularies import KeyCounter
 
 
 def spec_of(features, numbers=(), crosses=()):

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import tensorflow as tf
 
-from widedeep.data.shards.prepare import Shards
+from widedeep.data.shards.prepare import ShardFile, Shards
 
 _OPEN_SHARDS = 16
 _RUN_LENGTH = 64
@@ -14,25 +14,15 @@ _READ_BUFFER_BYTES = 1 << 18
 
 
 @dataclass(frozen=True)
-class RecordRange:
-    """`rows` consecutive records of a file, after the first `skip`."""
-
-    path: str
-    rows: int
-    gzip: bool
-    skip: int = 0
-
-
-@dataclass(frozen=True)
 class Records:
     """Serialized Examples in a fixed order. `plain` is as `parsing.parse` takes it."""
 
-    parts: Sequence[RecordRange]
+    parts: Sequence[ShardFile]
     plain: bool
 
     @classmethod
     def of(cls, shards: Shards) -> "Records":
-        return cls([RecordRange(str(f.path), f.rows, f.gzip) for f in shards.files], shards.plain)
+        return cls(shards.files, shards.plain)
 
     @property
     def rows(self) -> int:
@@ -62,7 +52,7 @@ class Records:
             records = tf.data.TFRecordDataset(path, codec, buffer_size=_READ_BUFFER_BYTES)
             return records.skip(skip).take(rows)
 
-        paths = tf.constant([part.path for part in self.parts], tf.string)
+        paths = tf.constant([str(part.path) for part in self.parts], tf.string)
         codecs = tf.constant(["GZIP" if part.gzip else "" for part in self.parts], tf.string)
         skips = tf.constant([part.skip for part in self.parts], tf.int64)
         counts = tf.constant([part.rows for part in self.parts], tf.int64)
@@ -72,7 +62,7 @@ class Records:
     def head(self, rows: int) -> tf.Tensor:
         return next(iter(with_options(self.examples().batch(rows))))
 
-    def _of(self, parts: Sequence[RecordRange]) -> "Records":
+    def _of(self, parts: Sequence[ShardFile]) -> "Records":
         return Records([part for part in parts if part.rows > 0], self.plain)
 
 

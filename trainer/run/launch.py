@@ -95,14 +95,8 @@ def _infer_config(request: TrainingRequest, warm_start: WarmStart | None) -> Inf
         if config is None and request.label is None:
             config = warm_start.config
         overrides = warm_start.inherited_keys(config) | overrides
-    inferred = infer_config(
-        request.train,
-        config=config,
-        label=request.label,
-        categorical=request.categorical,
-        ignore=request.ignore,
-        overrides=overrides,
-    )
+    label, categorical, ignore = request.label, request.categorical, request.ignore
+    inferred = infer_config(request.train, config, label, categorical, ignore, overrides)
     if warm_start:
         warm_start.refuse_changed_contract(inferred.config)
     return inferred

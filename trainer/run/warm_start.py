@@ -108,12 +108,8 @@ class WarmStart:
     ) -> None:
         """Copies into a freshly initialised network every weight that still means the same."""
         spec = network.spec
-        fresh = {
-            sparse
-            for table in network.tables
-            for sparse in table.spec.offsets
-            if not self._carry_rows(spec, table, sparse, weights[table.name])
-        }
+        placed = [(table, sparse) for table in network.tables for sparse in table.spec.offsets]
+        fresh = {s for t, s in placed if not self._carry_rows(spec, t, s, weights[t.name])}
         carried = {table.name for table in network.tables}
         for dim in spec.layout.embedded:
             carried.add(name := f"curves{dim}.rises")

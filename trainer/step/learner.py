@@ -28,11 +28,8 @@ class Learner:
         tables = {table.name for table in network.tables}
         self._dense = {n: w for n, w in network.named_weights().items() if n not in tables}
         self._initial = {name: weight.numpy() for name, weight in self._dense.items()}
-        self._optimizers = {
-            name: self._make_optimizer(weight)
-            for name, weight in self._dense.items()
-            if weight.trainable
-        }
+        trainable = {name: weight for name, weight in self._dense.items() if weight.trainable}
+        self._optimizers = {name: self._make_optimizer(each) for name, each in trainable.items()}
         self.average = WeightAverage(network, self._config.average_steps or 0)
         self.step = tf.Variable(0, dtype=tf.int64)
         # The loss and the weight since `training_loss` was last reset.

@@ -6,19 +6,19 @@ import os
 import random
 import time
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from typing import Any, Self, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from widedeep.core import Schema, StrPath, WideDeepError, suggest
+from widedeep.serving.clients.python import protocol
 from widedeep.serving.clients.python.protocol import (
-    DT_STRING,
     ExampleSignature,
     ModelChoice,
     ServingError,
     Tls,
-    Transport,
 )
 from widedeep.serving.clients.python.rows import collect_rows, serialize_rows
 
@@ -51,7 +51,7 @@ class _VersionInfo:
     fetched_at: float = field(default_factory=time.monotonic, compare=False)
 
 
-class Client:
+class Client(AbstractContextManager["Client"]):
     """Scores rows on a model server. One client can be shared between threads.
 
         with Client("localhost:8500", "census") as client:
@@ -159,9 +159,6 @@ class Client:
         """Closes the connection."""
         self._transport.close()
 
-    def __enter__(self) -> Self:
-        return self
-
     def __exit__(self, *exception: object) -> None:
         self.close()
 
@@ -226,7 +223,7 @@ class Client:
             attempt += 1
 
 
-def _open_transport(target: str, tls: Tls | None, headers: Mapping[str, str]) -> Transport:
+def _open_transport(target: str, tls: Tls | None, headers: Mapping[str, str]) -> protocol.Transport:
     if tls:
         if target.startswith("http://"):
             raise WideDeepError(f"TLS was asked for, but {target} is not an https:// URL.")
@@ -248,7 +245,7 @@ def _example_signature(signatures: Mapping[str, Any], name: str) -> ExampleSigna
     if name not in signatures:
         raise WideDeepError(f"The model has no signature {name!r}. {suggest(name, signatures)}")
     inputs = signatures[name].inputs
-    if [info.dtype for info in inputs.values()] != [DT_STRING]:
+    if [info.dtype for info in inputs.values()] != [protocol.DT_STRING]:
         raise WideDeepError(
             f"The signature {name!r} takes the tensors {sorted(inputs)}, not serialized Examples. "
             f"Choose another with signature=; the model has {sorted(signatures)}."

@@ -9,15 +9,12 @@ import grpc
 import numpy as np
 
 from widedeep.core.messages import unpack_strings
+from widedeep.serving.clients.python import protocol
 from widedeep.serving.clients.python.protocol import (
-    DT_STRING,
     ExampleSignature,
     ModelChoice,
     ServingError,
     Tls,
-    is_binary,
-    output_type,
-    wire,
 )
 
 _CHANNEL_OPTIONS = [
@@ -40,23 +37,23 @@ class GrpcTransport:
         else:
             self._channel = grpc.insecure_channel(target, _CHANNEL_OPTIONS)
         self._headers = [(name.lower(), value) for name, value in headers.items()]
-        self._predict = self._method("Predict", wire.PredictResponse)
-        self._metadata = self._method("GetModelMetadata", wire.GetModelMetadataResponse)
+        self._predict = self._method("Predict", protocol.wire.PredictResponse)
+        self._metadata = self._method("GetModelMetadata", protocol.wire.GetModelMetadataResponse)
 
     def signatures(self, model: ModelChoice, timeout: float) -> tuple[int, Mapping[str, Any]]:
-        request = wire.GetModelMetadataRequest(model_spec=_spec(model))
+        request = protocol.wire.GetModelMetadataRequest(model_spec=_spec(model))
         request.metadata_field.append("signature_def")
         reply = self._call(self._metadata, request, timeout)
-        signatures = wire.SignatureDefMap.FromString(reply.metadata["signature_def"].value)
+        signatures = protocol.wire.SignatureDefMap.FromString(reply.metadata["signature_def"].value)
         return reply.model_spec.version.value, signatures.signature_def
 
     def predict(
         self, model: ModelChoice, signature: ExampleSignature, examples: list[bytes], timeout: float
     ) -> tuple[int, dict[str, np.ndarray]]:
-        request = wire.PredictRequest(model_spec=_spec(model))
+        request = protocol.wire.PredictRequest(model_spec=_spec(model))
         request.model_spec.signature_name = signature.name
         tensor = request.inputs[signature.input]
-        tensor.dtype = DT_STRING
+        tensor.dtype = protocol.DT_STRING
         tensor.tensor_shape.dim.add(size=len(examples))
         tensor.string_val.extend(examples)
         reply = self._call(self._predict, request, timeout)
@@ -79,16 +76,16 @@ class GrpcTransport:
 
 def _spec(model: ModelChoice) -> Any:
     version = None if model.version is None else {"value": model.version}
-    return wire.ModelSpec(name=model.name, version=version, version_label=model.label)
+    return protocol.wire.ModelSpec(name=model.name, version=version, version_label=model.label)
 
 
 def _to_array(name: str, tensor: Any) -> np.ndarray:
-    dtype, field = output_type(name, tensor.dtype)
+    dtype, field = protocol.output_type(name, tensor.dtype)
     shape = [dim.size for dim in tensor.tensor_shape.dim]
     content = tensor.tensor_content
-    if tensor.dtype == DT_STRING:
+    if tensor.dtype == protocol.DT_STRING:
         strings: Any = unpack_strings(content, math.prod(shape)) if content else tensor.string_val
-        if not is_binary(name):
+        if not protocol.is_binary(name):
             strings = [string.decode(errors="surrogateescape") for string in strings]
         return np.array(strings[:], dtype).reshape(shape)
     if content:

@@ -11,15 +11,12 @@ import numpy as np
 import requests
 from google.protobuf import json_format
 
+from widedeep.serving.clients.python import protocol
 from widedeep.serving.clients.python.protocol import (
-    DT_STRING,
     ExampleSignature,
     ModelChoice,
     ServingError,
     Tls,
-    is_binary,
-    output_type,
-    wire,
 )
 
 _STATUS_CODES = {
@@ -51,9 +48,8 @@ class RestTransport:
 
     def signatures(self, model: ModelChoice, timeout: float) -> tuple[int, Mapping[str, Any]]:
         reply = self._call(model, "/metadata", timeout)
-        signatures = json_format.ParseDict(
-            reply["metadata"]["signature_def"], wire.SignatureDefMap(), ignore_unknown_fields=True
-        )
+        described, signatures = reply["metadata"]["signature_def"], protocol.wire.SignatureDefMap()
+        json_format.ParseDict(described, signatures, ignore_unknown_fields=True)
         return int(reply["model_spec"]["version"]), signatures.signature_def
 
     def predict(
@@ -107,9 +103,9 @@ class RestTransport:
 
 
 def _to_array(name: str, values: Any, info: Any) -> np.ndarray:
-    array = np.array(values, output_type(name, info.dtype)[0])
+    array = np.array(values, protocol.output_type(name, info.dtype)[0])
     if not array.size:  # `[]` has lost its trailing dimensions
         return array.reshape(0, *(max(dim.size, 0) for dim in info.tensor_shape.dim[1:]))
-    if info.dtype == DT_STRING and is_binary(name):
+    if info.dtype == protocol.DT_STRING and protocol.is_binary(name):
         return np.frompyfunc(lambda value: base64.b64decode(value["b64"]), 1, 1)(array)
     return array

@@ -59,7 +59,7 @@ def spark(tmp_path_factory):
 
 @pytest.fixture
 def source():
-    from widedeep.data.spark.source import TFRecordsSource
+    from widedeep.data.spark import TFRecordsSource
 
     return lambda path, **options: TFRecordsSource({"path": str(path), **options})
 

@@ -8,10 +8,7 @@ from widedeep.core import WideDeepError
 from widedeep.core.tasks import Binary
 from widedeep.evaluation.gate.checks import GateOptions, parse_gate
 from widedeep.evaluation.metrics.comparison import compare
-from widedeep.evaluation.metrics.metric_sets import (
-    BinaryMetrics,
-    GroundTruth,
-)
+from widedeep.evaluation.metrics.metric_sets import BinaryMetrics, GroundTruth
 from widedeep.evaluation.results import Evaluation, Slice
 
 BINARY = BinaryMetrics(Binary("ny"))

@@ -4,12 +4,12 @@ import pytest
 
 from widedeep import api
 from widedeep.config import override
-from widedeep.data.shards.prepare import prepare_shards
+from widedeep.data.shards.prepare import ShardFile, prepare_shards
 from widedeep.model.spec import NetworkSpec
 from widedeep.model.statistics import Statistics
 from widedeep.trainer.input import pipeline
 from widedeep.trainer.input.pipeline import InputPipeline
-from widedeep.trainer.input.records import RecordRange, Records
+from widedeep.trainer.input.records import Records
 
 ROWS = 1000
 
@@ -57,11 +57,11 @@ def test_held_out_rows_and_workers_shares_never_overlap(pipeline_of):
 
 
 def test_uneven_shards_are_shared_out_evenly():
-    records = Records([RecordRange("a", 10, False), RecordRange("b", 2, False)], plain=True)
-    assert records.share(0, 2).parts == [RecordRange("a", 6, False)]
+    records = Records([ShardFile("a", 10, False), ShardFile("b", 2, False)], plain=True)
+    assert records.share(0, 2).parts == [ShardFile("a", 6, False)]
     assert records.share(1, 2).parts == [
-        RecordRange("a", 4, False, skip=6),
-        RecordRange("b", 2, False),
+        ShardFile("a", 4, False, skip=6),
+        ShardFile("b", 2, False),
     ]
 
 
