@@ -1,7 +1,7 @@
 """Runs the `sh`, `python` and `toml` blocks of the manual, but not the `console` ones.
 
-A page starts in a folder with `census/`, and the `model/` and `export/` trained on it, beside a
-server of that export.
+A page starts in a folder with `census/`, and the `out/model/` and `out/export/` trained on it,
+beside a server of that export.
 """
 
 import os
@@ -55,8 +55,8 @@ def ports(census_model):
 def test_a_page_runs(page, census_model, ports, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     api.example("census")
-    shutil.copytree(census_model.model_dir, "model")
-    shutil.copytree(census_model.export.parent, "export")
+    shutil.copytree(census_model.model_dir, "out/model")
+    shutil.copytree(census_model.export.parent, "out/export")
     text = re.sub(r"localhost:(850[01])", lambda m: f"127.0.0.1:{ports[m[1]]}", page.read_text())
     blocks, names = BLOCK.findall(text), {}
     if "\ncurl " in text and not shutil.which("curl"):
@@ -111,3 +111,9 @@ def test_links_lead_somewhere(page):
         if anchor:
             titles = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
             assert anchor in {re.sub(r"[^\w -]", "", t).replace(" ", "-") for t in titles}, path
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_no_example_writes_into_a_source_folder(page):
+    paths = re.findall(r'(?:model_dir|export_dir|output|--to)[ =]"?([\w-]+)', page.read_text())
+    assert [path for path in paths if (ROOT / path / "py.typed").exists()] == []

@@ -79,7 +79,7 @@ class Loop:
         self._learner.training_loss(reset=True)
         progress.curve.append(point)
         loss, best = point["validation_loss"], progress.best_loss
-        gained = best is None or loss < best * (1 - _MIN_GAIN)
+        gained = best is None or loss < best - abs(best) * _MIN_GAIN
         progress.validations_since_best = 0 if gained else progress.validations_since_best + 1
         if self._settings.patience and (best is None or loss < best):
             progress.best_loss, progress.best_step = loss, progress.step
