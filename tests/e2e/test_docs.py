@@ -115,5 +115,5 @@ def test_links_lead_somewhere(page):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_no_example_writes_into_a_source_folder(page):
-    paths = re.findall(r'(?:model_dir|export_dir|output|--to)[ =]"?([\w-]+)', page.read_text())
+    paths = re.findall(r'(?:model_dir|export_dir|output|--to)[ =]"?([\w.-]+)', page.read_text())
     assert [path for path in paths if (ROOT / path / "py.typed").exists()] == []

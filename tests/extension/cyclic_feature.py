@@ -26,6 +26,7 @@ class Cyclic(FeatureType):
         return ("sine", "cosine")
 
     def read(self, values, features):
-        angles = as_float(values) * [2 * math.pi / feature.period for feature in features]
+        periods = tf.constant([feature.period for feature in features])
+        angles = as_float(values) % periods * (2 * math.pi / periods)
         parts = tf.stack([tf.sin(angles), tf.cos(angles)], 2)
         return FeatureValues(numbers=tf.reshape(parts, [-1, 2 * len(features)]))
