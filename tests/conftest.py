@@ -15,7 +15,7 @@ os.environ.update(TF_CPP_MIN_LOG_LEVEL="3", TF_ENABLE_ONEDNN_OPTS="0", TF_NUM_IN
 
 ROOT = Path(__file__).parent.parent
 # Each takes many seconds to set up, so a test that uses one is slow.
-SLOW_FIXTURES = {"census_model", "spark"}
+SLOW_FIXTURES = {"census_model", "shop_model", "spark"}
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -30,6 +30,7 @@ def test_serve_lists_its_arguments_and_refuses_others():
         api.serve(model_base_path="export", prot=1)
 
 
+@pytest.mark.slow
 def test_functions_that_need_no_tensorflow_do_not_import_it():
     names = ", ".join(f"api.{name}" for name in [*FUNCTIONS, "rollback", "serve", "train"])
     code = f"import sys; from widedeep import api; {names}; sys.exit('tensorflow' in sys.modules)"

@@ -172,6 +172,7 @@ def test_the_terminal_shows_users_text_as_it_is(handmade, clicks, tmp_path, caps
         assert text in printed
 
 
+@pytest.mark.slow
 def test_json_needs_neither_tensorflow_nor_matplotlib(handmade, clicks, clicks_csv, tmp_path):
     script = """
 import sys

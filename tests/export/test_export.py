@@ -91,7 +91,6 @@ def test_a_binary_export_has_the_estimators_signatures(census_model):
     assert found["regression"].method_name == "tensorflow/serving/regress"
 
 
-@pytest.mark.slow
 def test_multiclass(small_model):
     table, result = small_model(["red", "green", "blue"], **{"model.activation": "silu"})
     found = signature_defs(result.export)

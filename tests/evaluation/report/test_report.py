@@ -40,6 +40,7 @@ def chromium():
     return found
 
 
+@pytest.mark.slow
 def test_in_a_browser_charts_are_drawn_and_markup_stays_text(chromium, handmade, clicks, tmp_path):
     model = handmade(classes=("no", MARKUP))
     data = clicks.assign(**{MARKUP: clicks.y.replace("yes", MARKUP)})

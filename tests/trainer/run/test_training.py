@@ -33,6 +33,7 @@ def test_every_feature_type_carries_its_signal(shop_model, shop_table, answers):
         ({"model__type": "deep", "train__deep__optimizer": "adagrad"}, None),
     ],
 )
+@pytest.mark.slow
 def test_one_side_alone(fit, clicks, answers, final_weights, keys, stored):
     result = fit(clicks(3000)[0], train__max_steps=200, **keys)
     table, signal = clicks(2000, seed=1)
