@@ -82,7 +82,13 @@ class Dense(FoldingLayer):
             self.kernels.append(kernel)
         self.bias = self.add_weight((members, 1, units), "zeros", name=f"{name}.bias")
 
-    def call(self, inputs: tf.Tensor, training: bool = False) -> tf.Tensor:
+    def call(self, parts: Sequence[tf.Tensor], training: bool = False) -> tf.Tensor:
+        if len(parts) > 1 and self._members == 1 and not self.folded:
+            # Joining the parts, and splitting their gradient, would slow a step by some percent.
+            pairs = zip(parts, self.kernels, strict=True)
+            products = [tf.matmul(part, tf.squeeze(kernel, 0)) for part, kernel in pairs]
+            return tf.nn.bias_add(tf.add_n(products), tf.reshape(self.bias, [-1]))
+        inputs = concat(parts, 1)
         if self.folded:
             kernel, bias = self.folded["kernel"], self.folded["bias"]
         else:

@@ -149,8 +149,8 @@ class WideDeep(keras.Model):
         with _seeded_initializers(spec.config.train.seed):
             self.block = self._block_type.create(spec)
             if self.block is not None:
-                flat = tf.zeros([spec.members, sum(widths.values())])
-                widths = {"kernel": self.block(self._block_inputs(flat)).shape[1]}
+                parts = [tf.zeros([spec.members, width]) for width in widths.values()]
+                widths = {"kernel": self.block(self._block_inputs(parts)).shape[1]}
         if self.block is not None and model.batch_norm:
             norm = Norm(f"norm{max(depth - 1, 0)}", spec.members, widths["kernel"])
         seed, width = spec.config.train.seed, spec.head.width
@@ -161,23 +161,23 @@ class WideDeep(keras.Model):
         sums = [each for table in self.wide_tables for each in table(rows[table.name], batch)]
         if self.deep_logits is None:
             return self.logits(sums, None)
-        inputs = [each for t in self.embedding_tables for each in t(rows[t.name], batch)]
-        inputs += [c(batch[f"{c.name}_cells"], batch[f"{c.name}_fractions"]) for c in self.curves]
+        parts = [each for t in self.embedding_tables for each in t(rows[t.name], batch)]
+        parts += [c(batch[f"{c.name}_cells"], batch[f"{c.name}_fractions"]) for c in self.curves]
         if self.spec.layout.scaled:
-            inputs.append(repeat_rows(batch["scaled"], self.spec.members))
-        hidden = concat(inputs, 1)
+            parts.append(repeat_rows(batch["scaled"], self.spec.members))
         if self.block is not None:
-            hidden = self.block(self._block_inputs(hidden), training=training)
-        return self.logits(sums, self.deep_logits(hidden, training=training))
+            parts = [self.block(self._block_inputs(parts), training=training)]
+        return self.logits(sums, self.deep_logits(parts, training=training))
 
-    def _block_inputs(self, flat: tf.Tensor) -> dict[str, Any]:
-        pieces = defaultdict(list)
-        if self._block_type.reads_fields:
-            inputs = [each for part in self.spec.layout.deep_inputs().values() for each in part]
-            columns = tf.split(flat, [width for _, width in inputs], 1)
-            for ((kind, *names), _), piece in zip(inputs, columns, strict=True):
-                pieces[" x ".join(names) if kind == "cross" else names[0]].append(piece)
-        fields = {name: concat(parts, 1) for name, parts in pieces.items()}
+    def _block_inputs(self, parts: list[tf.Tensor]) -> dict[str, Any]:
+        if self._block_type.reads_parts:
+            return {"parts": parts}
+        flat, pieces = concat(parts, 1), defaultdict(list)
+        inputs = [each for part in self.spec.layout.deep_inputs().values() for each in part]
+        columns = tf.split(flat, [width for _, width in inputs], 1)
+        for ((kind, *names), _), piece in zip(inputs, columns, strict=True):
+            pieces[" x ".join(names) if kind == "cross" else names[0]].append(piece)
+        fields = {name: concat(each, 1) for name, each in pieces.items()}
         return {"flat": flat, "fields": fields, "sequences": {}}
 
     def _folding_layers(self) -> list[FoldingLayer]:

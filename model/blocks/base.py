@@ -18,8 +18,8 @@ class Block(keras.layers.Layer):
     is not pooled. Every list is pooled at present.
     """
 
-    # False leaves `fields` empty, which saves an op or two for each feature.
-    reads_fields = True
+    # True to be given only `parts`, the pieces of `flat`, which saves joining them.
+    reads_parts = False
 
     def __init__(self, config: ModelConfig, **kwargs: Any) -> None:
         super().__init__(**kwargs)

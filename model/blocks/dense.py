@@ -19,7 +19,7 @@ _ALIGNMENT = 16  # TensorFlow does not copy a slice that starts at a multiple of
 class DenseStack(Block):
     """One layer for all members, as batched products are faster than a product for each."""
 
-    reads_fields = False
+    reads_parts = True
 
     def __init__(self, spec: NetworkSpec) -> None:
         model, train = spec.config.model, spec.config.train
@@ -44,11 +44,12 @@ class DenseStack(Block):
         return cls(spec) if spec.config.model.hidden_units else None
 
     def call(self, inputs: dict[str, Any], training: bool = False) -> tf.Tensor:
-        hidden = inputs["flat"]
+        parts = inputs["parts"]
         for index, layer in enumerate(self.layers):
-            hidden = self._activation(layer(hidden, training=training))
+            hidden = self._activation(layer(parts, training=training))
             if training and self.dropouts:
                 hidden = self.dropouts[index](hidden)
+            parts = [hidden]
         return hidden
 
 
