@@ -8,6 +8,7 @@ from typing import Any
 from widedeep.config import Config, Overrides
 from widedeep.core import StrPath, WideDeepError
 from widedeep.data.inference.infer import infer_config
+from widedeep.data.inference.partial_config import with_positive
 from widedeep.data.shards.conversion import write_shards
 from widedeep.data.shards.folders import converted_files
 from widedeep.data.shards.manifest import MANIFEST_NAME
@@ -41,6 +42,7 @@ def convert(
     output: StrPath,
     config: StrPath | Config | None = None,
     label: str | None = None,
+    positive: str | int | None = None,
     categorical: Iterable[str] = (),
     ignore: Iterable[str] = (),
     set: Overrides = (),
@@ -60,7 +62,7 @@ def convert(
         raise WideDeepError("--split_key and --split_time need --split, as in train=0.8,test=0.2.")
     target = locate(output)
     earlier = [target / name for name in converted_files(target)]
-    inferred = infer_config(input, config, label, categorical, ignore, set)
+    inferred = infer_config(input, config, label, categorical, ignore, with_positive(set, positive))
     source = inferred.source
     if isinstance(source, RecordSource):
         inputs = {entry.file.location.identity for entry in source.files}

@@ -12,6 +12,7 @@ import tensorflow as tf
 from widedeep.config import Config, Overrides
 from widedeep.core import StrPath
 from widedeep.data.inference.infer import infer_config
+from widedeep.data.inference.partial_config import with_positive
 from widedeep.data.shards.prepare import prepare_shards
 from widedeep.trainer.input.named_features import named_dataset
 
@@ -21,6 +22,7 @@ def dataset(
     data: Any,
     config: StrPath | Config | None = None,
     label: str | None = None,
+    positive: str | int | None = None,
     categorical: Iterable[str] = (),
     ignore: Iterable[str] = (),
     set: Overrides = (),
@@ -31,7 +33,7 @@ def dataset(
     `features` maps names to tensors as the export's `features` signature takes them. `label` is
     the class's index, or the value. With a weight column, the weights come third.
     """
-    inferred = infer_config(data, config, label, categorical, ignore, set)
+    inferred = infer_config(data, config, label, categorical, ignore, with_positive(set, positive))
     work_dir = tempfile.mkdtemp(prefix="widedeep-")
     atexit.register(shutil.rmtree, work_dir, ignore_errors=True)
     shards = prepare_shards(inferred.source, inferred.config, Path(work_dir))

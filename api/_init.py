@@ -8,6 +8,7 @@ from widedeep.config import Config, Overrides
 from widedeep.core import StrPath, WideDeepError
 from widedeep.data.inference.config_text import config_text, is_unedited
 from widedeep.data.inference.infer import infer_config
+from widedeep.data.inference.partial_config import with_positive
 from widedeep.data.storage import require_local, staged
 
 
@@ -24,6 +25,7 @@ def init(
     data: Any,
     label: str,
     output: StrPath | None = None,
+    positive: str | int | None = None,
     categorical: Iterable[str] = (),
     ignore: Iterable[str] = (),
     set: Overrides = (),
@@ -31,7 +33,7 @@ def init(
     """Infers a config from all rows of `data`, and writes it to `output`, if given."""
     if output is not None:
         _check_replaceable(output)
-    inferred = infer_config(data, None, label, categorical, ignore, set)
+    inferred = infer_config(data, None, label, categorical, ignore, with_positive(set, positive))
     text = config_text(inferred)
     if output is not None:
         with staged(output) as scratch:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from widedeep.config import Config, Overrides
 from widedeep.core import StrPath, WideDeepError
+from widedeep.data.inference.partial_config import with_positive
 from widedeep.export.versions import check_export_dir
 
 if TYPE_CHECKING:
@@ -34,6 +35,7 @@ def train(
     test: Any = None,
     config: StrPath | Config | None = None,
     label: str | None = None,
+    positive: str | int | None = None,
     categorical: Iterable[str] = (),
     ignore: Iterable[str] = (),
     set: Overrides = (),
@@ -55,7 +57,15 @@ def train(
     from widedeep.trainer.run.launch import TrainingRequest, run_training
 
     request = TrainingRequest(
-        train, eval, test, config, label, categorical, ignore, set, warm_start
+        train,
+        eval,
+        test,
+        config,
+        label,
+        categorical,
+        ignore,
+        with_positive(set, positive),
+        warm_start,
     )
     with run_training(request, model_dir) as (folder, is_chief):
         summary, version, tested = folder.read_summary(), None, None

@@ -11,7 +11,7 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from widedeep.core import Schema
+from widedeep.core import TASKS, Schema, printable
 from widedeep.data.description import DataDescription
 from widedeep.export.description import ExportDescription, ModelDescription
 
@@ -38,7 +38,7 @@ def _print_data(data: DataDescription) -> None:
     rows = [[c.name, _kind(c.kind, c.list), _share(c.missing), c.summary] for c in data.columns]
     _print_table(["column", "kind", "missing", "values"], rows)
     for number, row in enumerate(data.first_rows, 1):
-        print(f"{number}: " + ", ".join(f"{_safe(key)}={_short(v)}" for key, v in row.items()))
+        print(f"{number}: " + ", ".join(f"{printable(key)}={_short(v)}" for key, v in row.items()))
 
 
 def _print_export(export: ExportDescription) -> None:
@@ -58,8 +58,9 @@ def _print_export(export: ExportDescription) -> None:
 
 
 def _print_model(schema: Schema, training: dict[str, Any]) -> None:
-    classes = f" ({', '.join(map(_safe, schema.classes))})" if schema.classes else ""
-    print(f"Predicts {_safe(schema.label.name)}: {schema.task}{classes}")
+    described = TASKS[schema.task](schema.classes).describe_classes()
+    classes = f" ({printable(described)})" if schema.classes else ""
+    print(f"Predicts {printable(schema.label.name)}: {schema.task}{classes}")
     if training:
         print(
             f"Trained on {training['rows']:,} rows for {training['steps']:,} steps; "
@@ -79,7 +80,7 @@ def _print_model(schema: Schema, training: dict[str, Any]) -> None:
 def _print_table(heads: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     table = Table(*(Column(head, overflow="fold") for head in heads), box=box.SIMPLE_HEAD)
     for row in rows:
-        table.add_row(*(Text("\n".join(map(_safe, cell.split("\n")))) for cell in row))
+        table.add_row(*(Text("\n".join(map(printable, cell.split("\n")))) for cell in row))
     Console(width=None if sys.stdout.isatty() else 160).print(table)
 
 
@@ -97,9 +98,4 @@ def _short(value: Any) -> str:
         return f"[{', '.join(map(_short, value[:_MAX_ITEMS]))}{more}]"
     if isinstance(value, str):
         return repr(f"{value[:_MAX_CHARACTERS]}..." if len(value) > _MAX_CHARACTERS else value)
-    return f"{value:.7g}" if isinstance(value, float) else _safe(str(value))
-
-
-def _safe(text: str) -> str:
-    """Keeps a file's control characters from the terminal."""
-    return text if text.isprintable() else repr(text)
+    return f"{value:.7g}" if isinstance(value, float) else printable(str(value))

@@ -9,6 +9,7 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
+from widedeep.core import printable
 from widedeep.evaluation.report.wording import interval, number, percent, verdict
 from widedeep.evaluation.results import Check, Comparison, Evaluation, Slice
 
@@ -125,7 +126,7 @@ def _print_table(
 
 def _text(text: str) -> Text:
     """Users' text, free of markup and of a terminal's control codes."""
-    return Text("".join(c if c.isprintable() else repr(c)[1:-1] for c in text))
+    return Text(printable(text))
 
 
 def _console() -> Console:

@@ -38,6 +38,7 @@ MODEL_HELP = "A version folder, or its parent for the newest version."
 SERVING_FOLDER = Flag("The folder that the server watches.", required=True)
 TABLE_OPTIONS = Flag("A table option, such as data.separator=';'. May be repeated.", [])
 INFERENCE = {
+    "positive": Flag("The class that a binary model scores. By default, the one that sorts last."),
     "categorical": Flag("Columns to treat as categories, as in a,b.", ()),
     "ignore": Flag("Columns to leave out, as in c,d.", ()),
     "set": Flag("A config key, as in train.epochs=3. May be repeated.", []),

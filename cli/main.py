@@ -4,8 +4,10 @@ Each subcommand is a module of `commands`. Its docstring is its help, `FLAGS` de
 flags, and `run(*arguments, **flags)` does the work and may return an exit status.
 """
 
+import codecs
 import importlib
 import inspect
+import io
 import logging
 import os
 import signal
@@ -14,12 +16,14 @@ import textwrap
 from collections.abc import Sequence
 from importlib.metadata import version
 from types import ModuleType
+from typing import Any
 
 from absl import flags
 
 from widedeep.cli.flags import define
 from widedeep.cli.startup import quiet_tensorflow
-from widedeep.core import WideDeepError, suggest
+from widedeep.core import WideDeepError, printable, suggest
+from widedeep.core.errors import escape
 
 COMMANDS = {
     "example": "Write the census tables and their config into a folder",
@@ -47,6 +51,7 @@ class _StderrHandler(logging.Handler):
 
 def main(argv: Sequence[str] | None = None) -> int:
     quiet_tensorflow()
+    _escape_what_cannot_be_encoded()
     log, handler = logging.getLogger("widedeep"), _StderrHandler()
     level = log.level
     log.addHandler(handler)
@@ -58,7 +63,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     except (WideDeepError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
+        print("error:", printable(str(error), keep="\n"), file=sys.stderr)
         return USER_ERROR
     except KeyboardInterrupt as interrupt:
         print(str(interrupt) or "Interrupted.", file=sys.stderr)
@@ -67,6 +72,17 @@ def main(argv: Sequence[str] | None = None) -> int:
         log.removeHandler(handler)
         log.setLevel(level)
         log.propagate = True
+
+
+def _escape_what_cannot_be_encoded() -> None:
+    """Where stdout is ASCII, other characters are spelled out, and a config stays valid TOML."""
+
+    def spell(error: Any) -> tuple[str, int]:
+        return "".join(map(escape, error.object[error.start : error.end])), error.end
+
+    codecs.register_error("widedeep.escape", spell)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="widedeep.escape")
 
 
 def _dispatch(argv: list[str]) -> int:

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, field_validator
 
-from widedeep.config.section import Section
+from widedeep.config.section import Section, Token
 
 MISSING_MARKERS = (
     *("?", "NA", "N/A", "n/a", "#N/A", "<NA>", "\\N"),
@@ -15,7 +15,7 @@ MISSING_MARKERS = (
 def _as_texts(value: Any) -> Any:
     # `--set data.columns=a,b` and `--set data.missing=-999` arrive as one value.
     values = value if isinstance(value, list | tuple) else str(value).split(",")
-    return [str(item) if isinstance(item, int) else item for item in values]
+    return [str(item) if isinstance(item, int | float) else item for item in values]
 
 
 Texts = Annotated[tuple[str, ...], BeforeValidator(_as_texts)]
@@ -26,6 +26,8 @@ class DataConfig(Section):
 
     trim: bool = True
     missing: Texts = MISSING_MARKERS
+    # Whether `missing` and date formats apply to numbers, such as -999 and 20240131, as to text.
+    interpret_numbers: bool = True
     # Unset, numbers have a decimal point, and a file that seems to use commas is refused.
     decimal: Literal[".", ","] | None = None
 
@@ -36,6 +38,8 @@ class DataConfig(Section):
     encoding: str = "utf-8"
     # The names of the columns of a file that has no header.
     columns: Texts | None = None
+    # The sheet of a workbook. Unset, it is the one with the most rows.
+    sheet: Token | None = None
 
     skip_unlabelled: bool = False
     # Off, TFRecords are trained on where they lie, without a shuffled copy.

@@ -48,6 +48,11 @@ def choose_bins(rows: int) -> int:
     return min(128, max(8, round(rows**0.5)))
 
 
+def is_short(rows: int, columns: int) -> bool:
+    """Whether a network can learn the rows by heart within a few epochs."""
+    return rows < 2 * columns
+
+
 def choose_settings(config: Config, rows: int, numbers: int, vocabulary: int) -> Config:
     """Fills in every size and optimizer. `vocabulary` is the largest number of categories."""
     large = rows > _ENSEMBLE_ROWS
@@ -78,7 +83,9 @@ def choose_settings(config: Config, rows: int, numbers: int, vocabulary: int) ->
         train,
         # Few rows make a noisy validation loss, and cheap steps.
         patience=6 if rows > 5_000 else 16,
-        validate_every=min(max(48, steps_per_epoch // 16 * 8), 2000),
+        validate_every=min(
+            max(8 if is_short(rows, numbers) else 48, steps_per_epoch // 16 * 8), 2000
+        ),
         average_steps=500,
     )
     wide, embeddings = _optimizer(train.wide, "ftrl"), _optimizer(embeddings, "adagrad")

@@ -9,8 +9,10 @@ from pydantic import Field as Constraint, PositiveInt, model_validator
 
 from widedeep.config.section import Section, Token
 from widedeep.core import Field, Kind, Registry
+from widedeep.core.dates import DIRECTIVES, EPOCH_FORMAT
 
 ColumnType = Literal["numeric", "categorical", "date"]
+MAX_LENGTH = 10_000
 _EXCLUSIVE_KEYS = (
     {"vocabulary", "hash_buckets", "identity_buckets", "min_count"},
     {"vocabulary", "hash_buckets", "identity_buckets", "max_size"},
@@ -38,7 +40,7 @@ class FeatureConfig(Section):
 
     list: bool = False
     separator: Annotated[str, Constraint(min_length=1)] | None = None
-    length: Annotated[int, Constraint(ge=1, le=10_000)] | None = None
+    length: Annotated[int, Constraint(ge=1, le=MAX_LENGTH)] | None = None
     date_format: str | None = None
 
     boundaries: Annotated[Sequence[float], Constraint(min_length=1)] | None = None
@@ -52,6 +54,8 @@ class FeatureConfig(Section):
     combiner: Literal["sum", "mean", "sqrtn"] | None = None
     weights: str | None = None
     shared_embedding: str | None = None
+    # Whether 00501, 501.0 and 501 are one value. Unset, the training rows decide.
+    normalize: bool | None = None
 
     @property
     def is_list(self) -> bool:
@@ -89,11 +93,7 @@ class FeatureConfig(Section):
             raise ValueError("vocabulary holds a value twice")
         if self.gives_keys and self.embedding_dim == 0:
             raise ValueError('embedding_dim must be at least 1; for none, set side = "wide"')
-        if odd := re.findall("%.?", re.sub("%[YymdHIMSpbB%]", "", self.date_format or "")):
-            raise ValueError(
-                f"date_format may use %Y %y %m %d %H %I %M %S %p %b and %B, which every client "
-                f"reads, got {odd[0]}"
-            )
+        _check_date_format(self.date_format or "")
         if self.kind and self.kind not in self.possible_kinds:
             raise ValueError(f"kind must be {' or '.join(self.possible_kinds)}, got {self.kind}")
         return self
@@ -104,6 +104,18 @@ class FeatureConfig(Section):
         if cls is FeatureConfig and isinstance(values, dict) and "type" in values:
             return FEATURE_CONFIGS[str(values["type"])].model_validate(values)
         return handler(values)
+
+
+def _check_date_format(date_format: str) -> None:
+    used = [directive for directive in re.findall("%.?", date_format) if directive != "%%"]
+    known = [f"%{letter}" for letter in DIRECTIVES]
+    if date_format != EPOCH_FORMAT and (odd := [each for each in used if each not in known]):
+        raise ValueError(
+            f"date_format may use {' '.join(known)}, or be {EPOCH_FORMAT} alone, which every "
+            f"client reads, got {odd[0]}"
+        )
+    if len(set(used)) < len(used):
+        raise ValueError(f"date_format uses a directive twice, got {date_format}")
 
 
 FEATURE_CONFIGS = Registry[FeatureConfig]("feature type")
@@ -123,7 +135,7 @@ class NumericConfig(FeatureConfig):
 class CategoricalConfig(FeatureConfig):
     allowed_keys = frozenset(
         {"list", "separator", "vocabulary", "min_count", "max_size", "hash_buckets"}
-        | {"identity_buckets", "combiner", "weights", "shared_embedding"}
+        | {"identity_buckets", "combiner", "weights", "shared_embedding", "normalize"}
     )
     column_type = "categorical"
     gives_keys = True

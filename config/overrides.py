@@ -44,5 +44,5 @@ def _split_assignment(text: str) -> tuple[str, Any]:
 def _key_path(key: str) -> list[str]:
     parts = [part.strip() for part in key.split(".")]
     if parts[0] == "features" and len(parts) > 2:  # column names may hold dots
-        return ["features", ".".join(parts[1:-1]).strip("\"'"), parts[-1]]
+        return ["features", ".".join(key.split(".")[1:-1]).strip().strip("\"'"), parts[-1]]
     return parts

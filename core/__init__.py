@@ -4,9 +4,10 @@ import logging
 import os
 
 from widedeep.core.cells import CellRules, Fault
-from widedeep.core.errors import WideDeepError, suggest
+from widedeep.core.errors import WideDeepError, printable, suggest
 from widedeep.core.formats import FORMAT_VERSION, parse_stored
 from widedeep.core.machine import cpu_count, memory_limit
+from widedeep.core.names import normalize_name
 from widedeep.core.registry import Registry
 from widedeep.core.schema import MISSING_INT64, MISSING_VALUE, Field, Kind, Schema
 from widedeep.core.tasks import TASKS, Task, default_task
@@ -14,3 +15,13 @@ from widedeep.core.tasks import TASKS, Task, default_task
 StrPath = str | os.PathLike[str]
 
 logger = logging.getLogger("widedeep")
+
+
+def _escape_controls(record: logging.LogRecord) -> bool:
+    """Names and cells come from users' files, and whoever handles the log may print it."""
+    if not (message := record.getMessage()).isprintable():
+        record.msg, record.args = printable(message), ()
+    return True
+
+
+logger.addFilter(_escape_controls)

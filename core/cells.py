@@ -1,30 +1,35 @@
 """The cell rules for one value. They define what `data/cells.py` does to whole columns."""
 
 import enum
+import json
 import math
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from datetime import UTC, date, datetime, timedelta
+from datetime import date
 from decimal import Decimal, InvalidOperation
+from functools import lru_cache
 from typing import Any, Protocol
 
 import numpy as np
 
+from widedeep.core.dates import EPOCH_FORMAT, read_date, seconds_of
 from widedeep.core.errors import WideDeepError
-from widedeep.core.schema import Field, Schema
+from widedeep.core.schema import Field, Kind, Schema
 
 WHITE_SPACE = " \t\n\v\f\r"
 # Above this, a float no longer tells neighbouring integers apart.
 EXACT_FLOAT_LIMIT = 2**53
 BOOLEANS = {"false": 0, "true": 1}
 NUMBER = r"[+-]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?|(?i:inf|infinity|nan))"
-ISO_DATE = (
-    r"[0-9]{4}-[0-9]{2}-[0-9]{2}"
-    r"(?:[T ][0-9]{2}:[0-9]{2}(?::[0-9]{2}(?:\.[0-9]+)?)?)?(?:Z|[+-][0-9]{2}(?::?[0-9]{2})?)?"
-)
-_NUMBER, _ISO_DATE = re.compile(NUMBER), re.compile(ISO_DATE)
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_NUMBER = re.compile(NUMBER)
+_EPOCH_COUNT = re.compile(r"-?[0-9]{1,19}(?:\.[0-9]*)?")
+# An item between brackets is quoted, or runs to the next comma.
+_ITEM = re.compile(r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|[^,\s][^,]*""", re.ASCII | re.DOTALL)
+# NumPy puts only spaces between numbers.
+_SPACED_NUMBERS = re.compile(r"(?:[-+.\d\seE]|nan|inf)*+", re.ASCII)
+# Python's escapes and bare double quotes, as JSON spells them.
+_JSON_ESCAPES = {"\\'": "'", "\\x": "\\u00", '"': '\\"'}
 
 
 class Fault(enum.Enum):
@@ -48,12 +53,20 @@ class CellRules(Protocol):
     def missing(self) -> Sequence[str]: ...
     @property
     def decimal(self) -> str | None: ...
+    @property
+    def interpret_numbers(self) -> bool: ...
 
 
 def to_builtin(value: Any) -> Any:
     """A NumPy or pandas value as the built-in one, with None for every way of saying missing."""
+    if value is None or type(value) in (str, int):
+        return value
     if isinstance(value, np.datetime64):
         value = value.astype("datetime64[s]")
+    elif hasattr(value, "toArray"):  # a Spark ML vector
+        value = value.toArray()
+    elif type(value).__name__ == "Interval":  # as pandas.cut gives
+        value = str(value)
     if isinstance(value, np.generic | np.ndarray):
         value = value.tolist()
     if isinstance(value, float | Decimal) and math.isnan(value):
@@ -66,6 +79,47 @@ def clean_text(text: str, rules: CellRules) -> str | None:
     return None if not text or text in rules.missing else text
 
 
+@lru_cache
+def _marked_numbers(markers: tuple[str, ...]) -> tuple[Decimal, ...]:
+    # A marker such as 00000 is a code, and does not make every zero missing.
+    texts = (text.replace(",", ".") for text in markers if not re.match("0[0-9]", text))
+    numbers = (Decimal(text) for text in texts if _NUMBER.fullmatch(text))
+    return tuple(number for number in numbers if not number.is_nan())
+
+
+def missing_numbers(rules: CellRules, kind: Kind) -> list[Any]:
+    """The numbers that `rules.missing` spells, such as -999, as values of `kind`."""
+    numbers = _marked_numbers(tuple(rules.missing)) if rules.interpret_numbers else ()
+    if kind == "float":
+        return [float(number) for number in numbers]
+    whole = [int(number) for number in numbers if abs(number) < 2**63 and number == int(number)]
+    return whole if kind == "int64" else [str(number).encode() for number in whole]
+
+
+def split_list(text: str, separator: str | None) -> list[str]:
+    """The items in a list's text: between its separators, or else in brackets, as `[1, 2]`."""
+    if separator:
+        return text.split(separator)
+    if not (text.startswith("[") and text.endswith("]")):
+        return [text]
+    inner = text[1:-1]
+    if _SPACED_NUMBERS.fullmatch(inner):
+        return inner.split()
+    return [_unquoted(item) for item in _ITEM.findall(inner)]
+
+
+def _unquoted(item: str) -> str:
+    if len(item) < 2 or item[0] not in "'\"" or item[-1] != item[0]:
+        return item.rstrip(WHITE_SPACE)
+    if "\\" not in item:
+        return item[1:-1]
+    escaped = re.sub(r'\\.|"', lambda found: _JSON_ESCAPES.get(found[0], found[0]), item[1:-1])
+    try:
+        return json.loads(f'"{escaped}"')
+    except ValueError:
+        raise BadValue("holds an item with an unknown escape") from None
+
+
 def wire_value(value: Any, field: Field, rules: CellRules) -> int | float | bytes | None:
     """One scalar in `field`'s kind, or None if missing. A BadValue says why it is neither."""
     value = to_builtin(value)
@@ -76,7 +130,10 @@ def wire_value(value: Any, field: Field, rules: CellRules) -> int | float | byte
     if value is None:
         return None
     if field.date and isinstance(value, str | date):
-        return _seconds(read_date(value, field.date_format) if isinstance(value, str) else value)
+        return _date(value, field.date_format) if isinstance(value, str) else seconds_of(value)
+    is_fraction = isinstance(value, float | Decimal) and abs(float(value)) < EXACT_FLOAT_LIMIT
+    if is_fraction and field.date_format == EPOCH_FORMAT:
+        return math.floor(value)
     if not isinstance(value, str | int | float | Decimal):
         raise BadValue(f"is a {type(value).__name__}, which cannot be sent as {field.kind}")
     if field.kind == "bytes":
@@ -130,19 +187,13 @@ def _read_number(text: str, rules: CellRules) -> Decimal:
     raise BadValue("is not a number", Fault.NOT_NUMBER)
 
 
-def read_date(text: str, date_format: str | None) -> datetime:
-    with suppress(ValueError):
-        if date_format:
-            return datetime.strptime(text, date_format)
-    with suppress(ValueError):
-        if _ISO_DATE.fullmatch(text):
-            has_time = text[10:11] in ("T", " ")
-            return datetime.fromisoformat(text if has_time else f"{text[:10]}T00:00{text[10:]}")
+def _date(text: str, date_format: str | None) -> int | None:
+    if text == "NaT":  # as pandas writes a missing time
+        return None
+    if date_format == EPOCH_FORMAT and _EPOCH_COUNT.fullmatch(text):
+        if abs(count := math.floor(Decimal(text))) < 2**63:
+            return count
+    elif moment := read_date(text, date_format):
+        return seconds_of(moment)
     example = date_format or "2024-01-31 or 2024-01-31T23:59:59Z"
     raise BadValue(f"is not a date like {example}", Fault.NOT_DATE)
-
-
-def _seconds(moment: date) -> int:
-    if not isinstance(moment, datetime):
-        moment = datetime(moment.year, moment.month, moment.day)
-    return (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // timedelta(seconds=1)

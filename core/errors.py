@@ -1,7 +1,7 @@
-"""The one error class that users see."""
+"""The one error class that users see, and the wording of messages."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 
 class WideDeepError(Exception):
@@ -15,3 +15,17 @@ def suggest(name: str, known: Iterable[str]) -> str:
         return f"Did you mean {by_folded[nearest[0]]!r}?"
     shown = ", ".join(repr(candidate) for candidate in list(by_folded.values())[:30])
     return f"Choose from {shown}{', ...' if len(by_folded) > 30 else ''}."
+
+
+def printable(text: str, keep: str = "", spell: Callable[[str], str] | None = None) -> str:
+    """Users' text with control characters spelled out, so that it cannot steer a terminal."""
+    if text.isprintable():
+        return text
+    spell = spell or (lambda character: repr(character)[1:-1])
+    return "".join(c if c.isprintable() or c in keep else spell(c) for c in text)
+
+
+def escape(character: str) -> str:
+    """In the form that Python and TOML share."""
+    code = ord(character)
+    return f"\\u{code:04x}" if code < 0x10000 else f"\\U{code:08x}"

@@ -25,14 +25,14 @@ class Field(BaseModel):
     name: str
     kind: Kind
     list: bool = False
-    # Splits a text cell into a list's items.
+    # Splits a text cell into a list's items. Without one, text in brackets is a list.
     separator: str | None = None
     # A vector has exactly this many items, or none.
     length: int | None = None
     # Missing items are dropped from a list unless their position matters (vectors, weighted
     # lists and their weights); then they are written as MISSING_VALUE.
     keep_gaps: bool = False
-    # A date travels as int64 UTC seconds. Text is read as ISO 8601, or else by `date_format`.
+    # A date travels as int64 UTC seconds. Text is read by `date_format`, or else as ISO 8601.
     date: bool = False
     date_format: str | None = None
 
@@ -55,6 +55,11 @@ class Schema(BaseModel):
     missing: Sequence[str] = ()
     # The decimal mark of numbers that arrive as text.
     decimal: Literal[".", ","] = "."
+
+    @property
+    def interpret_numbers(self) -> bool:
+        """Callers send a number as it is, and the graph applies `missing` and `date_format`."""
+        return False
 
     @property
     def training_fields(self) -> list[Field]:

@@ -51,7 +51,7 @@ class Binary(Task):
     tolerances: ClassVar = {"auc": "0.005", "log_loss": "2%"}
 
     def describe_classes(self) -> str:
-        return f"{super().describe_classes()}; the last is positive"
+        return f"{super().describe_classes()}; the positive class is {self.classes[-1]!r}"
 
     def score_columns(self, scores: np.ndarray) -> dict[str, np.ndarray]:
         return {"probability": scores[:, 1]}

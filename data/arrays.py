@@ -1,8 +1,12 @@
 """Moving between Arrow arrays and their buffers without a Python object for each value."""
 
+from typing import Any
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+
+from widedeep.core import WideDeepError
 
 
 def single_chunk(column: pa.Array | pa.ChunkedArray) -> pa.Array:
@@ -66,3 +70,15 @@ def joined(parts: list[pa.Array | pa.Scalar]) -> pa.Array:
     """For each row, the bytes of all parts, one after another."""
     parts = [part.cast(pa.large_binary()) for part in (*parts, pa.scalar(b""))]
     return pc.binary_join_element_wise(*parts)
+
+
+def table_of_stream(data: Any) -> pa.Table:
+    """Anything that offers an Arrow stream, or a lazy Polars frame, which is run."""
+    try:
+        return pa.table(data.collect() if is_lazy_frame(data) else data)
+    except (pa.ArrowException, TypeError) as error:
+        raise WideDeepError(f"Arrow cannot read the {type(data).__name__}: {error}") from None
+
+
+def is_lazy_frame(data: Any) -> bool:
+    return hasattr(type(data), "collect_schema") and hasattr(type(data), "collect")

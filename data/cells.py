@@ -15,16 +15,31 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from widedeep.core import MISSING_VALUE, CellRules, Fault, Field, Kind, WideDeepError
-from widedeep.core.cells import EXACT_FLOAT_LIMIT, BadValue, clean_text, to_builtin, wire_value
-from widedeep.data import arrays
+from widedeep.core.cells import (
+    EXACT_FLOAT_LIMIT,
+    BadValue,
+    clean_text,
+    missing_numbers,
+    split_list,
+    to_builtin,
+    wire_value,
+)
+from widedeep.core.dates import (
+    EPOCH_FORMAT,
+    digit_count,
+    integer_seconds,
+    read_digits,
+    reads_integers,
+)
+from widedeep.data import arrays, vectors
 
 WIRE_TYPE: dict[Kind, Any] = {"int64": pa.int64(), "float": pa.float32(), "bytes": pa.binary()}
 KIND_OF_TYPE = {wire_type: kind for kind, wire_type in WIRE_TYPE.items()}
-_TEXT_TYPES = {
-    *(pa.string(), pa.large_string(), pa.string_view()),
-    *(pa.binary(), pa.large_binary(), pa.binary_view()),
-}
+_TEXT_TYPES = {pa.string(), pa.large_string(), pa.binary(), pa.large_binary()}
+# Few of Arrow's functions take these.
+_VIEW_TYPES = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
 _TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+_PLAIN_LIST = r"^\[[-+.\w]+(, ?[-+.\w]+)*\]$"
 _REPR = reprlib.Repr()
 _REPR.maxstring = _REPR.maxother = 80
 
@@ -53,11 +68,27 @@ def is_text(arrow_type: pa.DataType) -> bool:
 
 
 def decoded(column: pa.Array | pa.ChunkedArray) -> pa.Array:
-    """One array, free of dictionaries and extension types."""
+    """One array, free of dictionaries, views and extension types."""
     column = arrays.single_chunk(column)
     if isinstance(column, pa.ExtensionArray):
         column = column.storage
-    return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
+    if pa.types.is_dictionary(column.type):
+        return decoded(column.dictionary).take(column.indices)
+    if column.type in _VIEW_TYPES:
+        return column.cast(_VIEW_TYPES[column.type])
+    if arrays.is_list(column.type):
+        if not _is_encoded(column.type.value_type):
+            return column
+    elif not isinstance(column.type, pa.ListViewType | pa.LargeListViewType):
+        return column
+    items = decoded(column.flatten())
+    return arrays.lists_of(items, arrays.list_sizes(column), ~arrays.present(column))
+
+
+def _is_encoded(arrow_type: pa.DataType) -> bool:
+    if arrays.is_list(arrow_type):
+        return _is_encoded(arrow_type.value_type)
+    return arrow_type in _VIEW_TYPES or pa.types.is_dictionary(arrow_type)
 
 
 def clean(column: pa.Array, rules: CellRules) -> pa.Array:
@@ -92,8 +123,8 @@ def to_wire(column: pa.Array, field: Field, rules: CellRules) -> pa.Array:
         items, sizes = decoded(column.flatten()), arrays.list_sizes(column)
     elif not field.list:
         return _scalars(column, field, rules)
-    elif is_text(column.type) and field.separator:
-        lists = pc.split_pattern(clean(column, rules).view(pa.binary()), field.separator)
+    elif is_text(column.type):
+        lists = split_lists(clean(column, rules), field.separator)
         items, sizes = lists.flatten(), arrays.list_sizes(lists)
     else:
         values = _scalars(column, field, rules)
@@ -101,24 +132,52 @@ def to_wire(column: pa.Array, field: Field, rules: CellRules) -> pa.Array:
     return assemble(by_row(lambda: _scalars(items, field, rules), sizes), sizes, field, column)
 
 
+def category_text(column: pa.Array, field: Field) -> pa.Array:
+    """A declared categorical's fractions and dates as text, as only text makes them categories."""
+    needs_text = pa.types.is_floating(column.type) or pa.types.is_temporal(column.type)
+    return column.cast(pa.string()) if needs_text and field.kind == "bytes" else column
+
+
+def split_lists(text: pa.Array, separator: str | None) -> pa.Array:
+    """Does `split_list` to a cleaned column. The items are binary."""
+    cells = text.view(pa.binary())
+    if separator:
+        return pc.split_pattern(cells, separator)
+    if not pc.match_substring_regex(cells, _PLAIN_LIST).false_count:
+        lists = pc.split_pattern_regex(pc.binary_slice(cells, 1, -1), ", ?")
+        return lists.cast(pa.list_(pa.binary()))
+    encoded, lists = cells.dictionary_encode(), []
+    for index, cell in enumerate(encoded.dictionary.to_pylist()):
+        try:
+            items = split_list(cell.decode(errors="surrogateescape"), None)
+            lists.append([item.encode(errors="surrogateescape") for item in items])
+        except ValueError as error:
+            raise CellError(pc.index(encoded.indices, index).as_py(), cell, str(error)) from None
+    return pa.array(lists, pa.list_(pa.binary())).take(encoded.indices)
+
+
 def from_values(values: Sequence[Any], field: Field, rules: CellRules) -> pa.Array:
     """Converts Python values, of mixed types if need be, as `to_wire` converts a column."""
-    cells = [to_builtin(value) for value in values]
+    cells = [vectors.as_list(to_builtin(value)) for value in values]
     if not field.list and not any(isinstance(cell, list | tuple) for cell in cells):
-        return _each(cells, field, rules)
-    lists = [_items(cell, field, rules) for cell in cells]
+        return interpreted(_each(cells, field, rules), field, rules)
+    lists = [_items(cell, field, rules, row) for row, cell in enumerate(cells)]
     sizes = np.array([len(items) for items in lists], np.int64)
     items = [item for items in lists for item in items]
-    return assemble(by_row(lambda: _each(items, field, rules), sizes), sizes, field, values)
+    converted = by_row(lambda: interpreted(_each(items, field, rules), field, rules), sizes)
+    return assemble(converted, sizes, field, values)
 
 
-def _items(cell: Any, field: Field, rules: CellRules) -> Sequence[Any]:
+def _items(cell: Any, field: Field, rules: CellRules, row: int) -> Sequence[Any]:
     if isinstance(cell, list | tuple):
         return cell
     if isinstance(cell, bytes):
         cell = cell.decode(errors="surrogateescape")
-    if isinstance(cell, str) and (cell := clean_text(cell, rules)) and field.separator:
-        return cell.split(field.separator)
+    if isinstance(cell, str) and (cell := clean_text(cell, rules)) and field.list:
+        try:
+            return split_list(cell, field.separator)
+        except BadValue as error:
+            raise CellError(row, cell, str(error)) from None
     return [] if cell is None else [cell]
 
 
@@ -158,7 +217,27 @@ def _each(values: Sequence[Any], field: Field, rules: CellRules) -> pa.Array:
     return pa.array(converted, WIRE_TYPE[field.kind])
 
 
+def interpreted(values: pa.Array, field: Field, rules: CellRules) -> pa.Array:
+    """Reads wire numbers as the graph would: -999 may be missing, and 20240131 a date."""
+    if markers := missing_numbers(rules, field.kind):
+        values = pc.if_else(pc.is_in(values, pa.array(markers, values.type)), None, values)
+    if not (field.date and rules.interpret_numbers):
+        return values
+    numbers, date_format = values.fill_null(0).to_numpy(), field.date_format or ""
+    if reads_integers(date_format) and (digits := digit_count(date_format)) != 10:
+        # Such as 20240231, which would pass for a second in 1970.
+        wrong = (numbers >= 10 ** (digits - 1)) & (numbers < 10**digits) & (numbers % 60 != 0)
+        if (wrong := wrong & ~read_digits(numbers, date_format, np.where)[0]).any():
+            row, reason = int(wrong.argmax()), f"is not a date like {date_format}"
+            raise CellError(row, int(numbers[row]), reason, Fault.NOT_DATE)
+    return pa.array(integer_seconds(numbers, date_format, np.where), mask=~arrays.present(values))
+
+
 def _scalars(column: pa.Array, field: Field, rules: CellRules) -> pa.Array:
+    return interpreted(_converted(column, field, rules), field, rules)
+
+
+def _converted(column: pa.Array, field: Field, rules: CellRules) -> pa.Array:
     if is_text(column.type):
         column = clean(column, rules)
     elif pa.types.is_floating(column.type):
@@ -188,7 +267,7 @@ def _in_arrow(column: pa.Array, field: Field, rules: CellRules) -> pa.Array | No
     if pa.types.is_floating(source) and field.kind != "float":
         if pc.max(pc.abs(column)).as_py() > EXACT_FLOAT_LIMIT:
             return None
-        column = column.cast(pa.int64())
+        column = (pc.floor(column) if field.date_format == EPOCH_FORMAT else column).cast("int64")
     elif not (pa.types.is_primitive(source) and not pa.types.is_temporal(source)):
         return None
     if field.kind == "bytes":
@@ -208,13 +287,16 @@ def _numbers(text: pa.Array, field: Field, rules: CellRules) -> pa.Array | None:
             return None
         text, has_point = pc.replace_substring(text, ",", "."), True
     if field.kind == "float":
-        return _scalars(text.cast(pa.float64()), field, rules)
+        return _converted(text.cast(pa.float64()), field, rules)
     if has_point:  # pandas writes 3.0 for the integers of a column that has a blank
         text = pc.replace_substring_regex(text, r"\.0*$", "")
     return text.cast(pa.int64())
 
 
 def _seconds(column: pa.Array, field: Field) -> pa.Array | None:
+    if is_text(column.type) and field.date_format == EPOCH_FORMAT:
+        counts = not pc.match_substring_regex(column, r"^\d{1,18}(\.\d*)?$").false_count
+        return pc.replace_substring_regex(column, r"\..*", "").cast(pa.int64()) if counts else None
     if is_text(column.type):
         usual = r"^[1-9]\d{3}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:\d\d)?)?$"
         if field.date_format or pc.match_substring_regex(column, usual).false_count:

@@ -9,6 +9,7 @@ import numpy as np
 
 from widedeep.config import Overrides
 from widedeep.core import StrPath, WideDeepError, logger
+from widedeep.data.inference.partial_config import label_name
 from widedeep.data.storage import locate
 from widedeep.evaluation.exported_model import ExportedModel
 from widedeep.evaluation.inputs import Names, check_output, column_names, open_data, path_of
@@ -55,7 +56,8 @@ class Evaluator:
         self._models, self._request = models, request
         self._model_inputs = open_data(request.data, models, request.set)
         self.source = self._model_inputs[0].source
-        self._target = target = resolve_target(models, self.source, request.label, request.weight)
+        label = label_name(request.label)
+        self._target = target = resolve_target(models, self.source, label, request.weight)
         task = type(models[0].task)(target.classes)
         metric_set = METRIC_SETS[task.schema_name]
         self.metric_set = metric_set(task, request.threshold, bool(request.group), request.k)

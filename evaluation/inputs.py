@@ -31,7 +31,8 @@ def table_options(
     schema: Schema | None, overrides: Overrides, trained_with: Mapping[str, Any] | None = None
 ) -> DataConfig:
     """The table options of training, then the schema's cell rules, then `--set`."""
-    values = dict(trained_with or {})
+    # An export that does not say so was trained on numbers as they were.
+    values = {"interpret_numbers": False, **(trained_with or {})}
     if schema:
         decimal = "," if schema.decimal == "," else None
         values |= {"trim": schema.trim, "missing": schema.missing, "decimal": decimal}
@@ -43,7 +44,7 @@ def open_data(data: Any, models: Sequence[ExportedModel], overrides: Overrides) 
     """A reading for each model. The first export of ours decides a file's layout."""
     ours = next((model.metadata for model in models if model.metadata), None)
     schema, layout = (ours.schema, ours.config.get("data")) if ours else (None, None)
-    options = [table_options(model.schema or schema, overrides, layout) for model in models]
+    options = [table_options(m.schema or schema, overrides, _layout(m, layout)) for m in models]
     source = open_source(data, options[0])
     for model in models:
         if not model.schema:
@@ -56,6 +57,11 @@ def open_data(data: Any, models: Sequence[ExportedModel], overrides: Overrides) 
         ModelInput(open_source(data, own) if path_of(data) and own != options[0] else source, own)
         for own in options
     ]
+
+
+def _layout(model: ExportedModel, shared: Mapping[str, Any] | None) -> dict[str, Any]:
+    own = model.metadata.config.get("data", {}) if model.metadata else {}
+    return {**(shared or {}), "interpret_numbers": own.get("interpret_numbers", False)}
 
 
 def require_records(source: Source, model: str) -> RecordSource:

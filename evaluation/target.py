@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
-from widedeep.core import TASKS, Field, Kind, Schema, WideDeepError, logger
+from widedeep.core import TASKS, Field, Kind, Schema, WideDeepError, logger, normalize_name
 from widedeep.data.cells import KIND_OF_TYPE
-from widedeep.data.sources import Source, normalize_name
+from widedeep.data.sources import Source
 from widedeep.evaluation.exported_model import ExportedModel
 
 

@@ -10,10 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from widedeep.core import MISSING_INT64, CellRules, Kind
-from widedeep.core.cells import EXACT_FLOAT_LIMIT, NUMBER
+from widedeep.core.cells import EXACT_FLOAT_LIMIT, NUMBER, missing_numbers
 from widedeep.data import arrays
-from widedeep.data.cells import KIND_OF_TYPE, clean, decoded, is_text
-from widedeep.data.inference.dates import DATE_LIKE, DateFormats
+from widedeep.data.cells import KIND_OF_TYPE, clean, decoded, is_text, split_lists
+from widedeep.data.inference.columns.dates import DATE_LIKE, DateFormats
 from widedeep.data.locations import FORMATTED_NUMBER, RowLocations
 
 MANY_WORDS = 10
@@ -30,7 +30,9 @@ class ColumnStats:
 
     def __init__(self, rules: CellRules, typed: bool, separator: str | None = None) -> None:
         # Typed values are in TFRecords: their kind is given, and their text is not read.
-        self.rules, self.typed, self.separator = rules, typed, separator
+        self.rules, self.typed = rules, typed
+        # If not None, text is split into lists; by an empty one, at its brackets.
+        self.separator = separator
         self.stored_kind: Kind | None = None
         self.unusable_type: pa.DataType | None = None
         self.filled_rows = 0
@@ -40,7 +42,7 @@ class ColumnStats:
         self.nested = False
         self.min_size, self.max_size = math.inf, 0
 
-        # "number", "formatted" (1,5 or $5), "date" and "word": how many, and the first of each.
+        # "number", "formatted" (1,5 or $5), "date", "gap" (NaT) or "word": how many, and the first.
         self.counts: Counter[str] = Counter()
         self.firsts: dict[str, Cell] = {}
         self.words: set[bytes] = set()  # up to MANY_WORDS of them
@@ -48,7 +50,7 @@ class ColumnStats:
 
         self.low, self.high = math.inf, -math.inf
         self.booleans = 0
-        self.fractional = False
+        self.fractional = self._marked_fraction = False
         # Whole numbers that int64 would change: 007, or twenty digits.
         self.padded = self.oversized = False
 
@@ -62,7 +64,14 @@ class ColumnStats:
 
     @property
     def number_kind(self) -> Kind:
-        return self.stored_kind or ("float" if self.fractional or self.oversized else "int64")
+        needs_float = self.fractional or self.oversized or self._marked_fraction
+        return self.stored_kind or ("float" if needs_float else "int64")
+
+    @property
+    def is_code(self) -> bool:
+        """Whole numbers that cannot be a quantity: with leading zeros, or too long."""
+        large = self.oversized or max(-self.low, self.high) > EXACT_FLOAT_LIMIT
+        return not self.fractional and (self.padded or large)
 
     @property
     def category_kind(self) -> Kind:
@@ -72,12 +81,16 @@ class ColumnStats:
     def add(self, column: pa.Array, locations: RowLocations) -> tuple[pa.Array, Locate]:
         """Counts a chunk. Returns its values that are not missing, and where each of them is."""
         column = decoded(column)
-        if self.separator and is_text(column.type):
-            column = pc.split_pattern(clean(column, self.rules).view(pa.binary()), self.separator)
+        if self.separator is not None and is_text(column.type):
+            column = split_lists(clean(column, self.rules), self.separator)
         sizes = arrays.list_sizes(column) if arrays.is_list(column.type) else None
         items = column if sizes is None else decoded(column.flatten())
         if self.typed:
             self.stored_kind = KIND_OF_TYPE.get(items.type, self.stored_kind)
+        if (marked := without_marked_numbers(items, self.rules)) is not items:
+            # A caller may send such a marker as a number, which int64 could not hold.
+            self._marked_fraction |= any(n % 1 for n in missing_numbers(self.rules, "float"))
+            items = marked
         if is_text(items.type):
             items = clean(items, self.rules)
         elif pa.types.is_floating(items.type):
@@ -188,6 +201,7 @@ class ColumnStats:
         if len(numbers := count_matches("number", number)[0]):
             self._add_digits(pc.replace_substring(numbers, ",", ".") if comma else numbers)
         self.booleans += count_matches("number", "(?i:true|false)")[1]
+        count_matches("gap", "NaT")
         self.date_formats.add(count_matches("date", DATE_LIKE)[0])
         count_matches("formatted", FORMATTED_NUMBER)
         for word in count_matches("word", "")[0][:MANY_WORDS].view(pa.binary()).to_pylist():
@@ -197,3 +211,23 @@ class ColumnStats:
 
 def full_match(text: pa.Array, pattern: str) -> pa.Array:
     return pc.match_substring_regex(text, f"^(?:{pattern})$")
+
+
+def share_matching(cells: pa.Array, pattern: str) -> float:
+    return pc.match_substring_regex(cells, pattern).true_count / max(len(cells), 1)
+
+
+def without_marked_numbers(values: pa.Array, rules: CellRules) -> pa.Array:
+    """Null for each number that `rules.missing` lists, however spelled. Else `values` itself."""
+    if not (markers := missing_numbers(rules, "float")):
+        return values
+    numbers = values
+    if is_text(values.type):
+        text = pc.ascii_trim_whitespace(values.cast(pa.binary()).view(pa.string()))
+        text = pc.replace_substring(text, rules.decimal or ".", ".")
+        numbers = pc.if_else(full_match(text, NUMBER), text, None)
+    elif not (pa.types.is_integer(values.type) or pa.types.is_floating(values.type)):
+        return values
+    exact = pa.float32() if values.type == pa.float32() else pa.float64()
+    marked = pc.is_in(numbers.cast(exact, safe=False), pa.array(markers, exact))
+    return pc.if_else(marked, None, values) if marked.true_count else values

@@ -1,17 +1,18 @@
 """Writes an inferred config as TOML for people to edit."""
 
-import re
 import zlib
 from typing import Any
 
 import tomlkit
 
+from widedeep.core.errors import escape, printable
 from widedeep.data.inference.infer import InferredConfig
 
 _CHECKSUM_LINE = "# `widedeep init` replaces this file only while it is unedited ({:08x}).\n"
 _NOTES = {
     "task": "binary, multiclass or regression",
     "classes": "in output order; the last is a binary task's positive class",
+    "positive": "the class that is scored",
     "kind": "on the wire: int64, float or bytes",
 }
 _SUGGESTIONS = """\
@@ -40,7 +41,8 @@ def config_text(inferred: InferredConfig) -> str:
     notes = [_comment(f"{name!r} is left out: {c.reason}.") for name, c in left_out.items()]
     rest = {k: v for k, v in values.items() if v and k not in ("version", "label", "features")}
     parts = ["\n".join(lines), "\n".join(notes), tomlkit.dumps(rest).strip(), _SUGGESTIONS]
-    return _with_checksum("\n\n".join(filter(None, parts)) + "\n")
+    # TOML reads these escapes back, and a terminal is not steered by them.
+    return _with_checksum(printable("\n\n".join(filter(None, parts)), "\n", escape) + "\n")
 
 
 def is_unedited(text: str) -> bool:
@@ -56,4 +58,4 @@ def _pair(key: str, value: Any) -> str:
 
 
 def _comment(text: str) -> str:
-    return "# " + re.sub(r"[\x00-\x1f\x7f]", " ", text)
+    return "# " + printable(text)

@@ -5,19 +5,26 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from widedeep.config import Config, DataConfig, LabelConfig, Overrides, assignments, validate
 from widedeep.config.features import FEATURE_CONFIGS
-from widedeep.core import TASKS, StrPath, WideDeepError, logger
-from widedeep.data.inference import features as rules
-from widedeep.data.inference.features import Choice
+from widedeep.core import TASKS, StrPath, WideDeepError, logger, normalize_name
+from widedeep.data import vectors
+from widedeep.data.inference import stored as inherited
+from widedeep.data.inference.columns.choice import Choice, SampledColumn
+from widedeep.data.inference.columns.chooser import Chooser, report
+from widedeep.data.inference.columns.lists import BRACKETS
+from widedeep.data.inference.columns.rules import declared_date_keys
 from widedeep.data.inference.label import infer_label
-from widedeep.data.inference.leaks import leaks_label
-from widedeep.data.inference.partial_config import load_config, names_of, partial_config
-from widedeep.data.inference.stored import float_category, inherit_column, inherit_rules
+from widedeep.data.inference.partial_config import (
+    label_name,
+    load_config,
+    names_of,
+    partial_config,
+)
 from widedeep.data.inference.table_stats import TableStats
-from widedeep.data.sources import Source, normalize_name, open_source
-
-_LEAK = "it gives the label away; use --ignore unless it is known when you predict"
+from widedeep.data.sources import Source, open_source
 
 
 @dataclass(frozen=True)
@@ -35,10 +42,16 @@ def infer_config(
     categorical: Iterable[str] = (),
     ignore: Iterable[str] = (),
     overrides: Overrides = (),
+    earlier: Config | None = None,
 ) -> InferredConfig:
-    """Completes a config, so that `schema_of` works. Equal data gives an equal config."""
-    given = load_config(config)
+    """Completes a config, so that `schema_of` works. Equal data gives an equal config.
+
+    `earlier` is what another release inferred from this data. Its choices are then kept.
+    """
+    given, label = load_config(config), label_name(label)
     overrides = assignments(overrides)
+    if earlier and not earlier.data.interpret_numbers:
+        overrides.setdefault("data.interpret_numbers", False)
     partial = partial_config(given, label, overrides)
     if label or given:
         partial.check()
@@ -50,21 +63,28 @@ def infer_config(
     if "column" not in partial.label:
         raise WideDeepError("Say what to predict, with --label COLUMN or --config FILE.")
     values = partial.model_dump(exclude_unset=True)
-    builder = _ConfigBuilder(source, values, stored or None, infer=not (given and given.features))
+    infer = not (given and given.features)
+    builder = _ConfigBuilder(source, values, stored or None, earlier, infer)
     builder.correct(names_of(categorical), names_of(ignore))
     return InferredConfig(builder.finish(), source, builder.choices)
 
 
 class _ConfigBuilder:
     def __init__(
-        self, source: Source, values: dict[str, Any], stored: Config | None, infer: bool
+        self,
+        source: Source,
+        values: dict[str, Any],
+        stored: Config | None,
+        earlier: Config | None,
+        infer: bool,
     ) -> None:
         self.source, self.values, self.stored, self.infer = source, values, stored, infer
+        self.earlier = earlier
         self.features: dict[str, dict[str, Any]] = values.setdefault("features", {})
         self.ignored: set[str] = set()
         self.choices: dict[str, Choice] = {}
         if not source.is_table:
-            inherit_rules(values, stored)
+            inherited.inherit_rules(values, stored)
         self.label = validate(LabelConfig, values["label"], "label")
         data = values.setdefault("data", {})
         if source.is_table and "missing" not in data:
@@ -102,8 +122,16 @@ class _ConfigBuilder:
             self._complete(name, keys)
         if not self.features:
             raise WideDeepError(f"{self.source.name} has no column that can be a feature.")
+        if self.earlier:  # the order of the features is that of the bytes in the shards
+            kept = {
+                name: self.features[name] for name in self.earlier.features if name in self.features
+            }
+            self.values["features"] = kept | self.features
         config = Config.from_dict(self.values)
-        _report(config, self.choices)
+        chosen = config.label
+        classes = f" ({TASKS[chosen.task or ''](chosen.classes).describe_classes()})"
+        logger.info("Label %s: %s%s", chosen.column, chosen.task, classes if chosen.classes else "")
+        report(self.choices)
         return config
 
     @property
@@ -122,9 +150,9 @@ class _ConfigBuilder:
             weight = [self.label.weight] if self.label.weight and not source.is_table else []
             chunks = source.chunks([label, *weight, *map(self._column, without_kind)])
         separators = {
-            self._column(name): keys["separator"]
+            self._column(name): keys.get("separator") or BRACKETS
             for name, keys in self.features.items()
-            if source.is_table and keys.get("separator")
+            if source.is_table and any(keys.get(key) for key in ("separator", "list", "length"))
         }
         return TableStats(chunks, self.options, not source.is_table, label, separators)
 
@@ -151,7 +179,7 @@ class _ConfigBuilder:
         if manifest := self.source.manifest:
             self._existing(name)
             column = next(column for column in manifest.columns if column.name == name)
-            inherit_column(keys, column, self.source.name)
+            inherited.inherit_column(keys, column, self.source.name)
 
     def _infer_the_rest(self) -> None:
         table_stats, label = self.table_stats, self._column(self.label.column)
@@ -159,7 +187,14 @@ class _ConfigBuilder:
         weights = [self.label.weight, *(keys.get("weights") for keys in given.values())]
         taken = {label, *self.ignored, *(self._existing(name) for name in weights if name)}
         crossed = {name for cross in self.values.get("crosses", ()) for name in cross["features"]}
-        labels = table_stats.sample(label)
+        columns, known = set(self.source.columns), set(given)
+        known |= set(self.earlier.features if self.earlier else ())
+        for name in columns:
+            # A Spark ML vector is one feature, unless its fields were asked for.
+            parts = vectors.part_columns(name, columns)
+            taken |= {name} if known.intersection(parts) else set(parts)
+        chooser = Chooser(self.source, self.options, table_stats, label, not self._is_regression)
+        self.choices = chooser.choices
         self.features.clear()
         for name in self.source.columns:
             if name in taken:
@@ -170,30 +205,19 @@ class _ConfigBuilder:
             self._from_manifest(name, keys)
             if "date_format" in keys:
                 keys.setdefault("type", "date")
-            if "type" not in keys:
-                choice = self.choices[name] = self._choose(name, bool(keys) or name in crossed)
-                if not choice.keys:
-                    continue
-                is_scalar, has_classes = not choice.keys.get("list"), not self._is_regression
-                if is_scalar and leaks_label(table_stats.sample(name), labels, has_classes):
-                    choice.reason, choice.warn = f"{choice.reason}; {_LEAK}", True
-                keys = choice.keys | keys
-            elif table_stats.column(name).is_list:
-                keys.setdefault("list", True)
-            self.features[name] = keys
+            if "type" in keys:
+                if table_stats.column(name).is_list:
+                    keys.setdefault("list", True)
+            elif self.earlier:
+                keys = inherited.earlier_keys(self.earlier, name) | keys
+            else:
+                chosen = chooser.choose(name, wanted=bool(keys) or name in crossed)
+                keys = chosen and chosen | keys
+            if keys:
+                self.features[name] = keys
         self._pair_weights()
-
-    def _choose(self, name: str, wanted: bool) -> Choice:
-        stats = self.table_stats.column(name)
-        if stats.unusable_type:
-            return Choice(f"its type, {stats.unusable_type}, is not supported", warn=True)
-        sample = self.table_stats.sample(name)
-        if separator := rules.find_separator(stats, sample):
-            chunks = self.source.chunks([name])
-            stats = TableStats(chunks, self.options, False, None, {name: separator}).column(name)
-        rows = self.table_stats.rows
-        reason = None if wanted else rules.reason_to_leave_out(name, stats, sample, rows)
-        return Choice(reason, warn=True) if reason else rules.choose(name, stats, sample)
+        for name, keys in self.features.items():
+            chooser.warn_of_leak(name, keys)
 
     def _pair_weights(self) -> None:
         """`x_indices` and `x_values`, of equal sizes, are one sparse vector."""
@@ -212,33 +236,25 @@ class _ConfigBuilder:
         """Infers the kind of a feature whose type is given."""
         if keys.get("kind") or "type" not in keys:
             return
+        before = inherited.earlier_keys(self.earlier, name) if self.earlier else {}
+        if before.get("type") == keys["type"]:
+            keys |= {
+                key: before[key] for key in before.keys() & {"kind", "date_format"} - keys.keys()
+            }
+            return
         stats = self.table_stats.column(self._existing(name))
         column_type = FEATURE_CONFIGS[keys["type"]].column_type
         if column_type == "date":
-            if "date_format" not in keys:
-                keys |= rules.date_keys(name, stats)
+            column = SampledColumn(self._existing(name), stats, self.table_stats, np.empty(0))
+            keys |= declared_date_keys(column, keys.get("date_format"))
             keys["kind"] = "int64"
         elif column_type == "numeric":
             if stats.stored_kind == "bytes":
                 raise WideDeepError(f"{self.source.name} holds {name!r} as bytes, so not numeric.")
             keys["kind"] = stats.number_kind if stats.counts else "float"
         elif stats.stored_kind == "float":
-            raise float_category(self.source.name, name)
+            raise inherited.float_category(self.source.name, name)
         else:
             words = any(not str(v).lstrip("-").isdigit() for v in keys.get("vocabulary") or ())
             wanted = "int64" if keys.get("identity_buckets") else "bytes" if words else None
             keys["kind"] = stats.stored_kind or wanted or stats.category_kind
-
-
-def _report(config: Config, choices: dict[str, Choice]) -> None:
-    label = config.label
-    classes = f" ({TASKS[label.task or ''](label.classes).describe_classes()})"
-    logger.info("Label %s: %s%s", label.column, label.task, classes if label.classes else "")
-    for feature_type in FEATURE_CONFIGS:
-        if names := [name for name, c in choices.items() if c.keys.get("type") == feature_type]:
-            more = f" and {len(names) - 30} more" if len(names) > 30 else ""
-            logger.info("Inferred as %s: %s%s", feature_type, ", ".join(names[:30]), more)
-    for name, choice in choices.items():
-        if choice.warn:
-            outcome = f"is {choice.keys['type']}" if choice.keys else "is left out"
-            logger.warning("%r %s: %s.", name, outcome, choice.reason)

@@ -1,19 +1,36 @@
 """Chooses the task and the classes."""
 
 import re
+import shlex
 from collections import Counter
+from collections.abc import Sequence
 from decimal import Decimal
 from typing import Any
 
 from widedeep.config import LabelConfig
 from widedeep.core import TASKS, WideDeepError, default_task, logger
 from widedeep.core.cells import BOOLEANS, NUMBER
-from widedeep.data.inference.features import normalize_spelling, refuse_non_numbers
+from widedeep.data.inference.columns.names import (
+    is_id_name,
+    is_quantity_name,
+    is_thing_name,
+    word_set,
+)
+from widedeep.data.inference.columns.rules import normalize_spelling, refuse_non_numbers
 from widedeep.data.inference.table_stats import MAX_CLASSES, TableStats
 from widedeep.data.locations import cell_error
 
 # A label of whole numbers with more values than this is a quantity.
 _FEW_VALUES = 20
+_EVENTS = word_set("""
+    abnormal anomaly attack attrited bad bought buy churn churned click clicked converted dead
+    default defaulted died fail failed failure fake fraud fraudulent left malicious malignant pos
+    positive present purchase sick spam t true y yes
+""")
+_NON_EVENTS = word_set("""
+    absent alive benign clean control existing false genuine good ham healthy legit legitimate neg
+    negative none normal ok paid real retained safe skip skipped stay stayed valid view
+""")
 
 
 def infer_label(
@@ -49,7 +66,52 @@ def infer_label(
             reason = f"is one of {len(classes)} values, but a {task} label has {most}"
             raise cell_error(table_stats.label_places[rarest], column, rarest, reason)
     task = task or default_task(classes).schema_name
+    if not (label.classes or label.positive) and len(classes) == 2:
+        _warn_of_the_positive_class(where, classes, counts)
+    if not (label.task or label.classes) and _is_rating(column, classes):
+        logger.warning(
+            "%s is taken as %d classes in no order. If it is a rating or a count, add "
+            "--set label.task=regression",
+            *(where, len(classes)),
+        )
     return {"task": task, "classes": classes, "kind": kind}
+
+
+def _warn_of_the_positive_class(where: str, classes: Sequence[str], counts: Counter[str]) -> None:
+    """Classes are sorted, which puts no_click after click."""
+    first, last = classes
+    if all(re.fullmatch(NUMBER, name) for name in classes):
+        return
+    lean = _affirmation(first, last) - _affirmation(last, first)
+    # Where the words do not say, the event that people predict is the rare one.
+    if lean > 0 or (not lean and counts[last] > 3 * counts[first]):
+        logger.warning(
+            "%s has the positive class %r, as that sorts last. To score %r, add --positive %s",
+            *(where, last, first, shlex.quote(first)),
+        )
+
+
+def _affirmation(name: str, other: str) -> int:
+    """Above 0 for a class that names the event, and below 0 for one that names its absence."""
+    name, other = (re.sub("([a-z])([A-Z])", r"\1 \2", text).lower() for text in (name, other))
+    words = re.findall("[a-z]+", name)
+    joined, other_joined = "".join(words), "".join(re.findall("[a-z]+", other))
+    if {"no", "not", "non", "without", "never"}.intersection(words) or name == "n":
+        return -2
+    if other_joined and re.match(f"(no|not|non|un|in){other_joined}", joined):
+        return -2
+    if name.startswith(("<", "≤")):
+        return -1
+    return bool(_EVENTS.intersection(words)) - bool(_NON_EVENTS.intersection(words))
+
+
+def _is_rating(column: str, classes: Sequence[str]) -> bool:
+    if len(classes) < 3 or not all(re.fullmatch("[1-9]?[0-9]", name) for name in classes):
+        return False
+    low, high = int(classes[0]), int(classes[-1])
+    is_scale = (low, high) in {(1, 5), (0, 5), (1, 7), (1, 10), (0, 10)} and len(classes) > 3
+    is_named = is_quantity_name(column) or bool(re.search("(?i)star|quality|grade|review", column))
+    return is_named or (is_scale and not (is_id_name(column) or is_thing_name(column)))
 
 
 def _by_number(counts: Counter[str], booleans: bool) -> Counter[str]:

@@ -2,11 +2,21 @@
 
 import os
 from collections.abc import Iterable, Sequence
+from numbers import Integral
 from typing import Any
 
-from widedeep.config import Config, DataConfig, FeatureConfig, Overrides, override, validate
+from widedeep.config import (
+    Config,
+    DataConfig,
+    FeatureConfig,
+    Overrides,
+    assignments,
+    override,
+    validate,
+)
 from widedeep.config.section import Section
 from widedeep.core import StrPath, WideDeepError
+from widedeep.core.cells import to_builtin
 from widedeep.data.shards.manifest import MANIFEST_NAME, Manifest
 from widedeep.data.storage import locate, require_local
 
@@ -55,6 +65,22 @@ def load_config(config: StrPath | Config | None) -> Config | None:
     return Config.from_dict(manifest.config)
 
 
+def label_name(label: Any) -> str | None:
+    """A DataFrame's column may be named by a number."""
+    if label is None or isinstance(label, str | Integral):
+        return None if label is None else str(label)
+    raise WideDeepError(
+        f"label takes the name of a column, got a {type(label).__name__}. Put the values into the "
+        'table, as in data.assign(y=values), and give label="y".'
+    )
+
+
+def with_positive(overrides: Overrides, positive: str | int | bool | None) -> dict[str, Any]:
+    """`--positive` is short for `--set label.positive=`."""
+    given = {} if positive is None else {"label.positive": str(to_builtin(positive))}
+    return assignments(overrides) | given
+
+
 def partial_config(config: Config | None, label: str | None, overrides: Overrides) -> PartialConfig:
     values = config.model_dump(exclude_unset=True) if config else {}
     if label is not None and label != values.get("label", {}).get("column"):
@@ -66,4 +92,4 @@ def names_of(names: str | Iterable[str] | None) -> Sequence[str]:
     """Column names from a list, or from one string as a flag takes them."""
     if isinstance(names, str):
         names = names.split(",")
-    return [name.strip() for name in names or () if name.strip()]
+    return list(filter(None, (str(name).strip() for name in (() if names is None else names))))

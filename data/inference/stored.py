@@ -1,10 +1,13 @@
-"""A model of TFRecords takes over how they were written, so that its callers send the same."""
+"""What was inferred earlier, for stored records or a stored run, holds."""
 
 from typing import Any
 
 from widedeep.config import FEATURE_CONFIGS, Config
 from widedeep.core import Field, WideDeepError
 
+# Rises when the same data may be inferred otherwise. An older run resumes with its own choices.
+INFERENCE_VERSION = 2
+_INFERRED_KEYS = {"type", "kind", "list", "separator", "length", "date_format", "weights"}
 _CELL_RULES = {"trim", "missing", "decimal"}
 
 
@@ -38,6 +41,12 @@ def inherit_column(keys: dict[str, Any], column: Field, origin: str) -> None:
     # A length or a date format is dropped where the type has none. A list stays one.
     inherited = {"kind", "list", "separator"} | (feature.allowed_keys & {"length", "date_format"})
     keys.update(column.model_dump(include=inherited, exclude_defaults=True) | keys)
+
+
+def earlier_keys(earlier: Config, name: str) -> dict[str, Any]:
+    """The keys that inference would have set for a feature of a stored run; none if it has none."""
+    feature = earlier.features.get(name)
+    return feature.model_dump(include=_INFERRED_KEYS, exclude_defaults=True) if feature else {}
 
 
 def float_category(origin: str, name: str) -> WideDeepError:

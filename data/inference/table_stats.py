@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from widedeep.core import CellRules
+from widedeep.core import MISSING_INT64, CellRules
 from widedeep.data import arrays
-from widedeep.data.cells import clean, decoded, is_text
-from widedeep.data.inference.column_stats import ColumnStats, Locate
+from widedeep.data.cells import clean, decoded, is_text, split_lists
+from widedeep.data.inference.column_stats import ColumnStats, Locate, without_marked_numbers
 from widedeep.data.shards.shuffle import row_keys
 from widedeep.data.sources.base import Chunk
 
@@ -42,7 +42,8 @@ class TableStats:
         self._sample_rows = _SAMPLE_ROWS[1]
         for table, locations in chunks:
             for name, column in zip(table.column_names, table.columns, strict=True):
-                values, locate = self.column(name).add(column, locations)
+                with locations.locating_errors(name):
+                    values, locate = self.column(name).add(column, locations)
                 if name == label and not self.column(name).unusable_type:
                     self._count_labels(values, locate)
             self._add_to_sample(table)
@@ -62,6 +63,26 @@ class TableStats:
         parts = [self._as_text(table, name) for _, table in self._sampled]
         return pa.concat_arrays(parts).take(self._order)
 
+    def sample_items(self, name: str, separator: str | None) -> tuple[np.ndarray, pa.Array]:
+        """The items of the sample's lists as text, and the place in `sample` of each one's row."""
+        sizes, items = [], []
+        for _, table in self._sampled:
+            lists = decoded(table[name]) if name in table.column_names else pa.nulls(len(table))
+            if is_text(lists.type):
+                lists = split_lists(clean(lists, self._rules), separator)
+            listed = arrays.is_list(lists.type)
+            sizes.append(arrays.list_sizes(lists) if listed else np.ones(len(lists), int))
+            items.append(self._cleaned(lists.flatten() if listed else lists))
+        return np.repeat(np.argsort(self._order), np.concatenate(sizes)), pa.concat_arrays(items)
+
+    def _cleaned(self, values: pa.Array) -> pa.Array:
+        values = without_marked_numbers(values, self._rules)
+        if self._typed and values.type == pa.int64():
+            values = pc.if_else(pc.equal(values, MISSING_INT64), None, values)
+        elif pa.types.is_floating(values.type):
+            values = pc.if_else(pc.is_nan(values), None, values)
+        return clean(values if is_text(values.type) else values.cast(pa.string()), self._rules)
+
     def _as_text(self, table: pa.Table, name: str) -> pa.Array:
         if name not in table.column_names:
             return pa.nulls(len(table), pa.string())
@@ -73,7 +94,7 @@ class TableStats:
         if arrays.is_list(column.type):
             sizes = arrays.list_sizes(column)
             column = decoded(column.flatten()).take(pa.array(np.cumsum(sizes) - 1, mask=sizes == 0))
-        return clean(column if is_text(column.type) else column.cast(pa.string()), self._rules)
+        return self._cleaned(column)
 
     def _count_labels(self, values: pa.Array, locate: Locate) -> None:
         if len(self.label_counts) > MAX_CLASSES or not len(values):

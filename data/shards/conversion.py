@@ -37,7 +37,7 @@ def checked_batches(
 ) -> Iterator[CheckedBatch]:
     """The batches of a source, refusing whatever training would fail on or misread."""
     schema, read, skipped = schema_of(config), 0, 0
-    for batch in with_progress(source.batches(schema.training_fields, schema, keep)):
+    for batch in with_progress(source.batches(schema.training_fields, config.data, keep)):
         rows = labels.labelled(batch, schema) | (not config.data.skip_unlabelled)
         targets = labels.targets(batch, schema, rows)
         labels.example_weights(batch, schema, rows)

@@ -13,7 +13,7 @@ from widedeep.config import Config
 from widedeep.core import Field, WideDeepError
 from widedeep.data import arrays
 from widedeep.data.cells import CellError, from_values, to_wire
-from widedeep.data.inference.features import date_keys
+from widedeep.data.inference.columns.rules import date_keys
 from widedeep.data.inference.table_stats import TableStats
 from widedeep.data.shards.shuffle import mix, row_keys
 from widedeep.data.sources import Batch, Source

@@ -1,16 +1,16 @@
 """What every source of data offers, whether a table or TFRecords."""
 
 import time
-import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Self
 
 import pyarrow as pa
 
 from widedeep.core import CellRules, Field, WideDeepError, logger, suggest
+from widedeep.data import arrays
 from widedeep.data.locations import RowLocations
 from widedeep.data.shards.manifest import Manifest
 
@@ -27,16 +27,47 @@ class Chunk(NamedTuple):
     locations: RowLocations
 
 
-class Reader(Protocol):
+class Declared(NamedTuple):
+    """What a table's writer has said about its columns."""
+
+    categorical: frozenset[str] = frozenset()
+    # The columns that hold a pandas index.
+    indexes: frozenset[str] = frozenset()
+
+    @classmethod
+    def by(cls, schema: pa.Schema) -> Self:
+        categorical = set()
+        for field in flattened(pa.Table.from_batches([], schema)).schema:
+            item = field.type.value_type if arrays.is_list(field.type) else field.type
+            if pa.types.is_dictionary(item):
+                categorical.add(field.name)
+        of_pandas = schema.pandas_metadata or {}
+        for column in of_pandas.get("columns", ()):
+            if column.get("pandas_type") == "categorical":
+                categorical.add(column.get("field_name") or column["name"])
+        index = (name for name in of_pandas.get("index_columns", ()) if isinstance(name, str))
+        return cls(frozenset(categorical), frozenset(index))
+
+
+class Reader(ABC):
     """A table that can be read any number of times."""
 
     name: str
 
     def header(self) -> list[str] | None:
         """The columns, or None if each row brings its own keys."""
+        return None
 
+    def declared(self) -> Declared:
+        return Declared()
+
+    @abstractmethod
     def chunks(self, names: Sequence[str] | None) -> Iterator[Chunk]:
         """The rows, with at least the columns `names` of the header."""
+
+    def advice(self, absent: str, columns: Sequence[str]) -> str:
+        """What to add to the error that `columns` lack a name."""
+        return ""
 
 
 @dataclass(eq=False)
@@ -78,6 +109,10 @@ class Source(ABC):
     @abstractmethod
     def columns(self) -> list[str]: ...
 
+    @property
+    def declared(self) -> Declared:
+        return Declared()
+
     @abstractmethod
     def chunks(self, names: Sequence[str]) -> Iterator[Chunk]:
         """The columns `names` as they are stored; for TFRecords, as lists. No chunk is empty."""
@@ -118,11 +153,6 @@ def flattened(table: pa.Table) -> pa.Table:
 
 def rows_per_chunk(rows: int, size: int) -> int:
     return max(1, min(CHUNK_ROWS, CHUNK_BYTES * rows // max(size, 1)))
-
-
-def normalize_name(name: str) -> str:
-    """What two spellings of a column's name have in common."""
-    return unicodedata.normalize("NFKC", name).strip().casefold()
 
 
 def no_column(origin: str, name: str, columns: Sequence[str], advice: str = "") -> WideDeepError:

@@ -6,7 +6,7 @@ no quote at all go through Arrow, which is several times as fast.
 
 import csv
 import io
-from collections import Counter
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import chain, islice
@@ -18,15 +18,24 @@ import pyarrow.compute as pc
 import pyarrow.csv as pa_csv
 
 from widedeep.config import DataConfig
-from widedeep.core import WideDeepError, logger
+from widedeep.core import WideDeepError, logger, normalize_name
 from widedeep.core.cells import WHITE_SPACE
 from widedeep.data.locations import RowLocations
-from widedeep.data.sources.base import CHUNK_BYTES, Chunk
+from widedeep.data.sources.base import CHUNK_BYTES, Chunk, Reader
+from widedeep.data.sources.header import (
+    HeadRow,
+    find_header,
+    is_like_data,
+    regularity,
+    usual_width,
+)
 from widedeep.data.sources.text import MAX_LINE, Lines, open_lines
 from widedeep.data.storage import DataFile
 
 _SEPARATORS = ",\t;|\x01"
 _HEAD_LINES = 300
+_FRACTION = r"-?[0-9]*\.[0-9]{2,}"
+_NAME_THE_COLUMNS = "If the file has no header, name its columns: --set data.columns=a,b,c"
 
 
 class _FileLayout(NamedTuple):
@@ -34,21 +43,14 @@ class _FileLayout(NamedTuple):
     names: list[str]
     # The lines of the header and all above it.
     skip: int
+    # The first rows of the file.
+    head: Sequence[HeadRow] = ()
 
 
-class _Row(NamedTuple):
-    cells: list[str]
-    last_line: int
-
-    @property
-    def width(self) -> int:
-        """The number of cells up to the last one that is filled."""
-        return next((n for n in range(len(self.cells), 0, -1) if self.cells[n - 1].strip()), 0)
-
-
-class DelimitedReader:
+class DelimitedReader(Reader):
     def __init__(self, file: DataFile, options: DataConfig) -> None:
         self._file, self._options, self.name = file, options, file.name
+        self._skips_reported = False
         csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
 
     def header(self) -> list[str]:
@@ -58,7 +60,7 @@ class DelimitedReader:
         with open_lines(self._file, self._options.encoding) as lines:
             for _ in range(self._layout.skip):
                 lines.block(0)
-            rows, before = 0, lines.count
+            rows, before, skipped = 0, lines.count, list[int]()
             # Each column of a chunk has a fixed cost, so wide tables get larger ones.
             size = CHUNK_BYTES * (2 if len(self._layout.names) > 200 else 1)
             while block := lines.block(size):
@@ -66,9 +68,30 @@ class DelimitedReader:
                 unwanted = self._all(table, lambda cells, name: pc.equal(cells, ""))
                 unwanted |= self._all(table, pc.equal)  # a header, in files that were joined
                 if unwanted.any():
+                    skipped += self._noteworthy(block, numbers[unwanted], before)
                     table, numbers = table.filter(~unwanted), numbers[~unwanted]
                 yield Chunk(table, RowLocations(self.name, rows, lines=numbers + before))
                 rows, before = rows + len(table), lines.count
+        if skipped and not self._skips_reported:
+            self._skips_reported = True
+            message = "%s: skipped %s rows that are blank or repeat the header, from line %d on."
+            logger.warning(message, self.name, f"{len(skipped):,}", skipped[0])
+
+    def advice(self, absent: str, columns: Sequence[str]) -> str:
+        wanted, layout = normalize_name(absent), self._layout
+        for row in layout.head:
+            if row.last_line != layout.skip and wanted in map(normalize_name, row.cells):
+                fix = f"--set data.skip_lines={row.last_line - 1}"
+                return f" If line {row.last_line} is the header, add {fix}"
+        if len(columns) == 1:
+            return " If the separator was missed, set data.separator."
+        numbers = any(cell.lstrip("-").replace(".", "").isdigit() for cell in columns)
+        return f" {_NAME_THE_COLUMNS}" if numbers else ""
+
+    def _noteworthy(self, block: str, numbers: np.ndarray, before: int) -> list[int]:
+        """The skipped lines that others count as rows. An empty one is a row only in one column."""
+        texts, alone = block.split("\n"), len(self._layout.names) == 1
+        return [before + n for n in numbers.tolist() if alone or texts[n - 1].strip(" ")]
 
     def _all(self, table: pa.Table, test: Callable[[pa.Array, str], Any]) -> np.ndarray:
         """The rows in which every trimmed cell passes `test(cell, column's name)`."""
@@ -97,7 +120,7 @@ class DelimitedReader:
 
     def _split(self, block: str, lines: Lines, before: int) -> tuple[pa.Table, np.ndarray]:
         """Splits `block`, reading on from `lines` if it ends inside quotes."""
-        width, named = len(self._layout.names), _Row(self._layout.names, 0).width
+        width, named = len(self._layout.names), HeadRow(self._layout.names, 0).width
         last = block.count("\n") + (not block.endswith("\n"))
         reader = self._reader(chain(io.StringIO(block), lines), self._layout.separator, True)
         cells: list[str] = []
@@ -105,7 +128,7 @@ class DelimitedReader:
         try:
             for row in reader:
                 if len(row) != width:
-                    filled = _Row(row, line).width
+                    filled = HeadRow(row, line).width
                     if filled > width or (filled and len(row) < named):
                         raise WideDeepError(
                             f"{self.name}, line {before + line}: {len(row)} cells, but there are "
@@ -144,39 +167,41 @@ class DelimitedReader:
         with open_lines(self._file, options.encoding) as lines:
             head = list(islice(lines, skipped, skipped + _HEAD_LINES))
         candidates = {mark: self._rows(head, mark) for mark in options.separator or _SEPARATORS}
-        separator = max(candidates, key=lambda mark: _regularity(candidates[mark]))
+        separator = max(candidates, key=lambda mark: regularity(candidates[mark]))
         if not (rows := candidates[separator]):
             return _FileLayout(separator, [], skipped + len(head))
-        header = rows[0] if options.skip_lines is not None else _find_header(rows)
-        names = [cell.strip() for cell in header.cells]
+        at = 0 if options.skip_lines is not None else find_header(rows)
+        names = [cell.strip() for cell in rows[at].cells]
         if options.columns and not {*map(str.lower, options.columns)} <= {*map(str.lower, names)}:
             return _FileLayout(separator, list(options.columns), skipped)
-        line = skipped + header.last_line
-        if header is not rows[0]:
+        rows = [row._replace(last_line=skipped + row.last_line) for row in rows]
+        line, below = rows[at].last_line, rows[at + 1 :]
+        if self._has_row_names(names, below):
+            names = ["", *names]
+        elif is_like_data(rows[at:]) and not options.columns:
+            message = "%s: line %d looks like data, but is taken for the header. %s"
+            logger.warning(message, self.name, line, _NAME_THE_COLUMNS)
+        if at:
             message = "%s: the header is on line %d; what is above it is skipped."
             logger.info(message, self.name, line)
-        return _FileLayout(separator, names, line)
+        return _FileLayout(separator, names, line, rows)
 
-    def _rows(self, head: list[str], separator: str) -> list[_Row]:
+    def _has_row_names(self, names: list[str], below: list[HeadRow]) -> bool:
+        """Whether each row starts with a name that the header leaves out, as R writes them."""
+        longer = all(len(row.cells) == len(names) + 1 for row in below)
+        if not (longer and usual_width(below) == len(names) + 1):
+            return False
+        firsts = [row.cells[0] for row in below]
+        if len(set(firsts)) < len(firsts) or any(re.fullmatch(_FRACTION, cell) for cell in firsts):
+            raise WideDeepError(
+                f"{self.name}: the header has {len(names)} names, but the rows have "
+                f"{len(names) + 1} cells, and do not start with a row name. Add the missing name."
+            )
+        return True
+
+    def _rows(self, head: list[str], separator: str) -> list[HeadRow]:
         reader = self._reader(head, separator, strict=False)
         try:
-            return [_Row(cells, reader.line_num) for cells in reader if "".join(cells).strip()]
+            return [HeadRow(cells, reader.line_num) for cells in reader if "".join(cells).strip()]
         except csv.Error as error:
             raise WideDeepError(f"{self.name}, line {reader.line_num}: {error}.") from None
-
-
-def _regularity(rows: list[_Row]) -> tuple[float, int]:
-    """The share of rows that a separator cuts into the same number of cells, and that number."""
-    widths = Counter(len(row.cells) for row in rows)
-    count, width = max(((count, width) for width, count in widths.items()), default=(0, 0))
-    return (count / len(rows), width) if width > 1 else (0, len(widths))
-
-
-def _find_header(rows: list[_Row]) -> _Row:
-    """The first row that is as wide as most and mostly filled, which a title is not."""
-    usual = Counter(row.width for row in rows)
-    width = max(usual, key=lambda width: (usual[width], width))
-    for row in rows:
-        if row.width >= width and 2 * sum(bool(cell.strip()) for cell in row.cells) > width:
-            return row
-    return rows[0]

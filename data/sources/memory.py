@@ -15,22 +15,31 @@ from widedeep.core import WideDeepError
 from widedeep.data import arrays
 from widedeep.data.locations import RowLocations
 from widedeep.data.shards.records import RecordWriter
-from widedeep.data.sources.base import Chunk, flattened, rows_per_chunk
-from widedeep.data.sources.rows import column_of, table_of
+from widedeep.data.sources.base import Chunk, Declared, Reader, flattened, rows_per_chunk
+from widedeep.data.sources.rows import column_of, columns_of, holds_objects, table_of
 
 _GROUP_ROWS = 4096
 _INFINITE_CARDINALITY = -1
 
 
-class MemoryReader:
+class MemoryReader(Reader):
     """A DataFrame, a dict of arrays, or anything that offers an Arrow stream."""
 
     def __init__(self, data: Any) -> None:
         self.name = f"the {type(data).__name__}"
+        of_pandas = set()
         if hasattr(data, "items"):
             self._table = _table_of_columns(data.items(), self.name)
+            of_pandas = {
+                str(k) for k, v in data.items() if str(getattr(v, "dtype", "")) == "category"
+            }
         else:
-            self._table = flattened(pa.table(data))
+            self._table = flattened(arrays.table_of_stream(data))
+        of_arrow = Declared.by(self._table.schema)
+        self._declared = of_arrow._replace(categorical=of_arrow.categorical | of_pandas)
+
+    def declared(self) -> Declared:
+        return self._declared
 
     def header(self) -> list[str]:
         return self._table.column_names
@@ -41,7 +50,7 @@ class MemoryReader:
             yield Chunk(self._table.slice(start, size), RowLocations(self.name, start))
 
 
-class Spool:
+class Spool(Reader):
     """What an iterable yields, kept on disk so that it can be read again.
 
     Serialized Examples go to the file `records`; rows and batches of rows are read as a table.
@@ -64,9 +73,6 @@ class Spool:
         self.holds_records = writer.rows > 0
         if self.holds_records and self._tables:
             raise WideDeepError(f"{self.name} yields both rows and serialized Examples.")
-
-    def header(self) -> None:
-        return None
 
     def chunks(self, names: Sequence[str] | None) -> Iterator[Chunk]:
         rows = 0
@@ -128,14 +134,15 @@ def _dataset_parts(dataset: Any, name: str) -> Iterator[pa.Table | pa.Array]:
 
 
 def _table_of_columns(items: Iterable[tuple[Any, Any]], name: str) -> pa.Table:
-    names, columns = [], []
+    names, columns = list[str](), list[pa.Array]()
     for key, values in items:
-        names.append(str(key))
         many = any(hasattr(values, trait) for trait in ("__iter__", "dense_shape", "row_splits"))
         if isinstance(values, str | bytes) or not many:
             raise WideDeepError(f"{name}: {key!r} must be an array with a value for each row.")
-        columns.append(_column(values))
-        if len(columns[-1]) != len(columns[0]):
+        found = _columns(str(key), values)
+        names += found
+        columns += found.values()
+        if found and len(columns[-1]) != len(columns[0]):
             raise WideDeepError(
                 f"{name}: {key!r} has {len(columns[-1])} values, but {names[0]!r} has "
                 f"{len(columns[0])}."
@@ -143,9 +150,19 @@ def _table_of_columns(items: Iterable[tuple[Any, Any]], name: str) -> pa.Table:
     return flattened(pa.table(columns, names))
 
 
+def _columns(name: str, values: Any) -> dict[str, pa.Array]:
+    """One column, or one for each key if the values are dicts."""
+    is_untyped = isinstance(values, list) or str(getattr(values, "dtype", "")) == "object"
+    if is_untyped and holds_objects(values):
+        return columns_of([{name: value} for value in values])
+    return {name: _column(values)}
+
+
 def _column(values: Any) -> pa.Array:
     if isinstance(values, pa.Array | pa.ChunkedArray):
         return values
+    if type(values).__module__.startswith("polars"):
+        return pa.chunked_array(values)
     if hasattr(values, "dense_shape"):  # a SparseTensor
         sizes = np.bincount(values.indices.numpy()[:, 0], minlength=int(values.dense_shape[0]))
         return arrays.lists_of(_column(values.values), sizes, sizes == 0)

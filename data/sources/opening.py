@@ -3,24 +3,27 @@
 import dataclasses
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
 from urllib.parse import unquote
 
 from widedeep.config import DataConfig
-from widedeep.core import StrPath, WideDeepError
+from widedeep.core import StrPath, WideDeepError, logger
+from widedeep.data import arrays
 from widedeep.data.shards.folders import match_manifests
-from widedeep.data.sources.base import Reader, Source
-from widedeep.data.sources.delimited import DelimitedReader
+from widedeep.data.sources.base import Source
+from widedeep.data.sources.formats import head_of, reader_for
 from widedeep.data.sources.memory import MemoryReader, Spool
-from widedeep.data.sources.rows import JsonLinesReader
 from widedeep.data.sources.tables import TableSource
 from widedeep.data.sources.tfrecords import RecordFile, RecordSource
 from widedeep.data.storage import DataFile, list_files
-from widedeep.data.storage.compression import decompressed, starts_record
+from widedeep.data.storage.compression import starts_record
 
-_COMPANIONS = re.compile(r"(^|/)(README|LICENSE)[^/]*$|\.(md|toml|pbtxt)$")
-_JSON_NAME = re.compile(r"\.(jsonl|ndjson)(\.\w+)?$")
+# Excel keeps a `~$` file beside an open workbook.
+_COMPANIONS = re.compile(r"(^|/)(README|LICENSE|~\$)[^/]*$|\.(md|toml|pbtxt)$")
+_FORMAT_SUFFIXES = re.compile(
+    r"(\.(csv|tsv|txt|jsonl?|ndjson|parquet|feather|arrow|orc|xlsx?|gz|bz2|xz|zst|lz4|zip|bak))+$"
+)
 
 
 def open_source(data: Any, options: DataConfig | None = None) -> Source:
@@ -38,7 +41,8 @@ def open_source(data: Any, options: DataConfig | None = None) -> Source:
         return _open_files(data, options)
     if type(data).__module__.startswith("pyspark"):
         raise WideDeepError("Write a Spark DataFrame as tfrecords or Parquet, and give the folder.")
-    if isinstance(data, Mapping) or hasattr(data, "columns") or hasattr(data, "__arrow_c_stream__"):
+    is_frame = arrays.is_lazy_frame(data) or hasattr(data, "columns")
+    if is_frame or isinstance(data, Mapping) or hasattr(data, "__arrow_c_stream__"):
         reader = MemoryReader(data)
         return TableSource(reader.name, [(reader, {})])
     if not isinstance(data, Iterable):
@@ -59,17 +63,18 @@ def _open_files(paths: Sequence[StrPath], options: DataConfig) -> Source:
     stamp = repr([(file.location.path, file.stamp) for file in files])
     shards, manifest = match_manifests(name, files)
     records, tables = [], []
-    for file in files:
-        head = b"" if file.name in shards else _head(file)
+    heads = [b"" if file.name in shards else head_of(file) for file in files]
+    for file, head in zip(files, heads, strict=True):
         if file.name in shards or starts_record(head):
             records.append(RecordFile(file, shards.get(file.name)))
         elif head:
-            tables.append((_reader(file, head, options), partition_columns(file)))
+            tables.append((reader_for(file, head, options), partition_columns(file)))
     if records and tables:
         raise WideDeepError(
             f"{name} holds both TFRecords ({records[0].file.name}) and other files "
             f"({tables[0][0].name}). Pick one kind with a glob."
         )
+    _warn_of_copies(files, heads)
     if tables:
         return TableSource(name, tables, stamp)
     if not records:
@@ -77,25 +82,17 @@ def _open_files(paths: Sequence[StrPath], options: DataConfig) -> Source:
     return RecordSource(name, records, manifest, stamp)
 
 
-def _head(file: DataFile) -> bytes:
-    with file.open() as raw, decompressed(raw, file.name) as content:
-        return content.read(4096)
-
-
-def _reader(file: DataFile, head: bytes, options: DataConfig) -> Reader:
-    if re.match(rb"PAR1[\0-\x1f]", head) or head == b"PAR1":
-        from widedeep.data.sources.parquet import ParquetReader  # slow to import
-
-        return ParquetReader(file)
-    text = head.decode(options.encoding, errors="replace").removeprefix("\ufeff")
-    if "\0" in text and not head.startswith((b"\xff\xfe", b"\xfe\xff")):
-        raise WideDeepError(
-            f"{file.name} is corrupt, or of an unknown format: it starts like neither TFRecords "
-            f"nor Parquet, and its NUL bytes are not {options.encoding} text (data.encoding)."
-        )
-    if _JSON_NAME.search(file.name) or re.match(r'\s*(\{\s*["}]|\[\s*[\[{])', text):
-        return JsonLinesReader(file, options.encoding)
-    return DelimitedReader(file, options)
+def _warn_of_copies(files: Sequence[DataFile], heads: Sequence[bytes]) -> None:
+    """One file given twice, a copy of it, or the same table in another format."""
+    seen: dict[Hashable, DataFile] = {}
+    for file, head in zip(files, heads, strict=True):
+        keys: list[Hashable] = [_FORMAT_SUFFIXES.sub("", file.name)]
+        keys += [(file.size, head, *partition_columns(file).items())] if head else []
+        for other in (seen.setdefault(key, file) for key in keys):
+            if other is not file:
+                message = "%s and %s look like the same rows, and both are read."
+                logger.warning(message, other.name, file.name)
+                return
 
 
 def partition_columns(file: DataFile) -> dict[str, str | None]:

@@ -1,7 +1,6 @@
 """Python values as Arrow columns, with no id passing through a float on the way."""
 
-import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from datetime import date
 from typing import Any
 
@@ -10,11 +9,9 @@ import pyarrow as pa
 
 from widedeep.core import WideDeepError
 from widedeep.core.cells import EXACT_FLOAT_LIMIT, to_builtin
+from widedeep.core.names import as_object
 from widedeep.data import arrays
-from widedeep.data.locations import RowLocations
-from widedeep.data.sources.base import CHUNK_BYTES, MAX_COLUMNS, Chunk
-from widedeep.data.sources.text import open_lines
-from widedeep.data.storage import DataFile
+from widedeep.data.sources.base import MAX_COLUMNS
 
 _NULL = type(None)
 _MAX_DEPTH = 16
@@ -50,53 +47,39 @@ def _text(value: Any) -> str | None:
     return None if value is None else text.encode(errors="backslashreplace").decode()
 
 
-def columns_of(rows: Sequence[Mapping[Any, Any]], depth: int = 0) -> dict[str, pa.Array]:
+def columns_of(rows: Sequence[Mapping[Any, Any]]) -> dict[str, pa.Array]:
     """A column for each key of any row. The keys of a nested object become `parent.key`."""
+    return {name: column_of(values) for name, values in _flat_cells(rows, 0).items()}
+
+
+def holds_objects(values: Sequence[Any]) -> bool:
+    types = set(map(type, values))
+    return any(issubclass(each, Mapping) or hasattr(each, "asDict") for each in types)
+
+
+def _flat_cells(rows: Sequence[Mapping[Any, Any]], depth: int) -> dict[str, list[Any]]:
     keys = dict.fromkeys(key for row in rows for key in row)
     if len(keys) > MAX_COLUMNS:
         raise WideDeepError(f"The rows have over {MAX_COLUMNS:,} keys, which is the limit.")
-    columns: dict[str, pa.Array] = {}
+    columns: dict[str, list[Any]] = {}
     for key in keys:
         values = [row.get(key) for row in rows]
-        if depth < _MAX_DEPTH and set(map(type, values)) - {_NULL} == {dict}:
-            nested = columns_of([value or {} for value in values], depth + 1)
-            columns |= {f"{key}.{name}": column for name, column in nested.items()}
-        else:
-            columns[str(key)] = column_of(values)
+        found = {str(key): values}
+        if depth < _MAX_DEPTH and holds_objects(values):
+            objects = list(map(as_object, values))
+            nested = _flat_cells([each or {} for each in objects], depth + 1)
+            found = {f"{key}.{name}": cells for name, cells in nested.items()}
+            others = [
+                to_builtin(v) if o is None else None for v, o in zip(values, objects, strict=True)
+            ]
+            found |= {str(key): others} if any(other is not None for other in others) else {}
+        for name, cells in found.items():
+            # Some rows may spell `user.age` flat, and others nested.
+            pairs = zip(columns[name], cells, strict=True) if name in columns else None
+            columns[name] = [b if a is None else a for a, b in pairs] if pairs else cells
     return columns
 
 
 def table_of(rows: Sequence[Mapping[Any, Any]]) -> pa.Table:
     # A table with no columns would have no rows.
     return pa.table(columns_of(rows) or {"": pa.nulls(len(rows))})
-
-
-class JsonLinesReader:
-    def __init__(self, file: DataFile, encoding: str) -> None:
-        self._file, self._encoding, self.name = file, encoding, file.name
-
-    def header(self) -> None:
-        return None
-
-    def chunks(self, names: Sequence[str] | None) -> Iterator[Chunk]:
-        with open_lines(self._file, self._encoding) as lines:
-            rows, before = 0, 0
-            while block := lines.block(CHUNK_BYTES):
-                numbered = enumerate(block.split("\n"), before + 1)
-                parsed = {n: self._parse(line, n) for n, line in numbered if line.strip()}
-                locations = RowLocations(self.name, rows, lines=np.array(list(parsed)))
-                yield Chunk(table_of(list(parsed.values())), locations)
-                rows, before = rows + len(parsed), lines.count
-
-    def _parse(self, line: str, number: int) -> dict[str, Any]:
-        try:
-            row = json.loads(line)
-            if isinstance(row, dict):
-                return row
-            fault = "not an object"
-        except (ValueError, RecursionError) as error:
-            fault = f"not valid JSON ({getattr(error, 'msg', error)})"
-        raise WideDeepError(
-            f"{self.name}, line {number}: {fault}. JSON Lines has one whole object on each line; "
-            "`jq -c '.[]'` makes that of an array."
-        )

@@ -1,18 +1,20 @@
 """One or more tables as a source. Columns are picked by name, in each file."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Generator, Iterator, Mapping, Sequence
+from contextlib import closing
 from functools import cached_property, partial
 
 import pyarrow as pa
 
-from widedeep.core import CellRules, Field, WideDeepError
-from widedeep.data import arrays
-from widedeep.data.cells import decoded, to_wire
+from widedeep.config.features import MAX_LENGTH
+from widedeep.core import CellRules, Field, WideDeepError, normalize_name
+from widedeep.data import arrays, vectors
+from widedeep.data.cells import category_text, decoded, to_wire
 from widedeep.data.encoding import encode_examples
 from widedeep.data.parallel import prefetched
 from widedeep.data.sources import base
-from widedeep.data.sources.base import Batch, Chunk, Reader, Source, no_column, normalize_name
+from widedeep.data.sources.base import Batch, Chunk, Declared, Reader, Source, no_column
 from widedeep.data.sources.delimited import DelimitedReader
 
 # A reader, and the columns that its folders (`day=2024-01-31/`) add to each of its rows.
@@ -37,10 +39,32 @@ class TableSource(Source):
                 raise WideDeepError(f"{self.name} is over the limit of {limit:,} columns.")
         if not names:
             raise self.no_rows()
-        return list(names)
+        # A vector stands before its fields, which stay columns of their own.
+        found = {name.removesuffix(".type"): None for name in names if name.endswith(".type")}
+        whole = [name for name in found if name not in names and self._is_vector(name, names)]
+        firsts = {vectors.part_columns(name, names)[0]: name for name in whole}
+        return [each for name in names for each in (firsts.get(name), name) if each is not None]
+
+    @cached_property
+    def declared(self) -> Declared:
+        return self._parts[0][0].declared()
 
     def chunks(self, names: Sequence[str]) -> Iterator[Chunk]:
-        names = list(dict.fromkeys(names))
+        for table, locations in self._chunks(list(dict.fromkeys(names))):
+            structs = [field.name for field in table.schema if pa.types.is_struct(field.type)]
+            for part in vectors.with_vectors_as_lists(table, structs):
+                yield Chunk(part, locations)
+                locations = locations.skip(len(part))
+
+    def _is_vector(self, name: str, names: Collection[str]) -> bool:
+        """Whether `name` holds Spark ML vectors that are short enough to be one feature."""
+        if not (parts := vectors.part_columns(name, names)):
+            return False
+        with closing(self._chunks(parts)) as chunks:
+            found = vectors.from_parts(next(chunks).table, name)
+        return found is not None and vectors.longest(found) <= MAX_LENGTH
+
+    def _chunks(self, names: list[str]) -> Generator[Chunk, None, None]:
         self._require_somewhere(names)
         empty = True
         for reader, constants in self._parts:
@@ -64,7 +88,10 @@ class TableSource(Source):
             wire = {}
             for field in fields:
                 with locations.locating_errors(field.name):
-                    wire[field.name] = to_wire(table[field.name], field, rules)
+                    column = table[field.name]
+                    if field.name in self.declared.categorical:
+                        column = category_text(decoded(column), field)
+                    wire[field.name] = to_wire(column, field, rules)
             kept = table.select(kept_schema.names).cast(kept_schema)
             for start in range(0, len(table), step):
                 part = {name: column[start : start + step] for name, column in wire.items()}
@@ -86,6 +113,7 @@ class TableSource(Source):
         for header in self._headers():
             seen.update(header)
             unseen -= _match(header, names, self.name).keys()
+            unseen -= {name for name in unseen if vectors.part_columns(name, header)}
             if not unseen:
                 return
         if not seen:
@@ -112,9 +140,12 @@ def _stored_names(
     columns = [*header, *(name for name in constants if name not in header)]
     found = _match(columns, names, reader.name)
     for name in names:
-        if name not in found:
+        if name not in found and not vectors.part_columns(name, header):
             raise _no_column(reader, reader.name, name, columns)
-    return [stored for stored in found.values() if stored in header]
+    parts = [
+        part for name in names if name not in found for part in vectors.part_columns(name, header)
+    ]
+    return [stored for stored in [*found.values(), *parts] if stored in header]
 
 
 def _common_type(types: set[pa.DataType], name: str) -> pa.DataType:
@@ -129,13 +160,7 @@ def _common_type(types: set[pa.DataType], name: str) -> pa.DataType:
 
 
 def _no_column(reader: Reader, origin: str, name: str, header: Sequence[str]) -> WideDeepError:
-    advice = ""
-    if isinstance(reader, DelimitedReader):
-        if len(header) == 1:
-            advice = " If the separator was missed, set data.separator."
-        elif any(cell.lstrip("-").replace(".", "").isdigit() for cell in header):
-            advice = " If the file has no header, name its columns: --set data.columns=a,b,c"
-    return no_column(origin, name, header, advice)
+    return no_column(origin, name, header, reader.advice(name, header))
 
 
 def _match(header: Sequence[str], names: Sequence[str], origin: str) -> dict[str, str]:
@@ -161,5 +186,10 @@ def _select(
         if name not in table.column_names:
             table = table.append_column(name, pa.repeat(pa.scalar(value, pa.string()), len(table)))
     found = _match(table.column_names, names, origin)
-    absent = pa.nulls(len(table))
-    return pa.table({n: decoded(table[found[n]]) if n in found else absent for n in names})
+    columns = {}
+    for name in names:
+        column = decoded(table[found[name]]) if name in found else vectors.from_parts(table, name)
+        if column is None and vectors.part_columns(name, table.column_names):
+            raise WideDeepError(f"{origin}: {name!r} holds something other than Spark ML vectors.")
+        columns[name] = pa.nulls(len(table)) if column is None else column
+    return pa.table(columns)

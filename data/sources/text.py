@@ -20,9 +20,9 @@ class Lines:
         self._stream, self._name, self._encoding = stream, name, encoding
         self.count = 0
 
-    def block(self, size: int) -> str:
+    def block(self, size: int, whole_lines: bool = True) -> str:
         """The next `size` characters and the rest of their line; empty at the end."""
-        text = self._stream.read(size) + (rest := self._stream.readline(MAX_LINE))
+        text = self._stream.read(size) + (rest := self._stream.readline(MAX_LINE * whole_lines))
         if not self.count:
             text = text.removeprefix("\ufeff")
         if len(rest) == MAX_LINE:

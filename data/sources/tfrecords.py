@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from widedeep.core import CellRules, Fault, Field, Kind, WideDeepError, logger
 from widedeep.data import arrays
-from widedeep.data.cells import WIRE_TYPE
+from widedeep.data.cells import WIRE_TYPE, interpreted
 from widedeep.data.decoding import Column, Examples, as_field
 from widedeep.data.encoding import encode_examples
 from widedeep.data.locations import RowLocations, cell_error
@@ -119,7 +119,8 @@ class RecordSource(Source):
             @cache
             def wire(field: Field) -> pa.Array:
                 with locations.locating_errors(field.name):
-                    return as_field(column(field.name), field)
+                    values = as_field(column(field.name), field)
+                    return values if field.list else interpreted(values, field, rules)
 
             plain = self.manifest.plain if self.manifest and declared else True
             for field in () if declared else fields:

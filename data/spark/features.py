@@ -6,12 +6,12 @@ import pyarrow as pa
 from pyspark.sql import Column, functions
 from pyspark.sql.types import StructType
 
-from widedeep.core import Schema
+from widedeep.core import Schema, normalize_name
 from widedeep.data.cells import CellError, to_wire
 from widedeep.data.encoding import encode_examples
 from widedeep.data.locations import cell_error
-from widedeep.data.sources import no_column, normalize_name
-from widedeep.data.spark.vectors import with_vectors_as_lists
+from widedeep.data.sources import no_column
+from widedeep.data.vectors import PARTS, with_vectors_as_lists
 
 
 def named(*path: str) -> Column:
@@ -48,6 +48,8 @@ def examples_of(columns: Sequence[pa.Array], schema: Schema) -> Iterator[pa.Arra
 def _paths(columns: StructType) -> Iterator[tuple[str, ...]]:
     for column in columns:
         if isinstance(column.dataType, StructType):
+            if tuple(column.dataType.names) == PARTS:  # a vector that has lost its type
+                yield (column.name,)
             yield from ((column.name, *path) for path in _paths(column.dataType))
         else:
             yield (column.name,)

@@ -8,7 +8,7 @@ from widedeep.data import arrays
 from widedeep.data.cells import CellError, assemble, by_row
 from widedeep.data.decoding import Examples
 from widedeep.data.spark.types import ColumnType
-from widedeep.data.spark.vectors import as_vectors
+from widedeep.data.vectors import as_vectors
 
 
 def spark_column(examples: Examples, column: ColumnType) -> pa.Array:

@@ -13,7 +13,7 @@ from widedeep.data import arrays
 from widedeep.data.cells import WIRE_TYPE, to_wire
 from widedeep.data.encoding import delimited, encode_examples, encode_features
 from widedeep.data.spark.types import ColumnType, column_types
-from widedeep.data.spark.vectors import with_vectors_as_lists
+from widedeep.data.vectors import with_vectors_as_lists
 
 
 class Serializer:

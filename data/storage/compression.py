@@ -18,7 +18,6 @@ from widedeep.core import WideDeepError
 
 _MAGIC = {
     "gzip": rb"\x1f\x8b\x08",
-    "zlib": rb"\x78[\x01\x9c\xda]",
     "bzip2": rb"BZh[1-9](1AY&SY|\x17rE8P\x90)",
     "xz": rb"\xfd7zXZ\x00",
     "zstd": rb"\x28\xb5\x2f\xfd",
@@ -38,11 +37,22 @@ def starts_record(head: bytes) -> bool:
 
 
 def compression_of(file: IO[bytes]) -> str | None:
-    head = file.read(12)
+    head = file.read(4096)
     file.seek(0)
     if starts_record(head):  # a record's length can spell any magic number
         return None
-    return next((codec for codec, magic in _MAGIC.items() if re.match(magic, head)), None)
+    codec = next((codec for codec, magic in _MAGIC.items() if re.match(magic, head)), None)
+    return codec or ("zlib" if _inflates(head) else None)
+
+
+def _inflates(head: bytes) -> bool:
+    """zlib has no magic number. Text such as `x^` passes its header's check, and may inflate."""
+    inflater = zlib.decompressobj()
+    try:
+        inflated = inflater.decompress(head, 1 << 20)
+    except zlib.error:
+        return False
+    return inflater.eof or bool(inflated and re.search(rb"[\0\x03-\x08\x0e-\x1a]", head))
 
 
 @contextmanager
@@ -76,7 +86,7 @@ def _only_member(archive: zipfile.ZipFile, name: str) -> IO[bytes]:
     members = [file for file in files if not file.filename.startswith("__MACOSX/")]
     if len(members) != 1 or members[0].flag_bits & 1:
         raise WideDeepError(
-            f"{name} is a spreadsheet, or an archive that is encrypted or holds several files. "
-            "Save the table as CSV, or unpack the archive."
+            f"{name} is an archive that is encrypted, or holds several files and is no spreadsheet. "
+            "Unpack it."
         )
     return archive.open(members[0])

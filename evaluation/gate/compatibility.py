@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from widedeep.core import Field
+from widedeep.core.dates import EPOCH_FORMAT, reads_integers
 from widedeep.evaluation.exported_model import ExportedModel
 from widedeep.evaluation.results import Check
 
@@ -23,7 +24,7 @@ def compatibility_checks(candidate: ExportedModel, live: ExportedModel) -> Itera
     new = {field.name: field for field in candidate.schema.features}
     old = {field.name: field for field in live.schema.features}
     shared = [name for name in old if name in new]
-    changed = [name for name in shared if _on_wire(new[name]) != _on_wire(old[name])]
+    changed = [name for name in shared if not _takes(new[name], old[name])]
     for name in changed:
         yield _same(f"wire kind of {name}", _on_wire(new[name]), _on_wire(old[name]))
     if not changed:
@@ -32,11 +33,26 @@ def compatibility_checks(candidate: ExportedModel, live: ExportedModel) -> Itera
             notes.append(f"new, and missing until callers send them: {', '.join(added)}")
         if dropped := [name for name in old if name not in new]:
             notes.append(f"no longer read: {', '.join(dropped)}")
+        if retyped := [
+            name for name in shared if _is_text(candidate, name) != _is_text(live, name)
+        ]:
+            notes.append(f"text in place of numbers, or back, in `features`: {', '.join(retyped)}")
         yield Check("wire kinds kept", True, "; ".join(notes))
 
 
 def _same(what: str, new: object, old: object) -> Check:
     return Check(f"{what} kept", new == old, f"{new}" if new == old else f"{new}, live {old}")
+
+
+def _takes(new: Field, old: Field) -> bool:
+    """A date that is written as an integer takes what the integer's callers send."""
+    is_integer = new.date_format == EPOCH_FORMAT or reads_integers(new.date_format)
+    return _on_wire(new) == _on_wire(old) or (is_integer and _on_wire(old) == "int64")
+
+
+def _is_text(model: ExportedModel, name: str) -> bool:
+    features = model.metadata.config["features"] if model.metadata else {}
+    return features.get(name, {}).get("type") == "categorical"
 
 
 def _on_wire(field: Field) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from widedeep.config import Overrides
-from widedeep.core import StrPath, WideDeepError
+from widedeep.core import StrPath, WideDeepError, logger
 from widedeep.data.sources import open_source
 from widedeep.data.storage import locate
 from widedeep.evaluation import inputs
@@ -82,6 +82,7 @@ def _from_export(
     model = stack.enter_context(open_model(path))
     source, options = inputs.open_data(data, [model], overrides)[0]
     features = model.schema.features if model.schema else ()
+    _name_the_positive_class(model.task.classes)
     batches = source.batches(features, options, inputs.column_names(keep, source))
     return local_predictions(batches, model)
 
@@ -106,5 +107,11 @@ def _from_server(
     if not schema:
         inputs.require_records(source, served)
     features = schema.features if schema else ()
+    _name_the_positive_class(schema.classes if schema else ())
     batches = source.batches(features, options, inputs.column_names(keep, source))
     return served_predictions(batches, client, schema, served)
+
+
+def _name_the_positive_class(classes: Sequence[str]) -> None:
+    if len(classes) == 2:
+        logger.info("The column `probability` is that of the positive class, %r.", classes[1])

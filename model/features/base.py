@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from widedeep.core import Registry, Schema
+from widedeep.core import CellRules, Registry
 
 
 class ListItems(NamedTuple):
@@ -42,8 +42,8 @@ class FeatureType:
     # A feature's type in the `features` signature.
     tensor_dtype = tf.float32
 
-    def __init__(self, schema: Schema) -> None:
-        self.schema = schema
+    def __init__(self, rules: CellRules) -> None:
+        self.rules = rules
 
     def parts(self, feature: Any) -> Sequence[str]:
         """The names of the numbers that a feature gives."""
@@ -56,7 +56,7 @@ class FeatureType:
         """The keys that stand for a missing value."""
         return np.empty(0, np.int64)
 
-    def group(self, feature: Any) -> int:
+    def group(self, feature: Any) -> Any:
         """Features of one type, kind and group are read together, with one op for all."""
         return 0
 

@@ -6,10 +6,16 @@ import numpy as np
 import tensorflow as tf
 
 from widedeep.config import FeatureConfig
-from widedeep.core import MISSING_INT64, Schema
+from widedeep.core import MISSING_INT64, CellRules
+from widedeep.core.cells import missing_numbers
 from widedeep.model.features.base import FEATURE_TYPES, FeatureType, FeatureValues, ListItems
 
 _LARGEST_ITEM_WEIGHT = 1e12
+_PLAIN_FORMS = (
+    (r"^(?:\+|(-))?0*(\d+)(?:\.0*)?$", r"\1\2"),
+    ("^(?i:true)$", "true"),
+    ("^(?i:false)$", "false"),
+)
 
 
 def fingerprint(text: tf.Tensor) -> tf.Tensor:
@@ -17,20 +23,30 @@ def fingerprint(text: tf.Tensor) -> tf.Tensor:
     return tf.strings.to_hash_bucket_fast(text, 2**63 - 1)
 
 
+def normalized(text: tf.Tensor) -> tf.Tensor:
+    """Text as it comes back from a reader that parses it: 00501 and 501.0 as 501, TRUE as true."""
+    for pattern, plain in _PLAIN_FORMS:
+        text = tf.strings.regex_replace(text, pattern, plain)
+    return text
+
+
 @FEATURE_TYPES.register("categorical")
 class Categorical(FeatureType):
     tensor_dtype = tf.string
 
-    def __init__(self, schema: Schema) -> None:
-        super().__init__(schema)
-        self._markers = ["", str(MISSING_INT64), *schema.missing]
+    def __init__(self, rules: CellRules) -> None:
+        super().__init__(rules)
+        self._markers = ["", str(MISSING_INT64), *rules.missing, *missing_numbers(rules, "bytes")]
         self._marker_keys = np.unique(fingerprint(self._markers).numpy())
+        self._normalized_marker_keys = np.unique(fingerprint(normalized(self._markers)).numpy())
 
     def missing_keys(self, feature: FeatureConfig) -> np.ndarray:
-        return np.array([MISSING_INT64]) if feature.identity_buckets else self._marker_keys
+        if feature.identity_buckets:
+            return np.array([MISSING_INT64])
+        return self._normalized_marker_keys if feature.normalize else self._marker_keys
 
     def group(self, feature: FeatureConfig) -> int:
-        return 1 if feature.identity_buckets else 0
+        return 1 if feature.identity_buckets else 2 if feature.normalize else 0
 
     def read(self, values: tf.Tensor, features: Sequence[FeatureConfig]) -> FeatureValues:
         keys, text = self._keys_and_text(values, features[0])
@@ -56,11 +72,12 @@ class Categorical(FeatureType):
         if values.dtype != tf.string:
             text = tf.strings.as_string(values)
             return values if feature.identity_buckets else fingerprint(text), text
-        text = tf.strings.strip(values) if self.schema.trim else values
+        text = tf.strings.strip(values) if self.rules.trim else values
+        # The `features` signature takes integers as text too.
+        plain = normalized(text) if feature.normalize or feature.kind == "int64" else text
         if not feature.identity_buckets:
-            return fingerprint(text), text
-        # The `features` signature takes identity ids as text too.
-        digits = tf.where(tf.strings.regex_full_match(text, r"\d{1,18}"), text, "-1")
+            return fingerprint(plain), text
+        digits = tf.where(tf.strings.regex_full_match(plain, r"\d{1,18}"), plain, "-1")
         missing = tf.reduce_any(tf.equal(text[..., None], self._markers), -1)
         ids = tf.strings.to_number(digits, tf.int64)
         return tf.where(missing, tf.constant(MISSING_INT64, tf.int64), ids), text

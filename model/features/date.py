@@ -6,6 +6,7 @@ import tensorflow as tf
 
 from widedeep.config import FeatureConfig
 from widedeep.core import MISSING_INT64
+from widedeep.core.dates import EPOCH_FORMAT, integer_seconds, reads_integers
 from widedeep.model.features.base import FEATURE_TYPES, FeatureType, FeatureValues
 
 DATE_PARTS = ("time", "hour", "weekday", "day", "month")
@@ -24,12 +25,22 @@ class Date(FeatureType):
     def tracks_drift(self, part: str) -> bool:
         return part != "time"  # which always moves on
 
+    def group(self, feature: FeatureConfig) -> str:
+        return self._integer_format(feature)
+
     def read(self, values: tf.Tensor, features: Sequence[FeatureConfig]) -> FeatureValues:
+        if self.rules.interpret_numbers:
+            values = integer_seconds(values, self._integer_format(features[0]), tf.where)
         return FeatureValues(date_parts(values))
 
     def from_tensor(self, values: tf.Tensor) -> tf.Tensor:
         seconds = tf.cast(tf.clip_by_value(tf.floor(values), -(2.0**62), 2.0**62), tf.int64)
         return tf.where(tf.math.is_nan(values), tf.constant(MISSING_INT64, tf.int64), seconds)
+
+    def _integer_format(self, feature: FeatureConfig) -> str:
+        """The feature's format, if that changes what an integer means."""
+        applies = feature.date_format == EPOCH_FORMAT or reads_integers(feature.date_format)
+        return str(feature.date_format) if applies and self.rules.interpret_numbers else ""
 
 
 def date_parts(seconds: tf.Tensor) -> tf.Tensor:

@@ -11,6 +11,8 @@ import numpy as np
 import tensorflow as tf
 
 from widedeep.config import Config, schema_of
+from widedeep.core import MISSING_VALUE, Kind
+from widedeep.core.cells import missing_numbers
 from widedeep.model.features.base import FEATURE_TYPES, FeatureValues
 from widedeep.model.features.numeric import as_float
 from widedeep.model.features.parsing import Parsed, parse
@@ -33,7 +35,7 @@ class FeatureReader:
     def __init__(self, config: Config) -> None:
         self.config, self.schema, features = config, schema_of(config), config.features
         types = {f.type: FEATURE_TYPES[f.type] for f in features.values()}
-        instances = {name: feature_type(self.schema) for name, feature_type in types.items()}
+        instances = {name: feature_type(config.data) for name, feature_type in types.items()}
         self.types = {name: instances[feature.type] for name, feature in features.items()}
 
         def group_of(name: str) -> tuple:
@@ -81,13 +83,24 @@ class FeatureReader:
             lists[name] = lists[name].with_values(self.types[name].from_tensor(lists[name].values))
         return self._read(Parsed(matrices, lists))
 
+    def _marked(self, values: tf.Tensor) -> tf.Tensor:
+        """Makes the numbers that `data.missing` lists missing, for every caller."""
+        kind: Kind = "int64" if values.dtype == tf.int64 else "float"
+        if values.dtype == tf.string or not (markers := missing_numbers(self.config.data, kind)):
+            return values
+        marked = tf.reduce_any(tf.equal(values[..., None], tf.constant(markers, values.dtype)), -1)
+        return tf.where(marked, tf.constant(MISSING_VALUE[kind], values.dtype), values)
+
     def _read(self, parsed: Parsed) -> FeatureValues:
         features = self.config.features
         fixed = [
-            self.types[group[0].name].read(matrix, [features[field.name] for field in group])
+            self.types[group[0].name].read(self._marked(matrix), [features[f.name] for f in group])
             for group, matrix in zip(self._groups, parsed.matrices, strict=False)
         ]
-        ragged = [self.types[n].read_list(n, features[n], parsed.lists) for n in self._ragged]
+        lists = {
+            name: raw.with_values(self._marked(raw.values)) for name, raw in parsed.lists.items()
+        }
+        ragged = [self.types[name].read_list(name, features[name], lists) for name in self._ragged]
         numbers = [parsed.real_rows(part.numbers) for part in fixed if part.numbers is not None]
         numbers += [part.numbers for part in ragged if part.numbers is not None]
         keyed = [part for part in fixed if part.keys is not None]

@@ -4,7 +4,8 @@ import numpy as np
 import tensorflow as tf
 
 from widedeep.config import Config
-from widedeep.model.features.categorical import fingerprint
+from widedeep.core import WideDeepError
+from widedeep.model.features.categorical import fingerprint, normalized
 from widedeep.model.features.reader import FeatureReader
 from widedeep.trainer.input.pipeline import window_rows
 from widedeep.trainer.input.records import Records, with_options, without_autograph
@@ -64,7 +65,11 @@ def learn_vocabularies(
     vocabularies |= {name: vocabularies[first] for name, first in owners.items()}
     for name, feature in features.items():
         if feature.vocabulary:
-            vocabularies[name] = fingerprint(list(feature.vocabulary)).numpy()
+            values = list(feature.vocabulary)
+            keys = fingerprint(normalized(values) if feature.normalize else values).numpy()
+            if len(np.unique(keys)) < len(keys):
+                raise WideDeepError(f"features.{name}: normalize makes two of its values one.")
+            vocabularies[name] = keys
     return vocabularies
 
 

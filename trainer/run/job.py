@@ -7,12 +7,14 @@ from typing import Any
 
 from widedeep.config import Config, defaults, override
 from widedeep.core import WideDeepError, logger
+from widedeep.data.inference.stored import INFERENCE_VERSION
 from widedeep.data.shards.prepare import Shards
 from widedeep.model.features.profile import build_profile
 from widedeep.model.features.reader import FeatureReader
 from widedeep.model.network import WideDeep
 from widedeep.model.spec import NetworkSpec
 from widedeep.trainer.cluster.base import Cluster
+from widedeep.trainer.input.codes import normalized_features
 from widedeep.trainer.input.pipeline import InputPipeline
 from widedeep.trainer.input.records import Records
 from widedeep.trainer.input.statistics import compute_statistics, sample_values
@@ -81,7 +83,12 @@ class Job:
             members = defaults.choose_members(shaped, train.rows)
             self._split = split_rows(config, members, train, validation)
             self._spec = self._plan(override(shaped, {"model.members": members}))
-            run = Run(config=config, resolved=self._spec.config, inputs=inputs)
+            run = Run(
+                config=config,
+                resolved=self._spec.config,
+                inputs=inputs,
+                inference=INFERENCE_VERSION,
+            )
         self._run = run
 
     def train(self) -> None:
@@ -127,10 +134,35 @@ class Job:
             if self._warm_start and not run.progress.step:
                 loop.validate(reporter)  # the earlier model is the one to beat
             loop.train(limit, reporter)
+        self._compare_with_a_constant(learner, validation, loop.final_loss)
+
+    def _compare_with_a_constant(self, learner: Learner, validation: Any, loss: float) -> None:
+        constant, reader = learner.constant_loss(validation), self._spec.reader
+        rows, columns = self._split.training.rows, len(reader.numbers + reader.categories)
+        if not self._cluster.is_chief:
+            return
+        if loss >= constant:
+            logger.warning(
+                "The model is no better than a constant: its validation loss is %.4g, against "
+                "%.4g. Add rows or stronger features, or leave weak ones out.",
+                *(loss, constant),
+            )
+        elif defaults.is_short(rows, columns):
+            logger.warning(
+                "With %s rows for %s inputs, the validation metrics are hopeful, and on new rows "
+                "the model may be worse than a constant. Check it with --test.",
+                *(f"{rows:,}", f"{columns:,}"),
+            )
 
     def _plan(self, config: Config) -> NetworkSpec:
         reader, records = FeatureReader(config), self._split.training
         sample = sample_values(reader, records)
+        if codes := normalized_features(reader, sample):
+            chosen = {name: defaults.fill(config.features[name], normalize=True) for name in codes}
+            reader = FeatureReader(
+                config.model_copy(update={"features": {**config.features, **chosen}})
+            )
+            sample = sample_values(reader, records)
         resolved, statistics = compute_statistics(reader, records, sample)
         if self._warm_start:
             statistics = self._warm_start.inherit_statistics(reader, statistics)

@@ -13,6 +13,7 @@ from widedeep.config import Config, Overrides, assignments
 from widedeep.core import StrPath, WideDeepError
 from widedeep.data.inference.infer import InferredConfig, infer_config
 from widedeep.data.inference.partial_config import load_config
+from widedeep.data.inference.stored import INFERENCE_VERSION
 from widedeep.data.shards.prepare import Shards, prepare_shards
 from widedeep.data.storage import list_files, remove
 from widedeep.trainer.cluster.base import Cluster
@@ -71,9 +72,11 @@ def _prepare(request: TrainingRequest, folder: ModelDir, cluster: Cluster) -> Jo
         if ModelDir(request.warm_start).path.resolve() == folder.path.resolve():
             raise WideDeepError("--warm_start must be another directory than --model_dir.")
         warm_start = WarmStart(request.warm_start)
-    inferred = _infer_config(request, warm_start)
+    run = folder.read_run()
+    earlier_choices = run.config if run and run.inference < INFERENCE_VERSION else None
+    inferred = _infer_config(request, warm_start, earlier_choices)
     config = inferred.config
-    if run := folder.read_run():
+    if run:
         refuse_changed_config(folder.path, run.config, config)
 
     earlier = set(folder.shards.glob("*"))
@@ -89,14 +92,16 @@ def _prepare(request: TrainingRequest, folder: ModelDir, cluster: Cluster) -> Jo
         raise
 
 
-def _infer_config(request: TrainingRequest, warm_start: WarmStart | None) -> InferredConfig:
+def _infer_config(
+    request: TrainingRequest, warm_start: WarmStart | None, earlier: Config | None
+) -> InferredConfig:
     config, overrides = load_config(request.config), assignments(request.overrides)
     if warm_start:
         if config is None and request.label is None:
             config = warm_start.config
         overrides = warm_start.inherited_keys(config) | overrides
     label, categorical, ignore = request.label, request.categorical, request.ignore
-    inferred = infer_config(request.train, config, label, categorical, ignore, overrides)
+    inferred = infer_config(request.train, config, label, categorical, ignore, overrides, earlier)
     if warm_start:
         warm_start.refuse_changed_contract(inferred.config)
     return inferred

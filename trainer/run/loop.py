@@ -54,6 +54,8 @@ class Loop:
         values = sum(math.prod(rows.shape) for rows in learner.state().values())
         self._checkpoint_cost = 4 * values / _CHECKPOINT_BYTES_PER_SECOND
         self._first_step_time: float | None = None
+        # The validation loss of the weights that were kept, once training has ended.
+        self.final_loss = math.nan
 
     def train(self, limit: int, reporter: Reporter) -> None:
         progress, every = self._progress, self._settings.validate_every or 1
@@ -123,6 +125,7 @@ class Loop:
         if progress.best_loss is None or curve[-1]["validation_loss"] < progress.best_loss:
             best_step, final = progress.step, self._save("final", self._learner.averaged_weights())
         progress.final = final
+        self.final_loss = min(curve[-1]["validation_loss"], progress.best_loss or math.inf)
         self._commit(curve, best_step)
 
     def _checkpoint_is_due(self) -> bool:

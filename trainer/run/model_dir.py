@@ -11,8 +11,9 @@ import filelock
 import numpy as np
 from pydantic import BaseModel
 
-from widedeep.config import Config, validate
+from widedeep.config import Config, override, validate
 from widedeep.core import StrPath, WideDeepError, parse_stored
+from widedeep.core.cells import missing_numbers
 from widedeep.data.storage import locate, remove, require_local
 from widedeep.model.statistics import FeatureProfile, Statistics, from_npz, to_npz
 
@@ -47,8 +48,22 @@ class Run(BaseModel):
     config: Config  # as given, with the features inferred
     resolved: Config  # with every default chosen, so that a later release builds the same model
     inputs: dict[str, Any]  # what else a resumed run must share
+    inference: int = 1  # the version of the rules by which `config` was inferred
     probes: list[dict[str, float]] = []
     progress: Progress = Progress()
+
+
+def _migrated(stored: dict[str, Any], origin: str) -> Run:
+    run = validate(Run, stored, origin)
+    data, features = run.resolved.data, run.resolved.features.values()
+    matters = missing_numbers(data, "float") or any(f.column_type == "date" for f in features)
+    if matters and "interpret_numbers" not in data.model_fields_set:
+        # Its weights were learned from numbers as they came, such as -999 or 20240131.
+        configs = (
+            override(c, {"data.interpret_numbers": False}) for c in (run.config, run.resolved)
+        )
+        run.config, run.resolved = configs
+    return run
 
 
 class ModelDir:
@@ -93,7 +108,7 @@ class ModelDir:
         file = self.path / "model.json"
         if not file.is_file():
             return None
-        return parse_stored(file.read_bytes(), file, lambda run: validate(Run, run, str(file)))
+        return parse_stored(file.read_bytes(), file, lambda run: _migrated(run, str(file)))
 
     def trained(self) -> tuple[Run, Path]:
         """The run, and the folder of its final weights, or else of its best so far."""

@@ -8,7 +8,10 @@ from widedeep.config import Config
 from widedeep.core import WideDeepError
 
 # These change how long or how fast a run trains, but no step of it.
-_FREE_KEYS = {"train": {"epochs", "max_steps", "cache", "checkpoint_seconds"}}
+_FREE_KEYS = {
+    "train": {"epochs", "max_steps", "cache", "checkpoint_seconds"},
+    "label": {"positive"},  # which `classes` repeats
+}
 
 
 def refuse_changed_config(folder: Path, then: Config, now: Config) -> None:

@@ -47,6 +47,8 @@ class WarmStart:
             keys = {k: v for k, v in keys.items() if not getattr(config.label, k.partition(".")[2])}
         else:
             keys |= {f"data.{k}": v for k, v in old.data.model_dump(exclude_defaults=True).items()}
+        if config and "interpret_numbers" not in config.data.model_fields_set:
+            keys["data.interpret_numbers"] = old.data.interpret_numbers
         for name, feature in old.features.items():
             if not (config and config.features):  # it would be inferred, and maybe differently
                 inherited = feature.model_dump(exclude_defaults=True)
@@ -75,7 +77,9 @@ class WarmStart:
         features = dict(config.features)
         for name, earlier in old.features.items():
             if name in features and features[name].type == earlier.type:
-                features[name] = fill(features[name], embedding_dim=earlier.embedding_dim)
+                # The earlier rows belong to keys that were made in one way.
+                same = dict.fromkeys(earlier.allowed_keys & {"normalize"}, bool(earlier.normalize))
+                features[name] = fill(features[name], embedding_dim=earlier.embedding_dim, **same)
         return config.model_copy(update={"model": model, "features": features})
 
     def inherit_statistics(self, reader: FeatureReader, fresh: Statistics) -> Statistics:

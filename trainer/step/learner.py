@@ -95,6 +95,19 @@ class Learner:
         metrics = self.network.spec.head.metrics(np.array(sums), weight or 1.0)
         return {"loss": float(loss / (weight or 1.0))} | metrics
 
+    def constant_loss(self, batches: tf.data.Dataset) -> float:
+        """The loss of always predicting the training labels' prior."""
+        head, total = self.network.spec.head, np.zeros(2)
+        for batch in batches:
+            weights = batch["weight"].numpy()
+            logits = np.tile(np.float32(head.initial_logits()), (len(weights), 1))
+            total += (
+                head.loss(tf.constant(logits), batch["target"]).numpy() @ weights,
+                weights.sum(),
+            )
+        loss, weight = self.cluster.sum(total)
+        return float(loss / (weight or 1.0))
+
     def _make_optimizer(self, weight: keras.Variable) -> Optimizer:
         section = self.network.optimizer_section(weight)
         config = getattr(self._config, section)

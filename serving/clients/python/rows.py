@@ -4,7 +4,7 @@ import difflib
 import functools
 import sys
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pyarrow as pa
@@ -12,7 +12,9 @@ import pyarrow as pa
 from widedeep.core import Field, Kind, Schema, WideDeepError, logger, suggest
 from widedeep.core.cells import to_builtin
 from widedeep.core.example import encode_example
-from widedeep.data.cells import CellError, from_values, to_wire
+from widedeep.core.names import NameMatcher
+from widedeep.data import arrays
+from widedeep.data.cells import CellError, category_text, decoded, from_values, to_wire
 from widedeep.data.encoding import encode_examples
 
 # Up to here, a message for each row costs less than setting up the encoder of whole columns.
@@ -25,22 +27,44 @@ class _Frame:
 
     frame: Any
     names: list[str]
+    # The features that are under another spelling, or inside a column of objects.
+    found: Mapping[str, Any]
 
     def __len__(self) -> int:
         return len(self.frame)
 
-    def column(self, name: str) -> pa.Array | list[Any]:
-        if name not in self.names:
+    def column(self, name: str, wanted: Field | None = None) -> pa.Array | list[Any]:
+        if isinstance(stored := self.found.get(name, name), list):
+            return stored
+        if stored not in self.names:
             return [None] * len(self)
-        if self.names.count(name) > 1:
-            raise WideDeepError(f"The table has several columns named {name!r}. Keep one.")
+        if self.names.count(stored) > 1:
+            raise WideDeepError(f"The table has several columns named {stored!r}. Keep one.")
         if isinstance(self.frame, pa.Table):
-            return self.frame[name].combine_chunks()
-        series = self.frame.iloc[:, self.names.index(name)]
+            column, encoded = decoded(self.frame[stored]), self.frame[stored].type
+            if pa.types.is_struct(column.type):
+                return column.to_pylist()
+            is_categorical = pa.types.is_dictionary(encoded)
+            return category_text(column, wanted) if wanted and is_categorical else column
+        series = self.frame.iloc[:, self.names.index(stored)]
+        if wanted and series.dtype == "category" and series.cat.categories.dtype.kind in "fM":
+            return category_text(pa.array(list(map(to_builtin, series))), wanted)
         # A column of objects may mix types, which Arrow would refuse or cast.
-        if series.dtype == object or len(self) <= _FEW_ROWS:
+        if series.dtype in (object, "category") or len(self) <= _FEW_ROWS:
             return series.tolist()
-        return pa.table({name: series})[name].combine_chunks()
+        column = pa.table({name: series})[name].combine_chunks()
+        return column.to_pylist() if pa.types.is_struct(column.type) else column
+
+    def matched(self, matcher: NameMatcher, others: list[str]) -> "_Frame":
+        """`others` are the columns that are no feature themselves, but may hold one."""
+        found = _cells(matcher, {name: name for name in self.names}, "The table")
+        for name in others:
+            cells = self.column(name)
+            cells = cells if isinstance(cells, list) else []
+            rows = [_cells(matcher, {name: cell}, "The table") for cell in cells]
+            for inner in set().union(*rows) - found.keys():
+                found[inner] = [row.get(inner) for row in rows]
+        return replace(self, found=found)
 
 
 @dataclass(frozen=True)
@@ -50,8 +74,23 @@ class _Dicts:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def column(self, name: str) -> list[Any]:
+    @property
+    def names(self) -> set[str]:
+        return set().union(*self.rows)
+
+    def column(self, name: str, wanted: Field | None = None) -> list[Any]:
         return [row.get(name) for row in self.rows]
+
+    def matched(self, matcher: NameMatcher, others: list[str]) -> "_Dicts":
+        numbered = enumerate(self.rows)
+        return _Dicts([{**row, **_cells(matcher, row, f"Row {at}")} for at, row in numbered])
+
+
+def _cells(matcher: NameMatcher, row: Mapping[str, Any], where: str) -> dict[str, Any]:
+    try:
+        return matcher.cells(row)
+    except WideDeepError as error:
+        raise WideDeepError(f"{where} {error}.") from None
 
 
 Rows = _Frame | _Dicts | list[bytes]
@@ -60,14 +99,14 @@ Rows = _Frame | _Dicts | list[bytes]
 def collect_rows(rows: Any) -> Rows:
     """Reads the input once, so that it can be encoded again if the model's schema changes."""
     if _is_pandas(rows, "DataFrame"):
-        return _Frame(rows, [str(name) for name in rows.columns])
+        return _Frame(rows, [str(name) for name in rows.columns], {})
     if _is_pandas(rows, "Series"):
         rows = rows.to_dict() if rows.index.inferred_type == "string" else rows.tolist()
     elif isinstance(rows, pa.Array | pa.ChunkedArray):
         rows = rows.to_pylist()
-    elif hasattr(rows, "__arrow_c_stream__"):
-        table = pa.table(rows)
-        return _Frame(table, table.column_names)
+    elif arrays.is_lazy_frame(rows) or hasattr(rows, "__arrow_c_stream__"):
+        table = arrays.table_of_stream(rows)
+        return _Frame(table, table.column_names, {})
     if isinstance(rows, Mapping | bytes | str) or not isinstance(rows, Iterable):
         rows = [rows]
     items = [row.SerializeToString() if _is_example(row) else row for row in rows]
@@ -88,7 +127,11 @@ def serialize_rows(rows: Rows, schema: Schema | None) -> list[bytes]:
         return []
     if schema is None:
         return _serialize_by_value(rows)
-    _check_names(rows, frozenset(field.name for field in schema.features))
+    names = frozenset(field.name for field in schema.features)
+    matcher = _matcher(names)
+    if others := [key for key in rows.names if key not in names and matcher.may_hold_feature(key)]:
+        rows = rows.matched(matcher, others)
+    _check_names(rows, names)
     columns = {field.name: _wire_column(rows, field, schema) for field in schema.features}
     if len(rows) > _FEW_ROWS:
         return encode_examples(columns).to_pylist()
@@ -98,6 +141,9 @@ def serialize_rows(rows: Rows, schema: Schema | None) -> list[bytes]:
             if cell is not None:
                 of_row.append((field.name, field.kind, cell if field.list else [cell]))
     return [encode_example(of_row) for of_row in features]
+
+
+_matcher = functools.lru_cache(maxsize=16)(NameMatcher)
 
 
 def _is_pandas(rows: Any, class_name: str) -> bool:
@@ -110,7 +156,7 @@ def _is_example(row: Any) -> bool:
 
 
 def _wire_column(rows: _Frame | _Dicts, field: Field, schema: Schema) -> pa.Array:
-    column = rows.column(field.name)
+    column = rows.column(field.name, field)
     try:
         return (from_values if isinstance(column, list) else to_wire)(column, field, schema)
     except CellError as error:
@@ -119,7 +165,8 @@ def _wire_column(rows: _Frame | _Dicts, field: Field, schema: Schema) -> pa.Arra
 
 def _check_names(rows: _Frame | _Dicts, features: frozenset[str]) -> None:
     """A row of unknown names would be scored as if every value were missing."""
-    rows_names: Sequence[Iterable[str]] = [rows.names] if isinstance(rows, _Frame) else rows.rows
+    rows_names: Sequence[Iterable[str]]
+    rows_names = [[*rows.names, *rows.found]] if isinstance(rows, _Frame) else rows.rows
     for index, names in enumerate(rows_names):
         if features.isdisjoint(names):
             where = "The table" if isinstance(rows, _Frame) else f"Row {index}"
@@ -146,9 +193,8 @@ def _warn_once(feature: str, unknown: frozenset[str], in_table: bool) -> None:
 
 def _serialize_by_value(rows: _Frame | _Dicts) -> list[bytes]:
     """Without a schema a column's values set its kind, and one float makes all of it float."""
-    names = rows.names if isinstance(rows, _Frame) else {name for row in rows.rows for name in row}
     columns, examples = [], []
-    for name in names:
+    for name in rows.names:
         column = rows.column(name)
         cells = [_items(cell) for cell in (column if isinstance(column, list) else column.tolist())]
         columns.append((name, _kind_of([item for items in cells for item in items]), cells))

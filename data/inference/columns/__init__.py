@@ -1,0 +1,1 @@
+"""The rules that choose each column's type."""

@@ -1,0 +1,75 @@
+"""Applies the rules to the columns of one source, and says what they chose."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from widedeep.config import FEATURE_CONFIGS, DataConfig
+from widedeep.core import logger
+from widedeep.data import arrays
+from widedeep.data.inference.columns import rules
+from widedeep.data.inference.columns.choice import Choice, SampledColumn
+from widedeep.data.inference.columns.integers import label_targets
+from widedeep.data.inference.columns.leaks import find_leak
+from widedeep.data.inference.columns.lists import find_separator
+from widedeep.data.inference.columns.names import is_index_name
+from widedeep.data.inference.table_stats import TableStats
+from widedeep.data.sources import Source
+
+_MAX_NAMES = 30
+
+
+class Chooser:
+    def __init__(
+        self, source: Source, options: DataConfig, stats: TableStats, label: str, has_classes: bool
+    ) -> None:
+        self._source, self._options, self._table_stats = source, options, stats
+        self._labels, self._has_classes = stats.sample(label), has_classes
+        self.choices: dict[str, Choice] = {}
+
+    def choose(self, name: str, wanted: bool) -> dict[str, Any]:
+        """The feature's keys, or none if the column is left out."""
+        self.choices[name] = self._choose(name, wanted)
+        return self.choices[name].keys
+
+    def warn_of_leak(self, name: str, keys: dict[str, Any]) -> None:
+        stats = self._table_stats.column(name)
+        if stats.unusable_type:
+            return
+        sample = self._table_stats.sample(name)  # of a list, its sizes
+        present = sample.to_numpy(False) != "0" if stats.is_list else arrays.present(sample)
+        if leak := find_leak(sample, present, self._labels, self._has_classes):
+            choice = self.choices.setdefault(name, Choice("as given", keys))
+            choice.reason += f"; {leak}; use --ignore unless it is known when you predict"
+            choice.warn = True
+
+    @cached_property
+    def _targets(self) -> np.ndarray:
+        return label_targets(self._labels, self._has_classes)
+
+    def _choose(self, name: str, wanted: bool) -> Choice:
+        stats, declared = self._table_stats.column(name), self._source.declared
+        if stats.unusable_type:
+            return Choice(f"its type, {stats.unusable_type}, is not supported", warn=True)
+        if not wanted and (name in declared.indexes or is_index_name(name)):
+            return Choice("it is a pandas index or a row id", warn=True)
+        if (separator := find_separator(stats, self._table_stats.sample(name))) is not None:
+            chunks = self._source.chunks([name])
+            stats = TableStats(chunks, self._options, False, None, {name: separator}).column(name)
+        column = SampledColumn(name, stats, self._table_stats, self._targets)
+        return rules.choose(column, wanted, name in declared.categorical)
+
+
+def report(choices: dict[str, Choice]) -> None:
+    for feature_type in FEATURE_CONFIGS:
+        if names := [name for name, c in choices.items() if c.keys.get("type") == feature_type]:
+            more = f" and {len(names) - _MAX_NAMES} more" if len(names) > _MAX_NAMES else ""
+            logger.info("Inferred as %s: %s%s", feature_type, ", ".join(names[:_MAX_NAMES]), more)
+    told = [name for name, choice in choices.items() if choice.tell and not choice.warn]
+    for name in told[:_MAX_NAMES]:
+        logger.info("%r is %s: %s.", name, choices[name].keys["type"], choices[name].reason)
+    for name, choice in choices.items():
+        if choice.warn:
+            outcome = f"is {choice.keys['type']}" if choice.keys else "is left out"
+            logger.warning("%r %s: %s.", name, outcome, choice.reason)

@@ -1,0 +1,117 @@
+"""Finds how a column of text or of numbers spells its dates."""
+
+from itertools import product
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from widedeep.core.dates import EPOCH_FORMAT, ISO_DATE, ZONE, digit_count, read_date, read_digits
+from widedeep.data.inference.columns import names
+
+if TYPE_CHECKING:
+    from widedeep.data.inference.column_stats import ColumnStats
+
+_MONTH = "(?i:(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*)"
+DATE_LIKE = (
+    rf"{ISO_DATE}|(?:\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/]\d\d?[-/](?:\d\d)?\d\d"
+    rf"|\d\d?\.\d\d?\.\d{{4}}|\d\d\.\d\d\.\d\d"
+    rf"|\d\d?[-/ ]{_MONTH}[-/ ](?:\d\d)?\d\d|{_MONTH} \d\d?,? \d{{4}})"
+    rf"(?:(?:,? |[T:])\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: (?i:[ap]m))?(?: UTC| ?{ZONE})?)?"
+)
+_DAYS = (
+    *("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d.%m.%y", "%y-%m-%d"),
+    *("%d/%m/%Y", "%m/%d/%Y", "%d/%m/%y", "%m/%d/%y"),
+    *("%d-%m-%Y", "%m-%d-%Y", "%d-%m-%y", "%m-%d-%y"),
+    *("%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d-%b-%y", "%d %b %y", "%d/%b/%Y"),
+    *("%b %d, %Y", "%B %d, %Y", "%b %d %Y", "%B %d %Y"),
+)
+_TIMES = ("%H:%M", "%H:%M:%S", "%H:%M:%S.%f", "%I:%M %p", "%I:%M:%S %p")
+_GAPS, _ZONES = (" ", ", ", "T", ":"), ("", " UTC", " %z", "%z")
+_FORMATS = (*_DAYS, *map("".join, product(_DAYS, _GAPS, _TIMES, _ZONES)))
+# Each with whether so many digits fit a date only if they are one.
+_INTEGER_FORMATS = {
+    **dict.fromkeys(("%Y%m%d", "%Y%m%d%H", "%Y%m%d%H%M", "%Y%m%d%H%M%S"), True),
+    **dict.fromkeys(("%y%m%d%H", "%y%m%d", "%Y%m"), False),
+}
+_YEAR = 31_556_952
+_MAX_UNREADABLE = 20
+
+
+class DateFormats:
+    """Narrows the known formats down to those that read a column's dates. ISO 8601 needs none."""
+
+    def __init__(self) -> None:
+        self._fitting = list(_FORMATS)
+        self._example: str | None = None
+        self._unreadable = 0
+
+    def add(self, dates: pa.Array) -> None:
+        if len(self._fitting) == 1:
+            return
+        spelled = pc.invert(pc.match_substring_regex(dates, f"^{ISO_DATE}$"))
+        for text in dates.filter(spelled).to_pylist():
+            if len(self._fitting) == 1 or self._unreadable > _MAX_UNREADABLE:
+                return
+            # A date that fits no format is left for the conversion to refuse, with its row.
+            # strptime is slow to learn a format, and these marks rule most of them out.
+            likely = (f for f in self._fitting if all((m in f) == (m in text) for m in ",/.:"))
+            if fitting := [form for form in likely if read_date(text, form)]:
+                self._fitting, self._example = fitting, self._example or text
+            else:
+                self._unreadable += 1
+
+    @property
+    def unreadable(self) -> bool:
+        return self._unreadable > 0 and self._example is None
+
+    @property
+    def choices(self) -> list[str]:
+        """None if all dates are ISO 8601; several if day and month cannot be told apart."""
+        if self._example is None:
+            return []
+        # Dates that are all in May fit both %b and %B.
+        return list({form.replace("%B", "%b"): form for form in reversed(self._fitting)}.values())
+
+
+def integer_date_format(name: str, stats: "ColumnStats | None", sample: np.ndarray) -> str | None:
+    """The format, if numbers are times. Without `stats`, it is enough that most of them are."""
+    distinct, named = np.unique(sample[np.abs(sample) < 2**63]), names.is_time_name(name)
+    if len(distinct) < 2 or names.is_id_name(name) or (names.is_quantity_name(name) and not named):
+        return None
+    needed = 1 if stats else 0.9
+    ends = [stats.low, stats.high] if stats else []
+    if (distinct == np.floor(distinct)).all() and not (stats and stats.oversized):
+        whole = np.append(distinct, ends).astype(np.int64)
+        for date_format, is_telling in _INTEGER_FORMATS.items():
+            fits, seconds = read_digits(whole, date_format, np.where)
+            fits &= whole >= 10 ** (digit_count(date_format) - 1 - date_format.startswith("%y"))
+            # 99991231 stands for "never".
+            fits &= (seconds > -170 * _YEAR) & ((seconds < 130 * _YEAR) | (seconds > 8000 * _YEAR))
+            if fits.mean() >= needed and (named or len(distinct) >= (20 if is_telling else 100)):
+                return date_format
+    return EPOCH_FORMAT if _is_epoch(sample, distinct, named) else None
+
+
+def _is_epoch(sample: np.ndarray, distinct: np.ndarray, named: bool) -> bool:
+    for ticks in (1, 10**3, 10**6, 10**9):
+        years = 1970 + sample[sample != 0] / ticks / _YEAR
+        if named:
+            # Birthdays lie around 1970 too, but at midnight.
+            midnights = (distinct % (86_400 * ticks) == 0).all() and np.abs(
+                years - 1970
+            ).max() < 130
+            if (midnights and len(distinct) >= 20) or (
+                (years > 1990) & (years < 2050)
+            ).mean() > 0.9:
+                return True
+        elif len(distinct) >= max(20, len(sample) / 10) and 2000 < years.min() < years.max() < 2040:
+            return bool(np.ptp(years) * _YEAR > 3600 and np.ptp(years) < 25)
+    return False
+
+
+def is_day_serial(name: str, sample: np.ndarray) -> bool:
+    """Days since 1900, from 1954 to 2064, under a date's name."""
+    in_range = len(sample) and sample.min() > 20_000 and sample.max() < 60_000
+    return bool(in_range and names.is_time_name(name))

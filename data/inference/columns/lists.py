@@ -1,0 +1,56 @@
+"""Finds the lists that a column of text holds."""
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from widedeep.core.cells import NUMBER
+from widedeep.data.inference.column_stats import ColumnStats, share_matching
+
+# In place of a separator: the list is written as `[a, b]`.
+BRACKETS = ""
+# Hive puts \x02 between items.
+_SEPARATORS = "|;^\x02,"
+_FEW_ROWS = 20
+
+
+def find_separator(stats: ColumnStats, sample: pa.Array) -> str | None:
+    """What splits a column's text into items that recur, if anything does."""
+    cells = sample.drop_null()
+    if stats.typed or stats.is_list or not stats.counts["word"] or not len(cells):
+        return None
+    if _in_brackets(cells):
+        return BRACKETS
+    if share_matching(cells, r"^[\[{(]|://") > 0.5 or stats.counts["date"] > stats.counts["word"]:
+        return None
+    distinct = pc.unique(cells)
+    for separator in _SEPARATORS:
+        holding = pc.match_substring(cells, separator).true_count
+        if holding < max(3, len(cells) * (0.2 if separator == "," else 0.02)):
+            continue
+        numbers, uneven, recurring = _when_split(distinct, separator)
+        # Commas split only uneven lists of recurring items, so not "Austin, TX" or a sentence.
+        if numbers or (recurring and (uneven or separator != ",")):
+            return separator
+    if share_matching(cells, " ") > 0.2 and stats.counts["formatted"] < stats.counts["word"]:
+        numbers, uneven, recurring = _when_split(distinct, " ")
+        if numbers and uneven and recurring:
+            return " "
+    words = pc.split_pattern(distinct, " ").flatten()
+    wordy = len(words) >= 3 * len(distinct) and len(distinct) >= max(_FEW_ROWS, len(cells) / 4)
+    return " " if wordy and len(pc.unique(words)) < len(words) * 0.75 else None
+
+
+def _in_brackets(cells: pa.Array) -> bool:
+    """Not `[deleted]`, the range `[0, 10]` among `(10, 20]`, or lists of lists or of objects."""
+    if share_matching(cells, r"(?s)^\[.*\]$") < 0.95 or share_matching(cells, r"^\[\s*[\[{(]"):
+        return False
+    return bool(share_matching(cells, r"""[,'"]|\d\.?\s+[-\d]|^\[\]$"""))
+
+
+def _when_split(distinct: pa.Array, separator: str) -> tuple[bool, bool, bool]:
+    """Whether the items are all numbers, the lists differ in size, and the items recur."""
+    lists = pc.split_pattern(distinct, separator)
+    items = pc.ascii_trim_whitespace(lists.flatten())
+    numbers = share_matching(items, f"^(?:{NUMBER})?$") == 1
+    uneven = len(pc.unique(lists.value_lengths())) > 1
+    return numbers, uneven, len(pc.unique(items)) <= len(items) / 2

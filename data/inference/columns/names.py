@@ -1,0 +1,74 @@
+"""What a column's name suggests. Only English words are known; the values decide the rest."""
+
+import re
+
+
+def word_set(text: str) -> set[str]:
+    return set(text.split())
+
+
+# What has ids. Such a name alone may as well hold a quantity, as `city` may its size.
+_THINGS = word_set("""
+    account ad advertiser agent app article author brand campaign card category channel city class
+    client cluster company country county creative customer dept department device district domain
+    driver employee genre group host hotel invoice item manager member merchant movie order page
+    placement product publisher query region role row segment seller session shop site song source
+    state station store supplier tag team ticket topic type user vendor video zone
+""")
+_ID_WORDS = {"id", "ids", "uid", "uuid", "guid", "sku", "zipcode", "postcode", "plz", "fips"}
+_ID_WORDS |= {f"{thing}id" for thing in _THINGS}
+_LAST_ID_WORDS = {"key", "code", "codes", "phone", "zip", "indices", "token"}
+_NUMBERING_WORDS = {"no", "nr", "nbr", "num", "number", "idx", "index"}
+_COUNTING_WORDS = {"n", "num", "count", "counts", "cnt", "total", "sum", "len", "length"}
+_TIME_WORDS = word_set("""
+    at birth birthday born created date datetime day dob dt epoch hour modified month period stamp
+    time timestamp ts unix unixtime updated when
+""")
+_QUANTITY_WORDS = _COUNTING_WORDS | word_set("""
+    age amount amt area average avg balance cost days depth distance duration fee gain height hours
+    income limit loss max mean median min minute minutes months pct percent population price qty
+    quantity rank rate rating ratio revenue salary sales score second seconds sf size spend sqft
+    temperature tenure value volume week weekday weeks weight width year years yr day hour month
+    time
+""")
+_ROW_NUMBER = re.compile(r"(?i)unnamed: \d+|index|idx|row ?[_.]?(num(ber)?|names)?|no\.?|#")
+
+
+def _words(name: str) -> list[str]:
+    return [word.lower() for word in re.findall(r"[A-Z]+s?(?![a-z])|[A-Z]?[a-z]+", name)] or [""]
+
+
+def is_id_name(name: str) -> bool:
+    """user_id, userId, ZIP and item_id_list, but not paid, valid or user_id_count."""
+    words = _words(name)
+    if words[-1] in _QUANTITY_WORDS or (words[0] in _COUNTING_WORDS and words[-1] != "id"):
+        return False
+    return words[-1] in _LAST_ID_WORDS or not _ID_WORDS.isdisjoint(words)
+
+
+def is_thing_name(name: str) -> bool:
+    """shop and store_nbr, but not orders_per_shop."""
+    words = _words(name)
+    words = words[:-1] if len(words) > 1 and words[-1] in _NUMBERING_WORDS else words
+    others = {"per", "by", "to", "from", "in", "at", "of", *_QUANTITY_WORDS}
+    return words[-1] in _THINGS and others.isdisjoint(words)
+
+
+def is_quantity_name(name: str) -> bool:
+    words = {form for word in _words(name) for form in (word, word.removesuffix("s"))}
+    return not (_QUANTITY_WORDS.isdisjoint(words) or is_id_name(name) or is_thing_name(name))
+
+
+def is_time_name(name: str) -> bool:
+    words = _words(name)
+    is_joined = words[-1].endswith(("date", "time")) or bool(re.search("(?i)yymm", name))
+    return not is_id_name(name) and (is_joined or not _TIME_WORDS.isdisjoint(words))
+
+
+def is_row_number_name(name: str) -> bool:
+    return bool(_ROW_NUMBER.fullmatch(name))
+
+
+def is_index_name(name: str) -> bool:
+    """As pandas names an index that has no name, in Parquet and when it reads its own CSV file."""
+    return bool(re.fullmatch(r"__index_level_\d+__|Unnamed: 0(\.\d+)*", name))

@@ -1,0 +1,89 @@
+"""The rules for a column of numbers: a quantity, ids or times."""
+
+from typing import Any
+
+import numpy as np
+
+from widedeep.config.features import MAX_LENGTH
+from widedeep.core.dates import EPOCH_FORMAT
+from widedeep.data.inference.columns import integers, names
+from widedeep.data.inference.columns.choice import Choice, SampledColumn
+from widedeep.data.inference.columns.dates import integer_date_format, is_day_serial
+
+# Uneven lists with this few values say as much as categories as they do as numbers.
+_FEW_ITEMS = 100
+
+
+def choose_time(column: SampledColumn) -> Choice | None:
+    """A date feature, if the numbers are times that one can hold."""
+    stats = column.stats
+    if stats.is_list or not stats.rules.interpret_numbers or stats.stored_kind == "float":
+        return None
+    if not (date_format := integer_date_format(column.name, stats, column.numbers[1])):
+        return None
+    spelled = "counted from 1970" if date_format == EPOCH_FORMAT else f"written as {date_format}"
+    keys = {"type": "date", "kind": "int64", "date_format": date_format}
+    return Choice(f"times {spelled}", keys, tell=True)
+
+
+def choose_for_numbers(column: SampledColumn) -> Choice:
+    stats, category = column.stats, column.keys("categorical", column.stats.category_kind)
+    keys = column.keys("numeric", stats.number_kind)
+    is_vector = stats.is_list and stats.min_size == stats.max_size and stats.max_size > 1
+    if not stats.fractional and stats.stored_kind != "float":
+        if names.is_id_name(column.name):
+            return Choice("whole numbers, but named like an id", category)
+        if stats.is_code:
+            return Choice("leading zeros" if stats.padded else "too large for floats", category)
+        if reason := _reason_for_ids(column, is_vector):
+            fix = f"if they are a quantity, set features.{column.name}.type=numeric"
+            return Choice(f"whole numbers, but {reason}; {fix}", category, tell=True)
+    if is_vector and stats.max_size <= MAX_LENGTH:
+        return Choice(f"always {stats.max_size} numbers", keys | {"length": stats.max_size})
+    if stats.is_list:
+        return Choice("lists of numbers", keys)
+    if stats.booleans == stats.counts["number"]:
+        return Choice("true and false, as 1 and 0", keys)
+    return _quantity(column, keys)
+
+
+def _reason_for_ids(column: SampledColumn, is_vector: bool) -> str | None:
+    stats, is_thing = column.stats, names.is_thing_name(column.name)
+    if names.is_quantity_name(column.name) or stats.low < -1 or stats.booleans:
+        return None
+    uneven = stats.is_list and not is_vector
+    if stats.high - stats.low < 2 and not uneven:
+        return None
+    rows, values = column.numbers
+    if stats.is_list:  # an item that a row repeats is no second witness
+        rows, values = np.unique([rows, values], axis=1)
+    evidence = integers.held_out_evidence(values, column.targets[rows.astype(int)])
+    if evidence.for_ids and integers.recur(values, column.table_stats.rows / len(column.targets)):
+        return "held-out rows are predicted by each value and not by its neighbours, as with ids"
+    if uneven and not (evidence.for_quantity and len(np.unique(values)) > _FEW_ITEMS):
+        return "in lists of different sizes, as ids are"
+    if evidence.for_quantity:
+        return None
+    if is_thing:
+        return "named like something that has ids, and the label shows no trend along them"
+    if not is_vector and integers.is_spread_like_ids(values.astype(np.int64)):
+        return "spread like ids, and the label shows no trend along them"
+    return None
+
+
+def _quantity(column: SampledColumn, keys: dict[str, Any]) -> Choice:
+    stats, values = column.stats, column.numbers[1]
+    if is_day_serial(column.name, values):
+        reason = "it looks like a spreadsheet's day numbers; for its weekdays, save it as dates"
+        return Choice(reason, keys, warn=True)
+    if names.is_time_name(column.name) and (
+        date_format := integer_date_format(column.name, None, values)
+    ):
+        reason = f"most of it looks like times in the format {date_format}; to read it so, add any "
+        return Choice(reason + "fillers to data.missing, and store it as integers", keys, warn=True)
+    # A 32-bit float has 24 bits, so this range holds fewer than a thousand distinct ones.
+    if stats.varies and 0 < stats.high - stats.low < max(-stats.low, stats.high) / 2**14:
+        reason = "its values differ too little for 32-bit floats; subtract an offset, or if they "
+        return Choice(reason + "are ids, use --categorical", keys, warn=True)
+    kind = "numbers" if stats.fractional else "whole numbers"
+    return Choice(f"{kind} from {stats.low:.10g} to {stats.high:.10g}", keys)
