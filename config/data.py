@@ -32,7 +32,7 @@ class DataConfig(Section):
     decimal: Literal[".", ","] | None = None
 
     # Unset, the separator and the header's line are found in each file.
-    separator: Annotated[str, Field(pattern=r"^[\t -!#-~]$")] | None = None
+    separator: Annotated[str, Field(pattern=r"^[\x01\t -!#-~]$")] | None = None
     skip_lines: NonNegativeInt | None = None
     quote: Literal['"', "'", ""] = '"'
     encoding: str = "utf-8"

@@ -30,8 +30,8 @@ def read_date(text: str, date_format: str | None) -> datetime | None:
         # A program that took 01022024 for a number has dropped its zero, or added .0.
         spellings.insert(0, digits[1].zfill(width))
     elif date_format and date_format.endswith("%z"):
-        zone = _ZONE_AT_END.search(text)
-        spellings = [text + "00" * (len(zone[0]) == len("+02"))] if zone else []
+        zone = _ZONE_AT_END.search(text.upper())
+        spellings = [text.upper() + "00" * (len(zone[0]) == len("+02"))] if zone else []
     for spelling in spellings if date_format else ():
         with suppress(ValueError):
             return datetime.strptime(spelling, date_format or "")

@@ -15,7 +15,7 @@ os.environ.update(TF_CPP_MIN_LOG_LEVEL="3", TF_ENABLE_ONEDNN_OPTS="0", TF_NUM_IN
 
 ROOT = Path(__file__).parent.parent
 # Each takes many seconds to set up, so a test that uses one is slow.
-SLOW_FIXTURES = {"census_model", "shop_model", "spark"}
+SLOW_FIXTURES = {"census_model", "shop_model", "visit_model", "spark"}
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -159,3 +159,45 @@ def shop_model(train_once, shop_table, shop_config):
     from widedeep import api
 
     return train_once("shop", train=shop_table(4000), config=api.Config.from_dict(shop_config))
+
+
+@pytest.fixture(scope="session")
+def visit_rows():
+    """Makes rows of the values that callers spell in many ways. Each column bears on `y`."""
+    import random
+    from datetime import UTC, datetime
+
+    def make(count, seed):
+        chance, rows = random.Random(seed), []
+        for _ in range(count):
+            day, seen, paid = (
+                datetime.fromtimestamp(chance.randrange(1_600_000_000, 1_700_000_000), UTC)
+                for _ in range(3)
+            )
+            row = {
+                "age": chance.choice([-999, chance.randint(18, 80), chance.randint(18, 80)]),
+                "price": chance.choice([-999.0, None, *[chance.randint(1, 400) / 4] * 3]),
+                "zip": chance.choice([None, *(f"{501 + 7 * n:05d}" for n in range(8))]),
+                "day": int(f"{day:%Y%m%d}"),
+                "seen": int(seen.timestamp()) * 1000,
+                "paid": chance.choice([None, f"{paid:%Y-%m-%d %H:%M:%S} +0200"]),
+                "tags": chance.sample(["a", "b, c", "it's", "Köln"], chance.randint(0, 3)),
+                "vector": [chance.randint(-8, 8) / 4 for _ in range(2)],
+                "user": {"x": chance.randint(-8, 8) / 4, "home": {"city": chance.choice("pq")}},
+            }
+            logit = (row["age"] < 0) + (row["price"] == -999) + int(row["zip"] or 0) % 2 - 3
+            logit += (day.weekday() > 4) + (seen.hour > 11) + ("a" in row["tags"])
+            logit += row["vector"][0] + row["user"]["x"]
+            rows.append(row | {"y": "click" if chance.gauss(0, 1) < logit else "no_click"})
+        return rows
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def visit_model(train_once, visit_rows):
+    settings = {"data.missing": ["-999"], "model.members": 1, "train.max_steps": 200}
+    settings["train.wide.learning_rate"] = 0.1
+    return train_once(
+        "visits", train=visit_rows(2000, 0), label="y", positive="click", set=settings
+    )

@@ -14,6 +14,7 @@ from widedeep.data.inference.columns.names import (
     is_id_name,
     is_quantity_name,
     is_thing_name,
+    is_time_name,
     word_set,
 )
 from widedeep.data.inference.columns.rules import normalize_spelling, refuse_non_numbers
@@ -111,7 +112,8 @@ def _is_rating(column: str, classes: Sequence[str]) -> bool:
     low, high = int(classes[0]), int(classes[-1])
     is_scale = (low, high) in {(1, 5), (0, 5), (1, 7), (1, 10), (0, 10)} and len(classes) > 3
     is_named = is_quantity_name(column) or bool(re.search("(?i)star|quality|grade|review", column))
-    return is_named or (is_scale and not (is_id_name(column) or is_thing_name(column)))
+    is_nominal = is_id_name(column) or is_thing_name(column) or is_time_name(column)
+    return (is_named or is_scale) and not is_nominal
 
 
 def _by_number(counts: Counter[str], booleans: bool) -> Counter[str]:

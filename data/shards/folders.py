@@ -11,20 +11,20 @@ from widedeep.data.storage import DataFile, Location
 
 
 def match_manifests(
-    name: str, files: Sequence[DataFile]
+    name: str, files: Sequence[DataFile], picked: bool = False
 ) -> tuple[dict[str, Shard], Manifest | None]:
     """The entry of each listed file, and the manifest if the files are just one's shards."""
     folders = defaultdict(list)
     for file in files:
         folders[posixpath.dirname(file.name)].append(file)
-    shards, splits, complete = {}, {}, None
+    shards, splits, whole = {}, {}, list[Manifest]()
     for folder, found in folders.items():
         if not (manifest := Manifest.load(folder or ".")):
             continue
         listed = {posixpath.join(folder, shard.name): shard for shard in manifest.shards}
         names = {file.name for file in found}
-        # A file or a glob may pick some shards; a folder must be as its manifest says.
-        if any(file.relative for file in found):
+        # A file, a glob or a filter may pick some shards; a folder must be as its manifest says.
+        if not picked and any(file.relative for file in found):
             for absent in sorted(listed.keys() - names):
                 raise WideDeepError(f"{absent} is in its manifest, but missing. Copy it again.")
             for extra in sorted(names - listed.keys()):
@@ -37,11 +37,22 @@ def match_manifests(
             if shard := listed.get(file.name):
                 shards[file.name] = shard
                 _check(file, shard)
-        if len(folders) == 1 and names == listed.keys() and manifest.columns:
-            complete = manifest
+        if names == listed.keys() and manifest.columns:
+            whole.append(manifest)
     if len(splits) > 1:
         raise WideDeepError(f"{name} holds a split. Give one of {', '.join(splits.values())}.")
-    return shards, complete
+    return shards, _joined(whole) if len(whole) == len(folders) else None
+
+
+def _joined(manifests: list[Manifest]) -> Manifest | None:
+    """The one manifest, or one for all partitions of a DataFrame."""
+    if len(manifests) < 2:
+        return next(iter(manifests), None)
+    if not all(each.partitioned and each.columns == manifests[0].columns for each in manifests):
+        return None
+    shards = [shard for each in manifests for shard in each.shards]
+    plain = all(each.plain for each in manifests)
+    return Manifest(columns=manifests[0].columns, shards=shards, plain=plain)
 
 
 def _check(file: DataFile, shard: Shard) -> None:

@@ -40,6 +40,8 @@ class Manifest(BaseModel):
     plain: bool = True
     # Which part of a split conversion this is.
     split: str | None = None
+    # Set in each `column=value` folder of a DataFrame that was saved in partitions.
+    partitioned: bool | None = None
 
     @property
     def rows(self) -> int:

@@ -3,7 +3,7 @@
 import dataclasses
 import os
 import re
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any
 from urllib.parse import unquote
 
@@ -19,6 +19,7 @@ from widedeep.data.sources.tfrecords import RecordFile, RecordSource
 from widedeep.data.storage import DataFile, list_files
 from widedeep.data.storage.compression import starts_record
 
+NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 # Excel keeps a `~$` file beside an open workbook.
 _COMPANIONS = re.compile(r"(^|/)(README|LICENSE|~\$)[^/]*$|\.(md|toml|pbtxt)$")
 _FORMAT_SUFFIXES = re.compile(
@@ -36,9 +37,9 @@ def open_source(data: Any, options: DataConfig | None = None) -> Source:
     if isinstance(data, Source):
         return data
     if isinstance(data, str | os.PathLike):
-        return _open_files([data], options)
+        return open_files([data], options)
     if isinstance(data, list | tuple) and data and isinstance(data[0], str | os.PathLike):
-        return _open_files(data, options)
+        return open_files(data, options)
     if type(data).__module__.startswith("pyspark"):
         raise WideDeepError("Write a Spark DataFrame as tfrecords or Parquet, and give the folder.")
     is_frame = arrays.is_lazy_frame(data) or hasattr(data, "columns")
@@ -57,11 +58,17 @@ def open_source(data: Any, options: DataConfig | None = None) -> Source:
     return RecordSource(spool.name, [RecordFile(file)], owner=spool)
 
 
-def _open_files(paths: Sequence[StrPath], options: DataConfig) -> Source:
+def open_files(
+    paths: Sequence[StrPath], options: DataConfig, wanted: Callable[[str], bool] | None = None
+) -> Source:
+    """`wanted` picks files by their names."""
     name = ", ".join(os.fspath(path) for path in paths)
     files = [f for path in paths for f in list_files(path) if not _COMPANIONS.search(f.relative)]
+    every_file, files = files, [file for file in files if not wanted or wanted(file.name)]
+    if every_file and not files:
+        raise WideDeepError(f"No file of {name} passes the filter.")
     stamp = repr([(file.location.path, file.stamp) for file in files])
-    shards, manifest = match_manifests(name, files)
+    shards, manifest = match_manifests(name, files, picked=len(files) < len(every_file))
     records, tables = [], []
     heads = [b"" if file.name in shards else head_of(file) for file in files]
     for file, head in zip(files, heads, strict=True):
@@ -99,7 +106,7 @@ def partition_columns(file: DataFile) -> dict[str, str | None]:
     """The columns that Hive and Spark keep in the names of folders."""
     folders = [part.partition("=") for part in file.relative.split("/")[:-1]]
     return {
-        unquote(key): None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
+        unquote(key): None if value == NULL_PARTITION else unquote(value)
         for key, equals, value in folders
         if equals
     }

@@ -4,12 +4,15 @@ import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from typing import Self
 
 from widedeep.core import WideDeepError, suggest
 
 # Set by `save_modes`, not by users.
 ONLY_IF_EMPTY = "widedeep.onlyIfEmpty"
+PARTITION_BY = "widedeep.partitionBy"
+SESSION_OVERWRITE_MODE = "widedeep.partitionOverwriteMode"
 
 _GZIP = ("org.apache.hadoop.io.compress.GzipCodec", "gzip")
 # The first of each is the default.
@@ -19,6 +22,7 @@ _CHOICES = {
     "compression": ("none", "uncompressed", "", *_GZIP),
     "writeLocality": ("distributed",),
     "recursiveFileLookup": ("true",),
+    "partitionOverwriteMode": ("static", "dynamic"),
 }
 
 
@@ -28,6 +32,10 @@ class SparkOptions:
     record_type: str
     gzip: bool
     only_if_empty: bool
+    partition_by: list[str]
+    dynamic_overwrite: bool
+    # A glob that the name of a file to read must match.
+    name_filter: str | None
 
     @classmethod
     def parse(cls, options: Mapping[str, str]) -> Self:
@@ -37,13 +45,34 @@ class SparkOptions:
         if not paths:
             raise WideDeepError("TFRecords need a path: give one to save() or load().")
         only_if_empty = given.pop(ONLY_IF_EMPTY.lower(), None) == "true"
+        partition_by = json.loads(given.pop(PARTITION_BY.lower(), "[]"))
+        given.setdefault(
+            "partitionoverwritemode", given.pop(SESSION_OVERWRITE_MODE.lower(), "static")
+        )
+        name_filter = given.pop("pathglobfilter", None)
         chosen = {name: _choose(name, given.pop(name.lower(), None)) for name in _CHOICES}
         for name in given:
-            raise WideDeepError(f"The option {name!r} is not supported. {suggest(name, _CHOICES)}")
+            hint = suggest(name, [*_CHOICES, "pathGlobFilter"])
+            raise WideDeepError(f"The option {name!r} is not supported. {hint}")
         # Hadoop writes file:///data as file:/data.
         paths = [re.sub(r"^(\w{2,}):/(?!/)", r"\1:///", path) for path in paths]
         gzip = chosen["codec"] in _GZIP or chosen["compression"] in _GZIP
-        return cls(paths, chosen["recordType"], gzip, only_if_empty)
+        dynamic = chosen["partitionOverwriteMode"] == "dynamic"
+        return cls(
+            paths, chosen["recordType"], gzip, only_if_empty, partition_by, dynamic, name_filter
+        )
+
+    def wants(self, path: str) -> bool:
+        name = path.rpartition("/")[2]
+        return any(fnmatchcase(name, glob) for glob in _alternatives(self.name_filter or "*"))
+
+
+def _alternatives(glob: str) -> list[str]:
+    """Hadoop's glob as those of `fnmatch`, which knows neither {a,b} nor [^a]."""
+    if not (braces := re.search(r"\{([^{}]*)\}", glob)):
+        return [glob.replace("[^", "[!")]
+    before, after = glob[: braces.start()], glob[braces.end() :]
+    return [each for part in braces[1].split(",") for each in _alternatives(before + part + after)]
 
 
 def _choose(name: str, value: str | None) -> str:

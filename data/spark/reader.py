@@ -1,24 +1,25 @@
 """Reads TFRecords into a DataFrame, one file a task."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import pyarrow as pa
 from pyspark.sql.datasource import DataSourceReader, InputPartition
 from pyspark.sql.types import StructType
 
+from widedeep.config import DataConfig
 from widedeep.core import WideDeepError
 from widedeep.data.decoding import Examples
 from widedeep.data.locations import RowLocations
 from widedeep.data.shards.records import read_records
-from widedeep.data.sources import RecordSource, open_source, partition_columns
+from widedeep.data.sources import RecordSource, open_files, partition_columns
 from widedeep.data.spark.from_records import spark_column
 from widedeep.data.spark.options import SparkOptions
 from widedeep.data.spark.types import column_types
 from widedeep.data.storage import DataFile
 
 
-def open_records(paths: Sequence[str]) -> RecordSource:
-    source = open_source(paths)
+def open_records(options: SparkOptions) -> RecordSource:
+    source = open_files(options.paths, DataConfig(), options.wants)
     if not isinstance(source, RecordSource):
         raise WideDeepError(f"{source.name} holds no TFRecords.")
     return source
@@ -30,7 +31,7 @@ class TFRecordReader(DataSourceReader):
         self._columns = column_types(schema, options.record_type)
 
     def partitions(self) -> list[InputPartition]:
-        return [InputPartition(entry.file) for entry in open_records(self._options.paths).files]
+        return [InputPartition(entry.file) for entry in open_records(self._options).files]
 
     def read(self, partition: InputPartition) -> Iterator[pa.RecordBatch]:
         file: DataFile = partition.value

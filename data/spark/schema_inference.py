@@ -20,7 +20,7 @@ _TYPE_OF_KIND = {"int64": types.LongType(), "float": types.FloatType()}
 
 
 def infer_schema(options: SparkOptions) -> types.StructType:
-    source = open_records(options.paths)
+    source = open_records(options)
     if options.record_type == "ByteArray":
         return types.StructType().add("byteArray", types.BinaryType())
     shapes: Shapes

@@ -86,7 +86,7 @@ def _only_member(archive: zipfile.ZipFile, name: str) -> IO[bytes]:
     members = [file for file in files if not file.filename.startswith("__MACOSX/")]
     if len(members) != 1 or members[0].flag_bits & 1:
         raise WideDeepError(
-            f"{name} is an archive that is encrypted, or holds several files and is no spreadsheet. "
-            "Unpack it."
+            f"{name} is an archive that is encrypted, or holds several files and is no "
+            "spreadsheet. Unpack it."
         )
     return archive.open(members[0])

@@ -16,6 +16,8 @@ RULES = DataConfig()
 INT, FLOAT, BYTES = (Field(name="x", kind=kind) for kind in ("int64", "float", "bytes"))
 DATE = Field(name="x", kind="int64", date=True)
 DAY_FIRST = Field(name="x", kind="int64", date=True, date_format="%d/%m/%Y")
+EPOCH, COMPACT = (DATE.model_copy(update={"date_format": form}) for form in ("%s", "%Y%m%d"))
+BRACKETED = Field(name="x", kind="int64", list=True)
 TAGS = Field(name="x", kind="bytes", list=True, separator="|")
 VECTOR = Field(name="x", kind="int64", list=True, separator=" ", length=2, keep_gaps=True)
 
@@ -56,6 +58,19 @@ def both_ways(values, field, rules=RULES):
         (TAGS, ["a| b||NA", "|", "NA", "c"], [[b"a", b"b"], None, None, [b"c"]]),
         (TAGS, [[1, None, 2], []], [[b"1", b"2"], None]),
         (TAGS, [5, None], [[b"5"], None]),
+        (DATE, ["NaT", "1970-01-02"], [None, 86400]),
+        (DATE, [1709164800123, 253402214400], [1709164800, 253402214400]),
+        (EPOCH, ["1709164800123", "86400.5", "31536000000"], [1709164800, 86400, 31536000]),
+        (
+            EPOCH,
+            [1709164800123456789, 1709164800123456, 253402300799],
+            [1709164800] * 2 + [253402300799],
+        ),
+        (EPOCH, [-0.5, 1709164800.75], [-1, 1709164800]),
+        (COMPACT, [19700102, 1709164800, 20240229], [86400, 1709164800, 1709164800]),
+        (COMPACT, ["19700102", "19700102.0"], [86400, 86400]),
+        (BRACKETED, ["[1, 2]", "[3]", "[]", "4", "[5 6]"], [[1, 2], [3], None, [4], [5, 6]]),
+        (BRACKETED, ["[1,2]", "[3, None]"], [[1, 2], [3]]),
         (VECTOR, ["1 NA", ""], [[1, MISSING_INT64], None]),
     ],
 )
@@ -77,6 +92,7 @@ def test_converts(field, values, expected):
         (FLOAT, [[1], [1, 2]], "has 2 values"),
         (DATE, ["2024-01-31", "2024-02-30"], "not a date"),
         (DATE, ["2024-01-31", "20240131"], "not a date"),
+        (COMPACT, [20240229, 20230229], "not a date like %Y%m%d"),
         (VECTOR, ["1 2", "1 2 3"], "has 3 values"),
         (VECTOR, ["1 2", "x 4"], "not a number"),
     ],
@@ -95,6 +111,14 @@ def test_follows_the_rules_given():
     assert both_ways([" NA", "NA", ""], BYTES, verbatim) == [b" NA", b"NA", None]
 
 
+@pytest.mark.parametrize("values", [[-999, 0], [-999.0, 0.0], ["-999.0", "0"]])
+def test_a_marker_makes_its_number_missing(values):
+    rules = DataConfig(missing=["-999", "000"])
+    assert both_ways(values, INT, rules) == both_ways(values, FLOAT, rules) == [None, 0]
+    as_they_are = rules.model_copy(update={"interpret_numbers": False})
+    assert both_ways(values, INT, as_they_are) == [-999, 0]
+
+
 def test_an_id_has_one_form_whatever_its_type():
     values = [7, "7", 7.0, np.int8(7), np.float32(7), Decimal(7), b"7", pd.NA, pd.NaT, np.nan]
     assert from_values(values, BYTES, RULES).to_pylist() == [b"7"] * 7 + [None] * 3
@@ -105,6 +129,7 @@ def test_an_id_has_one_form_whatever_its_type():
     st.lists(
         st.none()
         | st.text("019.,-+eEx |", max_size=5)
+        | st.text("01.,e n'", max_size=5).map("[{}]".format)
         | st.sampled_from(["inf", "nan(1)", "true", "NA ", "1.0", "-.0", str(-(2**63))])
         | st.from_regex(
             r"(0000|1969|2024)-0[02]-(01|30)([T ](00|24):00(:60|:01\.5)?)?Z?", fullmatch=True
@@ -112,7 +137,7 @@ def test_an_id_has_one_form_whatever_its_type():
         min_size=1,
         max_size=2,
     ),
-    st.sampled_from([INT, FLOAT, BYTES, DATE, TAGS]),
+    st.sampled_from([INT, FLOAT, BYTES, DATE, TAGS, EPOCH, COMPACT, BRACKETED]),
     st.sampled_from([RULES, DataConfig(decimal=",", trim=False)]),
 )
 def test_the_fast_paths_agree_with_the_rules_for_one_value(values, field, rules):

@@ -10,8 +10,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-# With fewer values, each has a bin of its own as a number, so little is at stake.
+# With fewer values, the label cannot tell ids from a curve.
 FEW_VALUES = 8
+# Up to about here, each value has a bin of its own as a number, so little is lost on ids.
+SOME_VALUES = 50
+_MANY_VALUES = 500
 _MAX_CLASSES = 10
 # A value with this many rows counts half as much as a very common one.
 _HALF_WEIGHT_ROWS = 10
@@ -22,7 +25,7 @@ _SURE_OF_IDS, _SURE_OF_TREND = 4.5, 3.0
 class Evidence(NamedTuple):
     # The label follows the value itself far more than the values next to it.
     for_ids: bool
-    # The label follows the values next to it, too.
+    # The label rises or falls with the value.
     for_quantity: bool
 
 
@@ -68,7 +71,7 @@ def held_out_evidence(values: np.ndarray, targets: np.ndarray) -> Evidence:
     differs = same - max(near, 0) > _SURE_OF_IDS * np.sqrt(same_variance + near_variance)
     for_ids = bool(differs and near < same / 2)
     # A faint trend shows sooner in a few wide bins than between neighbours.
-    return Evidence(for_ids, not for_ids and _has_trend(counts, sums, centred))
+    return Evidence(for_ids, _has_trend(counts, sums, centred))
 
 
 def _has_trend(counts: np.ndarray, sums: np.ndarray, centred: np.ndarray) -> bool:
@@ -89,10 +92,32 @@ def recur(values: np.ndarray, rows_per_sampled: float) -> bool:
     return bool(counts[(counts - 1) * rows_per_sampled >= 3].sum() > len(values) / 4)
 
 
+def is_spread_like_a_quantity(values: np.ndarray) -> bool:
+    """Round amounts, gaps that widen as the values grow, or a few values on a smooth curve."""
+    distinct, counts = np.unique(values, return_counts=True)
+    if len(distinct) < 3:
+        return False
+    if counts[distinct == 0].sum() > len(values) / 2:
+        return True
+    if len(distinct) < FEW_VALUES or len(distinct) > _MANY_VALUES:
+        return False
+    gaps, last_digits = np.diff(distinct), distinct[distinct > 0] % 10
+    is_sparse = np.median(gaps) > 1
+    if is_sparse and np.isin(last_digits, (0, 5, 9)).mean() > 0.7:
+        return True
+    # Counts and amounts start near zero, where they lie close together.
+    starts_low = is_sparse and distinct[0] < np.median(distinct) / 4
+    if starts_low and _correlation(np.log(gaps), np.arange(len(gaps))) > 0.6:
+        return True
+    heights = np.log(counts)
+    is_curve = counts.std() > counts.mean() / 3 and _correlation(heights[1:], heights[:-1]) > 0.4
+    return bool(is_curve and len(distinct) <= SOME_VALUES)
+
+
 def is_spread_like_ids(values: np.ndarray) -> bool:
     """Common values among rare neighbours, or an even numbering from 0 or 1."""
     distinct, counts = np.unique(values, return_counts=True)
-    if len(distinct) < 20 or len(values) < 3 * len(distinct) or distinct[0] < -1:
+    if len(distinct) <= SOME_VALUES or len(values) < 3 * len(distinct):
         return False
     if distinct[0] <= 1 and len(distinct) > max(101, 0.9 * distinct[-1]):
         quartiles = np.quantile(values, [0.25, 0.5, 0.75]) / distinct[-1]
@@ -100,8 +125,10 @@ def is_spread_like_ids(values: np.ndarray) -> bool:
             return True
     beside = np.diff(distinct) == 1
     neighbours = np.maximum(np.append(0, counts[:-1] * beside), np.append(counts[1:] * beside, 0))
-    peaks = counts > 2 * neighbours + 3
     # Amounts have peaks too, but at round numbers, or just below them.
-    is_round = np.isin(distinct % 10, (0, 5, 9)).mean() > 0.6 or np.gcd.reduce(distinct) > 1
-    peaks &= distinct % 5 != 0
-    return bool(not is_round and peaks.sum() >= 10 and counts[peaks].sum() > 0.3 * len(values))
+    peaks = (counts > 2 * neighbours + 3) & ~np.isin(distinct % 10, (0, 5, 9))
+    return bool(peaks.sum() >= 10 and counts[peaks].sum() > 0.3 * len(values))
+
+
+def _correlation(first: np.ndarray, second: np.ndarray) -> float:
+    return float(np.corrcoef(first, second)[0, 1]) if np.ptp(first) and np.ptp(second) else 0.0

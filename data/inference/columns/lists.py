@@ -35,6 +35,8 @@ def find_separator(stats: ColumnStats, sample: pa.Array) -> str | None:
         numbers, uneven, recurring = _when_split(distinct, " ")
         if numbers and uneven and recurring:
             return " "
+    if share_matching(cells, r"^-?\d+ days?\b") > 0.5:  # a duration, as pandas writes it
+        return None
     words = pc.split_pattern(distinct, " ").flatten()
     wordy = len(words) >= 3 * len(distinct) and len(distinct) >= max(_FEW_ROWS, len(cells) / 4)
     return " " if wordy and len(pc.unique(words)) < len(words) * 0.75 else None

@@ -10,10 +10,10 @@ def word_set(text: str) -> set[str]:
 # What has ids. Such a name alone may as well hold a quantity, as `city` may its size.
 _THINGS = word_set("""
     account ad advertiser agent app article author brand campaign card category channel city class
-    client cluster company country county creative customer dept department device district domain
-    driver employee genre group host hotel invoice item manager member merchant movie order page
-    placement product publisher query region role row segment seller session shop site song source
-    state station store supplier tag team ticket topic type user vendor video zone
+    client cluster company country county creative customer department dept device district domain
+    driver employee family firm genre group host hotel invoice item manager member merchant movie
+    order page placement product publisher query region role row school segment seller session shop
+    site song source state station store supplier tag team ticket topic type user vendor video zone
 """)
 _ID_WORDS = {"id", "ids", "uid", "uuid", "guid", "sku", "zipcode", "postcode", "plz", "fips"}
 _ID_WORDS |= {f"{thing}id" for thing in _THINGS}
@@ -25,11 +25,11 @@ _TIME_WORDS = word_set("""
     time timestamp ts unix unixtime updated when
 """)
 _QUANTITY_WORDS = _COUNTING_WORDS | word_set("""
-    age amount amt area average avg balance cost days depth distance duration fee gain height hours
-    income limit loss max mean median min minute minutes months pct percent population price qty
-    quantity rank rate rating ratio revenue salary sales score second seconds sf size spend sqft
-    temperature tenure value volume week weekday weeks weight width year years yr day hour month
-    time
+    age amount amt area average avg balance cost day days depth distance dose duration education
+    experience fee gain height hour hours income limit loss max mean median min minute minutes month
+    months pct percent population price qty quantity rank rate rating ratio revenue salary sales
+    score second seconds sf size spend sqft temperature tenure time value volume week weekday weeks
+    weight width year years yr
 """)
 _ROW_NUMBER = re.compile(r"(?i)unnamed: \d+|index|idx|row ?[_.]?(num(ber)?|names)?|no\.?|#")
 
@@ -47,16 +47,22 @@ def is_id_name(name: str) -> bool:
 
 
 def is_thing_name(name: str) -> bool:
-    """shop and store_nbr, but not orders_per_shop."""
+    """shop, store_nbr and childid, but not orders_per_shop."""
     words = _words(name)
     words = words[:-1] if len(words) > 1 and words[-1] in _NUMBERING_WORDS else words
     others = {"per", "by", "to", "from", "in", "at", "of", *_QUANTITY_WORDS}
-    return words[-1] in _THINGS and others.isdisjoint(words)
+    is_joined_id = re.fullmatch(r".{3,}([^aoulrpbcm]id|[a-z]code|fips)", words[-1])
+    return bool(words[-1] in _THINGS or is_joined_id) and others.isdisjoint(words)
 
 
 def is_quantity_name(name: str) -> bool:
     words = {form for word in _words(name) for form in (word, word.removesuffix("s"))}
     return not (_QUANTITY_WORDS.isdisjoint(words) or is_id_name(name) or is_thing_name(name))
+
+
+def is_plural(name: str) -> bool:
+    """One number under a name such as clicks or bedrooms is a count."""
+    return bool(re.fullmatch("[a-z]{2,}[^siuac]s|children", _words(name)[-1]))
 
 
 def is_time_name(name: str) -> bool:

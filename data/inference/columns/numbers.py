@@ -10,9 +10,6 @@ from widedeep.data.inference.columns import integers, names
 from widedeep.data.inference.columns.choice import Choice, SampledColumn
 from widedeep.data.inference.columns.dates import integer_date_format, is_day_serial
 
-# Uneven lists with this few values say as much as categories as they do as numbers.
-_FEW_ITEMS = 100
-
 
 def choose_time(column: SampledColumn) -> Choice | None:
     """A date feature, if the numbers are times that one can hold."""
@@ -48,25 +45,31 @@ def choose_for_numbers(column: SampledColumn) -> Choice:
 
 
 def _reason_for_ids(column: SampledColumn, is_vector: bool) -> str | None:
-    stats, is_thing = column.stats, names.is_thing_name(column.name)
-    if names.is_quantity_name(column.name) or stats.low < -1 or stats.booleans:
-        return None
+    name, stats = column.name, column.stats
     uneven = stats.is_list and not is_vector
-    if stats.high - stats.low < 2 and not uneven:
+    if names.is_quantity_name(name) or (names.is_plural(name) and not stats.is_list):
+        return None
+    if stats.low < -1 or stats.booleans or (stats.high - stats.low < 2 and not uneven):
         return None
     rows, values = column.numbers
     if stats.is_list:  # an item that a row repeats is no second witness
         rows, values = np.unique([rows, values], axis=1)
-    evidence = integers.held_out_evidence(values, column.targets[rows.astype(int)])
-    if evidence.for_ids and integers.recur(values, column.table_stats.rows / len(column.targets)):
+    distinct = len(np.unique(values))
+    for_ids, for_quantity = integers.held_out_evidence(values, column.targets[rows.astype(int)])
+    for_ids &= integers.recur(values, column.table_stats.rows / len(column.targets))
+    if uneven:
+        is_quantity = for_quantity and not for_ids and distinct > integers.SOME_VALUES
+        return None if is_quantity else "in lists of different sizes, as ids are"
+    is_thing = names.is_thing_name(name)
+    if integers.is_spread_like_a_quantity(values) and not (is_thing and for_ids):
+        return None
+    if for_ids and not (for_quantity and distinct <= integers.SOME_VALUES):
         return "held-out rows are predicted by each value and not by its neighbours, as with ids"
-    if uneven and not (evidence.for_quantity and len(np.unique(values)) > _FEW_ITEMS):
-        return "in lists of different sizes, as ids are"
-    if evidence.for_quantity:
+    if for_quantity:
         return None
     if is_thing:
         return "named like something that has ids, and the label shows no trend along them"
-    if not is_vector and integers.is_spread_like_ids(values.astype(np.int64)):
+    if not is_vector and integers.is_spread_like_ids(values):
         return "spread like ids, and the label shows no trend along them"
     return None
 

@@ -61,6 +61,7 @@ def _reason_to_leave_out(column: SampledColumn, is_time: bool) -> str | None:
         return None
     if stats.only_numbers:
         coded = names.is_id_name(name) or names.is_row_number_name(name) or stats.is_code
+        coded |= names.is_thing_name(name)
         if not coded or (stats.fractional and not stats.typed):
             return None
     elif stats.counts["word"] < stats.counts.total() / 2 and not names.is_id_name(name):

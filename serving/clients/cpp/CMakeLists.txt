@@ -24,6 +24,8 @@ add_library(
   src/connection.cc
   src/dates.cc
   src/example.cc
+  src/lists.cc
+  src/names.cc
   src/record_writer.cc
   src/schema.cc
   src/tensor_wire.cc

@@ -81,21 +81,22 @@ func (s *Schema) clean(text string) string {
 }
 
 // items lists the values of a cell, which may be one value, a list, or a list in text.
-func (s *Schema) items(cell any, field *Field) []any {
+func (s *Schema) items(cell any, field *Field) ([]any, error) {
 	switch value := plain(cell).(type) {
 	case nil:
-		return nil
+		return nil, nil
 	case []any:
-		return value
+		return value, nil
 	case string:
 		if value = s.clean(value); value == "" {
-			return nil
+			return nil, nil
 		}
-		if field.List && field.Separator != "" {
-			return plain(strings.Split(value, field.Separator)).([]any)
+		if field.List {
+			items, err := splitList(value, field.Separator)
+			return mapSlice(items, func(item string) any { return item }), err
 		}
 	}
-	return []any{cell}
+	return []any{cell}, nil
 }
 
 // convert returns one value as int64, float64 or string, or as nil if it is missing.
@@ -103,7 +104,7 @@ func (s *Schema) convert(item any, field *Field) (any, error) {
 	value := plain(item)
 	if text, ok := value.(string); ok {
 		switch text = s.clean(text); {
-		case text == "":
+		case text == "" || field.Date && text == "NaT":
 			return nil, nil
 		case field.Date:
 			return parseDate(text, field.DateFormat)
@@ -114,6 +115,9 @@ func (s *Schema) convert(item any, field *Field) (any, error) {
 	}
 	if moment, ok := value.(time.Time); ok && field.Date {
 		return moment.Unix(), nil
+	}
+	if number, ok := value.(float64); ok && field.DateFormat == epochFormat {
+		value = math.Floor(number)
 	}
 	return convertNumber(value, field.Kind)
 }

@@ -13,6 +13,17 @@ var isoPattern = regexp.MustCompile(`^(\d{4})-(\d\d)-(\d\d)` +
 	`(?:[T ](\d\d):(\d\d)(?::(\d\d)(?:\.\d+)?)?)?` +
 	`(?:Z|([+-])([01]\d|2[0-3])(?::?([0-5]\d))?)?$`)
 
+// The format of a count from 1970, whose unit the model tells by its size.
+const epochFormat = "%s"
+
+var (
+	epochPattern       = regexp.MustCompile(`^(-?\d{1,19})(?:\.(\d*))?$`)
+	digitFormatPattern = regexp.MustCompile(`^(?:%[YymdHMS])+$`)
+	digitsPattern      = regexp.MustCompile(`^(\d+)(?:\.0*)?$`)
+	fractionPattern    = regexp.MustCompile(`^\d{1,6}`)
+	zonePattern        = regexp.MustCompile(`^(?:z|([+-])([01]\d|2[0-3])(?::?([0-5]\d))?)`)
+)
+
 // The fewest and most digits, and the largest value, of strptime's numeric directives.
 var directives = map[byte]struct{ fewest, most, largest int }{
 	'Y': {4, 4, 9999}, 'y': {2, 2, 99}, 'm': {1, 2, 12}, 'd': {1, 2, 31},
@@ -21,6 +32,21 @@ var directives = map[byte]struct{ fewest, most, largest int }{
 
 // parseDate reads text by a strptime format, or else as ISO 8601, and returns UTC seconds.
 func parseDate(text, format string) (int64, error) {
+	if parts := epochPattern.FindStringSubmatch(text); parts != nil && format == epochFormat {
+		if count, err := strconv.ParseInt(parts[1], 10, 64); err == nil {
+			if text[0] == '-' && strings.Trim(parts[2], "0") != "" {
+				count--
+			}
+			return count, nil
+		}
+	}
+	// A program that took 01022024 for a number has dropped its zero, or added .0.
+	if parts := digitsPattern.FindStringSubmatch(text); parts != nil && digitFormatPattern.MatchString(format) {
+		zeros := len(format) + 2*strings.Count(format, "Y") - len(parts[1])
+		if seconds, ok := parseByFormat(strings.Repeat("0", max(zeros, 0))+parts[1], format); ok {
+			return seconds, nil
+		}
+	}
 	if seconds, ok := parseByFormat(text, format); ok {
 		return seconds, nil
 	}
@@ -70,7 +96,7 @@ func parseByFormat(text, format string) (int64, bool) {
 		read['H'] = hour%12 + read['p']
 	}
 	seconds, ok := utcSeconds(read['Y'], read['m'], read['d'], read['H'], read['M'], read['S'])
-	return seconds, ok && text == ""
+	return seconds - int64(read['z']), ok && text == ""
 }
 
 // readDirective stores what the start of text means, and returns its size, or 0 for no match.
@@ -79,6 +105,20 @@ func readDirective(text string, directive byte, read map[byte]int) int {
 	case '%':
 		if strings.HasPrefix(text, "%") {
 			return 1
+		}
+	case 'd':
+		if len(text) > 1 && text[0] == ' ' && text[1] >= '1' && text[1] <= '9' {
+			read['d'] = int(text[1] - '0')
+			return 2
+		}
+	case 'f':
+		return len(fractionPattern.FindString(text))
+	case 'z':
+		if parts := zonePattern.FindStringSubmatch(text); parts != nil {
+			hours, _ := strconv.Atoi(parts[1] + parts[2]) // 0 if absent
+			minutes, _ := strconv.Atoi(parts[1] + parts[3])
+			read['z'] = hours*3600 + minutes*60
+			return len(parts[0])
 		}
 	case 'p':
 		for half, name := range []string{"am", "pm"} {

@@ -9,6 +9,7 @@ import (
 
 // Row holds raw values by feature name: strings, []byte, booleans, integers, floats, time.Time,
 // and slices of or pointers to those. An absent key, nil, NaN and the zero Time are missing.
+// The feature "user.age" may also be the key "age" of a map or a struct under "user".
 type Row = map[string]any
 
 func rowsOf(rows any) ([]Row, error) {
@@ -19,23 +20,29 @@ func rowsOf(rows any) ([]Row, error) {
 	result := make([]Row, list.Len())
 	for index := range result {
 		given := list.Index(index).Interface()
-		if row, ok := given.(Row); ok {
-			result[index] = row
-			continue
-		}
-		switch value := reflect.Indirect(reflect.ValueOf(given)); {
-		case value.Kind() == reflect.Struct:
-			result[index] = structRow(value)
-		case value.Kind() == reflect.Map && value.Type().Key().Kind() == reflect.String:
-			result[index] = make(Row, value.Len())
-			for name, cell := range value.Seq2() {
-				result[index][name.String()] = cell.Interface()
-			}
-		default:
+		var ok bool
+		if result[index], ok = rowOf(given); !ok {
 			return nil, &RowError{Row: index, Reason: fmt.Sprintf("is a %T, not a struct or a map with string keys", given)}
 		}
 	}
 	return result, nil
+}
+
+func rowOf(given any) (Row, bool) {
+	if row, ok := given.(Row); ok {
+		return row, true
+	}
+	switch value := reflect.Indirect(reflect.ValueOf(given)); {
+	case value.Kind() == reflect.Struct:
+		return structRow(value), true
+	case value.Kind() == reflect.Map && value.Type().Key().Kind() == reflect.String:
+		row := make(Row, value.Len())
+		for name, cell := range value.Seq2() {
+			row[name.String()] = cell.Interface()
+		}
+		return row, true
+	}
+	return nil, false
 }
 
 func structRow(value reflect.Value) Row {

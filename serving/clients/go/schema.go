@@ -28,7 +28,7 @@ type Field struct {
 	Name       string `json:"name"`
 	Kind       Kind   `json:"kind"`
 	List       bool   `json:"list"`
-	Separator  string `json:"separator"`   // splits text into a list's items
+	Separator  string `json:"separator"`   // splits text into a list's items; if empty, [a, b] is a list
 	Length     int    `json:"length"`      // if above 0, a list has this many items or none
 	KeepGaps   bool   `json:"keep_gaps"`   // a missing item keeps its position
 	Date       bool   `json:"date"`        // travels as UTC seconds
@@ -93,8 +93,21 @@ func (s *Schema) encode(rows any, extra ...*Field) ([][]byte, error) {
 		return nil, err
 	}
 	examples := make([][]byte, len(cells))
+	var fields []Field
+	if s != nil {
+		fields = slices.Clip(s.Features)
+	}
+	for _, field := range extra {
+		if field != nil {
+			fields = append(fields, *field)
+		}
+	}
+	matcher := newNameMatcher(fields)
 	for index, row := range cells {
-		features, fault := s.features(row, extra)
+		if row, err = matcher.cells(row); err != nil {
+			return nil, &RowError{Row: index, Reason: err.Error()}
+		}
+		features, fault := s.features(row, fields)
 		if fault != nil {
 			fault.Row = index
 			return nil, fault
@@ -106,7 +119,7 @@ func (s *Schema) encode(rows any, extra ...*Field) ([][]byte, error) {
 	return examples, nil
 }
 
-func (s *Schema) features(row Row, extra []*Field) (map[string]*wire.Feature, *RowError) {
+func (s *Schema) features(row Row, fields []Field) (map[string]*wire.Feature, *RowError) {
 	features := make(map[string]*wire.Feature, len(row))
 	add := func(name string, values []any, err error) *RowError {
 		if err != nil {
@@ -130,12 +143,6 @@ func (s *Schema) features(row Row, extra []*Field) (map[string]*wire.Feature, *R
 		names := slices.Sorted(maps.Keys(row))
 		return nil, &RowError{Reason: fmt.Sprintf("has none of the model's features; it has %q", names)}
 	}
-	fields := slices.Clip(s.Features)
-	for _, field := range extra {
-		if field != nil {
-			fields = append(fields, *field)
-		}
-	}
 	for _, field := range fields {
 		values, err := s.values(row[field.Name], &field)
 		if fault := add(field.Name, values, err); fault != nil {
@@ -149,7 +156,11 @@ func (s *Schema) features(row Row, extra []*Field) (map[string]*wire.Feature, *R
 var gaps = map[Kind]any{Int64: int64(math.MinInt64), Float: math.NaN(), Bytes: ""}
 
 func (s *Schema) values(cell any, field *Field) ([]any, error) {
-	items, length := s.items(cell, field), field.Length
+	items, err := s.items(cell, field)
+	if err != nil {
+		return nil, badValue(cell, err)
+	}
+	length := field.Length
 	if !field.List {
 		length = 1
 	}

@@ -3,6 +3,7 @@ from datetime import date, timedelta
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from widedeep.config import Config
@@ -62,7 +63,40 @@ CASES = {
         categorical("bytes", list=True, separator=" "),
     ),
     "vector": (RANDOM.random((ROWS, 3)), numeric("float", list=True, length=3)),
-    "history": (cycle([1, 2], [3], None), numeric("int64", list=True)),
+    "history": (cycle([1, 2], [3], None), categorical("int64", list=True)),
+    "amounts": (cycle([1, 2], [3], None), numeric("int64", list=True)),
+    "carets": (cycle("3^17^9", "4", "9^3"), categorical("int64", list=True, separator="^")),
+    "spaced": (
+        cycle("3 17 9", "4 3", "9 3 4 17", "17 4"),
+        categorical("int64", list=True, separator=" "),
+    ),
+    "json": (cycle("[0.1, 0.2]", "[3, 4]", ""), numeric("float", list=True, length=2)),
+    "numpy": (cycle("[0.1 0.2]", "[ 3. -4.]"), numeric("float", list=True, length=2)),
+    "words": (cycle("['a', 'b']", "[]", '["c"]'), categorical("bytes", list=True)),
+    "author": (cycle("[deleted]", "[removed]"), categorical("bytes")),
+    "range": (cycle("[0, 10]", "(10, 20]"), categorical("bytes")),
+    "user_id:token": (cycle(1, 2, 3), categorical("int64")),
+    "user_id_count": (cycle(1, 2, 3), numeric("int64")),
+    "store_nbr": (cycle(1, 2, 3, 4), categorical("int64")),
+    "orders_per_store": (cycle(1, 2, 3, 4), numeric("int64")),
+    "declared": (pd.Categorical(cycle(1, 2, None)), categorical("int64")),
+    "declared_fractions": (pd.Categorical(cycle(0.5, 2.0)), categorical("bytes")),
+    "declared_ranges": (pd.Series(pd.cut(NOISE, 3)), categorical("bytes")),
+    "dictionary": (pa.array(cycle(5, 6)).dictionary_encode(), categorical("int64")),
+    "coupon": ([f"A{n}17" if n % 20 == 0 else str(1000 + n) for n in NOISE], categorical("bytes")),
+    "t": ([1_700_000_000 + 99_991 * n for n in NOISE], dated(date_format="%s")),
+    "created": ([f"{1_700_000_000 + n}.25" for n in NOISE], dated(date_format="%s")),
+    "ts": ([1_700_000_000_000_000_000 + 10**15 * n for n in range(ROWS)], dated(date_format="%s")),
+    "revenue": ([1_700_000_000 + 99_991 * n for n in NOISE], numeric("int64")),
+    "d": ([int(f"{day:%Y%m%d}") for day in DAYS], dated(date_format="%Y%m%d")),
+    "hour": ([f"{day:%y%m%d}07" for day in DAYS], dated(date_format="%y%m%d%H")),
+    "eight_digits": ([20_240_000 + 37 * n for n in NOISE], numeric("int64")),
+    "zoned": ([f"{day} 10:00:00 +0200" for day in DAYS], dated(date_format="%Y-%m-%d %H:%M:%S %z")),
+    "logged": (
+        [f"{d:%d/%b/%Y}:10:00:00 -0700" for d in DAYS],
+        dated(date_format="%d/%b/%Y:%H:%M:%S %z"),
+    ),
+    "gappy": ([str(day) if n % 4 == 0 else "NaT" for n, day in enumerate(DAYS)], dated()),
     "tags": (cycle(["a"], ["a", "b"], []), categorical("bytes", list=True)),
     "day": (DAYS, dated()),
     "stamp": (pd.Series(pd.to_datetime(DAYS)).dt.tz_localize("Asia/Tokyo"), dated()),
@@ -88,6 +122,8 @@ def test_chooses_the_type(name, read_wire):
         ("x", cycle("", "NA"), "empty"),
         ("PassengerId", list(range(ROWS)), "row id"),
         ("Unnamed: 0", list(range(ROWS)), "row id"),
+        ("Unnamed: 0", NOISE, "pandas index"),
+        ("__index_level_1__", NOISE, "pandas index"),
         ("x", [f"r{n}" for n in range(ROWS)], "row id"),
         ("x", [timedelta(n) for n in NOISE], "not supported"),
         ("x", cycle([[1], [2]]), "not supported"),
@@ -103,6 +139,11 @@ def test_leaves_out_with_a_warning(name, values, reason, caplog):
     [
         ([f"{y}{n % 2}" for y, n in zip(LABELS, NOISE, strict=True)], "gives the label away"),
         (RANDOM.random(ROWS) + np.equal(LABELS, "yes"), "gives the label away"),
+        ([n if y == "yes" else None for y, n in zip(LABELS, NOISE, strict=True)], "is filled"),
+        ([["a"] * (y == "yes") for y in LABELS], "is filled"),
+        ([f"{n} days" for n in NOISE], "durations"),
+        ([f"{n} days 03:00:00" for n in NOISE], "durations"),
+        ([f"(8,[{n % 8}],[{n}.0])" for n in NOISE], "sparse vectors"),
         (cycle(16777216, 16777217), "32-bit floats"),
         (cycle("0", "1", "5more"), "mixes numbers and text"),
         (cycle("Paris", "paris", "Rome"), "'Paris' and 'paris'|'paris' and 'Paris'"),

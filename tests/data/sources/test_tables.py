@@ -3,17 +3,25 @@
 import bz2
 import gzip
 import io
+import json
 import lzma
+import sys
 import zipfile
+import zlib
+from datetime import date, datetime
 
+import openpyxl
+import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from pyarrow import feather, orc
 
 from widedeep.config import DataConfig
 from widedeep.core import Field, WideDeepError
 from widedeep.data.inference.infer import infer_config
-from widedeep.data.sources import delimited
+from widedeep.data.sources import delimited, json_rows
 from widedeep.data.sources.opening import open_source
 
 CLEAN = 'age,city,y\n31,Paris,no\n,"Austin, TX",yes\n45,Köln,no\n'
@@ -41,6 +49,27 @@ def parquet(**columns):
     return file.getvalue()
 
 
+def written_by(write):
+    write(
+        pa.table(EXPECTED).cast(pa.schema({"age": "int64", "city": "string", "y": "string"})),
+        file := io.BytesIO(),
+    )
+    return file.getvalue()
+
+
+def workbook(**sheets):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(file := io.BytesIO())
+    return file.getvalue()
+
+
+CELLS = [["age", "city", "y"], [31, "Paris", "no"], [None, "Austin, TX", "yes"], [45, "Köln", "no"]]
+OBJECTS = [dict(zip(CELLS[0], row, strict=True)) for row in CELLS[1:]]
 FORMS = {
     "clean": CLEAN,
     "tabs": TABS,
@@ -65,6 +94,18 @@ FORMS = {
     "xz": lzma.compress(CLEAN.encode()),
     "zstd": pa.compress(CLEAN.encode(), "zstd", asbytes=True),
     "zip": zipped("a.csv"),
+    **{f"zlib {level}": zlib.compress(CLEAN.encode(), level) for level in (0, 3, 9)},
+    "zlib with a small window": zlib.compress(CLEAN.encode(), wbits=10),
+    "comments": "# People, all of them, 2024\n# by age, city, y\n" + CLEAN,
+    "R's row names": 'age,city,y\n"1",31,Paris,no\n"2",NA,"Austin, TX",yes\n"3",45,Köln,no\n',
+    "workbook": workbook(People=CELLS),
+    "workbook with a title": workbook(Notes=[["a"]], People=[["People"], [], *CELLS], Empty=[]),
+    "Feather": written_by(feather.write_feather),
+    "ORC": written_by(orc.write_table),
+    "Polars' Feather": written_by(lambda table, file: pl.from_arrow(table).write_ipc(file)),
+    "Arrow stream": written_by(lambda table, file: pl.from_arrow(table).write_ipc_stream(file)),
+    "JSON array": json.dumps(OBJECTS),
+    "indented JSON array": "\ufeff" + json.dumps(OBJECTS, indent=2) + "\n",
     "JSON Lines": JSON_LINES,
     "gzip JSON Lines": gzip.compress(JSON_LINES.encode()),
     "Parquet": parquet(
@@ -128,7 +169,18 @@ def test_a_config_key_settles_the_rest(write, read_wire, content, setting):
         (FORMS["Parquet"][:-9], "truncated"),
         (zipped("a.xml", "b.xml"), "spreadsheet"),
         (JSON_LINES + "\n{", "line 5: not valid JSON"),
-        ('[{"y": 1}]', "line 1: not an object"),
+        ('[{"y": 1}, 2]', "row 2: not an object"),
+        ('[{"y": 1}, {"y": 2}', "row 3: not valid JSON, or cut off"),
+        ('[{"y": 1}]\n[{"y": 2}]', "row 2: not valid JSON"),
+        ('{"y": {"0": 1, "1": 0}, "x": {"0": 3, "1": 4}}', "no column 'y'.*orient='records'"),
+        ("1 1:0.5 3:1\n0 2:1\n", "in libsvm format"),
+        ("2 qid:7 1:0.5 # doc\n", "in libsvm format"),
+        (b"Obj\x01\x04\x14avro.codec", "an Avro file"),
+        ("% iris\n@RELATION iris\n", "an ARFF file"),
+        (FORMS["Feather"][:-9], "truncated"),
+        (FORMS["ORC"][:-9], "truncated"),
+        ("People, all of them, 2024\n" + CLEAN, "no column 'y'.*data.skip_lines=1"),
+        ("x,y\n1.25,3,a\n2.75,4,b\n3.25,5,a\n", "the header has 2 names, but the rows have 3"),
         ('{"y": ' + "[" * 100_000, "line 1: not valid JSON"),
     ],
     ids=lambda value: value[:20] if isinstance(value, str) and "\n" not in value else "",
@@ -210,3 +262,145 @@ def test_a_missing_column_or_path_is_named(write, read_wire, tmp_path):
     ]:
         with pytest.raises(WideDeepError, match=message):
             open_source(path)
+
+
+@pytest.mark.parametrize("separator", ["\x01", "^"])
+def test_text_that_starts_like_zlib_is_text(write, read_wire, separator):
+    path = write("t", "x,y\n1,a\n2,b\n".replace(",", separator))
+    assert read_wire(path, overrides={"data.separator": separator})["x"] == [1, 2]
+
+
+def test_a_json_array_may_be_cut_into_blocks_anywhere(write, read_wire, monkeypatch):
+    path = write("t.json", json.dumps(OBJECTS, indent=1))
+    for size in (1, 7, 50):
+        monkeypatch.setattr(json_rows, "CHUNK_BYTES", size)
+        assert read_wire(path) == EXPECTED
+
+
+def test_a_workbook_keeps_its_types_and_names_the_sheets_it_skips(write, read_wire, caplog):
+    cells = [["when", "x", "y"], [date(1970, 1, 2), 0.5, True], [datetime(1970, 1, 1, 1), 2, False]]
+    path = write("t.xlsx", workbook(People=CELLS, Times=cells))
+    assert read_wire(path) == EXPECTED
+    assert "'People' is read, and not 'Times'" in caplog.text
+    overrides = ["data.sheet=Times", "data.decimal=,"]
+    assert read_wire(path, overrides=overrides) == {
+        "when": [86400, 3600],
+        "x": [0.5, 2],
+        "y": [1, 0],
+    }
+    with pytest.raises(WideDeepError, match=r"no sheet 'Time'\. Did you mean 'Times'"):
+        read_wire(path, overrides=["data.sheet=Time"])
+
+
+def test_a_workbook_names_the_extra_that_reads_it(write, monkeypatch):
+    monkeypatch.setitem(sys.modules, "python_calamine", None)
+    with pytest.raises(WideDeepError, match=r"widedeep\[excel\]"):
+        open_source(write("t.xlsx", FORMS["workbook"]))
+
+
+@pytest.mark.parametrize(
+    ("header", "warns"),
+    [("", True), ("y,x,hue\n", False), ("0,1,2\n", False), ("#,2023,hue\n", False)],
+)
+def test_a_first_row_of_data_is_not_silently_the_header(write, caplog, header, warns):
+    rows = "".join(f"{n % 2},{n}.25,{'red' if n % 3 else 'blue'}\n" for n in range(60))
+    assert len(open_source(write("t.csv", header + rows)).columns) == 3
+    assert ("looks like data" in caplog.text) == warns
+
+
+def test_skipped_rows_are_counted_once(write, read_wire, caplog):
+    read_wire(write("empty_lines.csv", CLEAN.replace("\n", "\n\n")))
+    assert not caplog.text
+    read_wire(write("t.csv", CLEAN + ",,\n" + CLEAN))
+    assert caplog.text.count("skipped 2 rows that are blank or repeat the header, from line 5") == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "warns"),
+    [("a (1).csv", CLEAN, True), ("a.parquet", FORMS["Parquet"], True), ("b.csv", TABS, False)],
+)
+def test_the_same_rows_twice_get_a_warning(write, caplog, name, content, warns):
+    write("t/a.csv", CLEAN)
+    open_source(write(f"t/{name}", content).parent)
+    assert ("the same rows" in caplog.text) == warns
+
+
+@pytest.mark.parametrize(
+    ("marker", "name"),
+    [
+        ("_delta_log/0.json", "Delta Lake"),
+        ("metadata/v1.metadata.json", "Iceberg"),
+        (".hoodie/hoodie.properties", "Hudi"),
+    ],
+)
+def test_a_managed_table_is_refused_by_name(write, marker, name):
+    write(f"lake/t/{marker}", "{}")
+    table = write("lake/t/part-0.parquet", FORMS["Parquet"]).parent
+    for folder in (table, table.parent):
+        with pytest.raises(WideDeepError, match=f"{name} table"):
+            open_source(folder)
+
+
+def test_files_picked_from_a_managed_table_get_a_warning(write, caplog):
+    write("t/_delta_log/0.json", "{}")
+    open_source(write("t/day=1/part-0.parquet", FORMS["Parquet"]).parent)
+    assert "changed or deleted" in caplog.text
+
+
+@pytest.mark.parametrize("form", ["parquet", "feather", "frame", "polars", "lazy", "views"])
+def test_declared_categories_are_categories_and_an_index_is_no_feature(tmp_path, read_wire, form):
+    frame = pd.DataFrame(
+        {
+            "age": pd.Categorical([31, 45, 31]),
+            "tags": [["a"], [], ["b", "a"]],
+            "y": ["p", "q", "p"],
+        },
+        pd.Index([7, 7, 8], name="visit"),
+    )
+    if form in ("parquet", "feather"):
+        write_table = pq.write_table if form == "parquet" else feather.write_feather
+        write_table(pa.Table.from_pandas(frame), data := tmp_path / "t")
+    elif form == "frame":
+        data = frame
+    else:
+        columns = frame.to_dict("list") | {
+            "age": pl.Series(["31", "45", "31"], dtype=pl.Categorical)
+        }
+        data = pl.DataFrame(columns)
+        data = {"polars": data, "lazy": data.lazy(), "views": pa.table(data)}[form]
+    features = infer_config(data, label="y").config.features
+    assert {name: f.type for name, f in features.items()} == dict.fromkeys(
+        ["age", "tags"], "categorical"
+    )
+    columns = read_wire(data)
+    assert (columns["age"], columns["tags"]) == ([31, 45, 31], [[b"a"], None, [b"b", b"a"]])
+
+
+SPARK_VECTORS = [
+    {"type": 0, "size": 3, "indices": [2], "values": [0.5]},
+    {"type": 1, "size": None, "indices": None, "values": [1.0, 2.0, 3.0]},
+    None,
+    {"type": 0, "size": 3, "indices": [], "values": []},
+]
+
+
+@pytest.mark.parametrize("form", ["parquet", "json", "frame"])
+def test_spark_vectors_are_one_feature(write, read_wire, form):
+    columns = {"v": SPARK_VECTORS, "y": [0, 1, 0, 1]}
+    data = {
+        "parquet": write("t.parquet", parquet(**columns)),
+        "json": write("t.jsonl", pd.DataFrame(columns).to_json(orient="records", lines=True)),
+        "frame": pd.read_parquet(io.BytesIO(parquet(**columns))),
+    }[form]
+    assert read_wire(data) == {"v": [[0, 0, 0.5], [1, 2, 3], None, [0, 0, 0]], "y": [0, 1, 0, 1]}
+
+
+def test_very_long_sparse_vectors_are_weighted_ids(write):
+    cells = [{"type": 0, "size": 1 << 18, "indices": [n, 99], "values": [0.5, n]} for n in range(4)]
+    config = infer_config(write("t", parquet(v=cells, y=[0, 1, 0, 1])), label="y").config
+    assert {name: f.weights for name, f in config.features.items()} == {"v.indices": "v.values"}
+
+
+def test_a_key_may_be_nested_in_some_rows_and_flat_or_absent_in_others(read_wire):
+    rows = [{"u": {"x": 1}, "y": 0}, {"u.x": 2, "y": 1}, {"u": float("nan"), "y": 0}]
+    assert read_wire(rows)["u.x"] == [1, 2, None]

@@ -52,10 +52,40 @@ def test_save_modes(spark, tmp_path, save, load):
 
 def test_other_formats_are_left_alone(spark, tmp_path):
     frame = spark.range(1).withColumn("part", F.lit(7))
-    with pytest.raises(WideDeepError, match="partitionBy is not supported"):
-        frame.write.format("tfrecords").partitionBy("part").save(str(tmp_path))
+    with pytest.raises(WideDeepError, match="clusterBy is not supported"):
+        frame.write.format("tfrecords").clusterBy("part").save(str(tmp_path))
     frame.write.format("tfrecords").format("json").partitionBy("part").save(str(tmp_path / "json"))
     assert (tmp_path / "json" / "part=7").is_dir()
+
+
+def test_partitions_are_written_replaced_and_filtered(spark, tmp_path, load):
+    def frame(*rows):
+        return spark.createDataFrame(rows, "id long, day date, city string").repartition(2)
+
+    def ids(path=tmp_path, **options):
+        return sorted(load(path, **options)["id"].to_pylist())
+
+    first, second = dt.date(2024, 1, 1), dt.date(2024, 1, 2)
+    rows = [(1, first, "a/b"), (2, first, None), (3, second, "a/b")]
+    writer = frame(*rows).write.format("tfrecords").partitionBy("DAY", "city")
+    writer.save(str(tmp_path))
+    assert ids(tmp_path / "day=2024-01-01" / "city=a%2Fb") == [1]
+    reader = spark.read.format("tfrecords").schema("id long, day date, city string")
+    assert sorted(map(tuple, reader.load(str(tmp_path)).collect())) == rows
+
+    writer.mode("append").option("codec", "gzip").save(str(tmp_path))
+    assert ids() == [1, 1, 2, 2, 3, 3]
+    assert reader.option("pathGlobFilter", "*.{gz,bz2}").load(str(tmp_path)).count() == 3
+
+    later = frame((4, second, "a/b")).write.format("tfrecords").mode("overwrite")
+    spark.conf.set("spark.sql.sources.partitionOverwriteMode", "dynamic")
+    try:
+        later.save(str(tmp_path), partitionBy=["day", "city"])
+    finally:
+        spark.conf.unset("spark.sql.sources.partitionOverwriteMode")
+    assert ids() == [1, 1, 2, 2, 4]
+    later.save(str(tmp_path), partitionBy="city")
+    assert (ids(), [path.name for path in tmp_path.glob("*=*")]) == ([4], ["city=a%2Fb"])
 
 
 def test_a_retried_task_leaves_no_duplicates(spark, tmp_path, load):

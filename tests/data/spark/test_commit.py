@@ -1,11 +1,14 @@
 """What a write leaves in its folder, whatever fails."""
 
+import json
 import shutil
+from datetime import date
 
 import pyarrow as pa
 import pytest
 from fsspec.implementations.local import LocalFileSystem
 
+from widedeep import api
 from widedeep.core import WideDeepError
 from widedeep.data.shards.manifest import Manifest
 
@@ -35,7 +38,11 @@ def test_only_the_reported_attempt_is_kept(tmp_path, writer, load):
     job.write(batches(1, 2))  # a speculative twin
     job.commit([reported])
     assert load(tmp_path)["a"].to_pylist() == [1, 2]
-    assert sorted(contents(tmp_path)) == ["_SUCCESS", "_manifest.json", reported.shard.name]
+    assert sorted(contents(tmp_path)) == [
+        "_SUCCESS",
+        "_manifest.json",
+        reported.shards[0].shard.name,
+    ]
 
 
 @pytest.mark.parametrize("overwrite", [True, False])
@@ -115,3 +122,31 @@ def test_an_executor_with_a_disk_of_its_own_is_refused(tmp_path, writer):
     shutil.rmtree(tmp_path / "out")
     with pytest.raises(WideDeepError, match="does not see the driver's"):
         job.write(batches(1))
+
+
+def by(*columns):
+    return {"widedeep.partitionBy": json.dumps(columns)}
+
+
+def test_partitions_train_as_one_table(save, load, tmp_path, monkeypatch):
+    monkeypatch.setattr("widedeep.data.spark.writer._MAX_OPEN_FILES", 1)
+    columns = {"_y": [0, 1, 0], "day": [date(1970, 1, n) for n in (1, 2, 3)]}
+    save(columns, tmp_path, **by("_y"))
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["%5Fy=0", "%5Fy=1", "_SUCCESS"]
+    assert load(tmp_path).to_pydict() == {"_y": [0, 0, 1], "day": [0, 172800, 86400]}
+    assert api.init(data=tmp_path, label="_y").config.features["day"].type == "date"
+
+
+def test_a_partitioned_save_that_does_not_fit_is_refused(save, load, tmp_path):
+    save({"day": [1], "x": [1]}, tmp_path, **by("day"))
+    for columns, names, message in [
+        ({"day": [2], "x": [1]}, ["x"], "not partitioned by x"),
+        ({"day": [2], "x": ["a"]}, ["day"], "'x' is int64"),
+        ({"day": [[2]], "x": [1]}, ["day"], "Cannot partition by 'day'"),
+        ({"day": [2], "x": [1]}, ["dai"], "Did you mean 'day'"),
+    ]:
+        with pytest.raises(WideDeepError, match=message):
+            save(columns, tmp_path, **by(*names))
+    assert load(tmp_path).to_pydict() == {"day": [1], "x": [1]}
+    with pytest.raises(WideDeepError, match="passes the filter"):
+        load(tmp_path, pathGlobFilter="*.gz")

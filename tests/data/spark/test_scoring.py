@@ -103,6 +103,19 @@ def test_dates_vectors_lists_and_structs_score_alike_from_shards(spark, tmp_path
     assert_same_scores(scored, predicted(trained.export, tmp_path / "shards", tmp_path))
 
 
+def test_a_row_scores_as_it_does_from_python(spark, visit_model, visit_rows, tmp_path):
+    rows = visit_rows(100, seed=1)
+    expected = predicted(visit_model.export, rows, tmp_path)
+    frame = spark.createDataFrame(pa.Table.from_pylist(rows)).coalesce(1)
+    frame = frame.withColumns({"zip": frame.zip.cast("int"), "vector": array_to_vector("vector")})
+    assert_same_scores(
+        api.score_spark(model=visit_model.export, data=frame, keep=[]).toArrow(), expected
+    )
+    frame.write.parquet(str(tmp_path / "table"))
+    assert_same_scores(predicted(visit_model.export, tmp_path / "table", tmp_path), expected)
+    assert_same_scores(predicted(visit_model.export, frame.collect(), tmp_path), expected)
+
+
 def test_mistakes_are_named(census, census_model):
     with pytest.raises(api.WideDeepError, match=r"no column 'age'\. Did you mean 'ages'"):
         api.score_spark(model=census_model.export, data=census.withColumnRenamed("age", "ages"))

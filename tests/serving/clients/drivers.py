@@ -13,8 +13,8 @@ write a line with each thread's `value`, or its `code` and `message`. The comman
     wait      timeout
 
 A tensor is its type, its shape and its values as text. A number in a row is {"int": text} or
-{"float": text}, so that no JSON library can round it; bytes are {"hex": text}, and a time is
-{"millis": text}.
+{"float": text}, so that no JSON library can round it; bytes are {"hex": text}, a time is
+{"millis": text}, and a nested row is {"object": row}.
 """
 
 import json
@@ -145,6 +145,8 @@ def tag(value):
             return {"float": json.dumps(value)}
         case bytes():
             return {"hex": value.hex()}
+        case dict():
+            return {"object": tag_rows([value])[0]}
         case datetime():
             return {"millis": str((value - EPOCH) // timedelta(milliseconds=1))}
     return [tag(item) for item in value]

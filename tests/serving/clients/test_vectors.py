@@ -6,8 +6,11 @@ from datetime import timedelta
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import tensorflow as tf
+
+from widedeep import api
 
 from .drivers import EPOCH, Refusal
 
@@ -67,6 +70,18 @@ def test_cells_are_encoded_by_declared_type(client, case):
         assert reason in str(refusal.value), cell
 
 
+def test_nested_keys_and_other_letter_cases_find_their_features(client):
+    case = VECTORS["rows"]
+    fields = [{"name": name, "kind": "int64"} for name in case["features"]]
+    schema = schema_of({"field": {}}) | {"features": fields}
+    for row, expected in case["gives"]:
+        features = tf.train.Example.FromString(client.encode([row], schema)[0]).features.feature
+        assert {name: features[name].int64_list.value[0] for name in features} == expected, row
+    for row, reason in case["refuses"]:
+        with pytest.raises(Refusal, match=f"^ROW [Rr]ow 0.*{reason}"):
+            client.encode([row], schema)
+
+
 def test_without_a_schema_the_value_sets_the_kind(client):
     for cell, kind, expected in VECTORS["without_schema"]:
         assert_holds(client.encode([{NAME: cell}])[0], kind, expected)
@@ -81,18 +96,24 @@ def test_a_row_with_no_known_feature_is_refused(client, row):
 
 
 @pytest.mark.parametrize(
-    "name", ["integers", "floats", "decimal_comma", "iso_dates", "day_first_dates", "worded_dates"]
+    "name",
+    [
+        *("integers", "floats", "decimal_comma", "iso_dates", "day_first_dates", "worded_dates"),
+        *("dates_that_lost_a_zero", "epoch_times", "zone_offsets"),
+        *("numbers_in_brackets", "text_in_brackets"),
+    ],
 )
 def test_damaged_text_is_read_as_python_reads_it(compiled_client, driver_of, name):
     case = VECTORS["cases"][name]
-    texts = [cell for cell, _ in case["gives"] + case["refuses"] if isinstance(cell, str)]
+    cells = [cell for cell, _ in case["gives"] + case.get("refuses", [])]
+    # Each language's JSON library has its own way with half a surrogate pair.
+    texts = [cell for cell in cells if isinstance(cell, str) and "\\ud" not in cell]
     chance = random.Random(0)
 
     def outcome(client, text):
         try:
-            return tf.train.Example.FromString(
-                client.encode([{NAME: text}], schema_of(case))[0]
-            ).features
+            example = client.encode([{NAME: text}], schema_of(case))[0]
+            return str(tf.train.Example.FromString(example).features)  # in which NaN equals NaN
         except Refusal as refusal:
             return refusal.code
 
@@ -103,3 +124,18 @@ def test_damaged_text_is_read_as_python_reads_it(compiled_client, driver_of, nam
             text[at : at + chance.randint(0, 1)] = chance.choice(["", *"01239+-.,:eEtTZ "])
         text = "".join(text)
         assert outcome(compiled_client, text) == outcome(driver_of("python"), text), text
+
+
+def test_a_row_scores_as_it_does_from_a_file(client, visit_model, visit_rows, tmp_path):
+    rows = visit_rows(40, seed=2)
+    api.predict(model=visit_model.export, data=rows, output=tmp_path / "scores.parquet")
+    expected = pd.read_parquet(tmp_path / "scores.parquet")["probability"]
+    retyped = [
+        row | {"zip": row["zip"] and int(row["zip"]), "tags": str(row["tags"])} for row in rows
+    ]
+    with api.serve(model_base_path=visit_model.export.parent, model_name="m", port=0) as server:
+        client.connect(server.target, "m")
+        for given in (rows, retyped):
+            np.testing.assert_allclose(
+                client.predict(given)["probabilities"][:, 1], expected, atol=1e-6
+            )

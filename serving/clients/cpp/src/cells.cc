@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "dates.h"
+#include "lists.h"
 #include "scanner.h"
 
 namespace widedeep::internal {
@@ -44,17 +45,8 @@ std::string_view Clean(std::string_view text, const Schema& schema) {
   return std::count(schema.missing.begin(), schema.missing.end(), text) ? "" : text;
 }
 
-Value::List Split(std::string_view text, std::string_view separator) {
-  Value::List items;
-  for (std::size_t end; (end = text.find(separator)) != text.npos;) {
-    items.emplace_back(text.substr(0, end));
-    text.remove_prefix(end + separator.size());
-  }
-  items.emplace_back(text);
-  return items;
-}
-
 Value::List ItemsOf(const Value& cell) {
+  if (cell.row()) throw BadValue(cell, "is a Row, which cannot be sent as a feature");
   if (auto* items = As<Value::List>(cell)) return *items;
   return Value::List(As<std::monostate>(cell) ? 0 : 1, cell);
 }
@@ -148,13 +140,17 @@ std::optional<WireValue> FromText(std::string_view text, Kind kind, char mark) {
 }
 
 std::optional<WireValue> Convert(const Value& item, const Field& field, const Schema& schema) {
+  if (item.row()) throw BadValue(item, "is a Row, which cannot be sent as an item");
   if (As<std::monostate>(item)) return {};
+  if (auto* count = As<double>(item); count && field.date_format == kEpochFormat) {
+    return FromNumber(std::floor(*count), field.kind);
+  }
   if (auto* time = As<Value::Time>(item); time && field.date) {
     return static_cast<int64_t>(time->time_since_epoch().count());
   }
   if (!As<std::string>(item)) return FromNumber(item, field.kind);
   std::string_view text = Clean(*As<std::string>(item), schema);
-  if (text.empty()) return {};
+  if (text.empty() || (field.date && text == "NaT")) return {};
   if (field.kind == Kind::kBytes) return std::string(text);
   if (!field.date) return FromText(text, field.kind, schema.decimal);
   if (std::optional<int64_t> seconds = ParseDate(text, field.date_format)) return *seconds;
@@ -178,8 +174,8 @@ BadValue::BadValue(const Value& value, const std::string& reason)
 std::vector<WireValue> ConvertByField(const Value& cell, const Field& field, const Schema& schema) {
   auto* text = As<std::string>(cell);
   if (text && Clean(*text, schema).empty()) return {};
-  bool split = text && field.list && !field.separator.empty();
-  Value::List items = split ? Split(Clean(*text, schema), field.separator) : ItemsOf(cell);
+  Value::List items =
+      text && field.list ? SplitList(Clean(*text, schema), field.separator) : ItemsOf(cell);
   std::size_t length = field.list ? field.length : 1;
   if (length && !items.empty() && items.size() != length) {
     throw BadValue(

@@ -1,6 +1,7 @@
 #include "dates.h"
 
 #include <charconv>
+#include <string>
 
 #include "scanner.h"
 
@@ -13,6 +14,7 @@ constexpr std::string_view kMonths[] = {"january",   "february", "march",    "ap
 
 struct Moment {
   int year = 1900, month = 1, day = 1, hour = 0, minute = 0, second = 0;
+  int offset = 0;  // seconds east of UTC
 };
 
 std::optional<int64_t> UtcSeconds(const Moment& at) {
@@ -23,7 +25,7 @@ std::optional<int64_t> UtcSeconds(const Moment& at) {
   int years = at.year - 1;
   int64_t days = years * 365 + years / 4 - years / 100 + years / 400 - kDaysFromYearOneTo1970;
   for (int month = 1; month < at.month; ++month) days += lengths[month - 1];
-  return (days + at.day - 1) * 86'400 + at.hour * 3600 + at.minute * 60 + at.second;
+  return (days + at.day - 1) * 86'400 + at.hour * 3600 + at.minute * 60 + at.second - at.offset;
 }
 
 // Takes the most digits that make a number no greater than `largest`.
@@ -34,6 +36,19 @@ bool TakeNumber(Scanner& in, std::size_t fewest, std::size_t most, int largest, 
     if (number <= largest) return in.Take(digits);
   }
   return false;
+}
+
+// Takes Z, +02, +0200 or +02:00.
+bool TakeZone(Scanner& in, int& offset) {
+  int sign = in.Take("+") ? 1 : in.Take("-") ? -1 : 0, hours = 0, minutes = 0;
+  if (!sign) return in.Take("Z");
+  if (!TakeNumber(in, 2, 2, 23, hours)) return false;
+  Scanner rest = in;
+  rest.Take(":");
+  bool has_minutes = TakeNumber(rest, 2, 2, 59, minutes);
+  if (has_minutes) in = rest;
+  offset = sign * (hours * 3600 + (has_minutes ? minutes * 60 : 0));
+  return true;
 }
 
 bool TakeDirective(Scanner& in, char directive, Moment& at, int& clock_hour, bool& afternoon) {
@@ -47,7 +62,7 @@ bool TakeDirective(Scanner& in, char directive, Moment& at, int& clock_hour, boo
     case 'm':
       return TakeNumber(in, 1, 2, 12, at.month);
     case 'd':
-      return TakeNumber(in, 1, 2, 31, at.day);
+      return TakeNumber(in, 1, in.Take(" ") ? 1 : 2, 31, at.day);
     case 'H':
       return TakeNumber(in, 1, 2, 23, at.hour);
     case 'I':
@@ -56,6 +71,12 @@ bool TakeDirective(Scanner& in, char directive, Moment& at, int& clock_hour, boo
       return TakeNumber(in, 1, 2, 59, at.minute);
     case 'S':
       return TakeNumber(in, 1, 2, 59, at.second);
+    case 'f': {
+      int fraction = 0;
+      return TakeNumber(in, 1, 6, 999'999, fraction);
+    }
+    case 'z':
+      return TakeZone(in, at.offset);
     case 'p':
       afternoon = in.Take("pm");
       return afternoon || in.Take("am");
@@ -103,23 +124,41 @@ std::optional<int64_t> ParseIso(Scanner in) {
       valid = two(59, at.second) && (!in.Take(".") || !in.TakeRun(kDigits).empty());
     }
   }
-  int hours = 0, minutes = 0;
-  int sign = in.Take("+") ? 1 : in.Take("-") ? -1 : 0;
-  if (sign) {
-    valid = valid && two(23, hours);
-    if (in.Take(":") || !in.rest.empty()) valid = valid && two(59, minutes);
-  } else {
-    in.Take("Z");
+  valid = valid && (in.rest.empty() || TakeZone(in, at.offset));
+  return valid && in.rest.empty() ? UtcSeconds(at) : std::nullopt;
+}
+
+std::optional<int64_t> ParseEpochCount(std::string_view text) {
+  Scanner in{text};
+  bool negative = in.Take("-");
+  std::size_t digits = in.TakeRun(kDigits).size();
+  std::string_view fraction = in.Take(".") ? in.TakeRun(kDigits) : "";
+  int64_t count = 0;
+  auto read = std::from_chars(text.data(), text.data() + text.size(), count);
+  if (digits > 19 || !in.rest.empty() || read.ec != std::errc() || count == INT64_MIN) return {};
+  return count - (negative && fraction.find_first_not_of('0') != fraction.npos);
+}
+
+// A program that took 01022024 for a number has dropped its zero, or added .0.
+std::optional<int64_t> ParsePadded(Scanner in, std::string_view format) {
+  std::size_t width = 0;
+  for (Scanner rest{format}; !rest.rest.empty();) {
+    std::string_view directive = rest.Take("%") ? rest.TakeRun("YymdHMS") : "";
+    if (directive.size() != 1) return {};
+    width += directive == "Y" ? 4 : 2;
   }
-  std::optional<int64_t> seconds = valid && in.rest.empty() ? UtcSeconds(at) : std::nullopt;
-  if (seconds) *seconds -= sign * (hours * 3600 + minutes * 60);
-  return seconds;
+  std::string digits(in.TakeRun(kDigits));
+  if (in.Take(".")) in.TakeRun("0");
+  if (digits.empty() || !in.rest.empty()) return {};
+  digits.insert(0, width - std::min(width, digits.size()), '0');
+  return ParseByFormat({digits}, {format});
 }
 
 }  // namespace
 
 std::optional<int64_t> ParseDate(std::string_view text, std::string_view format) {
-  std::optional<int64_t> seconds = ParseByFormat({text}, {format});
+  auto seconds = format == kEpochFormat ? ParseEpochCount(text) : ParsePadded({text}, format);
+  if (!seconds) seconds = ParseByFormat({text}, {format});
   return seconds ? seconds : ParseIso({text});
 }
 

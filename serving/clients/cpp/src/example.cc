@@ -3,15 +3,15 @@
 #include <algorithm>
 
 #include "cells.h"
+#include "names.h"
 #include "widedeep_serving.pb.h"
 
 namespace widedeep {
 namespace {
 
 // With no `field`, the cell's own type counts.
-void AddFeature(std::size_t row, const Row::value_type& entry, const Field* field,
+void AddFeature(std::size_t row, const std::string& name, const Value& cell, const Field* field,
                 const std::optional<Schema>& schema, wire::Example& example) {
-  const auto& [name, cell] = entry;
   std::vector<internal::WireValue> values;
   try {
     values =
@@ -32,11 +32,11 @@ void AddFeature(std::size_t row, const Row::value_type& entry, const Field* fiel
   }
 }
 
-void AddDeclared(std::size_t index, const Row& row, const std::optional<Schema>& schema,
+void AddDeclared(std::size_t index, const internal::Cells& row, const std::optional<Schema>& schema,
                  wire::Example& example) {
   auto add = [&](const Field& field) {
     auto entry = row.find(field.name);
-    if (entry != row.end()) AddFeature(index, *entry, &field, schema, example);
+    if (entry != row.end()) AddFeature(index, field.name, *entry->second, &field, schema, example);
     return entry != row.end();
   };
   if (std::count_if(schema->features.begin(), schema->features.end(), add) == 0) {
@@ -52,13 +52,21 @@ void AddDeclared(std::size_t index, const Row& row, const std::optional<Schema>&
 }  // namespace
 
 std::vector<std::string> Encode(const std::vector<Row>& rows, const std::optional<Schema>& schema) {
+  internal::NameMatcher matcher;
+  if (schema) {
+    for (const Field& field : schema->features) matcher.Add(field.name);
+    if (schema->label) matcher.Add(schema->label->name);
+    if (schema->weight) matcher.Add(schema->weight->name);
+  }
   std::vector<std::string> examples;
   for (const Row& row : rows) {
     wire::Example example;
     if (schema) {
-      AddDeclared(examples.size(), row, schema, example);
+      AddDeclared(examples.size(), matcher.Match(row, examples.size()), schema, example);
     } else {
-      for (const auto& entry : row) AddFeature(examples.size(), entry, nullptr, schema, example);
+      for (const auto& [name, cell] : row) {
+        AddFeature(examples.size(), name, cell, nullptr, schema, example);
+      }
     }
     examples.push_back(example.SerializeAsString());
   }

@@ -63,6 +63,11 @@ widedeep::Value NativeValue(const Json& cell) {
   }
   for (const auto& [tag, json] : cell.struct_value().fields()) {
     const std::string& text = json.string_value();
+    if (tag == "object") {
+      widedeep::Row row;
+      for (const auto& [name, inner] : json.struct_value().fields()) row[name] = NativeValue(inner);
+      return row;
+    }
     if (tag == "int") return std::stoll(text);
     if (tag == "float") return std::stod(text);
     if (tag == "hex") return Unhex(text);

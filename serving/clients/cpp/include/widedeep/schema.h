@@ -16,7 +16,7 @@ struct Field {
   std::string name;
   Kind kind = Kind::kBytes;
   bool list = false;
-  std::string separator;    // splits text into a list's items
+  std::string separator;    // splits text into a list's items; if empty, [a, b] is a list
   std::size_t length = 0;   // if above 0, a list has this many items or none
   bool keep_gaps = false;   // a missing item keeps its position
   bool date = false;        // travels as UTC seconds

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <initializer_list>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -17,6 +18,7 @@
 namespace widedeep {
 
 // A raw value: a number, a bool, a string of any bytes, a time, or a list of those.
+// It may also be a Row, whose key "age" under "user" is the feature "user.age".
 // Value(), nullptr, std::nullopt and NaN are missing.
 class Value {
  public:
@@ -56,12 +58,22 @@ class Value {
   Value(const std::vector<T>& items) : data_(List(items.begin(), items.end())) {}
 
   template <typename T>
-  Value(const std::optional<T>& value) : data_(value ? Value(*value).data_ : Data()) {}
+  Value(const std::optional<T>& value) {
+    if (value) *this = Value(*value);
+  }
+
+  // A template, so that a list in braces is never taken for a Row.
+  template <typename T, std::enable_if_t<std::is_same_v<T, Value>, int> = 0>
+  Value(std::map<std::string, T> row)
+      : row_(std::make_shared<const std::map<std::string, T>>(std::move(row))) {}
 
   const Data& data() const { return data_; }
+  // Null unless this is a Row.
+  const std::map<std::string, Value>* row() const { return row_.get(); }
 
  private:
   Data data_;
+  std::shared_ptr<const std::map<std::string, Value>> row_;
 };
 
 // Raw values by feature name. An absent key is missing.

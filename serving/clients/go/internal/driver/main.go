@@ -147,6 +147,12 @@ func nativeValue(cell any) any {
 		return each(list, nativeValue)
 	}
 	switch tagged, _ := cell.(map[string]any); {
+	case tagged["object"] != nil:
+		row := widedeep.Row{}
+		for name, inner := range tagged["object"].(map[string]any) {
+			row[name] = nativeValue(inner)
+		}
+		return row
 	case tagged["int"] != nil:
 		return integer(tagged["int"].(string))
 	case tagged["float"] != nil:

@@ -1,13 +1,11 @@
 package widedeep.client;
 
-import static java.nio.charset.StandardCharsets.ISO_8859_1;
-
 import com.google.protobuf.ByteString;
 import java.lang.reflect.Array;
 import java.math.BigDecimal;
 import java.math.BigInteger;
+import java.math.RoundingMode;
 import java.util.ArrayList;
-import java.util.Arrays;
 import java.util.Collection;
 import java.util.List;
 import java.util.Locale;
@@ -50,8 +48,7 @@ final class Cells {
     List<?> items;
     if (value instanceof ByteString text) {
       value = text = clean(text, schema);
-      boolean split = text != null && field.list() && field.separator() != null;
-      items = split ? split(text, field.separator()) : itemsOf(text);
+      items = text != null && field.list() ? Lists.split(text, field.separator()) : itemsOf(text);
     } else {
       items = itemsOf(value);
     }
@@ -83,7 +80,7 @@ final class Cells {
   }
 
   /** Leaves one type for each sort of value: null, ByteString, Long, Double, List and so on. */
-  private static Object plain(Object value) {
+  static Object plain(Object value) {
     if (value instanceof Optional<?> optional) {
       return plain(optional.orElse(null));
     } else if (value instanceof CharSequence
@@ -126,21 +123,20 @@ final class Cells {
     return kept.isEmpty() || marked ? null : kept;
   }
 
-  private static List<ByteString> split(ByteString text, String separator) {
-    // Latin-1 has one character for each byte, so bytes that are not UTF-8 survive.
-    String pattern = Pattern.quote(ByteString.copyFromUtf8(separator).toString(ISO_8859_1));
-    return Arrays.stream(text.toString(ISO_8859_1).split(pattern, -1))
-        .map(item -> ByteString.copyFrom(item, ISO_8859_1))
-        .toList();
-  }
-
   private static Object convert(Object value, Field field, Schema schema) {
     if (value instanceof ByteString raw) {
       ByteString text = clean(raw, schema);
       if (text == null || field.kind() == Kind.BYTES) {
         return text;
       }
-      return field.date() ? Dates.parse(text, field.dateFormat()) : fromText(text, field, schema);
+      if (field.date()) {
+        return Dates.parse(text, field.dateFormat());
+      }
+      return fromText(text, field, schema);
+    }
+    if (Dates.EPOCH_FORMAT.equals(field.dateFormat())) {
+      value = value instanceof Double count ? (Object) Math.floor(count) : value;
+      value = value instanceof BigDecimal count ? count.setScale(0, RoundingMode.FLOOR) : value;
     }
     Long seconds = field.date() ? Dates.seconds(value) : null;
     return seconds != null ? seconds : value == null ? null : fromNumber(value, field.kind());

@@ -31,8 +31,10 @@ public final class Examples {
       Stream.of(schema.label(), schema.weight()).filter(Objects::nonNull).forEach(fields::add);
     }
     List<byte[]> examples = new ArrayList<>();
-    for (Map<String, ?> row : rows) {
+    NameMatcher matcher = new NameMatcher(fields);
+    for (Map<String, ?> given : rows) {
       int index = examples.size();
+      Map<String, ?> row = matcher.cells(given, index);
       Wire.Features.Builder features = Wire.Features.newBuilder();
       if (schema == null) {
         row.forEach((name, cell) -> put(features, index, name, () -> Cells.byType(cell)));

@@ -50,7 +50,7 @@ public record Schema(
   /**
    * One key of a tf.Example.
    *
-   * @param separator splits text into a list's items; may be null
+   * @param separator splits text into a list's items; if null, [a, b] is a list
    * @param length if not null, a list has this many items or none
    * @param keepGaps whether a missing item keeps its position
    * @param date whether the value travels as UTC seconds

@@ -148,6 +148,11 @@ public final class Driver {
     if (cell instanceof List<?> items) {
       return items.stream().map(Driver::nativeValue).toList();
     } else if (cell instanceof Map<?, ?> tagged) {
+      if (tagged.get("object") instanceof Map<?, ?> object) {
+        Row row = new Row();
+        object.forEach((name, inner) -> row.with((String) name, nativeValue(inner)));
+        return row;
+      }
       String text = (String) tagged.values().iterator().next();
       return switch ((String) tagged.keySet().iterator().next()) {
         case "int" -> Long.valueOf(text);

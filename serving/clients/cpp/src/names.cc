@@ -1,0 +1,57 @@
+#include "names.h"
+
+#include "scanner.h"
+#include "widedeep/error.h"
+
+namespace widedeep::internal {
+namespace {
+
+// Only ASCII letters are folded, as the standard library knows no others without a locale.
+std::string Fold(std::string name) {
+  name.erase(name.find_last_not_of(kWhiteSpace) + 1);
+  name.erase(0, name.find_first_not_of(kWhiteSpace));
+  for (char& c : name) c += c >= 'A' && c <= 'Z' ? 'a' - 'A' : 0;
+  return name;
+}
+
+}  // namespace
+
+void NameMatcher::Add(const std::string& name) {
+  std::string folded = Fold(name);
+  exact_.insert(name);
+  alike_.emplace(folded, name);
+  for (std::size_t at = 0; at < folded.size(); ++at) {
+    if (folded[at] == '.') below_.emplace(folded.substr(0, at), name);
+  }
+}
+
+Cells NameMatcher::Match(const Row& row, std::size_t index) const {
+  Cells flat, alike;
+  Flatten(row, "", flat);
+  for (const auto& [key, cell] : flat) {
+    if (exact_.count(key)) continue;
+    for (auto [at, end] = alike_.equal_range(Fold(key)); at != end; ++at) {
+      if (!flat.count(at->second) && !alike.emplace(at->second, cell).second) {
+        throw RowError(index, "", "has several keys that spell the feature \"" + at->second + '"');
+      }
+    }
+  }
+  flat.merge(alike);
+  return flat;
+}
+
+void NameMatcher::Flatten(const Row& object, const std::string& prefix, Cells& flat) const {
+  for (const auto& [key, cell] : object) flat.emplace(prefix + key, &cell);
+  if (below_.empty()) return;
+  for (const auto& [key, cell] : object) {
+    auto [at, end] = below_.equal_range(Fold(prefix + key));
+    if (at != end && cell.row()) {
+      Flatten(*cell.row(), prefix + key + '.', flat);
+    } else if (std::holds_alternative<std::monostate>(cell.data())) {
+      // Everything in an absent object is missing, and the row is still one of features.
+      for (; at != end; ++at) flat.emplace(at->second, &cell);
+    }
+  }
+}
+
+}  // namespace widedeep::internal
