@@ -88,7 +88,11 @@ def choose_settings(config: Config, rows: int, numbers: int, vocabulary: int) ->
         ),
         average_steps=500,
     )
-    wide, embeddings = _optimizer(train.wide, "ftrl"), _optimizer(embeddings, "adagrad")
+    wide = train.wide
+    if is_short(rows, numbers) and not wide.optimizer:
+        # Each number brings a weight for each bin, and all of them would learn noise at once.
+        wide = fill(wide, learning_rate=_RATES["ftrl"] / 25)
+    wide, embeddings = _optimizer(wide, "ftrl"), _optimizer(embeddings, "adagrad")
     train = train.model_copy(update={"wide": wide, "deep": deep, "embeddings": embeddings})
     update = {"features": features, "crosses": crosses, "model": model, "train": train}
     return config.model_copy(update=update)

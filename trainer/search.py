@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
+from widedeep.config import defaults
 from widedeep.trainer.input.pipeline import InputPipeline
 from widedeep.trainer.step.average import AVERAGE_EVERY
 from widedeep.trainer.step.learner import Learner
@@ -28,6 +29,8 @@ def probe_wide_rate(
     rate = settings.wide.learning_rate or 0.0
     steps = min(max(_EPOCHS * pipeline.steps_per_epoch, _STEP_RANGE[0]), _STEP_RANGE[1])
     stride = steps // 2 // AVERAGE_EVERY * AVERAGE_EVERY
+    if defaults.is_short(pipeline.rows, len(learner.network.spec.reader.numbers)):
+        stride = AVERAGE_EVERY  # or the deep side has learned the rows by heart before any look
     validations = _SMALL_BATCH_STEPS // stride if pipeline.batch_size <= _SMALL_BATCH else 2
 
     def trial(tried: float) -> float:

@@ -1,5 +1,7 @@
+import os
 import subprocess
 import sys
+import tomllib
 
 import pytest
 
@@ -54,3 +56,28 @@ def test_help_needs_no_heavy_import():
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert result.returncode == 0
     assert all(f"widedeep {name} " in result.stdout for name in COMMANDS)
+
+
+ESCAPES = "hue\x1b[2J,größe\x9b\u202e,y\n" + "a\x1b]0;t\x07,1,no\x1b[1m\nA\x1b]0;t\x07,2,yes\n" * 20
+
+
+@pytest.mark.parametrize("label", ["y", "absent"])
+def test_a_file_cannot_steer_the_terminal(tmp_path, capsys, label):
+    (tmp_path / "t.csv").write_text(ESCAPES)
+    main(["init", "--data", str(tmp_path / "t.csv"), "--label", label])
+    printed = capsys.readouterr()
+    assert "hue" in printed.err
+    assert (printed.out + printed.err).replace("\n", "").isprintable()
+    if label == "y":
+        assert list(tomllib.loads(printed.out)["features"]) == ["hue\x1b[2J", "größe\x9b\u202e"]
+
+
+def test_an_ascii_terminal_gets_escapes_and_a_valid_config(tmp_path, run_cli):
+    (tmp_path / "t.csv").write_text("größe,y\n" + "Köln,no\n🙂,yes\n" * 20)
+    options = {"cwd": tmp_path, "env": os.environ | {"PYTHONIOENCODING": "ascii"}}
+    assert "K\\u00f6ln" in run_cli("inspect", "t.csv", **options).stdout
+    config = run_cli(
+        "init", "--data", "t.csv", "--label", "y", "--positive", "no", **options
+    ).stdout
+    assert list(tomllib.loads(config)["features"]) == ["größe"]
+    assert tomllib.loads(config)["label"]["classes"] == ["yes", "no"]

@@ -11,9 +11,10 @@ def word_set(text: str) -> set[str]:
 _THINGS = word_set("""
     account ad advertiser agent app article author brand campaign card category channel city class
     client cluster company country county creative customer department dept device district domain
-    driver employee family firm genre group host hotel invoice item manager member merchant movie
-    order page placement product publisher query region role row school segment seller session shop
-    site song source state station store supplier tag team ticket topic type user vendor video zone
+    driver employee family firm genre group history host hotel invoice item manager member merchant
+    movie order page placement product publisher query region role row school segment seller session
+    shop site song source state station store supplier tag team ticket topic type user vendor video
+    zone
 """)
 _ID_WORDS = {"id", "ids", "uid", "uuid", "guid", "sku", "zipcode", "postcode", "plz", "fips"}
 _ID_WORDS |= {f"{thing}id" for thing in _THINGS}

@@ -60,7 +60,7 @@ def _reason_for_ids(column: SampledColumn, is_vector: bool) -> str | None:
     if uneven:
         is_quantity = for_quantity and not for_ids and distinct > integers.SOME_VALUES
         return None if is_quantity else "in lists of different sizes, as ids are"
-    is_thing = names.is_thing_name(name)
+    is_thing = names.is_thing_name(name.removesuffix("s") if is_vector else name)
     if integers.is_spread_like_a_quantity(values) and not (is_thing and for_ids):
         return None
     if for_ids and not (for_quantity and distinct <= integers.SOME_VALUES):

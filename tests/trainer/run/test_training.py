@@ -139,3 +139,15 @@ def test_a_folder_with_other_peoples_files_is_left_alone(fit, clicks, tmp_path):
     with pytest.raises(api.WideDeepError, match="did not write"):
         fit(clicks(100)[0])
     assert [path.name for path in (tmp_path / "model").iterdir()] == ["weights"]
+
+
+@pytest.mark.slow
+def test_more_columns_than_rows_stay_near_a_constant_and_say_so(tmp_path, caplog):
+    random = np.random.default_rng(0)
+    cells = random.normal(size=(1120, 150))
+    y = cells[:, :3].sum(1) + random.logistic(size=len(cells)) > 0
+    table = pd.DataFrame(cells).add_prefix("f").assign(y=y)
+    folders = {"model_dir": tmp_path / "model", "export_dir": tmp_path / "export"}
+    result = api.train(train=table[:120], test=table[120:], label="y", **folders)
+    assert result.test.metrics["normalized_entropy"] < 1.05
+    assert "than a constant" in caplog.text
