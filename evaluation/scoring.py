@@ -16,6 +16,7 @@ from widedeep.evaluation.exported_model import ExportedModel
 from widedeep.evaluation.inputs import ModelInput
 from widedeep.evaluation.metrics.metric_sets import GroundTruth, MetricSet, Scores
 from widedeep.evaluation.metrics.slices import ColumnValues
+from widedeep.evaluation.spellings import with_spelling_checks
 from widedeep.evaluation.target import class_order
 
 
@@ -67,7 +68,9 @@ def score_rows(
     labelled, targets, weights = [], [], []
     scores: list[list[np.ndarray]] = [[] for _ in models]
     profile = None
-    for batch, outputs in _scored(source.batches([*fields.values()], options, keep), together):
+    batches = source.batches([*fields.values()], options, keep)
+    batches = with_spelling_checks(batches, models[0].metadata if source.is_table else None)
+    for batch, outputs in _scored(batches, together):
         everything = np.ones(len(batch), bool)
         rows = labels.labelled(batch, target) if options.skip_unlabelled else everything
         y = labels.targets(batch, target, rows)

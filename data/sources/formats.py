@@ -81,6 +81,7 @@ def reader_for(file: DataFile, head: bytes, options: DataConfig) -> Reader:
         )
     if re.match(r"\s*\[\s*([\[{]|\]\s*$)", text):
         return JsonArrayReader(file, options.encoding)
-    if _JSON_NAME.search(file.name) or re.match(r'\s*\{\s*["}]', text):
+    is_named = _JSON_NAME.search(file.name) or (file.name.endswith(".json") and '":' in text)
+    if is_named or re.match(r'\s*\{\s*["}]', text):
         return JsonLinesReader(file, options.encoding)
     return DelimitedReader(file, options)

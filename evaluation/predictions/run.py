@@ -17,6 +17,7 @@ from widedeep.evaluation.exported_model import open_model
 from widedeep.evaluation.inputs import Names, check_output
 from widedeep.evaluation.predictions.tables import local_predictions, served_predictions
 from widedeep.evaluation.predictions.writers import writer_for
+from widedeep.evaluation.spellings import with_spelling_checks
 
 
 @dataclass(frozen=True)
@@ -84,7 +85,8 @@ def _from_export(
     features = model.schema.features if model.schema else ()
     _name_the_positive_class(model.task.classes)
     batches = source.batches(features, options, inputs.column_names(keep, source))
-    return local_predictions(batches, model)
+    checked = with_spelling_checks(batches, model.metadata if source.is_table else None)
+    return local_predictions(checked, model)
 
 
 def _from_server(

@@ -135,3 +135,20 @@ def test_the_graph_reads_callers_who_know_no_rule(visit_model, visit_rows, score
         tensors = {name: np.array(table[name].tolist(), inputs[name].dtype) for name in inputs}
         found = model.run("features", tensors)["probabilities"][:, 1]
     np.testing.assert_allclose(found, expected, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("change", "warning"),
+    [
+        ({}, None),
+        ({"zip": 501}, None),
+        ({"tags": ["A"]}, "'A' is another value to the model than 'a'"),
+        ({"tags": ["Ko\u0308ln"]}, "is another value to the model than 'K\\xf6ln'"),
+        ({"tags": ["Mu\u0308nchen"]}, "accents as separate characters"),
+        ({"paid": 45_547}, "45547 are read as seconds"),
+    ],
+)
+def test_what_cannot_be_read_alike_gets_a_warning(visit_rows, score, caplog, change, warning):
+    score([row | change for row in visit_rows(5, 1)])
+    warnings = [record.getMessage() for record in caplog.records if record.levelname == "WARNING"]
+    assert [warning in text for text in warnings] == [True] if warning else not warnings

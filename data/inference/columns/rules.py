@@ -1,6 +1,7 @@
 """The rules that choose a column's type."""
 
 import re
+import unicodedata
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -101,6 +102,10 @@ def _for_text(column: SampledColumn) -> Choice:
             return Choice(hint, category, warn=True)
     if twins := _spelled_two_ways(sample):
         return Choice(f"text in which {twins} are different values", category, warn=True)
+    values = pc.unique(sample.drop_null().view(pa.binary()))[:_FEW_CATEGORIES].to_pylist()
+    if odd := next(filter(is_decomposed, (v.decode(errors="replace") for v in values)), None):
+        reason = f"{odd!a} has its accents as separate characters, and callers must send it so"
+        return Choice(reason, category, warn=True)
     return Choice("text", category)
 
 
@@ -123,6 +128,11 @@ def _is_codes(name: str, stats: ColumnStats) -> bool:
 def normalize_spelling(text: str) -> str:
     """What a value has in common with its likely misspellings."""
     return normalize_name(text).strip(". \u200b'\"") or text
+
+
+def is_decomposed(text: str) -> bool:
+    """Whether ö is stored as o and an accent, as in the names of files from a Mac."""
+    return not unicodedata.is_normalized("NFC", text)
 
 
 def _spelled_two_ways(sample: pa.Array) -> str | None:

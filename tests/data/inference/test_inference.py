@@ -144,6 +144,7 @@ def test_leaves_out_with_a_warning(name, values, reason, caplog):
         ([f"{n} days" for n in NOISE], "durations"),
         ([f"{n} days 03:00:00" for n in NOISE], "durations"),
         ([f"(8,[{n % 8}],[{n}.0])" for n in NOISE], "sparse vectors"),
+        (cycle("Ko\u0308ln", "Rome"), "accents as separate"),
         (cycle(16777216, 16777217), "32-bit floats"),
         (cycle("0", "1", "5more"), "mixes numbers and text"),
         (cycle("Paris", "paris", "Rome"), "'Paris' and 'paris'|'paris' and 'Paris'"),
@@ -153,6 +154,22 @@ def test_keeps_with_a_warning(values, warning, caplog):
     assert infer(values)[0]
     [record] = [record for record in caplog.records if record.levelno == logging.WARNING]
     assert any(part in record.getMessage() for part in warning.split("|"))
+
+
+def test_day_numbers_get_a_hint_and_are_never_taken_for_seconds(caplog):
+    serials = [45_000.5 + n for n in NOISE]
+    assert infer(serials, "order_date")[0] == numeric("float")
+    assert "spreadsheet's day numbers" in caplog.text
+    with pytest.raises(WideDeepError, match="spreadsheet's day numbers"):
+        infer(serials, overrides=["features.x.type=date"])
+
+
+def test_a_declared_date_finds_the_format_of_its_numbers():
+    as_date = {"overrides": ["features.x.type=date"]}
+    assert infer(cycle(20240131, 20240201), **as_date)[0] == dated(date_format="%Y%m%d")
+    assert infer(cycle("1706659200", "86400"), **as_date)[0] == dated(date_format="%s")
+    with pytest.raises(WideDeepError, match="cannot be told from seconds"):
+        infer(cycle(2401311200, 2402011200), overrides=["features.x.date_format=%y%m%d%H%M"])
 
 
 def test_census_needs_no_warning(census_dir, caplog):
