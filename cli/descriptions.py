@@ -11,7 +11,7 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from widedeep.core import TASKS, Schema, printable
+from widedeep.core import Schema, printable
 from widedeep.data.description import DataDescription
 from widedeep.export.description import ExportDescription, ModelDescription
 
@@ -58,8 +58,9 @@ def _print_export(export: ExportDescription) -> None:
 
 
 def _print_model(schema: Schema, training: dict[str, Any]) -> None:
-    described = TASKS[schema.task](schema.classes).describe_classes()
-    classes = f" ({printable(described)})" if schema.classes else ""
+    classes = f" ({printable(', '.join(schema.classes))})" if schema.classes else ""
+    if schema.task == "binary":
+        classes += f"; the positive class is {schema.classes[-1]!r}"
     print(f"Predicts {printable(schema.label.name)}: {schema.task}{classes}")
     if training:
         print(
