@@ -38,6 +38,7 @@ class TableStats:
         self.label_places: dict[str, str] = {}
         # The sample is the rows with the lowest keys.
         self._sampled: list[tuple[np.ndarray, pa.Table]] = []
+        self._samples: dict[str, pa.Array] = {}
         self._highest_key = np.uint64(2**64 - 1)
         self._sample_rows = _SAMPLE_ROWS[1]
         for table, locations in chunks:
@@ -60,8 +61,10 @@ class TableStats:
 
     def sample(self, name: str) -> pa.Array:
         """A column's cells as text, or a list's as its size, in one random order for all."""
-        parts = [self._as_text(table, name) for _, table in self._sampled]
-        return pa.concat_arrays(parts).take(self._order)
+        if name not in self._samples:
+            parts = [self._as_text(table, name) for _, table in self._sampled]
+            self._samples[name] = pa.concat_arrays(parts).take(self._order)
+        return self._samples[name]
 
     def sample_items(self, name: str, separator: str | None) -> tuple[np.ndarray, pa.Array]:
         """The items of the sample's lists as text, and the place in `sample` of each one's row."""

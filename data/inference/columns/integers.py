@@ -42,6 +42,7 @@ def label_targets(label: pa.Array, has_classes: bool) -> np.ndarray:
 
 def sortable(text: pa.Array) -> pa.Array:
     try:
+        text[:32].cast(pa.float64())  # a cast that fails is slow to give up
         return text.cast(pa.float64())
     except pa.ArrowInvalid:
         return text

@@ -18,6 +18,8 @@ def find_separator(stats: ColumnStats, sample: pa.Array) -> str | None:
     cells = sample.drop_null()
     if stats.typed or stats.is_list or not stats.counts["word"] or not len(cells):
         return None
+    if not share_matching(cells, rf"[\[ {_SEPARATORS}]"):
+        return None
     if _in_brackets(cells):
         return BRACKETS
     if share_matching(cells, r"^[\[{(]|://") > 0.5 or stats.counts["date"] > stats.counts["word"]:

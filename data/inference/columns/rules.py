@@ -102,7 +102,7 @@ def _for_text(column: SampledColumn) -> Choice:
             return Choice(hint, category, warn=True)
     if twins := _spelled_two_ways(sample):
         return Choice(f"text in which {twins} are different values", category, warn=True)
-    values = pc.unique(sample.drop_null().view(pa.binary()))[:_FEW_CATEGORIES].to_pylist()
+    values = pc.unique(sample[:2000].drop_null().view(pa.binary()))[:_FEW_CATEGORIES].to_pylist()
     if odd := next(filter(is_decomposed, (v.decode(errors="replace") for v in values)), None):
         reason = f"{odd!a} has its accents as separate characters, and callers must send it so"
         return Choice(reason, category, warn=True)
