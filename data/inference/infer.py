@@ -10,7 +10,6 @@ import numpy as np
 from widedeep.config import Config, DataConfig, LabelConfig, Overrides, assignments, validate
 from widedeep.config.features import FEATURE_CONFIGS
 from widedeep.core import TASKS, StrPath, WideDeepError, logger, normalize_name
-from widedeep.data import vectors
 from widedeep.data.inference import stored as inherited
 from widedeep.data.inference.columns.choice import Choice, SampledColumn
 from widedeep.data.inference.columns.chooser import Chooser, report
@@ -187,11 +186,9 @@ class _ConfigBuilder:
         weights = [self.label.weight, *(keys.get("weights") for keys in given.values())]
         taken = {label, *self.ignored, *(self._existing(name) for name in weights if name)}
         crossed = {name for cross in self.values.get("crosses", ()) for name in cross["features"]}
-        columns, known = set(self.source.columns), set(given)
-        known |= set(self.earlier.features if self.earlier else ())
-        for name in columns:
+        known = {*given, *(self.earlier.features if self.earlier else ())}
+        for name, parts in self.source.vectors.items():
             # A Spark ML vector is one feature, unless its fields were asked for.
-            parts = vectors.part_columns(name, columns)
             taken |= {name} if known.intersection(parts) else set(parts)
         chooser = Chooser(self.source, self.options, table_stats, label, not self._is_regression)
         self.choices = chooser.choices

@@ -12,7 +12,7 @@ import pyarrow as pa
 from widedeep.config import Config
 from widedeep.core import Field, WideDeepError
 from widedeep.data import arrays
-from widedeep.data.cells import CellError, from_values, to_wire
+from widedeep.data.cells import CellError, from_values, interpreted, to_wire
 from widedeep.data.inference.columns.rules import date_keys
 from widedeep.data.inference.table_stats import TableStats
 from widedeep.data.shards.shuffle import mix, row_keys
@@ -97,7 +97,8 @@ class Splitter:
         sample = table_stats.sample(time).drop_null()
         while True:
             try:
-                times = np.sort(to_wire(sample, as_text, self._rules).to_numpy())
+                read = interpreted(to_wire(sample, as_text, self._rules), self._field, self._rules)
+                times = np.sort(read.to_numpy())
                 break
             except CellError as error:
                 sample = sample[: error.row]

@@ -113,6 +113,11 @@ class Source(ABC):
     def declared(self) -> Declared:
         return Declared()
 
+    @property
+    def vectors(self) -> dict[str, list[str]]:
+        """The columns of Spark ML vectors, each with the columns that hold its fields."""
+        return {}
+
     @abstractmethod
     def chunks(self, names: Sequence[str]) -> Iterator[Chunk]:
         """The columns `names` as they are stored; for TFRecords, as lists. No chunk is empty."""

@@ -9,13 +9,14 @@ import pyarrow as pa
 
 from widedeep.config.features import MAX_LENGTH
 from widedeep.core import CellRules, Field, WideDeepError, normalize_name
-from widedeep.data import arrays, vectors
+from widedeep.data import arrays
 from widedeep.data.cells import category_text, decoded, to_wire
 from widedeep.data.encoding import encode_examples
 from widedeep.data.parallel import prefetched
 from widedeep.data.sources import base
 from widedeep.data.sources.base import Batch, Chunk, Declared, Reader, Source, no_column
 from widedeep.data.sources.delimited import DelimitedReader
+from widedeep.data.vectors import from_parts, longest, part_columns, with_vectors_as_lists
 
 # A reader, and the columns that its folders (`day=2024-01-31/`) add to each of its rows.
 Part = tuple[Reader, Mapping[str, str | None]]
@@ -30,6 +31,20 @@ class TableSource(Source):
 
     @cached_property
     def columns(self) -> list[str]:
+        # A vector stands before its fields, which stay columns of their own.
+        firsts = {parts[0]: name for name, parts in self.vectors.items()}
+        names = (each for name in self._stored for each in (firsts.get(name), name))
+        return [name for name in names if name is not None]
+
+    @cached_property
+    def vectors(self) -> dict[str, list[str]]:
+        stored = self._stored
+        found = (name.removesuffix(".type") for name in stored if name.endswith(".type"))
+        whole = (name for name in found if name not in stored and self._is_vector(name, stored))
+        return {name: part_columns(name, stored) for name in whole}
+
+    @cached_property
+    def _stored(self) -> dict[str, None]:
         names: dict[str, None] = {}
         for header in self._headers():
             # Another file's `AGE` is this one's `age`, but one file may hold both.
@@ -39,11 +54,7 @@ class TableSource(Source):
                 raise WideDeepError(f"{self.name} is over the limit of {limit:,} columns.")
         if not names:
             raise self.no_rows()
-        # A vector stands before its fields, which stay columns of their own.
-        found = {name.removesuffix(".type"): None for name in names if name.endswith(".type")}
-        whole = [name for name in found if name not in names and self._is_vector(name, names)]
-        firsts = {vectors.part_columns(name, names)[0]: name for name in whole}
-        return [each for name in names for each in (firsts.get(name), name) if each is not None]
+        return names
 
     @cached_property
     def declared(self) -> Declared:
@@ -52,17 +63,17 @@ class TableSource(Source):
     def chunks(self, names: Sequence[str]) -> Iterator[Chunk]:
         for table, locations in self._chunks(list(dict.fromkeys(names))):
             structs = [field.name for field in table.schema if pa.types.is_struct(field.type)]
-            for part in vectors.with_vectors_as_lists(table, structs):
+            for part in with_vectors_as_lists(table, structs):
                 yield Chunk(part, locations)
                 locations = locations.skip(len(part))
 
     def _is_vector(self, name: str, names: Collection[str]) -> bool:
         """Whether `name` holds Spark ML vectors that are short enough to be one feature."""
-        if not (parts := vectors.part_columns(name, names)):
+        if not (parts := part_columns(name, names)):
             return False
         with closing(self._chunks(parts)) as chunks:
-            found = vectors.from_parts(next(chunks).table, name)
-        return found is not None and vectors.longest(found) <= MAX_LENGTH
+            found = from_parts(next(chunks).table, name)
+        return found is not None and longest(found) <= MAX_LENGTH
 
     def _chunks(self, names: list[str]) -> Generator[Chunk, None, None]:
         self._require_somewhere(names)
@@ -113,7 +124,7 @@ class TableSource(Source):
         for header in self._headers():
             seen.update(header)
             unseen -= _match(header, names, self.name).keys()
-            unseen -= {name for name in unseen if vectors.part_columns(name, header)}
+            unseen -= {name for name in unseen if part_columns(name, header)}
             if not unseen:
                 return
         if not seen:
@@ -140,11 +151,9 @@ def _stored_names(
     columns = [*header, *(name for name in constants if name not in header)]
     found = _match(columns, names, reader.name)
     for name in names:
-        if name not in found and not vectors.part_columns(name, header):
+        if name not in found and not part_columns(name, header):
             raise _no_column(reader, reader.name, name, columns)
-    parts = [
-        part for name in names if name not in found for part in vectors.part_columns(name, header)
-    ]
+    parts = [part for name in names if name not in found for part in part_columns(name, header)]
     return [stored for stored in [*found.values(), *parts] if stored in header]
 
 
@@ -188,8 +197,8 @@ def _select(
     found = _match(table.column_names, names, origin)
     columns = {}
     for name in names:
-        column = decoded(table[found[name]]) if name in found else vectors.from_parts(table, name)
-        if column is None and vectors.part_columns(name, table.column_names):
+        column = decoded(table[found[name]]) if name in found else from_parts(table, name)
+        if column is None and part_columns(name, table.column_names):
             raise WideDeepError(f"{origin}: {name!r} holds something other than Spark ML vectors.")
         columns[name] = pa.nulls(len(table)) if column is None else column
     return pa.table(columns)

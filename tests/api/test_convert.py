@@ -119,3 +119,13 @@ def test_replaces_its_own_output_and_nothing_else(tmp_path, store):
     with pytest.raises(api.WideDeepError, match="is a file"):
         api.convert(input=TABLE, label="y", output=f"{output}/notes.txt")
     assert fs.cat(fs.find(root)) == written | {f"{root}/notes.txt": b"mine"}
+
+
+@pytest.mark.parametrize("first", [20240101, 1_704_067_200_000])
+def test_a_split_by_time_cuts_integer_dates_where_it_cuts_others(tmp_path, first):
+    step = 1 if first < 10**9 else 86_400_000
+    table = {"day": [first + step * (n % 20) for n in range(200)], "y": [0, 1, 1, 0, 0] * 40}
+    for split in ("train=0.75,test=0.25", "train=2024-01-16,test=rest"):
+        result = api.convert(input=table, label="y", output=tmp_path, split=split, split_time="day")
+        assert result.config.features["day"].type == "date"
+        assert [folder.rows for folder in result.folders] == [150, 50]
