@@ -101,6 +101,8 @@ def _row(row: Any, number: int, name: str) -> Any:
         return bytes(row)
     if hasattr(row, "SerializeToString"):
         return row.SerializeToString(deterministic=True)
+    if hasattr(row, "asDict"):  # a Spark Row
+        return row.asDict()
     if hasattr(row, "_asdict"):
         return dict(row._asdict())
     if hasattr(row, "keys"):

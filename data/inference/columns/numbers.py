@@ -18,9 +18,20 @@ def choose_time(column: SampledColumn) -> Choice | None:
         return None
     if not (date_format := integer_date_format(column.name, stats, column.numbers[1])):
         return None
+    if not names.is_time_name(column.name) and _are_ids_after_all(column, date_format):
+        return None
     spelled = "counted from 1970" if date_format == EPOCH_FORMAT else f"written as {date_format}"
     keys = {"type": "date", "kind": "int64", "date_format": date_format}
     return Choice(f"times {spelled}", keys, tell=True)
+
+
+def _are_ids_after_all(column: SampledColumn, date_format: str) -> bool:
+    """Ids of ten digits lie where the seconds of our time do."""
+    if date_format != EPOCH_FORMAT or column.stats.fractional:
+        return False
+    rows, values = column.numbers
+    evidence = integers.held_out_evidence(values, column.targets[rows])
+    return names.is_thing_name(column.name) or evidence.for_ids
 
 
 def choose_for_numbers(column: SampledColumn) -> Choice:

@@ -87,6 +87,7 @@ CASES = {
     "t": ([1_700_000_000 + 99_991 * n for n in NOISE], dated(date_format="%s")),
     "created": ([f"{1_700_000_000 + n}.25" for n in NOISE], dated(date_format="%s")),
     "ts": ([1_700_000_000_000_000_000 + 10**15 * n for n in range(ROWS)], dated(date_format="%s")),
+    "account": ([1_700_000_000 + 99_991 * n for n in NOISE], categorical("int64")),
     "revenue": ([1_700_000_000 + 99_991 * n for n in NOISE], numeric("int64")),
     "d": ([int(f"{day:%Y%m%d}") for day in DAYS], dated(date_format="%Y%m%d")),
     "hour": ([f"{day:%y%m%d}07" for day in DAYS], dated(date_format="%y%m%d%H")),

@@ -19,6 +19,9 @@ IDS = {
     "numbered": lambda random: random.integers(0, 120, ROWS),
     "few": lambda random: random.integers(1, 30, ROWS),
     "by popularity": lambda random: popular(random, 300),
+    "like seconds": lambda random: random.integers(1.1e9, 1.7e9, 600)[
+        random.integers(0, 600, ROWS)
+    ],
     "scattered": lambda random: random.integers(100_000, 300_000, 400)[popular(random, 400)],
 }
 QUANTITIES = {
@@ -44,7 +47,8 @@ def test_values_with_effects_of_their_own_are_ids(shape, regression, caplog):
     caplog.set_level(logging.INFO, "widedeep")
     random = np.random.default_rng(0)
     values = IDS[shape](random)
-    effects = random.normal(0, 1.2, values.max() + 1)[values]
+    distinct, codes = np.unique(values, return_inverse=True)
+    effects = random.normal(0, 1.2, len(distinct))[codes]
     assert type_of(values, effects, random, regression) == "categorical"
     assert "'c' is categorical: whole numbers, but held-out rows" in caplog.text
 

@@ -107,7 +107,9 @@ def test_a_row_scores_as_it_does_from_python(spark, visit_model, visit_rows, tmp
     rows = visit_rows(100, seed=1)
     expected = predicted(visit_model.export, rows, tmp_path)
     frame = spark.createDataFrame(pa.Table.from_pylist(rows)).coalesce(1)
-    frame = frame.withColumns({"zip": frame.zip.cast("int"), "vector": array_to_vector("vector")})
+    frame = frame.withColumns(
+        {"zip": F.col("zip").cast("int"), "vector": array_to_vector("vector")}
+    )
     assert_same_scores(
         api.score_spark(model=visit_model.export, data=frame, keep=[]).toArrow(), expected
     )

@@ -116,7 +116,7 @@ def test_bad_input_is_located(client, frame):
     damaged.loc[150, "age"] = "forty"
     for rows, message in [
         (damaged, r"Row 150, feature 'age': 'forty' is not a number"),
-        ([{"age": 1}, {"Age": 1}], r"Row 1 has none of the model's features.*Did you mean 'age'"),
+        ([{"age": 1}, {"ages": 1}], r"Row 1 has none of the model's features.*Did you mean 'age'"),
         (pd.DataFrame(frame.to_numpy()), "The table has none of the model's features"),
         (pd.concat([frame, frame["age"]], axis=1), "several columns named 'age'"),
         ("rows.csv", "Row 0 is 'rows.csv'. Pass a DataFrame"),
