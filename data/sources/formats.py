@@ -34,7 +34,8 @@ _NOT_READ = {
 # These are text, so a user who says how to split them is taken at their word.
 _TEXT_NOT_READ = {
     "in libsvm format": (
-        rb"(#.*\n)*[-+.,\d]+( +(qid|\d+):[-+.:\deE]+)+ *(#.*)?(\r?\n|\r?\Z|[ \d:.]*\Z)",
+        rb"(#.*\n)*[-+]?\d+(\.\d+|(,\d+)*)"  # a label, which a date before a time is not
+        rb"( +(qid|\d+):[-+.:\deE]+)+ *(#.*)?(\r?\n|\r?\Z|[ \d:.]*\Z)",
         "sklearn.datasets.load_svmlight_file",
     ),
     "in Vowpal Wabbit's format": (

@@ -84,6 +84,8 @@ FORMS = {
     "empty rows": "\n" + CLEAN.replace("no\n", "no\n\n,,\n  \n"),
     "empty rows of tabs": TABS.replace("no\n", "no\n\t\t\n"),
     "title": "People, 2024\n\n" + CLEAN,
+    "a time as the title": "2024-01-31 10:00\n" + CLEAN,
+    "a dotted time as the title": "31.01.2024 10:00:00\n" + CLEAN,
     "padded title": "People,,\n,,\n" + CLEAN,
     "trailing separators": CLEAN.replace("\n", ",\n"),
     "header again": CLEAN.replace("45", "age,city,y\n45"),
