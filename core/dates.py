@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
+from functools import lru_cache
 from typing import Any
 
 # The `date_format` of a count of seconds, milliseconds, microseconds or nanoseconds since 1970.
@@ -48,6 +49,7 @@ def seconds_of(moment: date) -> int:
     return (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // timedelta(seconds=1)
 
 
+@lru_cache
 def digit_count(date_format: str | None) -> int:
     """How many digits a format such as %Y%m%d writes; 0 if it writes anything else."""
     if not re.fullmatch("(%[YymdHMS])+", date_format := date_format or ""):

@@ -29,8 +29,10 @@ class NameMatcher:
         self._parents = {n[:at] for n in self._alike for at in range(len(n)) if n[at] == "."}
 
     def may_hold_feature(self, key: Any) -> bool:
-        folded = normalize_name(str(key))
-        return folded in self._alike or folded in self._parents
+        return normalize_name(str(key)) in self._alike or self.is_parent(str(key))
+
+    def is_parent(self, path: str) -> bool:
+        return normalize_name(path) in self._parents
 
     def cells(self, row: Mapping[Any, Any]) -> dict[str, Any]:
         """The features that `row` gives. A key that is spelled exactly wins."""
@@ -48,7 +50,7 @@ class NameMatcher:
     def _entries(self, row: Mapping[Any, Any], prefix: str) -> Iterator[tuple[str, Any]]:
         yield from ((f"{prefix}{key}", cell) for key, cell in row.items())
         for key, cell in row.items():
-            if normalize_name(path := f"{prefix}{key}") not in self._parents:
+            if not self.is_parent(path := f"{prefix}{key}"):
                 continue
             if (inner := as_object(cell)) is not None:
                 yield from self._entries(inner, f"{path}.")

@@ -32,8 +32,7 @@ class ColumnarReader(Reader):
     def declared(self) -> Declared:
         # Parquet reads back only text as a dictionary, but keeps the schema that was written.
         written = (self._schema.metadata or {}).get(b"ARROW:schema")
-        with self._open():
-            schema = written and pa.ipc.read_schema(pa.py_buffer(base64.b64decode(written)))
+        schema = written and pa.ipc.read_schema(pa.py_buffer(base64.b64decode(written)))
         return Declared.by(schema or self._schema)
 
     def chunks(self, names: Sequence[str] | None) -> Iterator[Chunk]:

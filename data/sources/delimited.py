@@ -43,8 +43,6 @@ class _FileLayout(NamedTuple):
     names: list[str]
     # The lines of the header and all above it.
     skip: int
-    # The first rows of the file.
-    head: Sequence[HeadRow] = ()
 
 
 class DelimitedReader(Reader):
@@ -79,7 +77,7 @@ class DelimitedReader(Reader):
 
     def advice(self, absent: str, columns: Sequence[str]) -> str:
         wanted, layout = normalize_name(absent), self._layout
-        for row in layout.head:
+        for row in self._rows(self._head(), layout.separator):
             if row.last_line != layout.skip and wanted in map(normalize_name, row.cells):
                 fix = f"--set data.skip_lines={row.last_line - 1}"
                 return f" If line {row.last_line} is the header, add {fix}"
@@ -164,8 +162,7 @@ class DelimitedReader(Reader):
     def _layout(self) -> _FileLayout:
         options = self._options
         skipped = options.skip_lines or 0
-        with open_lines(self._file, options.encoding) as lines:
-            head = list(islice(lines, skipped, skipped + _HEAD_LINES))
+        head = self._head()
         candidates = {mark: self._rows(head, mark) for mark in options.separator or _SEPARATORS}
         separator = max(candidates, key=lambda mark: regularity(candidates[mark]))
         if not (rows := candidates[separator]):
@@ -174,7 +171,6 @@ class DelimitedReader(Reader):
         names = [cell.strip() for cell in rows[at].cells]
         if options.columns and not {*map(str.lower, options.columns)} <= {*map(str.lower, names)}:
             return _FileLayout(separator, list(options.columns), skipped)
-        rows = [row._replace(last_line=skipped + row.last_line) for row in rows]
         line, below = rows[at].last_line, rows[at + 1 :]
         if self._has_row_names(names, below):
             names = ["", *names]
@@ -184,7 +180,7 @@ class DelimitedReader(Reader):
         if at:
             message = "%s: the header is on line %d; what is above it is skipped."
             logger.info(message, self.name, line)
-        return _FileLayout(separator, names, line, rows)
+        return _FileLayout(separator, names, line)
 
     def _has_row_names(self, names: list[str], below: list[HeadRow]) -> bool:
         """Whether each row starts with a name that the header leaves out, as R writes them."""
@@ -199,9 +195,15 @@ class DelimitedReader(Reader):
             )
         return True
 
+    def _head(self) -> list[str]:
+        skipped = self._options.skip_lines or 0
+        with open_lines(self._file, self._options.encoding) as lines:
+            return list(islice(lines, skipped, skipped + _HEAD_LINES))
+
     def _rows(self, head: list[str], separator: str) -> list[HeadRow]:
-        reader = self._reader(head, separator, strict=False)
+        reader, skipped = self._reader(head, separator, strict=False), self._options.skip_lines or 0
         try:
-            return [HeadRow(cells, reader.line_num) for cells in reader if "".join(cells).strip()]
+            filled = (cells for cells in reader if "".join(cells).strip())
+            return [HeadRow(cells, skipped + reader.line_num) for cells in filled]
         except csv.Error as error:
             raise WideDeepError(f"{self.name}, line {reader.line_num}: {error}.") from None

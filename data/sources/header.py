@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterator
 from itertools import dropwhile, pairwise
 from typing import NamedTuple
 
@@ -54,34 +55,33 @@ def find_header(rows: list[HeadRow]) -> int:
 
 def is_like_data(rows: list[HeadRow]) -> bool:
     """Whether the first row fits into the columns below it, as names would not."""
-    fits = _fits(rows)
+    if False in _fits(rows):  # as the first name of a real header shows, so the rest is not read
+        return False
     numbers = [float(cell) for cell in rows[0].cells if cell.strip().isdecimal()]
     # Columns may be named 0, 1, 2, or by years.
     counted = len(numbers) > 1 and all(b - a == 1 for a, b in pairwise(numbers))
     counted &= not any("." in cell for cell in rows[0].cells)
-    return True in fits and False not in fits and not (counted and len(numbers) > len(fits) / 2)
+    return True in _fits(rows) and not (counted and len(numbers) > len(rows[0].cells) / 2)
 
 
 def _starts_with_names(rows: list[HeadRow]) -> bool:
     """Whether the first row that is no comment is unlike all that is below it."""
     rows = list(dropwhile(lambda row: row.cells[0].startswith("#"), rows))
-    fits = _fits(rows) if rows else []
+    fits = list(_fits(rows)) if rows else []
     return False in fits and True not in fits
 
 
-def _fits(rows: list[HeadRow]) -> list[bool | None]:
+def _fits(rows: list[HeadRow]) -> Iterator[bool | None]:
     """For each cell of the first row, whether it is like those below; None if they do not say."""
-    fits: list[bool | None] = []
     for index, cell in enumerate(cell.strip() for cell in rows[0].cells):
         column = (row.cells[index].strip() for row in rows[1:] if index < len(row.cells))
         below = [value for value in column if value]
         counts = Counter(below)
         if not cell or not below:
-            fits.append(None)
+            yield None
         elif sum(n for value, n in counts.items() if _NUMBER.fullmatch(value)) > 0.8 * len(below):
-            fits.append(bool(_NUMBER.fullmatch(cell)) or counts[cell] > _FEW_ROWS)
+            yield bool(_NUMBER.fullmatch(cell)) or counts[cell] > _FEW_ROWS
         elif counts[cell] > _FEW_ROWS:  # joined files repeat their header a few times
-            fits.append(True)
+            yield True
         else:
-            fits.append(False if not counts[cell] and len(below) > 20 * len(counts) else None)
-    return fits
+            yield False if not counts[cell] and len(below) > 20 * len(counts) else None

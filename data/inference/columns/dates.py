@@ -1,5 +1,6 @@
 """Finds how a column of text or of numbers spells its dates."""
 
+from collections.abc import Sequence
 from itertools import product
 from typing import TYPE_CHECKING
 
@@ -43,7 +44,7 @@ class DateFormats:
     """Narrows the known formats down to those that read a column's dates. ISO 8601 needs none."""
 
     def __init__(self) -> None:
-        self._fitting = list(_FORMATS)
+        self._fitting: Sequence[str] = _FORMATS
         self._example: str | None = None
         self._unreadable = 0
 
@@ -99,12 +100,9 @@ def _is_epoch(sample: np.ndarray, distinct: np.ndarray, named: bool) -> bool:
         years = 1970 + sample[sample != 0] / ticks / _YEAR
         if named:
             # Birthdays lie around 1970 too, but at midnight.
-            midnights = (distinct % (86_400 * ticks) == 0).all() and np.abs(
-                years - 1970
-            ).max() < 130
-            if (midnights and len(distinct) >= 20) or (
-                (years > 1990) & (years < 2050)
-            ).mean() > 0.9:
+            at_midnight = len(distinct) >= 20 and (distinct % (86_400 * ticks) == 0).all()
+            are_birthdays = at_midnight and np.abs(years - 1970).max() < 130
+            if are_birthdays or ((years > 1990) & (years < 2050)).mean() > 0.9:
                 return True
         elif len(distinct) >= max(20, len(sample) / 10) and 2000 < years.min() < years.max() < 2040:
             return bool(np.ptp(years) * _YEAR > 3600 and np.ptp(years) < 25)

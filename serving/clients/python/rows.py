@@ -47,10 +47,11 @@ class _Frame:
             is_categorical = pa.types.is_dictionary(encoded)
             return category_text(column, wanted) if wanted and is_categorical else column
         series = self.frame.iloc[:, self.names.index(stored)]
-        if wanted and series.dtype == "category" and series.cat.categories.dtype.kind in "fM":
+        values = series.cat.categories if series.dtype == "category" else series
+        if wanted and values is not series and values.dtype.kind in "fM":
             return category_text(pa.array(list(map(to_builtin, series))), wanted)
         # A column of objects may mix types, which Arrow would refuse or cast.
-        if series.dtype in (object, "category") or len(self) <= _FEW_ROWS:
+        if values.dtype in (object, "interval") or len(self) <= _FEW_ROWS:
             return series.tolist()
         column = pa.table({name: series})[name].combine_chunks()
         return column.to_pylist() if pa.types.is_struct(column.type) else column
@@ -58,7 +59,7 @@ class _Frame:
     def matched(self, matcher: NameMatcher, others: list[str]) -> "_Frame":
         """`others` are the columns that are no feature themselves, but may hold one."""
         found = _cells(matcher, {name: name for name in self.names}, "The table")
-        for name in others:
+        for name in filter(matcher.is_parent, others):
             cells = self.column(name)
             cells = cells if isinstance(cells, list) else []
             rows = [_cells(matcher, {name: cell}, "The table") for cell in cells]
