@@ -63,6 +63,11 @@ def reads_integers(date_format: str | None) -> bool:
     return bool(digits) and (digits != 10 or str(date_format).startswith("%Y"))
 
 
+def is_integer_format(date_format: str | None) -> bool:
+    """Whether dates in this format are integers, so that it changes what an integer means."""
+    return date_format == EPOCH_FORMAT or reads_integers(date_format)
+
+
 def integer_seconds(values: Any, date_format: str | None, where: Where) -> Any:
     """int64 values as seconds: those that spell a date in the format, and finer counts by size."""
     size = abs(values)

@@ -1,6 +1,6 @@
 """Spark ML vectors, which are stored as structs of `type`, `size`, `indices` and `values`."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -49,10 +49,9 @@ def longest(vectors: pa.Array) -> int:
     return int(_sizes(vectors).max(initial=0))
 
 
-def with_vectors_as_lists(rows: Any, names: Sequence[str] | None = None) -> Iterator[Any]:
-    """Slices of a table or a batch, with the vectors `names` (by default, all structs) as lists."""
-    if names is None:
-        names = [field.name for field in rows.schema if pa.types.is_struct(field.type)]
+def with_vectors_as_lists(rows: Any) -> Iterator[Any]:
+    """Slices of a table or a batch, in which every struct, being a vector, is a list of doubles."""
+    names = [field.name for field in rows.schema if pa.types.is_struct(field.type)]
     width = sum(longest(arrays.single_chunk(rows[name])) for name in names)
     step = max(1, _VALUES_AT_ONCE // max(1, width))
     for start in range(0, len(rows), step):

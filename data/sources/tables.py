@@ -62,8 +62,7 @@ class TableSource(Source):
 
     def chunks(self, names: Sequence[str]) -> Iterator[Chunk]:
         for table, locations in self._chunks(list(dict.fromkeys(names))):
-            structs = [field.name for field in table.schema if pa.types.is_struct(field.type)]
-            for part in with_vectors_as_lists(table, structs):
+            for part in with_vectors_as_lists(table):
                 yield Chunk(part, locations)
                 locations = locations.skip(len(part))
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from widedeep.core import Field
-from widedeep.core.dates import EPOCH_FORMAT, reads_integers
+from widedeep.core.dates import is_integer_format
 from widedeep.evaluation.exported_model import ExportedModel
 from widedeep.evaluation.results import Check
 
@@ -46,7 +46,7 @@ def _same(what: str, new: object, old: object) -> Check:
 
 def _takes(new: Field, old: Field) -> bool:
     """A date that is written as an integer takes what the integer's callers send."""
-    is_integer = new.date_format == EPOCH_FORMAT or reads_integers(new.date_format)
+    is_integer = is_integer_format(new.date_format)
     return _on_wire(new) == _on_wire(old) or (is_integer and _on_wire(old) == "int64")
 
 

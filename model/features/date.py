@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from widedeep.config import FeatureConfig
 from widedeep.core import MISSING_INT64
-from widedeep.core.dates import EPOCH_FORMAT, integer_seconds, reads_integers
+from widedeep.core.dates import integer_seconds, is_integer_format
 from widedeep.model.features.base import FEATURE_TYPES, FeatureType, FeatureValues
 
 DATE_PARTS = ("time", "hour", "weekday", "day", "month")
@@ -39,8 +39,8 @@ class Date(FeatureType):
 
     def _integer_format(self, feature: FeatureConfig) -> str:
         """The feature's format, if that changes what an integer means."""
-        applies = feature.date_format == EPOCH_FORMAT or reads_integers(feature.date_format)
-        return str(feature.date_format) if applies and self.rules.interpret_numbers else ""
+        applies = self.rules.interpret_numbers and is_integer_format(feature.date_format)
+        return str(feature.date_format) if applies else ""
 
 
 def date_parts(seconds: tf.Tensor) -> tf.Tensor:

@@ -71,11 +71,10 @@ def held_out_evidence(values: np.ndarray, targets: np.ndarray) -> Evidence:
     )
     differs = same - max(near, 0) > _SURE_OF_IDS * np.sqrt(same_variance + near_variance)
     for_ids = bool(differs and near < same / 2)
-    # A faint trend shows sooner in a few wide bins than between neighbours.
-    return Evidence(for_ids, _has_trend(counts, sums, centred))
+    return Evidence(for_ids, _has_trend(counts, sums))
 
 
-def _has_trend(counts: np.ndarray, sums: np.ndarray, centred: np.ndarray) -> bool:
+def _has_trend(counts: np.ndarray, sums: np.ndarray) -> bool:
     """Whether the values' mean labels rise or fall with the value, or bend once."""
     weights = counts / (counts + _HALF_WEIGHT_ROWS)
     means = sums / counts[:, None]
