@@ -55,7 +55,7 @@ setup(
         "prometheus-client>=0.21,<1",
         "protobuf>=6.31,<8",
         "pyarrow>=21",
-        "pydantic>=2.9,<3",
+        "pydantic>=2.12,<3",
         "requests>=2.32,<3",
         "rich>=13.9",
         "scipy>=1.13,<2",

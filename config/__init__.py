@@ -2,7 +2,7 @@
 
 from widedeep.config.data import DataConfig
 from widedeep.config.features import FEATURE_CONFIGS, FeatureConfig
-from widedeep.config.label import LabelConfig
+from widedeep.config.label import LabelConfig, with_first_label
 from widedeep.config.model import ModelConfig
 from widedeep.config.overrides import Overrides, assignments, override
 from widedeep.config.root import Config, schema_of

@@ -41,6 +41,11 @@ class DataConfig(Section):
     # The sheet of a workbook. Unset, it is the one with the most rows.
     sheet: Token | None = None
 
+    # The column that names a row's request, and its kind on the wire.
+    group: str | None = None
+    group_kind: Literal["int64", "bytes"] | None = None
+
+    # Whether to leave out the rows that have no label at all, or else to refuse them.
     skip_unlabelled: bool = False
     # Off, TFRecords are trained on where they lie, without a shuffled copy.
     reshuffle: bool = True

@@ -13,10 +13,14 @@ from widedeep.core.dates import DIRECTIVES, EPOCH_FORMAT
 
 ColumnType = Literal["numeric", "categorical", "date"]
 MAX_LENGTH = 10_000
+_ATTENDED_LENGTH = 100
+_COMMON_KEYS = {"type", "kind", "side", "embedding_dim", "context"}
+_LIST_KEYS = {"separator", "combiner", "weights", "attend_to", "max_length"}
 _EXCLUSIVE_KEYS = (
     {"vocabulary", "hash_buckets", "identity_buckets", "min_count"},
     {"vocabulary", "hash_buckets", "identity_buckets", "max_size"},
     {"boundaries", "bins"},
+    {"length", "max_length"},
 )
 
 
@@ -37,10 +41,14 @@ class FeatureConfig(Section):
     kind: Kind | None = None
     side: Literal["both", "wide", "deep", "crosses"] = "both"
     embedding_dim: Annotated[int, Constraint(ge=0, le=1024)] | None = None
+    # Whether it is the same for all candidates of a request.
+    context: bool = False
 
     list: bool = False
     separator: Annotated[str, Constraint(min_length=1)] | None = None
     length: Annotated[int, Constraint(ge=1, le=MAX_LENGTH)] | None = None
+    # A list is oldest first, and keeps this many of its last items.
+    max_length: Annotated[int, Constraint(ge=1, le=MAX_LENGTH)] | None = None
     date_format: str | None = None
 
     boundaries: Annotated[Sequence[float], Constraint(min_length=1)] | None = None
@@ -54,12 +62,19 @@ class FeatureConfig(Section):
     combiner: Literal["sum", "mean", "sqrtn"] | None = None
     weights: str | None = None
     shared_embedding: str | None = None
+    # The feature, such as the candidate item, that weighs this list's items.
+    attend_to: str | None = None
     # Whether 00501, 501.0 and 501 are one value. Unset, the training rows decide.
     normalize: bool | None = None
 
     @property
     def is_list(self) -> bool:
         return self.list or self.length is not None
+
+    @property
+    def kept_items(self) -> int | None:
+        """How many of a list's last items the model reads. None for all."""
+        return self.max_length or (_ATTENDED_LENGTH if self.attend_to else None)
 
     @property
     def learns_vocabulary(self) -> bool:
@@ -80,12 +95,12 @@ class FeatureConfig(Section):
     @model_validator(mode="after")
     def _check(self) -> Self:
         given = self.model_dump(exclude_defaults=True).keys() & FeatureConfig.model_fields
-        if misplaced := given - self.allowed_keys - {"type", "kind", "side", "embedding_dim"}:
+        if misplaced := given - self.allowed_keys - _COMMON_KEYS:
             raise ValueError(f"{min(misplaced)} does not apply to a {self.type} feature")
         for exclusive in _EXCLUSIVE_KEYS:
             if len(clash := sorted(given & exclusive)) > 1:
                 raise ValueError(f"give {clash[0]} or {clash[1]}, not both")
-        if not self.is_list and (list_keys := given & {"separator", "combiner", "weights"}):
+        if not self.is_list and (list_keys := given & _LIST_KEYS):
             raise ValueError(f"{min(list_keys)} needs list = true")
         if self.boundaries and any(low >= high for low, high in pairwise(self.boundaries)):
             raise ValueError(f"boundaries must rise, got {self.boundaries}")
@@ -123,7 +138,7 @@ FEATURE_CONFIGS = Registry[FeatureConfig]("feature type")
 
 @FEATURE_CONFIGS.register("numeric")
 class NumericConfig(FeatureConfig):
-    allowed_keys = frozenset({"list", "separator", "length", "boundaries", "bins"})
+    allowed_keys = frozenset({"list", "separator", "length", "max_length", "boundaries", "bins"})
     column_type = "numeric"
 
     @property
@@ -136,6 +151,7 @@ class CategoricalConfig(FeatureConfig):
     allowed_keys = frozenset(
         {"list", "separator", "vocabulary", "min_count", "max_size", "hash_buckets"}
         | {"identity_buckets", "combiner", "weights", "shared_embedding", "normalize"}
+        | {"max_length", "attend_to"}
     )
     column_type = "categorical"
     gives_keys = True

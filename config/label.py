@@ -1,13 +1,13 @@
-"""The config's `[label]` section."""
+"""The config's `[label]` and `[labels.NAME]` sections."""
 
 import re
 from collections.abc import Sequence
-from typing import Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import model_validator
+from pydantic import Field, PositiveFloat, model_validator
 
 from widedeep.config.section import Section, Token
-from widedeep.core import TASKS, Kind, normalize_name
+from widedeep.core import TASKS, Kind, normalize_name, suggest
 from widedeep.core.cells import BOOLEANS, NUMBER
 
 
@@ -23,12 +23,33 @@ class LabelConfig(Section):
     # The column of example weights. It is a float on the wire unless `weight_kind` says otherwise.
     weight: str | None = None
     weight_kind: Literal["int64", "float"] | None = None
+    # One of the task's `losses`.
+    loss: str | None = None
+    # What this label's loss is multiplied by, among several.
+    loss_weight: PositiveFloat = 1.0
+    # The share of this label's negative rows that the training data keeps.
+    sampled_negatives: Annotated[float, Field(gt=0, le=1)] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _task_of_the_loss(cls, values: Any) -> Any:
+        if not (isinstance(values, dict) and (loss := values.get("loss"))) or values.get("task"):
+            return values
+        tasks = {known: name for name, task in reversed(TASKS.items()) for known in task.losses}
+        if str(loss) not in tasks:
+            raise ValueError(f"there is no loss {loss!r}. {suggest(str(loss), tasks)}")
+        return values | {"task": tasks[loss]}
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         task = None if self.task is None else TASKS[self.task]
         if self.positive is not None and task and task.max_classes != 2:
             raise ValueError(f"positive is for a binary label, but this one is {self.task}")
+        if self.sampled_negatives and task and task.max_classes != 2:
+            raise ValueError(f"sampled_negatives is for a binary label, not a {self.task} one")
+        if self.loss and task and self.loss not in task.losses:
+            hint = suggest(self.loss, task.losses) if task.losses else "Leave it unset."
+            raise ValueError(f"a {self.task} label has no loss {self.loss!r}. {hint}")
         if self.classes is None:
             return self
         if task and not task.has_classes:
@@ -45,6 +66,28 @@ class LabelConfig(Section):
             # A section is frozen only for its users.
             self.__dict__.update(classes=ordered, positive=positive)
         return self
+
+
+def with_first_label(values: Any) -> Any:
+    """A config's values, with the first label under `label` and only the others under `labels`."""
+    if not (isinstance(values, dict) and isinstance(values.get("labels"), dict)):
+        return values
+    first = _keys_of(values.get("label", {}))
+    others = {str(name): _keys_of(keys) for name, keys in values["labels"].items()}
+    for name, keys in others.items():
+        if keys.setdefault("column", name) != name:
+            raise ValueError(f"labels.{name} is named after its column, so it takes no other")
+    first |= others.pop(first.get("column", next(iter(others), "")), {})
+    rest = {key: value for key, value in values.items() if key != "labels"}
+    return rest | {"label": first} | ({"labels": others} if others else {})
+
+
+def _keys_of(label: Any) -> dict[str, Any]:
+    if isinstance(label, LabelConfig):
+        return label.model_dump(exclude_unset=True)
+    if not isinstance(label, dict):
+        raise ValueError(f"a label is a section, such as [labels.clicked], got {label!r}")
+    return dict(label)
 
 
 def _class_named(value: str, classes: Sequence[str]) -> str:

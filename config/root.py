@@ -2,20 +2,20 @@
 
 import os
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import SerializeAsAny, model_validator
+from pydantic import Field as Options, SerializeAsAny, model_validator
 
 from widedeep.config.crosses import CrossConfig
 from widedeep.config.data import DataConfig
 from widedeep.config.features import FeatureConfig
-from widedeep.config.label import LabelConfig
+from widedeep.config.label import LabelConfig, with_first_label
 from widedeep.config.model import ModelConfig
 from widedeep.config.section import Section, validate
 from widedeep.config.train import TrainConfig
-from widedeep.core import TASKS, Field, Schema, WideDeepError, suggest
+from widedeep.core import TASKS, Field, Label, Schema, WideDeepError, suggest
 
 
 class Config(Section):
@@ -26,12 +26,19 @@ class Config(Section):
     """
 
     version: Literal[1] = 1
+    # The first label, and the others. `labels` gives them all.
     label: LabelConfig
+    other_labels: Mapping[str, LabelConfig] = Options({}, alias="labels")
     features: Mapping[str, SerializeAsAny[FeatureConfig]] = {}
     crosses: tuple[CrossConfig, ...] = ()
     data: DataConfig = DataConfig()
     model: ModelConfig = ModelConfig()
     train: TrainConfig = TrainConfig()
+
+    @property
+    def labels(self) -> dict[str, LabelConfig]:
+        """Every label, by its column."""
+        return {self.label.column: self.label, **self.other_labels}
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
@@ -49,13 +56,47 @@ class Config(Section):
         """Builds a config from nested dicts shaped like the TOML file."""
         return validate(cls, values, "config")
 
+    @model_validator(mode="wrap")
+    @classmethod
+    def _split_labels(cls, values: Any, handler: Callable[[Any], Any]) -> Any:
+        return handler(with_first_label(values))
+
+    @model_validator(mode="after")
+    def _check_labels(self) -> Self:
+        for name, label in self.other_labels.items():
+            if label.weight not in (None, self.label.weight):
+                raise ValueError(f"a row has one weight, so give it on the first label, not {name}")
+        if len(sampled := [n for n, label in self.labels.items() if label.sampled_negatives]) > 1:
+            raise ValueError(
+                f"both {sampled[0]} and {sampled[1]} have sampled_negatives. Give it only for the "
+                "label by which the rows were sampled, which corrects the others too"
+            )
+        if self.data.group is not None and self.data.group in (*self.labels, self.label.weight):
+            raise ValueError(f"{self.data.group!r} is a label or the weight, so it is no group")
+        return self
+
+    @model_validator(mode="after")
+    def _check_attention(self) -> Self:
+        for name, feature in self.features.items():
+            if (target := feature.attend_to) is None:
+                continue
+            if not (query := self.features.get(target)):
+                hint = suggest(target, self.features)
+                raise ValueError(f"{name!r} attends to {target!r}, which is no feature. {hint}")
+            if query.is_list or not query.gives_keys:
+                raise ValueError(f"{name!r} attends to {target!r}, which must be one category")
+            if {feature.side, query.side} - {"both", "deep"}:
+                raise ValueError(f"attend_to needs both {name!r} and {target!r} on the deep side")
+        return self
+
     @model_validator(mode="after")
     def _check_references(self) -> Self:
-        for role, column in (("label", self.label.column), ("weight", self.label.weight)):
+        roles = [("label", column) for column in self.labels]
+        for role, column in (*roles, ("weight", self.label.weight), ("group", self.data.group)):
             if column in self.features:
                 raise ValueError(f"{column!r} is the {role}, so it cannot be a feature too")
         for name, feature in self.features.items():
-            if feature.weights in (*self.features, self.label.column):
+            if feature.weights in (*self.features, *self.labels):
                 raise ValueError(f"{feature.weights!r} holds the weights of {name!r} already")
         for cross in self.crosses if self.features else ():
             for name in cross.features:
@@ -72,20 +113,33 @@ class Config(Section):
 def schema_of(config: Config) -> Schema:
     """The schema of a config whose task, classes and kinds are all known."""
     fields: dict[str, Field] = {}
+    context: list[str] = []
     for name, feature in config.features.items():
         fields[name] = feature.wire_field(name)
         if feature.weights:
             as_weights = {"name": feature.weights, "kind": "float"}
             fields[feature.weights] = fields[name].model_copy(update=as_weights)
-    label, weight_kind = config.label, config.label.weight_kind or "float"
-    assert label.task and label.kind, "the label is not inferred yet"
+        if feature.context:
+            context += filter(None, [name, feature.weights])
+    labels, data = tuple(map(_published, config.labels.values())), config.data
+    first, weight, weight_kind = labels[0], config.label.weight, config.label.weight_kind
     return Schema(
-        task=TASKS[label.task].schema_name,
-        classes=label.classes or (),
+        task=first.task,
+        classes=first.classes,
         features=tuple(fields.values()),
-        label=Field(name=label.column, kind=label.kind),
-        weight=Field(name=label.weight, kind=weight_kind) if label.weight else None,
-        trim=config.data.trim,
-        missing=config.data.missing,
-        decimal=config.data.decimal or ".",
+        label=Field(name=first.name, kind=first.kind),
+        weight=Field(name=weight, kind=weight_kind or "float") if weight else None,
+        trim=data.trim,
+        missing=data.missing,
+        decimal=data.decimal or ".",
+        loss=first.loss,
+        labels=labels if len(labels) > 1 else (),
+        context=tuple(dict.fromkeys(context)),
+        group=Field(name=data.group, kind=data.group_kind or "bytes") if data.group else None,
     )
+
+
+def _published(label: LabelConfig) -> Label:
+    assert label.task and label.kind, f"the label {label.column} is not inferred yet"
+    task, classes = TASKS[label.task].schema_name, label.classes or ()
+    return Label(name=label.column, kind=label.kind, task=task, classes=classes, loss=label.loss)

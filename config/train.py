@@ -16,6 +16,8 @@ class OptimizerConfig(Section):
     initial_accumulator: PositiveFloat | None = None
     l1: NonNegativeFloat = 0.0
     l2: NonNegativeFloat = 0.0
+    # A step takes this times the learning rate off a weight, as a share of it.
+    weight_decay: NonNegativeFloat = 0.0
 
 
 class TrainConfig(Section):
@@ -25,6 +27,8 @@ class TrainConfig(Section):
     epochs: PositiveInt | None = None
     max_steps: PositiveInt | None = None
     patience: NonNegativeInt | None = None
+    # What early stopping watches: a metric as `evaluate` names it. Unset, it is the loss.
+    stop_metric: str | None = None
     validate_every: PositiveInt | None = None
     validation_fraction: Annotated[float, Field(gt=0, le=0.5)] | None = None
     average_steps: NonNegativeInt | None = None
@@ -42,4 +46,6 @@ class TrainConfig(Section):
             optimizer = section.optimizer or ("ftrl" if part == "wide" else None)
             if (section.l1 or section.l2) and optimizer != "ftrl":
                 raise ValueError(f'{part}.l1 and {part}.l2 need {part}.optimizer = "ftrl"')
+            if section.weight_decay and optimizer == "ftrl":
+                raise ValueError(f"{part}.weight_decay does not apply to FTRL; give {part}.l2")
         return self

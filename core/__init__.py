@@ -9,7 +9,15 @@ from widedeep.core.formats import FORMAT_VERSION, parse_stored
 from widedeep.core.machine import cpu_count, memory_limit
 from widedeep.core.names import normalize_name
 from widedeep.core.registry import Registry
-from widedeep.core.schema import MISSING_INT64, MISSING_NUMBER, MISSING_VALUE, Field, Kind, Schema
+from widedeep.core.schema import (
+    MISSING_INT64,
+    MISSING_NUMBER,
+    MISSING_VALUE,
+    Field,
+    Kind,
+    Label,
+    Schema,
+)
 from widedeep.core.tasks import TASKS, Task, default_task
 
 StrPath = str | os.PathLike[str]

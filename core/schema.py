@@ -4,9 +4,9 @@ Shards and exports store it, and the `schema` signature publishes it to clients.
 """
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field as Options
 
 Kind = Literal["int64", "float", "bytes"]
 # Deployed clients refuse any other name, so each task is published as one of these.
@@ -39,8 +39,28 @@ class Field(BaseModel):
     date_format: str | None = None
 
 
+def _optional(default: Any) -> Any:
+    """A key that is written only where it is used, so that other models' schemas stay the same."""
+    return Options(default, exclude_if=lambda value: not value)
+
+
+class Label(BaseModel):
+    """One of several labels."""
+
+    model_config = ConfigDict(frozen=True)
+
+    name: str
+    kind: Kind
+    task: TaskName
+    classes: Sequence[str] = ()
+    loss: str | None = _optional(None)
+
+
 class Schema(BaseModel):
-    """The features that a model reads, and the label that it learned."""
+    """The features that a model reads, and the labels that it learned.
+
+    `task`, `classes`, `label` and `loss` describe the first label, as deployed clients expect.
+    """
 
     model_config = ConfigDict(frozen=True)
 
@@ -57,6 +77,13 @@ class Schema(BaseModel):
     missing: Sequence[str] = ()
     # The decimal mark of numbers that arrive as text.
     decimal: Literal[".", ","] = "."
+    loss: str | None = _optional(None)
+    # All labels, if there are several. Each then has outputs of its own, named by `output_name`.
+    labels: Sequence[Label] = _optional(())
+    # The features that a `rank` request holds once. Without any, there is no such signature.
+    context: Sequence[str] = _optional(())
+    # The column that names a row's request. It is in the shards, but is no feature.
+    group: Field | None = _optional(None)
 
     @property
     def interpret_numbers(self) -> bool:
@@ -65,5 +92,22 @@ class Schema(BaseModel):
 
     @property
     def training_fields(self) -> list[Field]:
-        """The features, the label and the example weight."""
-        return [*self.features, self.label, *([self.weight] if self.weight else [])]
+        """The features, the labels, the example weight and the group."""
+        labels = [each.label for each in self.by_label().values()]
+        return [*self.features, *labels, *filter(None, [self.weight, self.group])]
+
+    def by_label(self) -> dict[str, Self]:
+        """For each label, the schema of a model that has only that one."""
+        if not self.labels:
+            return {self.label.name: self}
+        return {
+            each.name: self.model_copy(
+                update={"task": each.task, "classes": each.classes, "loss": each.loss, "labels": ()}
+                | {"label": Field(name=each.name, kind=each.kind)}
+            )
+            for each in self.labels
+        }
+
+    def output_name(self, label: str, output: str) -> str:
+        """What a label's output or metric is called. The first label's has the plain name too."""
+        return f"{label}/{output}" if self.labels else output

@@ -16,6 +16,8 @@ class Task:
     schema_name: ClassVar[TaskName]
     has_classes: ClassVar[bool] = True
     max_classes: ClassVar[int | None] = None
+    # What `label.loss` may name, each a head. Unset, the task's own head is used.
+    losses: ClassVar[Sequence[str]] = ()
     score_output: ClassVar[str] = "probabilities"
     metrics: ClassVar[Sequence[str]]
     # Added when the rows have groups.
@@ -74,6 +76,7 @@ class Multiclass(Task):
 class Regression(Task):
     schema_name = "regression"
     has_classes = False
+    losses = ("squared", "poisson", "huber")
     score_output = "predictions"
     metrics = ("rmse", "mae", "r2")
     group_metrics = ("ndcg",)
