@@ -20,15 +20,17 @@ class Task:
     losses: ClassVar[Sequence[str]] = ()
     score_output: ClassVar[str] = "probabilities"
     metrics: ClassVar[Sequence[str]]
-    # Added when the rows have groups.
+    # Added when the rows have groups. One that ends in `@k` is measured at several cutoffs.
     group_metrics: ClassVar[Sequence[str]] = ()
+    # Added for a label that was learned with one of `losses`.
+    metrics_of_loss: ClassVar[dict[str | None, Sequence[str]]] = {}
     # The metric by which a feature's importance is measured.
     loss_metric: ClassVar[str] = "log_loss"
     # The headline metrics, each with the loss against the live version that the gate allows.
     tolerances: ClassVar[dict[str, str]]
 
-    def __init__(self, classes: Sequence[str] | None = None) -> None:
-        self.classes = list(classes or ())
+    def __init__(self, classes: Sequence[str] | None = None, loss: str | None = None) -> None:
+        self.classes, self.loss = list(classes or ()), loss
 
     def describe_classes(self) -> str:
         return ", ".join(self.classes[:20]) + (", ..." if len(self.classes) > 20 else "")
@@ -49,7 +51,7 @@ class Binary(Task):
         *("auc", "pr_auc", "log_loss", "normalized_entropy", "accuracy"),
         *("precision", "recall", "f1", "calibration", "calibration_error"),
     )
-    group_metrics = ("gauc", "ndcg")
+    group_metrics = ("gauc", "ndcg@k", "recall@k", "mrr")
     tolerances: ClassVar = {"auc": "0.005", "log_loss": "2%"}
 
     def describe_classes(self) -> str:
@@ -79,7 +81,8 @@ class Regression(Task):
     losses = ("squared", "poisson", "huber")
     score_output = "predictions"
     metrics = ("rmse", "mae", "r2")
-    group_metrics = ("ndcg",)
+    group_metrics = ("ndcg@k",)
+    metrics_of_loss: ClassVar = {"poisson": ("poisson_deviance",)}
     loss_metric = "rmse"
     tolerances: ClassVar = {"rmse": "2%", "mae": "2%"}
 

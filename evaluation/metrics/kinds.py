@@ -35,11 +35,16 @@ _KINDS = {
     "rmse": MetricKind("RMSE", "lower", "positive", "Root of the mean squared error"),
     "mae": MetricKind("MAE", "lower", "positive", "Mean absolute error"),
     "r2": MetricKind("R²", "higher", "any", "Variance explained; 0 is guessing the mean"),
+    "poisson_deviance": MetricKind(
+        "Poisson deviance", "lower", "positive", "Error of the predicted counts"
+    ),
     "gauc": MetricKind("GAUC", "higher", "share", "AUC within each group, averaged"),
-    "ndcg": MetricKind("NDCG", "higher", "share", "Quality of each group's top rows"),
+    "ndcg@": MetricKind("NDCG@", "higher", "share", "Quality of each group's top rows"),
+    "recall@": MetricKind("Recall@", "higher", "share", "A group's positives among its top rows"),
+    "mrr": MetricKind("MRR", "higher", "share", "One over the rank of a group's first positive"),
 }
 
 
 def kind_of(metric: str) -> MetricKind:
     name, at, cutoff = metric.partition("@")
-    return replace(_KINDS[name], title=_KINDS[name].title + at + cutoff)
+    return replace(_KINDS[name + at], title=_KINDS[name + at].title + cutoff)

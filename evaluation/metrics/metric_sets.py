@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from scipy.special import xlogy
 
 from widedeep.core import Task
 from widedeep.core.schema import TaskName
@@ -16,6 +17,8 @@ from widedeep.evaluation.metrics.ranking import ONE_CLASS, GroupRanking, Ranking
 # Multiclass AUC keeps every class's probability for every row.
 MAX_AUC_CLASSES = 32
 TOP_K = 3
+# NDCG and recall are measured at `k`, and at those of these ranks that lie before it.
+CUTOFFS = (1, 3, 5, 10)
 _EPSILON = float(np.finfo(np.float64).eps)
 
 # The model's, then the baseline's if there is one.
@@ -54,23 +57,39 @@ class MetricSet(ABC):
 
     @property
     def names(self) -> list[str]:
-        names = [*self.task.metrics, *(self.task.group_metrics if self.grouped else ())]
+        names = [*self.task.metrics, *self.task.metrics_of_loss.get(self.task.loss, ())]
         if len(self.task.classes) <= TOP_K:
             names = [name for name in names if name != "top_3_accuracy"]
-        return [f"ndcg@{self.k}" if name == "ndcg" else name for name in names]
+        return names + self.group_names
+
+    @property
+    def group_names(self) -> list[str]:
+        cutoffs = [*(cutoff for cutoff in CUTOFFS if cutoff < self.k), self.k]
+        patterns = self.task.group_metrics if self.grouped else ()
+        names = (pattern.replace("@k", f"@{k}") for pattern in patterns for k in cutoffs)
+        return list(dict.fromkeys(names))
 
     def measure(self, truth: GroundTruth, scores: np.ndarray) -> Measured:
         """Yields the metrics one at a time, as each holds an array as long as the data.
 
         All weights must be positive.
         """
-        names = self.names
-        if not len(scores):
-            return ((name, Undefined("no row has any weight")) for name in names)
-        if broken := count_not_finite(scores):
-            reason = Undefined(f"the model's score is not finite for {broken:,} rows")
-            return ((name, reason) for name in names)
-        return (pair for pair in self._estimates(truth, scores) if pair[0] in names)
+        return self._measure(self.names, truth, scores)
+
+    def measure_one(
+        self, name: str, truth: GroundTruth, scores: np.ndarray
+    ) -> Estimate | Undefined:
+        return next(self._measure([name], truth, scores))[1]
+
+    def _measure(self, names: Sequence[str], truth: GroundTruth, scores: np.ndarray) -> Measured:
+        if reason := _why_unmeasurable(scores):
+            yield from ((name, Undefined(reason)) for name in names)
+            return
+        of_groups = [name for name in names if name in self.group_names]
+        if len(of_groups) < len(names):
+            yield from (pair for pair in self._estimates(truth, scores) if pair[0] in names)
+        if of_groups:
+            yield from _within_groups(of_groups, truth, scores)
 
     @property
     def used_threshold(self) -> float | None:
@@ -119,10 +138,6 @@ class BinaryMetrics(MetricSet):
         yield "f1", ratio(2.0 * hits, either, weights, "no row is positive or predicted to be")
         yield "calibration", ratio(probability, positive, weights, "no row is positive")
         yield "calibration_error", calibration_error
-        if truth.groups is not None:
-            within = GroupRanking(scores, positive.astype(np.int8), weights, truth.groups)
-            yield "gauc", within.gauc()
-            yield f"ndcg@{self.k}", within.ndcg(self.k)
 
 
 class MulticlassMetrics(MetricSet):
@@ -173,9 +188,8 @@ class RegressionMetrics(MetricSet):
         centre = np.average(labels, weights=weights) if np.ptp(labels) else labels[0]
         left = ratio(errors**2, (labels - centre) ** 2, weights, "all labels are equal")
         yield "r2", left if isinstance(left, Undefined) else _rescaled(left, 1 - left.value, -1)
-        if truth.groups is not None:
-            within = GroupRanking(scores, labels, weights, truth.groups)
-            yield f"ndcg@{self.k}", within.ndcg(self.k)
+        if "poisson_deviance" in self.names:
+            yield "poisson_deviance", _poisson_deviance(labels, scores, weights)
 
 
 METRIC_SETS: dict[TaskName, type[MetricSet]] = {
@@ -183,6 +197,36 @@ METRIC_SETS: dict[TaskName, type[MetricSet]] = {
     "multiclass": MulticlassMetrics,
     "regression": RegressionMetrics,
 }
+
+
+def _why_unmeasurable(scores: np.ndarray) -> str | None:
+    if not len(scores):
+        return "no row has any weight"
+    if broken := count_not_finite(scores):
+        return f"the model's score is not finite for {broken:,} rows"
+    return None
+
+
+def _within_groups(names: Sequence[str], truth: GroundTruth, scores: np.ndarray) -> Measured:
+    assert truth.groups is not None
+    # Class indices are unsigned, and a ranking negates its gains.
+    gains = truth.labels.astype(np.promote_types(truth.labels.dtype, np.int8))
+    within = GroupRanking(scores, gains, truth.weights, truth.groups)
+    whole = {"gauc": within.gauc, "mrr": within.mrr}
+    cut_off = {"ndcg": within.ndcg, "recall": within.recall}
+    for name in names:
+        metric, _, k = name.partition("@")
+        yield name, cut_off[metric](int(k)) if k else whole[metric]()
+
+
+def _poisson_deviance(
+    labels: np.ndarray, means: np.ndarray, weights: np.ndarray
+) -> Estimate | Undefined:
+    if labels.min() < 0:
+        return Undefined("some labels are negative")
+    if means.min() <= 0:
+        return Undefined("some predictions are not above zero")
+    return mean(2 * (xlogy(labels, labels / means) - labels + means), weights)
 
 
 def _rescaled(estimate: Estimate, value: float, slope: float) -> Estimate:

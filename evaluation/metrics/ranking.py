@@ -3,6 +3,7 @@
 from functools import cached_property
 
 import numpy as np
+from scipy.special import gammaln
 
 from widedeep.evaluation.metrics.estimates import Estimate, Undefined, effective_rows, mean
 
@@ -57,6 +58,21 @@ class Ranking:
         gaps = np.bincount(self.bins(count), weights * self.scores - self.positives)
         return Estimate(float(np.abs(gaps).sum() / weights.sum()))
 
+    def tenths(self) -> tuple[np.ndarray, np.ndarray]:
+        """The mean score and the rate of positives in each tenth of the weight, from the top.
+
+        Tied rows that straddle a border count on both sides, in proportion.
+        """
+        weights = self.positives + self.negatives
+        ends = np.append(0, weights.cumsum())
+        borders = np.linspace(0, ends[-1], 11)
+
+        def means(amounts: np.ndarray) -> np.ndarray:
+            sums = np.interp(borders, ends, np.append(0, amounts.cumsum()))
+            return np.diff(sums) / np.diff(borders)
+
+        return means(weights * self.scores), means(self.positives)
+
     @cached_property
     def _support(self) -> float:
         sides = self._positive, ~self._positive
@@ -72,7 +88,8 @@ class Ranking:
 class GroupRanking:
     """The rows of each group, such as a user or a query, from the highest score down.
 
-    `groups` numbers the groups from 0 without gaps.
+    `groups` numbers the groups from 0 without gaps. Where scores tie, a metric is its mean over
+    all orders of the tied rows.
     """
 
     def __init__(
@@ -104,28 +121,71 @@ class GroupRanking:
         return self._mean(aucs, (all_positives + all_negatives)[used], used)
 
     def ndcg(self, k: int) -> Estimate | Undefined:
-        """The mean NDCG@k, with the label as the gain. Tied rows share their gains."""
+        """The mean NDCG@k, with the label as the gain."""
         if self._gains.min() < 0:
             return Undefined("some labels are negative")
+        discounts = (self._ranks < k) / np.log2(self._ranks + 2)
+        best = np.bincount(self._groups, self._best_gains * discounts)
+        return self._mean_with_gain(self._gain_at(discounts), best)
+
+    def recall(self, k: int) -> Estimate | Undefined:
+        """The mean share of a group's positives that are among its first `k` rows."""
+        positives = np.bincount(self._groups, self._gains)
+        return self._mean_with_gain(self._gain_at(self._ranks < k), positives)
+
+    def mrr(self) -> Estimate | Undefined:
+        """The mean of one over the rank of a group's first positive."""
+        positives = np.add.reduceat(self._gains, self._tie_starts, dtype=np.int64)
+        ties = np.flatnonzero(positives)
+        ties = ties[np.unique(self._tie_groups[ties], return_index=True)[1]]
+        # Among n tied rows with m positives, the first of these follows j negatives with the
+        # chance C(n - j - 1, m - 1) / C(n, m), for j from 0 to n - m.
+        places = self._tie_sizes[ties] - positives[ties] + 1
+        j = np.arange(places.sum()) - np.repeat(places.cumsum() - places, places)
+        ties = np.repeat(ties, places)
+        n, m = self._tie_sizes[ties], positives[ties]
+        chances = np.exp(_log_choose(n - j - 1, m - 1) - _log_choose(n, m))
+        ranks = self._ranks[self._tie_starts[ties]] + j + 1
+        reciprocals = np.bincount(self._tie_groups[ties], chances / ranks, len(self._sizes))
+        return self._mean_with_gain(reciprocals, np.ones(len(self._sizes)))
+
+    @cached_property
+    def _ranks(self) -> np.ndarray:
+        """Each row's place in its group, from 0."""
+        return np.arange(len(self._groups)) - (self._sizes.cumsum() - self._sizes)[self._groups]
+
+    @cached_property
+    def _best_gains(self) -> np.ndarray:
+        return self._gains[np.lexsort((-self._gains, self._groups))]
+
+    @property
+    def _tie_sizes(self) -> np.ndarray:
+        return np.diff(self._tie_starts, append=len(self._groups))
+
+    def _gain_at(self, discounts: np.ndarray) -> np.ndarray:
+        """Each group's sum of gains, each times the discount of its place."""
+        gains = np.add.reduceat(self._gains, self._tie_starts, dtype=np.float64)
+        gains /= self._tie_sizes
+        gains *= np.add.reduceat(discounts, self._tie_starts, dtype=np.float64)
+        return np.bincount(self._tie_groups, gains)
+
+    def _mean_with_gain(self, reached: np.ndarray, best: np.ndarray) -> Estimate | Undefined:
+        """The mean of `reached` over `best`. A group weighs what its rows do on average."""
         used = groups_with_gain(self._gains, self._groups)
         if not used.any():
             return Undefined("no group of two or more rows holds a positive label")
-        rank = np.arange(len(self._groups)) - (self._sizes.cumsum() - self._sizes)[self._groups]
-        discounts = (rank < k) / np.log2(rank + 2)
-        tie_gains = np.add.reduceat(self._gains, self._tie_starts, dtype=np.float64)
-        tie_gains /= np.diff(self._tie_starts, append=len(rank))
-        tie_gains *= np.add.reduceat(discounts, self._tie_starts)
-        best_gains = self._gains[np.lexsort((-self._gains, self._groups))]
-        reached = np.bincount(self._tie_groups, tie_gains)[used]
-        best = np.bincount(self._groups, best_gains * discounts)[used]
         mean_weights = np.bincount(self._groups, self._weights) / self._sizes
-        return self._mean(reached / best, mean_weights[used], used)
+        return self._mean(reached[used] / best[used], mean_weights[used], used)
 
     def _mean(self, values: np.ndarray, weights: np.ndarray, used: np.ndarray) -> Estimate:
         of_groups = mean(values.clip(0, 1), weights)
         shares = np.zeros(len(used))
         shares[used] = of_groups.influence / self._sizes[used]
         return Estimate(of_groups.value, shares[self._groups_of_rows], of_groups.support)
+
+
+def _log_choose(n: np.ndarray, m: np.ndarray) -> np.ndarray:
+    return gammaln(n + 1) - gammaln(m + 1) - gammaln(n - m + 1)
 
 
 def groups_with_both_classes(labels: np.ndarray, groups: np.ndarray) -> np.ndarray:
