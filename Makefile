@@ -10,13 +10,14 @@ CENSUS := data/census
 TRAIN ?= $(CENSUS)/train.csv.gz
 is_census = $(filter $(CENSUS)/train.csv.gz,$(TRAIN))
 TEST ?= $(if $(is_census),$(CENSUS)/test.csv.gz)
-CONFIG ?= $(if $(LABEL),,$(if $(is_census),$(CENSUS)/census.toml))
+CONFIG ?= $(if $(LABEL)$(LABELS),,$(if $(is_census),$(CENSUS)/census.toml))
 MODEL_NAME ?= $(if $(is_census),census,model)
 OUT ?= out/$(MODEL_NAME)
 MODEL_DIR ?= $(OUT)/model
 EXPORT_DIR ?= $(OUT)/export
-# Not `?=`: some shells and compilers export HOST, and the server would listen on it.
+# Not `?=`: some shells and compilers export HOST and GROUP, which mean something else there.
 HOST = 127.0.0.1
+GROUP =
 PORT ?= 8500
 REST_PORT ?= 8501
 
@@ -32,12 +33,14 @@ help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-15s%s\n", $$1, $$2}' $(MAKEFILE_LIST)
 	@echo
 	@echo 'For your own data: make train TRAIN=mine.csv LABEL=y [TEST=test.csv] [MODEL_NAME=mine]'
+	@echo 'For ranking: make train TRAIN=log.csv LABELS="clicked bought" GROUP=request'
 	@echo 'Also: CONFIG, EVAL, WARM_START, MODEL_DIR, EXPORT_DIR, PORT, and ARGS for more flags.'
 
 install: $(INSTALLED) ## Make the virtual environment
 
 train: $(INSTALLED) ## Convert, train, export and print the test metrics
 	$(strip $(BIN)/widedeep train --train "$(TRAIN)" $(call flag,label,$(LABEL)) \
+		$(foreach name,$(LABELS),$(call flag,label,$(name))) $(call flag,group,$(GROUP)) \
 		$(call flag,config,$(CONFIG)) $(call flag,eval,$(EVAL)) $(call flag,test,$(TEST)) \
 		$(call flag,warm_start,$(WARM_START)) \
 		--model_dir "$(MODEL_DIR)" --export_dir "$(EXPORT_DIR)" $(ARGS))

@@ -8,7 +8,7 @@ from typing import Any
 from widedeep.config import Config, Overrides
 from widedeep.core import StrPath, WideDeepError
 from widedeep.data.inference.infer import infer_config
-from widedeep.data.inference.partial_config import with_positive
+from widedeep.data.inference.partial_config import Labels, with_flags
 from widedeep.data.shards.conversion import write_shards
 from widedeep.data.shards.folders import converted_files
 from widedeep.data.shards.manifest import MANIFEST_NAME
@@ -41,7 +41,8 @@ def convert(
     input: Any,
     output: StrPath,
     config: StrPath | Config | None = None,
-    label: str | None = None,
+    label: Labels | None = None,
+    group: str | None = None,
     positive: str | int | None = None,
     categorical: Iterable[str] = (),
     ignore: Iterable[str] = (),
@@ -62,7 +63,8 @@ def convert(
         raise WideDeepError("--split_key and --split_time need --split, as in train=0.8,test=0.2.")
     target = locate(output)
     earlier = [target / name for name in converted_files(target)]
-    inferred = infer_config(input, config, label, categorical, ignore, with_positive(set, positive))
+    overrides = with_flags(set, positive, group)
+    inferred = infer_config(input, config, label, categorical, ignore, overrides)
     source = inferred.source
     if isinstance(source, RecordSource):
         inputs = {entry.file.location.identity for entry in source.files}

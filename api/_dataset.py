@@ -12,8 +12,8 @@ import tensorflow as tf
 from widedeep.config import Config, Overrides
 from widedeep.core import StrPath
 from widedeep.data.inference.infer import infer_config
-from widedeep.data.inference.partial_config import with_positive
-from widedeep.data.shards.prepare import prepare_shards
+from widedeep.data.inference.partial_config import Labels, with_flags
+from widedeep.data.shards.prepare import training_shards
 from widedeep.trainer.input.named_features import named_dataset
 
 
@@ -21,7 +21,8 @@ def dataset(
     *,
     data: Any,
     config: StrPath | Config | None = None,
-    label: str | None = None,
+    label: Labels | None = None,
+    group: str | None = None,
     positive: str | int | None = None,
     categorical: Iterable[str] = (),
     ignore: Iterable[str] = (),
@@ -31,10 +32,12 @@ def dataset(
     """One shuffled pass over `data` as `(features, label)` batches, for a Keras model of your own.
 
     `features` maps names to tensors as the export's `features` signature takes them. `label` is
-    the class's index, or the value. With a weight column, the weights come third.
+    the class's index, or the value; with several labels, a dict of those by column. With a weight
+    column, the weights come third.
     """
-    inferred = infer_config(data, config, label, categorical, ignore, with_positive(set, positive))
+    overrides = with_flags(set, positive, group)
+    inferred = infer_config(data, config, label, categorical, ignore, overrides)
     work_dir = tempfile.mkdtemp(prefix="widedeep-")
     atexit.register(shutil.rmtree, work_dir, ignore_errors=True)
-    shards = prepare_shards(inferred.source, inferred.config, Path(work_dir))
+    shards = training_shards(inferred.source, inferred.config, Path(work_dir))
     return named_dataset(shards, inferred.config, batch_size)

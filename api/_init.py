@@ -8,7 +8,7 @@ from widedeep.config import Config, Overrides
 from widedeep.core import StrPath, WideDeepError
 from widedeep.data.inference.config_text import config_text, is_unedited
 from widedeep.data.inference.infer import infer_config
-from widedeep.data.inference.partial_config import with_positive
+from widedeep.data.inference.partial_config import Labels, with_flags
 from widedeep.data.storage import require_local, staged
 
 
@@ -23,7 +23,8 @@ class InitResult:
 def init(
     *,
     data: Any,
-    label: str,
+    label: Labels,
+    group: str | None = None,
     output: StrPath | None = None,
     positive: str | int | None = None,
     categorical: Iterable[str] = (),
@@ -33,7 +34,8 @@ def init(
     """Infers a config from all rows of `data`, and writes it to `output`, if given."""
     if output is not None:
         _check_replaceable(output)
-    inferred = infer_config(data, None, label, categorical, ignore, with_positive(set, positive))
+    overrides = with_flags(set, positive, group)
+    inferred = infer_config(data, None, label, categorical, ignore, overrides)
     text = config_text(inferred)
     if output is not None:
         with staged(output) as scratch:

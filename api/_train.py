@@ -1,13 +1,15 @@
 """Training a model, and exporting it. TensorFlow is imported once the arguments are checked."""
 
+import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from widedeep.config import Config, Overrides
+from widedeep.config import Config, DataConfig, Overrides
 from widedeep.core import StrPath, WideDeepError
-from widedeep.data.inference.partial_config import with_positive
+from widedeep.data.inference.partial_config import Labels, label_names, with_flags
+from widedeep.data.sources import open_source
 from widedeep.export.versions import check_export_dir
 
 if TYPE_CHECKING:
@@ -34,7 +36,8 @@ def train(
     eval: Any = None,
     test: Any = None,
     config: StrPath | Config | None = None,
-    label: str | None = None,
+    label: Labels | None = None,
+    group: str | None = None,
     positive: str | int | None = None,
     categorical: Iterable[str] = (),
     ignore: Iterable[str] = (),
@@ -49,6 +52,7 @@ def train(
     `train`, `eval` and `test` are paths, DataFrames, dicts of arrays, iterables of rows or
     `tf.data.Dataset`s. `eval` steers early stopping; without it, rows are held out. `test` only
     scores the export. Give a `config` or a `label`, or neither to keep `warm_start`'s config.
+    `label` may list several columns. `group` is the column that names each row's request.
     """
     if test is not None and export_dir is None:
         raise WideDeepError("--test scores the export, so it needs --export_dir.")
@@ -61,22 +65,21 @@ def train(
         eval,
         test,
         config,
-        label,
+        label_names(label),
         categorical,
         ignore,
-        with_positive(set, positive),
+        with_flags(set, positive, group),
         warm_start,
     )
     with run_training(request, model_dir) as (folder, is_chief):
         summary, version, tested = folder.read_summary(), None, None
+        options = folder.trained()[0].config.data
         if export_dir is not None and is_chief:
             from widedeep.export.exporter import Exporter
 
             version = Exporter(folder).publish_once(export_dir)
     if version and test is not None:
-        from widedeep.api._evaluate import evaluate
-
-        tested = evaluate(model=version, data=test)
+        tested = _test(version, test, options)
     best = [point for point in summary["curve"] if point["step"] == summary["best_step"]][-1]
     prefix = "validation_"
     return TrainResult(
@@ -88,6 +91,18 @@ def train(
         examples_per_second=summary["examples_per_second"],
         test=tested,
     )
+
+
+def _test(version: StrPath, data: Any, options: DataConfig) -> "Evaluation":
+    """Scores the export, by group if the data has that column."""
+    from widedeep.api._evaluate import evaluate
+
+    if not (group := options.group):
+        return evaluate(model=version, data=data)
+    source = open_source(data, options)
+    # Rows in memory may be readable only once, and the source has kept them.
+    data = data if isinstance(data, str | os.PathLike) else source
+    return evaluate(model=version, data=data, group=group if source.has_column(group) else None)
 
 
 @dataclass(frozen=True)

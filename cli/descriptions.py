@@ -63,10 +63,14 @@ def _print_export(export: ExportDescription) -> None:
 
 
 def _print_model(schema: Schema, training: dict[str, Any]) -> None:
-    classes = f" ({printable(', '.join(schema.classes))})" if schema.classes else ""
-    if schema.task == "binary":
-        classes += f"; the positive class is {schema.classes[-1]!r}"
-    print(f"Predicts {printable(schema.label.name)}: {schema.task}{classes}")
+    for name, label in schema.by_label().items():
+        details = f" ({printable(', '.join(label.classes))})" if label.classes else ""
+        if label.task == "binary":
+            details += f"; the positive class is {label.classes[-1]!r}"
+        details += f", with the {printable(label.loss)} loss" if label.loss else ""
+        print(f"Predicts {printable(name)}: {label.task}{details}")
+    if schema.group:
+        print(f"Rows are grouped by {printable(schema.group.name)}")
     if training:
         state = "Trained" if training.get("finished", True) else "Partly trained"
         print(
@@ -76,6 +80,7 @@ def _print_model(schema: Schema, training: dict[str, Any]) -> None:
     rows = []
     for field in schema.features:
         notes = [
+            "context" if field.name in schema.context else "",
             f"{field.length} items" if field.length else "",
             f"split at {field.separator!r}" if field.separator else "",
             f"date as UTC seconds, from {field.date_format or 'ISO 8601'}" if field.date else "",

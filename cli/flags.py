@@ -33,12 +33,13 @@ def define(declared: Mapping[str, Flag]) -> flags.FlagValues:
 
 DATA = Flag("Tables or TFRecords: a file, folder or glob, local or a URI.", required=True)
 JSON = Flag("Print JSON instead of tables.", False)
-LABEL = Flag("The column to predict; the rest is inferred.")
+LABEL = Flag("The column to predict; the rest is inferred. May be repeated.", kind=list)
 MODEL_HELP = "A version folder, or its parent for the live version."
 SERVING_FOLDER = Flag("The folder that the server watches.", required=True)
 TABLE_OPTIONS = Flag("A table option, such as data.separator=';'. May be repeated.", [])
 INFERENCE = {
-    "positive": Flag("The class that a binary model scores. By default, the one that sorts last."),
+    "group": Flag("The column that names each row's request, for ranking. It is no feature."),
+    "positive": Flag("The class that the first label scores. By default, the one that sorts last."),
     "categorical": Flag("Columns to treat as categories, as in a,b.", ()),
     "ignore": Flag("Columns to leave out, as in c,d.", ()),
     "set": Flag("A config key, as in train.epochs=3. May be repeated.", []),

@@ -18,7 +18,7 @@ FLAGS = {
     **INFERENCE,
     "gzip": Flag("Compress the shards.", False),
     "split": Flag("Parts to write as subfolders, such as train=0.8,test=0.2."),
-    "split_key": Flag("Keep rows with one value of this together."),
+    "split_key": Flag("Keep rows with one value of this together. By default, the group."),
     "split_time": Flag(
         "Split in the order of this column. --split may then give the parts' ends instead, as in "
         "train=2024-06-01,test=rest."

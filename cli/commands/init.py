@@ -6,11 +6,11 @@ widedeep init --data clicks.csv --label clicked --output clicks.toml
 from typing import Any
 
 from widedeep import api
-from widedeep.cli.flags import DATA, INFERENCE, Flag
+from widedeep.cli.flags import DATA, INFERENCE, LABEL, Flag
 
 FLAGS = {
     "data": DATA,
-    "label": Flag("The column to predict.", required=True),
+    "label": LABEL._replace(required=True),
     "output": Flag("The file to write. Without it, print the config."),
     **INFERENCE,
 }

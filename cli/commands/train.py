@@ -9,6 +9,7 @@ from typing import Any
 from widedeep import api
 from widedeep.cli.flags import DATA, INFERENCE, LABEL, Flag
 from widedeep.cli.startup import import_tensorflow
+from widedeep.core import printable
 
 FLAGS = {
     "train": DATA,
@@ -26,9 +27,8 @@ FLAGS = {
 def run(*, model_dir: str, export_dir: str | None, **flags: Any) -> None:
     import_tensorflow()
     result = api.train(model_dir=model_dir, export_dir=export_dir, **flags)
-    metrics = ", ".join(f"{name} {value:.4g}" for name, value in result.metrics.items())
     print(f"Trained {result.steps:,} steps, and kept the weights of step {result.best_step:,}.")
-    print(f"Validation: {metrics}")
+    _print_validation(result.metrics)
     if result.test:
         from widedeep.cli.evaluation_tables import print_metrics  # slow to import
 
@@ -39,3 +39,17 @@ def run(*, model_dir: str, export_dir: str | None, **flags: Any) -> None:
         print(f"Exported to {result.export}")
         base_path = shlex.quote(export_dir)
         print(f"Next: widedeep serve --model_name=model --model_base_path={base_path}")
+
+
+def _print_validation(metrics: dict[str, float]) -> None:
+    """A line for each label's metrics, which are named like `liked/auc`."""
+    by_label: dict[str, dict[str, float]] = {"": {}}
+    for name, value in metrics.items():
+        label, _, metric = name.rpartition("/")
+        by_label.setdefault(label, {})[metric] = value
+    # The first label's metrics have their plain names too.
+    first = next((values for label, values in by_label.items() if label), {})
+    by_label[""] = {name: v for name, v in by_label[""].items() if v != first.get(name)}
+    for label, values in by_label.items():
+        title = f"  {printable(label)}" if label else "Validation"
+        print(f"{title}: {', '.join(f'{name} {v:.4g}' for name, v in values.items())}".rstrip())

@@ -7,8 +7,10 @@ import tomlkit
 
 from widedeep.core.errors import escape, printable
 from widedeep.data.inference.infer import InferredConfig
+from widedeep.data.inference.partial_config import label_sections
 
 _CHECKSUM_LINE = "# `widedeep init` replaces this file only while it is unedited ({:08x}).\n"
+_WRITTEN = ("version", "label", "labels", "features")
 _NOTES = {
     "task": "binary, multiclass or regression",
     "classes": "in output order; the last is a binary task's positive class",
@@ -27,11 +29,15 @@ _SUGGESTIONS = """\
 def config_text(inferred: InferredConfig) -> str:
     values = inferred.config.model_dump(mode="json", exclude_unset=True, exclude_none=True)
     lines = [_comment(f"Inferred from {inferred.source.name}. Train with --config."), "version = 1"]
-    lines += ["", "[label]"]
-    lines += [
-        f"{_pair(*pair)}  # {_NOTES[pair[0]]}" if pair[0] in _NOTES else _pair(*pair)
-        for pair in values["label"].items()
-    ]
+    labels = label_sections(values)
+    for name, keys in labels.items():
+        several = len(labels) > 1
+        lines += ["", f"[labels.{tomlkit.key(name).as_string()}]" if several else "[label]"]
+        lines += [
+            f"{_pair(key, value)}  # {_NOTES[key]}" if key in _NOTES else _pair(key, value)
+            for key, value in keys.items()
+            if not (several and key == "column")
+        ]
     for name, keys in values["features"].items():
         lines += ["", f"[features.{tomlkit.key(name).as_string()}]"]
         if choice := inferred.choices.get(name):
@@ -39,7 +45,7 @@ def config_text(inferred: InferredConfig) -> str:
         lines += [_pair(key, value) for key, value in keys.items()]
     left_out = {name: choice for name, choice in inferred.choices.items() if not choice.keys}
     notes = [_comment(f"{name!r} is left out: {c.reason}.") for name, c in left_out.items()]
-    rest = {k: v for k, v in values.items() if v and k not in ("version", "label", "features")}
+    rest = {k: v for k, v in values.items() if v and k not in _WRITTEN}
     parts = ["\n".join(lines), "\n".join(notes), tomlkit.dumps(rest).strip(), _SUGGESTIONS]
     # TOML reads these escapes back, and a terminal is not steered by them.
     return _with_checksum(printable("\n\n".join(filter(None, parts)), "\n", escape) + "\n")

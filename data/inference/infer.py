@@ -15,9 +15,12 @@ from widedeep.data.inference.columns.choice import Choice, SampledColumn
 from widedeep.data.inference.columns.chooser import Chooser, report
 from widedeep.data.inference.columns.lists import BRACKETS
 from widedeep.data.inference.columns.rules import declared_date_keys
+from widedeep.data.inference.groups.column import group_kind
 from widedeep.data.inference.label import infer_label
 from widedeep.data.inference.partial_config import (
-    label_name,
+    Labels,
+    label_names,
+    label_sections,
     load_config,
     names_of,
     partial_config,
@@ -37,7 +40,7 @@ class InferredConfig:
 def infer_config(
     data: Any,
     config: StrPath | Config | None = None,
-    label: str | None = None,
+    label: Labels | None = None,
     categorical: Iterable[str] = (),
     ignore: Iterable[str] = (),
     overrides: Overrides = (),
@@ -47,23 +50,30 @@ def infer_config(
 
     `earlier` is what another release inferred from this data. Its choices are then kept.
     """
-    given, label = load_config(config), label_name(label)
+    given, labels = load_config(config), label_names(label)
     overrides = assignments(overrides)
     if earlier and not earlier.data.interpret_numbers:
         overrides.setdefault("data.interpret_numbers", False)
-    partial = partial_config(given, label, overrides)
-    if label or given:
+    partial = partial_config(given, labels, overrides)
+    if labels or given:
         partial.check()
     source = open_source(data, partial.data)
     stored = source.manifest and source.manifest.config and Config.from_dict(source.manifest.config)
-    if stored and not given and label in (None, stored.label.column):
-        partial = partial_config(given := stored, label, overrides)
+    infer = not (given and given.features)
+    if stored and not given and (not labels or stored.labels.keys() & set(labels)):
+        partial = partial_config(given := stored, labels, overrides)
         partial.check()
+        # A stored feature may have become a label or the group.
+        roles = {partial.label["column"], *partial.labels, partial.data.group}
+        if infer := not roles.isdisjoint(stored.features):
+            partial = partial_config(stored.model_copy(update={"features": {}}), labels, overrides)
     if "column" not in partial.label:
         raise WideDeepError("Say what to predict, with --label COLUMN or --config FILE.")
     values = partial.model_dump(exclude_unset=True)
-    infer = not (given and given.features)
     builder = _ConfigBuilder(source, values, stored or None, earlier, infer)
+    builder.reserved = inherited.reserved_columns(given) | inherited.reserved_columns(
+        stored or None
+    )
     builder.correct(names_of(categorical), names_of(ignore))
     return InferredConfig(builder.finish(), source, builder.choices)
 
@@ -81,14 +91,22 @@ class _ConfigBuilder:
         self.earlier = earlier
         self.features: dict[str, dict[str, Any]] = values.setdefault("features", {})
         self.ignored: set[str] = set()
+        # Columns that become features only if they are asked for.
+        self.reserved: set[str] = set()
         self.choices: dict[str, Choice] = {}
         if not source.is_table:
             inherited.inherit_rules(values, stored)
-        self.label = validate(LabelConfig, values["label"], "label")
+        self.label_keys = label_sections(values)
+        self.labels = {
+            name: validate(LabelConfig, keys, self._section(name))
+            for name, keys in self.label_keys.items()
+        }
+        self.weight: str | None = values["label"].get("weight")
         data = values.setdefault("data", {})
         if source.is_table and "missing" not in data:
             # A class may be called None.
-            markers = [m for m in DataConfig().missing if m not in (self.label.classes or ())]
+            classes = {name for label in self.labels.values() for name in label.classes or ()}
+            markers = [m for m in DataConfig().missing if m not in classes]
             data |= {"missing": markers} if len(markers) < len(DataConfig().missing) else {}
         self.options = DataConfig(**data)
 
@@ -101,20 +119,30 @@ class _ConfigBuilder:
         for name in ignore:
             self.ignored.add(name := self._feature_name(name))
             self.features.pop(name, None)
-        if self._column(self.label.column) in {*self.ignored, *map(self._column, self.features)}:
-            raise WideDeepError(f"{self.label.column!r} is the label, so it is no feature.")
+        features, columns = set(map(self._column, self.features)), self._label_columns
+        for name, column in zip(self.labels, columns, strict=True):
+            if column in self.ignored | features:
+                raise WideDeepError(f"{name!r} is the label, so it is no feature.")
+            if columns.count(column) > 1:
+                raise WideDeepError(f"Two labels name the column {column!r}. Spell them alike.")
+        if group := self.options.group and self._column(self.options.group):
+            self.ignored.discard(group)
+            if group in columns:
+                raise WideDeepError(f"{group!r} is a label, so it is no group.")
+            if group in features:
+                raise WideDeepError(
+                    f"{group!r} is the group, so it is no feature. To have it as both, copy it to "
+                    "a second column."
+                )
 
     def finish(self) -> Config:
         for name, keys in self.features.items():
             self._from_manifest(name, keys)
-        label = self.values["label"]
-        has_task = label.get("task") and (self._is_regression or label.get("classes"))
-        if not (has_task and label.get("kind")):
-            column = self._existing(self.label.column)
-            label.update(infer_label(self.label, column, self.table_stats, self.source.name))
-        if self.label.weight and not label.get("weight_kind") and not self.source.is_table:
-            weight = self._existing(self.label.weight)
-            label["weight_kind"] = self.table_stats.column(weight).stored_kind
+        self._complete_labels()
+        if self.options.group and not self.options.group_kind:
+            group = self._existing(self.options.group)
+            stats = self.table_stats.column(group)
+            self.values["data"]["group_kind"] = group_kind(group, stats, self.source.name)
         if self.infer:
             self._infer_the_rest()
         for name, keys in self.features.items():
@@ -127,33 +155,54 @@ class _ConfigBuilder:
             }
             self.values["features"] = kept | self.features
         config = Config.from_dict(self.values)
-        chosen = config.label
-        classes = f" ({TASKS[chosen.task or ''](chosen.classes).describe_classes()})"
-        logger.info("Label %s: %s%s", chosen.column, chosen.task, classes if chosen.classes else "")
+        for name, label in config.labels.items():
+            classes = f" ({TASKS[label.task or ''](label.classes).describe_classes()})"
+            logger.info("Label %s: %s%s", name, label.task, classes if label.classes else "")
         report(self.choices)
         return config
 
+    def _complete_labels(self) -> None:
+        for name, keys in self.label_keys.items():
+            has_task = keys.get("task") and (keys.get("classes") or not self._has_classes(name))
+            if not (has_task and keys.get("kind")):
+                column, origin, section = (
+                    self._existing(name),
+                    self.source.name,
+                    self._section(name),
+                )
+                keys |= infer_label(self.labels[name], column, self.table_stats, origin, section)
+        first = self.values["label"]
+        if self.weight and not first.get("weight_kind") and not self.source.is_table:
+            first["weight_kind"] = self.table_stats.column(self._existing(self.weight)).stored_kind
+
+    def _section(self, label: str) -> str:
+        return f"labels.{label}" if len(self.label_keys) > 1 else "label"
+
+    def _has_classes(self, label: str) -> bool:
+        return TASKS[self.label_keys[label]["task"]].has_classes
+
     @property
-    def _is_regression(self) -> bool:
-        return not TASKS[self.values["label"]["task"]].has_classes
+    def _label_columns(self) -> list[str]:
+        return [self._column(name) for name in self.labels]
 
     @cached_property
     def table_stats(self) -> TableStats:
-        source, label = self.source, self._column(self.label.column)
-        if source.is_table:
-            self._existing(label)
+        source, labels = self.source, self._label_columns
+        group = [self._column(self.options.group)] if self.options.group else []
+        for name in (*labels, *group) if source.is_table else ():
+            self._existing(name)
         if self.infer:
             chunks = source.chunks_without(self.ignored)
         else:
             without_kind = [name for name, keys in self.features.items() if not keys.get("kind")]
-            weight = [self.label.weight] if self.label.weight and not source.is_table else []
-            chunks = source.chunks([label, *weight, *map(self._column, without_kind)])
+            weight = [self.weight] if self.weight and not source.is_table else []
+            chunks = source.chunks([*labels, *group, *weight, *map(self._column, without_kind)])
         separators = {
             self._column(name): keys.get("separator") or BRACKETS
             for name, keys in self.features.items()
             if source.is_table and any(keys.get(key) for key in ("separator", "list", "length"))
         }
-        return TableStats(chunks, self.options, not source.is_table, label, separators)
+        return TableStats(chunks, self.options, not source.is_table, labels, separators)
 
     def _column(self, name: str) -> str:
         """The source's spelling of a name. In TFRecords it must be exact."""
@@ -181,16 +230,23 @@ class _ConfigBuilder:
             inherited.inherit_column(keys, column, self.source.name)
 
     def _infer_the_rest(self) -> None:
-        table_stats, label = self.table_stats, self._column(self.label.column)
+        table_stats = self.table_stats
+        labels = {self._column(name): self._has_classes(name) for name in self.labels}
         given = {self._existing(name): keys for name, keys in self.features.items()}
-        weights = [self.label.weight, *(keys.get("weights") for keys in given.values())]
-        taken = {label, *self.ignored, *(self._existing(name) for name in weights if name)}
+        others = [
+            self.weight,
+            self.options.group,
+            *(keys.get("weights") for keys in given.values()),
+        ]
+        others += [f.weights for f in self.stored.features.values()] if self.stored else []
+        taken = {*labels, *self.ignored, *(self._existing(name) for name in others if name)}
+        taken |= set(map(self._column, self.reserved)) - given.keys()
         crossed = {name for cross in self.values.get("crosses", ()) for name in cross["features"]}
         known = {*given, *(self.earlier.features if self.earlier else ())}
         for name, parts in self.source.vectors.items():
             # A Spark ML vector is one feature, unless its fields were asked for.
             taken |= {name} if known.intersection(parts) else set(parts)
-        chooser = Chooser(self.source, self.options, table_stats, label, not self._is_regression)
+        chooser = Chooser(self.source, self.options, table_stats, labels)
         self.choices = chooser.choices
         self.features.clear()
         for name in self.source.columns:

@@ -35,10 +35,14 @@ _NON_EVENTS = word_set("""
 
 
 def infer_label(
-    label: LabelConfig, column: str, table_stats: TableStats, origin: str
+    label: LabelConfig, column: str, table_stats: TableStats, origin: str, section: str
 ) -> dict[str, Any]:
-    """The task, classes and kind of the label, which the source calls `column`."""
-    stats, counts = table_stats.column(column), table_stats.label_counts
+    """The task, classes and kind of the label, which the source calls `column`.
+
+    `section` is where the config has it, as hints name it: `label` or `labels.NAME`.
+    """
+    stats, counts = table_stats.column(column), table_stats.label_counts[column]
+    tokens, places = counts, table_stats.label_places[column]
     where = f"{origin}: the label {column!r}"
     if stats.unusable_type or stats.max_size > 1 or (stats.counts["date"] and not stats.firsts):
         raise WideDeepError(f"{where} must be one number or one class a row.")
@@ -61,24 +65,25 @@ def infer_label(
         quantity = stats.fractional or len(counts) > min(_FEW_VALUES, max(5, counts.total() / 2))
         if not task and stats.only_numbers and len(counts) > 2 and quantity and not stats.padded:
             return {"task": "regression", "kind": label.kind or stats.number_kind}
-        classes = _classes(counts, table_stats.label_places, column, where)
+        classes = _classes(counts, places, column, where, section)
         if task and (most := TASKS[task].max_classes) and len(classes) > most:
-            rarest = min(table_stats.label_counts, key=table_stats.label_counts.__getitem__)
+            rarest = min(tokens, key=tokens.__getitem__)
             reason = f"is one of {len(classes)} values, but a {task} label has {most}"
-            raise cell_error(table_stats.label_places[rarest], column, rarest, reason)
+            raise cell_error(places[rarest], column, rarest, reason)
     task = task or default_task(classes).schema_name
     if not (label.classes or label.positive) and len(classes) == 2:
-        _warn_of_the_positive_class(where, classes, counts)
+        _warn_of_the_positive_class(where, classes, counts, section)
     if not (label.task or label.classes) and _is_rating(column, classes):
         logger.warning(
-            "%s is taken as %d classes in no order. If it is a rating or a count, add "
-            "--set label.task=regression",
-            *(where, len(classes)),
+            "%s is taken as %d classes in no order. If it is a rating or a count, add --set %s",
+            *(where, len(classes), shlex.quote(f"{section}.task=regression")),
         )
     return {"task": task, "classes": classes, "kind": kind}
 
 
-def _warn_of_the_positive_class(where: str, classes: Sequence[str], counts: Counter[str]) -> None:
+def _warn_of_the_positive_class(
+    where: str, classes: Sequence[str], counts: Counter[str], section: str
+) -> None:
     """Classes are sorted, which puts no_click after click."""
     first, last = classes
     if all(re.fullmatch(NUMBER, name) for name in classes):
@@ -86,9 +91,15 @@ def _warn_of_the_positive_class(where: str, classes: Sequence[str], counts: Coun
     lean = _affirmation(first, last) - _affirmation(last, first)
     # Where the words do not say, the event that people predict is the rare one.
     if lean > 0 or (not lean and counts[last] > 3 * counts[first]):
+        flag = ["--set", f"{section}.positive={first}"]
         logger.warning(
-            "%s has the positive class %r, as that sorts last. To score %r, add --positive %s",
-            *(where, last, first, shlex.quote(first)),
+            "%s has the positive class %r, as that sorts last. To score %r, add %s",
+            *(
+                where,
+                last,
+                first,
+                shlex.join(["--positive", first] if section == "label" else flag),
+            ),
         )
 
 
@@ -129,7 +140,7 @@ def _by_number(counts: Counter[str], booleans: bool) -> Counter[str]:
 
 
 def _classes(
-    counts: Counter[str], locations: dict[str, str], column: str, where: str
+    counts: Counter[str], locations: dict[str, str], column: str, where: str, section: str
 ) -> tuple[str, ...]:
     if len(counts) < 2:
         raise WideDeepError(
@@ -139,14 +150,14 @@ def _classes(
     if len(counts) > MAX_CLASSES:
         raise WideDeepError(
             f"{where} has over {MAX_CLASSES:,} values. If they all are classes, list them in "
-            "label.classes."
+            f"{section}.classes."
         )
     spellings: dict[str, str] = {}
     for token, count in counts.most_common():
         usual = spellings.setdefault(normalize_spelling(token), token)
         if usual != token and len(counts) > 2 and token in locations:
             reason = f"looks like the class {usual!r}"
-            fix = "Spell them alike, or list both in label.classes."
+            fix = f"Spell them alike, or list both in {section}.classes."
             raise cell_error(locations[token], column, token, reason, fix)
         if count == 1 and counts.total() > 20 * len(counts):
             logger.warning("%s has the class %r just once.", where, token)

@@ -1,9 +1,12 @@
 """What the user has said about the config, before the data has been looked at."""
 
 import os
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from numbers import Integral
 from typing import Any
+
+from pydantic import model_validator
 
 from widedeep.config import (
     Config,
@@ -13,6 +16,7 @@ from widedeep.config import (
     assignments,
     override,
     validate,
+    with_first_label,
 )
 from widedeep.config.section import Section
 from widedeep.core import StrPath, WideDeepError
@@ -20,6 +24,10 @@ from widedeep.core.cells import to_builtin
 from widedeep.data.shards.manifest import MANIFEST_NAME, Manifest
 from widedeep.data.storage import locate, require_local
 
+# One column's name, or several.
+Labels = str | Sequence[str]
+# A longer list of names, or of numbers, is taken for the label's values.
+_MAX_LABELS, _MAX_NUMBERED_LABELS = 100, 10
 _POSSIBLE_INFERENCES: list[dict[str, Any]] = [
     {"type": "categorical", "list": True},
     {"type": "numeric", "list": True},
@@ -32,11 +40,17 @@ class PartialConfig(Section):
 
     version: Any = 1
     label: dict[str, Any] = {}  # noqa: RUF012
+    labels: dict[str, dict[str, Any]] = {}  # noqa: RUF012
     features: dict[str, dict[str, Any]] = {}  # noqa: RUF012
     crosses: Any = ()
     data: DataConfig = DataConfig()
     model: Any = {}  # noqa: RUF012
     train: Any = {}  # noqa: RUF012
+
+    @model_validator(mode="before")
+    @classmethod
+    def _split_labels(cls, values: Any) -> Any:
+        return with_first_label(values)
 
     def check(self) -> None:
         """Reports the mistakes that show without any data."""
@@ -69,23 +83,60 @@ def label_name(label: Any) -> str | None:
     """A DataFrame's column may be named by a number."""
     if label is None or isinstance(label, str | Integral):
         return None if label is None else str(label)
-    raise WideDeepError(
-        f"label takes the name of a column, got a {type(label).__name__}. Put the values into the "
+    raise _not_a_name(type(label).__name__)
+
+
+def label_names(labels: Any) -> list[str]:
+    """The columns that one name, or a list of them, gives."""
+    if not isinstance(labels, list | tuple):
+        return [] if (name := label_name(labels)) is None else [name]
+    most = _MAX_LABELS if all(isinstance(name, str) for name in labels) else _MAX_NUMBERED_LABELS
+    if len(labels) > most or not all(isinstance(name, str | Integral) for name in labels):
+        raise _not_a_name(type(labels).__name__)
+    names = Counter(map(str, labels))
+    if repeated := [name for name, count in names.items() if count > 1]:
+        raise _not_a_name(f"{type(labels).__name__} that repeats {repeated[0]!r}")
+    return list(names)
+
+
+def _not_a_name(given: str) -> WideDeepError:
+    return WideDeepError(
+        f"label takes the name of a column, got a {given}. Put the values into the "
         'table, as in data.assign(y=values), and give label="y".'
     )
 
 
-def with_positive(overrides: Overrides, positive: str | int | bool | None) -> dict[str, Any]:
-    """`--positive` is short for `--set label.positive=`."""
-    given = {} if positive is None else {"label.positive": str(to_builtin(positive))}
-    return assignments(overrides) | given
+def with_flags(overrides: Overrides, positive: str | int | None, group: Any) -> dict[str, Any]:
+    """`--positive` and `--group` are short for `--set label.positive=` and `--set data.group=`."""
+    if not (group is None or isinstance(group, str | Integral)):
+        raise WideDeepError(f"group takes the name of one column, got a {type(group).__name__}.")
+    given = {"label.positive": positive, "data.group": group}
+    flags = {key: str(to_builtin(value)) for key, value in given.items() if value is not None}
+    return assignments(overrides) | flags
 
 
-def partial_config(config: Config | None, label: str | None, overrides: Overrides) -> PartialConfig:
+def partial_config(
+    config: Config | None, labels: Sequence[str] | None, overrides: Overrides
+) -> PartialConfig:
+    """`labels` replace the config's, and keep the keys that it has for them."""
     values = config.model_dump(exclude_unset=True) if config else {}
-    if label is not None and label != values.get("label", {}).get("column"):
-        values["label"] = {"column": label}
+    overrides = assignments(overrides)
+    if labels:
+        known = label_sections(values)
+        first, *others = (known.get(name, {"column": name}) for name in labels)
+        if known.keys() & set(labels):  # the weight is the row's, whichever label comes first
+            for key in values["label"].keys() & {"weight", "weight_kind"}:
+                first[key] = values["label"].pop(key)
+        values |= {"label": first, "labels": {keys["column"]: keys for keys in others}}
+    if config and overrides.get("data.group", config.data.group) != config.data.group:
+        values.get("data", {}).pop("group_kind", None)
     return override(PartialConfig.model_validate(values), overrides)
+
+
+def label_sections(values: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """The keys of each label among a config's values, by its column."""
+    first = {values["label"]["column"]: values["label"]} if "label" in values else {}
+    return first | values.get("labels", {})
 
 
 def names_of(names: str | Iterable[str] | None) -> Sequence[str]:

@@ -4,6 +4,7 @@ from typing import Any
 
 from widedeep.config import FEATURE_CONFIGS, Config
 from widedeep.core import Field, WideDeepError
+from widedeep.data.inference.partial_config import label_sections
 
 # Rises when the same data may be inferred otherwise. An older run resumes with its own choices.
 INFERENCE_VERSION = 2
@@ -12,7 +13,7 @@ _CELL_RULES = {"trim", "missing", "decimal"}
 
 
 def inherit_rules(values: dict[str, Any], stored: Config | None) -> None:
-    """Fills in the cell rules and the label of a config, from the config in a manifest."""
+    """Fills in the cell rules, the labels and the group of a config, from the config in a manifest."""
     data, label = values.setdefault("data", {}), values["label"]
     if not stored:
         data.update({"trim": False, "missing": ()} | data)
@@ -20,13 +21,25 @@ def inherit_rules(values: dict[str, Any], stored: Config | None) -> None:
     for key in _CELL_RULES:
         data.pop(key, None)
     data.update(stored.data.model_dump(include=_CELL_RULES, exclude_defaults=True))
-    known = stored.label
-    if label["column"] == known.column:
-        label.setdefault("kind", known.kind)
-        if label.get("task") in (None, known.task) and not label.get("classes"):
-            label.update(task=known.task, classes=known.classes)
-    if known.weight and label.get("weight") == known.weight:
-        label.setdefault("weight_kind", known.weight_kind or "float")
+    for column, keys in label_sections(values).items():
+        if known := stored.labels.get(column):
+            keys.setdefault("kind", known.kind)
+            # A loss implies its task.
+            if keys.get("task") in (None, known.task) and not (
+                keys.get("classes") or keys.get("loss")
+            ):
+                keys.update(task=known.task, classes=known.classes)
+    if stored.label.weight and label.get("weight") == stored.label.weight:
+        label.setdefault("weight_kind", stored.label.weight_kind or "float")
+    if stored.data.group and data.get("group") == stored.data.group:
+        data.setdefault("group_kind", stored.data.group_kind)
+
+
+def reserved_columns(config: Config | None) -> set[str]:
+    """A config's group and its several labels. A run that leaves one out gets no feature of it."""
+    if not config:
+        return set()
+    return {*(config.labels if config.other_labels else ()), *filter(None, [config.data.group])}
 
 
 def inherit_column(keys: dict[str, Any], column: Field, origin: str) -> None:

@@ -1,7 +1,7 @@
 """One pass over a source: facts about every row, and a uniform sample for the heuristics."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 import numpy as np
 import pyarrow as pa
@@ -27,15 +27,15 @@ class TableStats:
         chunks: Iterable[Chunk],
         rules: CellRules,
         typed: bool,
-        label: str | None = None,
+        labels: Collection[str] = (),
         separators: Mapping[str, str] = {},
     ) -> None:
         self._rules, self._typed, self._separators = rules, typed, separators
         self.rows = 0
         self._stats: dict[str, ColumnStats] = {}
-        # The label's values as text, and where each first stands, up to just over MAX_CLASSES.
-        self.label_counts: Counter[str] = Counter()
-        self.label_places: dict[str, str] = {}
+        # Each label's values as text, and where each first stands, up to just over MAX_CLASSES.
+        self.label_counts = {name: Counter[str]() for name in labels}
+        self.label_places = {name: dict[str, str]() for name in labels}
         # The sample is the rows with the lowest keys.
         self._sampled: list[tuple[np.ndarray, pa.Table]] = []
         self._samples: dict[str, pa.Array] = {}
@@ -45,8 +45,8 @@ class TableStats:
             for name, column in zip(table.column_names, table.columns, strict=True):
                 with locations.locating_errors(name):
                     values, locate = self.column(name).add(column, locations)
-                if name == label and not self.column(name).unusable_type:
-                    self._count_labels(values, locate)
+                if name in labels and not self.column(name).unusable_type:
+                    self._count_labels(name, values, locate)
             self._add_to_sample(table)
             self.rows += len(table)
         if not self.rows:  # TFRecords with no keys
@@ -99,17 +99,18 @@ class TableStats:
             column = decoded(column.flatten()).take(pa.array(np.cumsum(sizes) - 1, mask=sizes == 0))
         return self._cleaned(column)
 
-    def _count_labels(self, values: pa.Array, locate: Locate) -> None:
-        if len(self.label_counts) > MAX_CLASSES or not len(values):
+    def _count_labels(self, name: str, values: pa.Array, locate: Locate) -> None:
+        counts, places = self.label_counts[name], self.label_places[name]
+        if len(counts) > MAX_CLASSES or not len(values):
             return
         if self._typed and pa.types.is_floating(values.type):
             values = values.cast(pa.float32())  # so that 0.1 reads as 0.1
         text = values.cast(pa.string()).view(pa.binary())
         for entry in pc.value_counts(text)[: MAX_CLASSES + 1].to_pylist():
             token = entry["values"].decode(errors="replace")
-            if token not in self.label_counts:
-                self.label_places[token] = locate(pc.index(text, entry["values"]).as_py())
-            self.label_counts[token] += entry["counts"]
+            if token not in counts:
+                places[token] = locate(pc.index(text, entry["values"]).as_py())
+            counts[token] += entry["counts"]
 
     def _add_to_sample(self, table: pa.Table) -> None:
         if not len(table):

@@ -1,6 +1,7 @@
 """Checks a source against its config, and writes it as shuffled shards."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -10,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from widedeep.config import Config, schema_of
-from widedeep.core import WideDeepError, logger
+from widedeep.core import Schema, WideDeepError, logger
 from widedeep.data import arrays, labels
 from widedeep.data.locations import cell_error
 from widedeep.data.parallel import ordered_map
@@ -27,8 +28,10 @@ _RUNTIME_MB = 440
 
 class CheckedBatch(NamedTuple):
     batch: Batch
-    # Which rows to train on, and those rows' classes or values.
+    # Which rows to train on, and which of them have each label.
     rows: np.ndarray
+    labelled: dict[str, np.ndarray]
+    # The first label's classes or values, of those that have it.
     targets: np.ndarray
 
 
@@ -37,19 +40,41 @@ def checked_batches(
 ) -> Iterator[CheckedBatch]:
     """The batches of a source, refusing whatever training would fail on or misread."""
     schema, read, skipped = schema_of(config), 0, 0
+    by_label = schema.by_label()
+    # Without the label by which rows were sampled, a row's share of the data is unknown.
+    sampled = next((name for name, label in config.labels.items() if label.sampled_negatives), None)
     for batch in with_progress(source.batches(schema.training_fields, config.data, keep)):
-        rows = labels.labelled(batch, schema) | (not config.data.skip_unlabelled)
-        targets = labels.targets(batch, schema, rows)
+        has = {name: labels.labelled(batch, each) for name, each in by_label.items()}
+        rows = has[sampled] if sampled else np.any(list(has.values()), axis=0)
+        if not (config.data.skip_unlabelled or rows.all()):
+            _refuse_unlabelled(batch, schema, rows, sampled)
+        has = {name: filled & rows for name, filled in has.items()}
+        targets = [labels.targets(batch, each, has[name]) for name, each in by_label.items()]
         labels.example_weights(batch, schema, rows)
         for name, feature in config.features.items():
             if feature.weights:
                 _check_list_weights(batch, name, feature.weights)
-        yield CheckedBatch(batch, rows, targets)
-        read, skipped = read + len(batch), skipped + len(batch) - len(targets)
+        yield CheckedBatch(batch, rows, has, targets[0])
+        read, skipped = read + len(batch), skipped + int((~rows).sum())
+    label = f"label {sampled!r}" if sampled and schema.labels else "label"
     if skipped == read:
-        raise WideDeepError(f"No row of {source.name} has a label.")
+        raise WideDeepError(f"No row of {source.name} has a {label}.")
     if skipped:
-        logger.warning("Skipped %s of %s rows, which have no label.", f"{skipped:,}", f"{read:,}")
+        logger.warning(
+            "Skipped %s of %s rows, which have no %s.", f"{skipped:,}", f"{read:,}", label
+        )
+
+
+def _refuse_unlabelled(batch: Batch, schema: Schema, rows: np.ndarray, sampled: str | None) -> None:
+    if not schema.labels:
+        labels.targets(batch, schema)  # which has the words for one label
+    fault = f"all labels ({', '.join(map(repr, schema.by_label()))}) are empty or marked as missing"
+    if sampled:
+        fault = f"the label {sampled!r} is empty, but with sampled_negatives every row needs it"
+    raise WideDeepError(
+        f"{batch.locate(int(rows.argmin()))}: {fault}. Fill it in, or train with "
+        "--set data.skip_unlabelled=true."
+    )
 
 
 def _check_list_weights(batch: Batch, name: str, weights: str) -> None:
@@ -75,17 +100,21 @@ def write_shards(
         return checked, frame_records(checked.batch.examples)
 
     with ExitStack() as stack:
-        shufflers = []
+        shufflers, counts = [], {part: Counter[str]() for part in folders}
         for folder in folders.values():
             folder.mkdir(parents=True, exist_ok=True)
             shuffler = Shuffler(options.seed, buffer_bytes, folder)
             shufflers.append(stack.enter_context(closing(shuffler)))
-        for (batch, rows, _), framed in ordered_map(frame, checked_batches(source, config, keep)):
+        batches = checked_batches(source, config, keep)
+        for (batch, rows, labelled, _), framed in ordered_map(frame, batches):
             plain &= batch.plain
             parts = splitter(batch) if splitter else 0
-            for index, shuffler in enumerate(shufflers):
+            for index, part in enumerate(folders):
                 chosen = rows & (parts == index)
-                shuffler.add(framed if chosen.all() else framed.filter(chosen))
+                shufflers[index].add(framed if chosen.all() else framed.filter(chosen))
+                counts[part].update(
+                    {name: int(has[chosen].sum()) for name, has in labelled.items()}
+                )
         manifests = []
         for (part, folder), shuffler in zip(folders.items(), shufflers, strict=True):
             if not shuffler.rows:
@@ -96,6 +125,7 @@ def write_shards(
                 shards=_write(shuffler.drain(), shuffler.rows, count, folder, gzip),
                 shuffled=True,
                 config=config.model_dump(mode="json", exclude_unset=True, exclude_none=True),
+                labelled=counts[part] if config.other_labels else None,
                 plain=plain,
                 split=part,
             )

@@ -36,6 +36,8 @@ class Manifest(BaseModel):
     shuffled: bool = False
     # The complete config that every row was checked against, if there was a label.
     config: dict[str, Any] | None = None
+    # With several labels, how many rows have each.
+    labelled: dict[str, NonNegativeInt] | None = None
     # False if a scalar column may be a typed empty list.
     plain: bool = True
     # Which part of a split conversion this is.

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from widedeep.config import Config, schema_of
-from widedeep.core import WideDeepError, logger
+from widedeep.config import Config, LabelConfig, schema_of
+from widedeep.core import TASKS, WideDeepError, logger
 from widedeep.data.shards.conversion import checked_batches, write_shards
 from widedeep.data.shards.manifest import Manifest
 from widedeep.data.shards.records import file_checksum
-from widedeep.data.sources import RecordSource, open_source
+from widedeep.data.sources import RecordSource, Source, open_source
 from widedeep.data.storage import replace_folder, scratch_beside, staged
 from widedeep.data.storage.compression import compression_of
 
@@ -39,6 +39,8 @@ class Shards:
     plain: bool
     # The subfolder of the work folder that holds them; None if they are the user's own files.
     folder: Path | None = None
+    # Those of several labels that no row has.
+    empty_labels: frozenset[str] = frozenset()
 
     @property
     def rows(self) -> int:
@@ -51,7 +53,9 @@ def prepare_shards(data: Any, config: Config, work_dir: Path) -> Shards:
     if isinstance(source, RecordSource) and (shards := _in_place(source, config)):
         return shards
     # A note for each source and config names the folder of their shards, so that it is reused.
+    recipe: tuple[str | None, ...]
     recipe = (source.stamp, schema_of(config).model_dump_json(), config.data.model_dump_json())
+    recipe += tuple(name for name, label in config.labels.items() if label.sampled_negatives)
     note = work_dir / f"{_digest(recipe)}.source"
     if source.stamp and note.is_file() and (shards := _stored(work_dir / note.read_text())):
         return shards
@@ -67,6 +71,31 @@ def prepare_shards(data: Any, config: Config, work_dir: Path) -> Shards:
     return _listed(manifest, folder, owned=True)
 
 
+def training_shards(source: Source, config: Config, work_dir: Path) -> Shards:
+    """`prepare_shards` for rows to learn from, which must have values of every label."""
+    shards = prepare_shards(source, config, work_dir)
+    if empty := [name for name in config.labels if name in shards.empty_labels]:
+        raise WideDeepError(f"{source.name}: the label {empty[0]!r} is empty in every row.")
+    return shards
+
+
+def validation_shards(data: Any, config: Config, work_dir: Path) -> Shards:
+    """`prepare_shards` for validation rows, which need a group only to stop on a ranking metric."""
+    source, group = open_source(data, config.data), config.data.group
+    if group and not source.has_column(group):
+        metric = (config.train.stop_metric or "").rpartition("/")[2].partition("@")[0]
+        if any(metric in task.group_metrics for task in TASKS.values()):
+            raise WideDeepError(
+                f"{source.name} has no column {group!r}, the group, which train.stop_metric needs."
+            )
+        logger.warning(
+            "%s has no column %r, so it is validated without groups.", source.name, group
+        )
+        ungrouped = config.data.model_copy(update={"group": None, "group_kind": None})
+        config = config.model_copy(update={"data": ungrouped})
+    return prepare_shards(source, config, work_dir)
+
+
 def _digest(value: object) -> str:
     return hashlib.sha256(repr(value).encode()).hexdigest()[:24]
 
@@ -78,7 +107,8 @@ def _fingerprint(manifest: Manifest) -> str:
 def _listed(manifest: Manifest, folder: Path, owned: bool) -> Shards:
     filled = [shard for shard in manifest.shards if shard.rows]
     files = [ShardFile(folder / s.name, s.rows, s.compression == "gzip") for s in filled]
-    return Shards(files, _fingerprint(manifest), manifest.plain, folder if owned else None)
+    empty = frozenset(name for name, rows in (manifest.labelled or {}).items() if not rows)
+    return Shards(files, _fingerprint(manifest), manifest.plain, folder if owned else None, empty)
 
 
 def _stored(folder: Path) -> Shards | None:
@@ -98,12 +128,13 @@ def _in_place(source: RecordSource, config: Config) -> Shards | None:
         return None
     if manifest and _manifest_covers(source, manifest, config):
         return _listed(manifest, Path(files[0].location.path).parent, owned=False)
-    plain, order = True, _LabelOrder()
-    for batch, rows, targets in checked_batches(source, config):
+    plain, order, empty = True, _LabelOrder(), frozenset(config.labels)
+    for batch, rows, labelled, targets in checked_batches(source, config):
         if source.sequence_names or not rows.all():
             return None  # such records cannot be read as they are
         plain &= batch.plain
         order.add(targets)
+        empty -= {name for name, has in labelled.items() if has.any()}
     found, checksums = [], []
     for file in files:
         with file.open() as content:
@@ -116,7 +147,7 @@ def _in_place(source: RecordSource, config: Config) -> Shards | None:
     if order.is_sorted:
         message = "%s looks sorted by its label, which trains badly. Remove data.reshuffle = false."
         logger.warning(message, source.name)
-    return Shards(found, _digest(checksums), plain)
+    return Shards(found, _digest(checksums), plain, empty_labels=empty)
 
 
 class _LabelOrder:
@@ -130,7 +161,7 @@ class _LabelOrder:
 
     @property
     def is_sorted(self) -> bool:
-        _, mean, mean_square, mean_step = self._sums / self._sums[0]
+        _, mean, mean_square, mean_step = self._sums / max(self._sums[0], 1)
         # In a random order, the mean squared step is twice the variance.
         return bool(mean_step < 0.5 * (mean_square - mean**2))
 
@@ -140,8 +171,21 @@ def _manifest_covers(source: RecordSource, manifest: Manifest, config: Config) -
     if not (manifest.config and source.declares(schema_of(config).training_fields)):
         return False
     written = Config.from_dict(manifest.config)
-    then, now = written.label, config.label
-    same_columns = then.column == now.column and now.weight in (None, then.weight)
-    known_classes = not now.classes or bool(then.classes and {*then.classes} <= {*now.classes})
+    if config.label.weight not in (None, written.label.weight):
+        return False
+    if not all(_was_checked(written.labels.get(name), now) for name, now in config.labels.items()):
+        return False
+    counts = manifest.labelled or {written.label.column: manifest.rows}
+    complete = {name for name, rows in counts.items() if rows == manifest.rows}
+    if sampled := {name for name, label in config.labels.items() if label.sampled_negatives}:
+        labelled = sampled <= complete
+    else:
+        labelled = counts.keys() <= config.labels.keys() or not complete.isdisjoint(config.labels)
     checked, needed = ({(n, f.weights) for n, f in c.features.items()} for c in (written, config))
-    return same_columns and known_classes and not any(weights for _, weights in needed - checked)
+    return labelled and not any(weights for _, weights in needed - checked)
+
+
+def _was_checked(then: LabelConfig | None, now: LabelConfig) -> bool:
+    if then is None or (now.loss == "poisson" and then.loss != "poisson"):
+        return False
+    return not now.classes or bool(then.classes and {*then.classes} <= {*now.classes})

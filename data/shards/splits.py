@@ -1,4 +1,4 @@
-"""Assigns each row to a part of a split: at random, by a key, or by time."""
+"""Assigns each row to a part of a split: at random, by group, by a key, or by time."""
 
 import math
 import re
@@ -8,6 +8,7 @@ from typing import Any
 import google_crc32c
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from widedeep.config import Config
 from widedeep.core import Field, WideDeepError
@@ -48,7 +49,7 @@ class Splitter:
         self._rules, self._seed, self._rows = config.data, config.data.seed + 2, 0
         self._field = Field(name=key, kind="bytes") if key else None
         self.keep = [column for column in (key, time) if column]
-        self._by_time = bool(time)
+        self._by_time, self._group = bool(time), config.data.group
         values = list(parts.values())
         if time:
             self._cuts = self._time_cuts(values, source, config, time)
@@ -59,13 +60,22 @@ class Splitter:
         if not self._field:
             positions = row_keys(self._rows, len(batch), self._seed)
             self._rows += len(batch)
+            if self._group:
+                keys = batch.wire(self._group)
+                keys = keys.cast(pa.string()) if keys.type == pa.int64() else keys
+                keys = keys.cast(pa.binary()).fill_null(b"")
+                grouped = pc.binary_length(keys).to_numpy() > 0
+                positions = np.where(grouped, self._positions(keys), positions)
         elif self._by_time:
             positions = self._values(batch, self._field).to_numpy()
         else:
-            keys = self._values(batch, self._field).dictionary_encode()
-            hashes = np.fromiter(map(google_crc32c.value, keys.dictionary.to_pylist()), np.uint64)
-            positions = mix(hashes, self._seed)[keys.indices.to_numpy()]
+            positions = self._positions(self._values(batch, self._field))
         return np.searchsorted(self._cuts, positions, side="right")
+
+    def _positions(self, values: pa.Array) -> np.ndarray:
+        keys = values.dictionary_encode()
+        hashes = np.fromiter(map(google_crc32c.value, keys.dictionary.to_pylist()), np.uint64)
+        return mix(hashes, self._seed)[keys.indices.to_numpy()]
 
     def _values(self, batch: Batch, field: Field) -> pa.Array:
         with batch.locations.locating_errors(field.name):

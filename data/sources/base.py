@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 
 import pyarrow as pa
 
-from widedeep.core import CellRules, Field, WideDeepError, logger, suggest
+from widedeep.core import CellRules, Field, WideDeepError, logger, normalize_name, suggest
 from widedeep.data import arrays
 from widedeep.data.locations import RowLocations
 from widedeep.data.shards.manifest import Manifest
@@ -131,6 +131,11 @@ class Source(ABC):
         self, fields: Sequence[Field], rules: CellRules, keep: Sequence[str] = ()
     ) -> Iterator[Batch]:
         """The rows, checked against `fields`. No batch is empty, and no rows is an error."""
+
+    def has_column(self, name: str) -> bool:
+        """In a table, case and the like do not count. In TFRecords they do."""
+        spelled = normalize_name if self.is_table else str
+        return spelled(name) in map(spelled, self.columns)
 
     def no_column(self, name: str) -> WideDeepError:
         return no_column(self.name, name, self.columns)

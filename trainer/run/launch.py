@@ -1,7 +1,7 @@
 """From what the user asked for to a trained model directory."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +14,7 @@ from widedeep.core import StrPath, WideDeepError
 from widedeep.data.inference.infer import InferredConfig, infer_config
 from widedeep.data.inference.partial_config import load_config
 from widedeep.data.inference.stored import INFERENCE_VERSION
-from widedeep.data.shards.prepare import Shards, prepare_shards
+from widedeep.data.shards.prepare import Shards, training_shards, validation_shards
 from widedeep.data.storage import list_files, remove
 from widedeep.trainer.cluster.base import Cluster
 from widedeep.trainer.cluster.tf_config import join_cluster
@@ -32,7 +32,7 @@ class TrainingRequest:
     eval: Any
     test: Any
     config: StrPath | Config | None
-    label: str | None
+    labels: Sequence[str]
     categorical: Iterable[str]
     ignore: Iterable[str]
     overrides: Overrides
@@ -81,10 +81,10 @@ def _prepare(request: TrainingRequest, folder: ModelDir, cluster: Cluster) -> Jo
 
     earlier = set(folder.shards.glob("*"))
     try:
-        train = prepare_shards(inferred.source, config, folder.shards)
+        train = training_shards(inferred.source, config, folder.shards)
         validation: Shards | None = None
         if request.eval is not None:
-            validation = prepare_shards(request.eval, config, folder.shards)
+            validation = validation_shards(request.eval, config, folder.shards)
         return Job(config, folder, train, validation, warm_start, cluster)
     except WideDeepError:
         for refused in set(folder.shards.glob("*")) - earlier if cluster.is_chief else ():
@@ -97,11 +97,11 @@ def _infer_config(
 ) -> InferredConfig:
     config, overrides = load_config(request.config), assignments(request.overrides)
     if warm_start:
-        if config is None and request.label is None:
+        if config is None and not request.labels:
             config = warm_start.config
         overrides = warm_start.inherited_keys(config) | overrides
-    label, categorical, ignore = request.label, request.categorical, request.ignore
-    inferred = infer_config(request.train, config, label, categorical, ignore, overrides, earlier)
+    labels, categorical, ignore = request.labels, request.categorical, request.ignore
+    inferred = infer_config(request.train, config, labels, categorical, ignore, overrides, earlier)
     if warm_start:
         warm_start.refuse_changed_contract(inferred.config)
     return inferred

@@ -1,5 +1,6 @@
 """Applies the rules to the columns of one source, and says what they chose."""
 
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
@@ -21,11 +22,13 @@ _MAX_NAMES = 30
 
 
 class Chooser:
+    """`labels` says for each label's column whether it holds classes."""
+
     def __init__(
-        self, source: Source, options: DataConfig, stats: TableStats, label: str, has_classes: bool
+        self, source: Source, options: DataConfig, stats: TableStats, labels: Mapping[str, bool]
     ) -> None:
         self._source, self._options, self._table_stats = source, options, stats
-        self._labels, self._has_classes = stats.sample(label), has_classes
+        self._labels = labels
         self.choices: dict[str, Choice] = {}
 
     def choose(self, name: str, wanted: bool) -> dict[str, Any]:
@@ -39,14 +42,23 @@ class Chooser:
             return
         sample = self._table_stats.sample(name)  # of a list, its sizes
         present = sample.to_numpy(False) != "0" if stats.is_list else arrays.present(sample)
-        if leak := find_leak(sample, present, self._labels, self._has_classes):
+        leaks = []
+        for label, has_classes in self._labels.items():
+            if what := find_leak(sample, present, self._table_stats.sample(label), has_classes):
+                which = f" {label!r}" if len(self._labels) > 1 else ""
+                leaks.append(f"{what} gives the label{which} away")
+        if leaks:
             choice = self.choices.setdefault(name, Choice("as given", keys))
-            choice.reason += f"; {leak}; use --ignore unless it is known when you predict"
+            choice.reason += (
+                f"; {'; '.join(leaks)}; use --ignore unless it is known when you predict"
+            )
             choice.warn = True
 
     @cached_property
     def _targets(self) -> np.ndarray:
-        return label_targets(self._labels, self._has_classes)
+        sample = self._table_stats.sample
+        fullest = min(self._labels, key=lambda label: sample(label).null_count)
+        return label_targets(sample(fullest), self._labels[fullest])
 
     def _choose(self, name: str, wanted: bool) -> Choice:
         stats, declared = self._table_stats.column(name), self._source.declared
@@ -56,7 +68,7 @@ class Chooser:
             return Choice("it is a pandas index or a row id", warn=True)
         if (separator := find_separator(stats, self._table_stats.sample(name))) is not None:
             chunks = self._source.chunks([name])
-            stats = TableStats(chunks, self._options, False, None, {name: separator}).column(name)
+            stats = TableStats(chunks, self._options, False, (), {name: separator}).column(name)
         column = SampledColumn(name, stats, self._table_stats, self._targets)
         return rules.choose(column, wanted, name in declared.categorical)
 

@@ -15,20 +15,20 @@ _BINS = 32
 
 
 def find_leak(column: pa.Array, present: np.ndarray, label: pa.Array, classes: bool) -> str | None:
-    """How a column gives the label away, if it does. All three are samples in a random order."""
+    """What of a column gives the label away, if anything. All three are samples in a random order."""
     labelled = label.is_valid()
     column, label = column.filter(labelled), label.filter(labelled)
     if len(label) < _ROWS[0]:
         return None
     codes = label.dictionary_encode().indices.to_numpy()
     if _presence_tells(present[labelled.to_numpy(False)], codes):
-        return "whether it is filled gives the label away"
+        return "whether it is filled"
     values = sortable(column)
     is_binary = classes and codes.max() == 1
     if _neighbours_agree(values[: _ROWS[1]], label[: _ROWS[1]], classes) or (
         is_binary and _held_out_auc(values, codes) >= _VALUE_AUC
     ):
-        return "it gives the label away"
+        return "it"
     return None
 
 
