@@ -1,10 +1,12 @@
 """Writes an inferred config as TOML for people to edit."""
 
 import zlib
+from collections.abc import Mapping
 from typing import Any
 
 import tomlkit
 
+from widedeep.config import Config
 from widedeep.core.errors import escape, printable
 from widedeep.data.inference.infer import InferredConfig
 from widedeep.data.inference.partial_config import label_sections
@@ -33,20 +35,18 @@ def config_text(inferred: InferredConfig) -> str:
     for name, keys in labels.items():
         several = len(labels) > 1
         lines += ["", f"[labels.{tomlkit.key(name).as_string()}]" if several else "[label]"]
-        lines += [
-            f"{_pair(key, value)}  # {_NOTES[key]}" if key in _NOTES else _pair(key, value)
-            for key, value in keys.items()
-            if not (several and key == "column")
-        ]
+        written = {key: value for key, value in keys.items() if not (several and key == "column")}
+        lines += [_noted(key, value, _NOTES) for key, value in written.items()]
     for name, keys in values["features"].items():
         lines += ["", f"[features.{tomlkit.key(name).as_string()}]"]
         if choice := inferred.choices.get(name):
             lines.append(_comment(f"WARNING: {choice.reason}" if choice.warn else choice.reason))
-        lines += [_pair(key, value) for key, value in keys.items()]
+        notes = _feature_notes(inferred.config, name)
+        lines += [_noted(key, value, notes) for key, value in keys.items()]
     left_out = {name: choice for name, choice in inferred.choices.items() if not choice.keys}
-    notes = [_comment(f"{name!r} is left out: {c.reason}.") for name, c in left_out.items()]
+    reasons = [_comment(f"{name!r} is left out: {c.reason}.") for name, c in left_out.items()]
     rest = {k: v for k, v in values.items() if v and k not in _WRITTEN}
-    parts = ["\n".join(lines), "\n".join(notes), tomlkit.dumps(rest).strip(), _SUGGESTIONS]
+    parts = ["\n".join(lines), "\n".join(reasons), tomlkit.dumps(rest).strip(), _SUGGESTIONS]
     # TOML reads these escapes back, and a terminal is not steered by them.
     return _with_checksum(printable("\n\n".join(filter(None, parts)), "\n", escape) + "\n")
 
@@ -59,8 +59,20 @@ def _with_checksum(text: str) -> str:
     return text + _CHECKSUM_LINE.format(zlib.crc32(text.encode()))
 
 
-def _pair(key: str, value: Any) -> str:
-    return tomlkit.dumps({key: value}).strip()
+def _feature_notes(config: Config, name: str) -> dict[str, str]:
+    feature = config.features[name]
+    notes = {
+        "shared_embedding": "one table for all features that give this name",
+        "attend_to": f"a history: read oldest first, and the last {feature.kept_items} items are "
+        "kept (max_length)",
+    }
+    is_sent_once = {"context": "the same for all rows of a group, so `rank` takes it once"}
+    return notes | (is_sent_once if feature.context else {})
+
+
+def _noted(key: str, value: Any, notes: Mapping[str, str]) -> str:
+    pair = tomlkit.dumps({key: value}).strip()
+    return f"{pair}  # {notes[key]}" if key in notes else pair
 
 
 def _comment(text: str) -> str:

@@ -1,31 +1,21 @@
 """Completes a config from the data, or from its manifest where that says enough."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
-import numpy as np
-
-from widedeep.config import Config, DataConfig, LabelConfig, Overrides, assignments, validate
-from widedeep.config.features import FEATURE_CONFIGS
-from widedeep.core import TASKS, StrPath, WideDeepError, logger, normalize_name
+from widedeep.config import Config, Overrides, assignments
+from widedeep.core import StrPath, WideDeepError
 from widedeep.data.inference import stored as inherited
-from widedeep.data.inference.columns.choice import Choice, SampledColumn
-from widedeep.data.inference.columns.chooser import Chooser, report
-from widedeep.data.inference.columns.lists import BRACKETS
-from widedeep.data.inference.columns.rules import declared_date_keys
-from widedeep.data.inference.groups.column import group_kind
-from widedeep.data.inference.label import infer_label
+from widedeep.data.inference.columns.choice import Choice
+from widedeep.data.inference.config_builder import ConfigBuilder
 from widedeep.data.inference.partial_config import (
     Labels,
     label_names,
-    label_sections,
     load_config,
     names_of,
     partial_config,
 )
-from widedeep.data.inference.table_stats import TableStats
 from widedeep.data.sources import Source, open_source
 
 
@@ -70,244 +60,9 @@ def infer_config(
     if "column" not in partial.label:
         raise WideDeepError("Say what to predict, with --label COLUMN or --config FILE.")
     values = partial.model_dump(exclude_unset=True)
-    builder = _ConfigBuilder(source, values, stored or None, earlier, infer)
+    builder = ConfigBuilder(source, values, stored or None, earlier, infer)
     builder.reserved = inherited.reserved_columns(given) | inherited.reserved_columns(
         stored or None
     )
     builder.correct(names_of(categorical), names_of(ignore))
     return InferredConfig(builder.finish(), source, builder.choices)
-
-
-class _ConfigBuilder:
-    def __init__(
-        self,
-        source: Source,
-        values: dict[str, Any],
-        stored: Config | None,
-        earlier: Config | None,
-        infer: bool,
-    ) -> None:
-        self.source, self.values, self.stored, self.infer = source, values, stored, infer
-        self.earlier = earlier
-        self.features: dict[str, dict[str, Any]] = values.setdefault("features", {})
-        self.ignored: set[str] = set()
-        # Columns that become features only if they are asked for.
-        self.reserved: set[str] = set()
-        self.choices: dict[str, Choice] = {}
-        if not source.is_table:
-            inherited.inherit_rules(values, stored)
-        self.label_keys = label_sections(values)
-        self.labels = {
-            name: validate(LabelConfig, keys, self._section(name))
-            for name, keys in self.label_keys.items()
-        }
-        self.weight: str | None = values["label"].get("weight")
-        data = values.setdefault("data", {})
-        if source.is_table and "missing" not in data:
-            # A class may be called None.
-            classes = {name for label in self.labels.values() for name in label.classes or ()}
-            markers = [m for m in DataConfig().missing if m not in classes]
-            data |= {"missing": markers} if len(markers) < len(DataConfig().missing) else {}
-        self.options = DataConfig(**data)
-
-    def correct(self, categorical: Sequence[str], ignore: Sequence[str]) -> None:
-        for name in categorical:
-            keys = self.features.setdefault(name := self._feature_name(name), {})
-            if keys.get("type") not in (None, "categorical"):
-                keys = {key: keys[key] for key in keys if key in ("list", "separator", "side")}
-            self.features[name] = keys | {"type": "categorical"}
-        for name in ignore:
-            self.ignored.add(name := self._feature_name(name))
-            self.features.pop(name, None)
-        features, columns = set(map(self._column, self.features)), self._label_columns
-        for name, column in zip(self.labels, columns, strict=True):
-            if column in self.ignored | features:
-                raise WideDeepError(f"{name!r} is the label, so it is no feature.")
-            if columns.count(column) > 1:
-                raise WideDeepError(f"Two labels name the column {column!r}. Spell them alike.")
-        if group := self.options.group and self._column(self.options.group):
-            self.ignored.discard(group)
-            if group in columns:
-                raise WideDeepError(f"{group!r} is a label, so it is no group.")
-            if group in features:
-                raise WideDeepError(
-                    f"{group!r} is the group, so it is no feature. To have it as both, copy it to "
-                    "a second column."
-                )
-
-    def finish(self) -> Config:
-        for name, keys in self.features.items():
-            self._from_manifest(name, keys)
-        self._complete_labels()
-        if self.options.group and not self.options.group_kind:
-            group = self._existing(self.options.group)
-            stats = self.table_stats.column(group)
-            self.values["data"]["group_kind"] = group_kind(group, stats, self.source.name)
-        if self.infer:
-            self._infer_the_rest()
-        for name, keys in self.features.items():
-            self._complete(name, keys)
-        if not self.features:
-            raise WideDeepError(f"{self.source.name} has no column that can be a feature.")
-        if self.earlier:  # the order of the features is that of the bytes in the shards
-            kept = {
-                name: self.features[name] for name in self.earlier.features if name in self.features
-            }
-            self.values["features"] = kept | self.features
-        config = Config.from_dict(self.values)
-        for name, label in config.labels.items():
-            classes = f" ({TASKS[label.task or ''](label.classes).describe_classes()})"
-            logger.info("Label %s: %s%s", name, label.task, classes if label.classes else "")
-        report(self.choices)
-        return config
-
-    def _complete_labels(self) -> None:
-        for name, keys in self.label_keys.items():
-            has_task = keys.get("task") and (keys.get("classes") or not self._has_classes(name))
-            if not (has_task and keys.get("kind")):
-                column, origin, section = (
-                    self._existing(name),
-                    self.source.name,
-                    self._section(name),
-                )
-                keys |= infer_label(self.labels[name], column, self.table_stats, origin, section)
-        first = self.values["label"]
-        if self.weight and not first.get("weight_kind") and not self.source.is_table:
-            first["weight_kind"] = self.table_stats.column(self._existing(self.weight)).stored_kind
-
-    def _section(self, label: str) -> str:
-        return f"labels.{label}" if len(self.label_keys) > 1 else "label"
-
-    def _has_classes(self, label: str) -> bool:
-        return TASKS[self.label_keys[label]["task"]].has_classes
-
-    @property
-    def _label_columns(self) -> list[str]:
-        return [self._column(name) for name in self.labels]
-
-    @cached_property
-    def table_stats(self) -> TableStats:
-        source, labels = self.source, self._label_columns
-        group = [self._column(self.options.group)] if self.options.group else []
-        for name in (*labels, *group) if source.is_table else ():
-            self._existing(name)
-        if self.infer:
-            chunks = source.chunks_without(self.ignored)
-        else:
-            without_kind = [name for name, keys in self.features.items() if not keys.get("kind")]
-            weight = [self.weight] if self.weight and not source.is_table else []
-            chunks = source.chunks([*labels, *group, *weight, *map(self._column, without_kind)])
-        separators = {
-            self._column(name): keys.get("separator") or BRACKETS
-            for name, keys in self.features.items()
-            if source.is_table and any(keys.get(key) for key in ("separator", "list", "length"))
-        }
-        return TableStats(chunks, self.options, not source.is_table, labels, separators)
-
-    def _column(self, name: str) -> str:
-        """The source's spelling of a name. In TFRecords it must be exact."""
-        if not self.source.is_table or name in self.source.columns:
-            return name
-        alike = (c for c in self.source.columns if normalize_name(c) == normalize_name(name))
-        return next(alike, name)
-
-    def _existing(self, name: str) -> str:
-        if not (self.source.is_table or self.source.manifest):
-            _ = self.table_stats  # this pass finds the keys too, which saves another
-        if (column := self._column(name)) not in self.source.columns:
-            raise self.source.no_column(name)
-        return column
-
-    def _feature_name(self, name: str) -> str:
-        if (column := self._column(name)) not in self.source.columns and name not in self.features:
-            raise self.source.no_column(name)
-        return next((known for known in self.features if self._column(known) == column), column)
-
-    def _from_manifest(self, name: str, keys: dict[str, Any]) -> None:
-        if manifest := self.source.manifest:
-            self._existing(name)
-            column = next(column for column in manifest.columns if column.name == name)
-            inherited.inherit_column(keys, column, self.source.name)
-
-    def _infer_the_rest(self) -> None:
-        table_stats = self.table_stats
-        labels = {self._column(name): self._has_classes(name) for name in self.labels}
-        given = {self._existing(name): keys for name, keys in self.features.items()}
-        others = [
-            self.weight,
-            self.options.group,
-            *(keys.get("weights") for keys in given.values()),
-        ]
-        others += [f.weights for f in self.stored.features.values()] if self.stored else []
-        taken = {*labels, *self.ignored, *(self._existing(name) for name in others if name)}
-        taken |= set(map(self._column, self.reserved)) - given.keys()
-        crossed = {name for cross in self.values.get("crosses", ()) for name in cross["features"]}
-        known = {*given, *(self.earlier.features if self.earlier else ())}
-        for name, parts in self.source.vectors.items():
-            # A Spark ML vector is one feature, unless its fields were asked for.
-            taken |= {name} if known.intersection(parts) else set(parts)
-        chooser = Chooser(self.source, self.options, table_stats, labels)
-        self.choices = chooser.choices
-        self.features.clear()
-        for name in self.source.columns:
-            if name in taken:
-                continue
-            keys = given.get(name, {})
-            if self.stored and name in self.stored.features and "type" not in keys:
-                keys = self.stored.features[name].model_dump(exclude_unset=True) | keys
-            self._from_manifest(name, keys)
-            if "date_format" in keys:
-                keys.setdefault("type", "date")
-            if "type" in keys:
-                if table_stats.column(name).is_list:
-                    keys.setdefault("list", True)
-            elif self.earlier:
-                keys = inherited.earlier_keys(self.earlier, name) | keys
-            else:
-                chosen = chooser.choose(name, wanted=bool(keys) or name in crossed)
-                keys = chosen and chosen | keys
-            if keys:
-                self.features[name] = keys
-        self._pair_weights()
-        for name, keys in self.features.items():
-            chooser.warn_of_leak(name, keys)
-
-    def _pair_weights(self) -> None:
-        """`x_indices` and `x_values`, of equal sizes, are one sparse vector."""
-        for name in [name for name in self.choices if name.endswith("indices")]:
-            weights = name.removesuffix("indices") + "values"
-            ids, values = self.features.get(name, {}), self.features.get(weights, {})
-            if not (ids.get("list") and values.get("list") and weights in self.choices):
-                continue
-            floats = values["kind"] == "float" and ids["type"] == "categorical"
-            if floats and self.table_stats.sample(name).equals(self.table_stats.sample(weights)):
-                ids["weights"] = weights
-                self.choices[name].reason = f"lists of ids, weighted by {weights}"
-                del self.features[weights], self.choices[weights]
-
-    def _complete(self, name: str, keys: dict[str, Any]) -> None:
-        """Infers the kind of a feature whose type is given."""
-        if keys.get("kind") or "type" not in keys:
-            return
-        before = inherited.earlier_keys(self.earlier, name) if self.earlier else {}
-        if before.get("type") == keys["type"]:
-            keys |= {
-                key: before[key] for key in before.keys() & {"kind", "date_format"} - keys.keys()
-            }
-            return
-        stats = self.table_stats.column(self._existing(name))
-        column_type = FEATURE_CONFIGS[keys["type"]].column_type
-        if column_type == "date":
-            column = SampledColumn(self._existing(name), stats, self.table_stats, np.empty(0))
-            keys |= declared_date_keys(column, keys.get("date_format"))
-            keys["kind"] = "int64"
-        elif column_type == "numeric":
-            if stats.stored_kind == "bytes":
-                raise WideDeepError(f"{self.source.name} holds {name!r} as bytes, so not numeric.")
-            keys["kind"] = stats.number_kind if stats.counts else "float"
-        elif stats.stored_kind == "float":
-            raise inherited.float_category(self.source.name, name)
-        else:
-            words = any(not str(v).lstrip("-").isdigit() for v in keys.get("vocabulary") or ())
-            wanted = "int64" if keys.get("identity_buckets") else "bytes" if words else None
-            keys["kind"] = stats.stored_kind or wanted or stats.category_kind

@@ -9,11 +9,12 @@ from widedeep.data.inference.partial_config import label_sections
 # Rises when the same data may be inferred otherwise. An older run resumes with its own choices.
 INFERENCE_VERSION = 2
 _INFERRED_KEYS = {"type", "kind", "list", "separator", "length", "date_format", "weights"}
+_GROUP_KEYS = {"context", "shared_embedding", "attend_to"}
 _CELL_RULES = {"trim", "missing", "decimal"}
 
 
 def inherit_rules(values: dict[str, Any], stored: Config | None) -> None:
-    """Fills in the cell rules, the labels and the group of a config, from the config in a manifest."""
+    """Fills in a config's cell rules, labels and group, from the config in a manifest."""
     data, label = values.setdefault("data", {}), values["label"]
     if not stored:
         data.update({"trim": False, "missing": ()} | data)
@@ -60,6 +61,27 @@ def earlier_keys(earlier: Config, name: str) -> dict[str, Any]:
     """The keys that inference would have set for a feature of a stored run; none if it has none."""
     feature = earlier.features.get(name)
     return feature.model_dump(include=_INFERRED_KEYS, exclude_defaults=True) if feature else {}
+
+
+def earlier_group_keys(earlier: Config, name: str) -> dict[str, Any]:
+    """The keys that the group gave a feature of a stored run, whoever chose its type."""
+    feature = earlier.features.get(name) if earlier.data.group else None
+    return feature.model_dump(include=_GROUP_KEYS, exclude_defaults=True) if feature else {}
+
+
+def stored_keys(stored: Config, name: str, group: str | None) -> dict[str, Any]:
+    """A feature's keys in a manifest. What was context in other groups need not be so in these."""
+    regrouped = group and stored.data.group not in (None, group)
+    exclude = {"context"} if regrouped else None
+    return stored.features[name].model_dump(exclude_unset=True, exclude=exclude)
+
+
+def has_checked_context(stored: Config | None, config: Config) -> bool:
+    """Whether convert has compared the same context features within the same groups."""
+    if not stored or stored.data.group != config.data.group:
+        return False
+    then, now = ({n for n, f in c.features.items() if f.context} for c in (stored, config))
+    return now <= then
 
 
 def float_category(origin: str, name: str) -> WideDeepError:

@@ -23,6 +23,10 @@ class Choice:
     # Set where a person might have chosen otherwise, so that the reason is printed.
     tell: bool = False
 
+    def retype(self, feature_type: str, reason: str) -> None:
+        self.keys = self.keys | {"type": feature_type}
+        self.reason, self.warn, self.tell = reason, False, False
+
 
 @dataclass
 class SampledColumn:

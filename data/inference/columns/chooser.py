@@ -1,6 +1,6 @@
 """Applies the rules to the columns of one source, and says what they chose."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -73,11 +73,15 @@ class Chooser:
         return rules.choose(column, wanted, name in declared.categorical)
 
 
+def listed(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _MAX_NAMES} more" if len(names) > _MAX_NAMES else ""
+    return ", ".join(names[:_MAX_NAMES]) + more
+
+
 def report(choices: dict[str, Choice]) -> None:
     for feature_type in FEATURE_CONFIGS:
         if names := [name for name, c in choices.items() if c.keys.get("type") == feature_type]:
-            more = f" and {len(names) - _MAX_NAMES} more" if len(names) > _MAX_NAMES else ""
-            logger.info("Inferred as %s: %s%s", feature_type, ", ".join(names[:_MAX_NAMES]), more)
+            logger.info("Inferred as %s: %s", feature_type, listed(names))
     told = [name for name, choice in choices.items() if choice.tell and not choice.warn]
     for name in told[:_MAX_NAMES]:
         logger.info("%r is %s: %s.", name, choices[name].keys["type"], choices[name].reason)

@@ -15,7 +15,7 @@ _BINS = 32
 
 
 def find_leak(column: pa.Array, present: np.ndarray, label: pa.Array, classes: bool) -> str | None:
-    """What of a column gives the label away, if anything. All three are samples in a random order."""
+    """What of a column gives the label away, if anything. All are samples in a random order."""
     labelled = label.is_valid()
     column, label = column.filter(labelled), label.filter(labelled)
     if len(label) < _ROWS[0]:

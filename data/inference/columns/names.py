@@ -1,6 +1,7 @@
 """What a column's name suggests. Only English words are known; the values decide the rest."""
 
 import re
+from typing import Literal
 
 
 def word_set(text: str) -> set[str]:
@@ -32,6 +33,17 @@ _QUANTITY_WORDS = _COUNTING_WORDS | word_set("""
     score second seconds sf size spend sqft temperature tenure time value volume week weekday weeks
     weight width year years yr
 """)
+# What is ranked, under its many names, and for whom.
+_CANDIDATES = word_set("""
+    ad article book candidate content doc document film game item job listing movie offer post
+    product recipe show sku song target track video
+""")
+_OWNERS = word_set("account client customer member session uid user visitor")
+_HISTORY_WORDS = word_set("""
+    bought click clicked hist history last liked past played prev previous purchase
+    purchased recent seen seq sequence view viewed visited watched
+""")
+_POSITION_WORDS = word_set("idx index pos position rank slot")
 _ROW_NUMBER = re.compile(r"(?i)unnamed: \d+|index|idx|row ?[_.]?(num(ber)?|names)?|no\.?|#")
 
 
@@ -70,6 +82,39 @@ def is_time_name(name: str) -> bool:
     words = _words(name)
     is_joined = words[-1].endswith(("date", "time")) or bool(re.search("(?i)yymm", name))
     return not is_id_name(name) and (is_joined or not _TIME_WORDS.isdisjoint(words))
+
+
+def is_history_name(name: str) -> bool:
+    return not _HISTORY_WORDS.isdisjoint(_singulars(name))
+
+
+def is_position_name(name: str) -> bool:
+    return _words(name)[-1] in _POSITION_WORDS
+
+
+def relation(items: str, ids: str) -> Literal["same", "different", "unknown"]:
+    """Whether a list is named after the same thing as an id column: hist_cats and category_id."""
+    # The user in user_history says whose list it is, and not what it holds.
+    held, named = _subject(items, _OWNERS), _subject(ids, set())
+    shorter, longer = sorted([held, named], key=len)
+    if shorter and (held == named or (len(shorter) > 2 and longer.startswith(shorter))):
+        return "same"
+    if not held and named == "item" and is_history_name(items):
+        return "same"
+    is_known = {held, named} <= _THINGS or named in _OWNERS
+    return "different" if is_known else "unknown"
+
+
+def _subject(name: str, ignored: set[str]) -> str:
+    """The last word that says what a column holds."""
+    vague = {"id", "key", "code", "list", "of", *_NUMBERING_WORDS, *_HISTORY_WORDS, *ignored}
+    words = [stem if (stem := w.removesuffix("id")) in _THINGS else w for w in _singulars(name)]
+    subject = next((word for word in reversed(words) if word not in vague), "")
+    return "item" if subject in _CANDIDATES else subject
+
+
+def _singulars(name: str) -> list[str]:
+    return [re.sub("(?<=[^s])s$", "", re.sub("(?<=r)ies$", "y", word)) for word in _words(name)]
 
 
 def is_row_number_name(name: str) -> bool:

@@ -1,0 +1,158 @@
+"""Reads the rows once more, as the model will get them, for what only the group can tell."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import numpy as np
+
+from widedeep.config import Config, schema_of
+from widedeep.core import logger
+from widedeep.data.inference.columns import names
+from widedeep.data.inference.columns.choice import Choice, SampledColumn
+from widedeep.data.inference.columns.chooser import listed
+from widedeep.data.inference.columns.integers import is_spread_like_a_quantity
+from widedeep.data.inference.groups.context import GroupConstants
+from widedeep.data.inference.groups.history import IdColumn, match
+from widedeep.data.inference.groups.value_sample import ValueSample
+from widedeep.data.inference.table_stats import TableStats
+from widedeep.data.sources import Source, with_progress
+
+# Features that share an embedding agree in these.
+_SHARED_KEYS = (
+    *("embedding_dim", "hash_buckets", "identity_buckets"),
+    *("vocabulary", "min_count", "max_size"),
+)
+
+
+def check_context(source: Source, config: Config) -> None:
+    """Warns of each feature that a config calls context, but that varies within a group."""
+    if columns := schema_of(config).context:
+        _warn_of_varying(config, _read(source, config, columns, {}))
+
+
+class GroupFeatures:
+    """Sets `context` and `attend_to` in `features`, the keys that `config` was built from."""
+
+    def __init__(
+        self, config: Config, features: dict[str, dict[str, Any]], choices: dict[str, Choice]
+    ) -> None:
+        self._config, self._features, self._choices = config, features, choices
+
+    def infer(self, source: Source, table_stats: TableStats) -> None:
+        config = self._config
+        lists = [name for name in self._features if self._may_be_history(name)]
+        ids = [name for name in self._features if lists and self._may_be_id(name, table_stats)]
+        samples = {name: ValueSample() for name in (*lists, *ids) if ids}
+        found = _read(source, config, [field.name for field in schema_of(config).features], samples)
+        _warn_of_varying(config, found)
+        constant = {
+            name
+            for name, feature in config.features.items()
+            if feature.weights not in found.varying
+            and name not in found.varying
+            and any(map(found.is_constant, filter(None, [name, feature.weights])))
+        }
+        self._mark_context(constant, found)
+        columns = {
+            name: IdColumn(name, sample, config.features[name].type == "numeric", name in constant)
+            for name, sample in samples.items()
+        }
+        for name in lists:
+            scores = {target: match(columns[name], columns[target]) for target in ids}
+            if matches := [target for target in ids if scores[target]]:
+                self._attend(name, max(matches, key=lambda n: (n not in constant, scores[n])))
+
+    def _mark_context(self, constant: Collection[str], found: GroupConstants) -> None:
+        group, features = self._config.data.group, self._features
+        chosen = [name for name, keys in features.items() if keys.get("context", name in constant)]
+        if not found.repeats:
+            logger.warning("No two rows have the same %r, so no feature is context.", group)
+        elif len(chosen) == len(features) or not found.varying:
+            logger.warning(
+                "No feature varies within a %r, so there is nothing to rank by, and none is taken "
+                "as context. The group should name a request, and a row one of its candidates.",
+                group,
+            )
+        elif chosen:
+            for name in chosen:
+                features[name]["context"] = True
+        else:
+            logger.info("No feature is the same throughout a %r, so none is context.", group)
+
+    def _holds_ids(self, name: str) -> bool:
+        """Whether it is on the deep side, and is a category or could become one."""
+        feature = self._config.features[name]
+        if self._config.model.type == "wide" or feature.side not in ("both", "deep"):
+            return False
+        if feature.type == "categorical":
+            return feature.embedding_dim != 0
+        is_guess = name in self._choices and not (feature.bins or feature.boundaries)
+        return feature.type == "numeric" and feature.kind == "int64" and is_guess
+
+    def _may_be_history(self, name: str) -> bool:
+        is_open = self._features[name].keys().isdisjoint({"attend_to", "shared_embedding"})
+        feature = self._config.features[name]
+        # A list with weights is a sparse vector, which has no order.
+        return feature.is_list and is_open and not feature.weights and self._holds_ids(name)
+
+    def _may_be_id(self, name: str, table_stats: TableStats) -> bool:
+        feature = self._config.features[name]
+        if feature.is_list or names.is_position_name(name) or not self._holds_ids(name):
+            return False
+        if feature.type == "categorical":
+            return True
+        if names.is_quantity_name(name) or names.is_time_name(name) or names.is_plural(name):
+            return False
+        values = SampledColumn(name, table_stats.column(name), table_stats, np.empty(0)).numbers[1]
+        return names.is_thing_name(name) or not is_spread_like_a_quantity(values)
+
+    def _attend(self, name: str, target: str) -> None:
+        items, ids = self._features[name], self._features[target]
+        for column, other in ((name, target), (target, name)):
+            keys, choice = self._features[column], self._choices.get(column)
+            if choice and (keys["type"] == "numeric" or choice.tell):
+                choice.retype("categorical", f"ids, as it has the values of {other!r}")
+            keys["type"] = "categorical"
+        items.pop("length", None)
+        embedding = ids["shared_embedding"] = ids.get("shared_embedding") or target
+        items |= {"shared_embedding": embedding, "attend_to": target}
+        sharing = [k for k in self._features.values() if k.get("shared_embedding") == embedding]
+        given = {key: keys[key] for keys in sharing for key in _SHARED_KEYS if key in keys}
+        for keys in sharing:
+            keys |= given | keys
+
+
+def report_group(config: Config) -> None:
+    if context := [name for name, feature in config.features.items() if feature.context]:
+        logger.info("Context, the same throughout a %r: %s", config.data.group, listed(context))
+    for name, feature in config.features.items():
+        if feature.attend_to:
+            logger.info(
+                "%r is a history of %r: it is read oldest first, and its last %d items are kept.",
+                *(name, feature.attend_to, feature.kept_items),
+            )
+
+
+def _read(
+    source: Source, config: Config, columns: Collection[str], samples: Mapping[str, ValueSample]
+) -> GroupConstants:
+    schema = schema_of(config)
+    assert schema.group
+    found = GroupConstants(schema.group.name, columns)
+    fields = [schema.group, *(field for field in schema.features if field.name in columns)]
+    for batch in with_progress(source.batches(fields, config.data)):
+        found.add(batch)
+        for name, sample in samples.items():
+            sample.add(batch.wire(name))
+    return found
+
+
+def _warn_of_varying(config: Config, found: GroupConstants) -> None:
+    for name, feature in config.features.items():
+        place = found.varying.get(name) or found.varying.get(feature.weights or "")
+        if feature.context and place:
+            logger.warning(
+                "%r has context = true, but varies within a %r: see %s. A rank request gives all "
+                "its candidates one value.",
+                *(name, config.data.group, place),
+            )
