@@ -24,6 +24,7 @@ def evaluate(
     threshold: float = 0.5,
     label: str | None = None,
     weight: str | None = None,
+    sampled_negatives: float | None = None,
     importance: bool = False,
     report: StrPath | None = None,
     set: Overrides = (),
@@ -33,22 +34,29 @@ def evaluate(
         result = api.evaluate(model="out/export", data="tomorrow.csv", slice="country")
         print(result.metrics["auc"], result.intervals["auc"])
 
+    With several labels those are the first's, and `result.labels["bought"]` holds another's.
+
     Args:
         model: A version folder, or its parent for the live version.
         data: A file, folder or glob of tables or TFRecords, or data in memory.
         baseline: Another export, to compare with on the same rows.
         slice: Columns by whose values the metrics are broken down.
-        group: A column such as the user or the query. It adds GAUC and NDCG, and the intervals
-            then count a group's rows as one draw.
-        k: The rank at which NDCG stops.
+        group: A column such as the user or the query. It adds the ranking metrics, and the
+            intervals then count a group's rows as one draw. By default it is that of training, if
+            the data has it; "" for none.
+        k: The last rank at which NDCG and recall are measured.
         threshold: The score above which a binary model predicts the positive class.
-        label: The label's column, if not that of training. An Estimator export needs it.
+        label: The first label's column, if not that of training. An Estimator export needs it.
         weight: The example weights' column, if not that of training; "" for none.
+        sampled_negatives: The share of the negative rows that `data` keeps. They are weighted to
+            stand for the rest.
         importance: Also measures each feature's permutation importance.
         report: An HTML file to write.
         set: Table options for this data, such as `{"data.decimal": ","}`.
     """
-    request = EvaluationRequest(data, label, weight, slice, group, k, threshold, report, set)
+    request = EvaluationRequest(
+        data, label, weight, slice, group, k, threshold, report, set, sampled_negatives
+    )
     with ExitStack() as stack:
         paths = [model] if baseline is None else [model, baseline]
         models = [stack.enter_context(open_model(path)) for path in paths]
@@ -71,6 +79,7 @@ def promote(
     threshold: float = 0.5,
     label: str | None = None,
     weight: str | None = None,
+    sampled_negatives: float | None = None,
     report: StrPath | None = None,
     set: Overrides = (),
 ) -> Promotion:
@@ -87,7 +96,7 @@ def promote(
         to: The serving folder. Its live version is the highest that loads.
         data: Labelled rows that neither version was trained on.
         slice: Columns on each of whose slices the candidate must not lose either.
-        min: Lower bounds on metrics, such as `{"auc": 0.75}`.
+        min: Lower bounds on metrics, such as `{"auc": 0.75, "bought/auc": 0.7}`.
         max: Upper bounds on metrics.
         tolerance: The loss allowed against the live version, such as `{"log_loss": "1%"}`.
         slice_tolerance: The same on a slice. By default it is twice `tolerance`.
@@ -95,6 +104,8 @@ def promote(
 
     The other arguments are those of `evaluate`.
     """
-    request = EvaluationRequest(data, label, weight, slice, group, k, threshold, report, set)
+    request = EvaluationRequest(
+        data, label, weight, slice, group, k, threshold, report, set, sampled_negatives
+    )
     rules = GateOptions(min, max, tolerance, slice_tolerance, min_slice_rows)
     return promote_version(model, to, request, rules)

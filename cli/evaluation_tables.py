@@ -1,7 +1,7 @@
 """Prints evaluations and the gate's checks."""
 
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
 from rich import box
@@ -10,49 +10,40 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from widedeep.core import printable
-from widedeep.evaluation.report.wording import interval, number, percent, verdict
-from widedeep.evaluation.results import Check, Comparison, Evaluation, Slice
+from widedeep.evaluation.report.wording import interval, number, percent, sampling_note, verdict
+from widedeep.evaluation.results import Check, Comparison, Evaluation, LabelEvaluation, Slice
 
 MAX_SLICES, MAX_FEATURES = 30, 10
 _COLOURS = {"better": "green", "worse": "red", "moderate": "yellow", "large": "red"}
 
 
 def print_metrics(result: Evaluation) -> None:
-    title = f"{result.model} on {result.rows:,} rows"
-    if result.weight:
-        title += f", weighted by {result.weight}"
-    if result.baseline:
-        title += f", against {result.baseline_model}"
-    rows: list[list[str | Text]] = []
-    for name, value in result.metrics.items():
-        rows.append([name, number(value), interval(result.intervals.get(name))])
-        if result.baseline:
-            rows[-1] += [number(result.baseline.metrics[name]), _difference(result, name)]
-    heads = ["metric", "value", "95% interval"]
-    heads += ["baseline", "difference"] if result.baseline else []
-    notes = [f"{name} is undefined: {reason}." for name, reason in result.undefined.items()]
-    if result.threshold is not None:
-        notes.insert(0, f"A score above {result.threshold:g} predicts {result.classes[-1]!r}.")
-    if groups := result.groups:
-        notes.append(f"{groups.column} forms {groups.count:,} groups.")
-        for name, count in groups.left_out.items():
-            lack = "one class only" if name == "gauc" else "one row only, or no positive label"
-            notes.append(f"{name} leaves out {count:,} groups that hold {lack}.")
-        if groups.rows_without_group:
-            notes.append(f"{groups.rows_without_group:,} rows have no group.")
-    _print_table(title, heads, rows, notes)
+    for at, (label, head) in enumerate(result.by_label().items()):
+        title = f"{result.model} on {head.rows:,} rows"
+        if result.labels:
+            title = ("\n" if at else "") + f"{label}: {title}"
+        if result.weight:
+            title += f", weighted by {result.weight}"
+        if head.baseline:
+            title += f", against {result.baseline_model}"
+        if head.rows:
+            _print_metrics(title, head, list(_notes(result, head)))
+        else:
+            _print_title(f"{title}, as {head.undefined[head.headline[0]]}")
 
 
 def print_details(result: Evaluation) -> None:
-    for column, parts in groupby(result.slices, lambda part: part.column):
-        _print_slices(column, list(parts), result)
+    heads = {f", for {name}" if result.labels else "": h for name, h in result.by_label().items()}
+    for whose, head in heads.items():
+        if head.lift:
+            _print_lift(head, whose)
+        for column, parts in groupby(head.slices, lambda part: part.column):
+            _print_slices(column, list(parts), head, whose)
     if result.drift:
         _print_drift(result)
-    if ranked := result.importance:
-        top = ranked[0]
-        title = f"\nRise in {top.metric} when a feature is shuffled among {top.rows:,} rows"
-        rows = [[i.feature, number(i.increase, "+"), interval(i.interval, "+")] for i in ranked]
-        _print_table(title, ["feature", "rise", "95% interval"], rows)
+    for whose, head in heads.items():
+        if head.importance:
+            _print_importance(head, whose)
 
 
 def print_checks(checks: Iterable[Check]) -> None:
@@ -63,7 +54,58 @@ def print_checks(checks: Iterable[Check]) -> None:
         console.print(line, soft_wrap=True)
 
 
-def _print_slices(column: str, parts: Sequence[Slice], result: Evaluation) -> None:
+def _print_metrics(title: str, result: LabelEvaluation, notes: Sequence[str]) -> None:
+    rows: list[list[str | Text]] = []
+    for name, value in result.metrics.items():
+        rows.append([name, number(value), interval(result.intervals.get(name))])
+        if result.baseline:
+            rows[-1] += [number(result.baseline.metrics[name]), _difference(result, name)]
+    heads = ["metric", "value", "95% interval"]
+    heads += ["baseline", "difference"] if result.baseline else []
+    _print_table(title, heads, rows, notes)
+
+
+def _notes(result: Evaluation, head: LabelEvaluation) -> Iterator[str]:
+    if head.threshold is not None:
+        yield f"A score above {head.threshold:g} predicts {head.classes[-1]!r}."
+    by_reason = groupby(head.undefined, head.undefined.__getitem__)
+    for reason, names in ((reason, list(names)) for reason, names in by_reason):
+        yield f"{', '.join(names)} {'are' if names[1:] else 'is'} undefined: {reason}."
+    if result.baseline_model and not head.baseline:
+        yield "The baseline does not predict this label."
+    if groups := head.groups:
+        yield f"{groups.column} forms {groups.count:,} groups."
+        for name, count in groups.left_out.items():
+            lack = "one class only" if name == "gauc" else "one row only, or no positive label"
+            others = ", as do recall@k and mrr" if name != "gauc" and "mrr" in head.metrics else ""
+            if count:
+                yield f"{name} leaves out {count:,} groups that hold {lack}{others}."
+        if groups.rows_without_group:
+            yield f"{groups.rows_without_group:,} rows have no group."
+    if result.sampled_negatives:
+        yield sampling_note(result, head)
+
+
+def _print_lift(result: LabelEvaluation, whose: str) -> None:
+    has_baseline = result.lift[0].baseline_lift is not None
+    heads = ["decile", "mean score", "positive", "lift", "positives so far"]
+    rows = []
+    for tenth in result.lift:
+        rows.append([str(tenth.decile), number(tenth.mean_score), percent(tenth.label_mean)])
+        rows[-1] += [f"{tenth.lift:.2f}", percent(tenth.cumulative_recall)]
+        rows[-1] += [f"{tenth.baseline_lift:.2f}"] if has_baseline else []
+    heads += ["baseline's lift"] if has_baseline else []
+    _print_table(f"\nLift by score decile{whose}", heads, rows)
+
+
+def _print_importance(result: LabelEvaluation, whose: str) -> None:
+    ranked, top = result.importance, result.importance[0]
+    title = f"\nRise in {top.metric} when a feature is shuffled among {top.rows:,} rows{whose}"
+    rows = [[i.feature, number(i.increase, "+"), interval(i.interval, "+")] for i in ranked]
+    _print_table(title, ["feature", "rise", "95% interval"], rows)
+
+
+def _print_slices(column: str, parts: Sequence[Slice], result: LabelEvaluation, whose: str) -> None:
     largest = sorted(range(len(parts)), key=lambda index: -parts[index].rows)[:MAX_SLICES]
     second = "difference" if result.baseline else "95% interval"
     heads = ["value", "rows", *(head for name in result.headline for head in (name, second))]
@@ -78,7 +120,7 @@ def _print_slices(column: str, parts: Sequence[Slice], result: Evaluation) -> No
     notes = [f"{name} is undefined where {reason}." for name, reason in reasons.items()]
     if len(parts) > MAX_SLICES:
         notes.append(f"--json and --report hold {len(parts) - MAX_SLICES} smaller slices too.")
-    _print_table(f"\nBy {column}", heads, rows, notes)
+    _print_table(f"\nBy {column}{whose}", heads, rows, notes)
 
 
 def _print_drift(result: Evaluation) -> None:
@@ -115,13 +157,18 @@ def _print_table(
     )
     for row in rows:
         table.add_row(*(cell if isinstance(cell, Text) else _text(cell) for cell in row))
+    _print_title(title)
+    console = _console()
+    console.print(table)
+    for note in notes:
+        console.print(_text(note), style="dim", soft_wrap=True)
+
+
+def _print_title(title: str) -> None:
     console = _console()
     if title.startswith("\n"):
         console.print()
     console.print(_text(title.lstrip("\n")), style="bold", soft_wrap=True)
-    console.print(table)
-    for note in notes:
-        console.print(_text(note), style="dim", soft_wrap=True)
 
 
 def _text(text: str) -> Text:

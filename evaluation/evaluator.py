@@ -2,26 +2,23 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
-
-import numpy as np
 
 from widedeep.config import Overrides
 from widedeep.core import StrPath, WideDeepError, logger
 from widedeep.data.inference.partial_config import label_name
 from widedeep.data.storage import locate
+from widedeep.evaluation import sampled_negatives
 from widedeep.evaluation.exported_model import ExportedModel
 from widedeep.evaluation.inputs import Names, check_output, column_names, open_data, path_of
-from widedeep.evaluation.metrics.comparison import compare
+from widedeep.evaluation.measuring import measure_labels
 from widedeep.evaluation.metrics.drift import drift_of_features
-from widedeep.evaluation.metrics.importance import SAMPLE_ROWS, permutation_importance
-from widedeep.evaluation.metrics.metric_sets import METRIC_SETS, GroundTruth
-from widedeep.evaluation.metrics.ranking import groups_with_both_classes, groups_with_gain
-from widedeep.evaluation.metrics.slices import ColumnValues
-from widedeep.evaluation.results import Evaluation, Groups, Slice
+from widedeep.evaluation.metrics.importance import SAMPLE_ROWS
+from widedeep.evaluation.metrics.metric_sets import METRIC_SETS
+from widedeep.evaluation.results import Evaluation
 from widedeep.evaluation.scoring import Sample, score_rows
-from widedeep.evaluation.target import resolve_target
+from widedeep.evaluation.target import resolve_group, resolve_targets
 
 
 @dataclass(frozen=True)
@@ -37,12 +34,18 @@ class EvaluationRequest:
     threshold: float
     report: StrPath | None
     set: Overrides
+    sampled_negatives: float | None = None
 
     def __post_init__(self) -> None:
         if not 0 <= self.threshold <= 1:
             raise WideDeepError(f"--threshold must be from 0 to 1, got {self.threshold}.")
         if self.k < 1:
             raise WideDeepError(f"--k must be at least 1, got {self.k}.")
+        if self.sampled_negatives is not None and not 0 < self.sampled_negatives <= 1:
+            raise WideDeepError(
+                "--sampled_negatives is the share of the negatives that the rows keep, above 0 and "
+                f"at most 1, got {self.sampled_negatives}."
+            )
         if self.report is not None:
             check_output(self.report, self.data)
             if not os.fspath(self.report).lower().endswith((".html", ".htm")):
@@ -57,70 +60,66 @@ class Evaluator:
         self._model_inputs = open_data(request.data, models, request.set)
         self.source = self._model_inputs[0].source
         label = label_name(request.label)
-        self._target = target = resolve_target(models, self.source, label, request.weight)
-        task = type(models[0].task)(target.classes)
-        metric_set = METRIC_SETS[task.schema_name]
-        self.metric_set = metric_set(task, request.threshold, bool(request.group), request.k)
+        self._targets = resolve_targets(models, self.source, label, request.weight)
+        self._group = resolve_group(models, self.source, request.group)
+        options = request.threshold, bool(self._group), request.k
+        # By label, the first one first.
+        self.metric_sets = {
+            target.name: METRIC_SETS[target.schema.task](target.task, *options)
+            for target in self._targets
+        }
+        self._sampled_head, self._trained_share = sampled_negatives.sampled_head(models[0])
+        if request.sampled_negatives:
+            sampled_negatives.require_binary(self._targets[self._sampled_head])
 
     def run(self, importance: bool = False, keep_slice_rows: int | None = None) -> Evaluation:
-        models, request, target = self._models, self._request, self._target
+        models, request, targets = self._models, self._request, self._targets
         metadata = models[0].metadata
         if importance and not metadata:
             name = models[0].name
             raise WideDeepError(f"--importance needs features, which {name} does not list.")
+        self._check_baseline()
         sliced = column_names(request.slice, self.source)
-        columns = [*sliced, *filter(None, [request.group])]
+        columns = [*sliced, *filter(None, [self._group])]
         sample = Sample(SAMPLE_ROWS) if importance else None
-        scored = score_rows(models, self._model_inputs, target, self.metric_set, columns, sample)
+        scored = score_rows(models, self._model_inputs, targets, self.metric_sets, columns, sample)
 
-        truth, groups = scored.truth, None
-        if request.group:
-            truth, groups = self._grouped(truth, scored.columns[request.group])
-        slices = [
-            Slice(column=name, value=value, **vars(part))
-            for name in sliced
-            for value, rows in scored.columns[name].slices(keep_slice_rows)
-            for part in [compare(self.metric_set, truth, scored.scores, rows)]
-        ]
-        importances = []
-        if sample:
-            importances = permutation_importance(models[0], target, self.metric_set, truth, sample)
+        labels, share, sampled = scored.labels, request.sampled_negatives, self._sampled_head
+        if share:
+            labels = sampled_negatives.unsampled(labels, sampled, share)
+        elif self._trained_share:
+            sampled_negatives.warn_if_sampled(labels[sampled], self._trained_share)
+        group = scored.columns[self._group] if self._group else None
+        slices = [scored.columns[name] for name in sliced]
+        found = measure_labels(models[0], labels, group, slices, keep_slice_rows, sample)
+        weight = targets[0].schema.weight
         result = Evaluation(
-            **vars(compare(self.metric_set, truth, scored.scores)),
+            **vars(found[0]),
             model=models[0].name,
             baseline_model=models[1].name if len(models) > 1 else None,
             data=path_of(request.data),
-            task=target.task,
-            classes=list(target.classes),
-            label=target.label.name,
-            weight=target.weight.name if target.weight else None,
-            threshold=self.metric_set.used_threshold,
-            headline=list(self.metric_set.task.tolerances),
-            groups=groups,
-            slices=slices,
+            weight=weight.name if weight else None,
+            sampled_negatives=share,
+            sampled_label=targets[sampled].name if share else None,
             drift=drift_of_features(metadata.profile.features, scored.profile) if metadata else [],
-            importance=importances,
+            labels=dict(zip(self.metric_sets, found, strict=True)) if found[1:] else {},
         )
         if request.report is not None:
             from widedeep.evaluation.report.page import render_report  # slow to import
 
-            training = metadata.training if metadata else {}
-            page = render_report(result, self.metric_set, truth, scored.scores, training)
+            page = render_report(result, labels, models)
             with locate(request.report).staged_file() as path:
                 path.write_text(page, encoding="utf-8", errors="backslashreplace")
             logger.info("Wrote the report to %s.", request.report)
         return result
 
-    def _grouped(self, truth: GroundTruth, column: ColumnValues) -> tuple[GroundTruth, Groups]:
-        """A row without a group is in one of its own, which no ranking metric can use."""
-        codes = column.groups()
-        count, alone = int(codes.max()) + 1, codes < 0
-        codes[alone] = count + np.arange(alone.sum())
-        weighted = truth.weights > 0
-        usable = {"gauc": groups_with_both_classes, f"ndcg@{self._request.k}": groups_with_gain}
-        left_out = {
-            name: count - int(is_usable(truth.labels[weighted], codes[weighted]).sum())
-            for name, is_usable in usable.items()
-            if name in self.metric_set.names
-        }
-        return replace(truth, groups=codes), Groups(column.name, count, left_out, int(alone.sum()))
+    def _check_baseline(self) -> None:
+        for baseline in self._models[1:]:
+            if not (compared := {at for target in self._targets for at in target.heads[1:]}):
+                raise WideDeepError(
+                    f"The models cannot be compared: {self._models[0].name} predicts "
+                    f"{self._models[0].labels}, and {baseline.name} {baseline.labels}."
+                )
+            for head, label in enumerate(baseline.labels):
+                if head not in compared:
+                    logger.warning("Only the baseline predicts %r, so it is left out.", label)

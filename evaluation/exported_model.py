@@ -4,18 +4,27 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import product
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from widedeep.core import StrPath, WideDeepError, default_task
-from widedeep.export.metadata import read_metadata
+from widedeep.core import TASKS, StrPath, Task, WideDeepError, default_task
+from widedeep.data.storage import locate
+from widedeep.export.metadata import ExportMetadata, read_metadata
 from widedeep.export.versions import open_version
 from widedeep.serving.runtime import SavedModel, StatusError
 
 # The outputs that hold class probabilities and predicted values, the likeliest first.
 _CLASS_OUTPUTS = ("probabilities", "scores")
 SCORE_OUTPUTS = (*_CLASS_OUTPUTS, "predictions", "outputs")
+
+
+class Scored(NamedTuple):
+    # For each head, `[rows, classes]` probabilities or `[rows]` values.
+    outputs: list[np.ndarray]
+    # The counts of feature values for drift, if they were asked for and the model has them.
+    counts: np.ndarray | None
 
 
 class ExportedModel:
@@ -32,34 +41,57 @@ class ExportedModel:
                 f"{name} has no signature that takes serialized Examples and gives "
                 "`probabilities` or `predictions`. Give a widedeep or an Estimator export."
             )
-        self._output_name, self._input, self._output = found
-        # The classes of a model without a schema are known after `probe`.
-        self.task = self.metadata.task() if self.metadata else default_task(())
+        output, self._input, tensor = found
+        # Each head's label and task. Without a schema there is one head, which has no name, and
+        # whose classes are known after `probe`.
+        self.labels = list(self.schema.by_label()) if self.schema else [""]
+        self.tasks = tasks_of(self.metadata) if self.metadata else [default_task(())]
+        self._outputs = [(output, tensor)]
+        for label, task in zip(self.labels[1:], self.tasks[1:], strict=True):
+            assert self.schema
+            key = self.schema.output_name(label, task.score_output)
+            self._outputs.append(
+                (task.score_output, runtime.signatures["predict"].outputs[key].name)
+            )
+
+    @property
+    def task(self) -> Task:
+        """The first head's."""
+        return self.tasks[0]
+
+    @property
+    def version(self) -> int | None:
+        """The number that its folder is named, if it is one."""
+        name = Path(locate(self.name).absolute).name
+        return int(name) if name.isascii() and name.isdigit() else None
 
     def probe(self, example: pa.Array) -> None:
         """Learns a foreign model's task and classes, which it names only in an answer."""
-        if self._output_name not in _CLASS_OUTPUTS:
+        if self._outputs[0][0] not in _CLASS_OUTPUTS:
             return
-        count = self.score(example)[0].shape[1]
-        self.task = default_task([str(index) for index in range(count)])
+        count = self.score(example).outputs[0].shape[1]
+        self.tasks = [default_task([str(index) for index in range(count)])]
         for _, source, sink in self._candidates("all_classes", "classes"):
             names = self._runtime.run_tensors({source: example}, [sink])[0]
             if names.dtype == object and names.shape == (1, count):
-                self.task = default_task([name.decode(errors="replace") for name in names[0]])
+                self.tasks = [default_task([name.decode(errors="replace") for name in names[0]])]
                 return
 
-    def score(self, examples: pa.Array, profile: bool = False) -> list[np.ndarray]:
-        """`[rows, classes]` probabilities or `[rows]` values, then any counts for drift."""
-        feeds, fetches = {self._input: examples}, [self._output]
+    def score(self, examples: pa.Array, profile: bool = False) -> Scored:
+        feeds, fetches = {self._input: examples}, [tensor for _, tensor in self._outputs]
         if profile and self.metadata:
             fetches.append(self.metadata.profile.tensor)
             if switch := self.metadata.profile.switch:
                 feeds[switch] = np.array(True)
         try:
-            scores, *counts = self._runtime.run_tensors(feeds, fetches)
+            fetched = self._runtime.run_tensors(feeds, fetches)
         except StatusError as error:
             raise WideDeepError(f"{self.name} cannot score this data: {error}") from None
-        return [checked_scores(scores, len(examples), self._output_name, self.name), *counts]
+        outputs = [
+            checked_scores(scores, len(examples), output, self.name)
+            for scores, (output, _) in zip(fetched, self._outputs, strict=False)
+        ]
+        return Scored(outputs, fetched[-1] if len(fetched) > len(outputs) else None)
 
     def _candidates(self, *outputs: str) -> Iterator[tuple[str, str, str]]:
         """Each output with its input and output tensors, in the signatures that take Examples."""
@@ -69,6 +101,21 @@ class ExportedModel:
                 (source,) = signature.inputs.values()
                 if source.dtype == object:
                     yield output, source.name, signature.outputs[output].name
+
+
+def tasks_of(metadata: ExportMetadata) -> list[Task]:
+    """Each label's task: the config's if this process knows it, or else the schema's."""
+    tasks = []
+    for label, schema in metadata.schema.by_label().items():
+        name = label_keys(metadata, label).get("task", "")
+        tasks.append(TASKS[name if name in TASKS else schema.task](schema.classes, schema.loss))
+    return tasks
+
+
+def label_keys(metadata: ExportMetadata, label: str) -> dict[str, Any]:
+    """A label's section of the config that the model was trained with."""
+    config = metadata.config
+    return config.get("labels", {}).get(label) or config.get("label", {})
 
 
 def checked_scores(scores: np.ndarray, rows: int, output: str, model: str) -> np.ndarray:

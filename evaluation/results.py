@@ -50,7 +50,7 @@ class Slice(Comparison):
 class Groups:
     column: str
     count: int
-    # For each ranking metric, the groups for which it is undefined.
+    # The groups for which GAUC and NDCG are undefined. Recall and MRR leave out those of NDCG.
     left_out: dict[str, int]
     rows_without_group: int
 
@@ -82,25 +82,56 @@ class Importance:
     rows: int
 
 
+@dataclass(frozen=True)
+class Decile:
+    """A tenth of the rows, by weight. The first has the highest scores."""
+
+    decile: int
+    mean_score: float
+    # The share of its rows that are positive, and that over the share among all rows.
+    label_mean: float
+    lift: float
+    # The share of all positives that are in it or before it.
+    cumulative_recall: float
+    baseline_lift: float | None
+
+
 @dataclass(frozen=True, kw_only=True)
-class Evaluation(Comparison):
-    """The result of `evaluate`."""
+class LabelEvaluation(Comparison):
+    """One head, on the rows that have its label. If none has, every metric is undefined."""
+
+    task: TaskName
+    classes: Sequence[str]
+    # The column.
+    label: str
+    threshold: float | None = None
+    # The metrics that slices are shown with.
+    headline: Sequence[str]
+    groups: Groups | None = None
+    lift: Sequence[Decile] = ()
+    slices: Sequence[Slice] = ()
+    importance: Sequence[Importance] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evaluation(LabelEvaluation):
+    """The result of `evaluate`. The fields that it inherits are the first label's."""
 
     model: str
     baseline_model: str | None = None
     # None for data in memory.
     data: str | None = None
-    task: TaskName
-    classes: Sequence[str]
-    label: str
     weight: str | None = None
-    threshold: float | None = None
-    # The metrics that slices are shown with.
-    headline: Sequence[str]
-    groups: Groups | None = None
-    slices: Sequence[Slice] = ()
+    # The share of the negatives of `sampled_label` that the rows were said to keep.
+    sampled_negatives: float | None = None
+    sampled_label: str | None = None
     drift: Sequence[Drift] = ()
-    importance: Sequence[Importance] = ()
+    # Every label by its name in training, if the model has several.
+    labels: Mapping[str, LabelEvaluation] = field(default_factory=dict)
+
+    def by_label(self) -> Mapping[str, LabelEvaluation]:
+        """`labels`, or else the only one."""
+        return self.labels or {self.label: self}
 
     def to_dict(self) -> Mapping[str, Any]:
         """Plain values, ready for `json.dumps`."""

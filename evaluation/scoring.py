@@ -1,23 +1,24 @@
 """Streams data through the models, and keeps the few bytes of each row that metrics need."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 
 from widedeep.config import FEATURE_CONFIGS
 from widedeep.config.features import ColumnType
-from widedeep.core import Field, Schema, WideDeepError, logger
+from widedeep.core import Field, WideDeepError, logger
 from widedeep.data import labels
 from widedeep.data.parallel import ordered_map
 from widedeep.data.sources import Batch, with_progress
-from widedeep.evaluation.exported_model import ExportedModel
+from widedeep.evaluation.exported_model import ExportedModel, Scored
 from widedeep.evaluation.inputs import ModelInput
 from widedeep.evaluation.metrics.metric_sets import GroundTruth, MetricSet, Scores
 from widedeep.evaluation.metrics.slices import ColumnValues
 from widedeep.evaluation.spellings import with_spelling_checks
-from widedeep.evaluation.target import class_order
+from widedeep.evaluation.target import Target, class_order
 
 
 class Sample:
@@ -38,99 +39,174 @@ class Sample:
 
 
 @dataclass(frozen=True)
-class ScoredRows:
+class ScoredLabel:
+    """The rows that have one label."""
+
+    target: Target
+    metric_set: MetricSet
     truth: GroundTruth
     scores: Scores
+    # Which they are, as a mask over the rows that have any label.
+    mask: np.ndarray
+
+    def among(self, rows: np.ndarray) -> np.ndarray:
+        """Of `rows`, which are numbered as the mask is, the numbers in `truth` of those it has."""
+        if len(self.truth.labels) == len(self.mask):
+            return rows
+        return self._numbers[rows[self.mask[rows]]]
+
+    @cached_property
+    def _numbers(self) -> np.ndarray:
+        return self.mask.cumsum() - 1
+
+
+@dataclass(frozen=True)
+class ScoredRows:
+    labels: list[ScoredLabel]
+    # Of the rows that have any label.
     columns: dict[str, ColumnValues]
     # The model's counts of feature values, for drift. None for a foreign model.
     profile: np.ndarray | None
 
 
+class _Collector:
+    """Gathers one label's values and scores, batch by batch."""
+
+    def __init__(
+        self, models: Sequence[ExportedModel], target: Target, metric_set: MetricSet
+    ) -> None:
+        self._target, self._metric_set = target, metric_set
+        heads = zip(models, target.heads, strict=False)
+        self._orders = [class_order(model, head, target) for model, head in heads]
+        self._masks: list[np.ndarray] = []
+        self._labels: list[np.ndarray] = []
+        self._weights: list[np.ndarray] = []
+        self._scores: list[list[np.ndarray]] = [[] for _ in target.heads]
+        self._late_rows = self._late_labels = 0
+
+    def add(self, batch: Batch, rows: np.ndarray, scored: Sequence[Scored]) -> None:
+        schema = self._target.schema
+        y = labels.targets(batch, schema, rows) if rows.any() else np.empty(0, np.int64)
+        kind = np.min_scalar_type(len(schema.classes)) if schema.classes else np.float64
+        self._masks.append(rows)
+        self._labels.append(y.astype(kind, copy=False))
+        if schema.weight:
+            self._weights.append(labels.example_weights(batch, schema, rows))
+        for model, of_model in enumerate(scored):
+            self._add_scores(model, of_model, rows, y)
+
+    def join(self) -> None:
+        """Ends the first pass."""
+        self._masks, self._labels = [np.concatenate(self._masks)], [np.concatenate(self._labels)]
+
+    def add_baseline(self, scored: Scored) -> None:
+        """Takes the next batch of a second pass."""
+        rows = self._masks[0][self._late_rows :][: len(scored.outputs[0])]
+        y = self._labels[0][self._late_labels :][: rows.sum()]
+        self._add_scores(1, scored, rows, y)
+        self._late_rows, self._late_labels = self._late_rows + len(rows), self._late_labels + len(y)
+
+    def result(self, kept: np.ndarray) -> ScoredLabel:
+        (y,), (mask,) = self._labels, self._masks
+        weights = np.concatenate(self._weights) if self._weights else np.broadcast_to(1.0, len(y))
+        truth, scores = GroundTruth(y, weights), [np.concatenate(parts) for parts in self._scores]
+        return ScoredLabel(self._target, self._metric_set, truth, scores, mask[kept])
+
+    def _add_scores(self, model: int, scored: Scored, rows: np.ndarray, y: np.ndarray) -> None:
+        if model < len(self._target.heads):
+            output = scored.outputs[self._target.heads[model]][rows]
+            self._scores[model].append(self._metric_set.scores(output, self._orders[model], y))
+
+
 def score_rows(
     models: Sequence[ExportedModel],
     model_inputs: Sequence[ModelInput],
-    target: Schema,
-    metric_set: MetricSet,
+    targets: Sequence[Target],
+    metric_sets: Mapping[str, MetricSet],
     columns: Sequence[str],
     sample: Sample | None = None,
 ) -> ScoredRows:
-    """Scores every labelled row with each model, and collects `columns`."""
+    """Scores every labelled row with all heads of each model, and collects `columns`."""
     source, options = model_inputs[0]
-    orders = [class_order(model, target) for model in models]
+    collectors = [_Collector(models, target, metric_sets[target.name]) for target in targets]
     features = [list(model.schema.features) if model.schema else [] for model in models]
     # One pass serves both models only if they read the data alike. A foreign one takes it as it is.
     shared = not all(features) or (features[0], options) == (features[-1], model_inputs[-1].options)
-    together = models if shared else models[:1]
-    fields = _fields(features[0] or features[-1], target)
+    fields = _fields(features[0] or features[-1], targets)
     values = {name: ColumnValues(name, options, _column_type(name, models[0])) for name in columns}
     keep = [name for name in columns if name not in fields]
 
-    labelled, targets, weights = [], [], []
-    scores: list[list[np.ndarray]] = [[] for _ in models]
-    profile = None
+    labelled, profile = [], None
     batches = source.batches([*fields.values()], options, keep)
     batches = with_spelling_checks(batches, models[0].metadata if source.is_table else None)
-    for batch, outputs in _scored(batches, together):
-        everything = np.ones(len(batch), bool)
-        rows = labels.labelled(batch, target) if options.skip_unlabelled else everything
-        y = labels.targets(batch, target, rows)
-        labelled.append(rows)
-        targets.append(y.astype(np.min_scalar_type(len(target.classes))) if target.classes else y)
-        if target.weight:
-            weights.append(labels.example_weights(batch, target, rows))
-        for of_model, order, output in zip(scores, orders, outputs, strict=False):
-            of_model.append(metric_set.scores(output[0][rows], order, y))
-        for counts in outputs[0][1:]:
+    for batch, scored in _scored(batches, models if shared else models[:1]):
+        masks = _labelled(batch, targets, options.skip_unlabelled)
+        for collector, mask in zip(collectors, masks, strict=True):
+            collector.add(batch, mask, scored)
+        labelled.append(rows := np.logical_or.reduce(masks))
+        if (counts := scored[0].counts) is not None:
             profile = counts if profile is None else profile + counts
         for name, collected in values.items():
             collected.add((batch.wire(name) if name in fields else batch.kept[name]).filter(rows))
         if sample:
             sample.add(batch.examples.filter(rows))
 
-    y, rows = np.concatenate(targets), np.concatenate(labelled)
-    if not len(y):
-        raise WideDeepError(f"No row of {source.name} has a label in {target.label.name!r}.")
-    if len(y) < len(rows):
-        logger.info(f"Skipped {len(rows) - len(y):,} rows without a label.")
-    if not shared:
-        used = 0
-        for piece in _second_pass(models[1], features[1], model_inputs[1], rows):
-            scores[1].append(metric_set.scores(piece, orders[1], y[used : used + len(piece)]))
-            used += len(piece)
-    truth = GroundTruth(y, np.concatenate(weights) if weights else np.broadcast_to(1.0, len(y)))
-    return ScoredRows(truth, [np.concatenate(parts) for parts in scores], values, profile)
+    kept = np.concatenate(labelled)
+    if not kept.any():
+        names = " or ".join(repr(each.schema.label.name) for each in targets if each.has_column)
+        raise WideDeepError(f"No row of {source.name} has a label in {names}.")
+    if not kept.all():
+        logger.info(f"Skipped {len(kept) - kept.sum():,} rows without a label.")
+    for collector in collectors:
+        collector.join()
+    for late in () if shared else _second_pass(models[1], features[1], model_inputs[1], len(kept)):
+        for collector in collectors:
+            collector.add_baseline(late)
+    return ScoredRows([collector.result(kept) for collector in collectors], values, profile)
+
+
+def _labelled(batch: Batch, targets: Sequence[Target], skip_unlabelled: bool) -> list[np.ndarray]:
+    """The rows to read of each label. One that has none is the first's, which then refuses it."""
+    masks = [
+        labels.labelled(batch, target.schema) if target.has_column else np.zeros(len(batch), bool)
+        for target in targets
+    ]
+    if not skip_unlabelled and all(target.has_column for target in targets):
+        masks[0] = masks[0] | ~np.logical_or.reduce(masks)
+    return masks
 
 
 def _second_pass(
-    model: ExportedModel, features: Sequence[Field], model_input: ModelInput, wanted: np.ndarray
-) -> Iterator[np.ndarray]:
-    """The model's outputs for the rows that the mask `wanted` picks."""
+    model: ExportedModel, features: Sequence[Field], model_input: ModelInput, rows: int
+) -> Iterator[Scored]:
     read = 0
     batches = model_input.source.batches(features, model_input.options)
-    for batch, (outputs,) in _scored(batches, [model]):
-        if (read := read + len(batch)) > len(wanted):
+    for batch, (scored,) in _scored(batches, [model]):
+        if (read := read + len(batch)) > rows:
             break
-        yield outputs[0][wanted[read - len(batch) : read]]
-    if read != len(wanted):
+        yield scored
+    if read != rows:
         raise WideDeepError(f"{model_input.source.name} changed while it was read.")
 
 
 def _scored(
     batches: Iterable[Batch], models: Sequence[ExportedModel]
-) -> Iterator[tuple[Batch, list[list[np.ndarray]]]]:
+) -> Iterator[tuple[Batch, list[Scored]]]:
     """Encodes and scores some batches while the next is read."""
 
-    def score(batch: Batch) -> tuple[Batch, list[list[np.ndarray]]]:
+    def score(batch: Batch) -> tuple[Batch, list[Scored]]:
         return batch, [model.score(batch.examples, model is models[0]) for model in models]
 
     return ordered_map(score, with_progress(batches))
 
 
-def _fields(features: Sequence[Field], target: Schema) -> dict[str, Field]:
+def _fields(features: Sequence[Field], targets: Sequence[Target]) -> dict[str, Field]:
     fields = {field.name: field for field in features}
-    if target.label.name in fields:
-        raise WideDeepError(f"{target.label.name!r} is a feature, so it cannot be the label.")
-    return {field.name: field for field in target.training_fields} | fields
+    schemas = [target.schema for target in targets if target.has_column]
+    for schema in schemas:
+        if schema.label.name in fields:
+            raise WideDeepError(f"{schema.label.name!r} is a feature, so it cannot be the label.")
+    return {field.name: field for schema in schemas for field in schema.training_fields} | fields
 
 
 def _column_type(name: str, model: ExportedModel) -> ColumnType | None:

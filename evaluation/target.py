@@ -1,59 +1,129 @@
-"""What the models are measured against: the label, its classes and the example weight."""
+"""What the models are measured against: each label with its classes, the weight and the group."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import pyarrow as pa
 
-from widedeep.core import TASKS, Field, Kind, Schema, WideDeepError, logger, normalize_name
+from widedeep.core import TASKS, Field, Kind, Schema, Task, WideDeepError, logger, normalize_name
 from widedeep.data.cells import KIND_OF_TYPE
 from widedeep.data.sources import Source
 from widedeep.evaluation.exported_model import ExportedModel
 
 
-def resolve_target(
+@dataclass(frozen=True)
+class Target:
+    """One label of the model."""
+
+    # As in training. The schema has the column, which `--label` may change.
+    name: str
+    # It has no features.
+    schema: Schema
+    task: Task
+    # Its place among the model's heads, then among the baseline's if that has it.
+    heads: Sequence[int]
+    has_column: bool = True
+
+
+def resolve_targets(
     models: Sequence[ExportedModel], source: Source, label: str | None, weight: str | None
-) -> Schema:
-    """A schema without features. `label` and `weight` override the columns used in training."""
-    model = models[0]
-    ours = next((other.schema for other in models if other.schema), None)
-    if label is not None:
-        label_field = _field(source, label, ours.label.kind if ours else "float")
-    elif ours:
-        label_field = ours.label
-    else:
-        raise WideDeepError(f"{model.name} does not know its label. Name the column with --label.")
+) -> list[Target]:
+    """`label` and `weight` override the first label's column and the weight's."""
+    ours = next((model.schema for model in models if model.schema), None)
+    weight_field = _weight_field(ours, source, weight)
+    if not models[0].schema:
+        return [_foreign_target(models, source, label, weight_field)]
 
-    weight_field = _field(source, weight, "float") if weight else None
-    if weight is None and ours and ours.weight:
-        if normalize_name(ours.weight.name) in map(normalize_name, source.columns):
-            weight_field = ours.weight
-        else:
-            message = "%s has no column %r, the weight in training, so all rows count the same."
-            logger.warning(message, source.name, ours.weight.name)
+    learned, targets = models[0].schema.by_label(), []
+    for head, (name, schema) in enumerate(learned.items()):
+        field, task = schema.label, models[0].tasks[head]
+        is_given = head == 0 and label is not None
+        if is_given and label != name and label in learned:
+            message = "--label is for the first head, so that of %r is measured against %r."
+            logger.warning(message, name, label)
+            field = learned[label].label
+        elif is_given and label is not None:
+            field = _field(source, label, field.kind)
+        # Reading reports the absence of a column that cannot be done without.
+        has_column = len(learned) == 1 or is_given or _has_column(source, name)
+        heads = [head, *(at for other in models[1:] for at in _heads_like(models[0], head, other))]
+        targets.append(Target(name, _schema(task, field, weight_field), task, heads, has_column))
+    if not any(target.has_column for target in targets):
+        raise source.no_column(targets[0].name)
+    return targets
 
-    task = model.task
-    if ours and _is_numbered(model) and not _same_classes(model, ours):
-        task = TASKS[ours.task](ours.classes)
-    name, classes = task.schema_name, task.classes
-    return Schema(task=name, classes=classes, features=(), label=label_field, weight=weight_field)
+
+def resolve_group(models: Sequence[ExportedModel], source: Source, group: str | None) -> str | None:
+    """The column that is given, or else that of training if the data has it."""
+    trained = next((model.schema.group for model in models if model.schema), None)
+    if group is not None or not trained:
+        return group or None
+    if _has_column(source, trained.name):
+        return trained.name
+    message = "%s has no column %r, the group in training, so there are no ranking metrics."
+    logger.warning(message, source.name, trained.name)
+    return None
 
 
-def class_order(model: ExportedModel, target: Schema) -> list[int]:
-    """Which of the model's outputs is the probability of each of the target's classes."""
-    if _same_classes(model, target):
-        return [model.task.classes.index(name) for name in target.classes]
-    if _is_numbered(model) and len(model.task.classes) == len(target.classes):
+def class_order(model: ExportedModel, head: int, target: Target) -> list[int]:
+    """Which of a head's outputs is the probability of each of the target's classes."""
+    own, wanted = model.tasks[head].classes, target.task.classes
+    if set(own) == set(wanted):
+        return [own.index(name) for name in wanted]
+    if _is_numbered(model) and len(own) == len(wanted):
         message = "%s numbers its classes; they are taken to be %s, in that order."
-        logger.warning(message, model.name, list(target.classes))
-        return list(range(len(model.task.classes)))
+        logger.warning(message, model.name, wanted)
+        return list(range(len(own)))
     raise WideDeepError(
-        f"The models cannot be compared: {model.name} predicts {model.task.classes or 'a value'}, "
-        f"and the other {list(target.classes) or 'a value'}."
+        f"The models cannot be compared on {target.name!r}: {model.name} predicts "
+        f"{own or 'a value'}, and the other {wanted or 'a value'}."
     )
 
 
-def _same_classes(model: ExportedModel, schema: Schema) -> bool:
-    return set(model.task.classes) == set(schema.classes)
+def _foreign_target(
+    models: Sequence[ExportedModel], source: Source, label: str | None, weight: Field | None
+) -> Target:
+    """A model without a schema learns what it can of its label from the baseline's."""
+    model, baseline = models[0], models[-1]
+    head = baseline.labels.index(label) if label in baseline.labels else 0
+    ours = baseline.schema.by_label()[baseline.labels[head]] if baseline.schema else None
+    if label is not None:
+        field = _field(source, label, ours.label.kind if ours else "float")
+    elif ours:
+        field = ours.label
+    else:
+        raise WideDeepError(f"{model.name} does not know its label. Name the column with --label.")
+    task = model.task
+    if ours and _is_numbered(model) and set(task.classes) != set(ours.classes):
+        task = TASKS[ours.task](ours.classes)
+    return Target(field.name, _schema(task, field, weight), task, [0, head][: len(models)])
+
+
+def _heads_like(model: ExportedModel, head: int, other: ExportedModel) -> list[int]:
+    """The head of `other` that has the same label, if there is one."""
+    if (name := model.labels[head]) in other.labels:
+        return [other.labels.index(name)]
+    # Where there is no choice, the names do not matter.
+    return [0] if head == 0 and (not other.schema or len(model.labels + other.labels) == 2) else []
+
+
+def _weight_field(ours: Schema | None, source: Source, weight: str | None) -> Field | None:
+    if weight is not None or not (ours and ours.weight):
+        return _field(source, weight, "float") if weight else None
+    if _has_column(source, ours.weight.name):
+        return ours.weight
+    message = "%s has no column %r, the weight in training, so all rows count the same."
+    logger.warning(message, source.name, ours.weight.name)
+    return None
+
+
+def _schema(task: Task, label: Field, weight: Field | None) -> Schema:
+    name, classes = task.schema_name, task.classes
+    return Schema(task=name, classes=classes, features=(), label=label, weight=weight)
+
+
+def _has_column(source: Source, name: str) -> bool:
+    return normalize_name(name) in map(normalize_name, source.columns)
 
 
 def _is_numbered(model: ExportedModel) -> bool:

@@ -2,9 +2,9 @@
 
 widedeep promote --model out/export --to out/live --data today.csv --slice country --min auc=0.75
 
-The candidate must meet the bounds, keep the live version's wire kinds and class order, and not
-lose to it both significantly and beyond the tolerance, overall or on a slice. Otherwise the folder
-stays as it is, and the exit status is 3.
+The candidate must meet the bounds, keep the live version's labels, wire kinds and class order, and
+not lose to it both significantly and beyond the tolerance, overall or on a slice. Otherwise the
+folder stays as it is, and the exit status is 3.
 """
 
 from dataclasses import asdict
@@ -19,7 +19,7 @@ GATE_FAILED = 3
 FLAGS = {
     "to": SERVING_FOLDER,
     **EVALUATION,
-    "min": Flag("A lower bound, such as auc=0.75. May be repeated.", []),
+    "min": Flag("A lower bound, such as auc=0.75 or LABEL/auc=0.75. May be repeated.", []),
     "max": Flag("An upper bound, such as log_loss=0.4.", []),
     "tolerance": Flag(
         "The loss allowed against the live version, as metric=0.01 or metric=1%. Defaults: "

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from widedeep.core import Field
+from widedeep.core import Field, Schema
 from widedeep.core.dates import is_integer_format
 from widedeep.evaluation.exported_model import ExportedModel
 from widedeep.evaluation.results import Check
@@ -12,10 +12,13 @@ def compatibility_checks(candidate: ExportedModel, live: ExportedModel) -> Itera
     yield _same("task", candidate.task.schema_name, live.task.schema_name)
     if live.task.classes:
         yield _same("classes and their order", candidate.task.classes, live.task.classes)
+    yield from _labels_kept(candidate.schema, live.schema)
     yield _signatures_kept(candidate, live)
     if not (candidate.schema and live.schema):
         yield Check("wire kinds kept", True, "both versions must parse the same TFRecords")
         return
+    if live.schema.context:
+        yield _context_kept(candidate.schema, live.schema)
     new = {field.name: field for field in candidate.schema.features}
     old = {field.name: field for field in live.schema.features}
     shared = [name for name in old if name in new]
@@ -33,6 +36,38 @@ def compatibility_checks(candidate: ExportedModel, live: ExportedModel) -> Itera
         ]:
             notes.append(f"text in place of numbers, or back, in `features`: {', '.join(retyped)}")
         yield Check("wire kinds kept", True, "; ".join(notes))
+
+
+def _labels_kept(candidate: Schema | None, live: Schema | None) -> Iterator[Check]:
+    """Callers read `LABEL/OUTPUT`, or the plain outputs, which are the first label's."""
+    if not live or not (live.labels or (candidate and candidate.labels)):
+        return
+    new, old = candidate.by_label() if candidate else {}, live.by_label()
+    if gone := [name for name in old if name not in new]:
+        yield Check("labels kept", False, f"{', '.join(gone)} would go")
+    else:
+        added = ", ".join(name for name in new if name not in old)
+        yield Check("labels kept", True, ", ".join(old) + (f"; new: {added}" if added else ""))
+    if candidate:
+        yield _same("first label", candidate.label.name, live.label.name)
+    for name in list(old)[1:]:
+        if name in new:
+            yield _same(f"task and classes of {name}", _predicts(new[name]), _predicts(old[name]))
+
+
+def _predicts(label: Schema) -> str:
+    return f"{label.task} {list(label.classes)}" if label.classes else label.task
+
+
+def _context_kept(candidate: Schema, live: Schema) -> Check:
+    """`rank` reads a feature from the context or from the candidates, and never from both."""
+    shared = {field.name for field in candidate.features} & {field.name for field in live.features}
+    moved = sorted(shared & (set(candidate.context) ^ set(live.context)))
+    if not moved:
+        return Check("context kept", True, ", ".join(candidate.context))
+    fixes = [f"features.{name}.context={str(name in live.context).lower()}" for name in moved]
+    change = f"`rank` would look for {', '.join(moved)} in the other part of a request"
+    return Check("context kept", False, f"{change}; train with {', '.join(fixes)}")
 
 
 def _signatures_kept(candidate: ExportedModel, live: ExportedModel) -> Check:

@@ -46,7 +46,8 @@ def promote_version(
                 else:
                     _require_no_versions(to, numbered.values())
                 evaluator = Evaluator(models, request)
-                gate = parse_gate(evaluator.metric_set, rules)
+                labels = evaluator.metric_sets
+                gate = parse_gate(next(iter(labels.values())), rules, labels)
                 checks = [*compatibility_checks(*models)] if live is not None else []
                 if not all(check.passed for check in checks):
                     return Promotion(False, checks, None, live, None)

@@ -1,48 +1,67 @@
 """Permutation importance: how much worse a model gets when a feature is shuffled."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pyarrow as pa
 
-from widedeep.core import Schema
 from widedeep.data.decoding import decode_examples
 from widedeep.data.encoding import encode_examples
 from widedeep.evaluation.exported_model import ExportedModel
 from widedeep.evaluation.metrics.comparison import paired
 from widedeep.evaluation.metrics.estimates import Estimate
-from widedeep.evaluation.metrics.metric_sets import GroundTruth, MetricSet
 from widedeep.evaluation.results import Importance
-from widedeep.evaluation.scoring import Sample
+from widedeep.evaluation.scoring import Sample, ScoredLabel
 from widedeep.evaluation.target import class_order
 
 SAMPLE_ROWS = 10_000
 _BATCH_ROWS = 2_000
 
 
-def permutation_importance(
-    model: ExportedModel, target: Schema, metric_set: MetricSet, truth: GroundTruth, sample: Sample
-) -> list[Importance]:
-    """The features by falling importance; nothing if the model's loss is undefined."""
-    assert model.metadata
-    weighted = truth.weights[sample.rows] > 0
-    truth, order = truth.take(sample.rows[weighted]), class_order(model, target)
-    columns = decode_examples(sample.examples.filter(weighted), model.metadata.schema.features)
-    metric, rows = metric_set.task.loss_metric, len(truth.labels)
+class _Loss:
+    """One head's loss on those of the sampled `rows` that have its label."""
 
-    def loss(columns: dict[str, pa.Array]) -> Estimate | None:
-        examples = encode_examples(columns)
-        starts = range(0, rows, _BATCH_ROWS)
-        parts = [model.score(examples[start : start + _BATCH_ROWS])[0] for start in starts]
-        scores = metric_set.scores(np.concatenate(parts), order, truth.labels)
-        measured = metric_set.measure(truth, scores)
-        estimate = next(estimate for name, estimate in measured if name == metric)
+    def __init__(self, model: ExportedModel, label: ScoredLabel, rows: np.ndarray) -> None:
+        self._head, self._metric_set = label.target.heads[0], label.metric_set
+        self._order = class_order(model, self._head, label.target)
+        self._mask = label.mask[rows]
+        self.truth = label.truth.take(label.among(rows))
+        self.metric = label.metric_set.task.loss_metric
+
+    def of(self, outputs: Sequence[np.ndarray]) -> Estimate | None:
+        output = outputs[self._head][self._mask]
+        scores = self._metric_set.scores(output, self._order, self.truth.labels)
+        estimate = self._metric_set.measure_one(self.metric, self.truth, scores)
         return estimate if isinstance(estimate, Estimate) else None
 
-    if not rows or not (intact := loss(columns)):
-        return []
-    permutation, found = np.random.default_rng(0).permutation(rows), []
+
+def permutation_importance(
+    model: ExportedModel, labels: Sequence[ScoredLabel], sample: Sample
+) -> list[list[Importance]]:
+    """For each label, the features by falling importance; nothing if its loss is undefined."""
+    assert model.metadata
+    weighted = np.zeros(len(sample.rows), bool)
+    for label in labels:
+        weighted[label.mask[sample.rows]] = label.truth.weights[label.among(sample.rows)] > 0
+    found: list[list[Importance]] = [[] for _ in labels]
+    if not len(rows := sample.rows[weighted]):
+        return found
+    columns = decode_examples(sample.examples.filter(weighted), model.metadata.schema.features)
+    losses = [_Loss(model, label, rows) for label in labels]
+
+    def measure(columns: dict[str, pa.Array]) -> list[Estimate | None]:
+        examples = encode_examples(columns)
+        starts = range(0, len(rows), _BATCH_ROWS)
+        parts = [model.score(examples[start : start + _BATCH_ROWS]).outputs for start in starts]
+        outputs = [np.concatenate(of_head) for of_head in zip(*parts, strict=True)]
+        return [loss.of(outputs) for loss in losses]
+
+    intact, permutation = measure(columns), np.random.default_rng(0).permutation(len(rows))
     for name, feature in model.metadata.config["features"].items():
         together = filter(None, [name, feature.get("weights")])
-        if shuffled := loss(columns | {key: columns[key].take(permutation) for key in together}):
-            change = paired(shuffled, intact, truth)
-            found.append(Importance(name, metric, change.value, change.interval, rows))
-    return sorted(found, key=lambda importance: -importance.increase)
+        shuffled = measure(columns | {key: columns[key].take(permutation) for key in together})
+        for of_label, loss, before, after in zip(found, losses, intact, shuffled, strict=True):
+            if before and after:
+                change, count = paired(after, before, loss.truth), len(loss.truth.labels)
+                of_label.append(Importance(name, loss.metric, change.value, change.interval, count))
+    return [sorted(of_label, key=lambda importance: -importance.increase) for of_label in found]

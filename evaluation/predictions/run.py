@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from widedeep.config import Overrides
-from widedeep.core import StrPath, WideDeepError, logger
+from widedeep.core import Schema, StrPath, WideDeepError, logger
 from widedeep.data.sources import open_source
 from widedeep.data.storage import locate
 from widedeep.evaluation import inputs
@@ -83,7 +83,7 @@ def _from_export(
     model = stack.enter_context(open_model(path))
     source, options = inputs.open_data(data, [model], overrides)[0]
     features = model.schema.features if model.schema else ()
-    _name_the_positive_class(model.task.classes)
+    _name_the_positive_classes(model.task.classes, model.schema)
     batches = source.batches(features, options, inputs.column_names(keep, source))
     checked = with_spelling_checks(batches, model.metadata if source.is_table else None)
     return local_predictions(checked, model)
@@ -109,11 +109,14 @@ def _from_server(
     if not schema:
         inputs.require_records(source, served)
     features = schema.features if schema else ()
-    _name_the_positive_class(schema.classes if schema else ())
+    _name_the_positive_classes(schema.classes if schema else (), schema)
     batches = source.batches(features, options, inputs.column_names(keep, source))
     return served_predictions(batches, client, schema, served)
 
 
-def _name_the_positive_class(classes: Sequence[str]) -> None:
-    if len(classes) == 2:
-        logger.info("The column `probability` is that of the positive class, %r.", classes[1])
+def _name_the_positive_classes(first: Sequence[str], schema: Schema | None) -> None:
+    others = {f"{label.name}/": label.classes for label in schema.labels[1:]} if schema else {}
+    for prefix, classes in {"": first, **others}.items():
+        if len(classes) == 2:
+            message = "The column `%sprobability` is that of the positive class, %r."
+            logger.info(message, prefix, classes[1])

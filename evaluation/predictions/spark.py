@@ -14,7 +14,7 @@ from widedeep.core import Schema, StrPath, WideDeepError
 from widedeep.data.sources import no_column
 from widedeep.data.spark.features import examples_of, feature_columns, named
 from widedeep.data.storage import locate
-from widedeep.evaluation.exported_model import ExportedModel
+from widedeep.evaluation.exported_model import ExportedModel, tasks_of
 from widedeep.evaluation.predictions.tables import prediction_table
 from widedeep.export.metadata import read_metadata
 from widedeep.export.versions import local_version, resolve_version
@@ -46,8 +46,9 @@ def score_spark(
         if name not in data.columns:
             raise no_column("The DataFrame", name, data.columns)
     no_rows = pa.table({name: pa.nulls(0) for name in kept})
-    no_scores = np.empty((0, len(schema.classes)) if schema.classes else 0, np.float32)
-    empty = prediction_table(no_rows, no_scores, metadata.task())
+    tasks = dict(zip(schema.by_label(), tasks_of(metadata), strict=True))
+    shapes = [(0, len(task.classes)) if task.classes else (0,) for task in tasks.values()]
+    empty = prediction_table(no_rows, [np.empty(shape, np.float32) for shape in shapes], tasks)
     added = from_arrow_schema(empty.drop_columns(kept).schema)
     output = StructType([*(data.schema[name] for name in kept), *added])
 
@@ -64,9 +65,11 @@ def _score(
     for batch in filter(len, batches):
         model = _load(version, model_id)
         parts = examples_of(batch.columns[len(kept) :], schema)
-        scores = np.concatenate([model.score(examples)[0] for examples in parts])
+        outputs = [model.score(examples).outputs for examples in parts]
+        scores = [np.concatenate(of_head) for of_head in zip(*outputs, strict=True)]
+        tasks = dict(zip(model.labels, model.tasks, strict=True))
         copied = pa.table(batch.columns[: len(kept)], kept)
-        yield from prediction_table(copied, scores, model.task).to_batches()
+        yield from prediction_table(copied, scores, tasks).to_batches()
 
 
 @functools.lru_cache(maxsize=2)  # a job may score with a model and its challenger

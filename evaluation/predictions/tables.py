@@ -1,6 +1,6 @@
 """A table of predictions for each batch of a source, from a local export or from a server."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -16,9 +16,10 @@ if TYPE_CHECKING:
 
 
 def local_predictions(batches: Iterator[Batch], model: ExportedModel) -> Iterator[pa.Table]:
+    tasks = dict(zip(model.labels, model.tasks, strict=True))
+
     def predict(batch: Batch) -> pa.Table:
-        scores = model.score(batch.examples)[0]
-        return prediction_table(batch.kept, scores, model.task)
+        return prediction_table(batch.kept, model.score(batch.examples).outputs, tasks)
 
     return ordered_map(predict, with_progress(batches))
 
@@ -36,15 +37,24 @@ def served_predictions(
             message = "%s: version %d takes over from version %d."
             logger.warning(message, batch.locate(0), answer.version, version)
         version = answer.version
-        output = next((key for key in SCORE_OUTPUTS if key in answer), None)
-        if output is None:
-            raise WideDeepError(f"{name} gives {list(answer)}, not probabilities or predictions.")
-        scores = checked_scores(answer[output], len(batch), output, name)
-        if schema:
-            task = TASKS[schema.task](schema.classes)
-        else:
-            task = default_task(_classes_in(answer, scores))
-        yield prediction_table(batch.kept, scores, task)
+        yield prediction_table(batch.kept, *_heads_in(answer, schema, len(batch), name))
+
+
+def _heads_in(
+    answer: dict[str, np.ndarray], schema: Schema | None, rows: int, model: str
+) -> tuple[list[np.ndarray], dict[str, Task]]:
+    """Each head's scores and its task."""
+    output = next((key for key in SCORE_OUTPUTS if key in answer), None)
+    if output is None:
+        raise WideDeepError(f"{model} gives {list(answer)}, not probabilities or predictions.")
+    scores = [checked_scores(answer[output], rows, output, model)]
+    if not schema:
+        return scores, {"": default_task(_classes_in(answer, scores[0]))}
+    tasks = {label: TASKS[each.task](each.classes) for label, each in schema.by_label().items()}
+    for label, task in list(tasks.items())[1:]:
+        values = answer[schema.output_name(label, task.score_output)]
+        scores.append(checked_scores(values, rows, task.score_output, model))
+    return scores, tasks
 
 
 def _classes_in(answer: dict[str, np.ndarray], scores: np.ndarray) -> list[str]:
@@ -56,11 +66,20 @@ def _classes_in(answer: dict[str, np.ndarray], scores: np.ndarray) -> list[str]:
     return [str(index) for index in range(scores.shape[1])]
 
 
-def prediction_table(kept: pa.Table, scores: np.ndarray, task: Task) -> pa.Table:
-    columns = task.score_columns(scores)
-    if task.classes:
-        columns = {"prediction": pa.array(task.classes).take(scores.argmax(axis=1))} | columns
+def prediction_table(
+    kept: pa.Table, scores: Sequence[np.ndarray], tasks: Mapping[str, Task]
+) -> pa.Table:
+    """The kept columns, the first head's, and then, if there are several, each by its label."""
+    heads = [_columns(*pair) for pair in zip(scores, tasks.values(), strict=True)]
+    columns = dict(heads[0])
+    for label, of_head in zip(tasks, heads, strict=True) if heads[1:] else ():
+        columns |= {f"{label}/{name}": column for name, column in of_head.items()}
     if clash := [name for name in kept.column_names if name in columns]:
         reason = "the predictions have a column of that name"
         raise WideDeepError(f"Cannot keep {clash[0]!r}: {reason}.")
     return pa.table({name: kept[name] for name in kept.column_names} | columns)
+
+
+def _columns(scores: np.ndarray, task: Task) -> dict[str, pa.Array | np.ndarray]:
+    classes = {"prediction": pa.array(task.classes).take(scores.argmax(1))} if task.classes else {}
+    return classes | task.score_columns(scores)

@@ -1,23 +1,27 @@
 """An evaluation as one HTML file that needs no network and runs no script."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from itertools import groupby
 from typing import Any
 
 import jinja2
 import numpy as np
 
+from widedeep.evaluation.exported_model import ExportedModel
 from widedeep.evaluation.metrics.kinds import kind_of
-from widedeep.evaluation.metrics.metric_sets import GroundTruth, MetricSet, Scores, count_not_finite
+from widedeep.evaluation.metrics.metric_sets import GroundTruth, count_not_finite
 from widedeep.evaluation.metrics.slices import OTHER
 from widedeep.evaluation.report import wording
 from widedeep.evaluation.report.charts import Charts
-from widedeep.evaluation.results import Evaluation, Slice
+from widedeep.evaluation.report.findings import NOTABLE_ROWS, drift_findings, label_findings
+from widedeep.evaluation.results import Evaluation, LabelEvaluation, Slice
+from widedeep.evaluation.scoring import ScoredLabel
 
 MAX_CONFUSED_CLASSES = 15
-# The summary leaves smaller slices out.
-_NOTABLE_ROWS = 100
+_TILES = ("auc", "gauc", "pr_auc", "log_loss", "calibration", "accuracy", "rmse", "mae", "r2")
+_ALSO_ON_SLICES = ("gauc", "calibration")
 
 
 @dataclass(frozen=True)
@@ -28,20 +32,14 @@ class Confusion:
 
 
 def render_report(
-    result: Evaluation, metric_set: MetricSet, truth: GroundTruth, scores: Scores, training: Mapping
+    result: Evaluation, labels: Sequence[ScoredLabel], models: Sequence[ExportedModel]
 ) -> str:
-    charts, curves, confusion = Charts(result.threshold), Charts(), None
-    if not truth.weights.all():
-        rows = np.flatnonzero(truth.weights)
-        truth, scores = truth.take(rows), [of_model[rows] for of_model in scores]
-    if len(truth.labels) and not count_not_finite(scores[0]):
-        scores = [of_model for of_model in scores if not count_not_finite(of_model)]
-        charts.predictions(result.task, truth, scores)
-        if result.classes:
-            predicted = metric_set.predicted_classes(scores[0])
-            confusion = confusion_of(result.classes, truth, predicted)
+    training = models[0].metadata.training if models[0].metadata else {}
+    curves = Charts()
     if training.get("curve"):
         curves.training(training["curve"], training.get("best_step"))
+    pairs = zip(result.by_label().items(), labels, strict=True)
+    heads = [_head(name, found, label) for (name, found), label in pairs]
 
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("widedeep.evaluation.report"),
@@ -54,17 +52,52 @@ def render_report(
         number=wording.number, interval=wording.interval, percent=wording.percent, kind=kind_of
     )
     templates.filters["count"] = "{:,.0f}".format
-    by_column = groupby(result.slices, lambda part: part.column)
     return templates.get_template("report.html").render(
-        result=result,
-        findings=list(_findings(result)),
-        charts=charts,
-        confusion=confusion,
-        slices=[_slice_table(list(parts), result) for _, parts in by_column],
+        whole=result,
+        heads=heads,
+        versions=[_version(model) for model in models],
+        date=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
+        drift_findings=list(drift_findings(result)),
         curves=curves,
         training=training,
         verdict=wording.verdict,
+        sampling_note=wording.sampling_note,
     )
+
+
+def _head(name: str, result: LabelEvaluation, label: ScoredLabel) -> dict[str, Any]:
+    """What the page shows of one label."""
+    charts, confusion = Charts(result.threshold), None
+    truth, scores = label.truth, label.scores
+    if not truth.weights.all():
+        rows = np.flatnonzero(truth.weights)
+        truth, scores = truth.take(rows), [of_model[rows] for of_model in scores]
+    if len(truth.labels) and not count_not_finite(scores[0]):
+        scores = [of_model for of_model in scores if not count_not_finite(of_model)]
+        charts.predictions(result.task, truth, scores)
+        if result.classes:
+            predicted = label.metric_set.predicted_classes(scores[0])
+            confusion = confusion_of(result.classes, truth, predicted)
+    by_column = groupby(result.slices, lambda part: part.column)
+    extra = [metric for metric in _ALSO_ON_SLICES if metric in result.metrics]
+    return {
+        "name": name,
+        "number": label.target.heads[0] + 1,
+        "result": result,
+        "tiles": [metric for metric in _TILES if metric in result.metrics],
+        "findings": list(label_findings(result)),
+        "charts": charts,
+        "confusion": confusion,
+        "slices": [_slice_table(list(parts), result) for _, parts in by_column],
+        "slice_metrics": list(dict.fromkeys([*result.headline, *extra])),
+    }
+
+
+def _version(model: ExportedModel) -> str:
+    """Its number, and the id that stays the same when it is promoted to another."""
+    number = "" if model.version is None else f"Version {model.version}"
+    model_id = f"model id {model.metadata.model_id}" if model.metadata else ""
+    return ", ".join(filter(None, [number, model_id]))
 
 
 def confusion_of(classes: Sequence[str], truth: GroundTruth, predicted: np.ndarray) -> Confusion:
@@ -80,12 +113,12 @@ def confusion_of(classes: Sequence[str], truth: GroundTruth, predicted: np.ndarr
     return Confusion(names, matrix.astype(float).tolist())
 
 
-def _slice_table(parts: Sequence[Slice], result: Evaluation) -> dict[str, Any]:
+def _slice_table(parts: Sequence[Slice], result: LabelEvaluation) -> dict[str, Any]:
     """A column's slices, with the scale on which the first headline metric is drawn."""
     metric = result.headline[0]
     values = [value for of in (*parts, result) if (value := of.metrics[metric]) is not None]
     # The wide intervals of tiny slices are cut off, or they would flatten the rest.
-    notable = [part for part in parts if part.rows >= _NOTABLE_ROWS]
+    notable = [part for part in parts if part.rows >= NOTABLE_ROWS]
     values += [end for part in notable for end in part.intervals.get(metric, ())]
     low, high = min(values, default=0.0), max(values, default=1.0)
 
@@ -93,53 +126,3 @@ def _slice_table(parts: Sequence[Slice], result: Evaluation) -> dict[str, Any]:
         return round(float(np.clip(2 + 96 * (value - low) / (high - low or 1), 0, 100)), 2)
 
     return {"column": parts[0].column, "parts": parts, "low": low, "high": high, "place": place}
-
-
-def _findings(result: Evaluation) -> Iterator[tuple[str, str]]:
-    """The summary's sentences, each with its tone."""
-    metric = result.headline[0]
-    title, value = kind_of(metric).title, result.metrics[metric]
-    if value is None:
-        yield "worse", f"{title} is undefined: {result.undefined[metric]}."
-        return
-    miss = wording.number(result.metrics.get("mae"))
-    plainly = {
-        "binary": f"In {value:.1%} of pairs of a positive and a negative row, the model scores "
-        "the positive one higher.",
-        "multiclass": f"The model picks the right class for {value:.1%} of rows.",
-        "regression": f"Predictions miss by {miss} on average.",
-    }
-    yield "", plainly[result.task]
-    if change := result.differences.get(metric):
-        tone = wording.verdict(result, metric)
-        relation = f"{tone} than" if tone else "not significantly different from"
-        yield tone, f"{title} is {relation} the baseline's ({wording.number(change.value, '+')})."
-    if calibration := result.metrics.get("calibration"):
-        low, high = result.intervals.get("calibration", (1, 1))
-        if low <= 1 <= high:
-            yield "", "The predicted rate of positives agrees with the observed rate."
-        else:
-            side = "above" if calibration > 1 else "below"
-            gap = abs(calibration - 1)
-            yield "moderate", f"The predicted rate of positives is {gap:.1%} {side} the observed."
-    large = [part for part in result.slices if part.rows >= _NOTABLE_ROWS]
-    notable = [part for part in large if part.metrics[metric] is not None]
-    if len(notable) > 1:
-        worst = min if kind_of(metric).better == "higher" else max
-        weakest = worst(notable, key=lambda part: part.metrics[metric] or 0.0)
-        where = f"{weakest.column} is {weakest.value}: {wording.number(weakest.metrics[metric])}"
-        among = f"Of the slices with at least {_NOTABLE_ROWS} rows"
-        yield "", f"{among}, {title} is weakest where {where}."
-    # Among many slices some look worse by chance, so the level is divided among them.
-    level = wording.SIGNIFICANCE / max(len(result.slices), 1)
-    if losers := [p for p in result.slices if wording.verdict(p, metric, level) == "worse"]:
-        where = _some([f"{part.column} is {part.value}" for part in losers])
-        yield "worse", f"{title} is worse than the baseline's where {where}."
-    if moved := [drift.feature for drift in result.drift if drift.level != "stable"]:
-        yield "moderate", f"These features have drifted from the training data: {_some(moved)}."
-    elif result.drift:
-        yield "", "No feature has drifted from the training data."
-
-
-def _some(names: Sequence[str]) -> str:
-    return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")

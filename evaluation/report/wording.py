@@ -3,7 +3,7 @@
 import math
 
 from widedeep.evaluation.metrics.kinds import kind_of
-from widedeep.evaluation.results import Comparison
+from widedeep.evaluation.results import Comparison, Evaluation, LabelEvaluation
 
 SIGNIFICANCE = 0.05
 
@@ -25,6 +25,15 @@ def interval(ends: tuple[float, float] | None, sign: str = "") -> str:
 
 def percent(share: float) -> str:
     return f"{share:.2%}" if 0 < share < 0.01 else f"{share:.1%}"
+
+
+def sampling_note(result: Evaluation, head: LabelEvaluation) -> str:
+    assert result.sampled_negatives
+    times = f"{1 / result.sampled_negatives:.4g} times"
+    note = f"A row that is negative for {result.sampled_label} counts {times}, to undo sampling."
+    if any("@" in name for name in head.metrics):
+        note += " Ranks are among the kept rows, so NDCG, recall@k and MRR are too high."
+    return note
 
 
 def verdict(result: Comparison, metric: str, level: float = SIGNIFICANCE) -> str:

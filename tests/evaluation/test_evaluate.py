@@ -79,6 +79,19 @@ def test_groups_that_are_left_out_are_counted(handmade):
     assert result.metrics["ndcg@2"] == pytest.approx((1 / np.log2(3) + 1) / 2)
 
 
+def test_lift_is_that_of_each_tenth_by_score(handmade):
+    """x from 49 down to -50: the first 15 rows are positive, and 5 of the last ten."""
+    positive = (np.arange(100) < 15) | (np.arange(100) >= 95)
+    data = pd.DataFrame({"x": 49 - np.arange(100), "y": np.where(positive, "yes", "no")})
+    data["region"] = "west"
+    lift = api.evaluate(model=handmade(), baseline=handmade(west=-0.1), data=data).lift
+    expected = [5, 2.5, *[0] * 7, 2.5]
+    assert [tenth.lift for tenth in lift] == pytest.approx(expected)
+    assert [tenth.baseline_lift for tenth in lift] == pytest.approx(expected[::-1])
+    assert (lift[1].decile, lift[1].label_mean, lift[1].cumulative_recall) == (2, 0.5, 0.75)
+    assert lift[1].mean_score == pytest.approx(expit(np.arange(30, 40) / 10).mean())
+
+
 def test_each_model_reads_a_table_by_its_own_schema(handmade, clicks):
     """To the baseline, x is a float and "west" means missing, so its western slope is not used."""
     baseline = handmade(west=-0.1, kind="float", missing=("west",))

@@ -3,6 +3,7 @@ from types import SimpleNamespace
 import pytest
 
 from widedeep.config import Config, schema_of
+from widedeep.core import Field
 from widedeep.core.tasks import Regression
 from widedeep.evaluation.gate.compatibility import compatibility_checks
 
@@ -39,3 +40,27 @@ def test_the_default_signature_must_stay(default, passes):
     assert [check.name for check in checks if not check.passed] == ["signatures kept"] * (
         not passes
     )
+
+
+@pytest.mark.parametrize(
+    ("new", "old", "refusals"),
+    [
+        ({"user": True, "added": True}, {"user": True, "dropped": True}, []),
+        ({"user": True, "x": False}, {"user": False, "x": False}, []),
+        ({"user": True, "x": True}, {"user": True, "x": False}, ["features.x.context=false"]),
+        ({"user": True, "x": False}, {"user": True, "x": True}, ["features.x.context=true"]),
+        ({"user": False}, {"user": True}, ["rank would go", "features.user.context=true"]),
+    ],
+)
+def test_a_feature_stays_in_its_part_of_a_rank_request(new, old, refusals):
+    def ranker(is_context):
+        made = model(type="numeric")
+        fields = [Field(name=name, kind="int64") for name in is_context]
+        context = [name for name in is_context if is_context[name]]
+        made.schema = made.schema.model_copy(update={"features": fields, "context": context})
+        made.signatures = {"rank": ["examples"]} if context else {}
+        return made
+
+    checks = compatibility_checks(ranker(new), ranker(old))
+    details = [check.detail for check in checks if not check.passed]
+    assert all(refusal in detail for refusal, detail in zip(refusals, details, strict=True))

@@ -1,0 +1,66 @@
+"""The report's summary in plain words."""
+
+from collections.abc import Iterator, Sequence
+
+from widedeep.evaluation.metrics.kinds import kind_of
+from widedeep.evaluation.report import wording
+from widedeep.evaluation.results import Evaluation, LabelEvaluation
+
+# The summary leaves smaller slices out.
+NOTABLE_ROWS = 100
+# Sentences, each after its tone.
+Findings = Iterator[tuple[str, str]]
+
+
+def label_findings(result: LabelEvaluation) -> Findings:
+    metric = result.headline[0]
+    title, value = kind_of(metric).title, result.metrics[metric]
+    if value is None:
+        yield "worse", f"{title} is undefined: {result.undefined[metric]}."
+        return
+    miss = wording.number(result.metrics.get("mae"))
+    plainly = {
+        "binary": f"In {value:.1%} of pairs of a positive and a negative row, the model scores "
+        "the positive one higher.",
+        "multiclass": f"The model picks the right class for {value:.1%} of rows.",
+        "regression": f"Predictions miss by {miss} on average.",
+    }
+    yield "", plainly[result.task]
+    if (gauc := result.metrics.get("gauc")) is not None and result.groups:
+        yield "", f"Within one {result.groups.column}, it does so in {gauc:.1%} of such pairs."
+    if change := result.differences.get(metric):
+        tone = wording.verdict(result, metric)
+        relation = f"{tone} than" if tone else "not significantly different from"
+        yield tone, f"{title} is {relation} the baseline's ({wording.number(change.value, '+')})."
+    if calibration := result.metrics.get("calibration"):
+        low, high = result.intervals.get("calibration", (1, 1))
+        if low <= 1 <= high:
+            yield "", "The predicted rate of positives agrees with the observed rate."
+        else:
+            side = "above" if calibration > 1 else "below"
+            gap = abs(calibration - 1)
+            yield "moderate", f"The predicted rate of positives is {gap:.1%} {side} the observed."
+    large = [part for part in result.slices if part.rows >= NOTABLE_ROWS]
+    notable = [part for part in large if part.metrics[metric] is not None]
+    if len(notable) > 1:
+        worst = min if kind_of(metric).better == "higher" else max
+        weakest = worst(notable, key=lambda part: part.metrics[metric] or 0.0)
+        where = f"{weakest.column} is {weakest.value}: {wording.number(weakest.metrics[metric])}"
+        among = f"Of the slices with at least {NOTABLE_ROWS} rows"
+        yield "", f"{among}, {title} is weakest where {where}."
+    # Among many slices some look worse by chance, so the level is divided among them.
+    level = wording.SIGNIFICANCE / max(len(result.slices), 1)
+    if losers := [p for p in result.slices if wording.verdict(p, metric, level) == "worse"]:
+        where = _some([f"{part.column} is {part.value}" for part in losers])
+        yield "worse", f"{title} is worse than the baseline's where {where}."
+
+
+def drift_findings(result: Evaluation) -> Findings:
+    if moved := [drift.feature for drift in result.drift if drift.level != "stable"]:
+        yield "moderate", f"These features have drifted from the training data: {_some(moved)}."
+    elif result.drift:
+        yield "", "No feature has drifted from the training data."
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
