@@ -40,7 +40,11 @@ def _print_data(data: DataDescription) -> None:
         files = f"{len(data.files):,} files" if len(data.files) > 1 else "1 file"
         checked = ", as its manifest says" if data.has_manifest else ""
         print(f"{data.path}: {data.rows:,} {data.format} records in {files}{checked}")
-    rows = [[c.name, _kind(c.kind, c.list), _share(c.missing), c.summary] for c in data.columns]
+    names = {name: f"{name} ({role})" for name, role in data.roles.items()}
+    rows = [
+        [names.get(c.name, c.name), _kind(c.kind, c.list), _share(c.missing), c.summary]
+        for c in data.columns
+    ]
     _print_table(["column", "kind", "missing", "values"], rows)
     for number, row in enumerate(data.first_rows, 1):
         print(f"{number}: " + ", ".join(f"{printable(key)}={_short(v)}" for key, v in row.items()))

@@ -1,14 +1,14 @@
 """Describes data: counts, kinds, missing rates, values and the first records."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from widedeep.config import DataConfig
+from widedeep.config import Config, DataConfig, schema_of
 from widedeep.data.cells import quoted
 from widedeep.data.inference.column_stats import ColumnStats
 from widedeep.data.inference.table_stats import TableStats
@@ -40,6 +40,8 @@ class DataDescription:
     has_manifest: bool
     columns: tuple[ColumnDescription, ...]
     first_rows: tuple[dict[str, Any], ...]
+    # In a converted folder, the columns that are a "label", the "weight", the "group" or "context".
+    roles: dict[str, str] = field(default_factory=dict)
 
 
 def describe(source: Source, options: DataConfig, first_rows: int) -> DataDescription:
@@ -67,7 +69,17 @@ def describe(source: Source, options: DataConfig, first_rows: int) -> DataDescri
         has_manifest=source.manifest is not None,
         columns=tuple(_column(name, table_stats) for name in source.columns),
         first_rows=tuple({k: _shown(v) for k, v in row.items() if v is not None} for row in first),
+        roles=_roles(source),
     )
+
+
+def _roles(source: Source) -> dict[str, str]:
+    if not (source.manifest and source.manifest.config):
+        return {}
+    schema = schema_of(Config.from_dict(source.manifest.config))
+    roles = dict.fromkeys(schema.by_label(), "label") | dict.fromkeys(schema.context, "context")
+    others = {"weight": schema.weight, "group": schema.group}
+    return roles | {column.name: role for role, column in others.items() if column}
 
 
 def _shown(value: Any) -> Any:

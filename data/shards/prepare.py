@@ -84,7 +84,7 @@ def validation_shards(data: Any, config: Config, work_dir: Path) -> Shards:
     source, group = open_source(data, config.data), config.data.group
     if group and not source.has_column(group):
         metric = (config.train.stop_metric or "").rpartition("/")[2].partition("@")[0]
-        if any(metric in task.group_metrics for task in TASKS.values()):
+        if any({metric, f"{metric}@k"} & {*task.group_metrics} for task in TASKS.values()):
             raise WideDeepError(
                 f"{source.name} has no column {group!r}, the group, which train.stop_metric needs."
             )
