@@ -10,7 +10,14 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from widedeep.core import printable
-from widedeep.evaluation.report.wording import interval, number, percent, sampling_note, verdict
+from widedeep.evaluation.report.wording import (
+    change,
+    interval,
+    number,
+    percent,
+    sampling_note,
+    verdict,
+)
 from widedeep.evaluation.results import Check, Comparison, Evaluation, LabelEvaluation, Slice
 
 MAX_SLICES, MAX_FEATURES = 30, 10
@@ -19,17 +26,16 @@ _COLOURS = {"better": "green", "worse": "red", "moderate": "yellow", "large": "r
 
 def print_metrics(result: Evaluation) -> None:
     for at, (label, head) in enumerate(result.by_label().items()):
-        title = f"{result.model} on {head.rows:,} rows"
-        if result.labels:
-            title = ("\n" if at else "") + f"{label}: {title}"
+        start = ("\n" if at else "") + (f"{label}: " if result.labels else "")
+        if not head.rows:
+            _print_title(f"{start}not measured, as {head.undefined[head.headline[0]]}")
+            continue
+        title = f"{start}{result.model} on {head.rows:,} rows"
         if result.weight:
             title += f", weighted by {result.weight}"
         if head.baseline:
             title += f", against {result.baseline_model}"
-        if head.rows:
-            _print_metrics(title, head, list(_notes(result, head)))
-        else:
-            _print_title(f"{title}, as {head.undefined[head.headline[0]]}")
+        _print_metrics(title, head, list(_notes(result, head)))
 
 
 def print_details(result: Evaluation) -> None:
@@ -138,11 +144,7 @@ def _print_drift(result: Evaluation) -> None:
 
 
 def _difference(result: Comparison, metric: str) -> Text:
-    if not (change := result.differences.get(metric)):
-        return Text()
-    margin = f" ±{number(change.interval[1] - change.value)}" if change.interval else ""
-    tone = verdict(result, metric)
-    return Text(f"{tone} {number(change.value, '+')}{margin}".strip(), _COLOURS.get(tone, ""))
+    return Text(change(result, metric), _COLOURS.get(verdict(result, metric), ""))
 
 
 def _print_table(

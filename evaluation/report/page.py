@@ -51,7 +51,7 @@ def render_report(
     templates.filters.update(
         number=wording.number, interval=wording.interval, percent=wording.percent, kind=kind_of
     )
-    templates.filters["count"] = "{:,.0f}".format
+    templates.filters.update(count="{:,.0f}".format, change=wording.change)
     return templates.get_template("report.html").render(
         whole=result,
         heads=heads,

@@ -32,16 +32,24 @@ def sampling_note(result: Evaluation, head: LabelEvaluation) -> str:
     times = f"{1 / result.sampled_negatives:.4g} times"
     note = f"A row that is negative for {result.sampled_label} counts {times}, to undo sampling."
     if any("@" in name for name in head.metrics):
-        note += " Ranks are among the kept rows, so NDCG, recall@k and MRR are too high."
+        note += " NDCG, recall@k and MRR rank the kept rows only, so they stay biased."
     return note
+
+
+def change(result: Comparison, metric: str) -> str:
+    """The difference from the baseline, with its verdict and its margin of error."""
+    if not (found := result.differences.get(metric)):
+        return ""
+    margin = f" ±{number(found.interval[1] - found.value)}" if found.interval else ""
+    return f"{verdict(result, metric)} {number(found.value, '+')}{margin}".strip()
 
 
 def verdict(result: Comparison, metric: str, level: float = SIGNIFICANCE) -> str:
     """`better` or `worse` than the baseline where the difference is significant, else nothing."""
-    change, better = result.differences.get(metric), kind_of(metric).better
-    if not change or change.p_value is None or change.p_value >= level:
+    found, better = result.differences.get(metric), kind_of(metric).better
+    if not found or found.p_value is None or found.p_value >= level:
         return ""
     if better == "one":
         value = result.metrics[metric] or 0.0
-        return "better" if abs(value - 1) < abs(value - change.value - 1) else "worse"
-    return "better" if (change.value > 0) == (better == "higher") else "worse"
+        return "better" if abs(value - 1) < abs(value - found.value - 1) else "worse"
+    return "better" if (found.value > 0) == (better == "higher") else "worse"
