@@ -60,7 +60,9 @@ def read_columns(
         return np.concatenate([matrix[kept] for matrix, kept in zip(matrices, rows, strict=True)]).T
 
     features, crossable, others = reader.config.features, {}, []
-    for name, keys in zip(reader.categories, joined("keys"), strict=True):
+    for name, keys in zip(
+        reader.categories, joined("keys") if reader.categories else (), strict=True
+    ):
         missing = np.isin(keys, reader.missing_keys(name))
         crossable[name] = Cells.of(np.where(missing, MISSING_INT64, keys))
     for at, values in enumerate(joined("numbers") if reader.numbers else ()):

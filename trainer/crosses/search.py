@@ -1,5 +1,6 @@
 """Screens pairs of features, and keeps those that lower the validation loss."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -28,7 +29,8 @@ _MIN_ROWS = 100
 _FALSE_ALARM_RATE = 0.001
 # Shares of the validation loss: what each cross must gain, and what all must.
 _MIN_GAIN, _MIN_TOTAL_GAIN = 0.0005, 0.005
-_ID_VALUES = 64
+# The deep side learns by itself how numbers and a few categories combine.
+_MIN_COMBINATIONS = 100
 
 _BUCKETS_PER_CELL = 4
 # The wide weights, over all members and classes, of one cross and of all.
@@ -67,7 +69,7 @@ def find_crosses(
     for each: class indices or standardised values, and example weights, with 0 for a row that lacks
     the label. The model will train on `total_rows`.
     """
-    if reader.config.model.type == "deep" or not reader.categories:
+    if reader.config.model.type == "deep":
         return []
     classes = _frequent_classes(targets[0], weights[0]) if task.has_classes else None
     width = len(classes) if classes is not None and len(classes) > 2 else 1
@@ -76,8 +78,9 @@ def find_crosses(
         return []
     columns = read_columns(reader, statistics, (training, validation), rows)
     crossable = columns.crossable
-    ids = {name for name in reader.categories if crossable[name].size >= _ID_VALUES}
-    if not ids:
+    values = {name: crossable[name].size if name in reader.categories else 1 for name in crossable}
+    least = 1 if reader.config.model.type == "wide" else _MIN_COMBINATIONS
+    if len(values) < 2 or math.prod(sorted(values.values())[-2:]) < least:
         return []
 
     model = _constant_model(targets, weights, rows, classes)
@@ -88,7 +91,9 @@ def find_crosses(
 
     names = sorted(crossable, key=lambda name: -model.strength(crossable[name]))
     given = [set(cross.features) for cross in reader.config.crosses]
-    pairs = (pair for pair in _pairs(names) if ids & set(pair) and set(pair) not in given)
+    pairs = (
+        (a, b) for a, b in _pairs(names) if values[a] * values[b] >= least and {a, b} not in given
+    )
     affordable = min(_MAX_PAIRS, _SCREEN_BUDGET // (sum(map(len, rows)) * width))
     promising = _screen(model, crossable, list(islice(pairs, affordable)))
     logits = len(task.classes) if len(task.classes) > 2 else 1
