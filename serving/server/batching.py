@@ -14,6 +14,8 @@ import numpy as np
 from widedeep.serving.runtime import Code, SavedModel, StatusError
 
 Feeds = dict[str, np.ndarray]
+# In a batch of lists, counting each as the longest, to which the graph pads them.
+_BATCH_CANDIDATES = 4096
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,7 @@ class BatchingParameters:
 class _PendingBatch:
     requests: list[Feeds] = field(default_factory=list)
     rows: int = 0
+    candidates: int = 0  # in its longest list
     full: threading.Event = field(default_factory=threading.Event)
     done: threading.Event = field(default_factory=threading.Event)
     outputs: list[np.ndarray] | None = None  # None after a failure
@@ -43,18 +46,25 @@ class Batcher:
         self._open: dict[Hashable, _PendingBatch] = {}
         self._queued: Counter[SavedModel] = Counter()
 
+    @property
+    def batch_rows(self) -> int:
+        return self._parameters.batch_rows
+
     def check_rows(self, rows: int) -> None:
         if rows > (limit := self._parameters.request_rows):
             raise StatusError(f"The request has {rows} rows, but max_batch_size is {limit}.")
 
-    def run(self, model: SavedModel, feeds: Feeds, fetches: Sequence[str]) -> list[np.ndarray]:
+    def run(
+        self, model: SavedModel, feeds: Feeds, fetches: Sequence[str], candidates: int = 0
+    ) -> list[np.ndarray]:
+        """If the rows are lists, of at most `candidates`, there must be at most `batch_rows`."""
         lengths = {value.shape[:1] for value in feeds.values()}
         if len(lengths) != 1 or lengths == {()}:
             raise StatusError("With batching on, all inputs need the same first dimension.")
         ((rows,),) = lengths
         self.check_rows(rows)
         if rows <= (step := self._parameters.batch_rows):
-            return self._submit(model, feeds, fetches, rows)
+            return self._submit(model, feeds, fetches, rows, candidates)
         parts = [
             self.run(model, {name: value[at : at + step] for name, value in feeds.items()}, fetches)
             for at in range(0, rows, step)
@@ -62,7 +72,7 @@ class Batcher:
         return [np.concatenate(pieces) for pieces in zip(*parts, strict=True)]
 
     def _submit(
-        self, model: SavedModel, feeds: Feeds, fetches: Sequence[str], rows: int
+        self, model: SavedModel, feeds: Feeds, fetches: Sequence[str], rows: int, candidates: int
     ) -> list[np.ndarray]:
         # Only requests of one shape and type are merged, so no row is ever padded or cast.
         layout = frozenset((name, value.dtype, value.shape[1:]) for name, value in feeds.items())
@@ -72,14 +82,15 @@ class Batcher:
                 raise StatusError("The batching queue is full.", Code.UNAVAILABLE)
             self._queued[model] += rows
             batch = self._open.get(key)
-            if batch is None or batch.rows + rows > self._parameters.batch_rows:
+            if batch is None or not self._has_room(batch, rows, candidates):
                 if batch is not None:
                     batch.full.set()
                 batch = self._open[key] = _PendingBatch()
             leads, start = not batch.requests, batch.rows
             batch.requests.append(feeds)
             batch.rows += rows
-            if batch.rows == self._parameters.batch_rows:
+            batch.candidates = max(batch.candidates, candidates)
+            if not self._has_room(batch, 1, 0):
                 batch.full.set()
         if leads:
             self._lead(key, batch, model, fetches)
@@ -87,8 +98,13 @@ class Batcher:
             batch.done.wait()
         if batch.outputs is None:
             # One of the requests was bad, so each runs again on its own.
-            return self._execute(model, [feeds], fetches, rows)
+            return self._execute(model, [feeds], fetches, rows, candidates)
         return [output[start : start + rows] for output in batch.outputs]
+
+    def _has_room(self, batch: _PendingBatch, rows: int, candidates: int) -> bool:
+        rows += batch.rows
+        padded = rows * max(batch.candidates, candidates)
+        return rows <= self._parameters.batch_rows and padded <= _BATCH_CANDIDATES
 
     def _lead(
         self, key: Hashable, batch: _PendingBatch, model: SavedModel, fetches: Sequence[str]
@@ -100,7 +116,9 @@ class Batcher:
                     del self._open[key]
                 self._queued -= Counter({model: batch.rows})
             try:
-                batch.outputs = self._execute(model, batch.requests, fetches, batch.rows)
+                batch.outputs = self._execute(
+                    model, batch.requests, fetches, batch.rows, batch.candidates
+                )
             except StatusError:
                 if len(batch.requests) == 1:
                     raise
@@ -108,9 +126,16 @@ class Batcher:
                 batch.done.set()
 
     def _execute(
-        self, model: SavedModel, requests: list[Feeds], fetches: Sequence[str], rows: int
+        self,
+        model: SavedModel,
+        requests: list[Feeds],
+        fetches: Sequence[str],
+        rows: int,
+        candidates: int,
     ) -> list[np.ndarray]:
-        size = next((size for size in self._parameters.allowed_sizes if size >= rows > 0), rows)
+        # Each copy of a list would cost as much as all its candidates.
+        allowed = () if candidates else self._parameters.allowed_sizes
+        size = next((size for size in allowed if size >= rows > 0), rows)
         merged = {}
         for name in requests[0]:
             value = np.concatenate([request[name] for request in requests])

@@ -1,5 +1,6 @@
 """Predict, Classify, Regress and MultiInference on one servable."""
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
@@ -23,7 +24,7 @@ from tensorflow_serving.apis.regression_pb2 import (
 )
 
 from widedeep.serving.runtime import Code, Signature, StatusError
-from widedeep.serving.server import tensor_protos
+from widedeep.serving.server import ranking, tensor_protos
 from widedeep.serving.server.batching import Feeds
 from widedeep.serving.server.pieces import Part, Piece, Timeout, count_rows, in_pieces
 from widedeep.serving.server.versions.servable import DEFAULT_SIGNATURE, Servable
@@ -59,13 +60,31 @@ def predict(servable: Servable, request: PredictRequest, timeout: Timeout) -> Se
             for array in arrays
         ]
 
+    if ranking.is_rank(servable, name):
+        tensors = _rank(servable, signature, inputs, aliases, timeout)
+    else:
+        tensors = in_pieces(servable, rows, timeout, answer)
     response = PredictResponse()
     servable.describe(response.model_spec, name)
     parts: list[Part] = [response.SerializeToString()]
-    for alias, tensor in zip(aliases, in_pieces(servable, rows, timeout, answer), strict=True):
+    for alias, tensor in zip(aliases, tensors, strict=True):
         entry = as_field(MAP_KEY, alias.encode()) + as_field(MAP_VALUE, tensor)
         parts += as_field(response.OUTPUTS_FIELD_NUMBER, *entry)
     return Serialized(parts)
+
+
+def _rank(
+    servable: Servable, signature: Signature, inputs: Feeds, aliases: list[str], timeout: Timeout
+) -> Sequence[Part]:
+    request, tensors = ranking.RankRequest(servable, signature, inputs, aliases, 4), {}
+    for alias in aliases:
+        nothing = np.empty(0, signature.outputs[alias].dtype)
+        tensors[alias] = bytearray(tensor_protos.encode(nothing, request.shape_of(alias)))
+    write = functools.partial(tensor_protos.encode, shape=None)
+    for of_list in request.answer(timeout, write, bytearray.extend):
+        for alias, values in of_list.items():
+            tensors[alias] += values
+    return list(tensors.values())
 
 
 def _decode(servable: Servable, protos: Mapping[str, TensorProto]) -> Feeds:

@@ -38,6 +38,19 @@ def count_rows(servable: Servable, shapes: Iterable[Sequence[int]]) -> int | Non
     return lengths.pop() if len(lengths) == 1 else None
 
 
+def piece_rows(servable: Servable) -> int:
+    return min(_PIECE_ROWS, math.ceil(_PIECE_VALUES / servable.widest_output))
+
+
+def time_left(timeout: Timeout, began: float, done: int, rows: int) -> Timeout:
+    """What remains of `timeout`, which counts from `began` on the monotonic clock."""
+    left = None if timeout is None else timeout - (time.monotonic() - began)
+    if left is not None and left <= 0:
+        message = f"The deadline passed after {done:,} of {rows:,} rows."
+        raise StatusError(message, Code.DEADLINE_EXCEEDED)
+    return left
+
+
 def in_pieces(
     servable: Servable,
     rows: int | None,
@@ -46,7 +59,7 @@ def in_pieces(
     append: Callable[[bytearray, bytes], None] = bytearray.extend,
 ) -> Sequence[Part]:
     """`answer` gives a piece's bytes for each part of the reply, and `append` joins them."""
-    step = min(_PIECE_ROWS, math.ceil(_PIECE_VALUES / servable.widest_output))
+    step = piece_rows(servable)
     if rows is None or rows <= step:
         return answer(..., timeout)
     if servable.batcher:
@@ -54,12 +67,8 @@ def in_pieces(
     parts: list[bytearray] = []
     began = time.monotonic()
     for start in range(0, rows, step):
-        left = None if timeout is None else timeout - (time.monotonic() - began)
-        if left is not None and left <= 0:
-            message = f"The deadline passed after {start:,} of {rows:,} rows."
-            raise StatusError(message, Code.DEADLINE_EXCEEDED)
         stop = min(start + step, rows)
-        pieces = answer(slice(start, stop), left)
+        pieces = answer(slice(start, stop), time_left(timeout, began, start, rows))
         if start:
             for part, piece in zip(parts, pieces, strict=True):
                 append(part, piece)

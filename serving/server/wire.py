@@ -10,8 +10,8 @@ from widedeep.serving.server.pieces import MAX_ROWS, Part, too_many_rows
 MAP_KEY, MAP_VALUE = 1, 2
 _VARINT, _DELIMITED = 0, 2
 _FIXED_SIZES = {1: 8, 5: 4}
-# Field numbers: a request's `inputs` or `input`; an Input's two lists; their `examples`.
-_INPUT, _EXAMPLE_LISTS, _EXAMPLES, _STRING_VAL = 2, (1, 2), 1, 8
+# Field numbers: a request's `inputs` or `input`; an Input's two lists; their `examples`; `context`.
+_INPUT, _EXAMPLE_LISTS, _EXAMPLES, _CONTEXT, _STRING_VAL = 2, (1, 2), 1, 2, 8
 _ALIASES = (b"examples", b"inputs")  # of the tensors that hold serialized Examples
 _TAKE_INPUT = ("ClassificationRequest", "RegressionRequest", "MultiInferenceRequest")
 
@@ -37,10 +37,19 @@ def as_field(number: int, *parts: Part) -> list[Part]:
 
 def refuse_too_many_examples(message_name: str, request: bytes) -> None:
     """Counts before the request is parsed, which takes twenty times the size of empty Examples."""
-    if len(request) <= 2 * MAX_ROWS:  # each takes two bytes at least
+    _refuse_too_many(request, _examples(message_name, memoryview(request)))
+
+
+def refuse_too_many_candidates(serialized_list: bytes) -> None:
+    """The same for an ExampleListWithContext."""
+    _refuse_too_many(serialized_list, _fields(memoryview(serialized_list), _EXAMPLES, _CONTEXT))
+
+
+def _refuse_too_many(message: bytes, examples: Iterator[memoryview]) -> None:
+    if len(message) <= 2 * MAX_ROWS:  # each takes two bytes at least
         return
     with suppress(IndexError, KeyError):  # the parser reports a malformed message
-        for _ in islice(_examples(message_name, memoryview(request)), MAX_ROWS, None):
+        for _ in islice(examples, MAX_ROWS, None):
             raise too_many_rows()
 
 

@@ -21,6 +21,7 @@ add_custom_command(
 add_library(
   widedeep_client STATIC
   src/batches.cc
+  src/candidates.cc
   src/cells.cc
   src/client.cc
   src/connection.cc
@@ -29,7 +30,9 @@ add_library(
   src/lists.cc
   src/misspellings.cc
   src/names.cc
+  src/ranking.cc
   src/record_writer.cc
+  src/row_reader.cc
   src/schema.cc
   src/tensor_wire.cc
   ${generated}/widedeep_serving.pb.cc)

@@ -14,11 +14,12 @@ import (
 const requestBytes = 2 << 20
 
 // split returns the Examples of each request. A row above the size limit is sent alone.
-func split(examples [][]byte, mostRows int) [][][]byte {
+// Each request also holds contextBytes.
+func split(examples [][]byte, mostRows, contextBytes int) [][][]byte {
 	var batches [][][]byte
 	start, size := 0, 0
 	for index, example := range examples {
-		if index > start && (index-start == mostRows || size+len(example) > requestBytes) {
+		if index > start && (index-start == mostRows || contextBytes+size+len(example) > requestBytes) {
 			batches = append(batches, examples[start:index])
 			start, size = index, 0
 		}

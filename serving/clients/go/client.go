@@ -101,12 +101,30 @@ func (c *Client) Close() error {
 // feature: `widedeep:"age"`. With `widedeep:"age,omitempty"` its zero value is missing, and with
 // `widedeep:"-"` it is left out. Keys that the model does not read are ignored.
 func (c *Client) Predict(ctx context.Context, rows any) (*Result, error) {
-	return c.score(ctx, func(schema *Schema) ([][]byte, error) { return schema.encode(rows) })
+	return c.score(ctx, c.options.Signature, func(known *model) (encoded, error) {
+		examples, err := known.schema.encode(rows, known.schema.fields())
+		return encoded{examples: examples}, err
+	})
+}
+
+// Rank scores the candidates of one request, and sends what they share only once.
+//
+// The context, shared, is one row, and candidates are a slice of rows, as for [Client.Predict]. The
+// result is that of Predict on each candidate with the context's values for the keys that it lacks.
+func (c *Client) Rank(ctx context.Context, shared, candidates any) (*Result, error) {
+	signature := c.options.Signature
+	if signature == rankSignature {
+		signature = ""
+	}
+	return c.score(ctx, signature, func(known *model) (encoded, error) {
+		hasRank := known.signatures[rankSignature] != nil && known.schema != nil && len(known.schema.Context) > 0
+		return known.schema.encodeCandidates(shared, candidates, hasRank && cmp.Or(signature, "predict") == "predict")
+	})
 }
 
 // PredictExamples scores serialized tf.Examples.
 func (c *Client) PredictExamples(ctx context.Context, examples [][]byte) (*Result, error) {
-	return c.score(ctx, func(*Schema) ([][]byte, error) { return examples, nil })
+	return c.score(ctx, c.options.Signature, func(*model) (encoded, error) { return encoded{examples: examples}, nil })
 }
 
 // PredictTensors calls any signature with its named inputs, in one request.

@@ -30,8 +30,15 @@ type model struct {
 	schema     *Schema
 }
 
+// encoded is a call's Examples for one version.
+type encoded struct {
+	examples [][]byte
+	ranks    bool // whether they are candidates, which go to "rank" with the context
+	context  []byte
+}
+
 // score returns an answer only from a version that has the schema which encode was given.
-func (c *Client) score(ctx context.Context, encode func(*Schema) ([][]byte, error)) (*Result, error) {
+func (c *Client) score(ctx context.Context, signature string, encode func(*model) (encoded, error)) (*Result, error) {
 	ctx, cancel := c.withTimeout(ctx)
 	defer cancel()
 	known := c.known.get()
@@ -48,11 +55,11 @@ func (c *Client) score(ctx context.Context, encode func(*Schema) ([][]byte, erro
 			return nil, refusal
 		}
 		var result *Result
-		examples, err := encode(known.schema)
-		if err == nil && len(examples) == 0 {
-			return c.scoreNoRows(ctx)
+		request, err := encode(known)
+		if err == nil && len(request.examples) == 0 {
+			return c.scoreNoRows(ctx, signature)
 		} else if err == nil {
-			result, err = c.scoreAs(ctx, known, examples)
+			result, err = c.scoreAs(ctx, known, signature, request)
 		}
 		if mayBeStale(err) {
 			refused, refusal = known, err
@@ -65,23 +72,40 @@ func (c *Client) score(ctx context.Context, encode func(*Schema) ([][]byte, erro
 }
 
 // scoreAs has one version score all the Examples, which were encoded by the schema of known.
-func (c *Client) scoreAs(ctx context.Context, known *model, examples [][]byte) (*Result, error) {
-	batches := split(examples, cmp.Or(c.options.BatchSize, 1000))
-	first, err := c.send(ctx, known, c.options.Version, c.options.Signature, batches[0])
+func (c *Client) scoreAs(ctx context.Context, known *model, signature string, request encoded) (*Result, error) {
+	send := func(version *int64, batch [][]byte) (*Result, error) {
+		if !request.ranks {
+			return c.send(ctx, known, version, signature, batch)
+		}
+		result, err := c.send(ctx, known, version, rankSignature, [][]byte{serializeList(request.context, batch)})
+		if err != nil {
+			return nil, err
+		}
+		return result, unpad(result, len(batch))
+	}
+	batches := split(request.examples, cmp.Or(c.options.BatchSize, 1000), len(request.context))
+	first, err := send(c.options.Version, batches[0])
 	if err != nil {
 		return nil, err
 	}
-	result, err := c.scoreRest(ctx, known, first, batches, examples)
+	result, err := c.scoreRest(ctx, known, first, batches, send)
 	if status.Code(err) == codes.NotFound { // that version was unloaded meanwhile
 		return nil, errChanged
 	} else if err != nil {
 		return nil, err
 	}
-	result.Examples = examples
+	result.Examples = request.examples
+	if request.ranks {
+		// Serialized Examples merge when they are joined.
+		result.Examples = mapSlice(request.examples, func(own []byte) []byte { return slices.Concat(request.context, own) })
+		if err := addClassOutputs(result, known.schema); err != nil {
+			return nil, err
+		}
+	}
 	return result, nil
 }
 
-func (c *Client) scoreRest(ctx context.Context, known *model, first *Result, batches [][][]byte, examples [][]byte) (*Result, error) {
+func (c *Client) scoreRest(ctx context.Context, known *model, first *Result, batches [][][]byte, send func(*int64, [][]byte) (*Result, error)) (*Result, error) {
 	if first.Version != known.version {
 		if answering, err := c.learn(ctx, &first.Version); err != nil {
 			return nil, err
@@ -91,7 +115,7 @@ func (c *Client) scoreRest(ctx context.Context, known *model, first *Result, bat
 	}
 	parts := []*Result{first}
 	for _, batch := range batches[1:] {
-		part, err := c.send(ctx, known, &first.Version, c.options.Signature, batch)
+		part, err := send(&first.Version, batch)
 		if err != nil {
 			return nil, err
 		}
@@ -100,15 +124,15 @@ func (c *Client) scoreRest(ctx context.Context, known *model, first *Result, bat
 	if joined := join(parts, batches); joined != nil {
 		return joined, nil
 	}
-	return c.send(ctx, known, &first.Version, c.options.Signature, examples)
+	return send(&first.Version, slices.Concat(batches...))
 }
 
-func (c *Client) scoreNoRows(ctx context.Context) (*Result, error) {
+func (c *Client) scoreNoRows(ctx context.Context, chosen string) (*Result, error) {
 	version, signatures, err := c.signatures(ctx, c.options.Version)
 	if err != nil {
 		return nil, err
 	}
-	signature, _, err := exampleSignature(signatures, c.options.Signature)
+	signature, _, err := exampleSignature(signatures, chosen)
 	if err != nil {
 		return nil, err
 	}

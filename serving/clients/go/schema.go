@@ -4,11 +4,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"math"
 	"slices"
-
-	"google.golang.org/protobuf/proto"
 
 	"widedeep.example/client/internal/wire"
 )
@@ -35,7 +32,16 @@ type Field struct {
 	DateFormat string `json:"date_format"` // in strptime's notation
 }
 
+// Label is one of a model's several labels.
+type Label struct {
+	Name    string   `json:"name"`
+	Kind    Kind     `json:"kind"`
+	Task    string   `json:"task"`
+	Classes []string `json:"classes"` // in the order of its output "probabilities"
+}
+
 // Schema says which features a model reads and how raw values become them.
+// Task, Classes and Label describe the first label.
 type Schema struct {
 	Task     string   `json:"task"`
 	Classes  []string `json:"classes"` // in the order of the output "probabilities"
@@ -45,20 +51,42 @@ type Schema struct {
 	Trim     bool     `json:"trim"`    // text loses white space at both ends
 	Missing  []string `json:"missing"` // text that means missing
 	Decimal  string   `json:"decimal"` // the decimal mark of numbers in text
+	Labels   []Label  `json:"labels"`  // all labels, if there are several
+	Context  []string `json:"context"` // the features that [Client.Rank] sends once
+	Group    *Field   `json:"group"`   // the column that names a row's request
 }
+
+// OutputName returns what a label's output, such as "probabilities", is called in a [Result].
+func (s *Schema) OutputName(label, output string) string {
+	if len(s.Labels) == 0 {
+		return output
+	}
+	return label + "/" + output
+}
+
+// ContextRow is the Row of a [RowError] in the context of [Client.Rank].
+const ContextRow = -1
 
 // RowError reports a row that cannot be encoded.
 type RowError struct {
-	Row     int    // counts from 0
+	Row     int    // counts rows or candidates from 0, or is [ContextRow]
 	Feature string // empty if the fault is the whole row's
 	Reason  string
+
+	isCandidate bool
 }
 
 func (e *RowError) Error() string {
-	if e.Feature == "" {
-		return fmt.Sprintf("row %d %s", e.Row, e.Reason)
+	where := fmt.Sprintf("row %d", e.Row)
+	if e.Row == ContextRow {
+		where = "the context"
+	} else if e.isCandidate {
+		where = fmt.Sprintf("candidate %d", e.Row)
 	}
-	return fmt.Sprintf("row %d, feature %q: %s", e.Row, e.Feature, e.Reason)
+	if e.Feature == "" {
+		return where + " " + e.Reason
+	}
+	return fmt.Sprintf("%s, feature %q: %s", where, e.Feature, e.Reason)
 }
 
 // ParseSchema reads the JSON that a model's "schema" signature returns.
@@ -74,7 +102,7 @@ func ParseSchema(text []byte) (*Schema, error) {
 		return nil, fmt.Errorf("reading the schema: %w", err)
 	}
 	schema := &document.Schema
-	for _, field := range schema.fields(schema.Label, schema.Weight) {
+	for _, field := range schema.trainingFields() {
 		if field.Kind != Int64 && field.Kind != Float && field.Kind != Bytes {
 			return nil, fmt.Errorf("the feature %q has the unknown kind %q; upgrade this client", field.Name, field.Kind)
 		}
@@ -82,103 +110,58 @@ func ParseSchema(text []byte) (*Schema, error) {
 	return schema, nil
 }
 
-// fields returns the features, and those of extra that are not nil.
-func (s *Schema) fields(extra ...*Field) []Field {
+// fields returns the features, of which a nil Schema has none.
+func (s *Schema) fields() []Field {
+	if s == nil {
+		return nil
+	}
+	return s.Features
+}
+
+// trainingFields returns the features, the labels, the weight and the group.
+func (s *Schema) trainingFields() []Field {
 	if s == nil {
 		return nil
 	}
 	fields := slices.Clip(s.Features)
-	for _, field := range extra {
+	for _, field := range []*Field{s.Label, s.Weight, s.Group} {
 		if field != nil {
 			fields = append(fields, *field)
+		}
+	}
+	for _, label := range s.Labels {
+		if s.Label == nil || label.Name != s.Label.Name {
+			fields = append(fields, Field{Name: label.Name, Kind: label.Kind})
 		}
 	}
 	return fields
 }
 
-// Encode serializes rows, given as for [Client.Predict], as tf.Examples. It keeps the label and
-// the weight of a row that has them, so that the Examples can be training data.
+// Encode serializes rows, given as for [Client.Predict], as tf.Examples. It keeps the labels, the
+// weight and the group of a row that has them, so that the Examples can be training data.
 //
 // A nil Schema encodes every key, with the kind of its Go value.
 func (s *Schema) Encode(rows any) ([][]byte, error) {
-	if s == nil {
-		return s.encode(rows)
-	}
-	return s.encode(rows, s.Label, s.Weight)
+	return s.encode(rows, s.trainingFields())
 }
 
-func (s *Schema) encode(rows any, extra ...*Field) ([][]byte, error) {
+func (s *Schema) encode(rows any, fields []Field) ([][]byte, error) {
 	cells, err := rowsOf(rows)
 	if err != nil {
 		return nil, err
 	}
-	examples := make([][]byte, len(cells))
-	fields := s.fields(extra...)
-	matcher := matcherFor(fields)
-	absent, unknown := slices.Clone(s.fields()), map[string]bool{}
+	examples, reader := make([][]byte, len(cells)), s.newReader(fields)
 	for index, given := range cells {
-		row, err := matcher.cells(given)
+		features, err := reader.read(given, index, true)
 		if err != nil {
-			return nil, &RowError{Row: index, Reason: err.Error()}
+			return nil, err
 		}
-		absent = slices.DeleteFunc(absent, func(field Field) bool { _, ok := row[field.Name]; return ok })
-		if len(absent) > 0 {
-			for key := range given {
-				if !matcher.exact[key] {
-					unknown[key] = true
-				}
-			}
-		}
-		features, fault := s.features(row, fields)
-		if fault != nil {
-			fault.Row = index
-			return nil, fault
-		}
-		if examples[index], err = proto.Marshal(&wire.Example{Features: &wire.Features{Feature: features}}); err != nil {
-			return nil, &RowError{Row: index, Reason: "cannot be serialized: " + err.Error()}
+		if examples[index], err = features.serialize(index); err != nil {
+			return nil, err
 		}
 	}
-	if len(absent) > 0 {
-		for key := range unknown {
-			matcher.warnOfMisspelling(key, func(name string) bool {
-				return slices.ContainsFunc(absent, func(field Field) bool { return field.Name == name })
-			})
-		}
-	}
+	reader.warnOfMisspellings()
 	return examples, nil
-}
-
-func (s *Schema) features(row Row, fields []Field) (map[string]*wire.Feature, *RowError) {
-	features := make(map[string]*wire.Feature, len(row))
-	add := func(name string, values []any, err error) *RowError {
-		if err != nil {
-			return &RowError{Feature: name, Reason: err.Error()}
-		} else if len(values) > 0 {
-			features[name] = featureOf(values)
-		}
-		return nil
-	}
-	if s == nil {
-		for name, cell := range row {
-			values, err := valuesByType(cell)
-			if fault := add(name, values, err); fault != nil {
-				return nil, fault
-			}
-		}
-		return features, nil
-	}
-	// Such a row would be scored as if every value were missing.
-	if !slices.ContainsFunc(s.Features, func(field Field) bool { _, ok := row[field.Name]; return ok }) {
-		names := slices.Sorted(maps.Keys(row))
-		return nil, &RowError{Reason: fmt.Sprintf("has none of the model's features; it has %q", names)}
-	}
-	for _, field := range fields {
-		values, err := s.values(row[field.Name], &field)
-		if fault := add(field.Name, values, err); fault != nil {
-			return nil, fault
-		}
-	}
-	return features, nil
 }
 
 // What stands for a missing item whose position matters.

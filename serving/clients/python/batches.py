@@ -12,11 +12,11 @@ Outputs = dict[str, np.ndarray]
 _REQUEST_BYTES = 2**21
 
 
-def split(examples: list[bytes], most_rows: int) -> Iterator[list[bytes]]:
-    """A row above the size limit is sent alone."""
-    start = size = 0
+def split(examples: list[bytes], most_rows: int, context_bytes: int = 0) -> Iterator[list[bytes]]:
+    """A row above the size limit is sent alone. Each request also holds `context_bytes`."""
+    start, size, most_bytes = 0, 0, _REQUEST_BYTES - context_bytes
     for index, example in enumerate(examples):
-        if index > start and (index - start == most_rows or size + len(example) > _REQUEST_BYTES):
+        if index > start and (index - start == most_rows or size + len(example) > most_bytes):
             yield examples[start:index]
             start, size = index, 0
         size += len(example)

@@ -15,7 +15,8 @@ import numpy as np
 from pydantic import ValidationError
 
 from widedeep.core import Schema, StrPath, WideDeepError, suggest
-from widedeep.serving.clients.python import batches, protocol
+from widedeep.serving.clients.python import batches, protocol, ranking
+from widedeep.serving.clients.python.candidates import Candidates
 from widedeep.serving.clients.python.forks import PerProcess
 from widedeep.serving.clients.python.protocol import (
     ExampleSignature,
@@ -50,6 +51,10 @@ class _VersionInfo:
     version: int
     signatures: Mapping[str, Any]
     schema: Schema | None
+
+
+# A call's Examples for one version, and their context if they are to go to `rank`.
+_Encode = Callable[[_VersionInfo], tuple[bytes | None, list[bytes]]]
 
 
 class Client(AbstractContextManager["Client"]):
@@ -118,22 +123,26 @@ class Client(AbstractContextManager["Client"]):
         version, and were encoded by that version's schema.
         """
         rows = collect_rows(rows)
-        if not len(rows):
-            model = self._refresh()
-            return _prediction(batches.no_rows(self._signature_in(model)), model.version, model)
-        model = self._known().get() or self._refresh()
-        for _ in range(_VERSION_ATTEMPTS):
-            try:
-                if (prediction := self._score(rows, model)) is not None:
-                    return prediction
-                model = self._refresh()
-            except WideDeepError as error:
-                if isinstance(error, ServingError) and error.code not in _STALE_CODES:
-                    raise
-                previous, model = model, self._refresh()
-                if model == previous:
-                    raise
-        raise ServingError("ABORTED", "The model's version kept changing during the call.")
+        return self._call(
+            len(rows), self._signature, lambda model: (None, serialize_rows(rows, model.schema))
+        )
+
+    def rank(self, context: Any, candidates: Any) -> Prediction:
+        """Scores the candidates of one request, and sends what they share only once.
+
+            client.rank({"user": "u7", "history": [3, 9]}, [{"item": 4}, {"item": 5}])
+
+        `context` is one row and `candidates` any number, each in any form that `predict` takes.
+        The result is that of `predict` on the rows `context | candidate`, in the order given.
+        """
+        request = Candidates(context, candidates)
+        signature = None if self._signature == ranking.SIGNATURE else self._signature
+
+        def encode(model: _VersionInfo) -> tuple[bytes | None, list[bytes]]:
+            can_rank = signature in (None, "predict") and ranking.SIGNATURE in model.signatures
+            return request.serialize(model.schema, can_rank)
+
+        return self._call(len(request), signature, encode)
 
     def schema(self) -> Schema | None:
         """Fetches the model's schema. It is None if widedeep did not export the model."""
@@ -166,17 +175,40 @@ class Client(AbstractContextManager["Client"]):
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _score(self, rows: Any, model: _VersionInfo) -> Prediction | None:
+    def _call(self, rows: int, signature: str | None, encode: _Encode) -> Prediction:
+        if not rows:
+            model = self._refresh()
+            outputs = batches.no_rows(_signature_in(model, signature))
+            return _prediction(outputs, model.version, model)
+        model = self._known().get() or self._refresh()
+        for _ in range(_VERSION_ATTEMPTS):
+            try:
+                if (prediction := self._score(model, signature, encode)) is not None:
+                    return prediction
+                model = self._refresh()
+            except WideDeepError as error:
+                if isinstance(error, ServingError) and error.code not in _STALE_CODES:
+                    raise
+                previous, model = model, self._refresh()
+                if model == previous:
+                    raise
+        raise ServingError("ABORTED", "The model's version kept changing during the call.")
+
+    def _score(self, model: _VersionInfo, chosen: str | None, encode: _Encode) -> Prediction | None:
         """Returns None if the model changed, so that the rows must be sent again."""
-        signature = self._signature_in(model)
+        signature = _signature_in(model, chosen)
+        context, examples = encode(model)
+        if context is not None:
+            signature = _example_signature(model.signatures, ranking.SIGNATURE)
 
-        def send(choice: ModelChoice, examples: list[bytes]) -> tuple[int, batches.Outputs]:
-            return self._request(
-                self._timeout, self._transport.predict, choice, signature, examples
+        def send(choice: ModelChoice, rows: list[bytes]) -> tuple[int, batches.Outputs]:
+            strings = rows if context is None else [ranking.serialize_list(context, rows)]
+            version, outputs = self._request(
+                self._timeout, self._transport.predict, choice, signature, strings
             )
+            return version, outputs if context is None else ranking.unpad(outputs, len(rows))
 
-        examples = serialize_rows(rows, model.schema)
-        pieces = list(batches.split(examples, self._batch_size))
+        pieces = list(batches.split(examples, self._batch_size, len(context or b"")))
         version, first = send(self._choice, pieces[0])
         pinned = ModelChoice(self._choice.name, version)
         try:
@@ -191,11 +223,9 @@ class Client(AbstractContextManager["Client"]):
             if error.code == "NOT_FOUND":
                 return None
             raise
+        if context is not None and model.schema:
+            outputs |= ranking.class_outputs(outputs, model.schema)
         return _prediction(outputs, version, model)
-
-    def _signature_in(self, model: _VersionInfo) -> ExampleSignature:
-        default = "predict" if "predict" in model.signatures else "serving_default"
-        return _example_signature(model.signatures, self._signature or default)
 
     def _refresh(self) -> _VersionInfo:
         return self._known().put(self._describe(self._choice, self._timeout))
@@ -260,6 +290,11 @@ def _open_transport(target: str, tls: Tls | None, headers: Mapping[str, str]) ->
     from widedeep.serving.clients.python.grpc_transport import GrpcTransport
 
     return GrpcTransport(target, tls, headers)
+
+
+def _signature_in(model: _VersionInfo, chosen: str | None) -> ExampleSignature:
+    default = "predict" if "predict" in model.signatures else "serving_default"
+    return _example_signature(model.signatures, chosen or default)
 
 
 def _example_signature(signatures: Mapping[str, Any], name: str) -> ExampleSignature:

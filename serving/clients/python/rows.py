@@ -3,7 +3,7 @@
 import difflib
 import functools
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -22,6 +22,17 @@ _FEW_ROWS = 64
 
 
 @dataclass(frozen=True)
+class Wording:
+    """What messages call an input that is a table, and a row, whose number fills the braces."""
+
+    table: str
+    row: str
+
+
+_ROWS = Wording("The table", "Row {}")
+
+
+@dataclass(frozen=True)
 class _Frame:
     """A DataFrame or Arrow table. Only the columns that the model reads are ever converted."""
 
@@ -29,9 +40,15 @@ class _Frame:
     names: list[str]
     # The features that are under another spelling, or inside a column of objects.
     found: Mapping[str, Any]
+    wording: Wording
 
     def __len__(self) -> int:
         return len(self.frame)
+
+    @property
+    def keys(self) -> Sequence[Collection[str]]:
+        """The names that each row gives. A table has one entry, for all its rows."""
+        return [[*self.names, *self.found]]
 
     def column(self, name: str, wanted: Field | None = None) -> pa.Array | list[Any]:
         if isinstance(stored := self.found.get(name, name), list):
@@ -39,7 +56,8 @@ class _Frame:
         if stored not in self.names:
             return [None] * len(self)
         if self.names.count(stored) > 1:
-            raise WideDeepError(f"The table has several columns named {stored!r}. Keep one.")
+            table = self.wording.table
+            raise WideDeepError(f"{table} has several columns named {stored!r}. Keep one.")
         if isinstance(self.frame, pa.Table):
             column, encoded = decoded(self.frame[stored]), self.frame[stored].type
             if pa.types.is_struct(column.type):
@@ -58,11 +76,11 @@ class _Frame:
 
     def matched(self, matcher: NameMatcher, others: list[str]) -> "_Frame":
         """`others` are the columns that are no feature themselves, but may hold one."""
-        found = _cells(matcher, {name: name for name in self.names}, "The table")
+        found = _cells(matcher, {name: name for name in self.names}, self.wording.table)
         for name in filter(matcher.is_parent, others):
             cells = self.column(name)
             cells = cells if isinstance(cells, list) else []
-            rows = [_cells(matcher, {name: cell}, "The table") for cell in cells]
+            rows = [_cells(matcher, {name: cell}, self.wording.table) for cell in cells]
             for inner in set().union(*rows) - found.keys():
                 found[inner] = [row.get(inner) for row in rows]
         return replace(self, found=found)
@@ -71,6 +89,7 @@ class _Frame:
 @dataclass(frozen=True)
 class _Dicts:
     rows: list[Mapping[str, Any]]
+    wording: Wording
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -79,12 +98,17 @@ class _Dicts:
     def names(self) -> set[str]:
         return set().union(*self.rows)
 
+    @property
+    def keys(self) -> Sequence[Collection[str]]:
+        return self.rows
+
     def column(self, name: str, wanted: Field | None = None) -> list[Any]:
         return [row.get(name) for row in self.rows]
 
     def matched(self, matcher: NameMatcher, others: list[str]) -> "_Dicts":
-        numbered = enumerate(self.rows)
-        return _Dicts([{**row, **_cells(matcher, row, f"Row {at}")} for at, row in numbered])
+        where, numbered = self.wording.row.format, enumerate(self.rows)
+        rows = [{**row, **_cells(matcher, row, where(at))} for at, row in numbered]
+        return _Dicts([*rows], self.wording)
 
 
 def _cells(matcher: NameMatcher, row: Mapping[str, Any], where: str) -> dict[str, Any]:
@@ -94,20 +118,21 @@ def _cells(matcher: NameMatcher, row: Mapping[str, Any], where: str) -> dict[str
         raise WideDeepError(f"{where} {error}.") from None
 
 
-Rows = _Frame | _Dicts | list[bytes]
+RawRows = _Frame | _Dicts
+Rows = RawRows | list[bytes]
 
 
-def collect_rows(rows: Any) -> Rows:
+def collect_rows(rows: Any, wording: Wording = _ROWS) -> Rows:
     """Reads the input once, so that it can be encoded again if the model's schema changes."""
     if _is_pandas(rows, "DataFrame"):
-        return _Frame(rows, [str(name) for name in rows.columns], {})
+        return _Frame(rows, [str(name) for name in rows.columns], {}, wording)
     if _is_pandas(rows, "Series"):
         rows = rows.to_dict() if rows.index.inferred_type == "string" else rows.tolist()
     elif isinstance(rows, pa.Array | pa.ChunkedArray):
         rows = rows.to_pylist()
     elif arrays.is_lazy_frame(rows) or hasattr(rows, "__arrow_c_stream__"):
         table = arrays.table_of_stream(rows)
-        return _Frame(table, table.column_names, {})
+        return _Frame(table, table.column_names, {}, wording)
     if isinstance(rows, Mapping | bytes | str) or not isinstance(rows, Iterable):
         rows = [rows]
     items = [row.SerializeToString() if _is_example(row) else row for row in rows]
@@ -115,10 +140,10 @@ def collect_rows(rows: Any) -> Rows:
     for index, item in enumerate(items):
         if not isinstance(item, expected):
             raise WideDeepError(
-                f"Row {index} is {item!r:.80}. Pass a DataFrame, or rows that are all dicts of "
-                "feature values or all serialized Examples."
+                f"{wording.row.format(index)} is {item!r:.80}. Pass a DataFrame, or rows that are "
+                "all dicts of feature values or all serialized Examples."
             )
-    return items if expected is bytes else _Dicts(items)
+    return items if expected is bytes else _Dicts(items, wording)
 
 
 def serialize_rows(rows: Rows, schema: Schema | None) -> list[bytes]:
@@ -128,20 +153,37 @@ def serialize_rows(rows: Rows, schema: Schema | None) -> list[bytes]:
         return []
     if schema is None:
         return _serialize_by_value(rows)
+    rows = match_names(rows, schema)
+    check_names(rows, schema)
+    return serialize_fields(rows, schema.features, schema)
+
+
+def match_names(rows: RawRows, schema: Schema) -> RawRows:
+    """The rows with each feature under its own name."""
     names = frozenset(field.name for field in schema.features)
     matcher = _matcher(names)
-    if others := [key for key in rows.names if key not in names and matcher.may_hold_feature(key)]:
-        rows = rows.matched(matcher, others)
-    _check_names(rows, names)
-    columns = {field.name: _wire_column(rows, field, schema) for field in schema.features}
-    if len(rows) > _FEW_ROWS:
+    others = [key for key in rows.names if key not in names and matcher.may_hold_feature(key)]
+    return rows.matched(matcher, others) if others else rows
+
+
+def serialize_fields(rows: RawRows, fields: Sequence[Field], schema: Schema) -> list[bytes]:
+    """Examples that hold only `fields`, of rows whose names have been matched."""
+    columns = {field.name: _wire_column(rows, field, schema) for field in fields}
+    if columns and len(rows) > _FEW_ROWS:
         return encode_examples(columns).to_pylist()
     features: list[list[tuple[str, Kind, list[Any]]]] = [[] for _ in range(len(rows))]
-    for field in schema.features:
+    for field in fields:
         for of_row, cell in zip(features, columns[field.name].to_pylist(), strict=True):
             if cell is not None:
                 of_row.append((field.name, field.kind, cell if field.list else [cell]))
     return [encode_example(of_row) for of_row in features]
+
+
+def as_dicts(rows: RawRows) -> list[Mapping[str, Any]]:
+    if isinstance(rows, _Dicts):
+        return rows.rows
+    columns = {name: _as_list(rows.column(name)) for name in rows.names}
+    return [{name: cells[at] for name, cells in columns.items()} for at in range(len(rows))]
 
 
 _matcher = functools.lru_cache(maxsize=16)(NameMatcher)
@@ -156,29 +198,39 @@ def _is_example(row: Any) -> bool:
     return type(row).__name__ == "Example" and hasattr(row, "SerializeToString")
 
 
-def _wire_column(rows: _Frame | _Dicts, field: Field, schema: Schema) -> pa.Array:
+def _as_list(column: pa.Array | list[Any]) -> list[Any]:
+    return column if isinstance(column, list) else column.tolist()
+
+
+def _wire_column(rows: RawRows, field: Field, schema: Schema) -> pa.Array:
     column = rows.column(field.name, field)
     try:
         return (from_values if isinstance(column, list) else to_wire)(column, field, schema)
     except CellError as error:
-        raise WideDeepError(f"Row {error.row}, feature {field.name!r}: {error}.") from None
+        where = rows.wording.row.format(error.row)
+        raise WideDeepError(f"{where}, feature {field.name!r}: {error}.") from None
 
 
-def _check_names(rows: _Frame | _Dicts, features: frozenset[str]) -> None:
-    """A row of unknown names would be scored as if every value were missing."""
-    rows_names: Sequence[Iterable[str]]
-    rows_names = [[*rows.names, *rows.found]] if isinstance(rows, _Frame) else rows.rows
-    for index, names in enumerate(rows_names):
+def check_names(rows: RawRows, schema: Schema, shared: Collection[str] = ()) -> None:
+    """A row of unknown names would be scored as if every value were missing.
+
+    `shared` are the names that a context gives every row.
+    """
+    features, is_table = frozenset(f.name for f in schema.features), isinstance(rows, _Frame)
+    for index, names in enumerate(rows.keys if features.isdisjoint(shared) else ()):
         if features.isdisjoint(names):
-            where = "The table" if isinstance(rows, _Frame) else f"Row {index}"
-            given = [str(name) for name in names]
+            where = rows.wording.table if is_table else rows.wording.row.format(index)
+            given = [str(name) for name in (*names, *shared)]
             raise WideDeepError(
                 f"{where} has none of the model's features; it has {given!r:.200}. "
                 + suggest(given[0] if given else "", sorted(features))
             )
-    given_names = frozenset().union(*rows_names)
-    for absent in features - given_names:
-        _warn_of(absent, given_names - features, features, isinstance(rows, _Frame))
+    warn_of_absent(frozenset(shared).union(*rows.keys), features, is_table)
+
+
+def warn_of_absent(given: frozenset[str], features: frozenset[str], in_table: bool) -> None:
+    for absent in features - given:
+        _warn_of(absent, given - features, features, in_table)
 
 
 @functools.lru_cache(maxsize=4096)
@@ -200,19 +252,18 @@ def _warn_once(text: str, *names: str) -> None:
     logger.warning(text, *names)
 
 
-def _serialize_by_value(rows: _Frame | _Dicts) -> list[bytes]:
+def _serialize_by_value(rows: RawRows) -> list[bytes]:
     """Without a schema a column's values set its kind, and one float makes all of it float."""
     columns, examples = [], []
     for name in rows.names:
-        column = rows.column(name)
-        cells = [_items(cell) for cell in (column if isinstance(column, list) else column.tolist())]
+        cells = [_items(cell) for cell in _as_list(rows.column(name))]
         columns.append((name, _kind_of([item for items in cells for item in items]), cells))
     for row in range(len(rows)):
         try:
             examples.append(encode_example((n, k, c[row]) for n, k, c in columns if c[row]))
         except ValueError as error:
             reason = "and the model has no schema to convert it by"
-            raise WideDeepError(f"Row {row}, {error}, {reason}.") from None
+            raise WideDeepError(f"{rows.wording.row.format(row)}, {error}, {reason}.") from None
     return examples
 
 

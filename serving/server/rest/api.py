@@ -2,6 +2,7 @@
 
 import re
 import urllib.parse
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,8 @@ from tensorflow_serving.apis.input_pb2 import Input
 from tensorflow_serving.apis.model_pb2 import ModelSpec
 
 from widedeep.serving.runtime import Code, Signature, StatusError
-from widedeep.serving.server import inference
-from widedeep.serving.server.pieces import Piece, Timeout, count_rows, in_pieces
+from widedeep.serving.server import inference, ranking
+from widedeep.serving.server.pieces import Part, Piece, Timeout, count_rows, in_pieces
 from widedeep.serving.server.rest import json_values
 from widedeep.serving.server.rest.json_values import Text, dump, extend_list, join_members
 from widedeep.serving.server.service import Service
@@ -29,6 +30,8 @@ _EXAMPLES_HINT = (
     "This signature takes serialized tf.Examples, each as {'b64': ...}. For plain values, "
     "set signature_name to 'features'."
 )
+_LISTS_HINT = "This signature takes serialized ExampleListWithContext, each as {'b64': ...}."
+_NUMBER_BYTES = 14  # about what a score takes, with its share of commas and brackets
 
 
 def answer(service: Service, verb: str, path: str, body: bytes, timeout: float) -> Text:
@@ -84,7 +87,7 @@ def _predict(registry: ServedModels, spec: ModelSpec, request: Json, timeout: fl
     by_row = "instances" in request
     with registry.lease(spec) as servable:
         signature = servable.signature(name)
-        aliases = list(signature.outputs)
+        aliases, ranks = list(signature.outputs), ranking.is_rank(servable, name)
 
         def answer_piece(piece: Piece, left: Timeout) -> list[bytes]:
             arrays = inference.run_signature(servable, signature, inputs, piece, aliases, left)
@@ -94,16 +97,41 @@ def _predict(registry: ServedModels, spec: ModelSpec, request: Json, timeout: fl
 
         try:
             rows, inputs = _read_inputs(request, servable, signature)
-            texts = [
-                [part] for part in in_pieces(servable, rows, timeout, answer_piece, extend_list)
-            ]
+            if ranks:
+                parts = _rank(servable, signature, inputs, by_row, timeout)
+            else:
+                parts = in_pieces(servable, rows, timeout, answer_piece, extend_list)
         except StatusError as error:
             takes_examples = servable.is_widedeep and "examples" in signature.inputs
             if takes_examples and error.code is Code.INVALID_ARGUMENT:
-                raise StatusError(f"{_EXAMPLES_HINT} {error}") from None
+                raise StatusError(f"{_LISTS_HINT if ranks else _EXAMPLES_HINT} {error}") from None
             raise
+    texts = [[part] for part in parts]
     text = texts[0] if len(texts) == 1 else join_members(dict(zip(aliases, texts, strict=True)))
     return join_members({"predictions" if by_row else "outputs": text})
+
+
+def _rank(
+    servable: Servable,
+    signature: Signature,
+    inputs: dict[str, np.ndarray],
+    by_row: bool,
+    timeout: float,
+) -> Sequence[Part]:
+    """One JSON list of objects, or else a list for each output."""
+    aliases = list(signature.outputs)
+    request = ranking.RankRequest(servable, signature, inputs, aliases, _NUMBER_BYTES)
+    texts = [bytearray(b"[") for _ in range(1 if by_row else len(aliases))]
+    lists = request.answer(timeout, lambda array: dump(json_values.from_tensor(array)), extend_list)
+    for index, of_list in enumerate(lists):
+        members: dict[str, Text] = {alias: [part] for alias, part in of_list.items()}
+        items = [join_members(members)] if by_row else list(members.values())
+        for text, item in zip(texts, items, strict=True):
+            for part in (b"," if index else b"", *item):
+                text.extend(part)
+    for text in texts:
+        text.extend(b"]")
+    return texts
 
 
 def _rows(arrays: inference.Outputs) -> list[Any]:

@@ -75,11 +75,17 @@ class Servable:
             logger.warning("%s: with batching on, TensorFlow Serving %s.", self.name, fault)
 
     def run(
-        self, api: str, feeds: Feeds, fetches: Sequence[str], timeout: float | None
+        self,
+        api: str,
+        feeds: Feeds,
+        fetches: Sequence[str],
+        timeout: float | None,
+        candidates: int = 0,
     ) -> list[np.ndarray]:
+        """`candidates` is the length of the longest list, if the rows are those of `rank`."""
         start = time.perf_counter()
         if self.batcher:
-            outputs = self.batcher.run(self.model, feeds, fetches)
+            outputs = self.batcher.run(self.model, feeds, fetches, candidates)
         else:
             outputs = self.model.run_tensors(feeds, fetches, timeout)
         if self.metrics:

@@ -3,6 +3,7 @@ import pytest
 from . import builds
 from .builds import COMPILED
 from .drivers import ProcessDriver, PythonDriver
+from .ranking_server import RankingServer
 from .scripted_server import ScriptedServer
 
 
@@ -39,4 +40,10 @@ def compiled_client(language, driver_of):
 @pytest.fixture
 def scripted():
     with ScriptedServer() as server:
+        yield server
+
+
+@pytest.fixture
+def ranker():
+    with RankingServer() as server:
         yield server

@@ -7,6 +7,8 @@ write a line with each thread's `value`, or its `code` and `message`. The comman
               cert, key and, for C++, headers
     encode    rows, perhaps schema (JSON text) -> Examples in hex, or with path a TFRecord file
     predict   rows -> version, outputs, examples
+    rank      context, rows -> as predict
+    labels    -> [name of its logits, task, classes] for each label, and the context features
     examples  examples (hex) -> as predict
     tensors   signature, inputs -> as predict
     classes   -> the schema's classes
@@ -89,6 +91,12 @@ class ProcessDriver:
     def predict(self, rows):
         return self.predict_many(1, rows)[0]
 
+    def rank(self, context, rows):
+        return read_result(self.call("rank", context=tag(context), rows=tag_rows(rows)))
+
+    def labels(self):
+        return self.call("labels")
+
     def predict_examples(self, examples):
         return read_result(self.call("examples", examples=[one.hex() for one in examples]))
 
@@ -137,6 +145,18 @@ class PythonDriver:
 
     predict_examples = predict
 
+    def rank(self, context, rows):
+        result = refusing(self._client.rank, context, rows)
+        return {"version": result.version, **result}
+
+    def labels(self):
+        schema = refusing(self._client.schema)
+        labels = [
+            [schema.output_name(label.name, "logits"), label.task, list(label.classes)]
+            for label in schema.labels
+        ]
+        return [labels, list(schema.context)]
+
     def classes(self):
         schema = refusing(self._client.schema)
         return schema and list(schema.classes)
@@ -151,7 +171,8 @@ def refusing(call, *arguments, **options):
     except ServingError as error:
         raise Refusal(error.code, error.message) from None
     except WideDeepError as error:
-        raise Refusal("ROW" if str(error).startswith("Row") else "UNKNOWN", str(error)) from None
+        in_row = str(error).startswith(("Row", "Candidate", "The context"))
+        raise Refusal("ROW" if in_row else "UNKNOWN", str(error)) from None
 
 
 def tag_rows(rows):

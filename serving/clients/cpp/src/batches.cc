@@ -19,13 +19,15 @@ bool HasRowsLike(const Tensor& tensor, const Tensor& other, const Batch& batch) 
 
 }  // namespace
 
-std::vector<Batch> Split(const std::vector<std::string>& examples, std::size_t most_rows) {
+std::vector<Batch> Split(const std::vector<std::string>& examples, std::size_t most_rows,
+                         std::size_t context_bytes) {
   std::vector<Batch> batches;
   std::size_t rows = 0, size = 0;
   for (const std::string& example : examples) {
     if (batches.empty() || rows == most_rows || size + example.size() > kRequestBytes) {
       batches.push_back({&example, &example});
-      rows = size = 0;
+      rows = 0;
+      size = context_bytes;
     }
     ++batches.back().end;
     ++rows;

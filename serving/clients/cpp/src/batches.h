@@ -16,8 +16,9 @@ struct Batch {
   const std::string* end;
 };
 
-// A row above the size limit is sent alone.
-std::vector<Batch> Split(const std::vector<std::string>& examples, std::size_t most_rows);
+// A row above the size limit is sent alone. Each request also holds `context_bytes`.
+std::vector<Batch> Split(const std::vector<std::string>& examples, std::size_t most_rows,
+                         std::size_t context_bytes);
 
 // Gives nothing unless each output has an entry of one shape for each row.
 std::optional<Result> Join(std::vector<Result> parts, const std::vector<Batch>& batches);

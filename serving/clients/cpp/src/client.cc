@@ -7,10 +7,12 @@
 #include <utility>
 
 #include "batches.h"
+#include "candidates.h"
 #include "connection.h"
+#include "ranking.h"
 #include "refresher.h"
+#include "row_reader.h"
 #include "tensor_wire.h"
-#include "widedeep/example.h"
 
 namespace widedeep {
 namespace {
@@ -55,23 +57,23 @@ class Client::Impl : public internal::Connection {
   struct Model {
     internal::Signatures signatures;
     std::string schema_json;
-    std::optional<Schema> request_schema;  // a request carries no label and no weight
+    std::optional<Schema> schema;
   };
 
   using Connection::Connection;
-  using Encoder = std::function<std::vector<std::string>(const std::optional<Schema>&)>;
+  using Encoder = std::function<internal::Encoded(const Model&)>;
 
   ~Impl() { Cancel(); }
 
   // Returns an answer only from a version that has the schema which `encode` was given.
-  Result Score(const Encoder& encode) {
+  Result Score(const std::string& signature, const Encoder& encode) {
     Deadline deadline = After(options.timeout);
     std::shared_ptr<const Model> model = known_.Get();
     if (!model) model = Learn({}, deadline);
     for (int attempt = 0; attempt < kVersionAttempts; ++attempt) {
       std::exception_ptr refusal;  // which a newer version of the model could explain
       try {
-        if (auto result = ScoreAs(*model, encode(model->request_schema), deadline))
+        if (auto result = ScoreAs(*model, signature, encode(*model), deadline))
           return *std::move(result);
       } catch (const RowError&) {
         refusal = std::current_exception();
@@ -94,16 +96,24 @@ class Client::Impl : public internal::Connection {
 
  private:
   // Has one version score all the Examples, or gives nothing if they must be encoded again.
-  std::optional<Result> ScoreAs(const Model& model, std::vector<std::string> examples,
-                                Deadline deadline) {
+  std::optional<Result> ScoreAs(const Model& model, const std::string& signature,
+                                internal::Encoded request, Deadline deadline) {
+    const std::optional<std::string>& context = request.context;
+    std::vector<std::string>& examples = request.examples;
     if (examples.empty()) {
       internal::Signatures newest = GetSignatures({}, deadline);
-      return internal::NoRows(newest.version, ExampleSignature(newest, options.signature).second);
+      return internal::NoRows(newest.version, ExampleSignature(newest, signature).second);
     }
     auto send = [&](std::optional<int64_t> version, internal::Batch batch) {
-      return Send(model.signatures, version, options.signature, {batch.begin, batch.end}, deadline);
+      if (!context) {
+        return Send(model.signatures, version, signature, {batch.begin, batch.end}, deadline);
+      }
+      std::string list = internal::SerializeList(*context, batch);
+      return internal::Unpad(Send(model.signatures, version, internal::kRank, {list}, deadline),
+                             batch.end - batch.begin);
     };
-    std::vector<internal::Batch> batches = internal::Split(examples, options.batch_size);
+    std::vector<internal::Batch> batches =
+        internal::Split(examples, options.batch_size, context ? context->size() : 0);
     std::vector<Result> parts;
     parts.push_back(send({}, batches[0]));
     int64_t version = parts[0].version;
@@ -115,6 +125,11 @@ class Client::Impl : public internal::Connection {
       while (parts.size() < batches.size()) parts.push_back(send(version, batches[parts.size()]));
       std::optional<Result> result = internal::Join(std::move(parts), batches);
       if (!result) result = send(version, {batches.front().begin, batches.back().end});
+      if (context) {
+        internal::AddClassOutputs(*model.schema, *result);
+        // Serialized Examples merge when they are joined.
+        for (std::string& example : examples) example.insert(0, *context);
+      }
       result->examples = std::move(examples);
       return result;
     } catch (const ServingError& error) {
@@ -144,8 +159,7 @@ class Client::Impl : public internal::Connection {
       throw ServingError("INTERNAL", "The model's \"schema\" signature returned no schema");
     }
     model.schema_json = texts->front();
-    model.request_schema = Schema::Parse(model.schema_json);
-    model.request_schema->label = model.request_schema->weight = std::nullopt;
+    model.schema = Schema::Parse(model.schema_json);
   }
 
   Result Send(const internal::Signatures& signatures, std::optional<int64_t> version,
@@ -177,11 +191,26 @@ Client::Client(const std::string& target, const std::string& model_name, const O
 }
 
 Result Client::Predict(const std::vector<Row>& rows) const {
-  return impl_->Score([&](const std::optional<Schema>& schema) { return Encode(rows, schema); });
+  return impl_->Score(impl_->options.signature, [&](const Impl::Model& model) {
+    return internal::Encoded{{}, internal::RowReader(model.schema, false).Encode(rows)};
+  });
+}
+
+Result Client::Rank(const Row& context, const std::vector<Row>& candidates) const {
+  std::string signature =
+      impl_->options.signature == internal::kRank ? "" : impl_->options.signature;
+  return impl_->Score(signature, [&](const Impl::Model& model) {
+    bool has_rank = model.signatures.by_name.count(internal::kRank) && model.schema &&
+                    !model.schema->context.empty();
+    bool can_rank = has_rank && (signature.empty() || signature == "predict");
+    return internal::EncodeCandidates(context, candidates, model.schema, can_rank);
+  });
 }
 
 Result Client::PredictExamples(const std::vector<std::string>& examples) const {
-  return impl_->Score([&](const std::optional<Schema>&) { return examples; });
+  return impl_->Score(impl_->options.signature, [&](const Impl::Model&) {
+    return internal::Encoded{{}, examples};
+  });
 }
 
 Result Client::PredictTensors(const std::string& signature,
@@ -203,9 +232,7 @@ Result Client::PredictTensors(const std::string& signature,
 }
 
 std::optional<Schema> Client::GetSchema() const {
-  auto model = impl_->Learn({}, After(impl_->options.timeout));
-  if (!model->request_schema) return std::nullopt;
-  return Schema::Parse(model->schema_json);
+  return impl_->Learn({}, After(impl_->options.timeout))->schema;
 }
 
 std::vector<VersionStatus> Client::GetStatus() const {

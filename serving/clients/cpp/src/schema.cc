@@ -64,6 +64,13 @@ Schema Schema::Parse(const std::string& text) {
   if (Member(json, "trim").has_bool_value()) schema.trim = Member(json, "trim").bool_value();
   schema.missing = Strings(Member(json, "missing"));
   if (Member(json, "decimal").string_value() == ",") schema.decimal = ',';
+  for (const Json& label : Member(json, "labels").list_value().values()) {
+    Field field = ParseField(label);
+    schema.labels.push_back({field.name, field.kind, Member(label, "task").string_value(),
+                             Strings(Member(label, "classes"))});
+  }
+  schema.context = Strings(Member(json, "context"));
+  if (Member(json, "group").has_struct_value()) schema.group = ParseField(Member(json, "group"));
   return schema;
 }
 

@@ -184,6 +184,20 @@ void Run(Json& job, Json& out) {
   if (op == "encode") Encode(job, rows, out);
   if (op == "wait") client->WaitUntilReady(timeout);
   if (op == "predict") Describe(client->Predict(rows), out);
+  if (op == "rank") Describe(client->Rank(*NativeValue(At(job, "context")).row(), rows), out);
+  if (op == "labels") {
+    widedeep::Schema schema = *client->GetSchema();
+    Json& labels = Append(out);
+    for (const widedeep::Label& label : schema.labels) {
+      Json& one = Append(labels);
+      Append(one).set_string_value(schema.OutputName(label.name, "logits"));
+      Append(one).set_string_value(label.task);
+      auto& classes = *Append(one).mutable_list_value();
+      for (const std::string& name : label.classes) classes.add_values()->set_string_value(name);
+    }
+    Json& context = Append(out);
+    for (const std::string& name : schema.context) Append(context).set_string_value(name);
+  }
   if (op == "fork") out.set_number_value(PredictInChild(rows));
   if (op == "examples") {
     std::vector<std::string> examples;

@@ -62,6 +62,10 @@ class Client {
   // read are ignored. Throws RowError if a row does not fit.
   Result Predict(const std::vector<Row>& rows) const;
 
+  // Scores the candidates of one request, and sends what they share only once. The result is that
+  // of Predict on each candidate with the context's values for the keys that it lacks.
+  Result Rank(const Row& context, const std::vector<Row>& candidates) const;
+
   // Scores serialized tf.Examples.
   Result PredictExamples(const std::vector<std::string>& examples) const;
 

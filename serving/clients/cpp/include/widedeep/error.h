@@ -23,20 +23,31 @@ class ServingError : public std::runtime_error {
 // A row that cannot be encoded. what() names the row, the feature and the value.
 class RowError : public std::invalid_argument {
  public:
-  RowError(std::size_t row, const std::string& feature, const std::string& reason)
-      : std::invalid_argument("Row " + std::to_string(row) +
-                              (feature.empty() ? " " : ", feature \"" + feature + "\": ") + reason),
-        row_(row),
-        feature_(feature) {}
+  // The row() of a fault in the context of Client::Rank.
+  static constexpr std::size_t kContext = static_cast<std::size_t>(-1);
 
-  // Counts from 0.
+  RowError(std::size_t row, const std::string& feature, const std::string& reason)
+      : RowError("Row ", row, feature, reason) {}
+
+  // Counts rows or candidates from 0, or is kContext.
   std::size_t row() const { return row_; }
   // Empty if the fault is the whole row's.
   const std::string& feature() const { return feature_; }
 
+  // The same error, which calls its row a candidate.
+  RowError InCandidate() const { return {"Candidate ", row_, feature_, reason_}; }
+
  private:
+  RowError(const char* noun, std::size_t row, const std::string& feature, const std::string& reason)
+      : std::invalid_argument((row == kContext ? "The context" : noun + std::to_string(row)) +
+                              (feature.empty() ? " " : ", feature \"" + feature + "\": ") + reason),
+        row_(row),
+        feature_(feature),
+        reason_(reason) {}
+
   std::size_t row_;
   std::string feature_;
+  std::string reason_;
 };
 
 }  // namespace widedeep

@@ -11,9 +11,9 @@
 
 namespace widedeep {
 
-// Serializes rows as tf.Examples, by declared type. A row's label and weight are kept, so that the
-// Examples can be training data. With no schema every key is encoded, with the kind of its value.
-// Throws RowError.
+// Serializes rows as tf.Examples, by declared type. A row's labels, weight and group are kept, so
+// that the Examples can be training data. With no schema every key is encoded, with the kind of its
+// value. Throws RowError.
 std::vector<std::string> Encode(const std::vector<Row>& rows,
                                 const std::optional<Schema>& schema = std::nullopt);
 

@@ -23,10 +23,24 @@ struct Field {
   std::string date_format;  // in strptime's notation
 };
 
+// One of a model's several labels.
+struct Label {
+  std::string name;
+  Kind kind = Kind::kBytes;
+  std::string task;
+  std::vector<std::string> classes;  // in the order of its output "probabilities"
+};
+
 // Says which features a model reads and how raw values become them.
+// `task`, `classes` and `label` describe the first label.
 struct Schema {
   // Reads the JSON that a model's "schema" signature returns. Throws std::invalid_argument.
   static Schema Parse(const std::string& json);
+
+  // What a label's output, such as "probabilities", is called in a Result.
+  std::string OutputName(const std::string& label_name, const std::string& output) const {
+    return labels.empty() ? output : label_name + '/' + output;
+  }
 
   std::string task;
   std::vector<std::string> classes;  // in the order of the output "probabilities"
@@ -36,6 +50,9 @@ struct Schema {
   bool trim = true;                  // text loses white space at both ends
   std::vector<std::string> missing;  // text that means missing
   char decimal = '.';                // the decimal mark of numbers in text
+  std::vector<Label> labels;         // all labels, if there are several
+  std::vector<std::string> context;  // the features that Client::Rank sends once
+  std::optional<Field> group;        // the column that names a row's request
 };
 
 }  // namespace widedeep

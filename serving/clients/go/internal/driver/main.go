@@ -29,6 +29,7 @@ type command struct {
 	BatchSize                                         int `json:"batch_size"`
 	Threads                                           int
 	Rows                                              []map[string]any
+	Context                                           map[string]any
 	Examples                                          []string
 	Inputs                                            map[string]tensor
 }
@@ -85,6 +86,14 @@ func run(ctx context.Context, job command) (any, error) {
 		return encode(job, rows)
 	case "predict":
 		return describe(client.Predict(ctx, rows))
+	case "rank":
+		return describe(client.Rank(ctx, nativeValue(job.Context), rows))
+	case "labels":
+		schema := must(client.Schema(ctx))
+		labels := each(schema.Labels, func(label widedeep.Label) any {
+			return []any{schema.OutputName(label.Name, "logits"), label.Task, append([]string{}, label.Classes...)}
+		})
+		return []any{labels, schema.Context}, nil
 	case "examples":
 		return describe(client.PredictExamples(ctx, each(job.Examples, unhex)))
 	case "tensors":

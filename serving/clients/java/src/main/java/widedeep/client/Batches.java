@@ -14,8 +14,8 @@ final class Batches {
 
   private Batches() {}
 
-  /** A row above the size limit is sent alone. */
-  static List<List<byte[]>> split(List<byte[]> examples, int mostRows) {
+  /** A row above the size limit is sent alone. Each request also holds {@code contextBytes}. */
+  static List<List<byte[]>> split(List<byte[]> examples, int mostRows, int contextBytes) {
     List<List<byte[]>> batches = new ArrayList<>();
     List<byte[]> batch = null;
     long size = 0;
@@ -23,7 +23,7 @@ final class Batches {
       if (batch == null || batch.size() == mostRows || size + example.length > REQUEST_BYTES) {
         batch = new ArrayList<>();
         batches.add(batch);
-        size = 0;
+        size = contextBytes;
       }
       batch.add(example);
       size += example.length;

@@ -17,6 +17,7 @@ import java.util.Optional;
 import java.util.Set;
 import java.util.TreeSet;
 import java.util.concurrent.TimeUnit;
+import java.util.function.BiFunction;
 import java.util.function.Function;
 import widedeep.client.internal.Wire;
 
@@ -37,6 +38,12 @@ public final class Client implements AutoCloseable {
   private record Model(Connection.Signatures signatures, Schema schema) {
     long version() {
       return signatures.version();
+    }
+
+    boolean hasRank() {
+      return signatures.byName().containsKey(Ranking.SIGNATURE)
+          && schema != null
+          && !schema.context().isEmpty();
     }
 
     boolean encodesAs(Model other) {
@@ -78,7 +85,8 @@ public final class Client implements AutoCloseable {
    * @throws RowException if a row does not fit
    */
   public Result predict(List<? extends Map<String, ?>> rows) {
-    return call(deadline -> score(schema -> Examples.encode(rows, schema, false), deadline));
+    return score(
+        signature, model -> new Encoded(null, Examples.encode(rows, model.schema(), false)));
   }
 
   /** Scores one row. */
@@ -86,9 +94,25 @@ public final class Client implements AutoCloseable {
     return predict(List.of(row));
   }
 
+  /**
+   * Scores the candidates of one request, and sends what they share only once. The result is that
+   * of {@code predict} on each candidate with the context's values for the keys that it lacks.
+   *
+   * @throws RowException if the context or a candidate does not fit
+   */
+  public Result rank(Map<String, ?> context, List<? extends Map<String, ?>> candidates) {
+    String chosen = Ranking.SIGNATURE.equals(signature) ? null : signature;
+    boolean asPredict = chosen == null || chosen.equals("predict");
+    return score(
+        chosen,
+        model ->
+            Encoded.ofCandidates(
+                context, candidates, model.schema(), asPredict && model.hasRank()));
+  }
+
   /** Scores serialized tf.Examples. */
   public Result predictExamples(List<byte[]> examples) {
-    return call(deadline -> score(schema -> examples, deadline));
+    return score(signature, model -> new Encoded(null, examples));
   }
 
   /** Calls any signature with its named inputs, in one request. */
@@ -166,8 +190,12 @@ public final class Client implements AutoCloseable {
     }
   }
 
+  private Result score(String chosen, Function<Model, Encoded> encode) {
+    return call(deadline -> score(chosen, encode, deadline));
+  }
+
   /** Returns an answer only from a version that has the schema which {@code encode} was given. */
-  private Result score(Function<Schema, List<byte[]>> encode, Deadline deadline) {
+  private Result score(String chosen, Function<Model, Encoded> encode, Deadline deadline) {
     Model model = known.get();
     if (model == null) {
       model = learn(version, deadline);
@@ -175,7 +203,7 @@ public final class Client implements AutoCloseable {
     for (int attempt = 0; attempt < VERSION_ATTEMPTS; attempt++) {
       RuntimeException refusal = null;
       try {
-        Result result = scoreAs(model, encode.apply(model.schema()), deadline);
+        Result result = scoreAs(model, chosen, encode.apply(model), deadline);
         if (result != null) {
           return result;
         }
@@ -195,27 +223,42 @@ public final class Client implements AutoCloseable {
   }
 
   /** Has one version score all the Examples, or returns null if they must be encoded again. */
-  private Result scoreAs(Model model, List<byte[]> examples, Deadline deadline) {
+  private Result scoreAs(Model model, String chosen, Encoded request, Deadline deadline) {
+    byte[] context = request.context();
+    List<byte[]> examples = request.examples();
     if (examples.isEmpty()) {
       Connection.Signatures newest = connection.signatures(spec(version), deadline);
-      return noRows(newest, exampleSignature(newest, signature));
+      return noRows(newest, exampleSignature(newest, chosen));
     }
-    List<List<byte[]>> batches = Batches.split(examples, batchSize);
+    BiFunction<Long, List<byte[]>, Result> send =
+        (wanted, batch) -> {
+          if (context == null) {
+            return send(model.signatures(), wanted, chosen, batch, deadline);
+          }
+          List<byte[]> lists = List.of(Ranking.serializeList(context, batch));
+          return Ranking.unpad(
+              send(model.signatures(), wanted, Ranking.SIGNATURE, lists, deadline), batch.size());
+        };
+    List<List<byte[]>> batches =
+        Batches.split(examples, batchSize, context == null ? 0 : context.length);
     List<Result> parts = new ArrayList<>();
-    parts.add(send(model.signatures(), version, signature, batches.get(0), deadline));
+    parts.add(send.apply(version, batches.get(0)));
     long answering = parts.get(0).version();
     try {
       if (answering != model.version() && !learn(answering, deadline).encodesAs(model)) {
         return null;
       }
       for (List<byte[]> batch : batches.subList(1, batches.size())) {
-        parts.add(send(model.signatures(), answering, signature, batch, deadline));
+        parts.add(send.apply(answering, batch));
       }
       Map<String, Tensor> outputs = Batches.join(parts, batches);
       if (outputs == null) {
-        outputs = send(model.signatures(), answering, signature, examples, deadline).outputs();
+        outputs = send.apply(answering, examples).outputs();
       }
-      return new Result(answering, outputs, examples);
+      if (context != null) {
+        outputs = Ranking.withClassOutputs(outputs, model.schema());
+      }
+      return new Result(answering, outputs, request.whole());
     } catch (StatusRuntimeException failure) {
       rethrowUnlessUnloaded(failure);
       return null;

@@ -4,16 +4,32 @@ package widedeep.client;
 public final class RowException extends IllegalArgumentException {
   private static final long serialVersionUID = 1;
 
+  /** The {@link #row} of a fault in the context of {@link Client#rank}. */
+  public static final int CONTEXT = -1;
+
   private final int row;
   private final String feature;
+  private final String reason;
 
   RowException(int row, String feature, String reason) {
-    super("Row " + row + (feature == null ? " " : ", feature \"" + feature + "\": ") + reason);
-    this.row = row;
-    this.feature = feature;
+    this("Row ", row, feature, reason);
   }
 
-  /** The row's index, counted from 0. */
+  private RowException(String noun, int row, String feature, String reason) {
+    super(
+        (row == CONTEXT ? "The context" : noun + row)
+            + (feature == null ? " " : ", feature \"" + feature + "\": ")
+            + reason);
+    this.row = row;
+    this.feature = feature;
+    this.reason = reason;
+  }
+
+  RowException inCandidate() {
+    return new RowException("Candidate ", row, feature, reason);
+  }
+
+  /** The index of the row or the candidate, counted from 0, or {@link #CONTEXT}. */
   public int row() {
     return row;
   }

@@ -3,20 +3,28 @@ package widedeep.client;
 import com.google.gson.FieldNamingPolicy;
 import com.google.gson.Gson;
 import com.google.gson.GsonBuilder;
+import com.google.gson.JsonArray;
 import com.google.gson.JsonElement;
 import com.google.gson.JsonObject;
 import com.google.gson.annotations.SerializedName;
+import java.util.ArrayList;
 import java.util.List;
 import java.util.Locale;
+import java.util.Objects;
+import java.util.stream.Stream;
 
 /**
- * Says which features a model reads and how raw values become them.
+ * Says which features a model reads and how raw values become them. {@code task}, {@code classes}
+ * and {@code label} describe the first label.
  *
  * @param classes in the order of the output {@code probabilities}
  * @param weight null if the model was trained without example weights
  * @param trim whether text loses white space at both ends
  * @param missing text that means missing
  * @param decimal the decimal mark of numbers in text
+ * @param labels all labels, if there are several
+ * @param context the features that {@link Client#rank} sends once
+ * @param group the column that names a row's request; may be null
  */
 public record Schema(
     String task,
@@ -26,7 +34,10 @@ public record Schema(
     Field weight,
     boolean trim,
     List<String> missing,
-    String decimal) {
+    String decimal,
+    List<Label> labels,
+    List<String> context,
+    Field group) {
 
   private static final Gson GSON =
       new GsonBuilder()
@@ -67,10 +78,53 @@ public record Schema(
       boolean date,
       String dateFormat) {}
 
+  /**
+   * One of a model's several labels.
+   *
+   * @param classes in the order of its output {@code probabilities}
+   */
+  public record Label(String name, Kind kind, String task, List<String> classes) {
+    public Label {
+      classes = classes == null ? List.of() : List.copyOf(classes);
+    }
+  }
+
   public Schema {
     classes = classes == null ? List.of() : List.copyOf(classes);
     features = List.copyOf(features);
     missing = missing == null ? List.of() : List.copyOf(missing);
+    labels = labels == null ? List.of() : List.copyOf(labels);
+    context = context == null ? List.of() : List.copyOf(context);
+  }
+
+  /** A schema of one label, with no context and no group. */
+  public Schema(
+      String task,
+      List<String> classes,
+      List<Field> features,
+      Field label,
+      Field weight,
+      boolean trim,
+      List<String> missing,
+      String decimal) {
+    this(task, classes, features, label, weight, trim, missing, decimal, null, null, null);
+  }
+
+  /** What a label's output, such as {@code probabilities}, is called in a {@link Result}. */
+  public String outputName(String label, String output) {
+    return labels.isEmpty() ? output : label + "/" + output;
+  }
+
+  /** The features, the labels, the weight and the group. */
+  List<Field> trainingFields() {
+    List<Field> fields = new ArrayList<>(features);
+    Stream.of(label, weight, group).filter(Objects::nonNull).forEach(fields::add);
+    for (Label each : labels) {
+      if (label == null || !each.name().equals(label.name())) {
+        fields.add(new Field(each.name(), each.kind(), false, null, null, false, false, null));
+      }
+    }
+    return fields;
   }
 
   /** Reads the JSON that a model's {@code schema} signature returns. */
@@ -88,6 +142,10 @@ public record Schema(
     document.getAsJsonArray("features").forEach(Schema::checkKind);
     checkKind(document.get("label"));
     checkKind(document.get("weight"));
+    checkKind(document.get("group"));
+    if (document.get("labels") instanceof JsonArray labels) {
+      labels.forEach(Schema::checkKind);
+    }
     return schema;
   }
 

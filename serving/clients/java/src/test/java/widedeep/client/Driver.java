@@ -45,6 +45,7 @@ public final class Driver {
       int threads,
       @SerializedName("batch_size") Integer batchSize,
       List<Map<String, Object>> rows,
+      Map<String, Object> context,
       List<String> examples,
       Map<String, Described> inputs) {
     Duration limit() {
@@ -89,6 +90,14 @@ public final class Driver {
       case "connect" -> connect(job);
       case "encode" -> encode(job);
       case "predict" -> describe(client.predict(rows(job)));
+      case "rank" -> describe(client.rank((Row) nativeValue(job.context), rows(job)));
+      case "labels" -> {
+        Schema schema = client.schema().orElseThrow();
+        var labels =
+            schema.labels().stream()
+                .map(l -> List.of(schema.outputName(l.name(), "logits"), l.task(), l.classes()));
+        yield List.of(labels.toList(), schema.context());
+      }
       case "predict_and_close" -> {
         // The rows are first read when the call is under way.
         var rows = rows(job);

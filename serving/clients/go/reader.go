@@ -1,0 +1,100 @@
+package widedeep
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	"widedeep.example/client/internal/wire"
+)
+
+// featureMap holds the fields that a row gives. Those that it gives as missing are nil.
+type featureMap map[string]*wire.Feature
+
+func (m featureMap) has(name string) bool {
+	_, ok := m[name]
+	return ok
+}
+
+// serialize drops the missing fields from m, and returns the Example of the rest.
+func (m featureMap) serialize(row int) ([]byte, error) {
+	maps.DeleteFunc(m, func(_ string, feature *wire.Feature) bool { return feature == nil })
+	example, err := proto.Marshal(&wire.Example{Features: &wire.Features{Feature: m}})
+	if err != nil {
+		return nil, &RowError{Row: row, Reason: "cannot be serialized: " + err.Error()}
+	}
+	return example, nil
+}
+
+// rowReader converts the rows of one call.
+type rowReader struct {
+	schema  *Schema
+	fields  []Field
+	matcher *nameMatcher
+	absent  []Field         // the features that no row has given
+	unknown map[string]bool // the keys that name no field
+}
+
+func (s *Schema) newReader(fields []Field) *rowReader {
+	return &rowReader{s, fields, matcherFor(fields), slices.Clone(s.fields()), map[string]bool{}}
+}
+
+func (r *rowReader) read(given Row, index int, needsFeature bool) (featureMap, error) {
+	row, err := r.matcher.cells(given)
+	if err != nil {
+		return nil, &RowError{Row: index, Reason: err.Error()}
+	}
+	isGiven := func(field Field) bool { _, ok := row[field.Name]; return ok }
+	if r.absent = slices.DeleteFunc(r.absent, isGiven); len(r.absent) > 0 {
+		for key := range given {
+			if !r.matcher.exact[key] {
+				r.unknown[key] = true
+			}
+		}
+	}
+	// Such a row would be scored as if every value were missing.
+	if needsFeature && r.schema != nil && !slices.ContainsFunc(r.schema.Features, isGiven) {
+		names := slices.Sorted(maps.Keys(row))
+		return nil, &RowError{Row: index, Reason: fmt.Sprintf("has none of the model's features; it has %q", names)}
+	}
+	features := make(featureMap, len(row))
+	add := func(name string, values []any, err error) error {
+		if err != nil {
+			return &RowError{Row: index, Feature: name, Reason: err.Error()}
+		} else if features[name] = nil; len(values) > 0 {
+			features[name] = featureOf(values)
+		}
+		return nil
+	}
+	if r.schema == nil {
+		for name, cell := range row {
+			values, err := valuesByType(cell)
+			if err := add(name, values, err); err != nil {
+				return nil, err
+			}
+		}
+	}
+	for _, field := range r.fields {
+		if cell, ok := row[field.Name]; ok {
+			values, err := r.schema.values(cell, &field)
+			if err := add(field.Name, values, err); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return features, nil
+}
+
+// warnOfMisspellings follows the call's last row.
+func (r *rowReader) warnOfMisspellings() {
+	if len(r.absent) == 0 {
+		return
+	}
+	for key := range r.unknown {
+		r.matcher.warnOfMisspelling(key, func(name string) bool {
+			return slices.ContainsFunc(r.absent, func(field Field) bool { return field.Name == name })
+		})
+	}
+}

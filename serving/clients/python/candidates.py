@@ -1,0 +1,143 @@
+"""Turns what a caller passes to `Client.rank` into serialized Examples.
+
+Serialized Examples merge when they are joined, so a feature is encoded once, as an Example of its
+own, and joined to those that need it. No key is written twice: TensorFlow's parser would log that
+as data loss, and would keep the earlier value where the later one is missing.
+"""
+
+from collections.abc import Collection
+from typing import Any
+
+from google.protobuf.message import DecodeError
+
+from widedeep.core import Schema, WideDeepError
+from widedeep.serving.clients.python import rows
+from widedeep.serving.clients.python.protocol import wire
+from widedeep.serving.clients.python.rows import RawRows, Wording
+
+_CONTEXT = Wording("The context", "The context")
+_CANDIDATES = Wording("The table of candidates", "Candidate {}")
+
+# A feature as an Example in each candidate: empty if it is missing, and None if it is not given.
+_Column = list[bytes | None]
+
+
+class Candidates:
+    """A context and its candidates, read once, so that they can be encoded for another schema."""
+
+    def __init__(self, context: Any, candidates: Any) -> None:
+        self._context = rows.collect_rows(context, _CONTEXT)
+        if len(self._context) != 1:
+            raise WideDeepError(
+                f"The context must be one row, but has {len(self._context)}. "
+                "Call rank once for each request, with its context before its candidates."
+            )
+        self._candidates = rows.collect_rows(candidates, _CANDIDATES)
+
+    def __len__(self) -> int:
+        return len(self._candidates)
+
+    def serialize(self, schema: Schema | None, can_rank: bool) -> tuple[bytes | None, list[bytes]]:
+        """The context and the candidates for `rank`, or else None and whole Examples."""
+        context, candidates = self._context, self._candidates
+        if schema is None and not isinstance(context, list) and not isinstance(candidates, list):
+            return None, _merge_by_value(context, candidates)
+        liftable = set(schema.context if schema and can_rank else ())
+        shared, given = _read_context(context, schema)
+        own, columns = _read_candidates(candidates, schema, liftable | shared.keys(), given)
+        varying = {}
+        for name, column in columns.items():
+            default = shared.pop(name, b"")
+            merged = [default if cell is None else cell for cell in column]
+            if merged.count(merged[0]) == len(merged):
+                shared[name] = merged[0]
+            else:
+                varying[name] = merged
+        ranks = bool(liftable) and liftable.isdisjoint(varying)
+        lifted = b"".join(shared.pop(name) for name in sorted(liftable & shared.keys()) if ranks)
+        if varying:
+            own = list(map(b"".join, zip(own, *varying.values(), strict=True)))
+        if copied := b"".join(shared.values()):
+            own = [example + copied for example in own]
+        return lifted if ranks else None, own
+
+
+def _merge_by_value(context: RawRows, candidates: RawRows) -> list[bytes]:
+    """Without a schema a feature's kind depends on all its values, so they are merged first."""
+    rows.serialize_rows(context, None)  # so that its faults are not blamed on a candidate
+    (shared,) = rows.as_dicts(context)
+    merged = [{**shared, **row} for row in rows.as_dicts(candidates)]
+    return rows.serialize_rows(rows.collect_rows(merged, _CANDIDATES), None)
+
+
+def _read_context(
+    context: rows.Rows, schema: Schema | None
+) -> tuple[dict[str, bytes], Collection[str]]:
+    """Each feature as an Example, and all the names given."""
+    if schema is None or isinstance(context, list):
+        features = _parse(rows.serialize_rows(context, None)[0], _CONTEXT.row)
+        shared = {name: _take(features, name) for name in sorted(features)}
+        return shared, list(shared)
+    context = rows.match_names(context, schema)
+    (given,) = context.keys
+    fields = [field for field in schema.features if field.name in given]
+    return {f.name: rows.serialize_fields(context, [f], schema)[0] for f in fields}, given
+
+
+def _read_candidates(
+    candidates: rows.Rows, schema: Schema | None, apart: set[str], in_context: Collection[str]
+) -> tuple[list[bytes], dict[str, _Column]]:
+    """Examples without the features `apart`, and a column for each of those that any gives."""
+    if schema is None or isinstance(candidates, list):
+        examples = rows.serialize_rows(candidates, None)
+        given = _names_in(examples)
+        if schema:
+            features = frozenset(field.name for field in schema.features)
+            rows.warn_of_absent(given.union(in_context), features, in_table=False)
+        return _take_apart(examples, sorted(apart & given))
+    candidates = rows.match_names(candidates, schema)
+    rows.check_names(candidates, schema, in_context)
+    given = frozenset().union(*candidates.keys)
+    fields = [field for field in schema.features if field.name in given]
+    columns: dict[str, _Column] = {}
+    for field in (field for field in fields if field.name in apart):
+        column = columns[field.name] = [*rows.serialize_fields(candidates, [field], schema)]
+        for at, keys in enumerate(candidates.keys):
+            if field.name not in keys:
+                column[at] = None
+    others = [field for field in fields if field.name not in apart]
+    return rows.serialize_fields(candidates, others, schema), columns
+
+
+def _names_in(examples: list[bytes]) -> frozenset[str]:
+    numbered = enumerate(examples)
+    return frozenset().union(*(_parse(one, _CANDIDATES.row, at) for at, one in numbered))
+
+
+def _take_apart(examples: list[bytes], names: list[str]) -> tuple[list[bytes], dict[str, _Column]]:
+    if not names:
+        return examples, {}
+    rests = []
+    columns: dict[str, _Column] = {name: [] for name in names}
+    for example in map(wire.Example.FromString, examples):
+        features = example.features.feature
+        for name, column in columns.items():
+            column.append(_take(features, name) if name in features else None)
+        rests.append(example.SerializeToString())
+    return rests, columns
+
+
+def _parse(example: bytes, where: str, index: int = 0) -> Any:
+    """The Example's map of features."""
+    try:
+        return wire.Example.FromString(example).features.feature
+    except DecodeError:
+        raise WideDeepError(f"{where.format(index)} is not a serialized tf.Example.") from None
+
+
+def _take(features: Any, name: str) -> bytes:
+    """Removes a feature from the map, and returns it as an Example."""
+    example = wire.Example()
+    example.features.feature[name].CopyFrom(features[name])
+    del features[name]
+    return example.SerializeToString()
