@@ -168,7 +168,8 @@ class ConfigBuilder:
     @cached_property
     def _chooser(self) -> Chooser:
         labels = {self._column(name): self._has_classes(name) for name in self.labels}
-        return Chooser(self.source, self.options, self.table_stats, labels)
+        group = self.options.group and self._column(self.options.group)
+        return Chooser(self.source, self.options, self.table_stats, labels, group)
 
     def _column(self, name: str) -> str:
         """The source's spelling of a name. In TFRecords it must be exact."""

@@ -25,10 +25,15 @@ class Chooser:
     """`labels` says for each label's column whether it holds classes."""
 
     def __init__(
-        self, source: Source, options: DataConfig, stats: TableStats, labels: Mapping[str, bool]
+        self,
+        source: Source,
+        options: DataConfig,
+        stats: TableStats,
+        labels: Mapping[str, bool],
+        group: str | None,
     ) -> None:
         self._source, self._options, self._table_stats = source, options, stats
-        self._labels = labels
+        self._labels, self._group = labels, group
         self.choices: dict[str, Choice] = {}
 
     def choose(self, name: str, wanted: bool) -> dict[str, Any]:
@@ -60,13 +65,24 @@ class Chooser:
         fullest = min(self._labels, key=lambda label: sample(label).null_count)
         return label_targets(sample(fullest), self._labels[fullest])
 
+    @cached_property
+    def _group_rows(self) -> np.ndarray:
+        """One of the sample's rows for each group."""
+        groups = self._table_stats.sample(self._group or "").dictionary_encode()
+        return np.unique(groups.indices.fill_null(-1).to_numpy(), return_index=True)[1]
+
     def _choose(self, name: str, wanted: bool) -> Choice:
         stats, declared = self._table_stats.column(name), self._source.declared
         if stats.unusable_type:
             return Choice(f"its type, {stats.unusable_type}, is not supported", warn=True)
         if not wanted and (name in declared.indexes or is_index_name(name)):
             return Choice("it is a pandas index or a row id", warn=True)
-        if (separator := find_separator(stats, self._table_stats.sample(name))) is not None:
+        sample = self._table_stats.sample(name)
+        separator = find_separator(stats, sample)
+        if separator is None and self._group:
+            # A history recurs in every row of its group, which makes it look like one category.
+            separator = find_separator(stats, sample.take(self._group_rows))
+        if separator is not None:
             chunks = self._source.chunks([name])
             stats = TableStats(chunks, self._options, False, (), {name: separator}).column(name)
         column = SampledColumn(name, stats, self._table_stats, self._targets)

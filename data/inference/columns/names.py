@@ -88,6 +88,11 @@ def is_history_name(name: str) -> bool:
     return not _HISTORY_WORDS.isdisjoint(_singulars(name))
 
 
+def without_period(name: str) -> str:
+    """items_last_week holds items, and no weeks."""
+    return re.sub(r"(?i)(?<=last|past)[\W_\d]*(hour|day|week|month|year)s?", "", name)
+
+
 def is_position_name(name: str) -> bool:
     return _words(name)[-1] in _POSITION_WORDS
 

@@ -61,6 +61,12 @@ class GroupFeatures:
             scores = {target: match(columns[name], columns[target]) for target in ids}
             if matches := [target for target in ids if scores[target]]:
                 self._attend(name, max(matches, key=lambda n: (n not in constant, scores[n])))
+            elif names.is_history_name(name) and config.features[name].type == "categorical":
+                logger.info(
+                    "%r has the values of no id column, so its order is not used. If it is a "
+                    "history, set features.%s.attend_to to the candidate's column.",
+                    *(name, name),
+                )
 
     def _mark_context(self, constant: Collection[str], found: GroupConstants) -> None:
         group, features = self._config.data.group, self._features
@@ -110,7 +116,7 @@ class GroupFeatures:
         items, ids = self._features[name], self._features[target]
         for column, other in ((name, target), (target, name)):
             keys, choice = self._features[column], self._choices.get(column)
-            if choice and (keys["type"] == "numeric" or choice.tell):
+            if choice and (keys["type"] == "numeric" or not choice.warn):
                 choice.retype("categorical", f"ids, as it has the values of {other!r}")
             keys["type"] = "categorical"
         items.pop("length", None)

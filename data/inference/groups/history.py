@@ -13,6 +13,7 @@ from widedeep.data.inference.groups.value_sample import ValueSample
 
 # With fewer values, two ranges are equal by chance; the first is for a list named as a history.
 _FEW_VALUES = {True: 8, False: 20}
+_MANY_VALUES = 50
 _WIDE_GAP = 4
 # In standard errors.
 _SURE = 4.5
@@ -29,8 +30,12 @@ class IdColumn(NamedTuple):
 def match(items: IdColumn, ids: IdColumn) -> float:
     """How well the list `items` matches the scalar `ids`; 0 if it does not hold its values."""
     overlap = _Overlap(items.values, ids.values)
-    if overlap.shared < 3 or max(overlap.shares) < 0.4 or min(overlap.shares) < 0.1:
+    less, more = sorted(overlap.shares)
+    # Most values of a large catalogue are seen once, so in one column only.
+    has_long_tail = overlap.shared >= _MANY_VALUES and less >= max(0.03, more / 5)
+    if not (has_long_tail or (overlap.shared >= 3 and less >= 0.1 and more >= 0.4)):
         return 0
+    items = items._replace(name=names.without_period(items.name))
     relation = names.relation(items.name, ids.name)
     is_proven = overlap.is_text or overlap.is_sparse or overlap.frequencies_agree
     if not (is_proven or _is_likely(items, ids, overlap, relation)):
@@ -43,7 +48,7 @@ def _is_likely(items: IdColumn, ids: IdColumn, overlap: "_Overlap", relation: st
     if ids.is_context or relation == "different" or is_quantity:
         return False
     if relation == "same":
-        return min(overlap.shares) >= 0.25
+        return overlap.same_range or (min(overlap.shares) >= 0.25 and not items.is_numeric)
     is_history = names.is_history_name(items.name)
     if items.is_numeric and ids.is_numeric and not is_history:
         return False
@@ -70,7 +75,7 @@ class _Overlap:
     @property
     def shares(self) -> list[float]:
         """How much of each column the other has too. Roots keep one common value from deciding."""
-        return [roots[self._both].sum() / roots.sum() for roots in np.sqrt(self._counts)]
+        return [roots[self._both].sum() / max(roots.sum(), 1) for roots in np.sqrt(self._counts)]
 
     @property
     def similarity(self) -> float:

@@ -136,7 +136,7 @@ def test_a_history_is_found_without_names(random, spelling):
     assert (found["d"].is_list, found["d"].length, found["d"].context) == (True, None, True)
 
 
-def test_each_list_attends_to_its_own_candidate_column(random):
+def test_each_list_attends_to_its_own_candidate_column(random, caplog):
     table = log(
         random,
         user_id=draw(random, ITEMS, GROUPS),
@@ -146,13 +146,16 @@ def test_each_list_attends_to_its_own_candidate_column(random):
         item_category=draw(random, range(1, 6), ROWS),
         position=np.tile(np.arange(1, SIZE + 1), GROUPS),
         user_history=histories(random, ITEMS),
-        bought_items=histories(random, ITEMS),
+        items_last_week=histories(random, ITEMS),
         hist_cats=histories(random, range(1, 6)),
         past_ratings=histories(random, range(1, 6)),
         tags=histories(random, ITEMS),
+        seen_pages=histories(random, ITEMS + 500),
     )
-    expected = {"user_history": "movie", "bought_items": "movie", "hist_cats": "item_category"}
+    expected = {"user_history": "movie", "items_last_week": "movie", "hist_cats": "item_category"}
+    caplog.set_level("INFO", "widedeep")
     assert attention(features(table)) == expected
+    assert "'seen_pages' has the values of no id column" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -179,6 +182,14 @@ def test_more_ids_than_are_sampled(random, monkeypatch, spelled):
     columns = {"a": draw(random, others, ROWS), "b": draw(random, ids, ROWS)}
     table = log(random, **columns, c=histories(random, ids))
     assert attention(features(table, categorical=["a", "b"])) == {"c": "b"}
+
+
+def test_a_long_tail_of_ids_between_spaces(random):
+    ids = np.array([f"N{n}" for n in range(20_000)])
+    items = draw(random, ids, (GROUPS, 9), skew=1.0)
+    table = log(random, news=draw(random, ids, ROWS, skew=1.0), read=[*map(" ".join, items)])
+    found = features(pd.concat([table, table]))
+    assert (found["read"].separator, found["read"].attend_to) == (" ", "news")
 
 
 def test_init_explains_a_history_and_only_a_group_makes_one(random):
