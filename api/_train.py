@@ -58,6 +58,7 @@ def train(
         raise WideDeepError("--test scores the export, so it needs --export_dir.")
     if export_dir is not None:
         check_export_dir(export_dir)
+    from widedeep.evaluation.metrics.single import SingleMetric
     from widedeep.trainer.run.launch import TrainingRequest, run_training
 
     request = TrainingRequest(
@@ -70,6 +71,7 @@ def train(
         ignore,
         with_flags(set, positive, group),
         warm_start,
+        SingleMetric,
     )
     with run_training(request, model_dir) as (folder, is_chief):
         summary, version, tested = folder.read_summary(), None, None

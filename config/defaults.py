@@ -59,6 +59,7 @@ def choose_settings(config: Config, rows: int, numbers: int, vocabulary: int) ->
     model = fill(
         config.model,
         hidden_units=(256, 128, 64) if large else (128, 64),
+        tower_units=(32,) if len(config.labels) > 1 else None,
         embedding_dim=16 if large and vocabulary > _SMALL_VOCABULARY else 8,
         dropout=0.0 if large else 0.1,
     )

@@ -6,6 +6,11 @@ from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
 
 def build_classes(**messages: dict[str, tuple[int, Any]]) -> dict[str, Any]:
+    file = describe_messages(**messages)
+    return message_factory.GetMessages([file], pool=descriptor_pool.DescriptorPool())
+
+
+def describe_messages(**messages: dict[str, tuple[int, Any]]) -> descriptor_pb2.FileDescriptorProto:
     """Each message is {field: (number, type)}, where a type in a list is repeated."""
     file = descriptor_pb2.FileDescriptorProto(name="private.proto", syntax="proto3")
     for message_name, fields in messages.items():
@@ -18,7 +23,7 @@ def build_classes(**messages: dict[str, tuple[int, Any]]) -> dict[str, Any]:
                 field.type, field.type_name = field.TYPE_MESSAGE, f".{kind}"
             else:
                 field.type = getattr(field, f"TYPE_{kind.upper()}")
-    return message_factory.GetMessages([file], pool=descriptor_pool.DescriptorPool())
+    return file
 
 
 def unpack_strings(content: bytes, count: int) -> list[bytes]:

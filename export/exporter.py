@@ -9,8 +9,9 @@ from pathlib import Path
 import keras
 import numpy as np
 import tensorflow as tf
+from tensorflow_serving.apis import input_pb2
 
-from widedeep.core import TASKS, StrPath, WideDeepError, logger
+from widedeep.core import TASKS, Schema, StrPath, WideDeepError, logger
 from widedeep.data.storage import Location, locate
 from widedeep.export.metadata import METADATA_FILE, ExportMetadata, Profile, parse_metadata
 from widedeep.export.signatures import PROFILE_SWITCH, PROFILE_TENSOR, write_saved_model
@@ -22,6 +23,8 @@ from widedeep.model.spec import NetworkSpec
 from widedeep.model.tables.precision import TABLE_BITS, rounded
 from widedeep.trainer.run.model_dir import ModelDir
 from widedeep.trainer.run.weights import load_network, stored
+
+_RANK_CHECKS = 32
 
 
 class Exporter:
@@ -113,16 +116,38 @@ class Exporter:
         batch = spec.transform(spec.reader.from_examples(tf.constant(examples)))
         outputs = spec.head.predict(network(batch))
         # A near tie may fall either way, so the chosen class is not compared.
-        score_output = TASKS[spec.config.label.task or ""].score_output
-        scores, scale = {score_output: outputs[score_output].numpy()}, spec.head.scale
+        scores, scale = {}, {"outputs": spec.head.scale}
+        for label, head in spec.head.heads.items():
+            task = TASKS[spec.config.labels[label].task or ""]
+            name = spec.schema.output_name(label, task.score_output)
+            scores[name], scale[name] = outputs[name].numpy(), head.scale
         calls = [ExpectedCall("predict", {"examples": examples}, scores, scale)]
         for name, picked in spec.head.other_signatures(outputs).items():
             expected = {key: tensor.numpy() for key, tensor in picked.items()}
             calls.append(ExpectedCall(name, {"inputs": examples}, expected, scale))
+        if spec.schema.context:
+            calls.append(_rank_call(spec.schema, examples[:_RANK_CHECKS], scores, scale))
         blank = {name: values[-1:] for name, values in scores.items()}
         schema = np.array([spec.schema.model_dump_json().encode()], object)
         calls.append(ExpectedCall("features", blank_tensors(spec.reader), blank, scale))
         return [*calls, ExpectedCall("schema", {"examples": [b""]}, {"schema": schema})]
+
+
+def _rank_call(
+    schema: Schema, examples: list[bytes], scores: dict[str, np.ndarray], scales: dict[str, float]
+) -> ExpectedCall:
+    """Each Example as a context with two like candidates."""
+    lists = []
+    for serialized in examples:
+        message = input_pb2.ExampleListWithContext()
+        candidate = message.examples.add()
+        for name, feature in tf.train.Example.FromString(serialized).features.feature.items():
+            side = message.context if name in schema.context else candidate
+            side.features.feature[name].CopyFrom(feature)
+        message.examples.append(candidate)
+        lists.append(message.SerializeToString())
+    expected = {name: values[: len(lists), None].repeat(2, 1) for name, values in scores.items()}
+    return ExpectedCall("rank", {"examples": lists}, expected, scales)
 
 
 def _metadata(version: Location) -> ExportMetadata | None:

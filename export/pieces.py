@@ -15,6 +15,7 @@ from widedeep.model.statistics import FeatureProfile
 _PIECE_BYTES = 32 * 2**20
 _PER_COLUMN = 100
 _PER_HIDDEN_VALUE = 12
+_PER_PADDED_VALUE = 4
 _PER_LIST_ITEM = 128  # which may be one byte of an Example
 _PER_WIRE_BYTE = 32  # without lists: a string of two bytes becomes a few copies of 24
 
@@ -32,6 +33,9 @@ class PiecewiseScorer:
         hidden = [*layout.deep_widths().values(), *(self._spec.config.model.hidden_units or ())]
         values = self._spec.members * sum(hidden) + len(layout.lookups) * self._spec.head.width
         self._row_bytes = _PER_COLUMN * columns + _PER_HIDDEN_VALUE * values
+        # A list that is attended to is padded to the longest in its piece.
+        padded = sum(each.length * (each.dim + 4) for each in layout.attention.values())
+        self._row_bytes += _PER_PADDED_VALUE * self._spec.members * padded
 
     def score_examples(
         self, examples: tf.Tensor, profile: list[FeatureProfile], counting: tf.Tensor
@@ -52,12 +56,22 @@ class PiecewiseScorer:
                 return [self._score_values(values, stop - start), counts]
             return [self._network(self._transform(values)), counts]
 
-        wire_bytes = tf.cast(tf.strings.length(examples), tf.float64)
-        has_lists = any(field.list and not field.length for field in self._spec.schema.features)
-        costs = self._row_bytes + wire_bytes * (_PER_LIST_ITEM if has_lists else _PER_WIRE_BYTE)
         outputs = [self._logits_spec(), tf.TensorSpec.from_tensor(zeros)]
-        logits, counts = _in_pieces(score, costs, outputs)
+        logits, counts = _in_pieces(score, self._costs(examples), outputs)
         return logits, tf.reduce_sum(counts, 0)
+
+    def score_request(self, context: tf.Tensor, candidates: tf.Tensor) -> tf.Tensor:
+        """The logits of the candidates' Examples with the one Example `context`."""
+        shared = self._spec.reader.only(context=True).from_examples(context[None])
+        reader = self._spec.reader.only(context=False)
+
+        def score(start: tf.Tensor, stop: tf.Tensor) -> list[tf.Tensor]:
+            values = reader.from_examples(candidates[start:stop])
+            if self._list_crosses:
+                return [self._score_values(values, stop - start, shared)]
+            return [self._logits(values, stop - start, shared)]
+
+        return _in_pieces(score, self._costs(candidates), [self._logits_spec()])[0]
 
     def score_tensors(self, tensors: dict[str, tf.Tensor]) -> tf.Tensor:
         """The logits for the inputs of the `features` signature."""
@@ -72,15 +86,31 @@ class PiecewiseScorer:
         with tf.control_dependencies([check]):
             return self._score_values(values, tf.identity(rows[0]))
 
-    def _score_values(self, values: FeatureValues, rows: tf.Tensor) -> tf.Tensor:
+    def _costs(self, examples: tf.Tensor) -> tf.Tensor:
+        wire_bytes = tf.cast(tf.strings.length(examples), tf.float64)
+        has_lists = any(field.list and not field.length for field in self._spec.schema.features)
+        return self._row_bytes + wire_bytes * (_PER_LIST_ITEM if has_lists else _PER_WIRE_BYTE)
+
+    def _logits(
+        self, values: FeatureValues, rows: tf.Tensor, context: FeatureValues | None
+    ) -> tf.Tensor:
+        if context is None:
+            return self._network(self._transform(values))
+        logits = self._network(self._transform.request(context, values))
+        return tf.broadcast_to(logits, [rows, logits.shape[1]])  # if all features are context
+
+    def _score_values(
+        self, values: FeatureValues, rows: tf.Tensor, context: FeatureValues | None = None
+    ) -> tf.Tensor:
         def score(start: tf.Tensor, stop: tf.Tensor) -> list[tf.Tensor]:
-            return [self._network(self._transform(values.rows(start, stop)))]
+            return [self._logits(values.rows(start, stop), stop - start, context)]
 
         items = tf.zeros([rows], tf.float64)
         for each in values.lists.values():
             items += tf.cast(each.keys.row_lengths(), tf.float64)
         for cross in self._list_crosses:
-            items += cross_sizes(cross, values)
+            if not (context and cross.context):
+                items += cross_sizes(cross, values.lists | (context.lists if context else {}))
         costs = self._row_bytes + _PER_LIST_ITEM * items
         return _in_pieces(score, costs, [self._logits_spec()])[0]
 

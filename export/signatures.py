@@ -11,6 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 from widedeep.export.pieces import PiecewiseScorer
+from widedeep.export.rank import rank_outputs
 from widedeep.model.network import WideDeep
 from widedeep.model.statistics import FeatureProfile
 
@@ -75,6 +76,11 @@ def _signatures(network: WideDeep, profile: list[FeatureProfile]) -> dict[str, o
         for name, tensor in reader.tensor_specs().items()
     }
     signatures["features"] = _signature(tensors, head.predict(scorer.score_tensors(tensors)))
+
+    if spec.schema.context:
+        lists = _v1.placeholder(tf.string, [None], "lists")
+        ranked = rank_outputs(lists, scorer, head, spec.schema)
+        signatures["rank"] = _signature({"examples": lists}, ranked)
 
     schema = _repeated(spec.schema.model_dump_json(), tf.size(examples))
     return signatures | {"schema": _signature({"examples": examples}, {"schema": schema})}

@@ -18,12 +18,12 @@ TOLERANCE = 1e-5
 
 
 class ExpectedCall(NamedTuple):
-    """A call, and outputs that it must give, to within TOLERANCE times `scale`."""
+    """A call, and outputs that it must give, to within TOLERANCE times any of their `scales`."""
 
     signature: str
     inputs: Mapping[str, Any]
     outputs: Mapping[str, np.ndarray]
-    scale: float = 1.0
+    scales: Mapping[str, float] = {}
 
 
 def verify(folder: Path, calls: list[ExpectedCall]) -> None:
@@ -42,13 +42,14 @@ def _check(folder: str, calls: list[ExpectedCall]) -> None:
     if ops := unservable_ops(Path(folder)):
         sys.exit(f"it uses {', '.join(ops)}, which TensorFlow Serving cannot run.")
     with SavedModel(folder) as model:
-        for signature, inputs, outputs, scale in calls:
+        for signature, inputs, outputs, scales in calls:
             served = model.run(signature, inputs)
             for name, expected in outputs.items():
                 if expected.dtype == object:
                     agrees = np.array_equal(served[name], expected)
                 else:
-                    agrees = np.allclose(served[name], expected, TOLERANCE, TOLERANCE * scale)
+                    margin = TOLERANCE * scales.get(name, 1.0)
+                    agrees = np.allclose(served[name], expected, TOLERANCE, margin)
                 if not agrees:
                     sys.exit(f"{name} of signature {signature} differs from the trainer's.")
 

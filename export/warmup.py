@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
-from tensorflow_serving.apis import prediction_log_pb2
+from tensorflow_serving.apis import input_pb2, prediction_log_pb2
 
 from widedeep.model.features.reader import FeatureReader
 
@@ -27,6 +27,9 @@ def write_warmup(folder: Path, reader: FeatureReader, signatures: Mapping[str, s
             else:
                 request = log.predict_log.request
                 inputs = blank_tensors(reader) if signature == "features" else {"examples": [b""]}
+                if signature == "rank":
+                    one = input_pb2.ExampleListWithContext(examples=[{}])
+                    inputs = {"examples": [one.SerializeToString()]}
                 for name, values in inputs.items():
                     request.inputs[name].CopyFrom(tf.make_tensor_proto(values))
             request.model_spec.signature_name = alias

@@ -12,6 +12,12 @@ def repeat_rows(rows: tf.Tensor, members: int) -> tf.Tensor:
     return rows if members == 1 else tf.tile(rows, [members] + [1] * (rows.shape.rank - 1))
 
 
+def spread_rows(rows: tf.Tensor, total: tf.Tensor) -> tf.Tensor:
+    """[members * N, ...] or, for a request's context, [members, ...] -> [total, ...]."""
+    copies = total // tf.maximum(tf.shape(rows)[0], 1)
+    return tf.gather(rows, tf.range(total) // tf.maximum(copies, 1))
+
+
 def offset_ids(ids: tf.Tensor, members: int, stride: tf.Tensor | int) -> tf.Tensor:
     """[N] -> [members * N], in which member `m`'s ids are raised by `m * stride`."""
     return ids if members == 1 else tf.reshape(ids + tf.range(members)[:, None] * stride, [-1])

@@ -1,7 +1,7 @@
 """The network's own Keras layers. Each has weights for every member of the ensemble."""
 
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import keras
@@ -60,7 +60,8 @@ class Norm(FoldingLayer):
 class Dense(FoldingLayer):
     """A dense layer, after an optional `norm`, which an export folds into it.
 
-    `widths` names the parts of the input. The kernel is stored as one weight for each.
+    `widths` names the parts of the input. The kernel is stored as one weight for each. The parts
+    in `context` may have a single row for each member, whose product then serves all rows.
     """
 
     def __init__(
@@ -72,8 +73,11 @@ class Dense(FoldingLayer):
         seed: int,
         norm: Norm | None = None,
         gain: float = 1.0,
+        context: Collection[str] = (),
     ) -> None:
         super().__init__(name)
+        places = [at for at, part in enumerate(widths) if part in context]
+        self._context = tuple(places if len(places) < len(widths) else ())
         self._members, self.units, self.norm = members, units, norm
         self.kernels, limit = [], gain * (6 / sum(widths.values())) ** 0.5
         for part, width in widths.items():
@@ -83,6 +87,8 @@ class Dense(FoldingLayer):
         self.bias = self.add_weight((members, 1, units), "zeros", name=f"{name}.bias")
 
     def call(self, parts: Sequence[tf.Tensor], training: bool = False) -> tf.Tensor:
+        if self._context:
+            return self._call_with_context(parts)
         if len(parts) > 1 and self._members == 1 and not self.folded:
             # Joining the parts, and splitting their gradient, would slow a step by some percent.
             pairs = zip(parts, self.kernels, strict=True)
@@ -100,12 +106,33 @@ class Dense(FoldingLayer):
         return tf.reshape(outputs, [-1, self.units])
 
     def fold(self, table_bits: int) -> dict[str, Any]:
+        if self._context:
+            return self._joined_by_side()
         kernel, bias = np.concatenate([part.numpy() for part in self.kernels], 1), self.bias.numpy()
         if self.norm:
             scale, shift = self.norm.scale_and_shift()
             kernel, bias = kernel * scale.transpose(0, 2, 1), bias + shift @ kernel
         kernel, bias = self._squeezed(kernel.astype(np.float32), bias.astype(np.float32))
         return {"kernel": kernel, "bias": bias}
+
+    def _call_with_context(self, parts: Sequence[tf.Tensor]) -> tf.Tensor:
+        weights, (own, context) = self.folded or self._joined_by_side(), self._by_side(parts)
+        if self._members == 1:
+            shared = tf.nn.bias_add(tf.matmul(context, weights["context_kernel"]), weights["bias"])
+            return tf.matmul(own, weights["kernel"]) + shared
+        own, context = by_member(own, self._members), by_member(context, self._members)
+        shared = tf.matmul(context, weights["context_kernel"]) + weights["bias"]
+        return tf.reshape(tf.matmul(own, weights["kernel"]) + shared, [-1, self.units])
+
+    def _joined_by_side(self) -> dict[str, Any]:
+        own, context = self._by_side([kernel.value for kernel in self.kernels])
+        (own, bias), (context, _) = (self._squeezed(k, self.bias.value) for k in (own, context))
+        return {"kernel": own, "context_kernel": context, "bias": bias}
+
+    def _by_side(self, parts: Sequence[tf.Tensor]) -> tuple[tf.Tensor, tf.Tensor]:
+        """The candidate's parts joined, and the context's."""
+        own = [part for at, part in enumerate(parts) if at not in self._context]
+        return concat(own, 1), concat([parts[at] for at in self._context], 1)
 
     def _squeezed(self, kernel: Any, bias: Any) -> tuple[Any, Any]:
         """Drops the axis of a single member, so that the runtime fuses product, bias and relu."""
@@ -149,22 +176,32 @@ class Curves(FoldingLayer):
 class Logits(FoldingLayer):
     """Adds up the bias, the wide tables' sums and the deep side's output."""
 
-    def __init__(self, members: int, initial_logits: np.ndarray) -> None:
+    def __init__(self, members: int, initial_logits: np.ndarray, has_context: bool) -> None:
         super().__init__("logits")
+        self._has_context = has_context
         self._members, self._width = members, len(initial_logits)
         self.bias = self.add_weight((members, 1, self._width), "zeros", name="bias")
         self.bias.assign(np.tile(initial_logits, (members, 1, 1)))
 
     def call(self, sums: Sequence[tf.Tensor], deep: tf.Tensor | None) -> tf.Tensor:
-        """Each of `sums` is [N, members * width]; `deep` and the result, [members * N, width]."""
+        """Each of `sums` is [N, members * width]; `deep` and the result, [members * N, width].
+
+        In an export the sums are of the members' mean weights, [N, width]. With a context, N may
+        be 1 in any of them.
+        """
         terms, members = [], self._members
-        if self.folded:  # the sums are of the members' mean weights, [N, width]
+        if self.folded and not self._has_context:
             terms += [repeat_rows(tf.add_n(sums), members)] if sums else []
             terms += [] if deep is None else [deep]
             return tf.nn.bias_add(tf.add_n(terms), self.folded["bias"])
-        logits = self.bias.value
+        logits = (
+            tf.tile(self.folded["bias"][None, None], [members, 1, 1])
+            if self.folded
+            else self.bias.value
+        )
         if sums:
-            wide = tf.reshape(tf.add_n(sums), [-1, members, self._width])
+            total = sum(sums[1:], sums[0]) if self._has_context else tf.add_n(sums)
+            wide = tf.reshape(total, [-1, total.shape[1] // self._width, self._width])
             logits = logits + tf.transpose(wide, [1, 0, 2])
         if deep is not None:
             logits = logits + by_member(deep, members)
@@ -183,6 +220,11 @@ def item_rows(lists: tf.RaggedTensor) -> tf.Tensor:
     """Each item's row, as int32. `value_rowids` would pad every row to the longest on the way."""
     items = tf.range(lists.row_splits[-1])
     return tf.searchsorted(lists.row_splits[None], items[None], side="right")[0] - 1
+
+
+def stable_name(kind: str, owner: str) -> str:
+    """A name for the layer of a feature or a label that is fit for a file, and outlasts others."""
+    return f"{kind}_{zlib.crc32(owner.encode()):08x}"
 
 
 def seeded_uniform(

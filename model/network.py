@@ -11,16 +11,20 @@ import keras
 import tensorflow as tf
 
 from widedeep.config import Config
+from widedeep.model.attention import Attention, newest_first
 from widedeep.model.blocks import BLOCKS
-from widedeep.model.ensemble import by_member, mean_of_members, repeat_rows
+from widedeep.model.ensemble import by_member, mean_of_members, repeat_rows, spread_rows
 from widedeep.model.features.transform import Encoded
 from widedeep.model.layers import Curves, Dense, FoldingLayer, Logits, Norm, concat
 from widedeep.model.spec import NetworkSpec
 from widedeep.model.statistics import Statistics
 from widedeep.model.tables.layers import EmbeddingTable, Table, WideTable
+from widedeep.model.towers import Tower
 
 # The rows that a batch touches, by table and by lookup.
 GatheredRows = dict[str, dict[str, tf.Tensor]]
+# By feature, as `newest_first` gives them.
+PaddedLists = dict[str, tuple[tf.Tensor, tf.Tensor]]
 
 
 @keras.saving.register_keras_serializable("widedeep")
@@ -36,14 +40,20 @@ class WideDeep(keras.Model):
         self.spec, members, layout = spec, spec.members, spec.layout
         tables, seed = layout.tables.values(), spec.config.train.seed
         self.wide_tables = [WideTable(t, members, spec.head.width) for t in tables if t.wide]
-        self.logits = Logits(members, spec.head.initial_logits())
+        self.logits = Logits(members, spec.head.initial_logits(), bool(spec.schema.context))
         self.embedding_tables = [EmbeddingTable(t, members, seed) for t in tables if t.dim]
         self.curves = [
-            Curves(f"curves{dim}", members, spec.curve_shares(dim), dim) for dim in layout.embedded
+            Curves(name, members, spec.curve_shares(each), each.dim)
+            for name, each in layout.curves.items()
+        ]
+        self.attention = [
+            Attention(name, members, each.dim, each.length)
+            for name, each in layout.attention.items()
         ]
         self._block_type = BLOCKS[spec.config.model.block or "dense"]
         self.block: keras.layers.Layer | None = None
         self.deep_logits: Dense | None = None
+        self.towers: list[Tower] = []
         if layout.deep_inputs():
             self._build_deep_side()
         self.built = True
@@ -78,7 +88,7 @@ class WideDeep(keras.Model):
         if "fold" in batch:
             weights *= 1 - tf.reshape(tf.one_hot(batch["fold"], members, axis=0), [-1])
         logits = self._member_logits(batch, rows, training=True)
-        losses = self.spec.head.loss(logits, repeat_rows(batch["target"], members))
+        losses = self.spec.head.training_loss(logits, repeat_rows(batch["target"], members))
         loss, weight = tf.reduce_sum(losses * weights), tf.reduce_sum(weights)
         if penalties := self.losses:  # a Keras regularizer is scaled for a mean loss
             loss += sum(penalties) * weight / members
@@ -150,38 +160,82 @@ class WideDeep(keras.Model):
             self.block = self._block_type.create(spec)
             if self.block is not None:
                 parts = [tf.zeros([spec.members, width]) for width in widths.values()]
-                widths = {"kernel": self.block(self._block_inputs(parts)).shape[1]}
+                lists = {
+                    each.feature: (
+                        tf.zeros([spec.members, 1, each.dim]),
+                        tf.ones([spec.members, 1]),
+                    )
+                    for each in spec.layout.attention.values()
+                }
+                widths = {"kernel": self.block(self._block_inputs(parts, lists)).shape[1]}
         if self.block is not None and model.batch_norm:
             norm = Norm(f"norm{max(depth - 1, 0)}", spec.members, widths["kernel"])
-        seed, width = spec.config.train.seed, spec.head.width
-        self.deep_logits = Dense(f"dense{depth}", spec.members, widths, width, seed, norm, gain=0.1)
+        seed, width, context = spec.config.train.seed, spec.head.width, spec.layout.context_parts()
+        name = f"dense{depth}"
+        self.deep_logits = Dense(name, spec.members, widths, width, seed, norm, 0.1, context)
+        if self.block is not None and model.tower_units:
+            self.towers = [Tower(spec, label, widths["kernel"]) for label in spec.head.heads]
 
     def _member_logits(self, batch: Encoded, rows: GatheredRows, training: bool) -> tf.Tensor:
         """[members * N, width]."""
         sums = [each for table in self.wide_tables for each in table(rows[table.name], batch)]
         if self.deep_logits is None:
             return self.logits(sums, None)
-        parts = [each for t in self.embedding_tables for each in t(rows[t.name], batch)]
-        parts += [c(batch[f"{c.name}_cells"], batch[f"{c.name}_fractions"]) for c in self.curves]
-        if self.spec.layout.scaled:
-            parts.append(repeat_rows(batch["scaled"], self.spec.members))
+        parts, lists = self._deep_parts(batch, rows)
         if self.block is not None:
-            parts = [self.block(self._block_inputs(parts), training=training)]
-        return self.logits(sums, self.deep_logits(parts, training=training))
+            parts = [self.block(self._block_inputs(parts, lists), training=training)]
+        deep = self.deep_logits(parts, training=training)
+        if self.towers:
+            deep += concat([tower(parts[0]) for tower in self.towers], 1)
+        return self.logits(sums, deep)
 
-    def _block_inputs(self, parts: list[tf.Tensor]) -> dict[str, Any]:
+    def _deep_parts(
+        self, batch: Encoded, rows: GatheredRows
+    ) -> tuple[list[tf.Tensor], PaddedLists]:
+        """The parts in the order of `Layout.deep_inputs`, and the lists that are attended to."""
+        layout, members = self.spec.layout, self.spec.members
+        attended = [each.items for each in layout.attention.values()]
+        parts: dict[str, tf.Tensor] = {}
+        items: dict[str, tf.Tensor] = {}
+        for table in self.embedding_tables:
+            lookups, own = table.spec.lookups(), rows[table.name]
+            items |= {k.name: table.rows_of(own, batch, k) for k in lookups if k in attended}
+            parts |= zip((k.name for k in lookups), table(own | items, batch), strict=True)
+        for curves in self.curves:
+            name = curves.name
+            parts[name] = curves(batch[f"{name}_cells"], batch[f"{name}_fractions"])
+        parts |= {name: repeat_rows(batch[name], members) for name in layout.scaled}
+        lists = {}
+        for layer, each in zip(self.attention, layout.attention.values(), strict=True):
+            name, start = each.items.name, each.place * each.dim
+            lists[each.feature] = newest_first(items[name], batch[f"{name}_weights"], members)
+            queries = parts[each.query.name][:, start : start + each.dim]
+            if each.query.context and not each.items.context:
+                queries = spread_rows(queries, tf.shape(parts[name])[0])
+            parts[layer.name] = layer(queries, *lists[each.feature])
+        return list(parts.values()), lists
+
+    def _block_inputs(self, parts: list[tf.Tensor], lists: PaddedLists) -> dict[str, Any]:
         if self._block_type.reads_parts:
             return {"parts": parts}
+        if self.spec.schema.context:
+            total = tf.reduce_max([tf.shape(part)[0] for part in parts])
+            parts, lists = tf.nest.map_structure(lambda t: spread_rows(t, total), (parts, lists))
         flat, pieces = concat(parts, 1), defaultdict(list)
         inputs = [each for part in self.spec.layout.deep_inputs().values() for each in part]
         columns = tf.split(flat, [width for _, width in inputs], 1)
         for ((kind, *names), _), piece in zip(inputs, columns, strict=True):
             pieces[" x ".join(names) if kind == "cross" else names[0]].append(piece)
         fields = {name: concat(each, 1) for name, each in pieces.items()}
-        return {"flat": flat, "fields": fields, "sequences": {}}
+        sequences = {
+            name: (tf.reverse(items, [1]), tf.reverse(tf.not_equal(weights, 0), [1]))
+            for name, (items, weights) in lists.items()
+        }
+        return {"flat": flat, "fields": fields, "sequences": sequences}
 
     def _folding_layers(self) -> list[FoldingLayer]:
-        layers = [*self.layers, *getattr(self.block, "layers", ())]
+        stacks = [getattr(each, "layers", ()) for each in (self, self.block, *self.towers)]
+        layers = [layer for stack in stacks for layer in stack]
         return [layer for layer in layers if isinstance(layer, FoldingLayer)]
 
 

@@ -7,9 +7,9 @@ import numpy as np
 from widedeep.config import Config
 from widedeep.model.features.reader import FeatureReader
 from widedeep.model.features.transform import Transform, deep_binning
-from widedeep.model.heads import HEADS
+from widedeep.model.heads.multi import joint_head
 from widedeep.model.statistics import Statistics
-from widedeep.model.tables.layout import Layout
+from widedeep.model.tables.layout import CurveSpec, Layout
 
 
 class NetworkSpec:
@@ -21,7 +21,7 @@ class NetworkSpec:
         self.reader = FeatureReader(config)
         self.schema = self.reader.schema
         self.layout = Layout(config, self.reader, statistics)
-        self.head = HEADS[config.label.task or ""](self.schema, statistics.label)
+        self.head = joint_head(config, self.schema, [statistics.label, *statistics.other_labels])
         self.members = config.model.members or 1
 
     @cached_property
@@ -32,8 +32,8 @@ class NetworkSpec:
     def new_transform(self) -> Transform:
         return Transform(self.reader, self.statistics, self.layout)
 
-    def curve_shares(self, dim: int) -> np.ndarray:
-        """[numbers, cells]: the share of values in each cell of the numbers embedded at `dim`."""
-        binning = deep_binning(self.reader, self.statistics, self.layout.scaled)
-        columns = deep_binning(self.reader, self.statistics, self.layout.embedded[dim]).columns
+    def curve_shares(self, curves: CurveSpec) -> np.ndarray:
+        """[numbers, cells]: the share of values in each cell of the curves' numbers."""
+        binning = deep_binning(self.reader, self.statistics, self.layout.scaled[curves.scaled])
+        columns = deep_binning(self.reader, self.statistics, curves.numbers).columns
         return binning.pad([self.statistics.shares[column] for column in columns])

@@ -2,7 +2,7 @@
 
 import io
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -18,8 +18,9 @@ class Statistics:
     moments: np.ndarray  # [numbers, 2]: mean and standard deviation
     cross_knots: list[np.ndarray]  # coarser bins, for crosses
     vocabularies: dict[str, np.ndarray]  # keys, in row order
-    label: np.ndarray  # as the head defines it
+    label: np.ndarray  # the first label's prior, as its head defines it
     mean_weight: float
+    other_labels: list[np.ndarray] = field(default_factory=list)
 
     def to_bytes(self) -> bytes:
         names, keys = json.dumps(list(self.vocabularies)), list(self.vocabularies.values())

@@ -14,11 +14,12 @@ class Block(keras.layers.Layer):
     """A Keras layer from the embedded features to a hidden vector, [N, units].
 
     `call` is given a dict: `flat`, every deep input side by side, [N, D]; `fields`, the same by
-    feature name, each [N, d]; and `sequences`, a pair of [N, L, d] and a mask for each list that
-    is not pooled. Every list is pooled at present.
+    feature name, each [N, d]; and `sequences`, a pair of [N, L, d] and a mask for each list with
+    `attend_to`, oldest first and padded in front.
     """
 
-    # True to be given only `parts`, the pieces of `flat`, which saves joining them.
+    # True to be given only `parts`, the pieces of `flat`, which saves joining them. In a `rank`
+    # request, the context's pieces then have one row for each member.
     reads_parts = False
 
     def __init__(self, config: ModelConfig, **kwargs: Any) -> None:

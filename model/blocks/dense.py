@@ -10,7 +10,7 @@ from widedeep.model.blocks.base import BLOCKS, Block
 from widedeep.model.layers import Dense, Norm
 from widedeep.model.spec import NetworkSpec
 
-_ACTIVATIONS = {"relu": tf.nn.relu, "silu": tf.nn.silu, "tanh": tf.tanh}
+ACTIVATIONS = {"relu": tf.nn.relu, "silu": tf.nn.silu, "tanh": tf.tanh}
 _MASK_STARTS = 1 << 18
 _ALIGNMENT = 16  # TensorFlow does not copy a slice that starts at a multiple of this
 
@@ -24,14 +24,17 @@ class DenseStack(Block):
     def __init__(self, spec: NetworkSpec) -> None:
         model, train = spec.config.model, spec.config.train
         super().__init__(model, name="dense_stack", autocast=False)
-        self._activation = _ACTIVATIONS[model.activation]
+        self._activation = ACTIVATIONS[model.activation]
         self.layers, self.dropouts, self.built = [], [], True
         widths, norm, hidden_units = spec.layout.deep_widths(), None, model.hidden_units or ()
+        context = spec.layout.context_parts()
         for index, units in enumerate(hidden_units):
             if index and model.batch_norm:
                 norm = Norm(f"norm{index - 1}", spec.members, widths["kernel"])
-            layer = Dense(f"dense{index}", spec.members, widths, units, train.seed, norm)
-            self.layers.append(layer)
+            name = f"dense{index}"
+            self.layers.append(
+                Dense(name, spec.members, widths, units, train.seed, norm, context=context)
+            )
             widths = {"kernel": units}
         if model.dropout:
             largest = spec.members * (train.batch_size or 1) * max(hidden_units)

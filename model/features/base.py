@@ -8,6 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from widedeep.core import CellRules, Registry
+from widedeep.model.layers import item_rows
 
 
 class ListItems(NamedTuple):
@@ -33,7 +34,7 @@ class FeatureValues:
     keys: tf.Tensor | None = None  # int64 [N, categories]: a fingerprint, or an identity id itself
     text: tf.Tensor | None = None  # string [N, categories]: what a report calls each key
     lists: dict[str, ListItems] = field(default_factory=dict)
-    label: tf.Tensor | None = None
+    label: Any = None  # as on the wire, [N]; a tuple of those with several labels
     weight: tf.Tensor | None = None
 
     def rows(self, start: tf.Tensor, stop: tf.Tensor) -> "FeatureValues":
@@ -88,3 +89,12 @@ class FeatureType:
 
 
 FEATURE_TYPES = Registry[FeatureType]("feature type")
+
+
+def most_recent(present: tf.Tensor, lists: tf.RaggedTensor, count: int | None) -> tf.Tensor:
+    """Narrows a mask of the items of `lists` to the last `count` of each list."""
+    if count is None:
+        return present
+    so_far = tf.cumsum(tf.pad(tf.cast(present, tf.int32), [[1, 0]]))
+    at_end = tf.gather(tf.gather(so_far, lists.row_splits[1:]), item_rows(lists))
+    return present & (at_end - so_far[1:] < count)

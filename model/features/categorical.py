@@ -8,7 +8,13 @@ import tensorflow as tf
 from widedeep.config import FeatureConfig
 from widedeep.core import MISSING_INT64, CellRules
 from widedeep.core.cells import missing_numbers
-from widedeep.model.features.base import FEATURE_TYPES, FeatureType, FeatureValues, ListItems
+from widedeep.model.features.base import (
+    FEATURE_TYPES,
+    FeatureType,
+    FeatureValues,
+    ListItems,
+    most_recent,
+)
 from widedeep.model.layers import item_rows
 
 _LARGEST_ITEM_WEIGHT = 1e12
@@ -59,6 +65,7 @@ class Categorical(FeatureType):
         raw = lists[name]
         keys, text = self._keys_and_text(raw.values, feature)
         present = tf.reduce_all(tf.not_equal(keys[:, None], self.missing_keys(feature)), 1)
+        present = most_recent(present, raw, feature.kept_items)
         if feature.weights:
             weights = _item_weights(raw, lists[feature.weights], name, feature.weights)
         else:

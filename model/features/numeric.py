@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from widedeep.config import FeatureConfig
 from widedeep.core import MISSING_INT64
-from widedeep.model.features.base import FEATURE_TYPES, FeatureType, FeatureValues
+from widedeep.model.features.base import FEATURE_TYPES, FeatureType, FeatureValues, most_recent
 from widedeep.model.layers import item_rows
 
 # Numbers are clipped to this, so that their differences stay finite in float32.
@@ -34,7 +34,9 @@ class Numeric(FeatureType):
         self, name: str, feature: FeatureConfig, lists: Mapping[str, tf.RaggedTensor]
     ) -> FeatureValues:
         values, rows = as_float(lists[name].values), item_rows(lists[name])
-        present = tf.where(~tf.math.is_nan(values))[:, 0]
+        present = tf.where(most_recent(~tf.math.is_nan(values), lists[name], feature.kept_items))[
+            :, 0
+        ]
         values, rows = tf.gather(values, present), tf.gather(rows, present)
         size = lists[name].nrows()
         count = tf.math.unsorted_segment_sum(tf.ones_like(values), rows, size)

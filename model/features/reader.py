@@ -4,6 +4,7 @@ It needs no statistics, so the statistics are gathered from its output.
 """
 
 from collections.abc import Mapping
+from dataclasses import replace
 from itertools import groupby
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ import tensorflow as tf
 from widedeep.config import Config, schema_of
 from widedeep.core import MISSING_NUMBER, MISSING_VALUE, Kind
 from widedeep.core.cells import missing_numbers
-from widedeep.model.features.base import FEATURE_TYPES, FeatureValues
+from widedeep.model.features.base import FEATURE_TYPES, FeatureType, FeatureValues
 from widedeep.model.features.numeric import as_float
 from widedeep.model.features.parsing import Parsed, parse
 from widedeep.model.layers import concat
@@ -32,11 +33,9 @@ class FeatureReader:
     `numbers` and `categories` name the columns of what it reads, and `lists` its lists of keys.
     """
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, types: Mapping[str, FeatureType] | None = None) -> None:
         self.config, self.schema, features = config, schema_of(config), config.features
-        types = {f.type: FEATURE_TYPES[f.type] for f in features.values()}
-        instances = {name: feature_type(config.data) for name, feature_type in types.items()}
-        self.types = {name: instances[feature.type] for name, feature in features.items()}
+        self.types = _feature_types(config) if types is None else types
 
         def group_of(name: str) -> tuple:
             feature, feature_type = features[name], self.types[name]
@@ -60,12 +59,27 @@ class FeatureReader:
     def missing_keys(self, name: str) -> np.ndarray:
         return self.types[name].missing_keys(self.config.features[name])
 
+    def only(self, context: bool) -> "FeatureReader":
+        """A reader of the context's features alone, or of the candidate's."""
+        features = {n: f for n, f in self.config.features.items() if f.context == context}
+        return FeatureReader(self.config.model_copy(update={"features": features}), self.types)
+
     def from_examples(
         self, examples: tf.Tensor, *, labelled: bool = False, plain: bool = False
     ) -> FeatureValues:
-        extra = self.schema.training_fields[len(self.schema.features) :] if labelled else []
-        groups = [*self._groups, *([field] for field in extra)]
-        return self._read(parse(examples, groups, self._list_fields, plain=plain))
+        labels = [each.label for each in self.schema.by_label().values()] if labelled else []
+        weight = [self.schema.weight] if labelled and self.schema.weight else []
+        groups = [*self._groups, *([field] for field in (*labels, *weight))]
+        parsed = parse(examples, groups, self._list_fields, plain=plain)
+        values = self._read(parsed)
+        if not labelled:
+            return values
+        columns = [matrix[:, 0] for matrix in parsed.matrices[len(self._groups) :]]
+        return replace(
+            values,
+            label=tuple(columns[: len(labels)]) if len(labels) > 1 else columns[0],
+            weight=as_float(columns[-1]) if weight else None,
+        )
 
     def tensor_specs(self) -> dict[str, tf.TensorSpec]:
         """What `from_tensors` takes. A field that is no feature holds a list's weights."""
@@ -106,16 +120,19 @@ class FeatureReader:
         ragged = [self.types[name].read_list(name, features[name], lists) for name in self._ragged]
         numbers = [part.numbers for part in (*fixed, *ragged) if part.numbers is not None]
         keyed = [part for part in fixed if part.keys is not None]
-        # After the features come the label and the weight, if they were asked for.
-        extra = [matrix[:, 0] for matrix in parsed.matrices[len(fixed) :]]
         return FeatureValues(
             numbers=concat(numbers, 1) if numbers else None,
             keys=concat([part.keys for part in keyed], 1) if keyed else None,
             text=concat([part.text for part in keyed], 1) if keyed else None,
             lists={name: items for part in ragged for name, items in part.lists.items()},
-            label=extra[0] if extra else None,
-            weight=as_float(extra[1]) if len(extra) > 1 else None,
         )
+
+
+def _feature_types(config: Config) -> dict[str, FeatureType]:
+    """Each feature's type. They may run ops, so they cannot be made while a graph is traced."""
+    names = {feature.type for feature in config.features.values()}
+    instances = {name: FEATURE_TYPES[name](config.data) for name in names}
+    return {name: instances[feature.type] for name, feature in config.features.items()}
 
 
 def _with_nan(values: tf.Tensor) -> tf.Tensor:

@@ -3,15 +3,17 @@
 Training and serving both run it, inside the graph.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from widedeep.core import MISSING_INT64
-from widedeep.model.features.base import FeatureValues
+from widedeep.model.features.base import FeatureValues, ListItems
 from widedeep.model.features.binning import Binning, pick_columns, scaled_knots
+from widedeep.model.features.columns import Columns
 from widedeep.model.features.reader import FeatureReader, NumberColumn
 from widedeep.model.layers import concat
 from widedeep.model.statistics import Statistics
@@ -45,12 +47,20 @@ class Transform:
         self._known = self._known_keys(names) if names else None
 
     def __call__(self, values: FeatureValues) -> Encoded:
+        return self._encode(Columns([(self._reader, values)]))
+
+    def request(self, context: FeatureValues, candidates: FeatureValues) -> Encoded:
+        """Encodes what the readers `only` give. What depends on the context alone has one row."""
+        readers = self._reader.only(context=True), self._reader.only(context=False)
+        return self._encode(Columns(list(zip(readers, (context, candidates), strict=True))))
+
+    def _encode(self, values: Columns) -> Encoded:
         encoded: Encoded = {}
         for lookup in self._layout.lookups:
             encode = self._list if lookup.is_list else self._singles
             encoded |= encode(lookup, values)
-        if self._layout.scaled:
-            encoded |= self._deep_numbers(values.numbers)
+        for name in self._layout.scaled:
+            encoded |= self._deep_numbers(name, values)
         return encoded
 
     def category_rows(self, keys: tf.Tensor, names: Sequence[str]) -> tf.Tensor:
@@ -81,12 +91,11 @@ class Transform:
         )
         return tf.lookup.StaticHashTable(entries, UNSEEN_ROW)
 
-    def _singles(self, lookup: Lookup, values: FeatureValues) -> Encoded:
+    def _singles(self, lookup: Lookup, values: Columns) -> Encoded:
         # A layout places categories first, then bins, then crosses.
         parts = []
         if names := [sparse.name[0] for sparse in lookup.features if sparse.kind == "category"]:
-            columns = [self._reader.categories.index(name) for name in names]
-            parts.append(self.category_rows(pick_columns(values.keys, columns), names))
+            parts.append(self.category_rows(values.keys(names), names))
         if numbers := [NumberColumn(*s.name) for s in lookup.features if s.kind == "bins"]:
             knots = [self._layout.wide_knots[number] for number in numbers]
             parts.append(self._bins(values, numbers, knots))
@@ -97,7 +106,7 @@ class Transform:
         offsets = self._layout.tables[lookup.table].offsets
         return {lookup.name: rows + [offsets[sparse] for sparse in lookup.features]}
 
-    def _list(self, lookup: Lookup, values: FeatureValues) -> Encoded:
+    def _list(self, lookup: Lookup, values: Columns) -> Encoded:
         (sparse,) = lookup.features
         if sparse.kind == "cross":
             shape = self._cross(sparse, values)
@@ -111,30 +120,41 @@ class Transform:
         return {name: shape.with_values(rows), f"{name}_weights": shape.with_values(weights)}
 
     def _bins(
-        self, values: FeatureValues, numbers: Sequence[NumberColumn], knots: Sequence[np.ndarray]
+        self, values: Columns, numbers: Sequence[NumberColumn], knots: Sequence[np.ndarray]
     ) -> tf.Tensor:
         """Each number's bin; a missing one gets the bin after its last."""
-        binning = Binning([self._columns[number] for number in numbers], knots)
-        return tf.minimum(binning.search(values.numbers)[1], [len(column) for column in knots])
+        matrix, columns = values.numbers(numbers)
+        bins = Binning(columns, knots).search(matrix)[1]
+        return tf.minimum(bins, [len(column) for column in knots])
 
-    def _cross(self, sparse: SparseFeature, values: FeatureValues) -> tf.RaggedTensor:
+    def _cross(self, sparse: SparseFeature, values: Columns) -> tf.RaggedTensor:
         """Crosses keys, not rows, so that a new vocabulary leaves the buckets as they were."""
         factors = [self._cross_factor(name, values) for name in sparse.name]
         checks = []
         if sparse.is_list:
-            largest = tf.reduce_max(cross_sizes(sparse, values))
+            largest = tf.reduce_max(cross_sizes(sparse, values.lists))
             names = " and ".join(sparse.name)
             message = f"The cross of {names} has over {MAX_CROSS_ITEMS:,} items in one row."
             checks = [tf.raw_ops.Assert(condition=largest <= MAX_CROSS_ITEMS, data=[message])]
         with tf.control_dependencies(checks):
+            if values.is_request and not sparse.context:
+                factors = self._for_each_candidate(factors, sparse.name)
             buckets = tf.ragged.cross_hashed(factors, num_buckets=sparse.rows)
         return buckets.with_values(tf.cast(buckets.values, tf.int32))
 
-    def _cross_factor(self, name: str, values: FeatureValues) -> tf.Tensor | tf.RaggedTensor:
+    def _for_each_candidate(self, factors: list[Any], names: Sequence[str]) -> list[Any]:
+        """Repeats the factors of a cross that belong to the context."""
+        pairs = [(f, self._features[n].context) for f, n in zip(factors, names, strict=True)]
+        own = next(factor for factor, is_context in pairs if not is_context)
+        rows = own.nrows(tf.int32) if isinstance(own, tf.RaggedTensor) else tf.shape(own)[0]
+        firsts = tf.zeros([rows], tf.int32)
+        return [tf.gather(factor, firsts) if is_context else factor for factor, is_context in pairs]
+
+    def _cross_factor(self, name: str, values: Columns) -> tf.Tensor | tf.RaggedTensor:
         if name in values.lists:
             return values.lists[name].keys
         if name in self._reader.categories:
-            keys = pick_columns(values.keys, [self._reader.categories.index(name)])
+            keys = values.keys([name])
             missing = tf.reduce_any(tf.equal(keys, self._reader.missing_keys(name)), 1, True)
             return tf.where(missing, tf.constant(MISSING_INT64, tf.int64), keys)
         number = next(number for number in self._reader.numbers if number.feature == name)
@@ -142,28 +162,33 @@ class Transform:
         knots = given_knots(self._features[name], learned)
         return tf.cast(self._bins(values, [number], [knots]), tf.int64)
 
-    def _deep_numbers(self, numbers: tf.Tensor) -> Encoded:
-        statistics, scaled = self._statistics, self._layout.scaled
-        binning = deep_binning(self._reader, statistics, scaled)
-        cells, fractions = binning.locate(numbers)
+    def _deep_numbers(self, part: str, values: Columns) -> Encoded:
+        statistics, scaled = self._statistics, self._layout.scaled[part]
+        binning, (matrix, columns) = (
+            deep_binning(self._reader, statistics, scaled),
+            values.numbers(scaled),
+        )
+        cells, fractions = Binning(columns, binning.knots).locate(matrix)
         heights = [
             scaled_knots(statistics.knots[c], statistics.shares[c], *statistics.moments[c])
             for c in binning.columns
         ]
-        encoded = {"scaled": binning.interpolate(heights, cells, fractions)}
-        for dim, embedded in self._layout.embedded.items():
-            places = [scaled.index(number) for number in embedded]
+        encoded = {part: binning.interpolate(heights, cells, fractions)}
+        for name, curves in self._layout.curves.items():
+            if curves.scaled != part:
+                continue
+            places = [scaled.index(number) for number in curves.numbers]
             shifts = np.int32(binning.stride) * (np.arange(len(places)) - places).astype(np.int32)
             picked = pick_columns(cells, places)
-            encoded[f"curves{dim}_cells"] = picked + shifts if shifts.any() else picked
-            encoded[f"curves{dim}_fractions"] = pick_columns(fractions, places)
+            encoded[f"{name}_cells"] = picked + shifts if shifts.any() else picked
+            encoded[f"{name}_fractions"] = pick_columns(fractions, places)
         return encoded
 
 
-def cross_sizes(cross: SparseFeature, values: FeatureValues) -> tf.Tensor:
+def cross_sizes(cross: SparseFeature, lists: Mapping[str, ListItems]) -> tf.Tensor:
     """The items in each row of a cross of lists: [N], in float64, which does not overflow."""
-    lengths = [values.lists[name].keys.row_lengths() for name in cross.name if name in values.lists]
-    return tf.reduce_prod(tf.cast(lengths, tf.float64), 0)
+    lengths = [lists[name].keys.row_lengths() for name in cross.name if name in lists]
+    return reduce(tf.multiply, [tf.cast(each, tf.float64) for each in lengths])
 
 
 def deep_binning(

@@ -23,6 +23,11 @@ class Head(ABC):
         self.prior = np.zeros(0) if prior is None else prior
 
     @property
+    def heads(self) -> dict[str, "Head"]:
+        """The head of each label, in the order of their logits."""
+        return {self.schema.label.name: self}
+
+    @property
     def scale(self) -> float:
         """The size of a typical difference between two scores."""
         return 1.0
@@ -35,6 +40,10 @@ class Head(ABC):
     def targets(self, labels: tf.Tensor) -> tf.Tensor:
         """Wire labels [N] as `loss` takes them."""
 
+    def labels_of(self, targets: np.ndarray) -> np.ndarray:
+        """The inverse of `targets`, but with each class as its index."""
+        return targets.astype(np.int64)
+
     @abstractmethod
     def initial_logits(self) -> np.ndarray:
         """The best constant logits, [width]."""
@@ -42,6 +51,14 @@ class Head(ABC):
     @abstractmethod
     def loss(self, logits: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
         """Each row's loss, [N]."""
+
+    def training_loss(self, logits: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
+        """Each row's loss, where the rows are sampled as the training rows are."""
+        return self.loss(logits, targets)
+
+    def sampling_weights(self, targets: tf.Tensor) -> tf.Tensor | None:
+        """How many rows each training row stands for. None if no row was dropped."""
+        return None
 
     @abstractmethod
     def metric_sums(self, logits: tf.Tensor, targets: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
@@ -59,5 +76,5 @@ class Head(ABC):
         """The outputs of `classification` and `regression`, picked from those of `predict`."""
 
 
-# By the name of their task.
+# By the name of their task, or of one of a task's `losses`.
 HEADS = Registry[Head]("head for the task")

@@ -51,7 +51,8 @@ class Table(FoldingLayer):
             rows *= tf.cast(tf.gather(self.folded["scales"], numbers), tf.float32)
         return rows
 
-    def _single_rows(self, rows: Rows, batch: Encoded, lookup: Lookup) -> tf.Tensor:
+    def rows_of(self, rows: Rows, batch: Encoded, lookup: Lookup) -> tf.Tensor:
+        """A lookup's rows, [blocks * ids, width], which are read unless `rows` has them."""
         return rows[lookup.name] if lookup.name in rows else self._read(lookup.flat_ids(batch))
 
     def _list_sums(
@@ -74,7 +75,9 @@ class Table(FoldingLayer):
 
         def add_part(start: tf.Tensor, total: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
             part = slice(start, start + step)
-            return part.stop, total + sums(self._read(ids[part]), part)
+            return part.stop, tf.ensure_shape(
+                total + sums(self._read(ids[part]), part), total.shape
+            )
 
         first = tf.constant(0), tf.zeros([self.blocks * examples, width])
         return tf.while_loop(lambda start, _: start < tf.size(ids), add_part, first)[1]
@@ -95,7 +98,7 @@ class WideTable(Table):
                 weights = batch[f"{lookup.name}_weights"].values
                 sums.append(self._list_sums(rows, batch, lookup, weights))
             else:
-                singles = self._single_rows(rows, batch, lookup)
+                singles = self.rows_of(rows, batch, lookup)
                 shape = [-1, len(lookup.features), singles.shape[1]]
                 sums.append(tf.reduce_sum(tf.reshape(singles, shape), 1))
         return sums
@@ -126,7 +129,7 @@ class EmbeddingTable(Table):
                 parts.append(self._list_sums(rows, batch, lookup, weights))
             else:
                 width = len(lookup.features) * self.spec.dim
-                parts.append(tf.reshape(self._single_rows(rows, batch, lookup), [-1, width]))
+                parts.append(tf.reshape(self.rows_of(rows, batch, lookup), [-1, width]))
         return parts
 
     def fold(self, table_bits: int) -> dict[str, Any]:

@@ -2,7 +2,8 @@
 
 Every category, binned number and cross is a `SparseFeature`, which owns a range of rows. Those with
 the same needs (a wide weight or not, the same embedding size) lie one after another in one table,
-so that a single gather serves them all.
+so that a single gather serves them all. The context's features are gathered apart from the
+candidate's, so that a request can compute them once.
 """
 
 from collections.abc import Mapping
@@ -15,12 +16,15 @@ import tensorflow as tf
 from widedeep.config import Config, FeatureConfig
 from widedeep.config.crosses import CrossConfig
 from widedeep.core import WideDeepError
+from widedeep.model.attention import attention_width
 from widedeep.model.features.reader import FeatureReader, NumberColumn
+from widedeep.model.layers import stable_name
 from widedeep.model.statistics import Statistics
 
 # Every feature starts with these rows. Hash buckets start at UNSEEN_ROW, and have no use for it.
 MISSING_ROW, UNSEEN_ROW, FIRST_KNOWN_ROW = 0, 1, 2
 Side = Literal["both", "wide", "deep", "crosses"]
+_CONTEXT = "_context"
 
 
 @dataclass(frozen=True)
@@ -32,11 +36,12 @@ class SparseFeature:
     rows: int
     is_list: bool = False
     combiner: str = "mean"
+    context: bool = False
 
 
 @dataclass(frozen=True)
 class Lookup:
-    """One gather: all of a table's single-valued features, or one list."""
+    """One gather: a list, or a table's other features of the candidate or of the context."""
 
     name: str
     table: str
@@ -45,6 +50,10 @@ class Lookup:
     @property
     def is_list(self) -> bool:
         return self.features[0].is_list
+
+    @property
+    def context(self) -> bool:
+        return self.features[0].context
 
     def flat_ids(self, batch: Mapping[str, Any]) -> tf.Tensor:
         return batch[self.name].values if self.is_list else tf.reshape(batch[self.name], [-1])
@@ -66,10 +75,34 @@ class TableSpec:
         return f"wide_deep{self.dim}" if self.wide else f"deep{self.dim}"
 
     def lookups(self) -> list[Lookup]:
-        singles = tuple(sparse for sparse in self.offsets if not sparse.is_list)
+        own, context = (
+            tuple(s for s in self.offsets if not s.is_list and s.context == is_context)
+            for is_context in (False, True)
+        )
         lists = [(sparse,) for sparse in self.offsets if sparse.is_list]
-        groups = enumerate([singles, *lists])
+        groups = enumerate([own, *lists, context])
         return [Lookup(f"{self.name}_{at}", self.name, group) for at, group in groups if group]
+
+
+@dataclass
+class CurveSpec:
+    """Numbers that are embedded at one size. They are among those of the part `scaled`."""
+
+    dim: int
+    scaled: str
+    numbers: list[NumberColumn] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class AttentionSpec:
+    """A list's lookup, and the lookup whose embedding number `place` attends to it."""
+
+    feature: str
+    items: Lookup
+    query: Lookup
+    place: int
+    dim: int
+    length: int
 
 
 class Layout:
@@ -81,8 +114,10 @@ class Layout:
         self._shared: dict[str, tuple[SparseFeature, FeatureConfig]] = {}
         # Bins of a number for the wide side; the deep side and crosses have their own.
         self.wide_knots: dict[NumberColumn, np.ndarray] = {}
-        self.scaled: list[NumberColumn] = []
-        self.embedded: dict[int, list[NumberColumn]] = {}
+        # These three are by the name of their part of the deep side's input.
+        self.scaled: dict[str, list[NumberColumn]] = {}
+        self.curves: dict[str, CurveSpec] = {}
+        self.attention: dict[str, AttentionSpec] = {}
 
         for name in [*reader.categories, *reader.lists]:
             self._add_category(name, statistics)
@@ -91,6 +126,9 @@ class Layout:
         for cross in config.crosses:
             self._add_cross(cross)
         self.lookups = [lookup for table in self.tables.values() for lookup in table.lookups()]
+        for name, feature in config.features.items():
+            if feature.attend_to and config.model.type != "wide":
+                self._add_attention(name, feature.attend_to)
         if not self.lookups and not self.scaled:
             setting = f'model.type = "{config.model.type}"'
             raise WideDeepError(f"No feature is on a side that {setting} uses.")
@@ -102,11 +140,20 @@ class Layout:
             for lookup in self.lookups
             if (dim := self.tables[lookup.table].dim)
         }
-        for dim, numbers in self.embedded.items():
-            parts[f"curves{dim}"] = [(("curve", *number), dim) for number in numbers]
-        if self.scaled:
-            parts["scaled"] = [(("scaled", *number), 1) for number in self.scaled]
+        for name, curves in self.curves.items():
+            parts[name] = [(("curve", *number), curves.dim) for number in curves.numbers]
+        for name, numbers in self.scaled.items():
+            parts[name] = [(("scaled", *number), 1) for number in numbers]
+        for name, attention in self.attention.items():
+            parts[name] = [(("attention", attention.feature), attention_width(attention.dim))]
         return parts
+
+    def context_parts(self) -> set[str]:
+        """The parts of `deep_inputs` that are the same for all candidates of a request."""
+        parts = {lookup.name for lookup in self.lookups if lookup.context}
+        parts |= {name for name in (*self.scaled, *self.curves) if name.endswith(_CONTEXT)}
+        parts |= {n for n, a in self.attention.items() if a.items.context and a.query.context}
+        return parts & self.deep_inputs().keys()
 
     def deep_widths(self) -> dict[str, int]:
         return {part: sum(size for _, size in each) for part, each in self.deep_inputs().items()}
@@ -121,7 +168,8 @@ class Layout:
         buckets = feature.hash_buckets or feature.identity_buckets
         size = buckets or len(statistics.vocabularies[name])
         rows = size + (UNSEEN_ROW if feature.hash_buckets else FIRST_KNOWN_ROW)
-        sparse = SparseFeature("category", (name,), rows, feature.list, feature.combiner or "mean")
+        combiner = feature.combiner or "mean"
+        sparse = SparseFeature("category", (name,), rows, feature.list, combiner, feature.context)
         wide, deep = self._sides(feature.side)
         dim = (feature.embedding_dim or 0) if deep else 0
         if not (feature.shared_embedding and dim):
@@ -141,18 +189,40 @@ class Layout:
         wide, deep = self._sides(feature.side)
         if wide:
             self.wide_knots[number] = knots = given_knots(feature, knots)
-            self._place(SparseFeature("bins", number, len(knots) + 1), True, 0)
+            sparse = SparseFeature("bins", number, len(knots) + 1, context=feature.context)
+            self._place(sparse, True, 0)
         if deep:
-            self.scaled.append(number)
-            if feature.embedding_dim:
-                self.embedded.setdefault(feature.embedding_dim, []).append(number)
+            suffix = _CONTEXT if feature.context else ""
+            self.scaled.setdefault(f"scaled{suffix}", []).append(number)
+            if dim := feature.embedding_dim:
+                fresh = CurveSpec(dim, f"scaled{suffix}")
+                self.curves.setdefault(f"curves{dim}{suffix}", fresh).numbers.append(number)
 
     def _add_cross(self, cross: CrossConfig) -> None:
         crossed = [self._config.features[name] for name in cross.features]
         is_list = any(feature.list and feature.gives_keys for feature in crossed)
         wide, deep = self._sides(cross.side)
-        sparse = SparseFeature("cross", cross.features, cross.hash_buckets, is_list)
+        context = all(feature.context for feature in crossed)
+        sparse = SparseFeature(
+            "cross", cross.features, cross.hash_buckets, is_list, context=context
+        )
         self._place(sparse, wide, (cross.embedding_dim or 0) if deep else 0)
+
+    def _add_attention(self, name: str, target: str) -> None:
+        embedded = {
+            sparse.name[0]: (lookup, place, self.tables[lookup.table].dim)
+            for lookup in self.lookups
+            for place, sparse in enumerate(lookup.features)
+            if sparse.kind == "category" and self.tables[lookup.table].dim
+        }
+        (items, _, dim), (query, place, query_dim) = embedded[name], embedded[target]
+        if dim != query_dim:
+            raise WideDeepError(
+                f"{name!r} attends to {target!r}, but they differ in embedding_dim."
+            )
+        length = self._config.features[name].kept_items or 0
+        spec = AttentionSpec(name, items, query, place, dim, length)
+        self.attention[stable_name("attention", name)] = spec
 
     def _place(
         self, sparse: SparseFeature, wide: bool, dim: int, like: SparseFeature | None = None

@@ -7,7 +7,8 @@ from widedeep.core import MISSING_INT64, MISSING_VALUE, WideDeepError
 from widedeep.data.shards.prepare import Shards
 from widedeep.model.features.parsing import parse
 from widedeep.model.features.reader import FeatureReader
-from widedeep.model.heads import HEADS
+from widedeep.model.heads import Head
+from widedeep.model.heads.multi import head_of, is_labelled
 from widedeep.trainer.input.pipeline import WINDOW_ROWS
 from widedeep.trainer.input.records import Records, without_autograph
 
@@ -17,7 +18,7 @@ def named_dataset(shards: Shards, config: Config, batch_size: int) -> tf.data.Da
         raise WideDeepError(f"batch_size must be at least 1, got {batch_size}.")
     reader = FeatureReader(config)
     schema, specs = reader.schema, reader.tensor_specs()
-    head = HEADS[config.label.task or ""](schema)
+    heads = {name: head_of(label, schema) for name, label in config.labels.items()}
     lists = [field for field in schema.features if field.list and not field.length]
     fixed = [field for field in schema.training_fields if field not in lists]
 
@@ -30,14 +31,20 @@ def named_dataset(shards: Shards, config: Config, batch_size: int) -> tf.data.Da
         for field in lists:
             columns[field.name] = parsed.lists[field.name].to_tensor(MISSING_VALUE[field.kind])
         features = {name: _cast(columns[name], spec.dtype) for name, spec in specs.items()}
-        labels = columns[schema.label.name]
-        labels = head.targets(labels) if schema.classes else tf.cast(labels, tf.float32)
+        labels = {name: _label(columns[name], head) for name, head in heads.items()}
         weights = [tf.cast(columns[schema.weight.name], tf.float32)] if schema.weight else []
-        return features, labels, *weights
+        return features, labels if schema.labels else labels[schema.label.name], *weights
 
     examples = Records.of(shards).examples().shuffle(WINDOW_ROWS, seed=config.train.seed)
     batches = examples.apply(tf.data.experimental.assert_cardinality(shards.rows)).batch(batch_size)
     return batches.map(without_autograph(to_batch), tf.data.AUTOTUNE).prefetch(2)
+
+
+def _label(values: tf.Tensor, head: Head) -> tf.Tensor:
+    """The class's index or the value; -1 or NaN where a row lacks one of several labels."""
+    if head.schema.classes:
+        return tf.where(is_labelled(values), head.targets(values), -1)
+    return _cast(values, tf.float32)
 
 
 def _cast(values: tf.Tensor, dtype: tf.DType) -> tf.Tensor:

@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from widedeep.model.features.transform import Encoded
 from widedeep.model.spec import NetworkSpec
+from widedeep.trainer.input.groups import BUCKETS, group_keys
 from widedeep.trainer.input.records import Records, with_options, without_autograph
 
 WINDOW_ROWS = 1 << 14
@@ -22,14 +23,23 @@ def window_rows(columns: int) -> int:
 
 
 class InputPipeline:
-    """Encoded records. A row has the model's inputs, a `target`, a `weight` and maybe a `fold`."""
+    """Encoded records. A row has the model's inputs, a `target` and a `weight`.
+
+    With `folds` it has a `fold`, and with `groups` the key of its `group`.
+    """
 
     def __init__(
-        self, records: Records, spec: NetworkSpec, batch_size: int, cache: bool, folds: bool = False
+        self,
+        records: Records,
+        spec: NetworkSpec,
+        batch_size: int,
+        cache: bool,
+        folds: bool = False,
+        groups: bool = False,
     ) -> None:
         reader = spec.reader
         self._spec, self._plain, self._folds = spec, records.plain, folds
-        self._transform = spec.transform
+        self._transform, self._groups = spec.transform, groups
         self.batch_size = batch_size
         columns = len(reader.numbers + reader.categories)
         self._window_steps = max(1, window_rows(columns) // batch_size)
@@ -40,7 +50,7 @@ class InputPipeline:
         signature = self._serialized.element_spec
         self._encode_window = tf.function(self._encode, signature, autograph=False)
         self._windows = self._serialized.map(self._encode_window)
-        self._cached = cache
+        self.cached = cache
         if cache:
             self._windows = self._windows.cache()
 
@@ -65,7 +75,7 @@ class InputPipeline:
         """Shuffled batches without end, from `first_step` on."""
         epoch, step = divmod(first_step, self.steps_per_epoch)
         window, step = divmod(step, self._window_steps)
-        if self._cached:
+        if self.cached:
             windows = self._windows.repeat().skip(window)
         else:
             windows = self._serialized.repeat().skip(window).map(self._encode_window)
@@ -89,6 +99,10 @@ class InputPipeline:
             weight = values.weight / spec.statistics.mean_weight
         target = spec.head.targets(values.label)
         rows = self._transform(values) | {"target": target, "weight": weight}
+        if spec.schema.group and (self._folds or self._groups):
+            keys = group_keys(examples, spec.schema.group, self._plain)
+            rows |= {"group": keys} if self._groups else {}
+            positions = keys // BUCKETS  # so that a group lies in one fold
         return rows | {"fold": tf.cast(positions % spec.members, tf.int32)} if self._folds else rows
 
 

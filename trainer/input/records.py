@@ -26,6 +26,11 @@ class Records:
 
     @property
     def rows(self) -> int:
+        return self.stored_rows
+
+    @property
+    def stored_rows(self) -> int:
+        """The records of `parts`, of which a subclass may leave some out."""
         return sum(part.rows for part in self.parts)
 
     def split(self, rows: int) -> tuple["Records", "Records"]:
@@ -39,7 +44,9 @@ class Records:
 
     def share(self, worker: int, workers: int) -> "Records":
         """One of `workers` equal runs of the records, so that shards may be few or uneven."""
-        start, stop = (self.rows * index // workers for index in (worker, worker + 1))
+        if workers == 1:
+            return self
+        start, stop = (self.stored_rows * index // workers for index in (worker, worker + 1))
         parts = []
         for part in self.parts:
             low, high = max(start, 0), min(stop, part.rows)
@@ -63,7 +70,7 @@ class Records:
         return next(iter(with_options(self.examples().batch(rows))))
 
     def _of(self, parts: Sequence[ShardFile]) -> "Records":
-        return Records([part for part in parts if part.rows > 0], self.plain)
+        return replace(self, parts=[part for part in parts if part.rows > 0])
 
 
 def without_autograph(function: Callable) -> Callable:

@@ -1,14 +1,15 @@
-"""What the model learns from the data before training: bins, vocabularies, the label's prior."""
+"""What the model learns from the data before training: bins, vocabularies, the labels' priors."""
 
 import numpy as np
+import tensorflow as tf
 
 from widedeep.config import Config, defaults
 from widedeep.core import WideDeepError
 from widedeep.model.features import FeatureValues
 from widedeep.model.features.binning import find_knots
 from widedeep.model.features.reader import FeatureReader
-from widedeep.model.heads import HEADS
 from widedeep.model.statistics import Statistics
+from widedeep.trainer.input.labels import label_priors
 from widedeep.trainer.input.records import Records
 from widedeep.trainer.input.vocabularies import learn_vocabularies
 
@@ -29,8 +30,8 @@ def compute_statistics(
 ) -> tuple[Config, Statistics]:
     """The config with every default chosen, and the statistics."""
     config = reader.config
-    assert sample.label is not None
-    weights = np.ones(len(sample.label)) if sample.weight is None else sample.weight.numpy()
+    labels = tf.nest.flatten(sample.label)
+    weights = np.ones(len(labels[0])) if sample.weight is None else sample.weight.numpy()
     mean_weight = float(weights.mean(dtype=float))
     if not mean_weight:
         raise WideDeepError(f"The example weights in {config.label.weight!r} are all zero.")
@@ -40,12 +41,12 @@ def compute_statistics(
     bins = [config.features[number.feature].bins or default_bins for number in reader.numbers]
     knots, shares, moments, cross_knots = describe_numbers(numbers, bins, _CROSS_BINS)
     vocabularies = learn_vocabularies(reader, records, defaults.choose_min_count(records.rows))
-    head = HEADS[config.label.task or ""](reader.schema)
-    label = head.label_prior(sample.label, weights.astype(float) / mean_weight)
+    first, *others = label_priors(config, records, labels, weights.astype(float), mean_weight)
     sizes = [len(keys) for keys in vocabularies.values()]
     sizes += [f.hash_buckets or f.identity_buckets or 0 for f in config.features.values()]
     config = defaults.choose_settings(config, records.rows, len(reader.numbers), max(sizes))
-    return config, Statistics(knots, shares, moments, cross_knots, vocabularies, label, mean_weight)
+    described = knots, shares, moments, cross_knots
+    return config, Statistics(*described, vocabularies, first, mean_weight, others)
 
 
 def describe_numbers(

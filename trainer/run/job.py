@@ -1,7 +1,6 @@
 """One training job, from shards to a finished model directory."""
 
 from contextlib import nullcontext
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -16,7 +15,7 @@ from widedeep.model.spec import NetworkSpec
 from widedeep.trainer.cluster.base import Cluster
 from widedeep.trainer.input.codes import normalized_features
 from widedeep.trainer.input.pipeline import InputPipeline
-from widedeep.trainer.input.records import Records
+from widedeep.trainer.input.split import split_rows
 from widedeep.trainer.input.statistics import compute_statistics, sample_values
 from widedeep.trainer.run import memory
 from widedeep.trainer.run.loop import Loop, stopped_early
@@ -24,33 +23,15 @@ from widedeep.trainer.run.model_dir import ModelDir, Run
 from widedeep.trainer.run.recovery import Recovery
 from widedeep.trainer.run.reporting import Reporter, reporting
 from widedeep.trainer.run.resume import refuse_changed_inputs
+from widedeep.trainer.run.validation import validation_batches
 from widedeep.trainer.run.warm_start import WarmStart
 from widedeep.trainer.run.weights import load_weights
 from widedeep.trainer.search import probe_wide_rate
 from widedeep.trainer.step.learner import Learner
+from widedeep.trainer.step.stop_metric import StopMetric
 
 _MIN_ROWS = 10
-_MAX_FOLD_VALIDATION_ROWS = 1 << 14
 _CHECK_ROWS = 256
-
-
-@dataclass(frozen=True)
-class Split:
-    """With `folds`, each member skips its own share of the rows, and is validated on that."""
-
-    training: Records
-    validation: Records
-    folds: bool
-
-
-def split_rows(config: Config, members: int, train: Shards, validation: Shards | None) -> Split:
-    records = Records.of(train)
-    if validation:
-        return Split(records, Records.of(validation), folds=False)
-    if members > 1 and not config.train.validation_fraction:
-        return Split(records, records, folds=True)
-    held_out, rest = records.split(defaults.held_out_rows(config, records.rows))
-    return Split(rest, held_out, folds=False)
 
 
 class Job:
@@ -64,10 +45,12 @@ class Job:
         validation: Shards | None,
         warm_start: WarmStart | None,
         cluster: Cluster,
+        stop_metric: StopMetric | None,
     ) -> None:
         if train.rows < (needed := _MIN_ROWS * cluster.size):
             raise WideDeepError(f"Training needs at least {needed} rows, got {train.rows}.")
         self._folder, self._warm_start, self._cluster = folder, warm_start, cluster
+        self._stop_metric = stop_metric
         inputs: dict[str, Any] = {
             "training data": _describe(train),
             "validation data": _describe(validation),
@@ -96,7 +79,10 @@ class Job:
         run, spec, cluster, split = self._run, self._spec, self._cluster, self._split
         batch_size = -(-(run.resolved.train.batch_size or 1) // cluster.size)
         own = split.training.share(cluster.index, cluster.size)
-        limit = defaults.step_limit(run.config, -(-own.rows // batch_size))
+        # Not from this worker's own rows, as all must stop at the same step.
+        limit = defaults.step_limit(
+            run.config, -(-split.training.rows // (batch_size * cluster.size))
+        )
         if limit < run.progress.step:
             raise WideDeepError(
                 f"{self._folder.path} is already at step {run.progress.step:,}, past this run's "
@@ -111,15 +97,7 @@ class Job:
 
         cache = run.config.train.cache and memory.cache_fits(spec, own.rows)
         pipeline = InputPipeline(own, spec, batch_size, cache, split.folds)
-        if split.folds:
-            validation = pipeline.first_rows(_MAX_FOLD_VALIDATION_ROWS // cluster.size)
-        else:
-            # Every worker needs a validation row, so very few are not shared out.
-            rows = split.validation
-            if rows.rows >= cluster.size:
-                rows = rows.share(cluster.index, cluster.size)
-            fits = memory.cache_fits(spec, rows.rows + own.rows * cache)
-            validation = InputPipeline(rows, spec, batch_size, fits).first_rows(rows.rows)
+        validation = validation_batches(spec, split, pipeline, cluster)
 
         learner = Learner(network, cluster)
         if run.progress.checkpoint:
@@ -133,7 +111,7 @@ class Job:
             self._start(learner, report=True)
         cluster.barrier()  # all have read the checkpoint before the chief may remove it
 
-        loop = Loop(run, self._folder, learner, pipeline, validation)
+        loop = Loop(run, self._folder, learner, pipeline, validation, self._stop_metric)
         shown = reporting(limit, pipeline.steps_per_epoch, self._folder.tensorboard)
         with shown if cluster.is_chief else nullcontext(Reporter()) as reporter:
             if self._warm_start and not run.progress.step:

@@ -22,6 +22,7 @@ from widedeep.trainer.run.job import Job
 from widedeep.trainer.run.model_dir import ModelDir
 from widedeep.trainer.run.resume import refuse_changed_config
 from widedeep.trainer.run.warm_start import WarmStart
+from widedeep.trainer.step.stop_metric import MakeMetric, StopMetric
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ class TrainingRequest:
     ignore: Iterable[str]
     overrides: Overrides
     warm_start: StrPath | None
+    make_metric: MakeMetric
 
 
 @contextmanager
@@ -78,6 +80,7 @@ def _prepare(request: TrainingRequest, folder: ModelDir, cluster: Cluster) -> Jo
     config = inferred.config
     if run:
         refuse_changed_config(folder.path, run.config, config)
+    stop_metric = StopMetric.of(config, request.make_metric)
 
     earlier = set(folder.shards.glob("*"))
     try:
@@ -85,7 +88,7 @@ def _prepare(request: TrainingRequest, folder: ModelDir, cluster: Cluster) -> Jo
         validation: Shards | None = None
         if request.eval is not None:
             validation = validation_shards(request.eval, config, folder.shards)
-        return Job(config, folder, train, validation, warm_start, cluster)
+        return Job(config, folder, train, validation, warm_start, cluster, stop_metric)
     except WideDeepError:
         for refused in set(folder.shards.glob("*")) - earlier if cluster.is_chief else ():
             remove(refused)
@@ -99,7 +102,8 @@ def _infer_config(
     if warm_start:
         if config is None and not request.labels:
             config = warm_start.config
-        inherited = _settled_keys(warm_start.config, config) | warm_start.inherited_keys(config)
+        inherited = _settled_keys(warm_start.config, config)
+        inherited |= warm_start.inherited_keys(config, request.labels)
         overrides = inherited | overrides
     labels, categorical, ignore = request.labels, request.categorical, request.ignore
     inferred = infer_config(request.train, config, labels, categorical, ignore, overrides, earlier)

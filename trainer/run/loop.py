@@ -10,6 +10,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from widedeep.core import logger
 from widedeep.data.storage import staged
 from widedeep.trainer.input.pipeline import InputPipeline
 from widedeep.trainer.run.model_dir import ModelDir, Run
@@ -18,6 +19,7 @@ from widedeep.trainer.run.weights import Diverged, save_weights
 from widedeep.trainer.step.average import AVERAGE_EVERY
 from widedeep.trainer.step.learner import Learner
 from widedeep.trainer.step.rows import VariableRows
+from widedeep.trainer.step.stop_metric import StopMetric
 
 _STEPS_BETWEEN_CHECKS = 16
 # By default, training runs this many times as long as the last checkpoint took before the next.
@@ -45,7 +47,9 @@ class Loop:
         learner: Learner,
         pipeline: InputPipeline,
         validation: tf.data.Dataset,
+        stop_metric: StopMetric | None,
     ) -> None:
+        self._stop_metric = stop_metric
         self._run, self._folder, self._learner = run, folder, learner
         self._pipeline, self._validation, self._cluster = pipeline, validation, learner.cluster
         self._progress, self._settings = run.progress, run.resolved.train
@@ -54,7 +58,7 @@ class Loop:
         values = sum(math.prod(rows.shape) for rows in learner.state().values())
         self._checkpoint_cost = 4 * values / _CHECKPOINT_BYTES_PER_SECOND
         self._first_step_time: float | None = None
-        # The validation loss of the weights that were kept, once training has ended.
+        # The validation loss that early stopping on it would keep, once training has ended.
         self.final_loss = math.nan
 
     def train(self, limit: int, reporter: Reporter) -> None:
@@ -80,12 +84,18 @@ class Loop:
         point = self._measure(reporter)
         self._learner.training_loss(reset=True)
         progress.curve.append(point)
-        loss, best = point["validation_loss"], progress.best_loss
+        loss, best = self._watched(point), progress.best_loss
         gained = best is None or loss < best - abs(best) * _MIN_GAIN
         progress.validations_since_best = 0 if gained else progress.validations_since_best + 1
         if self._settings.patience and (best is None or loss < best):
             progress.best_loss, progress.best_step = loss, progress.step
             progress.best = self._save("best", self._learner.averaged_weights())
+
+    def _watched(self, point: dict[str, Any]) -> float:
+        """What early stopping lowers."""
+        if not self._stop_metric:
+            return point["validation_loss"]
+        return self._stop_metric.metric.as_loss(point[f"validation_{self._stop_metric.name}"])
 
     def _take_steps(self, batches: tf.data.Iterator, until: int) -> None:
         progress = self._progress
@@ -104,7 +114,7 @@ class Loop:
 
     def _measure(self, reporter: Reporter) -> dict[str, Any]:
         step = self._progress.step
-        metrics = self._learner.validate(self._validation)
+        metrics = self._learner.validate(self._validation, self._stop_metric)
         if not math.isfinite(metrics["loss"]):
             raise Diverged(f"The validation loss is not finite at step {step}.")
         point: dict[str, Any] = {"step": step, "epoch": step / self._pipeline.steps_per_epoch}
@@ -122,11 +132,14 @@ class Loop:
             curve = [point for point in curve if point["step"] < progress.step]
         if not curve or curve[-1]["step"] < progress.step:
             curve.append(self._measure(reporter))
-        if progress.best_loss is None or curve[-1]["validation_loss"] < progress.best_loss:
+        if progress.best_loss is None or self._watched(curve[-1]) < progress.best_loss:
             best_step, final = progress.step, self._save("final", self._learner.averaged_weights())
         progress.final = final
-        self.final_loss = min(curve[-1]["validation_loss"], progress.best_loss or math.inf)
+        candidates = curve if self._settings.patience else curve[-1:]
+        self.final_loss = min(point["validation_loss"] for point in candidates)
         self._commit(curve, best_step)
+        if self._cluster.is_chief and len(curve) > 1 and best_step == curve[0]["step"]:
+            _warn_of_first_weights(best_step, self._stop_metric)
 
     def _checkpoint_is_due(self) -> bool:
         interval = self._run.config.train.checkpoint_seconds
@@ -173,6 +186,19 @@ class Loop:
 
     def _speed(self) -> float:
         return self._progress.examples / self._progress.seconds if self._progress.examples else 0.0
+
+
+def _warn_of_first_weights(step: int, stop_metric: StopMetric | None) -> None:
+    watched = stop_metric.name if stop_metric else "loss"
+    if not step:
+        logger.warning("Training never beat the warm start's %s, so its weights are kept.", watched)
+        return
+    other = "" if stop_metric else ", or stop on another metric with train.stop_metric"
+    logger.warning(
+        "The best weights are those of the first validation, at step %s: the %s only got worse. "
+        "Lower train.validate_every or the learning rates, add weight_decay%s.",
+        *(f"{step:,}", watched, other),
+    )
 
 
 def stopped_early(run: Run) -> bool:

@@ -42,7 +42,8 @@ def refuse_oversized(spec: NetworkSpec) -> None:
 def cache_fits(spec: NetworkSpec, rows: int) -> bool:
     """Whether `rows` encoded rows take at most half of the memory that the model leaves."""
     layout = spec.layout
-    values = 3 + len(layout.scaled) + 2 * sum(map(len, layout.embedded.values()))
+    values = 2 + len(spec.config.labels) + sum(map(len, layout.scaled.values()))
+    values += 2 * sum(len(curves.numbers) for curves in layout.curves.values())
     for lookup in layout.lookups:
         values += 2 * _LIST_ITEMS_GUESS if lookup.is_list else len(lookup.features)
     return 4 * values * rows <= (memory_limit() - model_bytes(spec)) / 2

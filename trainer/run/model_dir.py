@@ -35,7 +35,7 @@ class Progress(BaseModel):
     checkpoint: str | None = None
     best: str | None = None
     best_step: int = 0
-    best_loss: float | None = None
+    best_loss: float | None = None  # or the stop metric, as a loss
     validations_since_best: int = 0
     curve: list[dict[str, Any]] = []
     # Steady training time, and the rows learned from in it.

@@ -12,10 +12,17 @@ import tensorflow as tf
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
-from widedeep.core import logger
+from widedeep.core import logger, printable
 from widedeep.data.storage import naming_failed_writes
 
 _SECONDS_BETWEEN_LINES = 2.0
+
+
+def metrics_text(metrics: dict[str, float]) -> str:
+    """The first label's metrics have two names, and are shown under the longer."""
+    first = next((name.rpartition("/")[0] for name in metrics if "/" in name), None)
+    shown = {name: value for name, value in metrics.items() if f"{first}/{name}" not in metrics}
+    return ", ".join(f"{printable(name)} {value:.4g}" for name, value in shown.items())
 
 
 class Reporter:
@@ -40,15 +47,15 @@ class _ChiefReporter(Reporter):
         self._bar.update(self._task, completed=step, epoch=step / self._steps_per_epoch)
 
     def validated(self, point: dict[str, Any], examples_per_second: float) -> None:
-        shown = []
+        metrics = {}
         for key, value in (point | {"train_examples_per_second": examples_per_second}).items():
             run, _, metric = key.partition("_")
             if run in self._writers:
                 with naming_failed_writes(self._logs), self._writers[run].as_default():
                     tf.summary.write(metric, tf.constant(value), point["step"], _SCALAR)
             if run == "validation":
-                shown.append(f"{metric} {value:.4g}")
-        text = f"validation {', '.join(shown)}; {examples_per_second:,.0f} examples/s"
+                metrics[metric] = value
+        text = f"validation {metrics_text(metrics)}; {examples_per_second:,.0f} examples/s"
         self._bar.update(self._task, description=text)
         if self._bar.disable and time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES:
             self._last_line = time.monotonic()
@@ -72,7 +79,7 @@ def reporting(limit: int, steps_per_epoch: int, logs: Path) -> Iterator[Reporter
         TextColumn("Epoch {task.fields[epoch]:.1f}"),
         BarColumn(20),
         TimeElapsedColumn(),
-        TextColumn("{task.description}"),
+        TextColumn("{task.description}", markup=False),
         console=Console(stderr=True),
         refresh_per_second=4,
         redirect_stdout=False,

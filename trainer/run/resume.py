@@ -11,6 +11,7 @@ from widedeep.core import WideDeepError
 _FREE_KEYS = {
     "train": {"epochs", "max_steps", "cache", "checkpoint_seconds"},
     "label": {"positive"},  # which `classes` repeats
+    "other_labels": {"__all__": {"positive"}},
 }
 
 

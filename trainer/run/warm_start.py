@@ -1,6 +1,6 @@
 """Starts a model from an earlier one, whose features and vocabularies may differ."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,18 +9,19 @@ import numpy as np
 from widedeep.config import Config
 from widedeep.config.defaults import fill
 from widedeep.core import StrPath, WideDeepError, logger
-from widedeep.model.features.reader import FeatureReader, NumberColumn
+from widedeep.model.features.reader import FeatureReader
+from widedeep.model.heads import HEADS
 from widedeep.model.network import WideDeep
 from widedeep.model.spec import NetworkSpec
 from widedeep.model.statistics import Statistics
-from widedeep.model.tables.layers import Table, WideTable
-from widedeep.model.tables.layout import FIRST_KNOWN_ROW, SparseFeature
 from widedeep.trainer.input.vocabularies import DEFAULT_MAX_VOCABULARY
+from widedeep.trainer.run.earlier_weights import EarlierWeights
 from widedeep.trainer.run.model_dir import ModelDir
-from widedeep.trainer.run.weights import load_weights, stored
 from widedeep.trainer.step.rows import VariableRows
 
-_PIECE_ROWS = 1 << 16
+# What a label's weights and callers rely on, and what describes its data.
+_FIXED_LABEL_KEYS = ("task", "classes", "kind", "loss")
+_DATA_LABEL_KEYS = ("sampled_negatives", "loss_weight")
 
 
 class WarmStart:
@@ -31,21 +32,19 @@ class WarmStart:
         run, self._weights = ModelDir(path).trained()
         self.config = run.config
         self._old = NetworkSpec(run.resolved, ModelDir(path).read_statistics())
-        # By kind, name and embedding size, which is 0 for the wide side.
-        self._old_features = {
-            (sparse.kind, sparse.name, dim): (table, sparse)
-            for table in self._old.layout.tables.values()
-            for dim in ({0, table.dim} if table.wide else {table.dim})
-            for sparse in table.offsets
-        }
 
-    def inherited_keys(self, config: Config | None) -> dict[str, Any]:
+    def inherited_keys(self, config: Config | None, labels: Sequence[str]) -> dict[str, Any]:
         """Overrides that give what `config` leaves open the earlier class order and kinds."""
-        old = self.config
-        keys = {f"label.{key}": getattr(old.label, key) for key in ("task", "classes", "kind")}
-        if config:
-            keys = {k: v for k, v in keys.items() if not getattr(config.label, k.partition(".")[2])}
-        else:
+        old, keys = self.config, dict[str, Any]()
+        names = labels or list((config or old).labels)
+        for name, earlier in self._earlier_labels(names).items():
+            given = config.labels.get(name) if config else None
+            section = "label" if name == names[0] else f"labels.{name}"
+            wanted = {*_FIXED_LABEL_KEYS, *(() if config else _DATA_LABEL_KEYS)}
+            for key, value in old.labels[earlier].model_dump(include=wanted).items():
+                if value is not None and not (given and getattr(given, key)):
+                    keys[f"{section}.{key}"] = value
+        if not config:
             keys |= {f"data.{k}": v for k, v in old.data.model_dump(exclude_defaults=True).items()}
         if config and "interpret_numbers" not in config.data.model_fields_set:
             keys["data.interpret_numbers"] = old.data.interpret_numbers
@@ -60,9 +59,13 @@ class WarmStart:
         return keys
 
     def refuse_changed_contract(self, config: Config) -> None:
-        for key in ("task", "classes"):
-            then, now = getattr(self.config.label, key), getattr(config.label, key)
-            self._require_same(f"label.{key}", then, now)
+        for name, earlier in self._earlier_labels(list(config.labels)).items():
+            old, new = self.config.labels[earlier], config.labels[name]
+            section = f"labels.{name}" if config.other_labels else "label"
+            for key in ("task", "classes"):
+                self._require_same(f"{section}.{key}", getattr(old, key), getattr(new, key))
+            if HEADS[old.loss or old.task or ""] is not HEADS[new.loss or new.task or ""]:
+                self._require_same(f"{section}.loss", old.loss, new.loss)
         for name in config.features.keys() & self.config.features.keys():
             then, now = self.config.features[name].kind, config.features[name].kind
             self._require_same(f"features.{name}.kind", then, now)
@@ -70,10 +73,12 @@ class WarmStart:
     def inherit_shape(self, config: Config) -> Config:
         """Gives the sizes that `config` leaves open their earlier values."""
         old = self._old.config
-        keys = ("block", "hidden_units", "embedding_dim", "members")
+        keys = ("block", "hidden_units", "tower_units", "embedding_dim", "members")
         model = fill(config.model, **{key: getattr(old.model, key) for key in keys})
         for key in ("block", "hidden_units", "members", "batch_norm", "activation", "type"):
             self._require_same(f"model.{key}", getattr(old.model, key), getattr(model, key))
+        if old.model.tower_units:
+            self._require_same("model.tower_units", old.model.tower_units, model.tower_units)
         features = dict(config.features)
         for name, earlier in old.features.items():
             if name in features and features[name].type == earlier.type:
@@ -105,104 +110,29 @@ class WarmStart:
             if feature.learns_vocabulary and feature.shared_embedding in merged:
                 vocabularies[name] = merged[str(feature.shared_embedding)]
         per_number["moments"] = np.reshape(per_number["moments"], (-1, 2))
-        return replace(fresh, **per_number, vocabularies=vocabularies, label=old.label)
+        names = list(reader.config.labels)
+        priors = dict(zip(names, [fresh.label, *fresh.other_labels], strict=True))
+        priors |= {n: self._old.head.heads[e].prior for n, e in self._earlier_labels(names).items()}
+        first, *others = priors.values()
+        return replace(
+            fresh, **per_number, vocabularies=vocabularies, label=first, other_labels=others
+        )
 
     def carry_over(
         self, network: WideDeep, weights: Mapping[str, VariableRows], *, report: bool
     ) -> None:
         """Copies into a freshly initialised network every weight that still means the same."""
-        spec = network.spec
-        placed = [(table, sparse) for table in network.tables for sparse in table.spec.offsets]
-        fresh = {s for t, s in placed if not self._carry_rows(spec, t, s, weights[t.name])}
-        carried = {table.name for table in network.tables}
-        for dim in spec.layout.embedded:
-            carried.add(name := f"curves{dim}.rises")
-            self._carry_curves(spec, dim, weights[name])
-        first_layer = {f"dense0.{part}" for part in spec.layout.deep_inputs()}
-        if first_layer <= weights.keys():
-            self._carry_first_layer(spec, weights, fresh)
-        elif spec.layout.deep_inputs() != self._old.layout.deep_inputs():
-            raise WideDeepError(
-                f"A warm start cannot change the deep features of the block "
-                f"{spec.config.model.block!r}. Keep them, or train without --warm_start."
-            )
-        rest = network.named_weights().keys() - carried - first_layer
-        load_weights({name: weights[name] for name in rest}, self._weights)
+        labels = self._earlier_labels(list(network.spec.config.labels))
+        fresh = EarlierWeights(self._old, self._weights, network, labels).copy_to(weights)
+        fresh += [name for name in network.spec.config.labels if name not in labels]
         if fresh and report:
-            names = sorted({" x ".join(filter(None, sparse.name)) for sparse in fresh})
-            logger.info("New or changed since the warm start's model: %s", ", ".join(names))
+            logger.info("New or changed since the warm start's model: %s", ", ".join(fresh))
 
-    def _carry_rows(
-        self, spec: NetworkSpec, table: Table, sparse: SparseFeature, target: VariableRows
-    ) -> bool:
-        """Copies a feature's rows from the earlier table of the same side, if it has them."""
-        side, dim = ("wide", 0) if isinstance(table, WideTable) else ("deep", table.spec.dim)
-        if not (found := self._old_features.get((sparse.kind, sparse.name, dim))):
-            return False
-        old_table, old = found
-        if (rows := self._earlier_rows(spec, sparse, old)) is None:
-            return False
-        values = stored(self._weights, f"{old_table.name}.{side}")
-        for block in range(table.blocks):
-            old_rows = rows + block * old_table.rows + old_table.offsets[old]
-            first = block * table.spec.rows + table.spec.offsets[sparse]
-            for start in range(0, len(rows), _PIECE_ROWS):
-                target.write(first + start, np.array(values[old_rows[start : start + _PIECE_ROWS]]))
-        return True
-
-    def _earlier_rows(
-        self, spec: NetworkSpec, sparse: SparseFeature, old: SparseFeature
-    ) -> np.ndarray | None:
-        """For each of a feature's rows, the earlier row of the same value."""
-        if sparse.kind == "category":
-            name = sparse.name[0]
-            now, then = spec.config.features[name], self._old.config.features[name]
-            keys = spec.statistics.vocabularies.get(name)
-            old_keys = self._old.statistics.vocabularies.get(name)
-            if keys is not None and old_keys is not None:
-                # A new value starts from what it was scored as so far: the row for unseen ones.
-                rows = np.minimum(np.arange(sparse.rows), FIRST_KNOWN_ROW - 1)
-                _, places, old_places = np.intersect1d(keys, old_keys, return_indices=True)
-                rows[places + FIRST_KNOWN_ROW] = old_places + FIRST_KNOWN_ROW
-                return rows
-            if now.identity_buckets and then.identity_buckets:
-                rows = np.arange(sparse.rows)
-                return np.where(rows < old.rows, rows, FIRST_KNOWN_ROW - 1)
-            if not now.hash_buckets or now.hash_buckets != then.hash_buckets:
-                return None
-        if sparse.kind == "bins":
-            number, old_knots = NumberColumn(*sparse.name), self._old.layout.wide_knots
-            if not np.array_equal(spec.layout.wide_knots[number], old_knots[number]):
-                return None
-        return np.arange(sparse.rows) if sparse.rows == old.rows else None
-
-    def _carry_curves(self, spec: NetworkSpec, dim: int, target: VariableRows) -> None:
-        old_numbers, rises = self._old.layout.embedded.get(dim, []), target.read()
-        for place, number in enumerate(spec.layout.embedded[dim]):
-            if number in old_numbers:
-                old = stored(self._weights, f"curves{dim}.rises")[:, old_numbers.index(number)]
-                bins = min(old.shape[1], rises.shape[2]) - 1
-                rises[:, place, :bins], rises[:, place, -1] = old[:, :bins], old[:, -1]
-        target.write(0, rises)
-
-    def _carry_first_layer(
-        self, spec: NetworkSpec, weights: Mapping[str, VariableRows], fresh: set[SparseFeature]
-    ) -> None:
-        earlier = {}
-        for part, inputs in self._old.layout.deep_inputs().items():
-            kernel, start = stored(self._weights, f"dense0.{part}"), 0
-            for name, width in inputs:
-                earlier[name, width], start = kernel[:, start : start + width], start + width
-        restarted = {(sparse.kind, *sparse.name) for sparse in fresh}
-        for part, inputs in spec.layout.deep_inputs().items():
-            kernel, start = weights[f"dense0.{part}"].read(), 0
-            for name, width in inputs:
-                if (name, width) in earlier and name not in restarted:
-                    kernel[:, start : start + width] = earlier[name, width]
-                elif name[0] == "scaled":  # other new inputs start near zero anyway
-                    kernel[:, start : start + width] = 0
-                start += width
-            weights[f"dense0.{part}"].write(0, kernel)
+    def _earlier_labels(self, names: Sequence[str]) -> dict[str, str]:
+        """The earlier label that each of `names` goes on from. The first may have been renamed."""
+        old, first = self.config.labels, self.config.label.column
+        renamed = {names[0]: first} if names[0] not in old and first not in names else {}
+        return renamed | {name: name for name in names if name in old}
 
     def _require_same(self, key: str, then: object, now: object) -> None:
         if then != now:

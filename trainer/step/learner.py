@@ -12,6 +12,7 @@ from widedeep.trainer.cluster.base import Cluster
 from widedeep.trainer.step.average import AVERAGE_EVERY, WeightAverage
 from widedeep.trainer.step.optimizers import OPTIMIZERS, Optimizer
 from widedeep.trainer.step.rows import VariableRows
+from widedeep.trainer.step.stop_metric import StopMetric
 
 
 class Learner:
@@ -85,14 +86,24 @@ class Learner:
             self._sums.assign([0.0, 0.0])
         return loss / weight if weight else 0.0
 
-    def validate(self, batches: tf.data.Dataset) -> dict[str, float]:
-        """The averaged weights' `loss`, and the head's metrics."""
+    def validate(
+        self, batches: tf.data.Dataset, extra: StopMetric | None = None
+    ) -> dict[str, float]:
+        """The averaged weights' `loss`, the head's metrics, and `extra`."""
         if self._validate_batch is None:
             signature = [batches.element_spec]
             self._validate_batch = tf.function(self._validation_sums, signature, autograph=False)
-        total = sum(self._validate_batch(batch).numpy().astype(float) for batch in batches)
+        total, kept = 0.0, []
+        for batch in batches:
+            batch_sums, rows = self._validate_batch(batch)
+            total += batch_sums.numpy().astype(float)
+            kept += [rows] if extra else []
         loss, weight, *sums = self.cluster.sum(total)
         metrics = self.network.spec.head.metrics(np.array(sums), weight or 1.0)
+        if extra and np.isfinite(loss):
+            rows = {name: np.concatenate([each[name] for each in kept]) for name in kept[0]}
+            own = extra.measure(self.network.spec, rows)
+            metrics[extra.name] = float(self.cluster.sum([own])[0] / self.cluster.size)
         return {"loss": float(loss / (weight or 1.0))} | metrics
 
     def constant_loss(self, batches: tf.data.Dataset) -> float:
@@ -134,6 +145,7 @@ class Learner:
             each.assign(total / self.cluster.size)
         self._sums.assign_add(sums)
         for name, gradient in gradients.items():
+            self._optimizers[name].decay()
             self._optimizers[name].apply(gradient, step)
             if constraint := self._dense[name].constraint:
                 self._dense[name].assign(constraint(self._dense[name]))
@@ -146,10 +158,13 @@ class Learner:
         for index, seed in enumerate(seeds, self.cluster.index << 16):
             seed.assign(tf.stack([tf.constant(index, tf.int64), step]))
 
-    def _validation_sums(self, batch: Encoded) -> tf.Tensor:
+    def _validation_sums(self, batch: Encoded) -> tuple[tf.Tensor, dict[str, tf.Tensor]]:
+        """The sums, and what a stop metric needs of each row."""
         # With folds, a row is scored by the one member that has not learned from it.
         with self.network.using(self.average.variables):
             logits = self.network(batch, rows=self._store.gather(batch), member=batch.get("fold"))
         head, targets, weights = self.network.spec.head, batch["target"], batch["weight"]
         sums = [tf.reduce_sum(head.loss(logits, targets) * weights), tf.reduce_sum(weights)]
-        return tf.concat([sums, head.metric_sums(logits, targets, weights)], 0)
+        rows = {name: batch[name] for name in ("target", "weight", "group") if name in batch}
+        sums = tf.concat([sums, head.metric_sums(logits, targets, weights)], 0)
+        return sums, rows | {"logits": logits}

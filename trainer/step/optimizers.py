@@ -35,6 +35,16 @@ class Optimizer(ABC):
             value = self.config.initial_accumulator if name == "accumulator" else None
             VariableRows(slot).fill(lambda start, stop: value or 0.0)  # noqa: B023
 
+    def decay(self, rows: tf.Tensor | None = None) -> None:
+        """Shrinks the variable, or its distinct `rows`, apart from any gradient, as AdamW does."""
+        if not self.config.weight_decay:
+            return
+        kept = tf.maximum(1 - self.rate * self.config.weight_decay, 0.0)
+        if rows is None:
+            self.variable.assign(self.variable * kept)
+        else:
+            tf.raw_ops.ResourceScatterMul(resource=self.variable.handle, indices=rows, updates=kept)
+
     @abstractmethod
     def apply(self, gradient: tf.Tensor, step: tf.Tensor, rows: tf.Tensor | None = None) -> None:
         """Takes step number `step`, from 1. `rows` must be distinct."""

@@ -58,7 +58,9 @@ class LocalTableStore(TableStore):
                 ids, sums = self.sum_by_id(ids, joined)
                 for table, total in zip(tables, sums, strict=True):
                     flat = tf.reshape(total, [-1, total.shape[2]])
-                    self._optimizers[table.name].apply(flat, step, table.row_numbers(ids))
+                    optimizer, rows = self._optimizers[table.name], table.row_numbers(ids)
+                    optimizer.decay(rows)
+                    optimizer.apply(flat, step, rows)
 
     def state(self) -> dict[str, VariableRows]:
         states = [optimizer.state(name) for name, optimizer in self._optimizers.items()]
