@@ -37,7 +37,7 @@ class GroupedRecords(Records):
     @property
     def least_groups(self) -> int:
         """A lower bound on the number of groups, which is about exact while they are few."""
-        return np.count_nonzero(self._bucket_rows)
+        return int(np.count_nonzero(self._bucket_rows))
 
     def split(self, rows: int) -> tuple[Records, Records]:
         """Whole groups with about `rows` records, and the rest. Neither is empty."""

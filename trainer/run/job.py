@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 from widedeep.config import Config, defaults, override
+from widedeep.config.crosses import CrossConfig
 from widedeep.core import WideDeepError, logger
 from widedeep.data.inference.stored import INFERENCE_VERSION
 from widedeep.data.shards.prepare import Shards
@@ -17,7 +18,7 @@ from widedeep.trainer.input.codes import normalized_features
 from widedeep.trainer.input.pipeline import InputPipeline
 from widedeep.trainer.input.split import split_rows
 from widedeep.trainer.input.statistics import compute_statistics, sample_values
-from widedeep.trainer.run import memory
+from widedeep.trainer.run import auto_crosses, memory
 from widedeep.trainer.run.loop import Loop, stopped_early
 from widedeep.trainer.run.model_dir import ModelDir, Run
 from widedeep.trainer.run.recovery import Recovery
@@ -66,12 +67,14 @@ class Job:
             shaped = warm_start.inherit_shape(config) if warm_start else config
             members = defaults.choose_members(shaped, train.rows)
             self._split = split_rows(config, members, train, validation)
-            self._spec = self._plan(override(shaped, {"model.members": members}))
+            self._spec, found = self._plan(override(shaped, {"model.members": members}))
+            self._report_crosses(config, found)
             run = Run(
                 config=config,
                 resolved=self._spec.config,
                 inputs=inputs,
                 inference=INFERENCE_VERSION,
+                found_crosses=found,
             )
         self._run = run
 
@@ -99,6 +102,11 @@ class Job:
         pipeline = InputPipeline(own, spec, batch_size, cache, split.folds)
         validation = validation_batches(spec, split, pipeline, cluster)
 
+        for name, label in spec.config.labels.items():
+            if share := label.sampled_negatives:
+                logger.info(
+                    "Scores are corrected for %.4g%% of %s's negatives kept.", 100 * share, name
+                )
         learner = Learner(network, cluster)
         if run.progress.checkpoint:
             recovery.go_back_if_damaged(run, list(learner.state()))
@@ -137,7 +145,8 @@ class Job:
                 *(f"{rows:,}", f"{columns:,}"),
             )
 
-    def _plan(self, config: Config) -> NetworkSpec:
+    def _plan(self, config: Config) -> tuple[NetworkSpec, list[CrossConfig]]:
+        """The model, and those of its crosses that were found."""
         reader, records = FeatureReader(config), self._split.training
         sample = sample_values(reader, records)
         if codes := normalized_features(reader, sample):
@@ -150,12 +159,26 @@ class Job:
         if self._warm_start:
             statistics = self._warm_start.inherit_statistics(reader, statistics)
         spec = NetworkSpec(resolved, statistics)
+        if found := self._find_crosses(spec):
+            spec = NetworkSpec(auto_crosses.with_crosses(resolved, found), statistics)
         memory.refuse_oversized(spec)
         if self._cluster.is_chief:
             self._folder.write_statistics(statistics)
             self._folder.write_profile(build_profile(spec, sample))
             self._folder.write_sample(self._split.validation.head(_CHECK_ROWS).numpy().tolist())
-        return spec
+        return spec, found
+
+    def _find_crosses(self, spec: NetworkSpec) -> list[CrossConfig]:
+        if not spec.config.model.auto_crosses:
+            return []
+        earlier = self._warm_start.inherit_crosses(spec.config) if self._warm_start else None
+        return auto_crosses.search_crosses(spec, self._split) if earlier is None else earlier
+
+    def _report_crosses(self, config: Config, found: list[CrossConfig]) -> None:
+        if found and self._cluster.is_chief:
+            file = self._folder.write_config_with_crosses(auto_crosses.config_text(config, found))
+            names = ", ".join(" x ".join(cross.features) for cross in found)
+            logger.info("Found the crosses %s. To keep or edit them, see %s.", names, file)
 
     def _probe(self, learner: Learner, pipeline: InputPipeline, validation: Any) -> None:
         run, settings = self._run, self._run.resolved.train

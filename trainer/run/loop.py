@@ -179,6 +179,7 @@ class Loop:
             examples_per_second=self._speed(),
             first_step_time=self._first_step_time,
             probes=self._run.probes,
+            found_crosses=[list(cross.features) for cross in self._run.found_crosses],
             curve=curve,
         )
         self._folder.write_run(self._run)

@@ -13,6 +13,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from widedeep.config import Config, override, validate
+from widedeep.config.crosses import CrossConfig
 from widedeep.core import StrPath, WideDeepError, parse_stored
 from widedeep.core.cells import missing_numbers
 from widedeep.data.storage import locate, naming_failed_writes, remove, require_local
@@ -21,10 +22,11 @@ from widedeep.model.statistics import FeatureProfile, Statistics, from_npz, to_n
 
 T = TypeVar("T")
 _LOCK = "widedeep.lock"
+_CROSSES = "with_crosses.toml"
 _REMEDY = "Restore it from a copy, or train afresh in a new --model_dir."
 _OWN_NAMES = (
     *("model.json", "summary.json", "statistics.npz", "profile.json", "sample.npz"),
-    *("shards", "weights", "tensorboard"),
+    *("shards", "weights", "tensorboard", _CROSSES),
 )
 
 
@@ -54,6 +56,7 @@ class Run(BaseModel):
     inputs: dict[str, Any]  # what else a resumed run must share
     inference: int = 1  # the version of the rules by which `config` was inferred
     probes: list[dict[str, float]] = []
+    found_crosses: list[CrossConfig] = []  # by `model.auto_crosses`; they are in `resolved` too
     progress: Progress = Progress()
     previous: Progress | None = None  # at the checkpoint before, in case the last is damaged
 
@@ -170,6 +173,10 @@ class ModelDir:
     def read_profile(self) -> list[FeatureProfile]:
         entries = self._read("profile.json", json.loads)
         return [FeatureProfile(**entry) for entry in entries]
+
+    def write_config_with_crosses(self, text: str) -> Path:
+        self._write(_CROSSES, text.encode())
+        return self.path / _CROSSES
 
     def write_summary(self, **summary: Any) -> None:
         self._write("summary.json", json.dumps({"version": 1, **summary}, indent=1).encode())

@@ -8,7 +8,7 @@ from widedeep.config import Config
 from widedeep.core import WideDeepError
 
 # These change how long or how fast a run trains, but no step of it.
-_FREE_KEYS = {
+_FREE_KEYS: dict[str, Any] = {
     "train": {"epochs", "max_steps", "cache", "checkpoint_seconds"},
     "label": {"positive"},  # which `classes` repeats
     "other_labels": {"__all__": {"positive"}},

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from widedeep.config import Config
+from widedeep.config.crosses import CrossConfig
 from widedeep.config.defaults import fill
 from widedeep.core import StrPath, WideDeepError, logger
 from widedeep.model.features.reader import FeatureReader
@@ -30,7 +31,7 @@ class WarmStart:
     def __init__(self, path: StrPath) -> None:
         self.path = path
         run, self._weights = ModelDir(path).trained()
-        self.config = run.config
+        self.config, self._found_crosses = run.config, run.found_crosses
         self._old = NetworkSpec(run.resolved, ModelDir(path).read_statistics())
 
     def inherited_keys(self, config: Config | None, labels: Sequence[str]) -> dict[str, Any]:
@@ -86,6 +87,18 @@ class WarmStart:
                 same = dict.fromkeys(earlier.allowed_keys & {"normalize"}, bool(earlier.normalize))
                 features[name] = fill(features[name], embedding_dim=earlier.embedding_dim, **same)
         return config.model_copy(update={"model": model, "features": features})
+
+    def inherit_crosses(self, config: Config) -> list[CrossConfig] | None:
+        """The crosses found then, as a new search might drop their weights. None if unsought."""
+        if not self.config.model.auto_crosses:
+            return None
+        usable = {name for name, feature in config.features.items() if not feature.length}
+        given = [set(cross.features) for cross in config.crosses]
+        return [
+            cross
+            for cross in self._found_crosses
+            if usable.issuperset(cross.features) and set(cross.features) not in given
+        ]
 
     def inherit_statistics(self, reader: FeatureReader, fresh: Statistics) -> Statistics:
         """Keeps the earlier bins and label scale, and the values that today's data lacks."""
