@@ -97,3 +97,17 @@ def test_a_full_queue_refuses_at_once():
     assert isinstance(first.exception(), StatusError)
     assert first.exception().code == Code.UNAVAILABLE
     assert [call.result()[0].tolist() for call in calls if call is not first] == [[7]] * 3
+
+
+def test_a_batch_of_lists_is_full_at_4096_padded_candidates():
+    class CountingModel:
+        def run_tensors(self, feeds, fetches):
+            return [np.full(len(feeds["x"]), len(feeds["x"]))]
+
+    parameters = BatchingParameters(
+        request_rows=100, batch_rows=100, queued_rows=100, wait_seconds=100, threads=1
+    )
+    arguments = (Batcher(parameters).run, CountingModel(), {"x": np.array([b""])}, ["y"], 1024)
+    with ThreadPoolExecutor(8) as pool:
+        calls = [pool.submit(*arguments) for _ in range(8)]
+    assert [call.result()[0].item() for call in calls] == [4] * 8
