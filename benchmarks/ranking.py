@@ -96,8 +96,9 @@ def _take_turns(client: Client, contexts: list[dict], items: pd.DataFrame, as_fr
         predicting.append(time.perf_counter() - between)
         gap = max(gap, np.abs(ranked["probabilities"] - predicted["probabilities"]).max())
     rank, predict = (1000 * statistics.median(times) for times in (ranking, predicting))
+    form = "a DataFrame" if as_frames else "dicts"
     print(
-        f"{CANDIDATES} candidates as {'a DataFrame' if as_frames else 'dicts'}: rank {rank:.1f} ms, "
+        f"{CANDIDATES} candidates as {form}: rank {rank:.1f} ms, "
         f"predict {predict:.1f} ms, {predict / rank:.1f} times; scores differ by {gap:.1e}"
     )
 

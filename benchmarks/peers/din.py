@@ -17,8 +17,8 @@ from sklearn.metrics import roc_auc_score
 # On import, DeepCTR would ask PyPI for its latest version.
 sys.modules["deepctr.utils"] = SimpleNamespace(check_version=lambda version: None)  # type: ignore[assignment]
 
-from deepctr.feature_column import SparseFeat, VarLenSparseFeat
-from deepctr.models import DIN
+from deepctr.feature_column import SparseFeat, VarLenSparseFeat  # noqa: E402
+from deepctr.models import DIN  # noqa: E402
 
 CATEGORIES = ["user", "item", "age", "gender", "occupation", "year"]
 DIM, BATCH = 16, 1024

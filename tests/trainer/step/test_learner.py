@@ -90,3 +90,20 @@ def test_adam_on_rows_is_keras_adam_where_every_step_touches_them():
 def test_a_member_never_learns_from_its_own_fold():
     weights = take_steps(wide_learner(members=2, optimizer="adagrad"), 1, folds=(0, 1, 0))
     assert weights[[2, 4]] == pytest.approx(np.array([[0, 0.4], [-0.4, 0]]))
+
+
+def test_weight_decay_shrinks_the_rows_that_a_step_touches_and_dense_weights():
+    """Step 1 is as without decay. Step 2 first keeps 1 - 0.5 * 0.2 of each weight."""
+    plain, decayed = (wide_learner(optimizer="adagrad", weight_decay=d) for d in (0.0, 0.2))
+    for learner in (plain, decayed):
+        learner.state()["wide.wide"].write(0, np.float32([[7], [0], [0], [0], [0]]))
+    lost = take_steps(plain, 2) - take_steps(decayed, 2)
+    np.testing.assert_allclose(lost[:, 0], [0, 0, 0.04, 0, -0.04], atol=1e-6)
+
+    for learner in (plain, decayed):
+        learner.initialise()
+        learner.network.logits.bias.assign([[[3.0]]])
+        learner.restart()
+        take_steps(learner, 1)
+    biases = [learner.network.logits.bias.numpy().item() for learner in (plain, decayed)]
+    assert biases[0] - biases[1] == pytest.approx(0.3)
