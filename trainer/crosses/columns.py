@@ -83,4 +83,4 @@ def read_columns(
 
 def _bins(values: np.ndarray, knots: np.ndarray) -> Cells:
     bins = np.searchsorted(knots[1:], values, side="right")
-    return Cells(np.where(np.isnan(values), len(knots), bins), len(knots) + 1)
+    return Cells.of(np.where(np.isnan(values), len(knots), bins))

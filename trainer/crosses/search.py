@@ -22,7 +22,7 @@ _FIT_BUDGET = 1 << 23  # rows x columns x classes
 _SCREEN_BUDGET = 1 << 26  # rows x pairs x classes
 _MAX_PAIRS = 4096
 _MAX_CLASSES = 8
-_SWEEPS, _TRIAL_SWEEPS = 5, 2
+_MIN_SWEEPS, _MAX_SWEEPS, _TRIAL_SWEEPS = 5, 30, 2
 _MAX_TRIALS, _MAX_CROSSES = 32, 16
 
 _MIN_ROWS = 100
@@ -86,7 +86,10 @@ def find_crosses(
     model = _constant_model(targets, weights, rows, classes)
     # Small terms go first, so that an id is left only what its groups do not explain.
     terms = sorted([*crossable.values(), *columns.others], key=lambda cells: cells.size)
-    for cells in terms * _SWEEPS:
+    row_work = sum(map(len, rows)) * width
+    # What the sweeps leave unfitted would be credited to a cross, so spare budget goes to them.
+    sweeps = _MIN_SWEEPS * _FIT_BUDGET // (row_work * len(terms))
+    for cells in terms * min(sweeps, _MAX_SWEEPS):
         model.step(cells)
 
     names = sorted(crossable, key=lambda name: -model.strength(crossable[name]))
@@ -94,7 +97,7 @@ def find_crosses(
     pairs = (
         (a, b) for a, b in _pairs(names) if values[a] * values[b] >= least and {a, b} not in given
     )
-    affordable = min(_MAX_PAIRS, _SCREEN_BUDGET // (sum(map(len, rows)) * width))
+    affordable = min(_MAX_PAIRS, _SCREEN_BUDGET // row_work)
     promising = _screen(model, crossable, list(islice(pairs, affordable)))
     logits = len(task.classes) if len(task.classes) > 2 else 1
     copies = logits * (reader.config.model.members or 1)
@@ -108,7 +111,7 @@ def _affordable_rows(reader: FeatureReader, width: int) -> int:
 
 def _frequent_classes(targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """A softmax over some classes has the same terms as one over all, so a few can stand in."""
-    totals = np.bincount(targets.astype(int), weights)
+    totals = np.bincount(targets[weights > 0].astype(int), weights[weights > 0])
     order = np.argsort(-totals, kind="stable")[:_MAX_CLASSES]
     return order[totals[order] > 0]
 
@@ -167,8 +170,12 @@ def _add_greedily(
         first, second = (columns[name] for name in pair)
         cells = first.cross(second)
         buckets = min(_buckets(cells, total_rows), min(room, _CROSS_WEIGHTS) // copies)
-        if buckets < cells.size or len(found) == _MAX_CROSSES:
+        is_nested = cells.size == max(first.size, second.size)
+        if is_nested or buckets < cells.size or len(found) == _MAX_CROSSES:
             continue
+        # Refitting the two features is no gain of their cross.
+        for term in (first, second):
+            model.step(term)
         trial = model.copy()
         for term in (cells, first, second) * _TRIAL_SWEEPS:
             trial.step(term)
