@@ -92,6 +92,13 @@ class FeatureConfig(Section):
         gaps, date = bool(self.length or self.weights), self.column_type == "date"
         return Field(name=name, list=self.is_list, keep_gaps=gaps, date=date, **same_keys)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _side_of_a_history(cls, values: Any) -> Any:
+        # Its wide weights would be the same for every candidate, and slow to train.
+        is_history = isinstance(values, dict) and values.get("attend_to")
+        return {"side": "deep"} | values if is_history else values
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         given = self.model_dump(exclude_defaults=True).keys() & FeatureConfig.model_fields
