@@ -46,7 +46,8 @@ class WarmStart:
                 if value is not None and not (given and getattr(given, key)):
                     keys[f"{section}.{key}"] = value
         if not config:
-            keys |= {f"data.{k}": v for k, v in old.data.model_dump(exclude_defaults=True).items()}
+            data = old.data.model_dump(exclude_defaults=True, exclude={"group_kind"})
+            keys |= {f"data.{key}": value for key, value in data.items()}
         if config and "interpret_numbers" not in config.data.model_fields_set:
             keys["data.interpret_numbers"] = old.data.interpret_numbers
         for name, feature in old.features.items():
