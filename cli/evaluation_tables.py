@@ -63,6 +63,8 @@ def print_checks(checks: Iterable[Check]) -> None:
 def _print_metrics(title: str, result: LabelEvaluation, notes: Sequence[str]) -> None:
     rows: list[list[str | Text]] = []
     for name, value in result.metrics.items():
+        if value is None and "@" in name:  # one note covers all its cutoffs
+            continue
         rows.append([name, number(value), interval(result.intervals.get(name))])
         if result.baseline:
             rows[-1] += [number(result.baseline.metrics[name]), _difference(result, name)]

@@ -16,9 +16,9 @@ def test_a_sampled_negative_counts_as_its_copies_would_for_every_head(handmade, 
     found = api.evaluate(model=model, data=actions, weight="w", sampled_negatives=0.25)
     assert (found.sampled_negatives, found.sampled_label) == (0.25, label)
     for name, head in expected.labels.items():
-        assert found.labels[name].metrics == pytest.approx(head.metrics)
-        lifts = [tenth.lift for tenth in head.lift]
         # Copies of a row may score a last bit apart, by their place in a batch.
+        assert found.labels[name].metrics == pytest.approx(head.metrics, abs=1e-3)
+        lifts = [tenth.lift for tenth in head.lift]
         assert [tenth.lift for tenth in found.labels[name].lift] == pytest.approx(lifts, abs=1e-3)
 
 

@@ -34,7 +34,8 @@ def sampled(rows):
 @pytest.fixture(scope="module")
 def export(train_once):
     keys = {"labels.clicked.sampled_negatives": 0.25, "labels.plays.loss": "poisson"}
-    keys |= {"train.max_steps": 300, "model.members": 1, "model.auto_crosses": False}
+    keys |= {"model.members": 1, "model.hidden_units": [16], "model.auto_crosses": False}
+    keys |= {"train.max_steps": 150, "train.wide.learning_rate": 0.3}
     options = {"label": ["size", "clicked", "plays"], "group": "request", "set": keys}
     return train_once("three-labels", train=sampled(log(20_000, 0)), **options).export
 
