@@ -13,9 +13,20 @@ $(VENV)/.bench-installed: $(INSTALLED)
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[bench]'
 	@touch $@
 
-.PHONY: bench bench-quality
+.venv-estimator/.din-installed: $(ESTIMATOR_INSTALLED)
+	.venv-estimator/bin/python -m pip install --quiet tensorflow-cpu==2.15.1 deepctr==0.9.4 \
+		pandas pyarrow scikit-learn
+	touch $@
+
+.PHONY: bench bench-quality bench-ranking bench-din
 bench: $(INSTALLED) $(ESTIMATOR_INSTALLED) ## Measure training and predict beside the Estimator and stock Keras
 	$(BIN)/python benchmarks/compare.py $(BENCH_FLAGS)
 
 bench-quality: $(VENV)/.bench-installed ## Measure untuned quality beside LightGBM and CatBoost
 	$(BIN)/python benchmarks/quality.py $(BENCH_FLAGS)
+
+bench-ranking: $(INSTALLED) ## Measure several labels, history, sampled negatives and rank on a log
+	$(BIN)/python benchmarks/ranking.py $(BENCH_FLAGS)
+
+bench-din: .venv-estimator/.din-installed ## Measure DeepCTR's DIN on the film log
+	.venv-estimator/bin/python benchmarks/peers/din.py $(BENCH_FLAGS)

@@ -13,16 +13,19 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import shop_log
 
 from widedeep import api
 from widedeep.serving import Client
 
 PARTS = ["heads", "alone", "averaged", "sampled", "speed"]
-KEPT_NEGATIVES, CANDIDATES, CALLS = 0.25, 500, 300
+KEPT_NEGATIVES, CANDIDATES, CALLS = 0.25, 500, 200
+FORMS: dict[str, Any] = {"dicts": list, "a DataFrame": pd.DataFrame, "Arrow": pa.Table.from_pylist}
 
 
 class Log:
@@ -69,25 +72,29 @@ def measure_speed(export: Path, rows: pd.DataFrame) -> None:
     schema = api.inspect(export).schema
     assert schema
     own = [field.name for field in schema.features if field.name not in schema.context]
-    contexts = rows[list(schema.context)].sample(CALLS, random_state=0).to_dict("records")
-    items = rows[own].sample(CANDIDATES, random_state=0)
+    contexts = _records(rows[list(schema.context)].sample(CALLS, random_state=0))
+    items = _records(rows[own].sample(CANDIDATES, random_state=0))
     command = [str(Path(sys.executable).with_name("widedeep")), "serve", "--port=0"]
     command += [f"--model_base_path={export}", "--model_name=log"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:
             assert server.stdout
             with Client(server.stdout.readline().split()[2], "log") as client:
-                for as_frames in (False, True):
-                    _take_turns(client, contexts, items, as_frames)
+                for form in FORMS:
+                    _take_turns(client, contexts, items, form)
         finally:
             server.terminate()
 
 
-def _take_turns(client: Client, contexts: list[dict], items: pd.DataFrame, as_frames: bool) -> None:
-    records, ranking, predicting, gap = items.to_dict("records"), [], [], 0.0
+def _records(rows: pd.DataFrame) -> list[dict]:
+    return pa.Table.from_pandas(rows, preserve_index=False).to_pylist()
+
+
+def _take_turns(client: Client, contexts: list[dict], records: list[dict], form: str) -> None:
+    ranking, predicting, gap = [], [], 0.0
     for context in contexts:
         whole = [context | record for record in records]
-        candidates, whole_rows = (items, pd.DataFrame(whole)) if as_frames else (records, whole)
+        candidates, whole_rows = FORMS[form](records), FORMS[form](whole)
         started = time.perf_counter()
         ranked = client.rank(context, candidates)
         between = time.perf_counter()
@@ -96,7 +103,6 @@ def _take_turns(client: Client, contexts: list[dict], items: pd.DataFrame, as_fr
         predicting.append(time.perf_counter() - between)
         gap = max(gap, np.abs(ranked["probabilities"] - predicted["probabilities"]).max())
     rank, predict = (1000 * statistics.median(times) for times in (ranking, predicting))
-    form = "a DataFrame" if as_frames else "dicts"
     print(
         f"{CANDIDATES} candidates as {form}: rank {rank:.1f} ms, "
         f"predict {predict:.1f} ms, {predict / rank:.1f} times; scores differ by {gap:.1e}"

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from widedeep.core import FORMAT_VERSION, TASKS, Schema, StrPath, Task, parse_stored
+from widedeep.core import FORMAT_VERSION, Schema, StrPath, parse_stored
 from widedeep.model.statistics import FeatureCounts
 
 METADATA_FILE = "assets.extra/widedeep.json"
@@ -30,11 +30,6 @@ class ExportMetadata:
     training: dict[str, Any]
     profile: Profile
     default_signature: str = "predict"
-
-    def task(self) -> Task:
-        """The config's task if this process knows it, or else the one that the schema names."""
-        name = self.config.get("label", {}).get("task")
-        return TASKS[name if name in TASKS else self.schema.task](self.schema.classes)
 
     def write(self, version_dir: Path) -> None:
         content = json.dumps({"version": FORMAT_VERSION} | vars(self), default=BaseModel.model_dump)

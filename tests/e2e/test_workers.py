@@ -84,6 +84,25 @@ def test_two_workers_survive_a_kill_and_agree(tmp_path, census_dir, census_model
     assert together == pytest.approx(alone, abs=0.003)
 
 
+def test_two_workers_with_uneven_shares_of_groups_stop_together(tmp_path, shop_table):
+    table = shop_table(1200)[["item", "history", "signal", "bought"]]
+    table.assign(request=table.index // 30).to_parquet(tmp_path / "log.parquet")
+    arguments = [f"--train={tmp_path}/log.parquet", f"--model_dir={tmp_path}/model"]
+    arguments += ["--label=bought", "--label=signal", "--group=request"]
+    settings = ["epochs=2", "batch_size=8", "stop_metric=gauc", "wide.learning_rate=0.1"]
+    arguments += ["--set=model.members=1", *(f"--set=train.{each}" for each in settings)]
+    workers = start_workers(arguments)
+    try:
+        (chief, log), (other, other_log) = (worker.communicate(timeout=400) for worker in workers)
+    finally:
+        for worker in workers:
+            worker.kill()
+    assert [worker.returncode for worker in workers] == [0, 0], log + other_log
+    assert chief.startswith("digest")
+    assert chief == other
+    assert ModelDir(tmp_path / "model").read_summary()["steps"] == 2 * 1080 // 8
+
+
 @pytest.mark.parametrize(
     ("cluster", "task", "message"),
     [

@@ -43,7 +43,7 @@ class StopMetric:
         if not (label := config.labels.get(column or config.label.column)):
             hint = suggest(column, config.labels)
             raise WideDeepError(f"train.stop_metric: {column!r} is no label. {hint}")
-        task = TASKS[label.task or ""](label.classes)
+        task = TASKS[label.task or ""](label.classes, label.loss)
         try:
             return cls(
                 str(name), label.column, make_metric(plain_name, task, bool(config.data.group))
