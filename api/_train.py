@@ -1,15 +1,13 @@
 """Training a model, and exporting it. TensorFlow is imported once the arguments are checked."""
 
-import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from widedeep.config import Config, DataConfig, Overrides
+from widedeep.config import Config, Overrides
 from widedeep.core import StrPath, WideDeepError
 from widedeep.data.inference.partial_config import Labels, label_names, with_flags
-from widedeep.data.sources import open_source
 from widedeep.export.versions import check_export_dir
 
 if TYPE_CHECKING:
@@ -75,13 +73,14 @@ def train(
     )
     with run_training(request, model_dir) as (folder, is_chief):
         summary, version, tested = folder.read_summary(), None, None
-        options = folder.trained()[0].config.data
         if export_dir is not None and is_chief:
             from widedeep.export.exporter import Exporter
 
             version = Exporter(folder).publish_once(export_dir)
     if version and test is not None:
-        tested = _test(version, test, options)
+        from widedeep.api._evaluate import evaluate
+
+        tested = evaluate(model=version, data=test)
     best = [point for point in summary["curve"] if point["step"] == summary["best_step"]][-1]
     prefix = "validation_"
     return TrainResult(
@@ -93,18 +92,6 @@ def train(
         examples_per_second=summary["examples_per_second"],
         test=tested,
     )
-
-
-def _test(version: StrPath, data: Any, options: DataConfig) -> "Evaluation":
-    """Scores the export, by group if the data has that column."""
-    from widedeep.api._evaluate import evaluate
-
-    if not (group := options.group):
-        return evaluate(model=version, data=data)
-    source = open_source(data, options)
-    # Rows in memory may be readable only once, and the source has kept them.
-    data = data if isinstance(data, str | os.PathLike) else source
-    return evaluate(model=version, data=data, group=group if source.has_column(group) else None)
 
 
 @dataclass(frozen=True)

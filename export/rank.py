@@ -6,19 +6,17 @@ import tensorflow as tf
 from google.protobuf import descriptor_pb2
 
 from widedeep.core import Field, Schema
+from widedeep.core.example_list import LIST_FIELDS, MAX_LIST_BYTES, MAX_LISTS
 from widedeep.core.messages import describe_messages
 from widedeep.export.pieces import PiecewiseScorer
 from widedeep.model.features.parsing import parse
 from widedeep.model.heads import Head
 
-MAX_LISTS = 4096
-MAX_LIST_BYTES = 16 * 2**20
 MAX_REPLY_VALUES = 2**25
 # A cross may read the context again for each candidate, so this bounds the time of a call.
 MAX_REPEATED_BYTES = 4 * 2**30
 
-# TensorFlow Serving's ExampleListWithContext, with its Examples left serialized.
-_LIST = describe_messages(List={"examples": (1, ["bytes"]), "context": (2, "bytes")})
+_LIST = describe_messages(List=LIST_FIELDS)
 _DESCRIPTORS = b"bytes://" + descriptor_pb2.FileDescriptorSet(file=[_LIST]).SerializeToString()
 
 
@@ -98,7 +96,7 @@ def _decode(serialized: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     counts, (candidates, context) = tf.io.decode_proto(
         serialized, "List", ["examples", "context"], [tf.string, tf.string], _DESCRIPTORS
     )
-    return context[0], tf.ensure_shape(candidates[: counts[0]], [None])
+    return tf.strings.reduce_join(context), tf.ensure_shape(candidates[: counts[0]], [None])
 
 
 def _check_sides(context: tf.Tensor, candidates: tf.Tensor, schema: Schema) -> tf.Operation:

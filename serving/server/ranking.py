@@ -12,17 +12,13 @@ from itertools import islice
 import numpy as np
 from google.protobuf.message import DecodeError
 
-from widedeep.core.messages import build_classes
+from widedeep.core.example_list import MAX_LIST_BYTES, MAX_LISTS, ExampleList
 from widedeep.serving.runtime import Code, Signature, StatusError
 from widedeep.serving.server import pieces, wire
 from widedeep.serving.server.pieces import MAX_ROWS, SHORT_REQUEST_ROWS, Timeout
 from widedeep.serving.server.versions.servable import Servable
 
 SIZES = "sizes"
-# The graph's own limits, which it cannot apply to a request that it sees in pieces.
-_MAX_LISTS, _MAX_LIST_BYTES = 4096, 16 * 2**20
-# ExampleListWithContext, with its Examples left serialized.
-_List = build_classes(List={"examples": (1, ["bytes"]), "context": (2, ["bytes"])})["List"]
 
 Outputs = dict[str, np.ndarray]
 
@@ -114,19 +110,18 @@ class RankRequest:
 
 def _measure(lists: np.ndarray) -> tuple[list[int], int]:
     """Each list's number of candidates, and the bytes of a context for every candidate."""
-    if len(lists) > _MAX_LISTS:
-        message = (
-            f"The request has {len(lists):,} lists, and the limit is {_MAX_LISTS:,}. Split it."
-        )
+    # The graph cannot apply its own limits to a request that it sees in pieces.
+    if len(lists) > MAX_LISTS:
+        message = f"The request has {len(lists):,} lists, and the limit is {MAX_LISTS:,}. Split it."
         raise StatusError(message, Code.RESOURCE_EXHAUSTED)
     sizes, longest, repeated_bytes = [], 0, 0
     for index, serialized in enumerate(lists):
-        if len(serialized) > _MAX_LIST_BYTES:
-            message = f"List {index} is over {_MAX_LIST_BYTES >> 20} MiB, the limit. Split it."
+        if len(serialized) > MAX_LIST_BYTES:
+            message = f"List {index} is over {MAX_LIST_BYTES >> 20} MiB, the limit. Split it."
             raise StatusError(message, Code.RESOURCE_EXHAUSTED)
         wire.refuse_too_many_candidates(serialized)
         try:
-            parsed = _List.FromString(serialized)
+            parsed = ExampleList.FromString(serialized)
         except DecodeError:
             raise StatusError(f"List {index} is not a serialized ExampleListWithContext.") from None
         if len(parsed.context) > 1:
@@ -144,7 +139,9 @@ def _measure(lists: np.ndarray) -> tuple[list[int], int]:
 
 def _cut(serialized: bytes, step: int) -> Iterator[np.ndarray]:
     """A long list as lists of `step` candidates, each with the context."""
-    parsed = _List.FromString(serialized)
+    parsed = ExampleList.FromString(serialized)
     examples = iter(parsed.examples)
     while some := list(islice(examples, step)):
-        yield np.array([_List(examples=some, context=parsed.context).SerializeToString()], object)
+        yield np.array(
+            [ExampleList(examples=some, context=parsed.context).SerializeToString()], object
+        )

@@ -89,6 +89,13 @@ def test_a_list_of_several_pieces_keeps_its_order(model, rows):
     np.testing.assert_allclose(many, np.tile(few, (200, 1)), atol=1e-5)
 
 
+def test_a_context_in_parts_is_merged_as_protobuf_would(model, rows):
+    context, candidates = side(rows[0], True), [side(rows[1], False)]
+    parts = b"".join(request({name: value}, []) for name, value in context.items())
+    lists = [request(context, candidates), parts + request({}, candidates)]
+    np.testing.assert_array_equal(*model.run("rank", {"examples": lists})["logits"])
+
+
 def test_no_lists_give_empty_outputs(model):
     ranked = model.run("rank", {"examples": np.empty(0, object)})
     assert (ranked["sizes"].shape, ranked["size/probabilities"].shape) == ((0,), (0, 0, 3))

@@ -3,17 +3,15 @@
 import numpy as np
 
 from widedeep.core import Schema
-from widedeep.core.messages import build_classes
+from widedeep.core.example_list import ExampleList
 from widedeep.serving.clients.python.batches import Outputs
 from widedeep.serving.clients.python.protocol import ServingError
 
 SIGNATURE = "rank"
-# TensorFlow Serving's ExampleListWithContext, with its Examples left serialized.
-_List = build_classes(List={"examples": (1, ["bytes"]), "context": (2, "bytes")})["List"]
 
 
 def serialize_list(context: bytes, candidates: list[bytes]) -> bytes:
-    return _List(examples=candidates, context=context).SerializeToString()
+    return ExampleList(examples=candidates, context=[context]).SerializeToString()
 
 
 def unpad(outputs: Outputs, candidates: int) -> Outputs:
