@@ -15,7 +15,7 @@ $(VENV)/.bench-installed: $(INSTALLED)
 
 .venv-estimator/.din-installed: $(ESTIMATOR_INSTALLED)
 	.venv-estimator/bin/python -m pip install --quiet tensorflow-cpu==2.15.1 deepctr==0.9.4 \
-		pandas pyarrow scikit-learn
+		pandas pyarrow==17.0.0 scikit-learn
 	touch $@
 
 .PHONY: bench bench-quality bench-ranking bench-din
