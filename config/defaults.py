@@ -9,6 +9,12 @@ from widedeep.config.train import OptimizerConfig
 # Below this many rows, an ensemble costs little and gains most.
 _ENSEMBLE_ROWS = 200_000
 _ENSEMBLE_TABLE_ROWS = 200_000
+# Attention makes each member several times as slow.
+_ATTENTION_ENSEMBLE_ROWS = 50_000
+# Up to here, attention does as well with narrower layers after it.
+_ATTENTION_LARGE_ROWS = 2_000_000
+# The decay of attended embeddings, and the most that it may add up to in an epoch.
+_STEP_DECAY, _EPOCH_DECAY = 0.025, 8.0
 _MAX_HELD_OUT_ROWS = 100_000
 _MAX_EMBEDDED_NUMBERS = 200
 _SMALL_VOCABULARY = 1000
@@ -30,7 +36,12 @@ def choose_members(config: Config, rows: int) -> int:
     fixed_rows = sum(feature.hash_buckets or feature.identity_buckets or 0 for feature in features)
     fixed_rows += sum(cross.hash_buckets for cross in config.crosses if cross.side != "wide")
     is_given = config.model.hidden_units is not None
-    return 1 if is_given or rows > _ENSEMBLE_ROWS or fixed_rows > _ENSEMBLE_TABLE_ROWS else 5
+    most_rows = _ATTENTION_ENSEMBLE_ROWS if _attends(config) else _ENSEMBLE_ROWS
+    return 1 if is_given or rows > most_rows or fixed_rows > _ENSEMBLE_TABLE_ROWS else 5
+
+
+def _attends(config: Config) -> bool:
+    return config.model.type != "wide" and any(f.attend_to for f in config.features.values())
 
 
 def held_out_rows(config: Config, rows: int) -> int:
@@ -55,12 +66,13 @@ def is_short(rows: int, columns: int) -> bool:
 
 def choose_settings(config: Config, rows: int, numbers: int, vocabulary: int) -> Config:
     """Fills in every size and optimizer. `vocabulary` is the largest number of categories."""
-    large = rows > _ENSEMBLE_ROWS
+    large, attends = rows > _ENSEMBLE_ROWS, _attends(config)
+    has_wide_layers = rows > _ATTENTION_LARGE_ROWS if attends else large
     model = fill(
         config.model,
-        hidden_units=(256, 128, 64) if large else (128, 64),
+        hidden_units=(256, 128, 64) if has_wide_layers else (128, 64),
         tower_units=(32,) if len(config.labels) > 1 else None,
-        embedding_dim=16 if large and vocabulary > _SMALL_VOCABULARY else 8,
+        embedding_dim=32 if attends else 16 if large and vocabulary > _SMALL_VOCABULARY else 8,
         dropout=0.0 if large else 0.1,
     )
     features = {}
@@ -76,7 +88,12 @@ def choose_settings(config: Config, rows: int, numbers: int, vocabulary: int) ->
     deep = _optimizer(train.deep, "adam")
     # As in the Estimator, embeddings take the deep side's optimizer if only that is given.
     follows = train.deep.optimizer and not train.embeddings.optimizer
-    embeddings = fill(train.embeddings, **dict(deep)) if follows else train.embeddings
+    followed = deep.model_dump(exclude={"weight_decay"}) if follows else {}
+    embeddings = fill(train.embeddings, **followed)
+    if not embeddings.optimizer and attends:
+        # Products of embeddings learn slowly from a small start, and then learn pairs by heart.
+        decay = min(_STEP_DECAY, _EPOCH_DECAY / steps_per_epoch)
+        embeddings = fill(embeddings, learning_rate=0.2, weight_decay=decay)
     if not embeddings.optimizer and vocabulary <= _SMALL_VOCABULARY:
         # Rows that are all seen often can take longer steps without learning noise.
         embeddings = fill(embeddings, learning_rate=0.2)

@@ -17,7 +17,7 @@ class OptimizerConfig(Section):
     l1: NonNegativeFloat = 0.0
     l2: NonNegativeFloat = 0.0
     # A step takes this times the learning rate off a weight, as a share of it.
-    weight_decay: NonNegativeFloat = 0.0
+    weight_decay: NonNegativeFloat | None = None
 
 
 class TrainConfig(Section):

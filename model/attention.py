@@ -3,7 +3,7 @@
 import numpy as np
 import tensorflow as tf
 
-from widedeep.model.ensemble import offset_ids, repeat_rows
+from widedeep.model.ensemble import by_member, offset_ids, repeat_rows
 from widedeep.model.layers import FoldingLayer, item_rows
 
 # Each head starts out weighing an item by its age to the power of minus this.
@@ -16,7 +16,7 @@ def attention_width(dim: int) -> int:
 
 
 class Attention(FoldingLayer):
-    """Each head takes a weighted mean of the items, and multiplies it by the query.
+    """Each head takes a weighted mean of the items, and multiplies it by its projection of the query.
 
     Its weights are a softmax of `sharpness * (query . item) + recency[age]`, where the last item's
     age is 0. The output is each head's product, and then each product's sum.
@@ -28,6 +28,10 @@ class Attention(FoldingLayer):
         self.sharpness = self.add_weight((members, heads, 1), "ones", name=f"{name}.sharpness")
         self.recency = self.add_weight((members, heads, length), "zeros", name=f"{name}.recency")
         self.recency.assign(np.tile(-np.outer(_RECENCY, np.log1p(range(length))), (members, 1, 1)))
+        # Without it, a product could not tell "b follows a" from "a follows b".
+        shape = (members, dim, heads * dim)
+        self.projection = self.add_weight(shape, "zeros", name=f"{name}.projection")
+        self.projection.assign(np.tile(np.eye(dim), (members, 1, heads)))
 
     def call(self, queries: tf.Tensor, items: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
         """`queries` is [members * N, dim]. The others are as `newest_first` gives them.
@@ -46,7 +50,8 @@ class Attention(FoldingLayer):
         )
         shares = tf.nn.softmax(dots * self.sharpness[:, None, None] + bias) * weights
         means = tf.matmul(tf.reshape(shares, [members * lists, each * heads, length]), items)
-        products = tf.reshape(means, [-1, heads, dim]) * queries[:, None]
+        projected = tf.matmul(by_member(queries, members), self.projection)
+        products = tf.reshape(means, [-1, heads, dim]) * tf.reshape(projected, [-1, heads, dim])
         return tf.concat([tf.reshape(products, [-1, heads * dim]), tf.reduce_sum(products, 2)], 1)
 
 

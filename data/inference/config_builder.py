@@ -91,6 +91,7 @@ class ConfigBuilder:
             self.values["data"]["group_kind"] = group_kind(group, stats, self.source.name)
         if self.infer:
             self._infer_the_rest()
+            self.values["model"] = {"auto_crosses": True} | self.values.get("model", {})
         for name, keys in self.features.items():
             self._complete(name, keys)
         if not self.features:

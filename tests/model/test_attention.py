@@ -19,9 +19,11 @@ HISTORY = IDS | {"list": True, "attend_to": "item"}
 
 def by_formula(layer, member, query, items, weights):
     products = []
-    for sharpness, recency in zip(layer.sharpness[member], layer.recency[member], strict=True):
+    projections = (query @ layer.projection.numpy()[member]).reshape(-1, DIM)
+    heads = zip(layer.sharpness[member], layer.recency[member], projections, strict=True)
+    for sharpness, recency, projected in heads:
         shares = np.exp(sharpness.numpy() * (items @ query) + recency.numpy()[: len(items)][::-1])
-        products.append((weights * shares / (shares.sum() or 1)) @ items * query)
+        products.append((weights * shares / (shares.sum() or 1)) @ items * projected)
     return np.concatenate([*products, np.sum(products, 1)])
 
 

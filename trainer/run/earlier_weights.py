@@ -76,7 +76,9 @@ class EarlierWeights:
 
     def _carry_attention(self, weights: Mapping[str, VariableRows]) -> set[str]:
         for layer in self._network.attention:
-            for weight in layer.weights if layer.name in self._old.layout.attention else ():
+            earlier = self._old.layout.attention.get(layer.name)
+            is_same = earlier and earlier.dim == self._network.spec.layout.attention[layer.name].dim
+            for weight in layer.weights if is_same else ():
                 values, old = weights[weight.name].read(), stored(self._weights, weight.name)
                 length = min(values.shape[2], old.shape[2])  # max_length may differ
                 values[:, :, :length] = old[:, :, :length]

@@ -19,7 +19,7 @@ from widedeep.data.storage import list_files, remove
 from widedeep.trainer.cluster.base import Cluster
 from widedeep.trainer.cluster.tf_config import join_cluster
 from widedeep.trainer.run.job import Job
-from widedeep.trainer.run.model_dir import ModelDir
+from widedeep.trainer.run.model_dir import ModelDir, Run
 from widedeep.trainer.run.resume import refuse_changed_config
 from widedeep.trainer.run.warm_start import WarmStart
 from widedeep.trainer.step.stop_metric import MakeMetric, StopMetric
@@ -75,8 +75,7 @@ def _prepare(request: TrainingRequest, folder: ModelDir, cluster: Cluster) -> Jo
             raise WideDeepError("--warm_start must be another directory than --model_dir.")
         warm_start = WarmStart(request.warm_start)
     run = folder.read_run()
-    earlier_choices = run.config if run and run.inference < INFERENCE_VERSION else None
-    inferred = _infer_config(request, warm_start, earlier_choices)
+    inferred = _infer_config(request, warm_start, run)
     config = inferred.config
     if run:
         refuse_changed_config(folder.path, run.config, config)
@@ -96,9 +95,12 @@ def _prepare(request: TrainingRequest, folder: ModelDir, cluster: Cluster) -> Jo
 
 
 def _infer_config(
-    request: TrainingRequest, warm_start: WarmStart | None, earlier: Config | None
+    request: TrainingRequest, warm_start: WarmStart | None, run: Run | None
 ) -> InferredConfig:
     config, overrides = load_config(request.config), assignments(request.overrides)
+    earlier = run.config if run and run.inference < INFERENCE_VERSION else None
+    if run and run.config.model.auto_crosses is None:  # it may have begun before that default
+        overrides.setdefault("model.auto_crosses", None)
     if warm_start:
         if config is None and not request.labels:
             config = warm_start.config
