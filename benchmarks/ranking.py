@@ -51,9 +51,7 @@ class Log:
             arguments = {"label": labels, "group": self.group, "set": settings} | keys
             unused = [*self.labels, self.group]
             arguments["ignore"] = [n for n in unused if n not in (*labels, arguments["group"])]
-            started = time.perf_counter()
             api.train(train=rows, model_dir=folder / "m", export_dir=folder / "e", **arguments)
-            seconds = time.perf_counter() - started
             result = api.evaluate(model=folder / "e", data=self.test, group=self.group).to_dict()
             runs.append(result.get("labels") or {labels[0]: result})
         for label in labels:
@@ -63,7 +61,7 @@ class Log:
                 shown.append(
                     f"{metric} {np.mean(values):.4f} ({min(values):.4f} to {max(values):.4f})"
                 )
-            print(f"{title:<9}{label:<9}{', '.join(shown)}; {seconds:.0f} s", flush=True)
+            print(f"{title:<9}{label:<9}{', '.join(shown)}", flush=True)
         return folder / "e"
 
 
@@ -117,11 +115,13 @@ def main() -> None:
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--test", default="test", help="another file to score, for tuning")
+    parser.add_argument("--export", type=Path, help="an export of the log to time")
     arguments = parser.parse_args()
     logging.getLogger("widedeep").setLevel(logging.ERROR)
     with tempfile.TemporaryDirectory() as scratch:
         log, parts = Log(arguments, Path(scratch)), arguments.parts
-        if "heads" in parts or "speed" in parts:
+        export = arguments.export
+        if "heads" in parts or ("speed" in parts and not export):
             export = log.measure("heads", log.labels)
         for label in log.labels if "alone" in parts else ():
             log.measure("alone", [label])

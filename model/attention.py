@@ -16,7 +16,7 @@ def attention_width(dim: int) -> int:
 
 
 class Attention(FoldingLayer):
-    """Each head takes a weighted mean of the items, and multiplies it by its projection of the query.
+    """Each head multiplies a weighted mean of the items by its projection of the query.
 
     Its weights are a softmax of `sharpness * (query . item) + recency[age]`, where the last item's
     age is 0. The output is each head's product, and then each product's sum.
