@@ -44,6 +44,8 @@ def cache_fits(spec: NetworkSpec, rows: int) -> bool:
     layout = spec.layout
     values = 2 + len(spec.config.labels) + sum(map(len, layout.scaled.values()))
     values += 2 * sum(len(curves.numbers) for curves in layout.curves.values())
+    lengths = {each.items: each.length for each in layout.attention.values()}
     for lookup in layout.lookups:
-        values += 2 * _LIST_ITEMS_GUESS if lookup.is_list else len(lookup.features)
+        items = lengths.get(lookup, _LIST_ITEMS_GUESS)
+        values += 2 * items if lookup.is_list else len(lookup.features)
     return 4 * values * rows <= (memory_limit() - model_bytes(spec)) / 2
