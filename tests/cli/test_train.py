@@ -2,11 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from widedeep.api._train import _test
+from widedeep import api
 from widedeep.cli.main import main
-from widedeep.config import DataConfig
-
-GROUPED = DataConfig(group="request")
 
 
 @pytest.mark.slow
@@ -30,7 +27,9 @@ def test_several_labels_and_a_group_are_printed(tmp_path, monkeypatch, capsys):
     assert list(by_title) == ["Validation", "clicked", "minutes"]
     assert ["auc" in metrics for metrics in by_title.values()] == [False, True, False]
     assert "gauc" in printed
-    tested = _test("export", iter(table.drop(columns="request").to_dict("records")), GROUPED)
+    tested = api.evaluate(
+        model="export", data=iter(table.drop(columns="request").to_dict("records"))
+    )
     assert (tested.rows, tested.groups) == (240, None)
 
     assert main(["inspect", "model"]) == 0

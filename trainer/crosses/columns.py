@@ -40,7 +40,7 @@ class Cells:
 
 
 @dataclass(frozen=True)
-class Columns:
+class SampledColumns:
     """`crossable` is by feature. `others` is the rest of what the wide side has a weight for."""
 
     crossable: dict[str, Cells]
@@ -52,7 +52,7 @@ def read_columns(
     statistics: Statistics,
     samples: Sequence[FeatureValues],
     rows: Sequence[np.ndarray],
-) -> Columns:
+) -> SampledColumns:
     """The cells of the given `rows` of each sample, one sample after another."""
 
     def joined(field: str) -> np.ndarray:
@@ -78,7 +78,7 @@ def read_columns(
     for cross in reader.config.crosses:
         if set(cross.features) <= crossable.keys():
             others.append(reduce(Cells.cross, (crossable[name] for name in cross.features)))
-    return Columns(crossable, others)
+    return SampledColumns(crossable, others)
 
 
 def _bins(values: np.ndarray, knots: np.ndarray) -> Cells:
