@@ -183,10 +183,17 @@ def test_waiting_requests_are_bounded_in_bytes(serve, held_request, connect):
     assert grpc_code(server, 20_000) == "OK"
 
     body = {"signature_name": "total", "inputs": [1] * 30_000}
-    stalled = connect(server.rest_url, wire.post("total", body["inputs"])[:-1])
-    eventually(lambda: "--max_pending_bytes" in server.post("odd:predict", body).text)
+    stalled = []
+
+    def is_refused_behind_a_stalled_upload():
+        # A new one each time, as the upload is the one refused if it is read second.
+        stalled.append(connect(server.rest_url, wire.post("total", body["inputs"])[:-1]))
+        return "--max_pending_bytes" in server.post("odd:predict", body).text
+
+    eventually(is_refused_behind_a_stalled_upload)
     assert rest_code(server) == 200
-    stalled.close()
+    for connection in stalled:
+        connection.close()
     eventually(lambda: server.post("odd:predict", body).ok)
 
 
