@@ -11,9 +11,9 @@ _ENSEMBLE_ROWS = 200_000
 _ENSEMBLE_TABLE_ROWS = 200_000
 # Attention makes each member several times as slow.
 _ATTENTION_ENSEMBLE_ROWS = 50_000
-# Up to here, attention does as well with narrower layers after it.
+# Narrower layers after attention did as well on 350,000 rows. Larger logs were not tried.
 _ATTENTION_LARGE_ROWS = 2_000_000
-# The decay of attended embeddings, and the most that it may add up to in an epoch.
+# With attention, the embeddings' decay, and the most that it may add up to in an epoch.
 _STEP_DECAY, _EPOCH_DECAY = 0.025, 8.0
 _MAX_HELD_OUT_ROWS = 100_000
 _MAX_EMBEDDED_NUMBERS = 200

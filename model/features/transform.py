@@ -164,10 +164,9 @@ class Transform:
 
     def _deep_numbers(self, part: str, values: Columns) -> Encoded:
         statistics, scaled = self._statistics, self._layout.scaled[part]
-        binning, (matrix, columns) = (
-            deep_binning(self._reader, statistics, scaled),
-            values.numbers(scaled),
-        )
+        binning = deep_binning(self._reader, statistics, scaled)
+        # A request's numbers lie in other columns than those that the statistics follow.
+        matrix, columns = values.numbers(scaled)
         cells, fractions = Binning(columns, binning.knots).locate(matrix)
         heights = [
             scaled_knots(statistics.knots[c], statistics.shares[c], *statistics.moments[c])

@@ -13,9 +13,13 @@ from widedeep.model.features.parsing import DTYPES
 from widedeep.model.heads.base import HEADS, Head, Outputs
 
 
+def head_type(label: LabelConfig) -> type[Head]:
+    return HEADS[label.loss or label.task or ""]
+
+
 def head_of(label: LabelConfig, schema: Schema, prior: np.ndarray | None = None) -> Head:
     """The head of one of `schema`'s labels."""
-    return HEADS[label.loss or label.task or ""](schema.by_label()[label.column], prior)
+    return head_type(label)(schema.by_label()[label.column], prior)
 
 
 def joint_head(config: Config, schema: Schema, priors: Sequence[np.ndarray]) -> Head:

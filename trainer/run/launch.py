@@ -104,22 +104,12 @@ def _infer_config(
     if warm_start:
         if config is None and not request.labels:
             config = warm_start.config
-        inherited = _settled_keys(warm_start.config, config)
-        inherited |= warm_start.inherited_keys(config, request.labels)
-        overrides = inherited | overrides
+        overrides = warm_start.inherited_keys(config, request.labels) | overrides
     labels, categorical, ignore = request.labels, request.categorical, request.ignore
     inferred = infer_config(request.train, config, labels, categorical, ignore, overrides, earlier)
     if warm_start:
         warm_start.refuse_changed_contract(inferred.config)
     return inferred
-
-
-def _settled_keys(old: Config, config: Config | None) -> dict[str, Any]:
-    """Keeps inference from turning an earlier model's features into histories or context."""
-    if config and config.features:
-        return {}
-    lists = {f"features.{name}.attend_to": None for name, f in old.features.items() if f.is_list}
-    return lists | {f"features.{name}.context": False for name in old.features if old.data.group}
 
 
 @contextmanager

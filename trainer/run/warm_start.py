@@ -11,7 +11,7 @@ from widedeep.config.crosses import CrossConfig
 from widedeep.config.defaults import fill
 from widedeep.core import StrPath, WideDeepError, logger
 from widedeep.model.features.reader import FeatureReader
-from widedeep.model.heads import HEADS
+from widedeep.model.heads.multi import head_type
 from widedeep.model.network import WideDeep
 from widedeep.model.spec import NetworkSpec
 from widedeep.model.statistics import Statistics
@@ -53,6 +53,11 @@ class WarmStart:
         for name, feature in old.features.items():
             if not (config and config.features):  # it would be inferred, and maybe differently
                 inherited = feature.model_dump(exclude_defaults=True)
+                # Given even at their defaults, or inference could make it a history or context.
+                if feature.is_list:
+                    inherited["attend_to"] = feature.attend_to
+                if old.data.group:
+                    inherited["context"] = feature.context
             elif name in config.features and not config.features[name].kind:
                 inherited = {"kind": feature.kind}
             else:
@@ -66,7 +71,7 @@ class WarmStart:
             section = f"labels.{name}" if config.other_labels else "label"
             for key in ("task", "classes"):
                 self._require_same(f"{section}.{key}", getattr(old, key), getattr(new, key))
-            if HEADS[old.loss or old.task or ""] is not HEADS[new.loss or new.task or ""]:
+            if head_type(old) is not head_type(new):
                 self._require_same(f"{section}.loss", old.loss, new.loss)
         for name in config.features.keys() & self.config.features.keys():
             then, now = self.config.features[name].kind, config.features[name].kind
