@@ -4,7 +4,6 @@ Common cases run in Arrow. Whatever Arrow cannot do, or would do differently, go
 `core.cells.wire_value`, once for each distinct value.
 """
 
-import reprlib
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import lru_cache
@@ -14,16 +13,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from widedeep.core import MISSING_VALUE, CellRules, Fault, Field, Kind, WideDeepError
-from widedeep.core.cells import (
-    EXACT_FLOAT_LIMIT,
-    BadValue,
-    clean_text,
-    missing_numbers,
-    split_list,
-    to_builtin,
-    wire_value,
-)
+from widedeep.core import MISSING_VALUE, CellRules, Fault, Field, Kind
+from widedeep.core.cells import EXACT_FLOAT_LIMIT, missing_numbers, split_list
+from widedeep.core.columns import CellError, check_sizes, quoted as quoted, wire_items, wire_values
 from widedeep.core.dates import (
     EPOCH_FORMAT,
     digit_count,
@@ -31,7 +23,7 @@ from widedeep.core.dates import (
     read_digits,
     reads_integers,
 )
-from widedeep.data import arrays, vectors
+from widedeep.data import arrays
 
 WIRE_TYPE: dict[Kind, Any] = {"int64": pa.int64(), "float": pa.float32(), "bytes": pa.binary()}
 KIND_OF_TYPE = {wire_type: kind for kind, wire_type in WIRE_TYPE.items()}
@@ -40,27 +32,6 @@ _TEXT_TYPES = {pa.string(), pa.large_string(), pa.binary(), pa.large_binary()}
 _VIEW_TYPES = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
 _TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _PLAIN_LIST = r"^\[[-+.\w]+(, ?[-+.\w]+)*\]$"
-_REPR = reprlib.Repr()
-_REPR.maxstring = _REPR.maxother = 80
-
-
-def quoted(value: Any) -> str:
-    """A user's value, short enough for a message."""
-    return _REPR.repr(value.decode(errors="replace") if isinstance(value, bytes) else value)
-
-
-class CellError(WideDeepError):
-    """A value that its field cannot take. `row` counts from 0; `reason` follows the value."""
-
-    def __init__(self, row: int, value: Any, reason: str, fault: Fault | None = None) -> None:
-        super().__init__(row, value, reason, fault)
-        self.row, self.value, self.reason, self.fault = int(row), value, reason, fault
-
-    def at(self, row: int) -> "CellError":
-        return CellError(row, self.value, self.reason, self.fault)
-
-    def __str__(self) -> str:
-        return f"{quoted(self.value)} {self.reason}"
 
 
 def is_text(arrow_type: pa.DataType) -> bool:
@@ -158,27 +129,11 @@ def split_lists(text: pa.Array, separator: str | None) -> pa.Array:
 
 def from_values(values: Sequence[Any], field: Field, rules: CellRules) -> pa.Array:
     """Converts Python values, of mixed types if need be, as `to_wire` converts a column."""
-    cells = [vectors.as_list(to_builtin(value)) for value in values]
-    if not field.list and not any(isinstance(cell, list | tuple) for cell in cells):
-        return interpreted(_each(cells, field, rules), field, rules)
-    lists = [_items(cell, field, rules, row) for row, cell in enumerate(cells)]
-    sizes = np.array([len(items) for items in lists], np.int64)
-    items = [item for items in lists for item in items]
-    converted = by_row(lambda: interpreted(_each(items, field, rules), field, rules), sizes)
-    return assemble(converted, sizes, field, values)
-
-
-def _items(cell: Any, field: Field, rules: CellRules, row: int) -> Sequence[Any]:
-    if isinstance(cell, list | tuple):
-        return cell
-    if isinstance(cell, bytes):
-        cell = cell.decode(errors="surrogateescape")
-    if isinstance(cell, str) and (cell := clean_text(cell, rules)) and field.list:
-        try:
-            return split_list(cell, field.separator)
-        except BadValue as error:
-            raise CellError(row, cell, str(error)) from None
-    return [] if cell is None else [cell]
+    items, sizes = wire_items(values, field, rules)
+    column = pa.array(items, WIRE_TYPE[field.kind])
+    if sizes is None:
+        return interpreted(column, field, rules)
+    return assemble(by_row(lambda: interpreted(column, field, rules), sizes), sizes, field, values)
 
 
 def by_row(convert_items: Callable[[], pa.Array], sizes: np.ndarray) -> pa.Array:
@@ -186,16 +141,12 @@ def by_row(convert_items: Callable[[], pa.Array], sizes: np.ndarray) -> pa.Array
     try:
         return convert_items()
     except CellError as error:
-        raise error.at(int(np.searchsorted(np.cumsum(sizes), error.row, side="right"))) from None
+        raise error.in_lists(sizes) from None
 
 
 def assemble(items: pa.Array, sizes: np.ndarray, field: Field, cells: Sequence[Any]) -> pa.Array:
     """Groups converted items into `field`'s cells."""
-    length = field.length if field.list else 1
-    if length and (wrong := (sizes != 0) & (sizes != length)).any():
-        row = int(wrong.argmax())
-        cell = cells[row].as_py() if isinstance(cells, pa.Array) else cells[row]
-        raise CellError(row, cell, f"has {sizes[row]} values, but the feature takes {length}")
+    check_sizes(sizes, field, cells)
     if not field.list:
         return items.take(pa.array(np.cumsum(sizes) - 1, mask=sizes == 0))
     if field.keep_gaps:
@@ -207,14 +158,7 @@ def assemble(items: pa.Array, sizes: np.ndarray, field: Field, cells: Sequence[A
 
 
 def _each(values: Sequence[Any], field: Field, rules: CellRules) -> pa.Array:
-    converted = []
-    for row, value in enumerate(values):
-        try:
-            converted.append(wire_value(value, field, rules))
-        except ValueError as error:
-            fault = error.fault if isinstance(error, BadValue) else None
-            raise CellError(row, value, str(error), fault) from None
-    return pa.array(converted, WIRE_TYPE[field.kind])
+    return pa.array(wire_values(values, field, rules), WIRE_TYPE[field.kind])
 
 
 def interpreted(values: pa.Array, field: Field, rules: CellRules) -> pa.Array:

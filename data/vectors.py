@@ -1,17 +1,15 @@
 """Spark ML vectors, which are stored as structs of `type`, `size`, `indices` and `values`."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from widedeep.core.cells import to_builtin
+from widedeep.core.columns import DENSE, VECTOR_PARTS as PARTS
 from widedeep.data import arrays
 
-PARTS = ("type", "size", "indices", "values")
 _PART_TYPES = (pa.int8(), pa.int32(), pa.list_(pa.int32()), pa.list_(pa.float64()))
-_SPARSE, _DENSE = 0, 1
 # A batch of sparse vectors can be thousands of times larger once it is expanded.
 _VALUES_AT_ONCE = 1 << 22
 
@@ -35,7 +33,7 @@ def from_parts(table: pa.Table, name: str) -> pa.Array | None:
     except pa.ArrowException:
         return None
     kinds, sizes, indices, values = typed
-    is_sparse = kinds.fill_null(_DENSE).to_numpy() != _DENSE
+    is_sparse = kinds.fill_null(DENSE).to_numpy() != DENSE
     counts = arrays.list_sizes(indices)
     places, ends = indices.flatten().fill_null(-1).to_numpy(), sizes.fill_null(0).to_numpy()
     if (counts != is_sparse * arrays.list_sizes(values)).any():
@@ -62,21 +60,10 @@ def with_vectors_as_lists(rows: Any) -> Iterator[Any]:
         yield part
 
 
-def as_list(cell: Any) -> Any:
-    """A vector that is given as a dict, as its numbers. Any other cell as it is."""
-    if not (isinstance(cell, Mapping) and {"type", "values"} <= cell.keys() <= {*PARTS}):
-        return cell
-    kind, size, indices, values = (to_builtin(cell.get(part)) for part in PARTS)
-    if kind != _SPARSE:
-        return values if kind == _DENSE else cell
-    stored = dict(zip(indices, values, strict=True))
-    return [stored.get(index, 0.0) for index in range(int(size))]
-
-
 def as_vectors(lists: pa.Array, vector_type: pa.StructType) -> pa.Array:
     """Lists of doubles as dense vectors."""
     _, size, indices, _ = (pa.nulls(len(lists), field.type) for field in vector_type)
-    parts = [pa.array(np.full(len(lists), _DENSE, np.int8)), size, indices, lists]
+    parts = [pa.array(np.full(len(lists), DENSE, np.int8)), size, indices, lists]
     return pa.StructArray.from_arrays(parts, fields=list(vector_type), mask=lists.is_null())
 
 
