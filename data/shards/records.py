@@ -42,10 +42,10 @@ def frame_records(records: pa.Array) -> pa.Array:
     return arrays.joined([head, records, foot])
 
 
-class RecordWriter:
+class ShardWriter:
     """Writes records to an open file, which stays the caller's to close.
 
-    writer = RecordWriter(file, gzip=True)
+    writer = ShardWriter(file, gzip=True)
     writer.write(examples)
     shard = writer.finish("part-00000.tfrecord.gz")
     """
@@ -82,6 +82,9 @@ class RecordWriter:
         self._file.write(data)
         self._size += len(data)
         self._crc = google_crc32c.extend(self._crc, data)
+
+
+RecordWriter = ShardWriter
 
 
 def file_checksum(file: IO[bytes]) -> str:

@@ -1,14 +1,20 @@
-# The Go, Java and C++ clients. The top-level Makefile includes this file.
+# The Go, Java and C++ clients, and the Python client's wheel. The top-level Makefile includes this file.
 
 CLIENTS := serving/clients
 CPP_SOURCES := $(wildcard $(addprefix $(CLIENTS)/cpp/,include/widedeep/* src/* example/* test/*))
+
+# The modules of data/ are what the client uses of Arrow, if its user has that.
+WHEEL_SOURCES := $(wildcard core/*.py $(CLIENTS)/python/*.py $(CLIENTS)/python/*/*.py) \
+	$(addprefix data/,__init__.py arrays.py cells.py encoding.py) $(CLIENTS)/__init__.py \
+	$(addprefix serving/,__init__.py proto/widedeep_serving.binpb py.typed) core/py.typed
+DIST ?= dist
 
 # $(call with_tool,TOOL,COMMAND) runs COMMAND, or says that it was skipped for want of TOOL.
 with_tool = @if command -v $(1) >/dev/null; then $(2); \
 	elif [ "$(WIDEDEEP_REQUIRE_TOOLS)" = 1 ]; then echo "$@: $(1) is not installed" >&2; exit 1; \
 	else echo "$@: skipped what needs $(1), which is not installed"; fi
 
-.PHONY: clients client-go client-java client-cpp lint-clients format-clients proto
+.PHONY: clients client-go client-java client-cpp client-python lint-clients format-clients proto
 
 clients: client-go client-java client-cpp ## Build the Go, Java and C++ clients
 
@@ -21,6 +27,15 @@ client-java:
 client-cpp:
 	cmake -S $(CLIENTS)/cpp -B $(CLIENTS)/cpp/build/release -DCMAKE_BUILD_TYPE=Release
 	cmake --build $(CLIENTS)/cpp/build/release
+
+# The sources are laid out as they are imported, in a temporary folder. The version is setup.py's.
+client-python: ## Build the Python client's wheel, which needs no TensorFlow
+	@set -e; stage=$$(mktemp -d); trap 'rm -r "$$stage"' EXIT; mkdir "$$stage/widedeep"; \
+	tar -cf - $(WHEEL_SOURCES) | tar -xf - -C "$$stage/widedeep"; \
+	cp $(CLIENTS)/python/wheel.toml "$$stage/pyproject.toml"; cp LICENSE "$$stage"; \
+	sed -n 's/^ *version="\(.*\)",$$/\1/p' setup.py > "$$stage/VERSION"; \
+	$(PYTHON) -m pip wheel --quiet --no-deps --wheel-dir "$(DIST)" "$$stage"; \
+	echo "Built $(DIST)/widedeep_client-$$(cat "$$stage/VERSION")-py3-none-any.whl"
 
 lint-clients: ## Check the Go, Java and C++ sources
 	$(call with_tool,go,cd $(CLIENTS)/go && ! gofmt -d . | grep . && go vet ./...)

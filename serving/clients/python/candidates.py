@@ -12,8 +12,9 @@ from google.protobuf.message import DecodeError
 
 from widedeep.core import Schema, WideDeepError
 from widedeep.serving.clients.python import rows
+from widedeep.serving.clients.python.inputs.tables import Wording
 from widedeep.serving.clients.python.protocol import wire
-from widedeep.serving.clients.python.rows import RawRows, Wording
+from widedeep.serving.clients.python.rows import RawRows
 
 _CONTEXT = Wording("The context", "The context")
 _CANDIDATES = Wording("The table of candidates", "Candidate {}")
@@ -39,7 +40,13 @@ class Candidates:
 
     def serialize(self, schema: Schema | None, can_rank: bool) -> tuple[bytes | None, list[bytes]]:
         """The context and the candidates for `rank`, or else None and whole Examples."""
-        context, candidates = self._context, self._candidates
+        fields = schema.features if schema else ()
+        candidates = rows.settle_form(self._candidates, schema, fields)
+        if not len(candidates):
+            return None, []
+        context = rows.settle_form(self._context, schema, fields)
+        if len(context) != 1:  # read as one row, its error names the feature
+            context = self._context
         if schema is None and not isinstance(context, list) and not isinstance(candidates, list):
             return None, _merge_by_value(context, candidates)
         liftable = set(schema.context if schema and can_rank else ())
@@ -78,7 +85,7 @@ def _read_context(
         features = _parse(rows.serialize_rows(context, None)[0], _CONTEXT.row)
         shared = {name: _take(features, name) for name in sorted(features)}
         return shared, list(shared)
-    context = rows.match_names(context, schema)
+    context = rows.match_names(context, [field.name for field in schema.features])
     (given,) = context.keys
     fields = [field for field in schema.features if field.name in given]
     return {f.name: rows.serialize_fields(context, [f], schema)[0] for f in fields}, given
@@ -95,7 +102,7 @@ def _read_candidates(
             features = frozenset(field.name for field in schema.features)
             rows.warn_of_absent(given.union(in_context), features, in_table=False)
         return _take_apart(examples, sorted(apart & given))
-    candidates = rows.match_names(candidates, schema)
+    candidates = rows.match_names(candidates, [field.name for field in schema.features])
     rows.check_names(candidates, schema, in_context)
     given = frozenset().union(*candidates.keys)
     fields = [field for field in schema.features if field.name in given]

@@ -15,7 +15,7 @@ import numpy as np
 from pydantic import ValidationError
 
 from widedeep.core import Schema, StrPath, WideDeepError, suggest
-from widedeep.serving.clients.python import batches, protocol, ranking
+from widedeep.serving.clients.python import batches, cancellation, protocol, ranking
 from widedeep.serving.clients.python.candidates import Candidates
 from widedeep.serving.clients.python.forks import PerProcess
 from widedeep.serving.clients.python.protocol import (
@@ -23,6 +23,7 @@ from widedeep.serving.clients.python.protocol import (
     ModelChoice,
     ServingError,
     Tls,
+    VersionStatus,
 )
 from widedeep.serving.clients.python.refresher import Refresher
 from widedeep.serving.clients.python.rows import collect_rows, serialize_rows
@@ -118,9 +119,9 @@ class Client(AbstractContextManager["Client"]):
     def predict(self, rows: Any) -> Prediction:
         """Returns the signature's outputs, each with one entry for each row, in order.
 
-        `rows` is a dict (one row), an iterable of dicts, a pandas or Polars DataFrame, an Arrow
-        table, or an iterable of tf.Examples, serialized or not. All rows are scored by one
-        version, and were encoded by that version's schema.
+        `rows` is a dict (one row), an iterable of dicts, a dict of arrays, a pandas or Polars
+        DataFrame, an Arrow table, or an iterable of tf.Examples, serialized or not. All rows are
+        scored by one version, and were encoded by that version's schema.
         """
         rows = collect_rows(rows)
         return self._call(
@@ -144,6 +145,20 @@ class Client(AbstractContextManager["Client"]):
 
         return self._call(len(request), signature, encode)
 
+    def encode(self, rows: Any) -> list[bytes]:
+        """Returns a serialized tf.Example for each row, given in any form that `predict` takes.
+
+        A row keeps its labels, its weight and its group, so the Examples can be training data.
+        """
+        rows = collect_rows(rows)
+        return self._on_one_version(lambda m: serialize_rows(rows, m.schema, with_labels=True))
+
+    def status(self) -> list[VersionStatus]:
+        """Lists the versions that the server knows, the newest first, or only `version`."""
+        # Servers ignore a label here.
+        choice = ModelChoice(self._choice.name, self._choice.version)
+        return self._request(self._timeout, self._transport.status, choice)
+
     def schema(self) -> Schema | None:
         """Fetches the model's schema. It is None if widedeep did not export the model."""
         return self._refresh().schema
@@ -165,7 +180,7 @@ class Client(AbstractContextManager["Client"]):
                         f"The model {self._choice.name!r} at {self._target} was not ready after "
                         f"{timeout:g} s. The last answer was {error}",
                     ) from None
-            time.sleep(0.1)
+            cancellation.sleep(0.1)
 
     def close(self) -> None:
         """Closes the connection."""
@@ -177,14 +192,16 @@ class Client(AbstractContextManager["Client"]):
 
     def _call(self, rows: int, signature: str | None, encode: _Encode) -> Prediction:
         if not rows:
-            model = self._refresh()
-            outputs = batches.no_rows(_signature_in(model, signature))
-            return _prediction(outputs, model.version, model)
+            return _no_rows(self._refresh(), signature)
+        return self._on_one_version(lambda model: self._score(model, signature, encode))
+
+    def _on_one_version(self, attempt: Callable[[_VersionInfo], T | None]) -> T:
+        """Tries again if the model has changed, which `attempt` may say by returning None."""
         model = self._known().get() or self._refresh()
         for _ in range(_VERSION_ATTEMPTS):
             try:
-                if (prediction := self._score(model, signature, encode)) is not None:
-                    return prediction
+                if (result := attempt(model)) is not None:
+                    return result
                 model = self._refresh()
             except WideDeepError as error:
                 if isinstance(error, ServingError) and error.code not in _STALE_CODES:
@@ -198,6 +215,8 @@ class Client(AbstractContextManager["Client"]):
         """Returns None if the model changed, so that the rows must be sent again."""
         signature = _signature_in(model, chosen)
         context, examples = encode(model)
+        if not examples:
+            return _no_rows(model, chosen)
         if context is not None:
             signature = _example_signature(model.signatures, ranking.SIGNATURE)
 
@@ -264,7 +283,7 @@ class Client(AbstractContextManager["Client"]):
                 in_time = time.monotonic() + pause < deadline
                 if error.code == "DEADLINE_EXCEEDED" or attempt == self._retries or not in_time:
                     raise ServingError(error.code, f"{self._target}: {error.message}") from None
-            time.sleep(pause)
+            cancellation.sleep(pause)
             attempt += 1
 
 
@@ -272,6 +291,10 @@ def _prediction(outputs: batches.Outputs, version: int, model: _VersionInfo) -> 
     prediction = Prediction(sorted(outputs.items()))
     prediction.version, prediction.schema = version, model.schema
     return prediction
+
+
+def _no_rows(model: _VersionInfo, signature: str | None) -> Prediction:
+    return _prediction(batches.no_rows(_signature_in(model, signature)), model.version, model)
 
 
 def _open_transport(target: str, tls: Tls | None, headers: Mapping[str, str]) -> protocol.Transport:

@@ -8,10 +8,12 @@ import os
 import threading
 import time
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import grpc
 
 from widedeep.core import WideDeepError
+from widedeep.serving.clients.python import cancellation
 from widedeep.serving.clients.python.forks import PerProcess
 from widedeep.serving.clients.python.protocol import ServingError
 
@@ -53,7 +55,7 @@ class Channel:
                 barrier.busy.append(self)
             try:
                 left = max(deadline - time.monotonic(), 0.001)
-                return channel.unary_unary(path)(request, timeout=left, metadata=headers)
+                return _invoke(channel.unary_unary(path), request, timeout=left, metadata=headers)
             except grpc.RpcError as error:
                 if channel is self._open:
                     raise ServingError(error.code().name, error.details() or "") from None
@@ -89,6 +91,18 @@ class Channel:
         if self._credentials:
             return grpc.secure_channel(self._target, self._credentials(), _OPTIONS)
         return grpc.insecure_channel(self._target, _OPTIONS)
+
+
+def _invoke(method: grpc.UnaryUnaryMultiCallable, request: bytes, **options: Any) -> bytes:
+    if not (current := cancellation.CURRENT.get()):
+        return method(request, **options)  # which is cheaper, but cannot be cancelled
+    cancellation.check()
+    call = method.future(request, **options)
+    with current.interrupting(call.cancel):
+        try:
+            return call.result()
+        except grpc.FutureCancelledError:
+            raise cancellation.cancelled() from None
 
 
 class _ForkBarrier:

@@ -51,11 +51,16 @@ class GrpcTransport:
         outputs = {name: _to_array(name, output) for name, output in reply.outputs.items()}
         return reply.model_spec.version.value, outputs
 
+    def status(self, model: ModelChoice, timeout: float) -> list[protocol.VersionStatus]:
+        request = protocol.wire.GetModelStatusRequest(model_spec=_spec(model))
+        return protocol.version_statuses(self._call("GetModelStatus", request, timeout))
+
     def close(self) -> None:
         self._channel().close()
 
     def _call(self, method: str, request: Any, timeout: float) -> Any:
-        path = f"/tensorflow.serving.PredictionService/{method}"
+        service = "ModelService" if method == "GetModelStatus" else "PredictionService"
+        path = f"/tensorflow.serving.{service}/{method}"
         reply = self._channel().call(path, request.SerializeToString(), self._headers, timeout)
         try:
             return getattr(protocol.wire, f"{method}Response").FromString(reply)

@@ -22,6 +22,9 @@ def _load_messages() -> SimpleNamespace:
 
 wire = _load_messages()
 
+# The most calls that an AsyncClient has under way, and the connections that REST keeps open.
+MAX_CALLS = 100
+
 DT_STRING = 7
 # For each DataType, its NumPy type and its field in a TensorProto.
 _DTYPES = {
@@ -73,8 +76,17 @@ class ExampleSignature:
     outputs: Mapping[str, Any]  # of TensorInfo
 
 
+@dataclass(frozen=True)
+class VersionStatus:
+    """`state` is START, LOADING, AVAILABLE, UNLOADING or END. `error` is why it did not load."""
+
+    version: int
+    state: str
+    error: str
+
+
 class Transport(Protocol):
-    """Each call returns the number of the version that answered, and the answer."""
+    """`signatures` and `predict` return the number of the version that answered, and the answer."""
 
     def signatures(self, model: ModelChoice, timeout: float) -> tuple[int, Mapping[str, Any]]: ...
 
@@ -82,7 +94,18 @@ class Transport(Protocol):
         self, model: ModelChoice, signature: ExampleSignature, examples: list[bytes], timeout: float
     ) -> tuple[int, dict[str, np.ndarray]]: ...
 
+    def status(self, model: ModelChoice, timeout: float) -> list[VersionStatus]: ...
+
     def close(self) -> None: ...
+
+
+def version_statuses(reply: Any) -> list[VersionStatus]:
+    """The entries of a GetModelStatusResponse, the newest version first."""
+    states = {number: name for name, number in wire.ModelVersionStatus.State.items()}
+    return [
+        VersionStatus(one.version, states.get(one.state, "UNKNOWN"), one.status.error_message)
+        for one in sorted(reply.model_version_status, key=lambda one: -one.version)
+    ]
 
 
 def output_type(name: str, dtype: int) -> tuple[str, str]:

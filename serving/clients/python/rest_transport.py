@@ -11,8 +11,9 @@ from urllib.parse import quote
 import numpy as np
 import requests
 from google.protobuf import json_format
+from requests.adapters import HTTPAdapter
 
-from widedeep.serving.clients.python import protocol
+from widedeep.serving.clients.python import cancellation, protocol
 from widedeep.serving.clients.python.forks import PerProcess
 from widedeep.serving.clients.python.protocol import (
     ExampleSignature,
@@ -42,7 +43,7 @@ _STATUS_CODES = {
 class RestTransport:
     def __init__(self, url: str, tls: Tls | None, headers: Mapping[str, str]) -> None:
         self._url = url.rstrip("/")
-        self._session = PerProcess(requests.Session)
+        self._session = PerProcess(_new_session)
         self._headers = {"Content-Type": "application/json", **headers}
         # Given with each request: REQUESTS_CA_BUNDLE would override a setting of the session.
         self._verify = os.fspath(tls.ca_file) if tls and tls.ca_file else True
@@ -71,6 +72,12 @@ class RestTransport:
             outputs = {next(iter(signature.outputs)): outputs}
         infos = signature.outputs
         return version, {n: _to_array(n, outputs[n], infos[n]) for n in infos if n in outputs}
+
+    def status(self, model: ModelChoice, timeout: float) -> list[protocol.VersionStatus]:
+        described = self._call(model, "", time.monotonic() + timeout)
+        reply = protocol.wire.GetModelStatusResponse()
+        json_format.ParseDict(described, reply, ignore_unknown_fields=True)
+        return protocol.version_statuses(reply)
 
     def close(self) -> None:
         self._session().close()
@@ -109,6 +116,7 @@ class RestTransport:
 
     def _send(self, url: str, deadline: float, body: Any) -> requests.Response:
         def send() -> requests.Response:
+            cancellation.check()
             return self._session().request(
                 "POST" if body else "GET",
                 url,
@@ -126,6 +134,13 @@ class RestTransport:
                 raise requests.Timeout from None  # a stalled body is reported as a lost connection
         # The server may have closed an idle connection just as the request left on it.
         return send()
+
+
+def _new_session() -> requests.Session:
+    session = requests.Session()
+    for scheme in ("http://", "https://"):
+        session.mount(scheme, HTTPAdapter(pool_maxsize=protocol.MAX_CALLS))
+    return session
 
 
 def _to_array(name: str, values: Any, info: Any) -> np.ndarray:

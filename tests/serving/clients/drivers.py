@@ -27,6 +27,7 @@ import logging.handlers
 import subprocess
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import astuple
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
@@ -107,6 +108,9 @@ class ProcessDriver:
     def classes(self):
         return self.call("classes")
 
+    def status(self):
+        return self.call("status")
+
     def wait(self, timeout):
         self.call("wait", timeout=timeout)
 
@@ -133,7 +137,8 @@ class PythonDriver:
         self._client = refusing(Client, target, model, timeout=timeout, **files, **options)
 
     def encode(self, rows, schema=None):
-        return refusing(serialize_rows, collect_rows(rows), schema and Schema(**schema))
+        schema = schema and Schema(**schema)
+        return refusing(serialize_rows, collect_rows(rows), schema, with_labels=True)
 
     def predict_many(self, threads, rows):
         with ThreadPoolExecutor(threads) as pool:
@@ -160,6 +165,9 @@ class PythonDriver:
     def classes(self):
         schema = refusing(self._client.schema)
         return schema and list(schema.classes)
+
+    def status(self):
+        return [list(astuple(one)) for one in refusing(self._client.status)]
 
     def wait(self, timeout):
         refusing(self._client.wait_until_ready, timeout)

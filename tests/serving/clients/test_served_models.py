@@ -151,12 +151,12 @@ def test_plain_tensors(compiled_client, foreign_target):
         compiled_client.call("tensors", signature="echo", inputs={"floats": short})
 
 
-def test_model_status(compiled_client, foreign_target):
-    compiled_client.connect(foreign_target, "foreign")
-    assert compiled_client.call("status") == [[7, "AVAILABLE", ""]]
-    compiled_client.connect(foreign_target, "absent")
+def test_model_status(client, foreign_target):
+    client.connect(foreign_target, "foreign")
+    assert client.status() == [[7, "AVAILABLE", ""]]
+    client.connect(foreign_target, "absent")
     with pytest.raises(Refusal, match=r"^NOT_FOUND .*absent"):
-        compiled_client.call("status")
+        client.status()
 
 
 def test_go_unit_tests():

@@ -8,6 +8,8 @@ import tensorflow as tf
 from widedeep.api import WideDeepError
 from widedeep.serving import Client
 
+from ..ranking_server import values_in
+
 
 def example(row):
     features = {name: {"int64_list": {"value": [value]}} for name, value in row.items()}
@@ -17,6 +19,7 @@ def example(row):
 FORMS = {
     "dicts": iter,
     "pandas": pd.DataFrame,
+    "arrays": lambda rows: pd.DataFrame(rows).to_dict("list"),
     "arrow": pa.Table.from_pylist,
     "examples": lambda rows: list(map(example, rows)),
     "bytes": lambda rows: [example(row).SerializeToString() for row in rows],
@@ -45,6 +48,18 @@ def test_every_form_is_merged_alike(client, ranker, candidates_as):
             assert ranker.scoring_calls()[-1] == route
 
 
+def test_a_dict_of_arrays_may_hold_no_candidates(client, ranker):
+    assert client.rank({"user": 7}, {"item": pd.Series([])})["logits"].shape == (0, 1)
+    assert ranker.scoring_calls() == []
+
+
+def test_encoding_keeps_every_label_and_the_weight_and_the_group(client):
+    row = {"item": 3, "seen": "yes", "a/b 北": 2, "minutes": 1.5, "weight": 2.0, "request": "r"}
+    encoded = client.encode([row | {"unread": 1}, {"item": 4, "Seen": "no"}])
+    examples = map(tf.train.Example.FromString, encoded)
+    assert list(map(values_in, examples)) == [row, {"item": 4, "seen": "no"}]
+
+
 def test_a_blank_cell_of_a_table_is_missing_whatever_the_context_says(client, ranker):
     client.rank(pd.Series({"user": 7, "slot": 1}), pd.DataFrame({"Slot": [2, None]}))
     assert ranker.scored == [{"user": 7, "slot": 2}, {"user": 7}]
@@ -71,6 +86,7 @@ def test_a_table_is_warned_of_only_for_what_the_context_lacks_too(client, ranker
     [
         ([{"item": 1}, {"item": 2}], {"user": 7}, "The context must be one row, but has 2"),
         ([], [{"item": 1}], "The context must be one row, but has 0"),
+        ({"user": [7, 8]}, [{"item": 1}], "The context, feature 'user': .* has 2 values"),
         (None, [{"item": 1}], "The context is None"),
         (b"\xff", [{"item": 1}], "The context is not a serialized"),
         ({"user": 7}, [3, 4], "Candidate 0 is 3"),

@@ -11,7 +11,7 @@ import pytest
 import tensorflow as tf
 
 from widedeep import api
-from widedeep.serving import Client, ServingError
+from widedeep.serving import Client, RecordWriter, ServingError
 
 
 @pytest.fixture(scope="module")
@@ -75,6 +75,8 @@ FORMS = {
     "categories and floats": lambda frame: frame.astype({"sex": "category", "age": "float32"}),
     "objects": lambda frame: frame.astype(object),
     "Arrow table": pa.Table.from_pandas,
+    "dict of lists": lambda frame: frame.to_dict("list"),
+    "dict of arrays": lambda frame: {name: column.to_numpy() for name, column in frame.items()},
     "dicts": lambda frame: frame.to_dict("records"),
     "generator": lambda frame: (row._asdict() for row in frame.itertuples()),
     "padded text": lambda frame: pd.read_csv(io.StringIO(frame.to_csv()), dtype=str) + " ",
@@ -93,7 +95,7 @@ def test_examples_one_row_and_no_rows(client, frame, examples, expected):
         assert_scores(client.predict(rows), expected)
     for row in (frame.iloc[0], frame.iloc[0].to_dict(), serialized[0], examples[0]):
         assert_scores(client.predict(row), expected, slice(1))
-    for rows in ([], frame[:0]):
+    for rows in ([], frame[:0], dict(frame[:0])):
         assert_scores(client.predict(rows), expected, slice(0))
 
 
@@ -102,6 +104,33 @@ def test_the_result_names_its_version_and_schema(client, census_model):
     assert result.version == int(census_model.export.name)
     assert result.schema == client.schema()
     assert list(result.schema.classes) == ["<=50K", ">50K"]
+
+
+def test_encoded_rows_keep_their_label(client, frame, examples):
+    read = {field.name for field in client.schema().features} | {"income"}
+    for encoded, example in zip(client.encode(frame), examples, strict=True):
+        wanted = {name: one for name, one in example.features.feature.items() if name in read}
+        assert dict(tf.train.Example.FromString(encoded).features.feature) == wanted
+    assert client.encode([]) == []
+
+
+def test_logged_records_are_evaluated_and_trained_on(server, frame, census_model, tmp_path):
+    with Client(server.target, "census") as client:
+        for name, rows in [("a.tfrecord", frame[:150]), ("b.tfrecord.gz", frame[150:])]:
+            with RecordWriter(tmp_path / "log" / name) as writer:
+                writer.write(client.encode(rows))
+        unfinished = RecordWriter(tmp_path / "log" / "c.tfrecord")
+        unfinished.write(client.encode(frame[:50]))
+    logged, given = (
+        api.evaluate(model=census_model.export, data=data).metrics
+        for data in (tmp_path / "log", frame)
+    )
+    assert logged == pytest.approx(given)
+    unfinished.close()
+    unread = [name for name in frame if name not in ("age", "income")]
+    short = {"train.max_steps": 2, "model.members": 1}
+    arguments = {"label": "income", "ignore": unread, "model_dir": tmp_path / "model", "set": short}
+    assert api.train(train=tmp_path / "log", **arguments).steps == 2
 
 
 def test_a_signature_with_one_output_keeps_its_name(address, frame, expected):

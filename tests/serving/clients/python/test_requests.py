@@ -9,6 +9,7 @@ import pickle
 import socket
 import sys
 import threading
+import time
 import types
 
 import grpc
@@ -16,7 +17,7 @@ import pytest
 import tensorflow as tf
 
 from widedeep import api
-from widedeep.serving import Client, ServingError
+from widedeep.serving import Client, ServingError, VersionStatus
 from widedeep.serving.clients.python import refresher
 
 from ..doubling import save_model
@@ -59,9 +60,8 @@ def test_the_refreshing_thread_ends(scripted, monkeypatch, ending):
 
 def test_pandas_may_be_half_imported_by_another_thread(scripted, monkeypatch):
     with Client(scripted.target, "model") as client:
-        client.predict({"x": 1})  # pyarrow imports pandas on first use
         monkeypatch.setitem(sys.modules, "pandas", types.ModuleType("pandas"))
-        assert client.predict({"x": 1})["kind"] == ["int64_list"]
+        assert client.predict([{"x": 1}])["kind"] == ["int64_list"]
 
 
 def test_headers_are_sent_and_retries_can_be_turned_off(scripted):
@@ -94,6 +94,26 @@ def test_a_new_version_with_another_schema_is_followed(tmp_path, address):
         second.wait_until_ready()
         result = client.predict({"x": 3})
         assert (result.version, result["y"].dtype, result["y"].tolist()) == (2, "float32", [6.0])
+
+
+def test_status_lists_each_version_and_why_one_failed(tmp_path):
+    save_model(tmp_path / "1", "int64")
+    flags = {"port": 0, "rest_api_port": -1, "file_system_poll_wait_seconds": 0.02}
+    with api.serve(
+        model_base_path=tmp_path, model_name="m", max_num_load_retries=0, **flags
+    ) as one:
+        (tmp_path / "staged").mkdir()
+        (tmp_path / "staged" / "saved_model.pb").write_bytes(b"\xff")
+        (tmp_path / "staged").rename(tmp_path / "2")
+        for address in (one.target, one.rest_url):
+            with Client(address, "m") as client, Client(address, "m", version=1) as pinned:
+                deadline = time.monotonic() + 60
+                while client.status()[0].state != "END" and time.monotonic() < deadline:
+                    time.sleep(0.02)
+                failed, served = client.status()
+                assert (failed.version, failed.state) == (2, "END")
+                assert failed.error
+                assert pinned.status() == [served] == [VersionStatus(1, "AVAILABLE", "")]
 
 
 def test_rest_rides_over_a_connection_that_closes_as_a_request_leaves():

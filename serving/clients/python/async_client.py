@@ -1,0 +1,110 @@
+"""`Client` for asyncio."""
+
+import asyncio
+import contextvars
+import inspect
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractAsyncContextManager
+from typing import Any, Self, TypeVar
+
+from widedeep.core import Schema
+from widedeep.serving.clients.python import cancellation
+from widedeep.serving.clients.python.cancellation import Cancellation
+from widedeep.serving.clients.python.client import Client, Prediction
+from widedeep.serving.clients.python.forks import PerProcess
+from widedeep.serving.clients.python.protocol import MAX_CALLS, ServingError, VersionStatus
+
+T = TypeVar("T")
+
+_ARGUMENTS = inspect.signature(Client)
+
+
+class AsyncClient(AbstractAsyncContextManager["AsyncClient"]):
+    """Takes the arguments of `Client`, and has its calls as coroutines.
+
+        async with AsyncClient("localhost:8500", "census") as client:
+            (await client.predict({"age": 39, "education": "Bachelors"}))["probabilities"]
+
+    Each call runs on one of the client's own threads, as encoding rows would hold up the loop too.
+    Up to 100 are under way at once, and others wait their turn. A cancelled call sends nothing
+    more. The options' values are checked by `async with`, or else by the first call.
+    """
+
+    def __init__(self, target: str, model_name: str, **options: Any) -> None:
+        self._arguments = _ARGUMENTS.bind(target, model_name, **options)
+        self._client: Client | None = None
+        self._closed = False
+        self._opening = PerProcess(threading.Lock)
+        self._calls = PerProcess(set[Cancellation])
+        # Not the loop's executor, whose few threads also resolve every host name of the program.
+        self._threads = PerProcess(lambda: ThreadPoolExecutor(MAX_CALLS, "widedeep-client"))
+
+    async def predict(self, rows: Any) -> Prediction:
+        """As `Client.predict`. Leave `rows` unchanged until it returns."""
+        return await self._run(lambda client: client.predict(rows))
+
+    async def rank(self, context: Any, candidates: Any) -> Prediction:
+        """As `Client.rank`."""
+        return await self._run(lambda client: client.rank(context, candidates))
+
+    async def encode(self, rows: Any) -> list[bytes]:
+        """As `Client.encode`."""
+        return await self._run(lambda client: client.encode(rows))
+
+    async def status(self) -> list[VersionStatus]:
+        """As `Client.status`."""
+        return await self._run(lambda client: client.status())
+
+    async def schema(self) -> Schema | None:
+        """As `Client.schema`."""
+        return await self._run(lambda client: client.schema())
+
+    async def wait_until_ready(self, timeout: float = 60.0) -> None:
+        """As `Client.wait_until_ready`."""
+        await self._run(lambda client: client.wait_until_ready(timeout))
+
+    async def close(self) -> None:
+        """Cancels the calls under way, and closes the connection."""
+        self._closed = True
+        for call in list(self._calls()):
+            call.cancel()
+        self._threads().shutdown(wait=False)
+        await asyncio.shield(asyncio.to_thread(self._close_client))
+
+    async def __aenter__(self) -> Self:
+        await self._run(lambda client: None)
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.close()
+
+    async def _run(self, call: Callable[[Client], T]) -> T:
+        if self._closed:
+            raise ServingError("CANCELLED", "The client is closed.")
+        loop, this_call = asyncio.get_running_loop(), Cancellation()
+        context = contextvars.copy_context()
+        context.run(cancellation.CURRENT.set, this_call)
+        self._calls().add(this_call)
+        try:
+            return await loop.run_in_executor(
+                self._threads(), lambda: context.run(lambda: call(self._open_client()))
+            )
+        except asyncio.CancelledError:
+            this_call.cancel()
+            raise
+        finally:
+            self._calls().discard(this_call)
+
+    def _open_client(self) -> Client:
+        """Making a client imports its transport and reads its TLS files."""
+        with self._opening():
+            cancellation.check()
+            self._client = self._client or Client(*self._arguments.args, **self._arguments.kwargs)
+            return self._client
+
+    def _close_client(self) -> None:
+        with self._opening():
+            if self._client:
+                self._client.close()
