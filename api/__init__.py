@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from widedeep.api._evaluate import Evaluation, Promotion, evaluate, promote
     from widedeep.api._example import ExampleResult, example
     from widedeep.api._init import InitResult, init
+    from widedeep.api._model import Model, load
     from widedeep.api._serve import serve
     from widedeep.api._train import ExportResult, TrainResult, export, train
     from widedeep.config import Config
@@ -32,6 +33,7 @@ _NAMES = {
     "api._evaluate": ("evaluate", "Evaluation", "promote", "Promotion"),
     "api._example": ("example", "ExampleResult"),
     "api._init": ("init", "InitResult"),
+    "api._model": ("load", "Model"),
     "api._serve": ("serve",),
     "api._train": ("train", "TrainResult", "export", "ExportResult"),
     "config": ("Config",),
@@ -47,10 +49,10 @@ _MODULES = {name: f"widedeep.{module}" for module, names in _NAMES.items() for n
 # Spelled out, as type checkers read only a literal.
 __all__ = [
     "Config", "ConvertResult", "DataDescription", "Evaluation", "ExampleResult",
-    "ExportDescription", "ExportResult", "InitResult", "ModelDescription", "Predictions",
+    "ExportDescription", "ExportResult", "InitResult", "Model", "ModelDescription", "Predictions",
     "Promotion", "Rollback", "Server", "TrainResult", "WideDeepError",
-    "convert", "dataset", "evaluate", "example", "export", "init", "inspect", "predict", "promote",
-    "rollback", "score_spark", "serve", "train",
+    "convert", "dataset", "evaluate", "example", "export", "init", "inspect", "load", "predict",
+    "promote", "rollback", "score_spark", "serve", "train",
 ]  # fmt: skip
 
 

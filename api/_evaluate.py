@@ -3,6 +3,7 @@
 from contextlib import ExitStack
 from typing import Any
 
+from widedeep.api._model import Model
 from widedeep.config import Overrides
 from widedeep.core import StrPath
 from widedeep.evaluation.evaluator import EvaluationRequest, Evaluator
@@ -15,9 +16,9 @@ from widedeep.evaluation.results import Evaluation
 
 def evaluate(
     *,
-    model: StrPath,
+    model: StrPath | Model,
     data: Any,
-    baseline: StrPath | None = None,
+    baseline: StrPath | Model | None = None,
     slice: Names = (),
     group: str | None = None,
     k: int = 10,
@@ -37,9 +38,9 @@ def evaluate(
     With several labels those are the first's, and `result.labels["bought"]` holds another's.
 
     Args:
-        model: A version folder, or its parent for the live version.
+        model: A version folder, its parent for the live version, or a `Model`.
         data: A file, folder or glob of tables or TFRecords, or data in memory.
-        baseline: Another export, to compare with on the same rows.
+        baseline: Another model, to compare with on the same rows.
         slice: Columns by whose values the metrics are broken down.
         group: A column such as the user or the query. It adds the ranking metrics, and the
             intervals then count a group's rows as one draw. By default it is that of training, if
@@ -58,8 +59,10 @@ def evaluate(
         data, label, weight, slice, group, k, threshold, report, set, sampled_negatives
     )
     with ExitStack() as stack:
-        paths = [model] if baseline is None else [model, baseline]
-        models = [stack.enter_context(open_model(path)) for path in paths]
+        models = [
+            each._exported if isinstance(each, Model) else stack.enter_context(open_model(each))
+            for each in ([model] if baseline is None else [model, baseline])
+        ]
         return Evaluator(models, request).run(importance)
 
 

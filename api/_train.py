@@ -1,17 +1,26 @@
 """Training a model, and exporting it. TensorFlow is imported once the arguments are checked."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from widedeep.config import Config, Overrides
+from widedeep.api._model import Model
+from widedeep.config import Config, Overrides, schema_of
 from widedeep.core import StrPath, WideDeepError
 from widedeep.data.inference.partial_config import Labels, label_names, with_flags
+from widedeep.export.metadata import check_default_signature
 from widedeep.export.versions import check_export_dir
+from widedeep.model.tables.precision import TABLE_BITS
+from widedeep.model.tensorflow_import import import_tensorflow
+from widedeep.trainer.monitors.base import Monitor
+from widedeep.trainer.run.launch import TrainingRequest, run_training
+from widedeep.trainer.run.model_dir import ModelDir
+from widedeep.trainer.run.trained import TrainedModel
 
 if TYPE_CHECKING:
     from widedeep.evaluation.results import Evaluation
+    from widedeep.model.network import WideDeep
 
 
 @dataclass(frozen=True)
@@ -25,6 +34,8 @@ class TrainResult:
     metrics: dict[str, float]
     examples_per_second: float
     test: "Evaluation | None" = None
+    # It stays this model, even if `model_dir` is overwritten or removed.
+    model: Model = field(kw_only=True, repr=False, compare=False)
 
 
 def train(
@@ -42,6 +53,9 @@ def train(
     set: Overrides = (),
     export_dir: StrPath | None = None,
     warm_start: StrPath | None = None,
+    overwrite: bool = False,
+    network: Any = None,
+    callbacks: Sequence[Any] = (),
 ) -> TrainResult:
     """Trains a model in `model_dir`, or resumes the run that is there.
 
@@ -51,13 +65,15 @@ def train(
     `tf.data.Dataset`s. `eval` steers early stopping; without it, rows are held out. `test` only
     scores the export. Give a `config` or a `label`, or neither to keep `warm_start`'s config.
     `label` may list several columns. `group` is the column that names each row's request.
+
+    `overwrite` starts afresh, in place of the run that `model_dir` holds. `network` is a Keras
+    layer that takes the place of the dense layers, and `callbacks` are Keras callbacks.
     """
     if test is not None and export_dir is None:
         raise WideDeepError("--test scores the export, so it needs --export_dir.")
     if export_dir is not None:
         check_export_dir(export_dir)
     from widedeep.evaluation.metrics.single import SingleMetric
-    from widedeep.trainer.run.launch import TrainingRequest, run_training
 
     request = TrainingRequest(
         train,
@@ -70,17 +86,22 @@ def train(
         with_flags(set, positive, group),
         warm_start,
         SingleMetric,
+        check_network,
+        overwrite,
+        network,
+        _monitor(callbacks),
     )
     with run_training(request, model_dir) as (folder, is_chief):
-        summary, version, tested = folder.read_summary(), None, None
+        trained, version, tested = TrainedModel.read(folder), None, None
         if export_dir is not None and is_chief:
             from widedeep.export.exporter import Exporter
 
-            version = Exporter(folder).publish_once(export_dir)
+            version = Exporter(trained, layer=network).publish_once(export_dir)
     if version and test is not None:
         from widedeep.api._evaluate import evaluate
 
         tested = evaluate(model=version, data=test)
+    summary = trained.summary
     best = [point for point in summary["curve"] if point["step"] == summary["best_step"]][-1]
     prefix = "validation_"
     return TrainResult(
@@ -91,7 +112,23 @@ def train(
         metrics={k.removeprefix(prefix): v for k, v in best.items() if k.startswith(prefix)},
         examples_per_second=summary["examples_per_second"],
         test=tested,
+        model=Model(trained, network),
     )
+
+
+def check_network(network: "WideDeep") -> None:
+    from widedeep.export.servable import refuse_unservable
+
+    refuse_unservable(network)
+
+
+def _monitor(callbacks: Any) -> Monitor:
+    if not callbacks:
+        return Monitor()
+    import_tensorflow()
+    from widedeep.trainer.monitors.keras_callbacks import KerasCallbacks
+
+    return KerasCallbacks(callbacks if isinstance(callbacks, Sequence) else [callbacks])
 
 
 @dataclass(frozen=True)
@@ -105,16 +142,23 @@ def export(
     export_dir: StrPath,
     table_bits: int = 32,
     default_signature: str = "predict",
+    network: Any = None,
 ) -> ExportResult:
     """Publishes a trained model as the next numbered version of `export_dir`.
 
     `table_bits` of 16 or 8 makes the embedding tables smaller, at some cost in precision.
     `default_signature` answers callers that name none: `predict`; `classification` or `regression`,
-    as the Estimator had it; or `features`, for plain JSON.
+    as the Estimator had it; or `features`, for plain JSON. A model that was trained with
+    `network` needs the same layer here.
     """
     check_export_dir(export_dir)
+    if table_bits not in TABLE_BITS:
+        raise WideDeepError(f"table_bits must be one of {TABLE_BITS}, got {table_bits}.")
+    trained = TrainedModel.read(ModelDir(model_dir))
+    trained.check_layer_is_given(network)
+    check_default_signature(default_signature, schema_of(trained.run.config))
+    import_tensorflow()
     from widedeep.export.exporter import Exporter
-    from widedeep.trainer.run.model_dir import ModelDir
 
-    exporter = Exporter(ModelDir(model_dir), table_bits)
+    exporter = Exporter(trained, table_bits, network)
     return ExportResult(exporter.publish(export_dir, default_signature))

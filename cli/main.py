@@ -22,7 +22,7 @@ from typing import Any
 from absl import flags
 
 from widedeep.cli.flags import define
-from widedeep.cli.startup import quiet_tensorflow
+from widedeep.cli.startup import set_up_tensorflow
 from widedeep.core import WideDeepError, printable, suggest
 from widedeep.core.errors import escape
 
@@ -51,7 +51,7 @@ class _StderrHandler(logging.Handler):
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    quiet_tensorflow()
+    set_up_tensorflow()
     _escape_what_cannot_be_encoded()
     log, handler = logging.getLogger("widedeep"), _StderrHandler()
     level = log.level

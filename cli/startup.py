@@ -3,18 +3,21 @@
 import gc
 import os
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 from widedeep.core import cpu_count
+from widedeep.model import tensorflow_import
 
 # TensorFlow and Keras import these if they find them, for parts that no command uses.
 _OPTIONAL_IMPORTS = ("h5py", "matplotlib", "pandas", "PIL", "scipy", "sklearn", "tensorboard")
 
 
-def quiet_tensorflow() -> None:
+def set_up_tensorflow() -> None:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     # Where oneDNN's rewriting is on, it says so whatever the log level.
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
+    tensorflow_import.surrounding = _lean_import
 
 
 def raise_descriptor_limit() -> None:
@@ -26,16 +29,18 @@ def raise_descriptor_limit() -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
 
 
-def import_tensorflow() -> None:
+@contextmanager
+def _lean_import() -> Iterator[None]:
     """Saves a third of the import's time, and leaves cores for parsing and for parallel ops."""
     if "tensorflow" in sys.modules:
+        yield
         return
     os.environ.setdefault("TF_NUM_INTRAOP_THREADS", str(max(1, cpu_count() // 2)))
     hidden = [name for name in _OPTIONAL_IMPORTS if name not in sys.modules]
     sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
     gc.disable()  # it would walk the growing heap again and again
     try:
-        import tensorflow  # noqa: F401
+        yield
     finally:
         gc.freeze()
         gc.enable()

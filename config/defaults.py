@@ -2,6 +2,7 @@
 
 import math
 
+from widedeep.config.model import USER_BLOCK
 from widedeep.config.root import Config
 from widedeep.config.section import S
 from widedeep.config.train import OptimizerConfig
@@ -29,13 +30,13 @@ def fill(section: S, **defaults: object) -> S:
 
 
 def choose_members(config: Config, rows: int) -> int:
-    """A config that sets `hidden_units` gets one network, not an ensemble."""
+    """A config that sets `hidden_units`, or has a user's layer, gets no ensemble."""
     if config.model.members:
         return config.model.members
     features = config.features.values()
     fixed_rows = sum(feature.hash_buckets or feature.identity_buckets or 0 for feature in features)
     fixed_rows += sum(cross.hash_buckets for cross in config.crosses if cross.side != "wide")
-    is_given = config.model.hidden_units is not None
+    is_given = config.model.hidden_units is not None or config.model.block == USER_BLOCK
     most_rows = _ATTENTION_ENSEMBLE_ROWS if _attends(config) else _ENSEMBLE_ROWS
     return 1 if is_given or rows > most_rows or fixed_rows > _ENSEMBLE_TABLE_ROWS else 5
 

@@ -6,6 +6,9 @@ from pydantic import Field, PositiveInt
 
 from widedeep.config.section import Section
 
+# The `block` of a model that was given a Keras layer from Python.
+USER_BLOCK = "python"
+
 
 class ModelConfig(Section):
     """The network's shape."""

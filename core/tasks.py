@@ -19,6 +19,8 @@ class Task:
     # What `label.loss` may name, each a head. Unset, the task's own head is used.
     losses: ClassVar[Sequence[str]] = ()
     score_output: ClassVar[str] = "probabilities"
+    # Which of TensorFlow Serving's two fixed kinds of signature its exports have.
+    signatures: ClassVar[Sequence[str]] = ("classification",)
     metrics: ClassVar[Sequence[str]]
     # Added when the rows have groups. One that ends in `@k` is measured at several cutoffs.
     group_metrics: ClassVar[Sequence[str]] = ()
@@ -47,6 +49,7 @@ TASKS = Registry[Task]("task")
 class Binary(Task):
     schema_name = "binary"
     max_classes = 2
+    signatures = ("classification", "regression")
     metrics = (
         *("auc", "pr_auc", "log_loss", "normalized_entropy", "accuracy"),
         *("precision", "recall", "f1", "calibration", "calibration_error"),
@@ -80,6 +83,7 @@ class Regression(Task):
     has_classes = False
     losses = ("squared", "poisson", "huber")
     score_output = "predictions"
+    signatures = ("regression",)
     metrics = ("rmse", "mae", "r2")
     group_metrics = ("ndcg@k",)
     metrics_of_loss: ClassVar = {"poisson": ("poisson_deviance",)}

@@ -1,7 +1,8 @@
 """An export, ours or an Estimator's, as something that scores serialized Examples."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import weakref
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -83,15 +84,18 @@ class ExportedModel:
             fetches.append(self.metadata.profile.tensor)
             if switch := self.metadata.profile.switch:
                 feeds[switch] = np.array(True)
-        try:
-            fetched = self._runtime.run_tensors(feeds, fetches)
-        except StatusError as error:
-            raise WideDeepError(f"{self.name} cannot score this data: {error}") from None
+        fetched = self.run_tensors(feeds, fetches)
         outputs = [
             checked_scores(scores, len(examples), output, self.name)
             for scores, (output, _) in zip(fetched, self._outputs, strict=False)
         ]
         return Scored(outputs, fetched[-1] if len(fetched) > len(outputs) else None)
+
+    def run_tensors(self, feeds: Mapping[str, Any], fetches: Sequence[str]) -> list[np.ndarray]:
+        try:
+            return self._runtime.run_tensors(feeds, fetches)
+        except StatusError as error:
+            raise WideDeepError(f"{self.name} cannot score this data: {error}") from None
 
     def _candidates(self, *outputs: str) -> Iterator[tuple[str, str, str]]:
         """Each output with its input and output tensors, in the signatures that take Examples."""
@@ -135,3 +139,12 @@ def open_model(model: StrPath) -> Iterator[ExportedModel]:
     """Loads a version folder, or its parent's live version."""
     with open_version(model) as (name, runtime):
         yield ExportedModel(name, runtime.path, runtime)
+
+
+def load_model(model: StrPath) -> ExportedModel:
+    """`open_model`, for as long as the result is held."""
+    stack = ExitStack()
+    name, runtime = stack.enter_context(open_version(model))
+    loaded = ExportedModel(name, runtime.path, runtime)
+    weakref.finalize(loaded, stack.close)
+    return loaded

@@ -1,15 +1,16 @@
 """Opens data the way that a model needs it read, and keeps results from overwriting it."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from widedeep.config import DataConfig, Overrides, Section, override, validate
 from widedeep.core import Schema, StrPath, WideDeepError
 from widedeep.data.decoding import Examples
-from widedeep.data.sources import RecordSource, Source, open_source
+from widedeep.data.sources import Batch, RecordSource, Source, open_source
 from widedeep.data.storage import list_files, locate
 from widedeep.evaluation.exported_model import ExportedModel
+from widedeep.evaluation.spellings import with_spelling_checks
 
 Names = str | Iterable[str]
 
@@ -57,6 +58,16 @@ def open_data(data: Any, models: Sequence[ExportedModel], overrides: Overrides) 
         ModelInput(open_source(data, own) if path_of(data) and own != options[0] else source, own)
         for own in options
     ]
+
+
+def batches_to_score(
+    data: Any, model: ExportedModel, keep: Names, overrides: Overrides
+) -> Iterator[Batch]:
+    """Every row, in order, with the columns `keep`. It needs no label."""
+    source, options = open_data(data, [model], overrides)[0]
+    features = model.schema.features if model.schema else ()
+    batches = source.batches(features, options, column_names(keep, source))
+    return with_spelling_checks(batches, model.metadata if source.is_table else None)
 
 
 def _layout(model: ExportedModel, shared: Mapping[str, Any] | None) -> dict[str, Any]:

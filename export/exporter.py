@@ -3,8 +3,8 @@
 import hashlib
 import json
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
+from typing import Any
 
 import keras
 import numpy as np
@@ -13,29 +13,32 @@ from tensorflow_serving.apis import input_pb2
 
 from widedeep.core import TASKS, Schema, StrPath, WideDeepError, logger
 from widedeep.data.storage import Location, locate
-from widedeep.export.metadata import METADATA_FILE, ExportMetadata, Profile, parse_metadata
+from widedeep.export.explanation import baseline_of
+from widedeep.export.metadata import (
+    METADATA_FILE,
+    ExportMetadata,
+    Profile,
+    check_default_signature,
+    parse_metadata,
+)
 from widedeep.export.signatures import PROFILE_SWITCH, PROFILE_TENSOR, write_saved_model
 from widedeep.export.verify import ExpectedCall, verify
 from widedeep.export.versions import list_versions, publish, version_path
 from widedeep.export.warmup import blank_tensors, write_warmup
 from widedeep.model.network import WideDeep
 from widedeep.model.spec import NetworkSpec
-from widedeep.model.tables.precision import TABLE_BITS, rounded
-from widedeep.trainer.run.model_dir import ModelDir
-from widedeep.trainer.run.weights import load_network, stored
+from widedeep.model.tables.precision import rounded
+from widedeep.trainer.run.trained import TrainedModel
 
 _RANK_CHECKS = 32
 
 
 class Exporter:
-    def __init__(self, folder: ModelDir, table_bits: int = 32) -> None:
-        if table_bits not in TABLE_BITS:
-            raise WideDeepError(f"table_bits must be one of {TABLE_BITS}, got {table_bits}.")
-        self._folder, self._table_bits = folder, table_bits
-        self._run, self._weights = folder.trained()
-        self._spec = NetworkSpec(self._run.resolved, folder.read_statistics())
-        files = sorted(self._weights.glob("*.npy"))
-        self._trained = {file.stem: stored(self._weights, file.stem) for file in files}
+    def __init__(self, trained: TrainedModel, table_bits: int = 32, layer: Any = None) -> None:
+        """`layer` is the user's own, if the model was trained with one."""
+        self._model, self._table_bits, self._layer = trained, table_bits, layer
+        self._spec = NetworkSpec(trained.run.resolved, trained.statistics)
+        self._trained = trained.weights
         digest = hashlib.sha256(json.dumps([self._spec.schema.model_dump(), table_bits]).encode())
         for name, values in self._trained.items():
             if not np.isfinite([values.min(), values.max()]).all():
@@ -56,14 +59,7 @@ class Exporter:
         return self.publish(root, _last_default(root) or "predict")
 
     def publish(self, root: StrPath, default_signature: str = "predict") -> Path | str:
-        head = self._spec.head
-        others = head.other_signatures(head.predict(tf.zeros([0, head.width])))
-        if default_signature not in (offered := ["predict", *others, "features"]):
-            raise WideDeepError(
-                f"The default signature of a {self._spec.schema.task} model is one of "
-                f"{', '.join(offered)}, not {default_signature!r}. "
-                "Choose it with `widedeep export --default_signature`."
-            )
+        check_default_signature(default_signature, self._spec.schema)
         if (before := _last_default(root)) not in (None, default_signature):
             logger.warning(
                 f"serving_default changes from {before} to {default_signature}, which breaks "
@@ -76,12 +72,13 @@ class Exporter:
                 f"If TensorFlow Serving batches requests, all callers must pad {', '.join(lists)} "
                 "to one length. See docs/export.md."
             )
-        return publish(partial(self._write, default=default_signature), root)
+        return publish(lambda folder: verify(folder, self.write(folder, default_signature)), root)
 
-    def _write(self, folder: Path, default: str) -> None:
-        spec, profile = self._spec, self._folder.read_profile()
+    def write(self, folder: Path, default: str = "predict") -> list[ExpectedCall]:
+        """Writes a version folder, and returns what it should answer."""
+        spec, profile = self._spec, self._model.profile
         with tf.device("CPU"):  # a GPU's products round more coarsely than the check allows
-            network = load_network(spec, self._weights)
+            network = self._model.network(self._layer)
             weights = {
                 # A weight that is not folded is mapped from its file, which saves a copy.
                 name: self._trained[name].reshape(values.shape)
@@ -90,7 +87,8 @@ class Exporter:
                 for name, values in network.fold(self._table_bits).items()
             }
             calls = self._expected_calls(network)
-        write_saved_model(folder, network, weights, profile, default)
+            baseline = baseline_of(network, self._model.sample)
+        explanation = write_saved_model(folder, network, weights, profile, baseline, default)
         signatures = {call.signature: call.signature for call in calls}
         signatures["serving_default"] = default
         calls += [c._replace(signature="serving_default") for c in calls if c.signature == default]
@@ -99,20 +97,21 @@ class Exporter:
         metadata = ExportMetadata(
             model_id=self.model_id,
             schema=spec.schema,
-            config=self._run.resolved.model_dump(mode="json", exclude_none=True),
-            training=self._folder.read_summary(),
+            config=self._model.run.resolved.model_dump(mode="json", exclude_none=True),
+            training=self._model.summary,
             profile=Profile(tensor=PROFILE_TENSOR, switch=PROFILE_SWITCH, features=[*profile]),
             default_signature=default,
+            explanation=explanation,
         )
         metadata.write(folder)
-        verify(folder, calls)
+        return calls
 
     def _expected_calls(self, network: WideDeep) -> list[ExpectedCall]:
         """What the network answers from its trained weights, for every signature."""
         spec, bits = self._spec, self._table_bits
         for table in network.embedding_tables if bits < 32 else ():
             table.values.assign(rounded(self._trained[table.name], bits))
-        examples = [*self._folder.read_sample(), b""]
+        examples = [*self._model.sample, b""]
         batch = spec.transform(spec.reader.from_examples(tf.constant(examples)))
         outputs = spec.head.predict(network(batch))
         # A near tie may fall either way, so the chosen class is not compared.

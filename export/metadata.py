@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from widedeep.core import FORMAT_VERSION, Schema, StrPath, parse_stored
+from widedeep.core import FORMAT_VERSION, TASKS, Schema, StrPath, WideDeepError, parse_stored
 from widedeep.model.statistics import FeatureCounts
 
 METADATA_FILE = "assets.extra/widedeep.json"
@@ -22,6 +22,22 @@ class Profile(BaseModel):
     features: list[FeatureCounts]
 
 
+class ExplanationTensors(BaseModel):
+    """The part of the graph that explanations call. It is no signature, so no server offers it."""
+
+    # Fed: N Examples, and M sets of `deep_columns` as booleans, [M, len(deep_columns)].
+    examples: str
+    coalitions: str
+    # [N, len(columns), logits]: each column's wide weights, less the baseline's.
+    wide: str
+    # [N, M, logits]: the logits with all but a set's deep inputs at the baseline.
+    deep: str
+    columns: list[str]
+    deep_columns: list[str]
+    # An estimate of the working memory for each of the N x M rows.
+    row_bytes: int
+
+
 @dataclass(frozen=True)
 class ExportMetadata:
     model_id: str  # the same for the same model
@@ -30,10 +46,19 @@ class ExportMetadata:
     training: dict[str, Any]
     profile: Profile
     default_signature: str = "predict"
+    explanation: ExplanationTensors | None = None
 
     def write(self, version_dir: Path) -> None:
         content = json.dumps({"version": FORMAT_VERSION} | vars(self), default=BaseModel.model_dump)
         (version_dir / METADATA_FILE).write_text(content)
+
+
+def check_default_signature(name: str, schema: Schema) -> None:
+    if name not in (offered := ["predict", *TASKS[schema.task].signatures, "features"]):
+        raise WideDeepError(
+            f"The default signature of a {schema.task} model is one of {', '.join(offered)}, "
+            f"not {name!r}. Choose it with `widedeep export --default_signature`."
+        )
 
 
 def read_metadata(version_dir: StrPath) -> ExportMetadata | None:
@@ -47,6 +72,9 @@ def parse_metadata(content: bytes, origin: object) -> ExportMetadata:
         schema, profile = Schema(**stored["schema"]), Profile(**stored["profile"])
         config, training = stored["config"], stored["training"]
         default = stored.get("default_signature", "predict")
-        return ExportMetadata(stored["model_id"], schema, config, training, profile, default)
+        tensors = stored.get("explanation") and ExplanationTensors(**stored["explanation"])
+        return ExportMetadata(
+            stored["model_id"], schema, config, training, profile, default, tensors
+        )
 
     return parse_stored(content, origin, build)

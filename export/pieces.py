@@ -25,17 +25,17 @@ class PiecewiseScorer:
 
     def __init__(self, network: WideDeep) -> None:
         self._network, self._spec = network, network.spec
-        self._transform = self._spec.new_transform()
+        self.transform = self._spec.new_transform()
         reader, layout = self._spec.reader, self._spec.layout
         lists = [lookup.features[0] for lookup in layout.lookups if lookup.is_list]
         self._list_crosses = list(dict.fromkeys(each for each in lists if each.kind == "cross"))
         columns = len(reader.numbers) + sum(len(lookup.features) for lookup in layout.lookups)
         hidden = [*layout.deep_widths().values(), *(self._spec.config.model.hidden_units or ())]
         values = self._spec.members * sum(hidden) + len(layout.lookups) * self._spec.head.width
-        self._row_bytes = _PER_COLUMN * columns + _PER_HIDDEN_VALUE * values
+        self.row_bytes = _PER_COLUMN * columns + _PER_HIDDEN_VALUE * values
         # A list that is attended to is padded to the longest in its piece.
         padded = sum(each.length * (each.dim + 4) for each in layout.attention.values())
-        self._row_bytes += _PER_PADDED_VALUE * self._spec.members * padded
+        self.row_bytes += _PER_PADDED_VALUE * self._spec.members * padded
 
     def score_examples(
         self, examples: tf.Tensor, profile: list[FeatureProfile], counting: tf.Tensor
@@ -48,13 +48,13 @@ class PiecewiseScorer:
             # The runtime prunes what is not fetched from a graph, but not from a loop.
             counts = tf.cond(
                 counting,
-                lambda: count_profile(profile, self._spec, self._transform, values)[None],
+                lambda: count_profile(profile, self._spec, self.transform, values)[None],
                 lambda: zeros,
             )
             # How large a cross of lists is shows only once they are parsed.
             if self._list_crosses:
                 return [self._score_values(values, stop - start), counts]
-            return [self._network(self._transform(values)), counts]
+            return [self._network(self.transform(values)), counts]
 
         outputs = [self._logits_spec(), tf.TensorSpec.from_tensor(zeros)]
         logits, counts = _in_pieces(score, self._costs(examples), outputs)
@@ -89,14 +89,14 @@ class PiecewiseScorer:
     def _costs(self, examples: tf.Tensor) -> tf.Tensor:
         wire_bytes = tf.cast(tf.strings.length(examples), tf.float64)
         has_lists = any(field.list and not field.length for field in self._spec.schema.features)
-        return self._row_bytes + wire_bytes * (_PER_LIST_ITEM if has_lists else _PER_WIRE_BYTE)
+        return self.row_bytes + wire_bytes * (_PER_LIST_ITEM if has_lists else _PER_WIRE_BYTE)
 
     def _logits(
         self, values: FeatureValues, rows: tf.Tensor, context: FeatureValues | None
     ) -> tf.Tensor:
         if context is None:
-            return self._network(self._transform(values))
-        logits = self._network(self._transform.request(context, values))
+            return self._network(self.transform(values))
+        logits = self._network(self.transform.request(context, values))
         return tf.broadcast_to(logits, [rows, logits.shape[1]])  # if all features are context
 
     def _score_values(
@@ -111,7 +111,7 @@ class PiecewiseScorer:
         for cross in self._list_crosses:
             if not (context and cross.context):
                 items += cross_sizes(cross, values.lists | (context.lists if context else {}))
-        costs = self._row_bytes + _PER_LIST_ITEM * items
+        costs = self.row_bytes + _PER_LIST_ITEM * items
         return _in_pieces(score, costs, [self._logits_spec()])[0]
 
     def _logits_spec(self) -> tf.TensorSpec:

@@ -10,6 +10,8 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
+from widedeep.export.explanation import Baseline, add_explanation
+from widedeep.export.metadata import ExplanationTensors
 from widedeep.export.pieces import PiecewiseScorer
 from widedeep.export.rank import rank_outputs
 from widedeep.model.network import WideDeep
@@ -30,8 +32,9 @@ def write_saved_model(
     network: WideDeep,
     weights: dict[str, np.ndarray],
     profile: list[FeatureProfile],
+    baseline: Baseline,
     default: str,
-) -> None:
+) -> ExplanationTensors:
     """`weights` are named as by `network.fold`. `serving_default` is the signature `default`."""
     with tf.Graph().as_default(), tf.device("CPU"):
         variables = {
@@ -41,7 +44,9 @@ def write_saved_model(
         # This keeps loops as single ops. Expanded into Switch and Merge, they slow every call.
         functional = tf.experimental.function_executor_type("SINGLE_THREADED_EXECUTOR")
         with network.using(variables), functional:
-            signatures = _signatures(network, profile)
+            scorer = PiecewiseScorer(network)
+            signatures = _signatures(network, scorer, profile)
+            explanation = add_explanation(network, scorer, baseline)
         signatures["serving_default"] = signatures[default]
         with _v1.Session(config=_v1.ConfigProto(device_count={"GPU": 0})) as session:
             for name, variable in variables.items():
@@ -56,11 +61,14 @@ def write_saved_model(
                 strip_default_attrs=True,
             )
             builder.save()
+    return explanation
 
 
-def _signatures(network: WideDeep, profile: list[FeatureProfile]) -> dict[str, object]:
+def _signatures(
+    network: WideDeep, scorer: PiecewiseScorer, profile: list[FeatureProfile]
+) -> dict[str, object]:
     spec = network.spec
-    reader, head, scorer = spec.reader, spec.head, PiecewiseScorer(network)
+    reader, head = spec.reader, spec.head
 
     examples = _v1.placeholder(tf.string, [None], "examples")
     counting = _v1.placeholder_with_default(False, [], PROFILE_SWITCH.split(":")[0])

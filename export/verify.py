@@ -27,15 +27,27 @@ class ExpectedCall(NamedTuple):
 
 
 def verify(folder: Path, calls: list[ExpectedCall]) -> None:
-    # -P keeps the user's own modules in the working folder from shadowing ours.
-    command = [sys.executable, "-P", "-m", __name__, str(folder)]
     payload = pickle.dumps([tuple(expected_call) for expected_call in calls])
+    _in_fresh_process(
+        __name__, folder, payload, "The export failed its check and was not published"
+    )
+
+
+def ops_that_serving_lacks(folder: Path) -> str:
+    """The names of such ops in the folder's graph, joined by commas."""
+    return _in_fresh_process(unservable_ops.__module__, folder, b"", "The check of ops failed")
+
+
+def _in_fresh_process(module: str, folder: Path, payload: bytes, failure: str) -> str:
+    # -P keeps the user's own modules in the working folder from shadowing ours.
+    command = [sys.executable, "-P", "-m", module, str(folder)]
     environment = os.environ | {"CUDA_VISIBLE_DEVICES": ""}  # the trainer may hold the GPU
     result = subprocess.run(command, input=payload, capture_output=True, env=environment)
     if result.returncode:
         lines = result.stderr.decode(errors="replace").strip().splitlines()
         reason = lines[-1] if lines else f"the loader ended with status {result.returncode}"
-        raise WideDeepError(f"The export failed its check and was not published: {reason}")
+        raise WideDeepError(f"{failure}: {reason}")
+    return result.stdout.decode().strip()
 
 
 def _check(folder: str, calls: list[ExpectedCall]) -> None:

@@ -8,13 +8,17 @@ from contextlib import contextmanager
 from typing import Any, Self
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from widedeep.config import Config
+from widedeep.core import WideDeepError
 from widedeep.model.attention import Attention, newest_first
 from widedeep.model.blocks import BLOCKS
+from widedeep.model.blocks.user_layer import UserBlock
 from widedeep.model.ensemble import by_member, mean_of_members, repeat_rows, spread_rows
 from widedeep.model.features.transform import Encoded
+from widedeep.model.layer_description import LayerDescription
 from widedeep.model.layers import Curves, Dense, FoldingLayer, Logits, Norm, concat
 from widedeep.model.spec import NetworkSpec
 from widedeep.model.statistics import Statistics
@@ -33,9 +37,17 @@ class WideDeep(keras.Model):
 
     network = WideDeep(spec)
     logits = network(spec.transform(spec.reader.from_examples(examples)))
+
+    `layer` is a user's own, in place of the config's block.
     """
 
-    def __init__(self, spec: NetworkSpec, name: str = "wide_deep", **kwargs: Any) -> None:
+    def __init__(
+        self,
+        spec: NetworkSpec,
+        layer: keras.layers.Layer | None = None,
+        name: str = "wide_deep",
+        **kwargs: Any,
+    ) -> None:
         super().__init__(name=name, autocast=False, **kwargs)
         self.spec, members, layout = spec, spec.members, spec.layout
         tables, seed = layout.tables.values(), spec.config.train.seed
@@ -50,17 +62,40 @@ class WideDeep(keras.Model):
             Attention(name, members, each.dim, each.length)
             for name, each in layout.attention.items()
         ]
-        self._block_type = BLOCKS[spec.config.model.block or "dense"]
         self.block: keras.layers.Layer | None = None
         self.deep_logits: Dense | None = None
         self.towers: list[Tower] = []
         if layout.deep_inputs():
-            self._build_deep_side()
+            self._build_deep_side(layer)
+        elif layer is not None:
+            raise WideDeepError("network= is the deep side, but this config puts no feature there.")
         self.built = True
 
     @property
     def tables(self) -> list[Table]:
         return [*self.wide_tables, *self.embedding_tables]
+
+    @property
+    def user_layer(self) -> keras.layers.Layer | None:
+        return self.block.layer if isinstance(self.block, UserBlock) else None
+
+    def describe_layer(self) -> LayerDescription | None:
+        if not isinstance(self.block, UserBlock):
+            return None
+        return self.block.describe(self.sample_block_inputs())
+
+    def sample_block_inputs(self) -> dict[str, Any]:
+        """Two rows for each member, of fixed random numbers."""
+        layout, rows, draws = self.spec.layout, 2 * self.spec.members, np.random.RandomState(0)
+
+        def draw(*shape: int) -> tf.Tensor:
+            return tf.constant(draws.uniform(-1, 1, (rows, *shape)), tf.float32)
+
+        lists = {
+            each.feature: (draw(min(each.length, 3), each.dim), draw(min(each.length, 3)))
+            for each in layout.attention.values()
+        }
+        return self._block_inputs([draw(width) for width in layout.deep_widths().values()], lists)
 
     def call(
         self,
@@ -145,29 +180,27 @@ class WideDeep(keras.Model):
             "trainable": self.trainable,
             "config": self.spec.config.model_dump_json(exclude_none=True),
             "statistics": base64.b64encode(self.spec.statistics.to_bytes()).decode(),
+            "layer": keras.saving.serialize_keras_object(self.user_layer),
         }
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
         statistics = Statistics.from_bytes(base64.b64decode(config["statistics"]))
         spec = NetworkSpec(Config.model_validate_json(config["config"]), statistics)
-        return cls(spec, config["name"], trainable=config["trainable"])
+        layer = keras.saving.deserialize_keras_object(config.get("layer"))
+        return cls(spec, layer, config["name"], trainable=config["trainable"])
 
-    def _build_deep_side(self) -> None:
+    def _build_deep_side(self, layer: keras.layers.Layer | None) -> None:
         spec, model = self.spec, self.spec.config.model
         widths, norm, depth = spec.layout.deep_widths(), None, len(model.hidden_units or ())
         with _seeded_initializers(spec.config.train.seed):
-            self.block = self._block_type.create(spec)
+            if layer is None:
+                self.block = BLOCKS[model.block or "dense"].create(spec)
+            else:
+                self.block = UserBlock(layer, spec.members)
+                self.block.build_for(self.sample_block_inputs())
             if self.block is not None:
-                parts = [tf.zeros([spec.members, width]) for width in widths.values()]
-                lists = {
-                    each.feature: (
-                        tf.zeros([spec.members, 1, each.dim]),
-                        tf.ones([spec.members, 1]),
-                    )
-                    for each in spec.layout.attention.values()
-                }
-                widths = {"kernel": self.block(self._block_inputs(parts, lists)).shape[1]}
+                widths = {"kernel": self.block(self.sample_block_inputs()).shape[1]}
         if self.block is not None and model.batch_norm:
             norm = Norm(f"norm{max(depth - 1, 0)}", spec.members, widths["kernel"])
         seed, width, context = spec.config.train.seed, spec.head.width, spec.layout.context_parts()
@@ -181,17 +214,21 @@ class WideDeep(keras.Model):
         sums = [each for table in self.wide_tables for each in table(rows[table.name], batch)]
         if self.deep_logits is None:
             return self.logits(sums, None)
-        parts, lists = self._deep_parts(batch, rows)
+        return self.logits(sums, self.deep_side(*self.deep_parts(batch, rows), training))
+
+    def deep_side(
+        self, parts: list[tf.Tensor], lists: PaddedLists, training: bool = False
+    ) -> tf.Tensor:
+        """Its term of the logits, [members * N, width], from what `deep_parts` gives."""
+        assert self.deep_logits is not None
         if self.block is not None:
             parts = [self.block(self._block_inputs(parts, lists), training=training)]
         deep = self.deep_logits(parts, training=training)
         if self.towers:
             deep += concat([tower(parts[0]) for tower in self.towers], 1)
-        return self.logits(sums, deep)
+        return deep
 
-    def _deep_parts(
-        self, batch: Encoded, rows: GatheredRows
-    ) -> tuple[list[tf.Tensor], PaddedLists]:
+    def deep_parts(self, batch: Encoded, rows: GatheredRows) -> tuple[list[tf.Tensor], PaddedLists]:
         """The parts in the order of `Layout.deep_inputs`, and the lists that are attended to."""
         layout, members = self.spec.layout, self.spec.members
         attended = [each.items for each in layout.attention.values()]
@@ -216,7 +253,7 @@ class WideDeep(keras.Model):
         return list(parts.values()), lists
 
     def _block_inputs(self, parts: list[tf.Tensor], lists: PaddedLists) -> dict[str, Any]:
-        if self._block_type.reads_parts:
+        if getattr(self.block, "reads_parts", False):
             return {"parts": parts}
         if self.spec.schema.context:
             total = tf.reduce_max([tf.shape(part)[0] for part in parts])

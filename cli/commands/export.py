@@ -7,7 +7,6 @@ from typing import Any
 
 from widedeep import api
 from widedeep.cli.flags import Flag
-from widedeep.cli.startup import import_tensorflow
 
 FLAGS = {
     "model_dir": Flag("What `widedeep train` wrote.", required=True),
@@ -22,5 +21,4 @@ FLAGS = {
 
 
 def run(**flags: Any) -> None:
-    import_tensorflow()
     print(f"Exported to {api.export(**flags).export}")

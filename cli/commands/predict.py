@@ -17,6 +17,7 @@ FLAGS = {
     "output": Flag("A .csv, .jsonl (either with .gz) or .parquet file.", required=True),
     "keep": Flag("A column to copy to the output. May be repeated.", []),
     "raw": Flag("In CSV, do not escape text that looks like a formula.", False),
+    "explain": Flag("Add this many of the features that move each row's logit most.", 0),
     "set": TABLE_OPTIONS,
 }
 

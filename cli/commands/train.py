@@ -8,7 +8,6 @@ from typing import Any
 
 from widedeep import api
 from widedeep.cli.flags import DATA, INFERENCE, LABEL, Flag
-from widedeep.cli.startup import import_tensorflow
 from widedeep.core import printable
 
 FLAGS = {
@@ -21,11 +20,11 @@ FLAGS = {
     "model_dir": Flag("The folder for checkpoints and logs.", required=True),
     "export_dir": Flag("Publish the model as the next version of this folder."),
     "warm_start": Flag("An earlier model directory to start from."),
+    "overwrite": Flag("Start afresh, in place of the run that --model_dir holds.", False),
 }
 
 
 def run(*, model_dir: str, export_dir: str | None, **flags: Any) -> None:
-    import_tensorflow()
     result = api.train(model_dir=model_dir, export_dir=export_dir, **flags)
     print(f"Trained {result.steps:,} steps, and kept the weights of step {result.best_step:,}.")
     _print_validation(result.metrics)

@@ -17,7 +17,6 @@ from widedeep.evaluation.exported_model import open_model
 from widedeep.evaluation.inputs import Names, check_output
 from widedeep.evaluation.predictions.tables import local_predictions, served_predictions
 from widedeep.evaluation.predictions.writers import writer_for
-from widedeep.evaluation.spellings import with_spelling_checks
 
 
 @dataclass(frozen=True)
@@ -37,6 +36,7 @@ def predict(
     keep: Names = (),
     raw: bool = False,
     set: Overrides = (),
+    explain: int = 0,
 ) -> Predictions:
     """Writes one row for each row of `data`, in order: the kept columns, then the prediction.
 
@@ -51,11 +51,16 @@ def predict(
         keep: Columns to copy from `data`.
         raw: Leaves text in a CSV file as it is, even if a spreadsheet would run it as a formula.
         set: Table options for this data, such as `{"data.decimal": ","}`.
+        explain: Adds the baseline, and this many of the features that move each row's logit most.
     """
     if (model is None) == (target is None) or (target is None) != (model_name is None):
         raise WideDeepError(
             "Give either --model PATH, or --target HOST:PORT and --model_name NAME."
         )
+    if explain < 0:
+        raise WideDeepError(f"--explain is a number of features, got {explain}.")
+    if explain and model is None:
+        raise WideDeepError("--explain needs the export itself, so give --model, not --target.")
     check_output(output, data)
     write = writer_for(output, raw)
     rows, columns = 0, []
@@ -68,7 +73,7 @@ def predict(
 
     with ExitStack() as stack:
         if model is not None:
-            tables = _from_export(stack, model, data, keep, set)
+            tables = _from_export(stack, model, data, keep, set, explain)
         else:
             assert target is not None and model_name is not None
             tables = _from_server(stack, target, model_name, data, keep, set)
@@ -78,15 +83,12 @@ def predict(
 
 
 def _from_export(
-    stack: ExitStack, path: StrPath, data: Any, keep: Names, overrides: Overrides
+    stack: ExitStack, path: StrPath, data: Any, keep: Names, overrides: Overrides, explain: int
 ) -> Iterator[pa.Table]:
     model = stack.enter_context(open_model(path))
-    source, options = inputs.open_data(data, [model], overrides)[0]
-    features = model.schema.features if model.schema else ()
+    batches = inputs.batches_to_score(data, model, keep, overrides)
     _name_the_positive_classes(model.task.classes, model.schema)
-    batches = source.batches(features, options, inputs.column_names(keep, source))
-    checked = with_spelling_checks(batches, model.metadata if source.is_table else None)
-    return local_predictions(checked, model)
+    return local_predictions(batches, model, explain)
 
 
 def _from_server(

@@ -9,17 +9,25 @@ import pyarrow as pa
 from widedeep.core import TASKS, Schema, Task, WideDeepError, default_task, logger
 from widedeep.data.parallel import ordered_map
 from widedeep.data.sources import Batch, with_progress
+from widedeep.evaluation.explanations.explainer import Explainer, strongest
 from widedeep.evaluation.exported_model import SCORE_OUTPUTS, ExportedModel, checked_scores
 
 if TYPE_CHECKING:
     from widedeep.serving import Client
 
 
-def local_predictions(batches: Iterator[Batch], model: ExportedModel) -> Iterator[pa.Table]:
+def local_predictions(
+    batches: Iterator[Batch], model: ExportedModel, explain: int = 0
+) -> Iterator[pa.Table]:
+    """With `explain`, each row also gets that many of its strongest contributions."""
     tasks = dict(zip(model.labels, model.tasks, strict=True))
+    explainer = Explainer(model) if explain else None
 
     def predict(batch: Batch) -> pa.Table:
-        return prediction_table(batch.kept, model.score(batch.examples).outputs, tasks)
+        scores, added = model.score(batch.examples).outputs, {}
+        if explainer:
+            added = strongest(explainer.explain(batch.examples), explainer.columns, explain)
+        return prediction_table(batch.kept, scores, tasks, added)
 
     return ordered_map(predict, with_progress(batches))
 
@@ -67,13 +75,17 @@ def _classes_in(answer: dict[str, np.ndarray], scores: np.ndarray) -> list[str]:
 
 
 def prediction_table(
-    kept: pa.Table, scores: Sequence[np.ndarray], tasks: Mapping[str, Task]
+    kept: pa.Table,
+    scores: Sequence[np.ndarray],
+    tasks: Mapping[str, Task],
+    added: Mapping[str, pa.Array] | None = None,
 ) -> pa.Table:
     """The kept columns, the first head's, and then, if there are several, each by its label."""
     heads = [_columns(*pair) for pair in zip(scores, tasks.values(), strict=True)]
     columns = dict(heads[0])
     for label, of_head in zip(tasks, heads, strict=True) if heads[1:] else ():
         columns |= {f"{label}/{name}": column for name, column in of_head.items()}
+    columns |= added or {}
     if clash := [name for name in kept.column_names if name in columns]:
         reason = "the predictions have a column of that name"
         raise WideDeepError(f"Cannot keep {clash[0]!r}: {reason}.")

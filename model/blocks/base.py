@@ -37,11 +37,12 @@ BLOCKS = Registry[Block]("block")
 class MemberCopies(keras.layers.Layer):
     """Gives each member's rows to its own copy of a block."""
 
-    def __init__(self, copies: list[Block]) -> None:
+    def __init__(self, copies: list[keras.layers.Layer]) -> None:
         super().__init__(name="block")
         self.copies, self.built = copies, True
+        self.reads_parts = getattr(copies[0], "reads_parts", False)
 
-    def call(self, inputs: dict[str, Any]) -> tf.Tensor:
+    def call(self, inputs: Any) -> tf.Tensor:
         shares = [tf.split(tensor, len(self.copies)) for tensor in tf.nest.flatten(inputs)]
         outputs = [
             copy(tf.nest.pack_sequence_as(inputs, [share[member] for share in shares]))

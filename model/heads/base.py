@@ -32,6 +32,10 @@ class Head(ABC):
         """The size of a typical difference between two scores."""
         return 1.0
 
+    def logit_units(self) -> np.ndarray:
+        """[2, width]: the scale and then the shift that give logits as users know them."""
+        return np.repeat([[1.0], [0.0]], self.width, 1)
+
     @abstractmethod
     def label_prior(self, labels: tf.Tensor, weights: np.ndarray) -> np.ndarray:
         """What the head needs to know of a sample of wire labels."""

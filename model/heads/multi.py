@@ -64,6 +64,9 @@ class MultiHead(Head):
     def scale(self) -> float:
         return self._heads[0].scale
 
+    def logit_units(self) -> np.ndarray:
+        return np.concatenate([head.logit_units() for head in self._heads], 1)
+
     def label_prior(self, labels: tf.Tensor, weights: np.ndarray) -> np.ndarray:
         return self._heads[0].label_prior(labels, weights)
 

@@ -20,6 +20,10 @@ class RegressionHead(Head):
     def scale(self) -> float:
         return float(self.prior[1])
 
+    def logit_units(self) -> np.ndarray:
+        """The prediction itself."""
+        return np.array([[self.prior[1]], [self.prior[0]]])
+
     def label_prior(self, labels: tf.Tensor, weights: np.ndarray) -> np.ndarray:
         values = labels.numpy().astype(float)
         mean = np.average(values, weights=weights)
@@ -61,6 +65,10 @@ class RegressionHead(Head):
 @HEADS.register("poisson")
 class PoissonHead(RegressionHead):
     """For counts and amounts of 0 or more. The logit is the log of the label over its mean."""
+
+    def logit_units(self) -> np.ndarray:
+        """The log of the prediction."""
+        return np.array([[1.0], [np.log(self.prior[1])]])
 
     def label_prior(self, labels: tf.Tensor, weights: np.ndarray) -> np.ndarray:
         return np.array([0.0, np.average(labels.numpy().astype(float), weights=weights) or 1.0])

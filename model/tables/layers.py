@@ -92,16 +92,22 @@ class WideTable(Table):
 
     def call(self, rows: Rows, batch: Encoded) -> list[tf.Tensor]:
         """For each lookup, the sum of each example's rows."""
-        sums = []
-        for lookup in self.spec.lookups():
-            if lookup.is_list:
-                weights = batch[f"{lookup.name}_weights"].values
-                sums.append(self._list_sums(rows, batch, lookup, weights))
-            else:
-                singles = self.rows_of(rows, batch, lookup)
-                shape = [-1, len(lookup.features), singles.shape[1]]
-                sums.append(tf.reduce_sum(tf.reshape(singles, shape), 1))
-        return sums
+        return [
+            self._weighted_sums(rows, batch, lookup)
+            if lookup.is_list
+            else tf.reduce_sum(self.terms(rows, batch, lookup), 1)
+            for lookup in self.spec.lookups()
+        ]
+
+    def terms(self, rows: Rows, batch: Encoded, lookup: Lookup) -> tf.Tensor:
+        """What each of a lookup's features adds: [N, features, the width of a row]."""
+        if lookup.is_list:
+            return self._weighted_sums(rows, batch, lookup)[:, None]
+        singles = self.rows_of(rows, batch, lookup)
+        return tf.reshape(singles, [-1, len(lookup.features), singles.shape[1]])
+
+    def _weighted_sums(self, rows: Rows, batch: Encoded, lookup: Lookup) -> tf.Tensor:
+        return self._list_sums(rows, batch, lookup, batch[f"{lookup.name}_weights"].values)
 
     def fold(self, table_bits: int) -> dict[str, Any]:
         if self._members == 1:

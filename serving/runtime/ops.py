@@ -1,6 +1,7 @@
 """Which ops TensorFlow's C++ library can run, as TensorFlow Serving links that library."""
 
 import ctypes
+import sys
 from pathlib import Path
 
 from widedeep.serving.runtime.library import call, library
@@ -29,3 +30,7 @@ def _has_cpu_kernel(op: str) -> bool:
     found = KernelList.FromString(ctypes.string_at(buffer.contents.data, buffer.contents.length))
     library().TF_DeleteBuffer(buffer)
     return any(kernel.device_type in ("CPU", "DEFAULT") for kernel in found.kernel)
+
+
+if __name__ == "__main__":
+    print(", ".join(unservable_ops(Path(sys.argv[1]))))

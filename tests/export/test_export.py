@@ -20,10 +20,9 @@ from widedeep import api
 from widedeep.data.sources.opening import open_source
 from widedeep.export import exporter, signatures
 from widedeep.export.metadata import read_metadata
-from widedeep.model.spec import NetworkSpec
 from widedeep.serving.runtime import SavedModel
 from widedeep.trainer.run.model_dir import ModelDir
-from widedeep.trainer.run.weights import load_network
+from widedeep.trainer.run.trained import TrainedModel
 
 CLASS_OUTPUTS = {
     "all_class_ids": ("int32", "C"),
@@ -124,10 +123,8 @@ def test_official_stubs_get_the_trainers_scores(census_model, census_dir):
                 feature.bytes_list.value.append(value.encode())
             else:
                 feature.int64_list.value.append(value)
-    folder = ModelDir(census_model.model_dir)
-    run, weights = folder.trained()
-    spec = NetworkSpec(run.resolved, folder.read_statistics())
-    network = load_network(spec, weights)
+    network = TrainedModel.read(ModelDir(census_model.model_dir)).network()
+    spec = network.spec
     values = spec.reader.from_examples(tf.constant(examples_of(census_model.export, table)))
     expected = tf.sigmoid(network(spec.transform(values))).numpy()[:, 0]
     serialized = tf.make_tensor_proto([example.SerializeToString() for example in examples])

@@ -6,17 +6,14 @@ from widedeep.core.example import encode_example
 from widedeep.export.metadata import read_metadata
 from widedeep.export.warmup import blank_tensors
 from widedeep.model.features.profile import count_profile
-from widedeep.model.spec import NetworkSpec
 from widedeep.serving.runtime import SavedModel, StatusError
 from widedeep.trainer.run.model_dir import ModelDir
-from widedeep.trainer.run.weights import load_network
+from widedeep.trainer.run.trained import TrainedModel
 
 
 @pytest.fixture(scope="module")
 def network(shop_model):
-    folder = ModelDir(shop_model.model_dir)
-    run, weights = folder.trained()
-    return load_network(NetworkSpec(run.resolved, folder.read_statistics()), weights)
+    return TrainedModel.read(ModelDir(shop_model.model_dir)).network()
 
 
 @pytest.fixture(scope="module")

@@ -22,5 +22,9 @@ class PoissonHead(RegressionHead):
     def predicted_targets(self, logits):
         return tf.exp(logits)
 
+    def logit_units(self):
+        # The scale and the shift from a logit to what explanations add up to.
+        return np.array([[1.0], [np.log(self.prior[1])]])
+
     def loss(self, logits, targets):
         return tf.nn.log_poisson_loss(targets, logits[:, 0])

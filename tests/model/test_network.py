@@ -7,19 +7,16 @@ import tensorflow as tf
 
 from widedeep.data.sources import open_source
 from widedeep.model.network import WideDeep
-from widedeep.model.spec import NetworkSpec
 from widedeep.serving.runtime import SavedModel
 from widedeep.trainer.cluster.base import Cluster
 from widedeep.trainer.run.model_dir import ModelDir
-from widedeep.trainer.run.weights import load_network
+from widedeep.trainer.run.trained import TrainedModel
 from widedeep.trainer.step.learner import Learner
 
 
 @pytest.fixture
 def network(shop_model):
-    folder = ModelDir(shop_model.model_dir)
-    run, weights = folder.trained()
-    return load_network(NetworkSpec(run.resolved, folder.read_statistics()), weights)
+    return TrainedModel.read(ModelDir(shop_model.model_dir)).network()
 
 
 @pytest.fixture

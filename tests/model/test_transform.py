@@ -144,11 +144,16 @@ def test_a_frequent_value_takes_one_bin_and_leaves_the_rest():
 
 
 def test_the_key_counter_keeps_frequent_keys_in_bounded_memory():
-    counter = KeyCounter(capacity=1000)
+    frequent, every = KeyCounter(1000, min_count=12), KeyCounter(1000, min_count=1)
     for start in range(0, 1_000_000, 100_000):
-        counter.add(np.concatenate([np.arange(start, start + 100_000), [-1, -1, -2]]))
-    assert counter.most_frequent(2).tolist() == [-1, -2]
-    assert len(counter.most_frequent(1)) == 1000
+        keys = np.concatenate([np.arange(start, start + 100_000), [-2, -1, -3]])
+        counts = np.concatenate([np.ones(100_000, int), [2, 3, 1]])
+        for counter in (frequent, every):
+            counter.add(keys, counts, tf.strings.as_string(keys))
+    assert frequent.most_frequent().tolist() == [-1, -2]
+    assert frequent.text_of(np.array([-1, -2])).to_pylist() == [b"-1", b"-2"]
+    assert len(kept := every.most_frequent()) == 1000
+    assert list(map(int, every.text_of(kept).to_pylist())) == kept.tolist()
 
 
 @pytest.mark.parametrize(

@@ -5,9 +5,8 @@ import tensorflow as tf
 
 from widedeep import api
 from widedeep.data.sources.opening import open_source
-from widedeep.model.spec import NetworkSpec
 from widedeep.trainer.run.model_dir import ModelDir
-from widedeep.trainer.run.weights import load_network
+from widedeep.trainer.run.trained import TrainedModel
 
 
 @pytest.fixture(scope="session")
@@ -49,9 +48,11 @@ def answers():
 
     def answer(model_dir, table, weights=None):
         folder = ModelDir(model_dir)
-        run, final = folder.trained()
-        spec = NetworkSpec(run.resolved, folder.read_statistics())
-        network = load_network(spec, folder.weights(weights) if weights else final)
+        trained = TrainedModel.read(folder)
+        for file in folder.weights(weights).iterdir() if weights else ():
+            trained.weights[file.stem] = np.load(file)
+        network = trained.network()
+        spec = network.spec
         schema = spec.schema
         batches = open_source(table).batches(schema.features, schema)
         examples = [example for batch in batches for example in batch.examples.to_pylist()]

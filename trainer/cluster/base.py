@@ -1,12 +1,13 @@
 """What a training run needs of its cluster."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from widedeep.model.tables.layers import Table
-from widedeep.trainer.step.table_store import LocalTableStore, MakeOptimizer, TableStore
+if TYPE_CHECKING:
+    from widedeep.model.tables.layers import Table
+    from widedeep.trainer.step.table_store import MakeOptimizer, TableStore
 
 
 class Cluster:
@@ -19,7 +20,11 @@ class Cluster:
     def is_chief(self) -> bool:
         return self.index == 0
 
-    def table_store(self, tables: Sequence[Table], make_optimizer: MakeOptimizer) -> TableStore:
+    def table_store(
+        self, tables: Sequence["Table"], make_optimizer: "MakeOptimizer"
+    ) -> "TableStore":
+        from widedeep.trainer.step.table_store import LocalTableStore  # imports TensorFlow
+
         return LocalTableStore(tables, make_optimizer)
 
     def replicated(self, step: Callable) -> Callable:

@@ -4,8 +4,8 @@ import json
 import os
 
 from widedeep.core import WideDeepError
+from widedeep.model.tensorflow_import import import_tensorflow
 from widedeep.trainer.cluster.base import Cluster
-from widedeep.trainer.cluster.mirrored import MirroredWorkers
 
 
 def join_cluster() -> Cluster:
@@ -31,4 +31,7 @@ def join_cluster() -> Cluster:
         raise WideDeepError(f"TF_CONFIG's task, {own[0]} {own[1]}, is not in its cluster.")
     if not own or len(tasks) == 1:
         return Cluster()
+    import_tensorflow()
+    from widedeep.trainer.cluster.mirrored import MirroredWorkers
+
     return MirroredWorkers(tasks.index(own), len(tasks))

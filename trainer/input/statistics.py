@@ -1,6 +1,7 @@
 """What the model learns from the data before training: bins, vocabularies, the labels' priors."""
 
 import numpy as np
+import pyarrow as pa
 import tensorflow as tf
 
 from widedeep.config import Config, defaults
@@ -27,8 +28,8 @@ def sample_values(reader: FeatureReader, records: Records) -> FeatureValues:
 
 def compute_statistics(
     reader: FeatureReader, records: Records, sample: FeatureValues
-) -> tuple[Config, Statistics]:
-    """The config with every default chosen, and the statistics."""
+) -> tuple[Config, Statistics, dict[str, pa.Array]]:
+    """The config with every default chosen, the statistics, and the vocabularies' values."""
     config = reader.config
     labels = tf.nest.flatten(sample.label)
     weights = np.ones(len(labels[0])) if sample.weight is None else sample.weight.numpy()
@@ -40,13 +41,14 @@ def compute_statistics(
     default_bins = defaults.choose_bins(records.rows)
     bins = [config.features[number.feature].bins or default_bins for number in reader.numbers]
     knots, shares, moments, cross_knots = describe_numbers(numbers, bins, _CROSS_BINS)
-    vocabularies = learn_vocabularies(reader, records, defaults.choose_min_count(records.rows))
+    min_count = defaults.choose_min_count(records.rows)
+    vocabularies, values = learn_vocabularies(reader, records, min_count)
     first, *others = label_priors(config, records, labels, weights.astype(float), mean_weight)
     sizes = [len(keys) for keys in vocabularies.values()]
     sizes += [f.hash_buckets or f.identity_buckets or 0 for f in config.features.values()]
     config = defaults.choose_settings(config, records.rows, len(reader.numbers), max(sizes))
     described = knots, shares, moments, cross_knots
-    return config, Statistics(*described, vocabularies, first, mean_weight, others)
+    return config, Statistics(*described, vocabularies, first, mean_weight, others), values
 
 
 def describe_numbers(

@@ -1,8 +1,12 @@
 """One training job, from shards to a finished model directory."""
 
+from collections.abc import Callable
 from contextlib import nullcontext
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
+
+import keras
+import pyarrow as pa
 
 from widedeep.config import Config, defaults, override
 from widedeep.config.crosses import CrossConfig
@@ -13,35 +17,50 @@ from widedeep.model.features.profile import build_profile
 from widedeep.model.features.reader import FeatureReader
 from widedeep.model.network import WideDeep
 from widedeep.model.spec import NetworkSpec
+from widedeep.model.statistics import FeatureProfile
 from widedeep.trainer.cluster.base import Cluster
 from widedeep.trainer.input.codes import normalized_features
 from widedeep.trainer.input.pipeline import InputPipeline
 from widedeep.trainer.input.split import split_rows
 from widedeep.trainer.input.statistics import compute_statistics, sample_values
+from widedeep.trainer.input.values import values_file
+from widedeep.trainer.monitors.base import Monitor
 from widedeep.trainer.run import auto_crosses, memory
 from widedeep.trainer.run.loop import Loop, stopped_early
 from widedeep.trainer.run.model_dir import ModelDir, Run
 from widedeep.trainer.run.recovery import Recovery
 from widedeep.trainer.run.reporting import Reporter, reporting
-from widedeep.trainer.run.resume import refuse_changed_inputs
+from widedeep.trainer.run.resume import refuse_changed_inputs, refuse_changed_layer
 from widedeep.trainer.run.validation import validation_batches
 from widedeep.trainer.run.warm_start import WarmStart
 from widedeep.trainer.run.weights import load_weights
 from widedeep.trainer.search import probe_wide_rate
 from widedeep.trainer.step.learner import Learner
+from widedeep.trainer.step.rows import VariableRows
 from widedeep.trainer.step.stop_metric import StopMetric
 
 _MIN_ROWS = 10
 _CHECK_ROWS = 256
 
 
+class _PlanFiles(NamedTuple):
+    """What a new run writes beside its statistics."""
+
+    profile: list[FeatureProfile]
+    values: dict[str, pa.Array]
+
+
 class Job:
-    """Every worker runs one. Only the chief's writes to the model directory."""
+    """Every worker runs one. Only the chief's writes to the model directory.
+
+    Without a `run` to resume, it replaces what the directory holds, once all checks have passed.
+    """
 
     def __init__(
         self,
         config: Config,
         folder: ModelDir,
+        run: Run | None,
         train: Shards,
         validation: Shards | None,
         warm_start: WarmStart | None,
@@ -52,13 +71,15 @@ class Job:
             raise WideDeepError(f"Training needs at least {needed} rows, got {train.rows}.")
         self._folder, self._warm_start, self._cluster = folder, warm_start, cluster
         self._stop_metric = stop_metric
+        self._plan_files: _PlanFiles | None = None
+        self._shard_folders = {f.path.parent for s in (train, validation) if s for f in s.files}
         inputs: dict[str, Any] = {
             "training data": _describe(train),
             "validation data": _describe(validation),
             "number of workers": cluster.size,
             "warm start": warm_start is not None,
         }
-        if run := folder.read_run():
+        if run:
             refuse_changed_inputs(folder.path, run.inputs, inputs)
             run.config = config
             self._spec = NetworkSpec(run.resolved, folder.read_statistics())
@@ -68,7 +89,6 @@ class Job:
             members = defaults.choose_members(shaped, train.rows)
             self._split = split_rows(config, members, train, validation)
             self._spec, found = self._plan(override(shaped, {"model.members": members}))
-            self._report_crosses(config, found)
             run = Run(
                 config=config,
                 resolved=self._spec.config,
@@ -78,7 +98,12 @@ class Job:
             )
         self._run = run
 
-    def train(self) -> None:
+    def train(
+        self,
+        layer: keras.layers.Layer | None,
+        check_network: Callable[[WideDeep], None],
+        monitor: Monitor,
+    ) -> None:
         run, spec, cluster, split = self._run, self._spec, self._cluster, self._split
         batch_size = -(-(run.resolved.train.batch_size or 1) // cluster.size)
         own = split.training.share(cluster.index, cluster.size)
@@ -89,13 +114,21 @@ class Job:
         if limit < run.progress.step:
             raise WideDeepError(
                 f"{self._folder.path} is already at step {run.progress.step:,}, past this run's "
-                f"last, {limit:,}. train.epochs and train.max_steps may only rise."
+                f"last, {limit:,}. train.epochs and train.max_steps may only rise. To start "
+                "afresh, give --overwrite (in Python, overwrite=True)."
             )
-        network = WideDeep(spec)
+        network = WideDeep(spec, layer)
+        self._check_layer(network)
+        if self._plan_files:
+            check_network(network)
+            if cluster.is_chief:
+                self._write_plan(self._plan_files)
+            self._plan_files = None
         recovery = Recovery(self._folder, cluster, list(network.named_weights()))
         is_over = limit == run.progress.step or stopped_early(run)
         if is_over and recovery.has_final_weights(run.progress):
             logger.info("%s is trained already.", self._folder.path)
+            self._give_layer_final_weights(network)
             return
 
         cache = run.config.train.cache and memory.cache_fits(spec, own.rows)
@@ -124,8 +157,27 @@ class Job:
         with shown if cluster.is_chief else nullcontext(Reporter()) as reporter:
             if self._warm_start and not run.progress.step:
                 loop.validate(reporter)  # the earlier model is the one to beat
-            loop.train(limit, reporter)
+            loop.train(limit, reporter, monitor)
         self._compare_with_a_constant(learner, validation, loop.final_loss)
+        self._give_layer_final_weights(network)
+
+    def _check_layer(self, network: WideDeep) -> None:
+        if not (now := network.describe_layer()):
+            return
+        if self._run.layer:
+            refuse_changed_layer(self._folder.path, self._run.layer, now)
+        elif self._warm_start:
+            self._warm_start.refuse_changed_layer(now)
+        self._run.layer = self._run.layer or now
+
+    def _give_layer_final_weights(self, network: WideDeep) -> None:
+        """The user's layer ends with the weights that are exported, not with the last step's."""
+        if (layer := network.user_layer) is None:
+            return
+        self._cluster.barrier()  # the chief has written them
+        own, named = {id(weight) for weight in layer.weights}, network.named_weights()
+        rows = {name: VariableRows(w.value) for name, w in named.items() if id(w) in own}
+        load_weights(rows, self._folder.weights(self._run.progress.final or ""))
 
     def _compare_with_a_constant(self, learner: Learner, validation: Any, loss: float) -> None:
         constant, reader = learner.constant_loss(validation), self._spec.reader
@@ -155,17 +207,15 @@ class Job:
                 config.model_copy(update={"features": {**config.features, **chosen}})
             )
             sample = sample_values(reader, records)
-        resolved, statistics = compute_statistics(reader, records, sample)
+        resolved, statistics, values = compute_statistics(reader, records, sample)
         if self._warm_start:
             statistics = self._warm_start.inherit_statistics(reader, statistics)
+            values = self._warm_start.inherit_values(statistics, values)
         spec = NetworkSpec(resolved, statistics)
         if found := self._find_crosses(spec):
             spec = NetworkSpec(auto_crosses.with_crosses(resolved, found), statistics)
         memory.refuse_oversized(spec)
-        if self._cluster.is_chief:
-            self._folder.write_statistics(statistics)
-            self._folder.write_profile(build_profile(spec, sample))
-            self._folder.write_sample(self._split.validation.head(_CHECK_ROWS).numpy().tolist())
+        self._plan_files = _PlanFiles(build_profile(spec, sample), values)
         return spec, found
 
     def _find_crosses(self, spec: NetworkSpec) -> list[CrossConfig]:
@@ -174,9 +224,16 @@ class Job:
         earlier = self._warm_start.inherit_crosses(spec.config) if self._warm_start else None
         return auto_crosses.search_crosses(spec, self._split) if earlier is None else earlier
 
-    def _report_crosses(self, config: Config, found: list[CrossConfig]) -> None:
-        if found and self._cluster.is_chief:
-            file = self._folder.write_config_with_crosses(auto_crosses.config_text(config, found))
+    def _write_plan(self, files: _PlanFiles) -> None:
+        folder = self._folder
+        folder.clear(keep=self._shard_folders)
+        folder.write_statistics(self._spec.statistics)
+        folder.write_values(values_file(files.values))
+        folder.write_profile(files.profile)
+        folder.write_sample(self._split.validation.head(_CHECK_ROWS).numpy().tolist())
+        if found := self._run.found_crosses:
+            text = auto_crosses.config_text(self._run.config, found)
+            file = folder.write_config_with_crosses(text)
             names = ", ".join(" x ".join(cross.features) for cross in found)
             logger.info("Found the crosses %s. To keep or edit them, see %s.", names, file)
 

@@ -1,28 +1,36 @@
-"""From what the user asked for to a trained model directory."""
+"""From what the user asked for to a trained model directory.
+
+TensorFlow is imported only once the paths, the config and the data have passed their checks.
+"""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
-
-import tensorflow as tf
+from typing import TYPE_CHECKING, Any
 
 from widedeep.config import Config, Overrides, assignments
+from widedeep.config.inheritance import inherited_keys
+from widedeep.config.model import USER_BLOCK
 from widedeep.core import StrPath, WideDeepError
 from widedeep.data.inference.infer import InferredConfig, infer_config
 from widedeep.data.inference.partial_config import load_config
 from widedeep.data.inference.stored import INFERENCE_VERSION
 from widedeep.data.shards.prepare import Shards, training_shards, validation_shards
 from widedeep.data.storage import list_files, remove
+from widedeep.model.tensorflow_import import import_tensorflow
 from widedeep.trainer.cluster.base import Cluster
 from widedeep.trainer.cluster.tf_config import join_cluster
-from widedeep.trainer.run.job import Job
+from widedeep.trainer.monitors.base import Monitor
 from widedeep.trainer.run.model_dir import ModelDir, Run
 from widedeep.trainer.run.resume import refuse_changed_config
-from widedeep.trainer.run.warm_start import WarmStart
 from widedeep.trainer.step.stop_metric import MakeMetric, StopMetric
+
+if TYPE_CHECKING:
+    from widedeep.model.network import WideDeep
+    from widedeep.trainer.run.job import Job
 
 
 @dataclass(frozen=True)
@@ -39,6 +47,12 @@ class TrainingRequest:
     overrides: Overrides
     warm_start: StrPath | None
     make_metric: MakeMetric
+    # Raises if an export of the network could not be served.
+    check_network: "Callable[[WideDeep], None]"
+    overwrite: bool = False
+    # The user's Keras layer, in place of the block.
+    layer: Any = None
+    monitor: Monitor = field(default_factory=Monitor)
 
 
 @contextmanager
@@ -63,23 +77,34 @@ def run_training(request: TrainingRequest, model_dir: StrPath) -> Iterator[tuple
                 raise WideDeepError("The chief worker could not start training. See its message.")
             if not folder.path.is_dir():
                 raise WideDeepError(f"{folder.path} must be on a disk that all workers share.")
-            (job or _prepare(request, folder, cluster)).train()
+            job = job or _prepare(request, folder, cluster)
+            job.train(request.layer, request.check_network, request.monitor)
             cluster.barrier()
         yield folder, cluster.is_chief
 
 
-def _prepare(request: TrainingRequest, folder: ModelDir, cluster: Cluster) -> Job:
-    warm_start = None
+def _prepare(request: TrainingRequest, folder: ModelDir, cluster: Cluster) -> "Job":
+    warm_run = None
     if request.warm_start is not None:
         if ModelDir(request.warm_start).path.resolve() == folder.path.resolve():
             raise WideDeepError("--warm_start must be another directory than --model_dir.")
-        warm_start = WarmStart(request.warm_start)
-    run = folder.read_run()
-    inferred = _infer_config(request, warm_start, run)
+        warm_run, _ = ModelDir(request.warm_start).trained()
+    run = None if request.overwrite else folder.read_run()
+    for path, stored in ((folder.path, run), (request.warm_start, warm_run)):
+        if stored and stored.layer and request.layer is None:
+            raise WideDeepError(stored.layer.needed(path))
+    inferred = _infer_config(request, warm_run, run)
     config = inferred.config
     if run:
         refuse_changed_config(folder.path, run.config, config)
     stop_metric = StopMetric.of(config, request.make_metric)
+    warm_start = None
+    if request.warm_start is not None:
+        import_tensorflow()
+        from widedeep.trainer.run.warm_start import WarmStart
+
+        warm_start = WarmStart(request.warm_start)
+        warm_start.refuse_changed_contract(config)
 
     earlier = set(folder.shards.glob("*"))
     try:
@@ -87,7 +112,10 @@ def _prepare(request: TrainingRequest, folder: ModelDir, cluster: Cluster) -> Jo
         validation: Shards | None = None
         if request.eval is not None:
             validation = validation_shards(request.eval, config, folder.shards)
-        return Job(config, folder, train, validation, warm_start, cluster, stop_metric)
+        import_tensorflow()
+        from widedeep.trainer.run.job import Job
+
+        return Job(config, folder, run, train, validation, warm_start, cluster, stop_metric)
     except WideDeepError:
         for refused in set(folder.shards.glob("*")) - earlier if cluster.is_chief else ():
             remove(refused)
@@ -95,20 +123,28 @@ def _prepare(request: TrainingRequest, folder: ModelDir, cluster: Cluster) -> Jo
 
 
 def _infer_config(
-    request: TrainingRequest, warm_start: WarmStart | None, run: Run | None
+    request: TrainingRequest, warm_run: Run | None, run: Run | None
 ) -> InferredConfig:
     config, overrides = load_config(request.config), assignments(request.overrides)
     earlier = run.config if run and run.inference < INFERENCE_VERSION else None
     if run and run.config.model.auto_crosses is None:  # it may have begun before that default
         overrides.setdefault("model.auto_crosses", None)
-    if warm_start:
+    if warm_run:
         if config is None and not request.labels:
-            config = warm_start.config
-        overrides = warm_start.inherited_keys(config, request.labels) | overrides
+            config = warm_run.config
+        overrides = inherited_keys(warm_run.config, config, request.labels) | overrides
+    if request.layer is not None:
+        block = overrides.get("model.block", config and config.model.block)
+        if block not in (None, USER_BLOCK):
+            raise WideDeepError(f"network= takes the place of model.block, which is {block!r}.")
+        overrides["model.block"] = USER_BLOCK
     labels, categorical, ignore = request.labels, request.categorical, request.ignore
     inferred = infer_config(request.train, config, labels, categorical, ignore, overrides, earlier)
-    if warm_start:
-        warm_start.refuse_changed_contract(inferred.config)
+    if inferred.config.model.block == USER_BLOCK and request.layer is None:
+        raise WideDeepError(
+            f'model.block = "{USER_BLOCK}" stands for a Keras layer. Give it as network= to '
+            "api.train, or remove the key."
+        )
     return inferred
 
 
@@ -116,7 +152,10 @@ def _infer_config(
 def _explaining_failures(cluster: Cluster) -> Iterator[None]:
     try:
         yield
-    except tf.errors.OpError as error:
+    except Exception as error:
+        tf = sys.modules.get("tensorflow")
+        if not (tf and isinstance(error, tf.errors.OpError)):
+            raise
         if isinstance(error, tf.errors.DataLossError | tf.errors.InvalidArgumentError):
             # The reason stands after the stack trace and the iterators' names, and before `[[node`.
             line = error.message.partition("[[")[0].strip().rpartition("\n")[2]

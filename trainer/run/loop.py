@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import tensorflow as tf
@@ -13,6 +14,7 @@ import tensorflow as tf
 from widedeep.core import logger
 from widedeep.data.storage import staged
 from widedeep.trainer.input.pipeline import InputPipeline
+from widedeep.trainer.monitors.base import Monitor, Schedule
 from widedeep.trainer.run.model_dir import ModelDir, Run
 from widedeep.trainer.run.reporting import Reporter
 from widedeep.trainer.run.weights import Diverged, save_weights
@@ -61,23 +63,32 @@ class Loop:
         # The validation loss that early stopping on it would keep, once training has ended.
         self.final_loss = math.nan
 
-    def train(self, limit: int, reporter: Reporter) -> None:
+    def train(self, limit: int, reporter: Reporter, monitor: Monitor) -> None:
         progress, every = self._progress, self._settings.validate_every or 1
         batches = iter(self._pipeline.batches(self._settings.seed, progress.step))
+        schedule = Schedule(progress.step, limit, self._pipeline.steps_per_epoch)
+        live = partial(self._learner.validate, self._validation, self._stop_metric, live=True)
+        monitor.begin(self._learner, schedule, live)
         with _deferred_signals() as signals:
-            while progress.step < limit and not stopped_early(self._run):
+            asked_to_stop = False
+            while progress.step < limit and not (asked_to_stop or stopped_early(self._run)):
                 ends = (_next_multiple(progress.step, n) for n in (_STEPS_BETWEEN_CHECKS, every))
-                self._take_steps(batches, min(limit, *ends))
+                self._take_steps(batches, monitor.before_steps(progress.step, min(limit, *ends)))
                 reporter.advance(progress.step)
+                monitor.after_steps(progress.step)
                 if progress.step % every == 0:
                     self.validate(reporter)
-                stop, due = self._cluster.any_worker(bool(signals), self._checkpoint_is_due())
+                    monitor.validated(progress.step, self._watched(progress.curve[-1]))
+                stop, due, asked_to_stop = self._cluster.any_worker(
+                    bool(signals), self._checkpoint_is_due(), monitor.should_stop
+                )
                 if stop or due:
                     self._checkpoint()
                 if stop:
                     raise Interrupted(signals[0] if signals else signal.SIGTERM, progress.step)
             self._checkpoint()
             self._finish(reporter)
+        monitor.end()
 
     def validate(self, reporter: Reporter) -> None:
         progress = self._progress

@@ -1,9 +1,10 @@
 """The model directory. `model.json` is replaced atomically, and names the current weights."""
 
 import json
+import re
 import shutil
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Literal, TypeVar
@@ -18,16 +19,28 @@ from widedeep.core import StrPath, WideDeepError, parse_stored
 from widedeep.core.cells import missing_numbers
 from widedeep.data.storage import locate, naming_failed_writes, remove, require_local
 from widedeep.data.storage.scratch import scratch_target
+from widedeep.model.layer_description import LayerDescription
 from widedeep.model.statistics import FeatureProfile, Statistics, from_npz, to_npz
 
 T = TypeVar("T")
 _LOCK = "widedeep.lock"
 _CROSSES = "with_crosses.toml"
-_REMEDY = "Restore it from a copy, or train afresh in a new --model_dir."
-_OWN_NAMES = (
+_VALUES = "vocabularies.parquet"
+_REMEDY = "Restore it from a copy, or train afresh with --overwrite or in a new --model_dir."
+# `model.json` is first, so that a directory which is cleared halfway holds no run.
+_OWN_FILES = (
     *("model.json", "summary.json", "statistics.npz", "profile.json", "sample.npz"),
-    *("shards", "weights", "tensorboard", _CROSSES),
+    *(_VALUES, _CROSSES),
 )
+_OWN_FOLDERS = ("shards", "weights", "tensorboard")
+_OWN_NAMES = (*_OWN_FILES, *_OWN_FOLDERS)
+# What training writes into those folders. A user's callback may write there too.
+_OWN_ENTRIES = {
+    "shards": r"[0-9a-f]{24}(\.source)?",
+    "weights": r"(checkpoint|best|final)-\d+",
+    "tensorboard/train": r"events\.out\.tfevents\..*",
+    "tensorboard/validation": r"events\.out\.tfevents\..*",
+}
 
 
 class Progress(BaseModel):
@@ -57,6 +70,7 @@ class Run(BaseModel):
     inference: int = 1  # the version of the rules by which `config` was inferred
     probes: list[dict[str, float]] = []
     found_crosses: list[CrossConfig] = []  # by `model.auto_crosses`; they are in `resolved` too
+    layer: LayerDescription | None = None  # the user's own, in place of the block
     progress: Progress = Progress()
     previous: Progress | None = None  # at the checkpoint before, in case the last is damaged
 
@@ -109,12 +123,26 @@ class ModelDir:
                 yield
             except (WideDeepError, OSError):
                 if not (self.path / "model.json").exists():
-                    for name in (*_OWN_NAMES, _LOCK):
-                        remove(self.path / name)
+                    self.clear()
+                    remove(lock_file)
                     with suppress(OSError):
                         for folder in created:
                             folder.rmdir()
                 raise
+
+    def clear(self, keep: Collection[Path] = ()) -> None:
+        """Removes what training wrote, but for the shards in the folders `keep`. Hold the lock."""
+        kept = {folder.name for folder in keep}
+        for name in _OWN_FILES:
+            remove(self.path / name)
+        for folder, pattern in _OWN_ENTRIES.items():
+            for entry in list((self.path / folder).glob("*")):
+                shards = entry.read_text() if entry.suffix == ".source" else entry.name
+                if re.fullmatch(pattern, entry.name) and shards not in kept:
+                    remove(entry)
+        for folder in (*_OWN_ENTRIES, *_OWN_FOLDERS):
+            with suppress(OSError):  # it is missing, or not empty
+                (self.path / folder).rmdir()
 
     def _remove_leftovers(self) -> None:
         """The lock shows that whoever was writing the directory's own files is dead."""
@@ -157,6 +185,13 @@ class ModelDir:
 
     def read_statistics(self) -> Statistics:
         return self._read("statistics.npz", Statistics.from_bytes)
+
+    def write_values(self, content: bytes) -> None:
+        self._write(_VALUES, content)
+
+    def read_values(self) -> bytes | None:
+        """None if the model was trained before the vocabularies' values were kept."""
+        return self._read(_VALUES, bytes) if (self.path / _VALUES).exists() else None
 
     def write_sample(self, examples: list[bytes]) -> None:
         """Keeps a few Examples on which an export is checked."""

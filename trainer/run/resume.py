@@ -6,6 +6,7 @@ from typing import Any
 
 from widedeep.config import Config
 from widedeep.core import WideDeepError
+from widedeep.model.layer_description import LayerDescription
 
 # These change how long or how fast a run trains, but no step of it.
 _FREE_KEYS: dict[str, Any] = {
@@ -24,12 +25,17 @@ def refuse_changed_inputs(folder: Path, then: dict[str, Any], now: dict[str, Any
     _refuse(folder, [f"the {key} changed, from {a} to {b}" for key, a, b in _changes(then, now)])
 
 
+def refuse_changed_layer(folder: Path, then: LayerDescription, now: LayerDescription) -> None:
+    _refuse(folder, list(filter(None, [now.difference_from(then)])))
+
+
 def _refuse(folder: Path, changes: list[str]) -> None:
     if changes:
         more = f", and {len(changes) - 3} more differ" if len(changes) > 3 else ""
         raise WideDeepError(
-            f"{folder} holds another run: {'; '.join(changes[:3])}{more}. Give a new --model_dir, "
-            f"with --warm_start {folder} to start from this model."
+            f"{folder} holds another run: {'; '.join(changes[:3])}{more}. To replace it, give "
+            "--overwrite (in Python, overwrite=True). Or give a new --model_dir, with "
+            f"--warm_start {folder} to start from this model."
         )
 
 

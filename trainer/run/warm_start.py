@@ -1,28 +1,29 @@
 """Starts a model from an earlier one, whose features and vocabularies may differ."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from widedeep.config import Config
 from widedeep.config.crosses import CrossConfig
 from widedeep.config.defaults import fill
+from widedeep.config.inheritance import earlier_labels
 from widedeep.core import StrPath, WideDeepError, logger
 from widedeep.model.features.reader import FeatureReader
 from widedeep.model.heads.multi import head_type
+from widedeep.model.layer_description import LayerDescription
 from widedeep.model.network import WideDeep
 from widedeep.model.spec import NetworkSpec
 from widedeep.model.statistics import Statistics
+from widedeep.trainer.input.values import VALUE_TYPE, parse_values
 from widedeep.trainer.input.vocabularies import DEFAULT_MAX_VOCABULARY
 from widedeep.trainer.run.earlier_weights import EarlierWeights
 from widedeep.trainer.run.model_dir import ModelDir
 from widedeep.trainer.step.rows import VariableRows
-
-# What a label's weights and callers rely on, and what describes its data.
-_FIXED_LABEL_KEYS = ("task", "classes", "kind", "loss")
-_DATA_LABEL_KEYS = ("sampled_negatives", "loss_weight")
 
 
 class WarmStart:
@@ -31,42 +32,11 @@ class WarmStart:
     def __init__(self, path: StrPath) -> None:
         self.path = path
         run, self._weights = ModelDir(path).trained()
-        self.config, self._found_crosses = run.config, run.found_crosses
+        self.config, self._found_crosses, self._layer = run.config, run.found_crosses, run.layer
         self._old = NetworkSpec(run.resolved, ModelDir(path).read_statistics())
 
-    def inherited_keys(self, config: Config | None, labels: Sequence[str]) -> dict[str, Any]:
-        """Overrides that give what `config` leaves open the earlier class order and kinds."""
-        old, keys = self.config, dict[str, Any]()
-        names = labels or list((config or old).labels)
-        for name, earlier in self._earlier_labels(names).items():
-            given = config.labels.get(name) if config else None
-            section = "label" if name == names[0] else f"labels.{name}"
-            wanted = {*_FIXED_LABEL_KEYS, *(() if config else _DATA_LABEL_KEYS)}
-            for key, value in old.labels[earlier].model_dump(include=wanted).items():
-                if value is not None and not (given and getattr(given, key)):
-                    keys[f"{section}.{key}"] = value
-        if not config:
-            data = old.data.model_dump(exclude_defaults=True, exclude={"group_kind"})
-            keys |= {f"data.{key}": value for key, value in data.items()}
-        if config and "interpret_numbers" not in config.data.model_fields_set:
-            keys["data.interpret_numbers"] = old.data.interpret_numbers
-        for name, feature in old.features.items():
-            if not (config and config.features):  # it would be inferred, and maybe differently
-                inherited = feature.model_dump(exclude_defaults=True)
-                # Given even at their defaults, or inference could make it a history or context.
-                if feature.is_list:
-                    inherited["attend_to"] = feature.attend_to
-                if old.data.group:
-                    inherited["context"] = feature.context
-            elif name in config.features and not config.features[name].kind:
-                inherited = {"kind": feature.kind}
-            else:
-                continue
-            keys |= {f"features.{name}.{key}": value for key, value in inherited.items()}
-        return keys
-
     def refuse_changed_contract(self, config: Config) -> None:
-        for name, earlier in self._earlier_labels(list(config.labels)).items():
+        for name, earlier in earlier_labels(self.config, list(config.labels)).items():
             old, new = self.config.labels[earlier], config.labels[name]
             section = f"labels.{name}" if config.other_labels else "label"
             for key in ("task", "classes"):
@@ -76,6 +46,10 @@ class WarmStart:
         for name in config.features.keys() & self.config.features.keys():
             then, now = self.config.features[name].kind, config.features[name].kind
             self._require_same(f"features.{name}.kind", then, now)
+
+    def refuse_changed_layer(self, layer: LayerDescription) -> None:
+        if self._layer and (difference := layer.difference_from(self._layer)):
+            raise WideDeepError(f"A warm start from {self.path} keeps its layer, but {difference}.")
 
     def inherit_shape(self, config: Config) -> Config:
         """Gives the sizes that `config` leaves open their earlier values."""
@@ -131,27 +105,39 @@ class WarmStart:
         per_number["moments"] = np.reshape(per_number["moments"], (-1, 2))
         names = list(reader.config.labels)
         priors = dict(zip(names, [fresh.label, *fresh.other_labels], strict=True))
-        priors |= {n: self._old.head.heads[e].prior for n, e in self._earlier_labels(names).items()}
+        priors |= {
+            n: self._old.head.heads[e].prior for n, e in earlier_labels(self.config, names).items()
+        }
         first, *others = priors.values()
         return replace(
             fresh, **per_number, vocabularies=vocabularies, label=first, other_labels=others
         )
 
+    def inherit_values(
+        self, statistics: Statistics, fresh: Mapping[str, pa.Array]
+    ) -> dict[str, pa.Array]:
+        """The values of `inherit_statistics`'s vocabularies, which begin with the fresh ones."""
+        stored = parse_values(ModelDir(self.path).read_values())
+        values, by_vocabulary = {}, dict[int, pa.Array]()
+        for name, keys in statistics.vocabularies.items():
+            if name in stored and len(added := keys[len(fresh[name]) :]):
+                places = pc.index_in(added, pa.array(self._old.statistics.vocabularies[name]))
+                both = pa.concat_arrays([fresh[name], stored[name].take(places)])
+                by_vocabulary.setdefault(id(keys), both)  # features may share one
+        for name, keys in statistics.vocabularies.items():
+            unknown = pa.nulls(len(keys) - len(fresh[name]), VALUE_TYPE)
+            values[name] = by_vocabulary.get(id(keys), pa.concat_arrays([fresh[name], unknown]))
+        return values
+
     def carry_over(
         self, network: WideDeep, weights: Mapping[str, VariableRows], *, report: bool
     ) -> None:
         """Copies into a freshly initialised network every weight that still means the same."""
-        labels = self._earlier_labels(list(network.spec.config.labels))
+        labels = earlier_labels(self.config, list(network.spec.config.labels))
         fresh = EarlierWeights(self._old, self._weights, network, labels).copy_to(weights)
         fresh += [name for name in network.spec.config.labels if name not in labels]
         if fresh and report:
             logger.info("New or changed since the warm start's model: %s", ", ".join(fresh))
-
-    def _earlier_labels(self, names: Sequence[str]) -> dict[str, str]:
-        """The earlier label that each of `names` goes on from. The first may have been renamed."""
-        old, first = self.config.labels, self.config.label.column
-        renamed = {names[0]: first} if names[0] not in old and first not in names else {}
-        return renamed | {name: name for name in names if name in old}
 
     def _require_same(self, key: str, then: object, now: object) -> None:
         if then != now:

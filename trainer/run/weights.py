@@ -3,16 +3,17 @@
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from widedeep.core import WideDeepError
-from widedeep.model.network import WideDeep
-from widedeep.model.spec import NetworkSpec
-from widedeep.trainer.step.rows import VariableRows
+
+if TYPE_CHECKING:
+    from widedeep.trainer.step.rows import VariableRows
 
 
-def save_weights(weights: Mapping[str, VariableRows], folder: Path) -> None:
+def save_weights(weights: Mapping[str, "VariableRows"], folder: Path) -> None:
     """Writes and syncs a file for each. Weights that are not finite are refused."""
     folder.mkdir(parents=True)
     for name, rows in weights.items():
@@ -27,7 +28,7 @@ def save_weights(weights: Mapping[str, VariableRows], folder: Path) -> None:
             os.fsync(file.fileno())
 
 
-def load_weights(weights: Mapping[str, VariableRows], folder: Path) -> None:
+def load_weights(weights: Mapping[str, "VariableRows"], folder: Path) -> None:
     for name, rows in weights.items():
         if stored(folder, name).shape != rows.shape:
             raise WideDeepError(f"The weights {name} in {folder} do not have this model's shape.")
@@ -36,21 +37,12 @@ def load_weights(weights: Mapping[str, VariableRows], folder: Path) -> None:
             rows.write(start, np.array(stored(folder, name)[start:stop]))
 
 
-def load_network(spec: NetworkSpec, folder: Path) -> WideDeep:
-    network = WideDeep(spec)
-    load_weights({n: VariableRows(w.value) for n, w in network.named_weights().items()}, folder)
-    return network
-
-
 def stored(folder: Path, name: str) -> np.ndarray:
     """One saved variable, mapped into memory."""
     try:
         return np.load(folder / f"{name}.npy", mmap_mode="r")
     except (FileNotFoundError, ValueError, EOFError):
-        raise DamagedWeights(
-            f"{folder / name}.npy is missing or cut short. Run the same train command again, "
-            "which goes back to weights that are whole."
-        ) from None
+        raise DamagedWeights(folder / f"{name}.npy") from None
 
 
 def are_whole(folder: Path, names: Iterable[str]) -> bool:
@@ -65,6 +57,12 @@ def are_whole(folder: Path, names: Iterable[str]) -> bool:
 
 class DamagedWeights(WideDeepError):
     """A file of weights is missing or cut short."""
+
+    def __init__(self, file: Path) -> None:
+        super().__init__(
+            f"{file} is missing or cut short. Run the same train command again, "
+            "which goes back to weights that are whole."
+        )
 
 
 class Diverged(WideDeepError):

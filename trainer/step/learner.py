@@ -36,7 +36,8 @@ class Learner:
         # The loss and the weight since `training_loss` was last reset.
         self._sums = tf.Variable(tf.zeros([2]))
         self._take_step: Callable | None = None
-        self._validate_batch: Callable | None = None
+        # By whether it validates the live weights.
+        self._validate_batch: dict[bool, Callable] = {}
 
     def state(self) -> dict[str, VariableRows]:
         """All that a checkpoint holds. The live weights are under their own names."""
@@ -79,23 +80,31 @@ class Learner:
             if step % AVERAGE_EVERY == 0:
                 self.average.update(step)
 
+    def loss_sums(self) -> np.ndarray:
+        """The summed loss and weight since the last reset."""
+        return self._sums.numpy().astype(float)
+
     def training_loss(self, reset: bool = False) -> float:
         """The mean loss since the last reset."""
-        loss, weight = self._sums.numpy().tolist()
+        loss, weight = self.loss_sums().tolist()
         if reset:
             self._sums.assign([0.0, 0.0])
         return loss / weight if weight else 0.0
 
     def validate(
-        self, batches: tf.data.Dataset, extra: StopMetric | None = None
+        self, batches: tf.data.Dataset, extra: StopMetric | None = None, live: bool = False
     ) -> dict[str, float]:
-        """The averaged weights' `loss`, the head's metrics, and `extra`."""
-        if self._validate_batch is None:
-            signature = [batches.element_spec]
-            self._validate_batch = tf.function(self._validation_sums, signature, autograph=False)
+        """The averaged or the `live` weights' `loss`, the head's metrics, and `extra`."""
+        if live not in self._validate_batch:
+            weights = {} if live else self.average.variables
+            self._validate_batch[live] = tf.function(
+                lambda batch: self._validation_sums(batch, weights),
+                [batches.element_spec],
+                autograph=False,
+            )
         total, kept = 0.0, []
         for batch in batches:
-            batch_sums, rows = self._validate_batch(batch)
+            batch_sums, rows = self._validate_batch[live](batch)
             total += batch_sums.numpy().astype(float)
             kept += [rows] if extra else []
         loss, weight, *sums = self.cluster.sum(total)
@@ -158,10 +167,12 @@ class Learner:
         for index, seed in enumerate(seeds, self.cluster.index << 16):
             seed.assign(tf.stack([tf.constant(index, tf.int64), step]))
 
-    def _validation_sums(self, batch: Encoded) -> tuple[tf.Tensor, dict[str, tf.Tensor]]:
+    def _validation_sums(
+        self, batch: Encoded, variables: dict[str, tf.Variable]
+    ) -> tuple[tf.Tensor, dict[str, tf.Tensor]]:
         """The sums, and what a stop metric needs of each row."""
         # With folds, a row is scored by the one member that has not learned from it.
-        with self.network.using(self.average.variables):
+        with self.network.using(variables):
             logits = self.network(batch, rows=self._store.gather(batch), member=batch.get("fold"))
         head, targets, weights = self.network.spec.head, batch["target"], batch["weight"]
         sums = [tf.reduce_sum(head.loss(logits, targets) * weights), tf.reduce_sum(weights)]

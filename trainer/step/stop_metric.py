@@ -2,14 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
-import tensorflow as tf
 
 from widedeep.config import Config
 from widedeep.core import TASKS, Task, WideDeepError, suggest
-from widedeep.model.spec import NetworkSpec
+
+if TYPE_CHECKING:
+    from widedeep.model.spec import NetworkSpec
 
 
 class Metric(Protocol):
@@ -51,8 +52,10 @@ class StopMetric:
         except WideDeepError as error:
             raise WideDeepError(f"train.stop_metric: {error}") from None
 
-    def measure(self, spec: NetworkSpec, rows: dict[str, np.ndarray]) -> float:
+    def measure(self, spec: "NetworkSpec", rows: dict[str, np.ndarray]) -> float:
         """`rows` has the validation rows' `logits`, `target`, `weight` and any `group`."""
+        import tensorflow as tf  # late, so that a wrong name is reported without it
+
         head, task = spec.head.heads[self.label], TASKS[spec.config.labels[self.label].task or ""]
         outputs = spec.head.predict(tf.constant(rows["logits"]))
         output = outputs[spec.schema.output_name(self.label, task.score_output)].numpy()

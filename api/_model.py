@@ -1,0 +1,149 @@
+"""A model to hold: `load` and `Model`."""
+
+import tempfile
+from collections.abc import Iterable
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from widedeep.config import Overrides, schema_of
+from widedeep.core import Schema, StrPath, WideDeepError
+from widedeep.data.storage import locate
+from widedeep.evaluation.exported_model import ExportedModel, load_model
+from widedeep.evaluation.inputs import Names
+from widedeep.export.versions import check_export_dir
+from widedeep.model.tensorflow_import import import_tensorflow
+from widedeep.serving.runtime import SavedModel
+from widedeep.trainer.run.model_dir import ModelDir
+from widedeep.trainer.run.trained import TrainedModel
+
+if TYPE_CHECKING:
+    import keras
+    import pandas as pd
+
+    from widedeep.evaluation.results import Evaluation
+    from widedeep.export.exporter import Exporter
+
+
+def load(path: StrPath, *, network: Any = None) -> "Model":
+    """Loads a model directory, an export's version folder, or its parent's live version.
+
+        model = api.load("out/export")
+        scores = model.predict(frame)
+
+    A model directory that was trained with `network` needs the same layer here. An export does not.
+    """
+    if locate(path).local and ModelDir.is_at(path):
+        trained = TrainedModel.read(ModelDir(path))
+        trained.check_layer_is_given(network)
+        return Model(trained, network)
+    if network is not None:
+        raise WideDeepError(f"network= is for a model directory, and {path} is none.")
+    return Model(load_model(path))
+
+
+class Model:
+    """A trained model, from `load` or `TrainResult.model`. It always scores as its export does.
+
+    `data` is a DataFrame, whose index the results keep, or anything else that `train` takes.
+    `set` gives table options for a file, such as `{"data.decimal": ","}`.
+    """
+
+    def __init__(self, source: TrainedModel | ExportedModel, network: Any = None) -> None:
+        self._source, self._layer = source, network
+
+    @property
+    def schema(self) -> Schema | None:
+        """The features and labels. None for a SavedModel that widedeep did not export."""
+        source = self._source
+        return schema_of(source.run.resolved) if isinstance(source, TrainedModel) else source.schema
+
+    def predict(self, data: Any, *, keep: Names = (), set: Overrides = ()) -> "pd.DataFrame":
+        """The columns `keep`, then `prediction` and any probabilities, as `widedeep predict`."""
+        from widedeep.evaluation.predictions.frames import prediction_frame
+
+        return prediction_frame(self._exported, data, keep, set)
+
+    def explain(
+        self, data: Any, *, label: str | None = None, class_name: Any = None, set: Overrides = ()
+    ) -> "pd.DataFrame":
+        """Each input's contribution to the logit, and `baseline`. A row adds up to its logit.
+
+        Args:
+            label: Which of several labels to explain. By default it is the first.
+            class_name: Whose logit to explain, of three or more classes. By default it is that of
+                each row's predicted class.
+        """
+        from widedeep.evaluation.predictions.frames import explanation_frame
+
+        return explanation_frame(self._exported, data, label, class_name, set)
+
+    def evaluate(self, data: Any, **options: Any) -> "Evaluation":
+        """Takes the options of `api.evaluate`, such as `slice`, `importance` and `baseline`."""
+        from widedeep.api._evaluate import evaluate
+
+        return evaluate(model=self, data=data, **options)
+
+    def embeddings(self, feature: str, values: Iterable[Any] | None = None) -> "pd.DataFrame":
+        """A row for each value of a categorical feature's vocabulary, or for each of `values`."""
+        trained = self._trained("embeddings")
+        import_tensorflow()
+        from widedeep.export.embeddings import embeddings_of
+
+        return embeddings_of(trained, feature, values)
+
+    @cached_property
+    def keras(self) -> "keras.Model":
+        """A `keras.Model` from a dict of the `features` tensors to logits.
+
+        Its weights are a copy: training it does not change this model.
+        """
+        network = self._trained("keras").network(self._layer)
+        from widedeep.model.keras_model import keras_model
+
+        return keras_model(network)
+
+    def export(self, export_dir: StrPath) -> Path | str:
+        """Publishes it as the next version of `export_dir`, unless one holds it already."""
+        self._trained("export")
+        check_export_dir(export_dir)
+        return self._exporter().publish_once(export_dir)
+
+    def __repr__(self) -> str:
+        if not (schema := self.schema):
+            return f"<widedeep Model at {self._name}>"
+        labels, features = ", ".join(map(repr, schema.by_label())), len(schema.features)
+        return f"<widedeep Model of {labels} from {features} features, at {self._name}>"
+
+    def __reduce__(self) -> tuple:
+        """A model directory's content is pickled. Of an export, only the path is."""
+        if isinstance(self._source, TrainedModel):
+            return Model, (self._source, self._layer)
+        return load, (locate(self._name).absolute,)
+
+    @property
+    def _name(self) -> str:
+        source = self._source
+        return str(source.path) if isinstance(source, TrainedModel) else source.name
+
+    @cached_property
+    def _exported(self) -> ExportedModel:
+        if isinstance(self._source, ExportedModel):
+            return self._source
+        with tempfile.TemporaryDirectory(prefix="widedeep-") as scratch:
+            self._exporter().write(folder := Path(scratch, "export"))
+            return ExportedModel(self._name, folder, SavedModel(folder))
+
+    def _exporter(self) -> "Exporter":
+        import_tensorflow()
+        from widedeep.export.exporter import Exporter
+
+        return Exporter(self._trained("export"), layer=self._layer)
+
+    def _trained(self, wanted: str) -> TrainedModel:
+        if not isinstance(self._source, TrainedModel):
+            raise WideDeepError(
+                f"`{wanted}` needs the model directory, but {self._name} is an export. "
+                "Give the model_dir of training to api.load."
+            )
+        return self._source

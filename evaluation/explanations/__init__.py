@@ -1,0 +1,1 @@
+"""Each column's contribution to a row's logit."""

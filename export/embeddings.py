@@ -1,0 +1,84 @@
+"""A feature's embeddings, as a DataFrame indexed by value."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import tensorflow as tf
+
+from widedeep.core import MISSING_VALUE, WideDeepError, logger, suggest
+from widedeep.core.columns import CellError
+from widedeep.data.cells import from_values
+from widedeep.model.spec import NetworkSpec
+from widedeep.model.tables.layout import FIRST_KNOWN_ROW, MISSING_ROW, UNSEEN_ROW
+from widedeep.trainer.input.values import parse_values
+from widedeep.trainer.run.trained import TrainedModel
+
+
+def embeddings_of(model: TrainedModel, name: str, values: Iterable[Any] | None) -> pd.DataFrame:
+    """The members' embeddings lie side by side, so a dot product sums over the members."""
+    spec = NetworkSpec(model.run.resolved, model.statistics)
+    places = {
+        sparse.name[0]: (table, offset)
+        for table in spec.layout.tables.values()
+        for sparse, offset in table.offsets.items()
+        if table.dim and sparse.kind == "category"
+    }
+    if name not in places:
+        hint = suggest(name, places) if places else "This model has none."
+        raise WideDeepError(f"{name!r} is no categorical feature with an embedding. {hint}")
+    if values is None:
+        index, rows = _known_values(model, name)
+    else:
+        index = pd.Index(list(values))
+        rows = _rows_of(spec, name, index.tolist())
+    table, offset = places[name]
+    members = model.weight(f"{table.name}.deep").reshape(spec.members, table.rows, table.dim)
+    return pd.DataFrame(np.concatenate(members[:, offset + rows], axis=1), index.rename(name))
+
+
+def _known_values(model: TrainedModel, name: str) -> tuple[pd.Index, np.ndarray]:
+    feature = model.run.resolved.features[name]
+    if feature.identity_buckets:
+        ids = np.arange(feature.identity_buckets)
+        return pd.Index(ids), ids + FIRST_KNOWN_ROW
+    if (stored := parse_values(model.values).get(name)) is None:
+        if not feature.hash_buckets and not len(model.statistics.vocabularies[name]):
+            return pd.Index([]), np.empty(0, int)
+        why = (
+            "is hashed" if feature.hash_buckets else "was trained by a release that kept no values"
+        )
+        raise WideDeepError(
+            f"{name!r} {why}, so name the values that you want: embeddings({name!r}, values=[...])."
+        )
+    if stored.null_count:
+        message = "%s values of %r came from a warm start that did not name them, and are left out."
+        logger.warning(message, f"{stored.null_count:,}", name)
+    known = stored.drop_null().to_pylist()
+    if feature.kind == "int64":
+        index = pd.Index([int(value) for value in known])
+    else:
+        index = pd.Index([value.decode(errors="backslashreplace") for value in known])
+    return index, np.flatnonzero(stored.is_valid()) + FIRST_KNOWN_ROW
+
+
+def _rows_of(spec: NetworkSpec, name: str, values: list[Any]) -> np.ndarray:
+    """Reads the values as the model reads them in a request."""
+    feature = spec.config.features[name]
+    single = feature.model_copy(update={"list": False, "weights": None})
+    field = single.wire_field(name)
+    try:
+        wire = from_values(values, field, spec.schema).fill_null(MISSING_VALUE[field.kind])
+    except CellError as error:
+        raise WideDeepError(f"values= of {name!r}: {error}") from None
+    column = tf.constant(wire.to_pylist(), tf.int64 if feature.kind == "int64" else tf.string)[
+        :, None
+    ]
+    keys = spec.reader.types[name].read(column, [single]).keys
+    rows = spec.transform.category_rows(keys, [name]).numpy()[:, 0]
+    shared = rows == MISSING_ROW if feature.hash_buckets else rows <= UNSEEN_ROW
+    if shared.any():
+        message = "%r has no embedding of its own for %s of the values, such as %r."
+        logger.warning(message, name, f"{shared.sum():,}", values[shared.argmax()])
+    return rows

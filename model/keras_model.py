@@ -1,0 +1,47 @@
+"""The network as a Keras model of plain tensors, for use outside of widedeep."""
+
+from typing import Any, Self
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from widedeep.model.network import WideDeep
+
+
+@keras.saving.register_keras_serializable("widedeep")
+class FeaturesToLogits(keras.layers.Layer):
+    """Reads and encodes the tensors of the `features` signature, and calls the network."""
+
+    def __init__(self, network: WideDeep, name: str = "logits", **kwargs: Any) -> None:
+        super().__init__(name=name, autocast=False, **kwargs)
+        self.network, self.built = network, True
+        self.supports_jit = False  # XLA has no strings
+        self._transform = network.spec.transform  # its table must be made outside of any graph
+
+    def call(self, tensors: dict[str, tf.Tensor], training: bool = False) -> tf.Tensor:
+        spec = self.network.spec
+        batch = self._transform(spec.reader.from_tensors(tensors))
+        scale, shift = spec.head.logit_units().astype(np.float32)
+        return self.network(batch, training=training) * scale + shift
+
+    def compute_output_spec(self, tensors: Any, training: bool = False) -> keras.KerasTensor:
+        return keras.KerasTensor((None, self.network.spec.head.width))
+
+    def get_config(self) -> dict[str, Any]:
+        network = keras.saving.serialize_keras_object(self.network)
+        return {"name": self.name, "trainable": self.trainable, "network": network}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        network = keras.saving.deserialize_keras_object(config["network"])
+        return cls(network, config["name"], trainable=config["trainable"])
+
+
+def keras_model(network: WideDeep) -> keras.Model:
+    """A functional model from a dict of the `features` tensors to logits, [N, width]."""
+    inputs = {
+        name: keras.Input(tensor.shape[1:], dtype=tensor.dtype.name, name=name.replace("/", "_"))
+        for name, tensor in network.spec.reader.tensor_specs().items()
+    }
+    return keras.Model(inputs, FeaturesToLogits(network, name="widedeep_logits")(inputs))

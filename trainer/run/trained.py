@@ -1,0 +1,92 @@
+"""A trained model as it was read, which outlives any change to its directory."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from widedeep.core import WideDeepError
+from widedeep.model.statistics import FeatureProfile, Statistics
+from widedeep.model.tensorflow_import import import_tensorflow
+from widedeep.trainer.run.model_dir import ModelDir, Run
+from widedeep.trainer.run.weights import DamagedWeights, stored
+
+if TYPE_CHECKING:
+    from widedeep.model.network import WideDeep
+
+# Larger weights stay mapped. That takes no memory, but keeps a file open.
+_COPIED_BYTES = 16 * 2**20
+
+
+@dataclass(frozen=True)
+class TrainedModel:
+    """Reading one needs no TensorFlow."""
+
+    weights_dir: Path
+    run: Run
+    statistics: Statistics
+    profile: list[FeatureProfile]
+    # A few validation rows, as Examples.
+    sample: list[bytes]
+    summary: dict[str, Any]
+    # The file of the vocabularies' values.
+    values: bytes | None
+    weights: dict[str, np.ndarray]
+
+    @classmethod
+    def read(cls, folder: ModelDir) -> Self:
+        run, weights_dir = folder.trained()
+        weights = {}
+        for file in sorted(weights_dir.glob("*.npy")):
+            mapped = stored(weights_dir, file.stem)
+            weights[file.stem] = mapped if mapped.nbytes > _COPIED_BYTES else np.array(mapped)
+        described = folder.read_statistics(), folder.read_profile(), folder.read_sample()
+        summary, values = folder.read_summary(), folder.read_values()
+        return cls(weights_dir, run, *described, summary, values, weights)
+
+    @property
+    def path(self) -> Path:
+        return self.weights_dir.parent.parent
+
+    def check_layer_is_given(self, layer: object) -> None:
+        if self.run.layer and layer is None:
+            raise WideDeepError(self.run.layer.needed(self.path))
+        if layer is not None and not self.run.layer:
+            raise WideDeepError(f"{self.path} was trained without network=, so leave it out.")
+
+    def network(self, layer: Any = None) -> "WideDeep":
+        """A new network with these weights. It holds a copy of `layer`, if one can be made."""
+        self.check_layer_is_given(layer)
+        import_tensorflow()
+        from widedeep.model.blocks.user_layer import unbuilt_copy
+        from widedeep.trainer.step.rows import VariableRows
+
+        try:
+            network = self._untrained(layer if layer is None else unbuilt_copy(layer) or layer)
+        except WideDeepError:  # the copy may differ, if the layer's config leaves something out
+            network = self._untrained(layer)
+        for name, weight in network.named_weights().items():
+            rows, values = VariableRows(weight.value), self.weight(name)
+            if values.shape != rows.shape:
+                raise WideDeepError(
+                    f"The weights {name} in {self.weights_dir} do not have this model's shape."
+                )
+            for start, stop in rows.pieces():
+                rows.write(start, np.array(values[start:stop]))
+        return network
+
+    def weight(self, name: str) -> np.ndarray:
+        if name not in self.weights:
+            raise DamagedWeights(self.weights_dir / f"{name}.npy")
+        return self.weights[name]
+
+    def _untrained(self, layer: Any) -> "WideDeep":
+        from widedeep.model.network import WideDeep
+        from widedeep.model.spec import NetworkSpec
+
+        network = WideDeep(NetworkSpec(self.run.resolved, self.statistics), layer)
+        then, now = self.run.layer, network.describe_layer()
+        if then and now and (difference := now.difference_from(then)):
+            raise WideDeepError(f"The weights in {self.path} do not fit: {difference}.")
+        return network
