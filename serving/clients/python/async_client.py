@@ -2,10 +2,11 @@
 
 import asyncio
 import contextvars
+import functools
 import inspect
 import threading
+import weakref
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractAsyncContextManager
 from typing import Any, Self, TypeVar
 
@@ -15,6 +16,7 @@ from widedeep.serving.clients.python.cancellation import Cancellation
 from widedeep.serving.clients.python.client import Client, Prediction
 from widedeep.serving.clients.python.forks import PerProcess
 from widedeep.serving.clients.python.protocol import MAX_CALLS, ServingError, VersionStatus
+from widedeep.serving.clients.python.workers import WorkerThreads
 
 T = TypeVar("T")
 
@@ -38,8 +40,8 @@ class AsyncClient(AbstractAsyncContextManager["AsyncClient"]):
         self._closed = False
         self._opening = PerProcess(threading.Lock)
         self._calls = PerProcess(set[Cancellation])
-        # Not the loop's executor, whose few threads also resolve every host name of the program.
-        self._threads = PerProcess(lambda: ThreadPoolExecutor(MAX_CALLS, "widedeep-client"))
+        threads = self._threads = PerProcess(lambda: WorkerThreads(MAX_CALLS))
+        weakref.finalize(self, lambda: threads().stop())
 
     async def predict(self, rows: Any) -> Prediction:
         """As `Client.predict`. Leave `rows` unchanged until it returns."""
@@ -70,7 +72,7 @@ class AsyncClient(AbstractAsyncContextManager["AsyncClient"]):
         self._closed = True
         for call in list(self._calls()):
             call.cancel()
-        self._threads().shutdown(wait=False)
+        self._threads().stop()
         await asyncio.shield(asyncio.to_thread(self._close_client))
 
     async def __aenter__(self) -> Self:
@@ -83,14 +85,12 @@ class AsyncClient(AbstractAsyncContextManager["AsyncClient"]):
     async def _run(self, call: Callable[[Client], T]) -> T:
         if self._closed:
             raise ServingError("CANCELLED", "The client is closed.")
-        loop, this_call = asyncio.get_running_loop(), Cancellation()
-        context = contextvars.copy_context()
+        this_call, context = Cancellation(), contextvars.copy_context()
         context.run(cancellation.CURRENT.set, this_call)
         self._calls().add(this_call)
         try:
-            return await loop.run_in_executor(
-                self._threads(), lambda: context.run(lambda: call(self._open_client()))
-            )
+            job = functools.partial(context.run, lambda: call(self._open_client()))
+            return await asyncio.wrap_future(self._threads().submit(job))
         except asyncio.CancelledError:
             this_call.cancel()
             raise

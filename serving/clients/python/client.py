@@ -307,10 +307,10 @@ def _open_transport(target: str, tls: Tls | None, headers: Mapping[str, str]) ->
             if file and not os.path.isfile(file):
                 raise WideDeepError(f"The TLS file {file} does not exist.")
     if target.startswith(("http://", "https://")):
-        from widedeep.serving.clients.python.rest_transport import RestTransport
+        from widedeep.serving.clients.python.transports.rest_transport import RestTransport
 
         return RestTransport(target, tls, headers)
-    from widedeep.serving.clients.python.grpc_transport import GrpcTransport
+    from widedeep.serving.clients.python.transports.grpc_transport import GrpcTransport
 
     return GrpcTransport(target, tls, headers)
 

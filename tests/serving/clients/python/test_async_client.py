@@ -1,6 +1,7 @@
 """A test that waits for the event loop on another thread hangs if the client blocks the loop."""
 
 import asyncio
+import gc
 import inspect
 import os
 import threading
@@ -10,6 +11,7 @@ import pytest
 
 from widedeep import api
 from widedeep.serving import AsyncClient, Client, ServingError, VersionStatus, WideDeepError
+from widedeep.serving.clients.python import async_client
 
 from ..doubling import save_model
 from ..scripted_server import failing
@@ -145,3 +147,24 @@ def test_bad_options_are_refused():
         run(main())
     with pytest.raises(TypeError, match="batchsize"):
         AsyncClient("127.0.0.1:1", "model", batchsize=1)
+
+
+def test_calls_beyond_the_limit_wait_and_can_be_cancelled_unsent(scripted, monkeypatch):
+    monkeypatch.setattr(async_client, "MAX_CALLS", 2)
+    release = threading.Event()
+    scripted.script = [lambda context: release.wait(60)] * 2
+
+    async def main():
+        client = AsyncClient(scripted.target, "model", timeout=60)
+        calls = [asyncio.create_task(client.predict([{"x": 1}] * rows)) for rows in (1, 2, 3, 4)]
+        await until(lambda: len(scripted.batch_sizes()) == 2)
+        assert len(client_threads()) == 2
+        calls[2].cancel()
+        await asyncio.wait([calls[2]])
+        release.set()
+        await asyncio.wait(calls)
+
+    run(main())
+    assert sorted(scripted.batch_sizes()) == [1, 2, 4]
+    gc.collect()
+    run(until(lambda: not client_threads()))  # though the client was never closed

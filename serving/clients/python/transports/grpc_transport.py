@@ -13,8 +13,8 @@ from google.protobuf.message import DecodeError
 from widedeep.core.messages import unpack_strings
 from widedeep.serving.clients.python import protocol
 from widedeep.serving.clients.python.forks import PerProcess
-from widedeep.serving.clients.python.grpc_channel import Channel
 from widedeep.serving.clients.python.protocol import ExampleSignature, ModelChoice, Tls
+from widedeep.serving.clients.python.transports.grpc_channel import Channel
 
 
 class GrpcTransport:
