@@ -27,7 +27,7 @@ flag = $(if $(2),--$(1) "$(2)")
 same_model = $(if $(filter census,$(MODEL_NAME)),, MODEL_NAME=$(MODEL_NAME))$(if \
 	$(filter out/$(MODEL_NAME)/export,$(EXPORT_DIR)),, EXPORT_DIR="$(EXPORT_DIR)")
 
-.PHONY: help install train test test-fast lint format
+.PHONY: help install train test test-fast test-sklearn lint format
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-15s%s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -54,6 +54,9 @@ test: $(DEV_INSTALLED) ## Run the tests
 
 test-fast: $(DEV_INSTALLED) ## Run the tests that are not marked slow, in under two minutes
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup -m "not slow" $(ARGS)
+
+test-sklearn: $(DEV_INSTALLED) ## Run all of scikit-learn's estimator checks, which train many models
+	SCIPY_ARRAY_API=1 $(BIN)/pytest -m "" tests/api/test_estimators_checks.py $(ARGS)
 
 test-docker: $(DEV_INSTALLED)
 

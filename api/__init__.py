@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from widedeep.api._convert import ConvertResult, convert
     from widedeep.api._dataset import dataset
+    from widedeep.api._estimators import WideDeepClassifier, WideDeepRegressor
     from widedeep.api._evaluate import Evaluation, Promotion, evaluate, promote
     from widedeep.api._example import ExampleResult, example
     from widedeep.api._init import InitResult, init
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 _NAMES = {
     "api._convert": ("convert", "ConvertResult"),
     "api._dataset": ("dataset",),
+    "api._estimators": ("WideDeepClassifier", "WideDeepRegressor"),
     "api._evaluate": ("evaluate", "Evaluation", "promote", "Promotion"),
     "api._example": ("example", "ExampleResult"),
     "api._init": ("init", "InitResult"),
@@ -50,7 +52,8 @@ _MODULES = {name: f"widedeep.{module}" for module, names in _NAMES.items() for n
 __all__ = [
     "Config", "ConvertResult", "DataDescription", "Evaluation", "ExampleResult",
     "ExportDescription", "ExportResult", "InitResult", "Model", "ModelDescription", "Predictions",
-    "Promotion", "Rollback", "Server", "TrainResult", "WideDeepError",
+    "Promotion", "Rollback", "Server", "TrainResult",
+    "WideDeepClassifier", "WideDeepError", "WideDeepRegressor",
     "convert", "dataset", "evaluate", "example", "export", "init", "inspect", "load", "predict",
     "promote", "rollback", "score_spark", "serve", "train",
 ]  # fmt: skip
