@@ -8,6 +8,7 @@ from widedeep.core.errors import WideDeepError, printable, suggest
 from widedeep.core.formats import FORMAT_VERSION, parse_stored
 from widedeep.core.machine import cpu_count, memory_limit
 from widedeep.core.names import normalize_name
+from widedeep.core.notebook import log_to_notebook
 from widedeep.core.registry import Registry
 from widedeep.core.schema import (
     MISSING_INT64,
@@ -33,3 +34,4 @@ def _escape_controls(record: logging.LogRecord) -> bool:
 
 
 logger.addFilter(_escape_controls)
+log_to_notebook(logger)

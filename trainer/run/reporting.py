@@ -1,27 +1,19 @@
-"""Shows training as it goes: a progress bar on a terminal, lines elsewhere, and TensorBoard."""
+"""Shows training as it goes: to the user, and to TensorBoard."""
 
-import logging
-import sys
-import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
-from widedeep.core import logger, printable
+from widedeep.core import printable
 from widedeep.data.storage import naming_failed_writes
-
-_SECONDS_BETWEEN_LINES = 2.0
+from widedeep.trainer.monitors.displays import Display, distinct_metrics, training_display
 
 
 def metrics_text(metrics: dict[str, float]) -> str:
-    """The first label's metrics have two names, and are shown under the longer."""
-    first = next((name.rpartition("/")[0] for name in metrics if "/" in name), None)
-    shown = {name: value for name, value in metrics.items() if f"{first}/{name}" not in metrics}
+    shown = distinct_metrics(metrics)
     return ", ".join(f"{printable(name)} {value:.4g}" for name, value in shown.items())
 
 
@@ -34,17 +26,15 @@ class Reporter:
 
 
 class _ChiefReporter(Reporter):
-    def __init__(self, bar: Progress, limit: int, steps_per_epoch: int, logs: Path) -> None:
-        self._bar, self._steps_per_epoch = bar, steps_per_epoch
-        self._task = bar.add_task("", total=limit, epoch=0.0)
+    def __init__(self, display: Display, logs: Path) -> None:
+        self._display = display
         runs = ("train", "validation")
         self._logs = logs
         with naming_failed_writes(logs):
             self._writers = {run: tf.summary.create_file_writer(str(logs / run)) for run in runs}
-        self._last_line = 0.0
 
     def advance(self, step: int) -> None:
-        self._bar.update(self._task, completed=step, epoch=step / self._steps_per_epoch)
+        self._display.advance(step)
 
     def validated(self, point: dict[str, Any], examples_per_second: float) -> None:
         metrics = {}
@@ -56,10 +46,7 @@ class _ChiefReporter(Reporter):
             if run == "validation":
                 metrics[metric] = value
         text = f"validation {metrics_text(metrics)}; {examples_per_second:,.0f} examples/s"
-        self._bar.update(self._task, description=text)
-        if self._bar.disable and time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES:
-            self._last_line = time.monotonic()
-            logger.info("Epoch %.1f, step %d: %s", point["epoch"], point["step"], text)
+        self._display.validated(point["step"], text)
 
     def close(self) -> None:
         with naming_failed_writes(self._logs):
@@ -75,15 +62,12 @@ _SCALAR = tf.compat.v1.SummaryMetadata(
 
 @contextmanager
 def reporting(limit: int, steps_per_epoch: int, logs: Path) -> Iterator[Reporter]:
-    bar = Progress(
-        TextColumn("Epoch {task.fields[epoch]:.1f}"),
-        BarColumn(20),
-        TimeElapsedColumn(),
-        TextColumn("{task.description}", markup=False),
-        console=Console(stderr=True),
-        refresh_per_second=4,
-        redirect_stdout=False,
-        disable=not (sys.stderr.isatty() and logger.isEnabledFor(logging.INFO)),
-    )
-    with bar, closing(_ChiefReporter(bar, limit, steps_per_epoch, logs)) as reporter:
-        yield reporter
+    with (
+        training_display(limit, steps_per_epoch) as display,
+        closing(_ChiefReporter(display, logs)) as reporter,
+    ):
+        try:
+            yield reporter
+        except KeyboardInterrupt as interrupt:
+            interrupt.add_note("To resume, call it again without overwrite=True.")
+            raise
