@@ -115,6 +115,11 @@ class Model:
         labels, features = ", ".join(map(repr, schema.by_label())), len(schema.features)
         return f"<widedeep Model of {labels} from {features} features, at {self._name}>"
 
+    def _repr_html_(self) -> str:
+        from widedeep.evaluation.report.model_page import model_fragment
+
+        return model_fragment(self._source)
+
     def __reduce__(self) -> tuple:
         """A model directory's content is pickled. Of an export, only the path is."""
         if isinstance(self._source, TrainedModel):

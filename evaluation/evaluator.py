@@ -16,6 +16,7 @@ from widedeep.evaluation.measuring import measure_labels
 from widedeep.evaluation.metrics.drift import drift_of_features
 from widedeep.evaluation.metrics.importance import SAMPLE_ROWS
 from widedeep.evaluation.metrics.metric_sets import METRIC_SETS
+from widedeep.evaluation.report.figures import figures_of
 from widedeep.evaluation.results import Evaluation
 from widedeep.evaluation.scoring import Sample, score_rows
 from widedeep.evaluation.target import resolve_group, resolve_targets
@@ -104,10 +105,11 @@ class Evaluator:
             drift=drift_of_features(metadata.profile.features, scored.profile) if metadata else [],
             labels=dict(zip(self.metric_sets, found, strict=True)) if found[1:] else {},
         )
+        result._attach(figures := figures_of(result, labels, models))
         if request.report is not None:
             from widedeep.evaluation.report.page import render_report  # slow to import
 
-            page = render_report(result, labels, models)
+            page = render_report(result, figures)
             with locate(request.report).staged_file() as path:
                 path.write_text(page, encoding="utf-8", errors="backslashreplace")
             logger.info("Wrote the report to %s.", request.report)

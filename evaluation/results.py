@@ -2,10 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from widedeep.core import FORMAT_VERSION
 from widedeep.core.schema import TaskName
+
+if TYPE_CHECKING:
+    from widedeep.evaluation.report.figures import Figures
 
 
 @dataclass(frozen=True)
@@ -136,6 +139,15 @@ class Evaluation(LabelEvaluation):
     def to_dict(self) -> Mapping[str, Any]:
         """Plain values, ready for `json.dumps`."""
         return {"version": FORMAT_VERSION, **asdict(self)}
+
+    def _attach(self, figures: "Figures") -> None:
+        """They are no field, so that `asdict` and equality leave them out."""
+        object.__setattr__(self, "_figures", figures)
+
+    def _repr_html_(self) -> str:
+        from widedeep.evaluation.report.page import evaluation_fragment  # slow to import
+
+        return evaluation_fragment(self, getattr(self, "_figures", None))
 
 
 @dataclass(frozen=True)

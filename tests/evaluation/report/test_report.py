@@ -11,7 +11,7 @@ import pytest
 
 from widedeep import api
 from widedeep.evaluation.metrics.metric_sets import GroundTruth
-from widedeep.evaluation.report.page import confusion_of
+from widedeep.evaluation.report.figures import confusion_of
 
 MARKUP = "</td><script>document.title='run'</script><img src=x> {{ 7*7 }} $\\frac$ &amp; 年"
 # Frames the report at a phone's width, and writes what the browser made of it.

@@ -1,0 +1,110 @@
+"""A model, as HTML for a notebook."""
+
+import copy
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+import pyarrow as pa
+
+from widedeep.config import schema_of
+from widedeep.core import Schema, Task, WideDeepError
+from widedeep.evaluation.exported_model import ExportedModel
+from widedeep.evaluation.report.plots import training_plots
+from widedeep.evaluation.report.rendering import render_fragment
+from widedeep.trainer.monitors.displays import distinct_metrics
+from widedeep.trainer.run.trained import TrainedModel
+
+# The sides on which each `model.type`, and each feature's `side`, has weights.
+_SIDES = {
+    "wide_deep": ("wide", "deep"),
+    "both": ("wide", "deep"),
+    "wide": ("wide",),
+    "deep": ("deep",),
+    "crosses": (),
+}
+
+
+def model_fragment(model: TrainedModel | ExportedModel) -> str:
+    if isinstance(model, TrainedModel):
+        config = model.run.resolved.model_dump(mode="json", exclude_none=True)
+        return _fragment(
+            str(model.path), schema_of(model.run.resolved), config, model.summary, model
+        )
+    if metadata := model.metadata:
+        return _fragment(model.name, metadata.schema, metadata.config, metadata.training, None)
+    return render_fragment("foreign_model.html", model=model, task=_foreign_task(model))
+
+
+def _fragment(
+    path: str,
+    schema: Schema,
+    config: Mapping[str, Any],
+    training: Mapping[str, Any],
+    trained: TrainedModel | None,
+) -> str:
+    """`config` is plain, since an export may name types that this process has not registered."""
+    network = config.get("model", {})
+    sides = _SIDES[network.get("type", "wide_deep")]
+    vocabularies = trained.statistics.vocabularies if trained else {}
+    features = [
+        _input(name, keys, sides, vocabularies.get(name, keys.get("vocabulary")))
+        for name, keys in config["features"].items()
+    ]
+    found = training.get("found_crosses", ())
+    crosses = [
+        _input(" × ".join(keys["features"]), keys, sides) | {"found": keys["features"] in found}
+        for keys in config.get("crosses", ())
+    ]
+    return render_fragment(
+        "model.html",
+        path=path,
+        labels=schema.by_label(),
+        group=schema.group,
+        features=features,
+        crosses=crosses,
+        network=network,
+        sides=sides,
+        layer=trained and trained.run.layer,
+        weights=trained and sum(values.size for values in trained.weights.values()),
+        training=training,
+        metrics=_validation_metrics(training),
+        plots=training_plots(training),
+    )
+
+
+def _input(
+    name: str, keys: Mapping[str, Any], model_sides: tuple[str, ...], vocabulary: Any = None
+) -> dict[str, Any]:
+    """A feature's or a cross's row."""
+    sides = [side for side in _SIDES[keys.get("side", "both")] if side in model_sides]
+    sizes = {
+        "values": None if vocabulary is None else len(vocabulary),
+        "hash buckets": keys.get("hash_buckets"),
+        "ids": keys.get("identity_buckets"),
+        "items": keys.get("length"),
+        "bins": len(keys["boundaries"]) + 1 if "boundaries" in keys else None,
+    }
+    return {
+        "name": name,
+        "config": keys,
+        "size": ", ".join(f"{n:,} {unit}" for unit, n in sizes.items() if n is not None),
+        "embedding": keys.get("embedding_dim") if "deep" in sides else None,
+        "sides": " and ".join(sides),
+    }
+
+
+def _validation_metrics(training: Mapping[str, Any]) -> dict[str, float]:
+    """At the step whose weights were kept."""
+    kept = [point for point in training.get("curve", ()) if point["step"] == training["best_step"]]
+    point, prefix = kept[-1] if kept else {}, "validation_"
+    metrics = {k.removeprefix(prefix): v for k, v in point.items() if k.startswith(prefix)}
+    return distinct_metrics(metrics)
+
+
+def _foreign_task(model: ExportedModel) -> Task | None:
+    """It shows only in an answer. None if the model refuses an empty Example."""
+    with suppress(WideDeepError):
+        (asked := copy.copy(model)).probe(pa.array([b""]))
+        return asked.task
+    return None
