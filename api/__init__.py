@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from widedeep.api._model import Model, load
     from widedeep.api._serve import serve
     from widedeep.api._train import ExportResult, TrainResult, export, train
+    from widedeep.api._tune import TuneResult, tune
     from widedeep.config import Config
     from widedeep.core import WideDeepError
     from widedeep.data.description import DataDescription
@@ -38,6 +39,7 @@ _NAMES = {
     "api._model": ("load", "Model"),
     "api._serve": ("serve",),
     "api._train": ("train", "TrainResult", "export", "ExportResult"),
+    "api._tune": ("tune", "TuneResult"),
     "config": ("Config",),
     "core": ("WideDeepError",),
     "data.description": ("DataDescription",),
@@ -52,10 +54,10 @@ _MODULES = {name: f"widedeep.{module}" for module, names in _NAMES.items() for n
 __all__ = [
     "Config", "ConvertResult", "DataDescription", "Evaluation", "ExampleResult",
     "ExportDescription", "ExportResult", "InitResult", "Model", "ModelDescription", "Predictions",
-    "Promotion", "Rollback", "Server", "TrainResult",
+    "Promotion", "Rollback", "Server", "TrainResult", "TuneResult",
     "WideDeepClassifier", "WideDeepError", "WideDeepRegressor",
     "convert", "dataset", "evaluate", "example", "export", "init", "inspect", "load", "predict",
-    "promote", "rollback", "score_spark", "serve", "train",
+    "promote", "rollback", "score_spark", "serve", "train", "tune",
 ]  # fmt: skip
 
 

@@ -37,6 +37,9 @@ class TrainResult:
     # It stays this model, even if `model_dir` is overwritten or removed.
     model: Model = field(kw_only=True, repr=False, compare=False)
 
+    def _repr_html_(self) -> str:
+        return self.model._repr_html_()
+
 
 def train(
     *,
@@ -69,10 +72,7 @@ def train(
     `overwrite` starts afresh, in place of the run that `model_dir` holds. `network` is a Keras
     layer that takes the place of the dense layers, and `callbacks` are Keras callbacks.
     """
-    if test is not None and export_dir is None:
-        raise WideDeepError("--test scores the export, so it needs --export_dir.")
-    if export_dir is not None:
-        check_export_dir(export_dir)
+    check_export_flags(export_dir, test)
     from widedeep.evaluation.metrics.single import SingleMetric
 
     request = TrainingRequest(
@@ -92,15 +92,8 @@ def train(
         _monitor(callbacks),
     )
     with run_training(request, model_dir) as (folder, is_chief):
-        trained, version, tested = TrainedModel.read(folder), None, None
-        if export_dir is not None and is_chief:
-            from widedeep.export.exporter import Exporter
-
-            version = Exporter(trained, layer=network).publish_once(export_dir)
-    if version and test is not None:
-        from widedeep.api._evaluate import evaluate
-
-        tested = evaluate(model=version, data=test)
+        trained = TrainedModel.read(folder)
+        version = publish(trained, export_dir, network) if is_chief else None
     summary = trained.summary
     best = [point for point in summary["curve"] if point["step"] == summary["best_step"]][-1]
     prefix = "validation_"
@@ -111,9 +104,34 @@ def train(
         best_step=summary["best_step"],
         metrics={k.removeprefix(prefix): v for k, v in best.items() if k.startswith(prefix)},
         examples_per_second=summary["examples_per_second"],
-        test=tested,
+        test=score_export(version, test),
         model=Model(trained, network),
     )
+
+
+def check_export_flags(export_dir: StrPath | None, test: Any) -> None:
+    if test is not None and export_dir is None:
+        raise WideDeepError("--test scores the export, so it needs --export_dir.")
+    if export_dir is not None:
+        check_export_dir(export_dir)
+
+
+def publish(
+    trained: TrainedModel, export_dir: StrPath | None, network: Any = None
+) -> Path | str | None:
+    if export_dir is None:
+        return None
+    from widedeep.export.exporter import Exporter
+
+    return Exporter(trained, layer=network).publish_once(export_dir)
+
+
+def score_export(version: Path | str | None, test: Any) -> "Evaluation | None":
+    if not version or test is None:
+        return None
+    from widedeep.api._evaluate import evaluate
+
+    return evaluate(model=version, data=test)
 
 
 def check_network(network: "WideDeep") -> None:

@@ -28,6 +28,12 @@ def run(*, model_dir: str, export_dir: str | None, **flags: Any) -> None:
     result = api.train(model_dir=model_dir, export_dir=export_dir, **flags)
     print(f"Trained {result.steps:,} steps, and kept the weights of step {result.best_step:,}.")
     _print_validation(result.metrics)
+    print_test_and_export(result, model_dir, export_dir)
+
+
+def print_test_and_export(
+    result: "api.TrainResult | api.TuneResult", model_dir: str, export_dir: str | None
+) -> None:
     if result.test:
         from widedeep.cli.evaluation_tables import print_metrics  # slow to import
 

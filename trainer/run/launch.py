@@ -31,6 +31,7 @@ from widedeep.trainer.step.stop_metric import MakeMetric, StopMetric
 if TYPE_CHECKING:
     from widedeep.model.network import WideDeep
     from widedeep.trainer.run.job import Job
+    from widedeep.trainer.run.warm_start import WarmStart
 
 
 @dataclass(frozen=True)
@@ -54,17 +55,39 @@ class TrainingRequest:
     layer: Any = None
     monitor: Monitor = field(default_factory=Monitor)
 
+    def check_paths(self) -> None:
+        """Reports a wrong path before any long work."""
+        for data in (self.train, self.eval, self.test):
+            if isinstance(data, str | Path):
+                list_files(data)
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """A request with its config inferred and its data in shards."""
+
+    config: Config
+    train: Shards
+    validation: Shards | None
+    warm_start: "WarmStart | None"
+    stop_metric: StopMetric | None
+
+    def job(self, folder: ModelDir, run: Run | None, cluster: Cluster) -> "Job":
+        import_tensorflow()
+        from widedeep.trainer.run.job import Job
+
+        data = self.train, self.validation
+        return Job(self.config, folder, run, *data, self.warm_start, cluster, self.stop_metric)
+
 
 @contextmanager
 def run_training(request: TrainingRequest, model_dir: StrPath) -> Iterator[tuple[ModelDir, bool]]:
     """Trains, then yields the directory, still locked, and whether this worker is the chief."""
     folder = ModelDir(model_dir)
-    for data in (request.train, request.eval, request.test):
-        if isinstance(data, str | Path):
-            list_files(data)  # a wrong path is reported before any long work
+    request.check_paths()
     cluster = join_cluster()
     with ExitStack() as stack:
-        with _explaining_failures(cluster):
+        with explaining_failures(cluster):
             # The chief goes first, so that the others find the data converted.
             job = None
             try:
@@ -84,12 +107,21 @@ def run_training(request: TrainingRequest, model_dir: StrPath) -> Iterator[tuple
 
 
 def _prepare(request: TrainingRequest, folder: ModelDir, cluster: Cluster) -> "Job":
+    run = None if request.overwrite else folder.read_run()
+    with preparing(request, folder, run, cluster) as prepared:
+        return prepared.job(folder, run, cluster)
+
+
+@contextmanager
+def preparing(
+    request: TrainingRequest, folder: ModelDir, run: Run | None, cluster: Cluster
+) -> Iterator[Prepared]:
+    """`run` is the one to resume. If the body refuses the data, its new shards are removed."""
     warm_run = None
     if request.warm_start is not None:
         if ModelDir(request.warm_start).path.resolve() == folder.path.resolve():
             raise WideDeepError("--warm_start must be another directory than --model_dir.")
         warm_run, _ = ModelDir(request.warm_start).trained()
-    run = None if request.overwrite else folder.read_run()
     for path, stored in ((folder.path, run), (request.warm_start, warm_run)):
         if stored and stored.layer and request.layer is None:
             raise WideDeepError(stored.layer.needed(path))
@@ -112,10 +144,7 @@ def _prepare(request: TrainingRequest, folder: ModelDir, cluster: Cluster) -> "J
         validation: Shards | None = None
         if request.eval is not None:
             validation = validation_shards(request.eval, config, folder.shards)
-        import_tensorflow()
-        from widedeep.trainer.run.job import Job
-
-        return Job(config, folder, run, train, validation, warm_start, cluster, stop_metric)
+        yield Prepared(config, train, validation, warm_start, stop_metric)
     except WideDeepError:
         for refused in set(folder.shards.glob("*")) - earlier if cluster.is_chief else ():
             remove(refused)
@@ -149,7 +178,7 @@ def _infer_config(
 
 
 @contextmanager
-def _explaining_failures(cluster: Cluster) -> Iterator[None]:
+def explaining_failures(cluster: Cluster) -> Iterator[None]:
     try:
         yield
     except Exception as error:

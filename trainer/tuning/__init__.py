@@ -1,0 +1,1 @@
+"""The search for a config's open settings, as `widedeep tune` runs it."""

@@ -1,0 +1,68 @@
+"""From what the user asked for to a model directory that holds the best trial."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING
+
+from widedeep.core import StrPath, WideDeepError
+from widedeep.model.tensorflow_import import import_tensorflow
+from widedeep.trainer.cluster.base import Cluster
+from widedeep.trainer.cluster.tf_config import join_cluster
+from widedeep.trainer.run.launch import TrainingRequest, explaining_failures, preparing
+from widedeep.trainer.run.model_dir import ModelDir, Run
+from widedeep.trainer.tuning.budget import Budget
+from widedeep.trainer.tuning.study import Study
+from widedeep.trainer.tuning.study_dir import START_AFRESH, StudyDir
+
+if TYPE_CHECKING:
+    from widedeep.trainer.tuning.tuner import Tuner
+
+
+@contextmanager
+def run_tuning(request: TrainingRequest, model_dir: StrPath, budget: Budget) -> Iterator["Tuner"]:
+    """Runs trials until the budget is spent, then yields with the directory still locked."""
+    files = StudyDir(folder := ModelDir(model_dir))
+    request.check_paths()
+    cluster = _single_worker()
+    with folder.locked():
+        files.refuse_foreign()
+        study, first = (None, None) if request.overwrite else _stored_study(files)
+        with explaining_failures(cluster):
+            with preparing(request, folder, first, cluster) as prepared:
+                import_tensorflow()
+                from widedeep.trainer.tuning.tuner import Tuner
+
+                tuner = Tuner(prepared, files, study, first, budget, request.check_network)
+            try:
+                tuner.search()
+            except WideDeepError:
+                if not (tuner.study.defaults or folder.read_run()):
+                    files.remove()
+                raise
+        yield tuner
+
+
+def _stored_study(files: StudyDir) -> tuple[Study | None, Run | None]:
+    """The study to resume, and the run of its first trial if that has reached a checkpoint."""
+    study = files.read()
+    if study and study.defaults:
+        return study, study.defaults
+    run = files.model.read_run()
+    if run and not study:
+        raise WideDeepError(f"{files.model.path} holds a run of train. {START_AFRESH}")
+    return study, run
+
+
+def _single_worker() -> Cluster:
+    tasks = 0
+    with suppress(ValueError, TypeError, AttributeError):  # `join_cluster` explains these
+        cluster = json.loads(os.environ.get("TF_CONFIG") or "{}").get("cluster", {})
+        tasks = sum(map(len, cluster.values()))
+    if tasks > 1:
+        raise WideDeepError(
+            f"tune runs in one process, but TF_CONFIG has {tasks} tasks. Unset it, and then give "
+            "the config from --output to train on the cluster."
+        )
+    return join_cluster()

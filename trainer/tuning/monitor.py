@@ -1,0 +1,56 @@
+"""Watches one run of a study, and stops it at the deadline or when it is hopeless."""
+
+import signal
+import threading
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from widedeep.trainer.monitors.base import Monitor, Schedule
+from widedeep.trainer.tuning.budget import Budget
+
+# A kill forgets at most about this much of the time that was used.
+_SECONDS_BETWEEN_SAVES = 2.0
+
+
+class TrialMonitor(Monitor):
+    """`is_hopeless` is asked after each validation, and `save` is called now and then."""
+
+    def __init__(
+        self, budget: Budget, is_hopeless: Callable[[], bool], save: Callable[[], None]
+    ) -> None:
+        self._budget, self._is_hopeless, self._save = budget, is_hopeless, save
+        self._saved_at, self._hears_signals = time.monotonic(), False
+        self.is_pruned = self.is_cut_off = False
+        self.step = self._limit = 0
+        self.signal_number: int | None = None
+
+    def begin(self, learner: Any, schedule: Schedule, validate: Callable) -> None:
+        self.step, self._limit = schedule.first_step, schedule.limit
+
+    def before_steps(self, step: int, until: int) -> int:
+        # The loop defers signals, and drops one that comes while it saves its final weights.
+        # That would leave the study running. The loop puts the earlier handlers back itself.
+        if not self._hears_signals and threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGINT, signal.SIGTERM):
+                if callable(deferring := signal.getsignal(number)):
+                    signal.signal(number, partial(self._hear, deferring))
+        self._hears_signals = True
+        return until
+
+    def after_steps(self, step: int) -> None:
+        self.step = step
+        if step < self._limit and self._budget.is_out_of_time:
+            self.is_cut_off = self.should_stop = True
+        if time.monotonic() - self._saved_at > _SECONDS_BETWEEN_SAVES:
+            self._save()
+            self._saved_at = time.monotonic()
+
+    def validated(self, step: int, loss: float) -> None:
+        if self._is_hopeless() and step < self._limit:
+            self.is_pruned = self.should_stop = True
+
+    def _hear(self, deferring: Callable, number: int, frame: object) -> None:
+        self.signal_number = number
+        deferring(number, frame)

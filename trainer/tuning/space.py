@@ -1,0 +1,98 @@
+"""The keys that are searched, each with a few values in rising order around the default."""
+
+from collections.abc import Iterable
+from functools import reduce
+from typing import Any
+
+from widedeep.config import Config, OptimizerConfig
+
+_RATE_FACTORS = (1 / 8, 1 / 4, 1 / 2, 1, 2, 4)
+_DEEP_RATE_FACTORS = (1 / 4, 1 / 2, 1, 2, 4)
+# Gradients are summed, so this counts in rows: it holds back the weights of rare values.
+_L2 = (0.0, 1.0, 4.0, 16.0, 64.0)
+# The share of a weight that a step takes off, at the default rate.
+_STEP_DECAYS = {"deep": (0, 1e-4, 3e-4, 1e-3, 3e-3), "embeddings": (0, 3e-4, 1e-3, 3e-3, 1e-2)}
+_DROPOUTS = (0.0, 0.05, 0.1, 0.2, 0.3, 0.4)
+
+
+def search_space(
+    given: Config, resolved: Config, *, keeps_shape: bool, keeps_batch_size: bool
+) -> dict[str, list[Any]]:
+    """The keys that matter to this model and that `given` leaves open. `resolved` has defaults."""
+    model, train = resolved.model, resolved.train
+    space: dict[str, list[Any]] = {}
+    if model.type != "deep":
+        space |= _optimizer("wide", train.wide, _RATE_FACTORS)
+    if model.type != "wide":
+        space |= _optimizer("deep", train.deep, _DEEP_RATE_FACTORS)
+        if _has_embeddings(resolved):
+            space |= _optimizer("embeddings", train.embeddings, _RATE_FACTORS)
+        if _embedding_dim_applies(given) and not keeps_shape:
+            dim = model.embedding_dim or 1
+            space["model.embedding_dim"] = [dim // 2, dim, 2 * dim, *([4 * dim] * (dim <= 16))]
+        if model.block in (None, "dense") and model.hidden_units:
+            space["model.dropout"] = sorted({*_DROPOUTS, model.dropout or 0.0})
+            if not keeps_shape:
+                space["model.hidden_units"] = _layer_sizes(list(model.hidden_units))
+                space["model.activation"] = ["relu", "silu"]
+    # Another batch size would change what the user's counts of steps mean.
+    if not (keeps_batch_size or given.train.max_steps or given.train.validate_every):
+        size = train.batch_size or 1
+        space["train.batch_size"] = [size // 2, size, 2 * size]
+    return {key: values for key, values in space.items() if not _is_set(given, key)}
+
+
+def default_choices(space: dict[str, list[Any]], resolved: Config) -> dict[str, int]:
+    """The default's place among each key's values."""
+    values = resolved.model_dump(mode="json", include={"model", "train"})
+    return {
+        key: options.index(reduce(dict.get, key.split("."), values) or 0)  # type: ignore[arg-type]
+        for key, options in space.items()
+    }
+
+
+def _optimizer(
+    part: str, config: OptimizerConfig, factors: Iterable[float]
+) -> dict[str, list[Any]]:
+    rate = config.learning_rate or 0.0
+    space = {"learning_rate": _multiples(rate, factors)}
+    if config.optimizer == "ftrl":
+        space["l2"] = list(_L2)
+    elif config.weight_decay:
+        space["weight_decay"] = _multiples(config.weight_decay, _DEEP_RATE_FACTORS)
+    else:
+        decays = _STEP_DECAYS.get(part, _STEP_DECAYS["embeddings"])
+        space["weight_decay"] = [float(f"{decay / rate:.2g}") for decay in decays]
+    return {f"train.{part}.{key}": values for key, values in space.items()}
+
+
+def _multiples(value: float, factors: Iterable[float]) -> list[float]:
+    return [value if factor == 1 else float(f"{value * factor:.3g}") for factor in factors]
+
+
+def _layer_sizes(units: list[int]) -> list[list[int]]:
+    """Narrower, the default, deeper, wider, and both."""
+    narrow, wide = [max(1, n // 2) for n in units], [2 * n for n in units]
+    return [narrow, units, [units[0], *units], wide, [wide[0], *wide]]
+
+
+def _has_embeddings(config: Config) -> bool:
+    features = config.features.values()
+    return any(f.gives_keys and f.side in ("both", "deep") for f in features) or any(
+        cross.side != "wide" for cross in config.crosses
+    )
+
+
+def _embedding_dim_applies(given: Config) -> bool:
+    """Whether a category takes `model.embedding_dim`, and none must match one that does not."""
+    attended = {feature.attend_to for feature in given.features.values()}
+    deep = {n: f for n, f in given.features.items() if f.gives_keys and f.side in ("both", "deep")}
+    tied = [f for name, f in deep.items() if f.shared_embedding or f.attend_to or name in attended]
+    is_open = any(feature.embedding_dim is None for feature in deep.values())
+    return is_open and not any(feature.embedding_dim for feature in tied)
+
+
+def _is_set(config: Config, key: str) -> bool:
+    *path, name = key.split(".")
+    section: Any = reduce(getattr, path, config)
+    return name in section.model_fields_set and getattr(section, name) is not None
