@@ -18,12 +18,15 @@ $(VENV)/.bench-installed: $(INSTALLED)
 		pandas pyarrow==17.0.0 scikit-learn
 	touch $@
 
-.PHONY: bench bench-quality bench-ranking bench-din
+.PHONY: bench bench-quality bench-tuning bench-ranking bench-din
 bench: $(INSTALLED) $(ESTIMATOR_INSTALLED) ## Measure training and predict beside the Estimator and stock Keras
 	$(BIN)/python benchmarks/compare.py $(BENCH_FLAGS)
 
 bench-quality: $(VENV)/.bench-installed ## Measure untuned quality beside LightGBM and CatBoost
 	$(BIN)/python benchmarks/quality.py $(BENCH_FLAGS)
+
+bench-tuning: $(VENV)/.bench-installed ## Measure what tune gains over the defaults
+	$(BIN)/python benchmarks/tuning.py $(BENCH_FLAGS)
 
 bench-ranking: $(INSTALLED) ## Measure several labels, history, sampled negatives and rank on a log
 	$(BIN)/python benchmarks/ranking.py $(BENCH_FLAGS)

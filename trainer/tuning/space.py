@@ -35,11 +35,13 @@ def search_space(
             if not keeps_shape:
                 space["model.hidden_units"] = _layer_sizes(list(model.hidden_units))
                 space["model.activation"] = ["relu", "silu"]
+    if given.train.embeddings.optimizer != "ftrl":  # l2 needs FTRL named in its own section
+        space.pop("train.embeddings.l2", None)
     # Another batch size would change what the user's counts of steps mean.
     if not (keeps_batch_size or given.train.max_steps or given.train.validate_every):
         size = train.batch_size or 1
         space["train.batch_size"] = [size // 2, size, 2 * size]
-    return {key: values for key, values in space.items() if not _is_set(given, key)}
+    return {key: values for key, values in space.items() if not is_set(given, key)}
 
 
 def default_choices(space: dict[str, list[Any]], resolved: Config) -> dict[str, int]:
@@ -92,7 +94,7 @@ def _embedding_dim_applies(given: Config) -> bool:
     return is_open and not any(feature.embedding_dim for feature in tied)
 
 
-def _is_set(config: Config, key: str) -> bool:
+def is_set(config: Config, key: str) -> bool:
     *path, name = key.split(".")
     section: Any = reduce(getattr, path, config)
     return name in section.model_fields_set and getattr(section, name) is not None

@@ -1,5 +1,6 @@
 """A study's files. The model directory itself holds the best trial, and `tuning/` the rest."""
 
+import os
 import re
 import shutil
 from collections.abc import Collection
@@ -81,9 +82,17 @@ class StudyDir:
         with naming_failed_writes(self.model.path):
             for name in ("weights", "tensorboard"):
                 source, target = trial.path / name, self.model.path / name
-                shutil.copytree(source, target, ignore=scratch, dirs_exist_ok=True)
+                shutil.copytree(
+                    source, target, ignore=scratch, copy_function=_copy_synced, dirs_exist_ok=True
+                )
         self.model.write_run(run)
         trial.clear()
+
+
+def _copy_synced(source: str, target: str) -> None:
+    shutil.copyfile(source, target)
+    with open(target, "rb") as file:
+        os.fsync(file.fileno())
 
 
 def copy_plan(source: ModelDir, target: ModelDir) -> None:

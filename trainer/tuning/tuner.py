@@ -2,9 +2,8 @@
 
 import gc
 import hashlib
-import logging
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -23,9 +22,10 @@ from widedeep.trainer.run.weights import Diverged
 from widedeep.trainer.tuning.budget import Budget
 from widedeep.trainer.tuning.monitor import TrialMonitor
 from widedeep.trainer.tuning.objective import Objective
+from widedeep.trainer.tuning.progress import held_warnings, log_trial
 from widedeep.trainer.tuning.pruning import is_hopeless
 from widedeep.trainer.tuning.sampler import propose
-from widedeep.trainer.tuning.space import default_choices
+from widedeep.trainer.tuning.space import default_choices, is_set
 from widedeep.trainer.tuning.study import Study, Trial
 from widedeep.trainer.tuning.study_dir import START_AFRESH, StudyDir, copy_plan
 from widedeep.trainer.tuning.trial_config import TrialConfigs
@@ -61,6 +61,12 @@ class Tuner:
         self.study = study if study and first else Study(inputs=inputs)
         budget.earlier_seconds = self.study.seconds
         refuse_changed_inputs(self.folder.path, self.study.inputs, inputs)
+        # A key that is given with its default value does not show as a change.
+        if fixed := [key for key in self.study.space if is_set(prepared.config, key)]:
+            raise WideDeepError(
+                f"{self.folder.path} holds a study that searches {fixed[0]}, which is now set. "
+                + START_AFRESH
+            )
         if self.study.defaults:
             files.promote(self.study.best, self._shards)
             self._refuse_replaced_model(self.study.defaults)
@@ -97,7 +103,7 @@ class Tuner:
                 self._record(trial, self.folder)
                 if state == "finished":
                     self._begin_search()
-            self._report(trial)
+            log_trial(self.study, trial, self.objective.name)
         if not study.defaults:
             logger.warning(
                 "The time ran out before the defaults had finished, so nothing was tuned. The "
@@ -145,7 +151,7 @@ class Tuner:
             finally:
                 trial.starts = 0
         self._files.promote(self.study.best, self._shards)
-        self._report(trial)
+        log_trial(self.study, trial, self.objective.name)
 
     def _judge(self, trial: Trial) -> None:
         """A trial becomes the best only if it wins with two seeds, as one may be lucky."""
@@ -154,7 +160,10 @@ class Tuner:
         state = self._fit(trial, self.config(trial), folder, prunes=True)
         self._record(trial, folder)
         if state == "finished" and is_better(trial.score, best.score):
-            if not (self._repeat(best, trial) and self._repeat(trial, trial)):
+            with suppress(_TrialFailed):  # that is the best's fault, and it then loses
+                if not self._repeat(best, running=trial):
+                    return
+            if not self._repeat(trial, running=trial):
                 return
             if is_better(trial.repeat_score, best.repeat_score):
                 study.best = trial.number
@@ -207,7 +216,7 @@ class Tuner:
         gc.collect()  # the last run's graphs and cached rows hold cycles
         monitor = TrialMonitor(self._budget, should_prune, self._save)
         try:
-            with _held_warnings() as warnings:
+            with held_warnings() as warnings:
                 job.train(None, self._check_network, monitor)
         finally:
             if monitor.signal_number:
@@ -221,37 +230,21 @@ class Tuner:
         trial.score = self.objective.score(summary)
         trial.curve = self.objective.curve(summary["curve"])
 
-    def _report(self, trial: Trial) -> None:
-        best, name = self.study.trials[self.study.best], self.objective.name
-        title = f"Trial {trial.number}" if trial.number else "Trial 0, the defaults"
-        if trial.error:
-            outcome = f"failed. {trial.error}"
-        else:
-            notes = {
-                "unfinished": ", when the time ran out",
-                "pruned": f", pruned at epoch {trial.curve[-1][0]:.1f}",
-                "finished": "",
-            }
-            outcome = f"validation {name} {trial.score:.5g}{notes[trial.state]}"
-            if trial.repeat_score is not None:
-                outcome += f", and {trial.repeat_score:.5g} with another seed"
-            outcome += "."
-        lead = (
-            "The best so far" if trial is best else f"Best: {best.score:.5g}, trial {best.number}"
-        )
-        logger.info("%s (%.0f s): %s %s.", title, trial.seconds, outcome, lead)
-
     def _configs(self) -> TrialConfigs:
         assert self.study.defaults, "the first trial has not finished"
         return TrialConfigs(self._prepared, self.study.defaults, self.folder)
 
     def _refuse_replaced_model(self, first: Run) -> None:
-        """`train --overwrite` may have been run in the directory."""
+        """`train` may have been run in the directory."""
         if not (run := self.folder.read_run()):
             raise WideDeepError(f"{self.folder.path} has lost its study's model. {START_AFRESH}")
-        best = self.config(self.study.trials[self.study.best])
-        refuse_changed_config(self.folder.path, run.config, best)
+        best = self.study.trials[self.study.best]
+        refuse_changed_config(self.folder.path, run.config, self.config(best))
         refuse_changed_inputs(self.folder.path, run.inputs, first.inputs)
+        if not run.progress.final or self.objective.score(self.folder.read_summary()) != best.score:
+            raise WideDeepError(
+                f"{self.folder.path} has been trained on since it was tuned. {START_AFRESH}"
+            )
 
     @contextmanager
     def _timed(self, trial: Trial) -> Iterator[None]:
@@ -278,22 +271,3 @@ def _study_inputs(prepared: Prepared) -> dict[str, Any]:
     return {f"key {key}": value or "unset" for key, value in inputs.items()} | {
         "warm start's model": earlier
     }
-
-
-@contextmanager
-def _held_warnings() -> Iterator[list[str]]:
-    """Silences a run, with its progress bar, and gathers its warnings."""
-    held: list[str] = []
-
-    def hold(record: logging.LogRecord) -> bool:
-        held.append(record.getMessage())
-        return False
-
-    level = logger.level
-    logger.setLevel(logging.WARNING)
-    logger.addFilter(hold)
-    try:
-        yield held
-    finally:
-        logger.removeFilter(hold)
-        logger.setLevel(level)
