@@ -97,11 +97,10 @@ class Learner:
         """The averaged or the `live` weights' `loss`, the head's metrics, and `extra`."""
         if live not in self._validate_batch:
             weights = {} if live else self.average.variables
+            # Traced here, or TensorFlow takes several short runs in a process for retracing.
             self._validate_batch[live] = tf.function(
-                lambda batch: self._validation_sums(batch, weights),
-                [batches.element_spec],
-                autograph=False,
-            )
+                lambda batch: self._validation_sums(batch, weights), autograph=False
+            ).get_concrete_function(batches.element_spec)
         total, kept = 0.0, []
         for batch in batches:
             batch_sums, rows = self._validate_batch[live](batch)
