@@ -51,5 +51,6 @@ def _check_replaceable(output: StrPath) -> None:
     text = path.read_text(encoding="utf-8", errors="replace") if small else "?"
     if text and not is_unedited(text):
         raise WideDeepError(
-            f"{output} exists, and is not as init wrote it. Remove it, or give another --output."
+            f"{output} exists, and is not as init wrote it. Remove it, or give another --output "
+            "(in Python, output=)."
         )

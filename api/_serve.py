@@ -3,6 +3,8 @@
 import inspect
 from typing import TYPE_CHECKING, Any
 
+from widedeep.core import WideDeepError
+from widedeep.core.quiet import hiding_startup_notes
 from widedeep.serving.server.options import ServerOptions
 
 if TYPE_CHECKING:
@@ -19,9 +21,18 @@ def serve(**flags: Any) -> "Server":
     port. The result has `target` (HOST:PORT for gRPC), `rest_url` and `stop()`.
     """
     options = ServerOptions(**flags)
-    from widedeep.serving.server.server import Server  # slow: its protos import TensorFlow
+    with hiding_startup_notes():
+        from widedeep.serving.server.server import Server  # slow: its protos import TensorFlow
 
-    return Server(options)
+    try:
+        return Server(options)
+    except WideDeepError as error:
+        if str(error).startswith("Cannot listen"):
+            error.add_note(  # a command does not print notes
+                "If an earlier call's server has the port, call its stop() first. "
+                "Or take any free one, with port=0 or rest_api_port=-1."
+            )
+        raise
 
 
 # So that `help` and notebooks list the arguments with their defaults.

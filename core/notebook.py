@@ -2,6 +2,7 @@
 
 import logging
 import sys
+import warnings
 
 
 class _CellHandler(logging.Handler):
@@ -24,9 +25,14 @@ class _CellHandler(logging.Handler):
 
 
 def log_to_notebook(logger: logging.Logger) -> None:
-    """Does nothing outside a kernel."""
+    """Also hides what dependencies print only there. Outside a kernel it does nothing."""
     ipython = sys.modules.get("IPython")
-    if not hasattr(ipython and ipython.get_ipython(), "kernel") or logger.handlers:
+    if not hasattr(ipython and ipython.get_ipython(), "kernel"):
+        return
+    logging.getLogger("tensorflow").addFilter(_is_no_saving_note)
+    # Optuna imports tqdm, which asks for ipywidgets. No bar of tqdm's is drawn.
+    warnings.filterwarnings("ignore", "IProgress not found")
+    if logger.handlers:
         return
     logger.addHandler(_CellHandler(logger))
     logger.setLevel(logger.level or logging.INFO)
@@ -38,6 +44,11 @@ def shows_in_notebook(logger: logging.Logger) -> bool:
     """Whether an INFO line would now be printed under a cell."""
     prints = any(isinstance(each, _CellHandler) and each.is_alone for each in logger.handlers)
     return prints and logger.isEnabledFor(logging.INFO)
+
+
+def _is_no_saving_note(record: logging.LogRecord) -> bool:
+    """In a kernel TensorFlow prints its INFO lines, three of them for each export."""
+    return record.module != "builder_impl" or record.levelno > logging.INFO
 
 
 def _pass_to_root(record: logging.LogRecord) -> None:

@@ -3,13 +3,13 @@
 import ctypes
 import functools
 import importlib.util
-import os
 from ctypes import POINTER, c_char, c_char_p, c_int, c_int64, c_size_t, c_void_p
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, Self
 
 from widedeep.core import WideDeepError
+from widedeep.core.quiet import hiding_startup_notes
 from widedeep.serving.runtime.status import Code, StatusError
 
 
@@ -75,8 +75,8 @@ def library() -> SimpleNamespace:
             "Running a SavedModel needs libtensorflow_cc, which the tensorflow package holds on "
             "Linux and macOS. Install that package; on Windows, use WSL."
         )
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")  # the loader logs every step
-    tensorflow, process = ctypes.CDLL(str(paths[0])), ctypes.CDLL(None)
+    with hiding_startup_notes():
+        tensorflow, process = ctypes.CDLL(str(paths[0])), ctypes.CDLL(None)
     functions = {}
     for name, types in (_QUICK | _SLOW).items():
         prototype = (ctypes.PYFUNCTYPE if name in _QUICK else ctypes.CFUNCTYPE)(*types)
