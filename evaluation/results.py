@@ -149,6 +149,10 @@ class Evaluation(LabelEvaluation):
 
         return evaluation_fragment(self, getattr(self, "_figures", None))
 
+    def _repr_pretty_(self, printer: Any, _cycle: bool) -> None:
+        """A notebook stores this text beside the HTML, and `repr` lists every slice."""
+        printer.text(f"<Evaluation of {self.label!r} on {self.rows:,} rows: {self.metrics}>")
+
 
 @dataclass(frozen=True)
 class Check:
