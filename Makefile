@@ -56,7 +56,7 @@ test-fast: $(DEV_INSTALLED) ## Run the tests that are not marked slow, in under 
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup -m "not slow" $(ARGS)
 
 test-sklearn: $(DEV_INSTALLED) ## Run all of scikit-learn's estimator checks, which train many models
-	SCIPY_ARRAY_API=1 $(BIN)/pytest -m "" tests/api/test_estimators_checks.py $(ARGS)
+	SCIPY_ARRAY_API=1 $(BIN)/pytest -m "" tests/api/test_estimators*.py $(ARGS)
 
 test-docker: $(DEV_INSTALLED)
 

@@ -27,13 +27,16 @@ class InputError(WideDeepError, ValueError):
 
 def as_frame(data: Any) -> pd.DataFrame:
     """`X` with each column's own type. It may share its memory with `X`."""
-    if hasattr(data, "__arrow_c_stream__") and getattr(data, "ndim", 2) == 2:
-        if isinstance(data, pd.DataFrame):
-            return data
-        if hasattr(data, "columns"):
-            return arrays.table_of_stream(data).to_pandas(types_mapper=pd.ArrowDtype)
-    cells = check_array(_as_array(data), dtype=None, ensure_all_finite=False, input_name="X")
-    return pd.DataFrame(cells, copy=False)
+    if isinstance(data, pd.DataFrame):
+        frame = data
+    elif hasattr(data, "__arrow_c_stream__") and hasattr(data, "columns"):
+        frame = arrays.table_of_stream(data).to_pandas(types_mapper=pd.ArrowDtype)
+    else:
+        cells = check_array(_as_array(data), dtype=None, ensure_all_finite=False, input_name="X")
+        frame = pd.DataFrame(cells, copy=False)
+    if frame.empty:
+        raise InputError(f"X needs rows and columns, but has the shape {frame.shape}.")
+    return frame
 
 
 def as_labels(values: Any) -> np.ndarray:

@@ -8,8 +8,8 @@ from widedeep import api
 # The checks that must fail, and why. docs/scikit-learn.md repeats them.
 CANNOT_APPLY = {
     "check_sample_weight_equivalence_on_dense_data": (
-        "A weight of 2 is not the same as a row given twice: the rows are shuffled into batches "
-        "and some are held out, so the two fits take different steps."
+        "Its weights leave nine rows, and a fit needs ten. With more it would still fail: rows are "
+        "shuffled into batches and some are held out, so a weight of 2 is not a row given twice."
     ),
 }
 # These train nothing.
@@ -49,7 +49,7 @@ def cases():
             name = getattr(check, "func", check).__name__
             marks = [] if name in QUICK else [pytest.mark.sklearn_checks, pytest.mark.slow]
             if reason := CANNOT_APPLY.get(name):
-                marks.append(pytest.mark.xfail(reason=reason, raises=AssertionError, strict=True))
+                marks.append(pytest.mark.xfail(reason=reason, raises=ValueError, strict=True))
             yield pytest.param(estimator, check, marks=marks, id=f"{kind.__name__}-{name}")
 
 
