@@ -30,6 +30,11 @@ def print_description(result: DataDescription | ModelDescription | ExportDescrip
                 f"Training has not finished. Its last checkpoint is at step {result.step:,}; if it "
                 "was interrupted, the same train command resumes it."
             )
+        if result.network:
+            print(
+                f"Its deep side is the Keras layer {printable(result.network)}, so it resumes and "
+                "exports only from Python, with network=."
+            )
         _print_model(result.schema, result.training)
 
 

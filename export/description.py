@@ -26,6 +26,8 @@ class ModelDescription:
     training: dict[str, Any]
     # The step of the last checkpoint.
     step: int = 0
+    # The class of the Keras layer that was given as `network=`.
+    network: str | None = None
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,8 @@ def _model(folder: ModelDir) -> ModelDescription:
             "If it was interrupted, run the same train command again."
         )
     training = folder.read_summary() if run.progress.final else {}
-    return ModelDescription(str(folder.path), schema_of(run.config), training, run.progress.step)
+    schema, layer = schema_of(run.config), run.layer.name if run.layer else None
+    return ModelDescription(str(folder.path), schema, training, run.progress.step, layer)
 
 
 def _export(given: StrPath) -> ExportDescription:

@@ -10,6 +10,7 @@ import tensorflow as tf
 from widedeep.core import MISSING_VALUE, WideDeepError, logger, suggest
 from widedeep.core.columns import CellError
 from widedeep.data.cells import from_values
+from widedeep.model.features.parsing import DTYPES
 from widedeep.model.spec import NetworkSpec
 from widedeep.model.tables.layout import FIRST_KNOWN_ROW, MISSING_ROW, UNSEEN_ROW
 from widedeep.trainer.input.values import parse_values
@@ -72,9 +73,7 @@ def _rows_of(spec: NetworkSpec, name: str, values: list[Any]) -> np.ndarray:
         wire = from_values(values, field, spec.schema).fill_null(MISSING_VALUE[field.kind])
     except CellError as error:
         raise WideDeepError(f"values= of {name!r}: {error}") from None
-    column = tf.constant(wire.to_pylist(), tf.int64 if feature.kind == "int64" else tf.string)[
-        :, None
-    ]
+    column = tf.constant(wire.to_pylist(), DTYPES[field.kind])[:, None]
     keys = spec.reader.types[name].read(column, [single]).keys
     rows = spec.transform.category_rows(keys, [name]).numpy()[:, 0]
     shared = rows == MISSING_ROW if feature.hash_buckets else rows <= UNSEEN_ROW

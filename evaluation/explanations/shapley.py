@@ -1,8 +1,8 @@
 """Shapley values from a function's values on coalitions: exact for few players, else sampled.
 
-Sampling follows Castro, Gomez and Tejada (2009), with each order of the players paired with its
-reverse (Mitchell, Cooper, Frank and Holmes, 2022). That is exact for players that act alone or in
-pairs. Either way, the values add up to the difference between all players and none.
+Sampling is antithetic, as in SHAP's PermutationExplainer: each order of the players is paired with
+its reverse. That is exact for players that act alone or in pairs. Either way, the values add up to
+the difference between all players and none.
 """
 
 import math

@@ -1,5 +1,6 @@
 """The block that holds a layer which the user gave as `network=`."""
 
+import inspect
 from typing import Any
 
 import keras
@@ -11,6 +12,7 @@ from widedeep.model.blocks.base import MemberCopies
 from widedeep.model.layer_description import LayerDescription
 
 _DESCRIBED_OUTPUTS = 32
+_ADDED_BY_KERAS = ("name", "trainable", "dtype")
 _INPUTS = (
     "A layer of your own is given a dict: `flat`, [N, D]; `fields`, the same by feature name; and "
     "`sequences`. A stock layer, or a Sequential of them, is given `flat`."
@@ -78,8 +80,11 @@ def unbuilt_copy(layer: keras.layers.Layer) -> keras.layers.Layer | None:
     """A layer like it with weights of its own, or None if its config cannot make one."""
     try:
         own_classes = {type(each).__name__: type(each) for each in layer._flatten_layers()}
+        config, takes = layer.get_config(), inspect.signature(type(layer).__init__).parameters
+        if not any(each.kind is each.VAR_KEYWORD for each in takes.values()):
+            config = {k: v for k, v in config.items() if k in takes or k not in _ADDED_BY_KERAS}
         with keras.saving.custom_object_scope(own_classes):
-            copy = type(layer).from_config(layer.get_config())
+            copy = type(layer).from_config(config)
     except Exception:  # Keras and the user's code raise many kinds
         return None
     return None if any(weight is own for weight in copy.weights for own in layer.weights) else copy

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.special import expit
+from scipy.special import expit, softmax
 from sklearn import metrics as sk
 
 from widedeep import api
@@ -71,3 +71,27 @@ def test_sampled_rows_give_the_metrics_of_all_rows_once_that_is_said(export, tmp
         expected = whole[label].metrics[metric]
         assert found.labels[label].metrics[metric] == pytest.approx(expected, rel=0.04)
     assert "Poisson deviance" in report.read_text()
+
+
+def test_each_label_and_class_is_explained_in_its_own_units(export):
+    model, rows = api.load(export), log(50, 2)
+    predicted = model.predict(rows)
+    assert predicted["clicked/prediction"].dtype == rows["clicked"].dtype
+    for label, inverse, column in (
+        ("clicked", expit, "probability"),
+        ("plays", np.exp, "prediction"),
+    ):
+        found = model.explain(rows, label=label)
+        np.testing.assert_allclose(inverse(found.sum(axis=1)), predicted[f"{label}/{column}"], 1e-4)
+        assert found["x"].std() > 3 * found["hour"].std()
+    by_class = [model.explain(rows, class_name=name).sum(axis=1) for name in "lms"]
+    expected = predicted[[f"probability_{name}" for name in "lms"]]
+    np.testing.assert_allclose(softmax(np.transpose(by_class), 1), expected, atol=1e-5)
+    np.testing.assert_allclose(model.explain(rows).sum(axis=1), np.max(by_class, 0))
+    for options, message in (
+        ({"label": "play"}, "no label 'play'"),
+        ({"class_name": "xl"}, "no class 'xl'"),
+        ({"label": "clicked", "class_name": 1}, "one logit"),
+    ):
+        with pytest.raises(api.WideDeepError, match=message):
+            model.explain(rows, **options)

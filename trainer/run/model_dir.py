@@ -103,7 +103,8 @@ class ModelDir:
     def locked(self) -> Iterator[None]:
         """Keeps other trainers out. A refused first run leaves nothing behind."""
         lock_file = self.path / _LOCK
-        if not lock_file.exists() and not self.read_run():
+        has_statistics = (self.path / "statistics.npz").exists()  # others write a model.json too
+        if not lock_file.exists() and not (has_statistics and self.read_run()):
             for name in (*_OWN_NAMES, "checkpoint"):
                 if (self.path / name).exists():
                     raise WideDeepError(

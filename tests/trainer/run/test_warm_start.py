@@ -29,6 +29,9 @@ def test_rows_follow_their_tokens_into_a_new_vocabulary(fit, clicks, answers):
         ("extra", "int64"),
     ]
     assert len(ModelDir(today.model_dir).read_statistics().vocabularies["item"]) == 10
+    then, now = (run.model.embeddings("item") for run in (yesterday, today))
+    assert set(now.index) == {*then.index, "i10", "i11"}
+    np.testing.assert_allclose(now.loc[then.index], then, atol=1e-4)
     probe = pd.DataFrame(
         {"item": [f"i{n}" for n in range(13)], "x": np.linspace(-2, 2, 13), "extra": 1}
     )
