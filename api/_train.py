@@ -1,7 +1,7 @@
 """Training a model, and exporting it. TensorFlow is imported once the arguments are checked."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -34,8 +34,11 @@ class TrainResult:
     metrics: dict[str, float]
     examples_per_second: float
     test: "Evaluation | None" = None
-    # It stays this model, even if `model_dir` is overwritten or removed.
-    model: Model = field(kw_only=True, repr=False, compare=False)
+
+    @property
+    def model(self) -> Model:
+        """It stays this model, even if `model_dir` is overwritten or removed."""
+        return vars(self)["_model"]  # no field, so that `asdict` copies no weights
 
     def _repr_html_(self) -> str:
         return self.model._repr_html_()
@@ -97,7 +100,7 @@ def train(
     summary = trained.summary
     best = [point for point in summary["curve"] if point["step"] == summary["best_step"]][-1]
     prefix = "validation_"
-    return TrainResult(
+    result = TrainResult(
         model_dir=folder.path,
         export=version,
         steps=summary["steps"],
@@ -105,8 +108,9 @@ def train(
         metrics={k.removeprefix(prefix): v for k, v in best.items() if k.startswith(prefix)},
         examples_per_second=summary["examples_per_second"],
         test=score_export(version, test),
-        model=Model(trained, network),
     )
+    vars(result)["_model"] = Model(trained, network)
+    return result
 
 
 def check_export_flags(export_dir: StrPath | None, test: Any) -> None:

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 
 from widedeep.core import MISSING_VALUE, CellRules, Fault, Field, Kind
 from widedeep.core.cells import EXACT_FLOAT_LIMIT, missing_numbers, split_list
-from widedeep.core.columns import CellError, check_sizes, quoted as quoted, wire_items, wire_values
+from widedeep.core.columns import CellError, check_sizes, wire_items, wire_values
 from widedeep.core.dates import (
     EPOCH_FORMAT,
     digit_count,

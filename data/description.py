@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from widedeep.config import Config, DataConfig, schema_of
-from widedeep.data.cells import quoted
+from widedeep.core.columns import quoted
 from widedeep.data.inference.column_stats import ColumnStats
 from widedeep.data.inference.table_stats import TableStats
 from widedeep.data.shards.folders import verify_checksum

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from widedeep.core import Fault, WideDeepError
-from widedeep.data.cells import CellError, quoted
+from widedeep.core.columns import CellError, quoted
 
 # Digits with marks that Python's float() would not take: 1,5 or 1 234 or $5 or 12% or (7).
 FORMATTED_NUMBER = (

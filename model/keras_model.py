@@ -40,8 +40,8 @@ class FeaturesToLogits(keras.layers.Layer):
 
 def keras_model(network: WideDeep) -> keras.Model:
     """A functional model from a dict of the `features` tensors to logits, [N, width]."""
-    inputs = {
-        name: keras.Input(tensor.shape[1:], dtype=tensor.dtype.name, name=name.replace("/", "_"))
-        for name, tensor in network.spec.reader.tensor_specs().items()
-    }
+    inputs = {}
+    for number, (name, tensor) in enumerate(network.spec.reader.tensor_specs().items()):
+        allowed = f"{name.replace('/', '_')}_{number}" if "/" in name else name
+        inputs[name] = keras.Input(tensor.shape[1:], dtype=tensor.dtype.name, name=allowed)
     return keras.Model(inputs, FeaturesToLogits(network, name="widedeep_logits")(inputs))

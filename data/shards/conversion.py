@@ -16,7 +16,7 @@ from widedeep.data import arrays, labels
 from widedeep.data.locations import cell_error
 from widedeep.data.parallel import ordered_map
 from widedeep.data.shards.manifest import Manifest, Shard
-from widedeep.data.shards.records import RecordWriter, frame_records
+from widedeep.data.shards.records import ShardWriter, frame_records
 from widedeep.data.shards.shuffle import Shuffler
 from widedeep.data.shards.splits import Splitter
 from widedeep.data.sources import Batch, Source, with_progress
@@ -143,7 +143,7 @@ def _write(
         name = f"part-{index:05d}-of-{count:05d}.tfrecord{'.gz' if gzip else ''}"
         wanted = rows // count + (index < rows % count)
         with open(folder / name, "wb") as file:
-            writer = RecordWriter(file, gzip)
+            writer = ShardWriter(file, gzip)
             while lacking := wanted - writer.rows:
                 piece = piece if len(piece) else next(pieces)
                 writer.write_framed(piece[:lacking])

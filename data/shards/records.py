@@ -84,9 +84,6 @@ class ShardWriter:
         self._crc = google_crc32c.extend(self._crc, data)
 
 
-RecordWriter = ShardWriter
-
-
 def file_checksum(file: IO[bytes]) -> str:
     """The checksum that a manifest holds for the rest of `file`."""
     crc = 0

@@ -14,7 +14,7 @@ import pyarrow as pa
 from widedeep.core import WideDeepError
 from widedeep.data import arrays
 from widedeep.data.locations import RowLocations
-from widedeep.data.shards.records import RecordWriter
+from widedeep.data.shards.records import ShardWriter
 from widedeep.data.sources.base import Chunk, Declared, Reader, flattened, rows_per_chunk
 from widedeep.data.sources.rows import column_of, columns_of, holds_objects, table_of
 
@@ -64,7 +64,7 @@ class Spool(Reader):
         self.records = self._folder / "records"
         self._tables = 0
         with self.records.open("wb") as file:
-            writer = RecordWriter(file)
+            writer = ShardWriter(file)
             for part in (_dataset_parts if is_dataset else _row_parts)(data, self.name):
                 if isinstance(part, pa.Table):
                     self._store(part)

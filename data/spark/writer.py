@@ -19,7 +19,7 @@ from pyspark.sql.types import StructType
 
 from widedeep.core import WideDeepError, logger
 from widedeep.data.shards.manifest import MANIFEST_NAME, Manifest, Shard
-from widedeep.data.shards.records import RecordWriter
+from widedeep.data.shards.records import ShardWriter
 from widedeep.data.spark.options import SparkOptions
 from widedeep.data.spark.partitions import by_folder, partition_names
 from widedeep.data.spark.save_plan import SavePlan, plan_save, subfolder
@@ -47,20 +47,20 @@ class _TaskFiles:
 
     def __init__(self, target: Location, staging: Location, stem: str, gzip: bool) -> None:
         self._target, self._staging, self._stem, self._gzip = target, staging, stem, gzip
-        self._open: dict[str, tuple[str, IO[bytes], RecordWriter]] = {}
+        self._open: dict[str, tuple[str, IO[bytes], ShardWriter]] = {}
         self.finished: list[StagedShard] = []
 
     def write(self, folder: str, records: pa.Array) -> None:
         with self._target.writing():
             self.writer(folder).write(records)
 
-    def writer(self, folder: str) -> RecordWriter:
+    def writer(self, folder: str) -> ShardWriter:
         if not (entry := self._open.pop(folder, None)):
             if len(self._open) == _MAX_OPEN_FILES:
                 self._finish(next(iter(self._open)))
             attempt = self._staging / uuid.uuid4().hex
             file = attempt.fs.open(attempt.path, "wb")
-            entry = attempt.path, file, RecordWriter(file, self._gzip)
+            entry = attempt.path, file, ShardWriter(file, self._gzip)
         self._open[folder] = entry
         return entry[2]
 

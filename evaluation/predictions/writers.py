@@ -15,7 +15,8 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from widedeep.core import StrPath, WideDeepError
-from widedeep.data.cells import decoded, is_text, quoted
+from widedeep.core.columns import quoted
+from widedeep.data.cells import decoded, is_text
 
 Writer = Callable[[Iterable[pa.Table], Path], None]
 

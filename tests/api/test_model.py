@@ -136,7 +136,7 @@ def test_the_keras_model_trains_as_a_part_of_another(shop_model, rows, tensors, 
     whole = keras.Model(part.input, keras.layers.Dense(2)(part(part.input)))
     whole.compile(keras.optimizers.Adam(0.01), "mse")
     batches = tf.data.Dataset.from_tensors((tensors, tf.ones([64, 2])))
-    losses = whole.fit(batches, epochs=8, verbose=0).history["loss"]
+    losses = whole.fit(batches, epochs=8, shuffle=False, verbose=0).history["loss"]
     assert losses[-1] < losses[0]
     assert not np.allclose(part(tensors), before, atol=0.01)
     whole.save(tmp_path / "whole.keras")

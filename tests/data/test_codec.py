@@ -14,7 +14,7 @@ from widedeep.core import Field, WideDeepError
 from widedeep.data.cells import WIRE_TYPE, CellError
 from widedeep.data.decoding import Examples, decode_examples
 from widedeep.data.encoding import encode_examples
-from widedeep.data.shards.records import RecordWriter, read_records
+from widedeep.data.shards.records import ShardWriter, read_records
 
 quick = settings(derandomize=True, deadline=None, max_examples=60, database=None)
 VALUES = {
@@ -139,7 +139,7 @@ def test_reads_tensorflows_files(tmp_path, compression):
 @pytest.mark.parametrize("compressed", [False, True])
 def test_tensorflow_reads_our_files(tmp_path, compressed):
     with open(tmp_path / "f", "wb") as file:
-        writer = RecordWriter(file, compressed)
+        writer = ShardWriter(file, compressed)
         writer.write(pa.array(RECORDS[:3]))
         writer.write(pa.array(RECORDS)[3:])
         shard = writer.finish("f")
@@ -150,7 +150,7 @@ def test_tensorflow_reads_our_files(tmp_path, compressed):
 
 def test_every_flipped_byte_and_every_cut_inside_a_record_is_noticed():
     file = io.BytesIO()
-    RecordWriter(file).write(pa.array([b"first", b"other"]))
+    ShardWriter(file).write(pa.array([b"first", b"other"]))
     data = file.getvalue()
     for at in range(len(data)):
         flipped = data[:at] + bytes([data[at] ^ 1]) + data[at + 1 :]

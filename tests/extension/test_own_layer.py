@@ -86,6 +86,7 @@ def test_it_is_trained_and_its_export_needs_no_python_of_the_users(trained, run_
     kernel = weights_of(result.model_dir)["layer0.kernel"]
     np.testing.assert_array_equal(layer.hidden.kernel, kernel)
     assert not np.allclose(kernel, seeded()(kernel.shape), atol=0.05)
+    assert np.ptp(layer.norm.moving_mean) > 0.1
     (rows := table(200, 1)).to_parquet(tmp_path / "rows.parquet")
     flags = ["--data", tmp_path / "rows.parquet", "--output", tmp_path / "out.csv", "--explain", 9]
     assert run_cli("predict", "--model", result.export, *flags).returncode == 0

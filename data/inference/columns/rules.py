@@ -8,8 +8,8 @@ import pyarrow.compute as pc
 
 from widedeep.core import Fault, WideDeepError, normalize_name
 from widedeep.core.cells import NUMBER
+from widedeep.core.columns import quoted
 from widedeep.core.dates import EPOCH_FORMAT, digit_count, reads_integers
-from widedeep.data.cells import quoted
 from widedeep.data.inference.column_stats import (
     MANY_WORDS,
     ColumnStats,
