@@ -18,6 +18,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from widedeep.api import _estimator_inputs as inputs
 from widedeep.api._estimator_inputs import InputError
+from widedeep.api._model import Model
 from widedeep.api._train import train
 from widedeep.config import DataConfig, Overrides, assignments
 from widedeep.core import WideDeepError, default_task
@@ -42,14 +43,16 @@ _KEYS_OF_FIT = {
 }
 
 
-class _Target(NamedTuple):
-    """The label's column, and its config keys."""
+class _LabelColumn(NamedTuple):
+    """Its values, and its config keys."""
 
     values: np.ndarray
     keys: dict[str, Any]
 
 
 class _WideDeepEstimator(BaseEstimator, ABC):
+    model_: Model
+
     def __init__(
         self,
         *,
@@ -93,7 +96,8 @@ class _WideDeepEstimator(BaseEstimator, ABC):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Trains afresh on a DataFrame or an array. A row whose weight is zero is left out."""
         # If this fit fails, the last one's model must not answer for the new columns and classes.
-        vars(self).pop("model_", None)
+        if hasattr(self, "model_"):
+            del self.model_
         with _as_input_errors():
             settings = self._settings()
             rules = partial_config(None, (), settings).data
@@ -104,7 +108,7 @@ class _WideDeepEstimator(BaseEstimator, ABC):
             if sample_weight is not None:
                 weights = inputs.as_weights(sample_weight, len(table))
             kept = weights > 0
-            target = self._target(labels, kept, rules)
+            target = self._label_column(labels, kept, rules)
             if len(table) == 1:
                 raise InputError("X has 1 sample, which is too few to train on.")
 
@@ -134,7 +138,9 @@ class _WideDeepEstimator(BaseEstimator, ABC):
         return tags
 
     @abstractmethod
-    def _target(self, labels: np.ndarray, kept: np.ndarray, rules: DataConfig) -> _Target:
+    def _label_column(
+        self, labels: np.ndarray, kept: np.ndarray, rules: DataConfig
+    ) -> _LabelColumn:
         """Checks the labels, of which those that are `kept` will train."""
 
     def _predictions(self, X: Any) -> pd.DataFrame:
@@ -152,7 +158,7 @@ class _WideDeepEstimator(BaseEstimator, ABC):
 
     def _settings(self) -> dict[str, Any]:
         """The config keys of the parameters. A key that is given twice is refused."""
-        settings, owners = {}, dict(_KEYS_OF_FIT)
+        settings, owners = dict[str, Any](), dict(_KEYS_OF_FIT)
         for parameter, keys in _KEYS.items():
             if (value := getattr(self, parameter)) is None:
                 continue
@@ -198,7 +204,9 @@ class WideDeepClassifier(ClassifierMixin, _WideDeepEstimator):
         order = [schema.classes.index(name) for name in self._class_names]
         return np.column_stack([1 - positive, positive])[:, order]
 
-    def _target(self, labels: np.ndarray, kept: np.ndarray, rules: DataConfig) -> _Target:
+    def _label_column(
+        self, labels: np.ndarray, kept: np.ndarray, rules: DataConfig
+    ) -> _LabelColumn:
         if labels.dtype == object and not all(isinstance(label, str) for label in labels):
             kinds = ", ".join(sorted({type(label).__name__ for label in labels}))
             raise InputError(f"Unknown label type: y holds {kinds}. Give text, integers or bools.")
@@ -214,7 +222,7 @@ class WideDeepClassifier(ClassifierMixin, _WideDeepEstimator):
             "label.classes": names,
             "label.kind": "int64" if is_numbered else "bytes",
         }
-        return _Target(np.array(names, dtype=object)[codes], keys)
+        return _LabelColumn(np.array(names, dtype=object)[codes], keys)
 
 
 class WideDeepRegressor(RegressorMixin, _WideDeepEstimator):
@@ -231,12 +239,14 @@ class WideDeepRegressor(RegressorMixin, _WideDeepEstimator):
         """`[rows]`, as 32-bit floats."""
         return self._predictions(X)["prediction"].to_numpy(copy=True)
 
-    def _target(self, labels: np.ndarray, kept: np.ndarray, rules: DataConfig) -> _Target:
+    def _label_column(
+        self, labels: np.ndarray, kept: np.ndarray, rules: DataConfig
+    ) -> _LabelColumn:
         if labels.dtype.kind in "mM":
             raise InputError(f"y holds {labels.dtype}. Give it as numbers, in a unit of your own.")
         values = check_array(labels, ensure_2d=False, dtype=np.float64, input_name="y")
         inputs.warn_of_rounding("y", values[kept])
-        return _Target(values, {"label.task": "regression", "label.kind": "float"})
+        return _LabelColumn(values, {"label.task": "regression", "label.kind": "float"})
 
 
 @contextmanager
