@@ -117,7 +117,7 @@ button = keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: os.kill(os.getpi
 """)
     error = example_kernel("api.train(**options, callbacks=[button])", fails=True)[-1]
     step = re.search(r"checkpoint at step (\d+)", error.evalue)[1]
-    assert "without overwrite=True" in "".join(error.traceback)
+    assert "if it has no --overwrite (in Python, overwrite=True)" in error.evalue
     assert f"Resuming from step {step}." in printed(example_kernel("api.train(**options);"))
 
 

@@ -35,7 +35,10 @@ class Interrupted(KeyboardInterrupt):
     """Training has checkpointed and stopped for a signal."""
 
     def __init__(self, signal_number: int, step: int) -> None:
-        super().__init__(f"Stopped, with a checkpoint at step {step}. The same command resumes.")
+        super().__init__(
+            f"Stopped, with a checkpoint at step {step}. The same command resumes, if it has no "
+            "--overwrite (in Python, overwrite=True)."
+        )
         self.signal_number = signal_number
 
 
@@ -88,6 +91,8 @@ class Loop:
                     raise Interrupted(signals[0] if signals else signal.SIGTERM, progress.step)
             self._checkpoint()
             self._finish(reporter)
+        if self._cluster.any_worker(bool(signals))[0]:  # one came while the last weights were saved
+            raise Interrupted(signals[0] if signals else signal.SIGTERM, progress.step)
         monitor.end()
 
     def validate(self, reporter: Reporter) -> None:

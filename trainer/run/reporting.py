@@ -66,8 +66,4 @@ def reporting(limit: int, steps_per_epoch: int, logs: Path) -> Iterator[Reporter
         training_display(limit, steps_per_epoch) as display,
         closing(_ChiefReporter(display, logs)) as reporter,
     ):
-        try:
-            yield reporter
-        except KeyboardInterrupt as interrupt:
-            interrupt.add_note("To resume, call it again without overwrite=True.")
-            raise
+        yield reporter

@@ -1,10 +1,7 @@
 """Watches one run of a study, and stops it at the deadline or when it is hopeless."""
 
-import signal
-import threading
 import time
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 from widedeep.trainer.monitors.base import Monitor, Schedule
@@ -21,26 +18,14 @@ class TrialMonitor(Monitor):
         self, budget: Budget, is_hopeless: Callable[[], bool], save: Callable[[], None]
     ) -> None:
         self._budget, self._is_hopeless, self._save = budget, is_hopeless, save
-        self._saved_at, self._hears_signals = time.monotonic(), False
+        self._saved_at = time.monotonic()
         self.is_pruned = self.is_cut_off = False
-        self.step = self._limit = 0
-        self.signal_number: int | None = None
+        self._limit = 0
 
     def begin(self, learner: Any, schedule: Schedule, validate: Callable) -> None:
-        self.step, self._limit = schedule.first_step, schedule.limit
-
-    def before_steps(self, step: int, until: int) -> int:
-        # The loop defers signals, and drops one that comes while it saves its final weights.
-        # That would leave the study running. The loop puts the earlier handlers back itself.
-        if not self._hears_signals and threading.current_thread() is threading.main_thread():
-            for number in (signal.SIGINT, signal.SIGTERM):
-                if callable(deferring := signal.getsignal(number)):
-                    signal.signal(number, partial(self._hear, deferring))
-        self._hears_signals = True
-        return until
+        self._limit = schedule.limit
 
     def after_steps(self, step: int) -> None:
-        self.step = step
         if step < self._limit and self._budget.is_out_of_time:
             self.is_cut_off = self.should_stop = True
         if time.monotonic() - self._saved_at > _SECONDS_BETWEEN_SAVES:
@@ -50,7 +35,3 @@ class TrialMonitor(Monitor):
     def validated(self, step: int, loss: float) -> None:
         if self._is_hopeless() and step < self._limit:
             self.is_pruned = self.should_stop = True
-
-    def _hear(self, deferring: Callable, number: int, frame: object) -> None:
-        self.signal_number = number
-        deferring(number, frame)

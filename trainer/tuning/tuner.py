@@ -15,7 +15,6 @@ from widedeep.model.network import WideDeep
 from widedeep.trainer.cluster.base import Cluster
 from widedeep.trainer.run.job import Job
 from widedeep.trainer.run.launch import Prepared
-from widedeep.trainer.run.loop import Interrupted
 from widedeep.trainer.run.model_dir import ModelDir, Run
 from widedeep.trainer.run.resume import refuse_changed_config, refuse_changed_inputs
 from widedeep.trainer.run.weights import Diverged
@@ -215,12 +214,8 @@ class Tuner:
     ) -> tuple[_Outcome, list[str]]:
         gc.collect()  # the last run's graphs and cached rows hold cycles
         monitor = TrialMonitor(self._budget, should_prune, self._save)
-        try:
-            with held_warnings() as warnings:
-                job.train(None, self._check_network, monitor)
-        finally:
-            if monitor.signal_number:
-                raise Interrupted(monitor.signal_number, monitor.step)
+        with held_warnings() as warnings:
+            job.train(None, self._check_network, monitor)
         if not monitor.should_stop or folder.read_summary()["stopped_early"]:
             return "finished", warnings
         return "pruned" if monitor.is_pruned else "unfinished", []
