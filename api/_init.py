@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from widedeep.config import Config, Overrides
-from widedeep.core import StrPath, WideDeepError
-from widedeep.data.inference.config_text import config_text, is_unedited
+from widedeep.core import StrPath
+from widedeep.data.inference.config_text import config_text
 from widedeep.data.inference.infer import infer_config
 from widedeep.data.inference.partial_config import Labels, with_flags
-from widedeep.data.storage import require_local, staged
+from widedeep.data.inference.written_config import check_replaceable
+from widedeep.data.storage import staged
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ def init(
 ) -> InitResult:
     """Infers a config from all rows of `data`, and writes it to `output`, if given."""
     if output is not None:
-        _check_replaceable(output)
+        check_replaceable(output, "init")
     overrides = with_flags(set, positive, group)
     inferred = infer_config(data, None, label, categorical, ignore, overrides)
     text = config_text(inferred)
@@ -41,16 +42,3 @@ def init(
         with staged(output) as scratch:
             scratch.write_text(text, encoding="utf-8")
     return InitResult(inferred.config, text)
-
-
-def _check_replaceable(output: StrPath) -> None:
-    path = require_local(output, "A config")
-    if not path.exists():
-        return
-    small = path.is_file() and path.stat().st_size < 16 << 20
-    text = path.read_text(encoding="utf-8", errors="replace") if small else "?"
-    if text and not is_unedited(text):
-        raise WideDeepError(
-            f"{output} exists, and is not as init wrote it. Remove it, or give another --output "
-            "(in Python, output=)."
-        )

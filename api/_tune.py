@@ -10,10 +10,11 @@ from widedeep.api._train import check_export_flags, check_network, publish, scor
 from widedeep.config import Config, Overrides
 from widedeep.core import StrPath, WideDeepError
 from widedeep.data.inference.partial_config import Labels, label_names, with_flags
+from widedeep.data.inference.written_config import check_replaceable
 from widedeep.trainer.run.launch import TrainingRequest
 from widedeep.trainer.run.trained import TrainedModel
 from widedeep.trainer.tuning.budget import Budget
-from widedeep.trainer.tuning.config_file import check_replaceable, write_config
+from widedeep.trainer.tuning.config_file import write_config
 from widedeep.trainer.tuning.launch import run_tuning
 from widedeep.trainer.tuning.study import Study
 
@@ -76,7 +77,7 @@ def tune(
     budget = Budget(minutes, trials)
     check_export_flags(export_dir, test)
     if output is not None:
-        check_replaceable(output)
+        check_replaceable(output, "tune")
         if isinstance(config, str | Path) and Path(config).resolve() == Path(output).resolve():
             raise WideDeepError(
                 "--output must be another file than --config, which resuming reads."

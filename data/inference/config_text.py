@@ -1,17 +1,16 @@
 """Writes an inferred config as TOML for people to edit."""
 
-import zlib
 from collections.abc import Mapping
 from typing import Any
 
 import tomlkit
 
 from widedeep.config import Config
-from widedeep.core.errors import escape, printable
+from widedeep.core.errors import printable
 from widedeep.data.inference.infer import InferredConfig
 from widedeep.data.inference.partial_config import label_sections
+from widedeep.data.inference.written_config import with_checksum
 
-_CHECKSUM_LINE = "# `widedeep init` replaces this file only while it is unedited ({:08x}).\n"
 _WRITTEN = ("version", "label", "labels", "features")
 _NOTES = {
     "task": "binary, multiclass or regression",
@@ -47,16 +46,7 @@ def config_text(inferred: InferredConfig) -> str:
     reasons = [_comment(f"{name!r} is left out: {c.reason}.") for name, c in left_out.items()]
     rest = {k: v for k, v in values.items() if v and k not in _WRITTEN}
     parts = ["\n".join(lines), "\n".join(reasons), tomlkit.dumps(rest).strip(), _SUGGESTIONS]
-    # TOML reads these escapes back, and a terminal is not steered by them.
-    return _with_checksum(printable("\n\n".join(filter(None, parts)), "\n", escape) + "\n")
-
-
-def is_unedited(text: str) -> bool:
-    return text == _with_checksum("".join(text.splitlines(keepends=True)[:-1]))
-
-
-def _with_checksum(text: str) -> str:
-    return text + _CHECKSUM_LINE.format(zlib.crc32(text.encode()))
+    return with_checksum("\n\n".join(filter(None, parts)) + "\n", "init")
 
 
 def _feature_notes(config: Config, name: str) -> dict[str, str]:
