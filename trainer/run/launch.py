@@ -117,6 +117,8 @@ def preparing(
     request: TrainingRequest, folder: ModelDir, run: Run | None, cluster: Cluster
 ) -> Iterator[Prepared]:
     """`run` is the one to resume. If the body refuses the data, its new shards are removed."""
+    if request.overwrite and isinstance(request.config, str | Path):
+        folder.refuse_own_file(request.config)
     warm_run = None
     if request.warm_start is not None:
         if ModelDir(request.warm_start).path.resolve() == folder.path.resolve():

@@ -131,6 +131,13 @@ class ModelDir:
                             folder.rmdir()
                 raise
 
+    def refuse_own_file(self, config: StrPath) -> None:
+        """It may have been edited, and `clear` would remove it."""
+        if Path(config).resolve() == (self.path / _CROSSES).resolve():
+            raise WideDeepError(
+                f"--overwrite would remove {config}. Give a copy of it as --config."
+            )
+
     def clear(self, keep: Collection[Path] = ()) -> None:
         """Removes what training wrote, but for the shards in the folders `keep`. Hold the lock."""
         kept = {folder.name for folder in keep}

@@ -58,6 +58,13 @@ def test_a_refused_run_leaves_the_earlier_one_whole(first, folder, clicks, final
     assert names(folder) >= names(first.model_dir)
 
 
+def test_it_does_not_remove_the_config_that_it_is_given(folder, clicks):
+    (config := folder / "with_crosses.toml").write_text('label.column = "y"')
+    with pytest.raises(api.WideDeepError, match="Give a copy of it"):
+        train(clicks(300)[0], folder, overwrite=True, config=config)
+    assert config.exists()
+
+
 @pytest.mark.parametrize("name", ["model.json", "weights", "checkpoint"])
 def test_it_touches_no_folder_of_anothers(clicks, tmp_path, name):
     (tmp_path / name).write_text('{"layers": []}')
