@@ -136,7 +136,7 @@ class Model:
         if isinstance(self._source, ExportedModel):
             return self._source
         with tempfile.TemporaryDirectory(prefix="widedeep-") as scratch:
-            self._exporter().write(folder := Path(scratch, "export"))
+            self._exporter().write_for_scoring(folder := Path(scratch, "export"))
             return ExportedModel(self._name, folder, SavedModel(folder))
 
     def _exporter(self) -> "Exporter":

@@ -32,7 +32,7 @@ def embeddings_of(model: TrainedModel, name: str, values: Iterable[Any] | None) 
     if values is None:
         index, rows = _known_values(model, name)
     else:
-        index = pd.Index(list(values))
+        index = pd.Index([values] if isinstance(values, str) else list(values))
         rows = _rows_of(spec, name, index.tolist())
     table, offset = places[name]
     members = model.weight(f"{table.name}.deep").reshape(spec.members, table.rows, table.dim)

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -72,13 +73,31 @@ class Exporter:
                 f"If TensorFlow Serving batches requests, all callers must pad {', '.join(lists)} "
                 "to one length. See docs/export.md."
             )
-        return publish(lambda folder: verify(folder, self.write(folder, default_signature)), root)
+        return publish(partial(self._write_checked, default=default_signature), root)
 
-    def write(self, folder: Path, default: str = "predict") -> list[ExpectedCall]:
-        """Writes a version folder, and returns what it should answer."""
-        spec, profile = self._spec, self._model.profile
+    def write_for_scoring(self, folder: Path) -> None:
+        """What this process needs to score and explain: no other signature, and no check."""
+        self._write(folder, self._network(), "predict", predict_only=True)
+
+    def _write_checked(self, folder: Path, default: str) -> None:
+        self._write(folder, network := self._network(), default)
+        with tf.device("CPU"):
+            calls = self._expected_calls(network)
+        signatures = {call.signature: call.signature for call in calls}
+        signatures["serving_default"] = default
+        calls += [c._replace(signature="serving_default") for c in calls if c.signature == default]
+        write_warmup(folder, self._spec.reader, signatures)
+        verify(folder, calls)
+
+    def _network(self) -> WideDeep:
         with tf.device("CPU"):  # a GPU's products round more coarsely than the check allows
-            network = self._model.network(self._layer)
+            return self._model.network(self._layer)
+
+    def _write(
+        self, folder: Path, network: WideDeep, default: str, predict_only: bool = False
+    ) -> None:
+        model, profile = self._model, self._model.profile
+        with tf.device("CPU"):
             weights = {
                 # A weight that is not folded is mapped from its file, which saves a copy.
                 name: self._trained[name].reshape(values.shape)
@@ -86,25 +105,21 @@ class Exporter:
                 else np.asarray(values)
                 for name, values in network.fold(self._table_bits).items()
             }
-            calls = self._expected_calls(network)
-            baseline = baseline_of(network, self._model.sample)
-        explanation = write_saved_model(folder, network, weights, profile, baseline, default)
-        signatures = {call.signature: call.signature for call in calls}
-        signatures["serving_default"] = default
-        calls += [c._replace(signature="serving_default") for c in calls if c.signature == default]
+            baseline = baseline_of(network, model.sample)
+        explanation = write_saved_model(
+            folder, network, weights, profile, baseline, default, predict_only
+        )
         (folder / METADATA_FILE).parent.mkdir()
-        write_warmup(folder, spec.reader, signatures)
         metadata = ExportMetadata(
             model_id=self.model_id,
-            schema=spec.schema,
-            config=self._model.run.resolved.model_dump(mode="json", exclude_none=True),
-            training=self._model.summary,
+            schema=self._spec.schema,
+            config=model.run.resolved.model_dump(mode="json", exclude_none=True),
+            training=model.summary,
             profile=Profile(tensor=PROFILE_TENSOR, switch=PROFILE_SWITCH, features=[*profile]),
             default_signature=default,
             explanation=explanation,
         )
         metadata.write(folder)
-        return calls
 
     def _expected_calls(self, network: WideDeep) -> list[ExpectedCall]:
         """What the network answers from its trained weights, for every signature."""

@@ -24,7 +24,12 @@ _METHODS = {
     "regression": tf.saved_model.REGRESS_METHOD_NAME,
 }
 _SCHEMA_ROWS, _SCHEMA_BYTES = 8192, 64 * 2**20
+_FED_ALONE_BYTES = 16 * 2**20
 _v1 = tf.compat.v1
+# It only assigns and saves variables, so optimizing the graph would be a waste.
+_SESSION = _v1.ConfigProto(
+    device_count={"GPU": 0}, graph_options={"rewrite_options": {"disable_meta_optimizer": True}}
+)
 
 
 def write_saved_model(
@@ -34,6 +39,7 @@ def write_saved_model(
     profile: list[FeatureProfile],
     baseline: Baseline,
     default: str,
+    predict_only: bool = False,
 ) -> ExplanationTensors:
     """`weights` are named as by `network.fold`. `serving_default` is the signature `default`."""
     with tf.Graph().as_default(), tf.device("CPU"):
@@ -45,12 +51,15 @@ def write_saved_model(
         functional = tf.experimental.function_executor_type("SINGLE_THREADED_EXECUTOR")
         with network.using(variables), functional:
             scorer = PiecewiseScorer(network)
-            signatures = _signatures(network, scorer, profile)
+            signatures = _signatures(network, scorer, profile, predict_only)
             explanation = add_explanation(network, scorer, baseline)
         signatures["serving_default"] = signatures[default]
-        with _v1.Session(config=_v1.ConfigProto(device_count={"GPU": 0})) as session:
-            for name, variable in variables.items():
-                session.run(variable.initializer, {variable.initializer.inputs[1]: weights[name]})
+        with _v1.Session(config=_SESSION) as session:
+            # Each run prepares the whole graph anew, and copies what it is fed.
+            large = [name for name in variables if weights[name].nbytes > _FED_ALONE_BYTES]
+            for names in [variables.keys() - large, *([name] for name in large)]:
+                fed = {variables[name].initializer: weights[name] for name in names}
+                session.run(list(fed), {op.inputs[1]: values for op, values in fed.items()})
             builder = _v1.saved_model.Builder(str(folder))
             builder.add_meta_graph_and_variables(
                 session,
@@ -65,7 +74,7 @@ def write_saved_model(
 
 
 def _signatures(
-    network: WideDeep, scorer: PiecewiseScorer, profile: list[FeatureProfile]
+    network: WideDeep, scorer: PiecewiseScorer, profile: list[FeatureProfile], predict_only: bool
 ) -> dict[str, object]:
     spec = network.spec
     reader, head = spec.reader, spec.head
@@ -76,6 +85,8 @@ def _signatures(
     tf.identity(counts, PROFILE_TENSOR.split(":")[0])
     outputs = head.predict(logits)
     signatures = {"predict": _signature({"examples": examples}, outputs)}
+    if predict_only:
+        return signatures
     for name, picked in head.other_signatures(outputs).items():
         signatures[name] = _signature({"inputs": examples}, picked, name)
 

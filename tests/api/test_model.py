@@ -44,16 +44,17 @@ def test_frames_keep_their_index_and_score_as_the_export_does(model, shop_model,
     assert (len(found.slices), found.differences["auc"].value) == (2, 0)
 
 
-def test_a_model_outlives_its_folder_and_pickles(model, shop_model, rows, tmp_path):
-    shutil.copytree(shop_model.model_dir, tmp_path / "model")
-    shutil.copytree(shop_model.export, tmp_path / "version")
+def test_a_model_outlives_its_folder_and_pickles(visit_model, visit_rows, tmp_path):
+    rows, model = visit_rows(20, 1), api.load(visit_model.export)
+    shutil.copytree(visit_model.model_dir, tmp_path / "model")
+    shutil.copytree(visit_model.export, tmp_path / "version")
     held = [api.load(tmp_path / "model"), api.load(tmp_path / "version")]
     held.append(pickle.loads(pickle.dumps(held[1])))
     shutil.rmtree(tmp_path)
     held[0] = pickle.loads(pickle.dumps(held[0]))
     for each in held:
         pd.testing.assert_frame_equal(each.predict(rows), model.predict(rows))
-    assert model.export(shop_model.export.parent) == shop_model.export
+    assert held[0].export(visit_model.export.parent) == visit_model.export
 
 
 def test_mistakes_are_named(model, shop_model, tmp_path):
@@ -130,7 +131,7 @@ def test_the_keras_model_gives_the_exports_logits_and_reloads(model, shop_model,
     np.testing.assert_allclose(json.loads(result.stdout), logits, atol=1e-5)
 
 
-def test_the_keras_model_trains_as_a_part_of_another(shop_model, rows, tensors, tmp_path):
+def test_the_keras_model_trains_as_a_part_of_another(shop_model, tensors, tmp_path):
     model = api.load(shop_model.model_dir)
     part, before = model.keras, model.keras(tensors)
     whole = keras.Model(part.input, keras.layers.Dense(2)(part(part.input)))
@@ -142,4 +143,5 @@ def test_the_keras_model_trains_as_a_part_of_another(shop_model, rows, tensors, 
     whole.save(tmp_path / "whole.keras")
     reloaded = keras.saving.load_model(tmp_path / "whole.keras")
     np.testing.assert_allclose(reloaded(tensors), whole(tensors), atol=1e-5)
-    pd.testing.assert_frame_equal(model.predict(rows), api.load(shop_model.export).predict(rows))
+    unchanged = api.load(shop_model.model_dir).embeddings("item")
+    pd.testing.assert_frame_equal(model.embeddings("item"), unchanged)
