@@ -7,6 +7,7 @@ print(api.evaluate(model="out/export", data="tomorrow.csv").metrics["auc"])
 """
 
 import importlib
+import os
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -28,6 +29,9 @@ if TYPE_CHECKING:
     from widedeep.export.description import ExportDescription, ModelDescription, inspect
     from widedeep.export.rollback import Rollback, rollback
     from widedeep.serving.server.server import Server
+
+# Here, as the caller may import Keras next, and TensorFlow reads it only once.
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
 _NAMES = {
     "api._convert": ("convert", "ConvertResult"),

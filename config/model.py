@@ -7,7 +7,7 @@ from pydantic import Field, PositiveInt
 from widedeep.config.section import Section
 
 # The `block` of a model that was given a Keras layer from Python.
-USER_BLOCK = "python"
+USER_BLOCK = "network="
 
 
 class ModelConfig(Section):

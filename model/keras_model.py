@@ -1,5 +1,6 @@
 """The network as a Keras model of plain tensors, for use outside of widedeep."""
 
+import warnings
 from typing import Any, Self
 
 import keras
@@ -44,4 +45,8 @@ def keras_model(network: WideDeep) -> keras.Model:
     for number, (name, tensor) in enumerate(network.spec.reader.tensor_specs().items()):
         allowed = f"{name.replace('/', '_')}_{number}" if "/" in name else name
         inputs[name] = keras.Input(tensor.shape[1:], dtype=tensor.dtype.name, name=allowed)
-    return keras.Model(inputs, FeaturesToLogits(network, name="widedeep_logits")(inputs))
+    logits = FeaturesToLogits(network, name="widedeep_logits")(inputs)
+    with warnings.catch_warnings():
+        # Keras wants an input named as its key, but allows no slash in a name.
+        warnings.filterwarnings("ignore", "When providing `inputs` as a dict")
+        return keras.Model(inputs, logits)

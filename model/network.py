@@ -135,6 +135,8 @@ class WideDeep(keras.Model):
         Other layers' weights are numbered, as the names that Keras makes up differ between runs.
         """
         named = {w.name: w for layer in self._folding_layers() for w in layer.weights}
+        if isinstance(self.block, UserBlock):  # its weights may have no names of their own
+            named |= {f"network{n}": weight for n, weight in enumerate(self.block.weights)}
         own = {id(weight) for weight in named.values()}
         others = [weight for weight in self.weights if id(weight) not in own]
         return named | {f"layer{n}.{weight.name}": weight for n, weight in enumerate(others)}

@@ -48,7 +48,9 @@ def python(code, *arguments, **options):
 
 @pytest.fixture
 def folder(tmp_path, visit_model):
-    (tmp_path / "rows.csv").write_text("x,y\n" + "".join(f"{n % 9},{n % 2}\n" for n in range(200)))
+    (tmp_path / "rows.csv").write_text(
+        "x,y\n" + "".join(f"{n % 9},{n % 9 // 5 ^ (n % 7 == 0)}\n" for n in range(200))
+    )
     (tmp_path / "trained").symlink_to(visit_model.model_dir)
     return tmp_path
 

@@ -119,7 +119,7 @@ def test_the_blocks_weights_are_trained_resumed_and_warm_started(model, tmp_path
 
 
 @pytest.mark.slow
-def test_an_op_that_needs_python_is_refused_by_name(tmp_path):
+def test_an_op_that_needs_python_is_refused_by_name_before_training(tmp_path):
     @BLOCKS.register("python")
     class InPython(Block):
         def call(self, inputs):
@@ -130,7 +130,7 @@ def test_an_op_that_needs_python_is_refused_by_name(tmp_path):
     keys = {"model.block": "python", "train.max_steps": 8}
     with pytest.raises(api.WideDeepError, match="uses PyFunc, which TensorFlow Serving cannot"):
         train(tmp_path / "model", export_dir=tmp_path / "export", set=keys)
-    assert not list((tmp_path / "export").iterdir())
+    assert not list(tmp_path.iterdir())
 
 
 @pytest.mark.slow

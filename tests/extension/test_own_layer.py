@@ -46,9 +46,12 @@ class Mixer(keras.layers.Layer):
             keras.layers.Dropout(0.1),
         )
 
+    def build(self, shapes):
+        self.gain = self.add_weight((), "ones")  # Keras names it anew for each instance
+
     def call(self, inputs, training=False):
         items, mask = inputs["sequences"]["seen"]
-        pooled = keras.ops.sum(items * keras.ops.cast(mask, "float32")[:, :, None], 1)
+        pooled = self.gain * keras.ops.sum(items * keras.ops.cast(mask, "float32")[:, :, None], 1)
         joined = keras.ops.concatenate([inputs["flat"], pooled * inputs["fields"]["item"]], 1)
         return self.dropout(self.norm(self.hidden(joined), training=training), training=training)
 
@@ -83,10 +86,10 @@ def trained(tmp_path_factory):
 
 def test_it_is_trained_and_its_export_needs_no_python_of_the_users(trained, run_cli, tmp_path):
     result, layer = trained
-    kernel = weights_of(result.model_dir)["layer0.kernel"]
+    kernel = weights_of(result.model_dir)["network1"]
     np.testing.assert_array_equal(layer.hidden.kernel, kernel)
     assert not np.allclose(kernel, seeded()(kernel.shape), atol=0.05)
-    assert np.ptp(layer.norm.moving_mean) > 0.1
+    assert layer.norm.moving_mean.numpy().min() > 0.01
     (rows := table(200, 1)).to_parquet(tmp_path / "rows.parquet")
     flags = ["--data", tmp_path / "rows.parquet", "--output", tmp_path / "out.csv", "--explain", 9]
     assert run_cli("predict", "--model", result.export, *flags).returncode == 0
@@ -150,7 +153,7 @@ def test_stock_layers_are_given_the_flat_input_and_each_member_a_copy(tmp_path):
     result = train(tmp_path, keras.Sequential(layers), set={"model.members": 2})
     assert result.model.evaluate(table(200, 1)).metrics["auc"] > 0.95
     weights = weights_of(tmp_path)
-    assert not np.allclose(weights["layer0.kernel"], weights["layer4.kernel"], atol=0.01)
+    assert not np.allclose(weights["network0"], weights["network4"], atol=0.01)
 
 
 def test_a_layer_that_takes_no_keras_arguments_is_copied_too():

@@ -22,7 +22,9 @@ class WeightAverage:
             if span and name not in large and weight.dtype == "float32":
                 with tf.device(weight.value.device):
                     self.variables[name] = tf.Variable(tf.zeros(weight.shape))
-        self._move = tf.function(self._move_towards_weights, [tf.TensorSpec([])], autograph=False)
+        # Traced here, or TensorFlow takes several short runs in a process for retracing.
+        move = tf.function(self._move_towards_weights, autograph=False)
+        self._move = move.get_concrete_function(tf.TensorSpec([]))
 
     def reset(self) -> None:
         for name, average in self.variables.items():
