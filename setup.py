@@ -74,6 +74,7 @@ setup(
             "hypothesis",
             "import-linter",
             "ipykernel",
+            "jsonschema",
             "kubernetes-validate",
             "mypy",
             "nbclient",

@@ -5,38 +5,29 @@ The traffic is all that crosses the loopback device, so run nothing else meanwhi
 
 import argparse
 import json
-import os
-import socket
-import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
 import workload
 from contenders import RUN_DIR, WIDEDEEP, convert
 
+sys.path.append(str(Path(__file__).resolve().parents[1] / "examples"))
+from local_cluster import LocalCluster
+
 LOOPBACK_BYTES = Path("/sys/class/net/lo/statistics/tx_bytes")
-
-
-def free_address() -> str:
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return f"127.0.0.1:{listener.getsockname()[1]}"
 
 
 def measure(shards: Path, workers: int, batch_size: int, steps: int) -> tuple[float, float]:
     """Examples a second, and the bytes that each worker sends in a step."""
-    cluster = {"worker": [free_address() for _ in range(workers)]}
     with tempfile.TemporaryDirectory(dir=workload.WORK_DIR) as folder:
-        command = [WIDEDEEP, "train", f"--train={shards}", f"--model_dir={folder}"]
+        command = [str(WIDEDEEP), "train", f"--train={shards}", f"--model_dir={folder}"]
         command += [f"--config={workload.click_config_file(cache=False)}"]
         command += [f"--set=train.batch_size={batch_size}", f"--set=train.max_steps={steps}"]
         before = int(LOOPBACK_BYTES.read_text())
-        processes = []
-        for index in range(workers):
-            task = {"cluster": cluster, "task": {"type": "worker", "index": index}}
-            environment = os.environ | {"TF_CONFIG": json.dumps(task)}
-            processes.append(subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL))
-        if any([process.wait() for process in processes]):  # noqa: C419 (waits for all)
-            raise SystemExit("A worker failed.")
+        with LocalCluster(command, {"worker": workers}) as cluster:
+            if any(cluster.wait().values()):
+                raise SystemExit(f"A worker failed: {cluster.logs}")
         sent = int(LOOPBACK_BYTES.read_text()) - before
         summary = json.loads(Path(folder, "summary.json").read_text(encoding="utf-8"))
     return summary["examples_per_second"], sent / steps / workers

@@ -99,7 +99,7 @@ def _payloads(values: pa.Array) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _varints(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    width = len(_varint(int(numbers.max(initial=0))))
+    width = len(varint(int(numbers.max(initial=0))))
     sizes = np.ones(len(numbers), np.int64)
     for place in range(1, width):
         sizes += numbers >= 1 << 7 * place
@@ -153,10 +153,10 @@ def _first_field_header(size: int) -> bytes:
 
 
 def _field_header(number: int, size: int) -> bytes:
-    return bytes([number << 3 | 2]) + _varint(size)
+    return bytes([number << 3 | 2]) + varint(size)
 
 
-def _varint(number: int) -> bytes:
+def varint(number: int) -> bytes:
     digits = bytearray()
     while number > 0x7F:
         digits.append(number & 0x7F | 0x80)

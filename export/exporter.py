@@ -7,7 +7,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import keras
 import numpy as np
 import tensorflow as tf
 from tensorflow_serving.apis import input_pb2
@@ -23,13 +22,14 @@ from widedeep.export.metadata import (
     parse_metadata,
 )
 from widedeep.export.signatures import PROFILE_SWITCH, PROFILE_TENSOR, write_saved_model
+from widedeep.export.variables import exported_weights, trained_tables
 from widedeep.export.verify import ExpectedCall, verify
 from widedeep.export.versions import list_versions, publish, version_path
 from widedeep.export.warmup import blank_tensors, write_warmup
 from widedeep.model.network import WideDeep
 from widedeep.model.spec import NetworkSpec
-from widedeep.model.tables.precision import rounded
 from widedeep.trainer.run.trained import TrainedModel
+from widedeep.trainer.run.weights import in_pieces
 
 _RANK_CHECKS = 32
 
@@ -39,12 +39,14 @@ class Exporter:
         """`layer` is the user's own, if the model was trained with one."""
         self._model, self._table_bits, self._layer = trained, table_bits, layer
         self._spec = NetworkSpec(trained.run.resolved, trained.statistics)
-        self._trained = trained.weights
         digest = hashlib.sha256(json.dumps([self._spec.schema.model_dump(), table_bits]).encode())
-        for name, values in self._trained.items():
-            if not np.isfinite([values.min(), values.max()]).all():
-                raise WideDeepError(f"The weights {name} are not finite, so nothing was exported.")
-            digest.update(values.data)
+        for name, values in trained.weights.items():
+            for piece in in_pieces(values):
+                if not np.isfinite(piece).all():
+                    raise WideDeepError(
+                        f"The weights {name} are not finite, so nothing was exported."
+                    )
+                digest.update(piece.data)
         self.model_id = digest.hexdigest()[:32]
 
     def publish_once(self, root: StrPath) -> Path | str:
@@ -81,7 +83,10 @@ class Exporter:
 
     def _write_checked(self, folder: Path, default: str) -> None:
         self._write(folder, network := self._network(), default)
-        with tf.device("CPU"):
+        with (
+            tf.device("CPU"),
+            network.using(trained_tables(network, self._model, self._table_bits)),
+        ):
             calls = self._expected_calls(network)
         signatures = {call.signature: call.signature for call in calls}
         signatures["serving_default"] = default
@@ -91,21 +96,16 @@ class Exporter:
 
     def _network(self) -> WideDeep:
         with tf.device("CPU"):  # a GPU's products round more coarsely than the check allows
-            return self._model.network(self._layer)
+            return self._model.network(self._layer, holds_tables=False)
 
     def _write(
         self, folder: Path, network: WideDeep, default: str, predict_only: bool = False
     ) -> None:
         model, profile = self._model, self._model.profile
         with tf.device("CPU"):
-            weights = {
-                # A weight that is not folded is mapped from its file, which saves a copy.
-                name: self._trained[name].reshape(values.shape)
-                if isinstance(values, keras.Variable)
-                else np.asarray(values)
-                for name, values in network.fold(self._table_bits).items()
-            }
-            baseline = baseline_of(network, model.sample)
+            weights = exported_weights(network, model, self._table_bits)
+            with network.using(trained_tables(network, model)):
+                baseline = baseline_of(network, model.sample)
         explanation = write_saved_model(
             folder, network, weights, profile, baseline, default, predict_only
         )
@@ -123,10 +123,7 @@ class Exporter:
 
     def _expected_calls(self, network: WideDeep) -> list[ExpectedCall]:
         """What the network answers from its trained weights, for every signature."""
-        spec, bits = self._spec, self._table_bits
-        for table in network.embedding_tables if bits < 32 else ():
-            table.values.assign(rounded(self._trained[table.name], bits))
-        examples = [*self._model.sample, b""]
+        spec, examples = self._spec, [*self._model.sample, b""]
         batch = spec.transform(spec.reader.from_examples(tf.constant(examples)))
         outputs = spec.head.predict(network(batch))
         # A near tie may fall either way, so the chosen class is not compared.

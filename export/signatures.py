@@ -7,13 +7,13 @@ and the Classify and Regress method names, which `tf.saved_model.save` does not.
 from collections.abc import Mapping
 from pathlib import Path
 
-import numpy as np
 import tensorflow as tf
 
 from widedeep.export.explanation import Baseline, add_explanation
 from widedeep.export.metadata import ExplanationTensors
 from widedeep.export.pieces import PiecewiseScorer
 from widedeep.export.rank import rank_outputs
+from widedeep.export.variables import Weights, write_variables
 from widedeep.model.network import WideDeep
 from widedeep.model.statistics import FeatureProfile
 
@@ -24,24 +24,25 @@ _METHODS = {
     "regression": tf.saved_model.REGRESS_METHOD_NAME,
 }
 _SCHEMA_ROWS, _SCHEMA_BYTES = 8192, 64 * 2**20
-_FED_ALONE_BYTES = 16 * 2**20
 _v1 = tf.compat.v1
-# It only assigns and saves variables, so optimizing the graph would be a waste.
-_SESSION = _v1.ConfigProto(
-    device_count={"GPU": 0}, graph_options={"rewrite_options": {"disable_meta_optimizer": True}}
-)
+
+
+class _RestoringSaver(_v1.train.Saver):  # type: ignore[name-defined]
+    """Adds the ops that load the variables. To save them, it would have to hold them."""
+
+    def save(self, *arguments: object, **options: object) -> None: ...
 
 
 def write_saved_model(
     folder: Path,
     network: WideDeep,
-    weights: dict[str, np.ndarray],
+    weights: Weights,
     profile: list[FeatureProfile],
     baseline: Baseline,
     default: str,
     predict_only: bool = False,
 ) -> ExplanationTensors:
-    """`weights` are named as by `network.fold`. `serving_default` is the signature `default`."""
+    """`serving_default` is the signature `default`."""
     with tf.Graph().as_default(), tf.device("CPU"):
         variables = {
             name: tf.Variable(tf.zeros(values.shape, values.dtype), name=name, trainable=False)
@@ -54,22 +55,19 @@ def write_saved_model(
             signatures = _signatures(network, scorer, profile, predict_only)
             explanation = add_explanation(network, scorer, baseline)
         signatures["serving_default"] = signatures[default]
-        with _v1.Session(config=_SESSION) as session:
-            # Each run prepares the whole graph anew, and copies what it is fed.
-            large = [name for name in variables if weights[name].nbytes > _FED_ALONE_BYTES]
-            for names in [variables.keys() - large, *([name] for name in large)]:
-                fed = {variables[name].initializer: weights[name] for name in names}
-                session.run(list(fed), {op.inputs[1]: values for op, values in fed.items()})
-            builder = _v1.saved_model.Builder(str(folder))
-            builder.add_meta_graph_and_variables(
-                session,
-                [tf.saved_model.SERVING],
-                signatures,
-                main_op=_v1.tables_initializer(),
-                clear_devices=True,
-                strip_default_attrs=True,
-            )
-            builder.save()
+        builder = _v1.saved_model.Builder(str(folder))
+        builder.add_meta_graph_and_variables(
+            None,
+            [tf.saved_model.SERVING],
+            signatures,
+            main_op=_v1.tables_initializer(),
+            clear_devices=True,
+            strip_default_attrs=True,
+            saver=_RestoringSaver(sharded=True),
+        )
+        builder.save()
+    stored = {variables[name].op.name: values for name, values in weights.items()}
+    write_variables(folder / "variables" / "variables", stored)
     return explanation
 
 

@@ -26,7 +26,7 @@ class FoldingLayer(keras.layers.Layer):
         # While an export is traced, its variables that hold the results of `fold`.
         self.folded: Mapping[str, tf.Variable] = {}
 
-    def fold(self, table_bits: int) -> dict[str, Any]:
+    def fold(self) -> dict[str, Any]:
         """Arrays that replace all of this layer's weights in an export; none to keep them."""
         return {}
 
@@ -105,7 +105,7 @@ class Dense(FoldingLayer):
         outputs = tf.matmul(by_member(inputs, self._members), kernel) + bias
         return tf.reshape(outputs, [-1, self.units])
 
-    def fold(self, table_bits: int) -> dict[str, Any]:
+    def fold(self) -> dict[str, Any]:
         if self._context:
             return self._joined_by_side()
         kernel, bias = np.concatenate([part.numpy() for part in self.kernels], 1), self.bias.numpy()
@@ -156,13 +156,13 @@ class Curves(FoldingLayer):
 
     def call(self, cells: tf.Tensor, fractions: tf.Tensor) -> tf.Tensor:
         """[N, numbers] each -> [members * N, numbers * dim]."""
-        lines = self.folded or self.fold(32)
+        lines = self.folded or self.fold()
         cells += np.arange(self._members, dtype=np.int32)[:, None, None] * self._shares.size
         starts, slopes = tf.gather(lines["starts"], cells), tf.gather(lines["slopes"], cells)
         points = starts + slopes * fractions[:, :, None]
         return tf.reshape(points, [-1, len(self._shares) * self._dim])
 
-    def fold(self, table_bits: int) -> dict[str, Any]:
+    def fold(self) -> dict[str, Any]:
         """Where each cell's line starts, and how far it rises: both [members * cells, dim]."""
         rises, is_bin = self.rises.value, (self._shares > 0).astype(np.float32)[:, :, None]
         slopes = rises * (is_bin / np.sqrt(is_bin.sum(1, keepdims=True)))
@@ -207,7 +207,7 @@ class Logits(FoldingLayer):
             logits = logits + by_member(deep, members)
         return tf.reshape(logits, [-1, self._width])
 
-    def fold(self, table_bits: int) -> dict[str, Any]:
+    def fold(self) -> dict[str, Any]:
         return {"bias": self.bias.numpy().mean(0)[0]}
 
 

@@ -38,7 +38,8 @@ class WideDeep(keras.Model):
     network = WideDeep(spec)
     logits = network(spec.transform(spec.reader.from_examples(examples)))
 
-    `layer` is a user's own, in place of the config's block.
+    `layer` is a user's own, in place of the config's block. Without `holds_tables`, the caller
+    supplies their rows.
     """
 
     def __init__(
@@ -46,14 +47,16 @@ class WideDeep(keras.Model):
         spec: NetworkSpec,
         layer: keras.layers.Layer | None = None,
         name: str = "wide_deep",
+        holds_tables: bool = True,
         **kwargs: Any,
     ) -> None:
         super().__init__(name=name, autocast=False, **kwargs)
         self.spec, members, layout = spec, spec.members, spec.layout
         tables, seed = layout.tables.values(), spec.config.train.seed
-        self.wide_tables = [WideTable(t, members, spec.head.width) for t in tables if t.wide]
+        width, held = spec.head.width, holds_tables
+        self.wide_tables = [WideTable(t, members, width, held) for t in tables if t.wide]
         self.logits = Logits(members, spec.head.initial_logits(), bool(spec.schema.context))
-        self.embedding_tables = [EmbeddingTable(t, members, seed) for t in tables if t.dim]
+        self.embedding_tables = [EmbeddingTable(t, members, seed, held) for t in tables if t.dim]
         self.curves = [
             Curves(name, members, spec.curve_shares(each), each.dim)
             for name, each in layout.curves.items()
@@ -149,19 +152,27 @@ class WideDeep(keras.Model):
                 return section
         return "deep"
 
-    def fold(self, table_bits: int) -> dict[str, Any]:
-        """What an export stores: what the layers fold, and the weights of those that do not."""
-        stored: dict[str, Any] = self.named_weights()
+    def dense_weights(self) -> dict[str, keras.Variable]:
+        """The named weights that are no tables."""
+        tables = {table.name for table in self.tables}
+        return {name: weight for name, weight in self.named_weights().items() if name not in tables}
+
+    def fold(self) -> dict[str, Any]:
+        """What an export stores beside the tables: what the layers fold, and the other weights."""
+        stored: dict[str, Any] = self.dense_weights()
         for layer in self._folding_layers():
-            if folded := layer.fold(table_bits):
+            if folded := layer.fold():
                 for weight in layer.weights:
                     del stored[weight.name]
                 stored |= {f"{layer.name}/{key}": values for key, values in folded.items()}
         return stored
 
     @contextmanager
-    def using(self, variables: Mapping[str, tf.Variable]) -> Iterator[None]:
-        """Calls made within read `variables`, named as by `named_weights` or `fold`, instead."""
+    def using(self, variables: Mapping[str, Any]) -> Iterator[keras.StatelessScope]:
+        """Calls made within read `variables` instead, and the scope takes their assignments.
+
+        They are named as by `named_weights` or `fold`, or like `TABLE/values` for `fold_rows`.
+        """
         weights, folded = self.named_weights(), defaultdict[str, dict](dict)
         for name in variables.keys() - weights.keys():
             layer_name, _, key = name.partition("/")
@@ -170,8 +181,8 @@ class WideDeep(keras.Model):
         try:
             for layer in self._folding_layers():
                 layer.folded = folded[layer.name]
-            with keras.StatelessScope(replaced):
-                yield
+            with keras.StatelessScope(replaced, collect_losses=True) as scope:
+                yield scope
         finally:
             for layer in self._folding_layers():
                 layer.folded = {}

@@ -29,8 +29,8 @@ class NetworkSpec:
         """The transform for eager code and `tf.function`s."""
         return self.new_transform()
 
-    def new_transform(self) -> Transform:
-        return Transform(self.reader, self.statistics, self.layout)
+    def new_transform(self, in_function: bool = False) -> Transform:
+        return Transform(self.reader, self.statistics, self.layout, in_function)
 
     def curve_shares(self, curves: CurveSpec) -> np.ndarray:
         """[numbers, cells]: the share of values in each cell of the curves' numbers."""

@@ -36,7 +36,7 @@ def probe_wide_rate(
     def trial(tried: float) -> float:
         learner.rates["wide"].assign(tried)
         start()
-        batches, losses = iter(pipeline.batches(settings.seed)), []
+        batches, losses = learner.batches(pipeline), []
         for step in range(0, validations * stride, stride):
             learner.train(batches, step, step + stride)
             losses.append(learner.validate(validation)["loss"])

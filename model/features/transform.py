@@ -14,6 +14,7 @@ from widedeep.core import MISSING_INT64
 from widedeep.model.features.base import FeatureValues, ListItems
 from widedeep.model.features.binning import Binning, pick_columns, scaled_knots
 from widedeep.model.features.columns import Columns
+from widedeep.model.features.key_tables import FunctionKeyTable, static_key_table
 from widedeep.model.features.reader import FeatureReader, NumberColumn
 from widedeep.model.layers import concat
 from widedeep.model.statistics import Statistics
@@ -35,16 +36,26 @@ _SALT = 0x9E3779B97F4A7C15
 
 
 class Transform:
-    """Holds a lookup table, so it belongs to the graph, or the eager context, that built it."""
+    """Holds a lookup table, so it belongs to the graph, or the eager context, that built it.
 
-    def __init__(self, reader: FeatureReader, statistics: Statistics, layout: Layout) -> None:
+    One that is built `in_function` makes its table on whichever machine runs that `tf.function`.
+    """
+
+    def __init__(
+        self,
+        reader: FeatureReader,
+        statistics: Statistics,
+        layout: Layout,
+        in_function: bool = False,
+    ) -> None:
         self._reader, self._statistics, self._layout = reader, statistics, layout
         self._features = reader.config.features
         self._columns = {number: column for column, number in enumerate(reader.numbers)}
         # All features share one table; a salt keeps their keys apart.
         names = [*reader.categories, *reader.lists]
         self._salts = {name: (index + 1) * _SALT % 2**63 for index, name in enumerate(names)}
-        self._known = self._known_keys(names) if names else None
+        table = FunctionKeyTable if in_function else static_key_table
+        self._known = table(*self._known_keys(names), UNSEEN_ROW) if names else None
 
     def __call__(self, values: FeatureValues) -> Encoded:
         return self._encode(Columns([(self._reader, values)]))
@@ -78,7 +89,7 @@ class Transform:
             rows = tf.where((keys >= 0) & (keys < sizes), own_row, rows)
         return rows
 
-    def _known_keys(self, names: Sequence[str]) -> tf.lookup.StaticHashTable:
+    def _known_keys(self, names: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
         keys, rows = [], []
         for name in names:
             vocabulary = self._statistics.vocabularies.get(name, np.empty(0, np.int64))
@@ -86,10 +97,7 @@ class Transform:
             keys.append(np.concatenate([markers, vocabulary]) ^ self._salts[name])
             rows.append(np.full(len(markers), MISSING_ROW))
             rows.append(np.arange(len(vocabulary)) + FIRST_KNOWN_ROW)
-        entries = tf.lookup.KeyValueTensorInitializer(
-            np.concatenate(keys), np.concatenate(rows).astype(np.int32), tf.int64, tf.int32
-        )
-        return tf.lookup.StaticHashTable(entries, UNSEEN_ROW)
+        return np.concatenate(keys), np.concatenate(rows).astype(np.int32)
 
     def _singles(self, lookup: Lookup, values: Columns) -> Encoded:
         # A layout places categories first, then bins, then crosses.

@@ -6,8 +6,8 @@ only the rows that a batch touches.
 
 import math
 from collections.abc import Mapping
-from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from widedeep.model.ensemble import offset_ids, repeat_rows
@@ -24,31 +24,36 @@ _VALUES_AT_ONCE = 2**20
 
 
 class Table(FoldingLayer):
-    """A variable with `blocks` copies of the rows of `spec`, one copy after another."""
+    """A variable with `blocks` copies of the rows of `spec`, one copy after another.
 
-    def __init__(self, name: str, spec: TableSpec, blocks: int, width: int) -> None:
+    Unless it is `held`, the variable is empty, and the rows are on parameter servers or in a file.
+    """
+
+    def __init__(self, name: str, spec: TableSpec, blocks: int, width: int, held: bool) -> None:
         super().__init__(name)
-        self.spec, self.blocks = spec, blocks
+        self.spec, self.blocks, self.shape = spec, blocks, (blocks * spec.rows, width)
         with tf.device("CPU"):  # where the keys come from, and where large tables fit
-            self.values = self.add_weight((blocks * spec.rows, width), "zeros", name=name)
+            self.values = self.add_weight(self.shape if held else (0, width), "zeros", name=name)
+
+    def fold_rows(self, rows: np.ndarray, table_bits: int) -> dict[str, np.ndarray]:
+        """What an export stores for some of the rows."""
+        return {"values": rows}
 
     def initial_rows(self, start: int, stop: int) -> tf.Tensor:
         """The trainer fills a table piece by piece, so that it is never held twice."""
-        return tf.zeros([stop - start, self.values.shape[1]])
+        return tf.zeros([stop - start, self.shape[1]])
 
     def row_numbers(self, ids: tf.Tensor) -> tf.Tensor:
         """The rows of flat ids, in each block."""
         return offset_ids(ids, self.blocks, self.spec.rows)
 
-    def gather(self, batch: Encoded) -> dict[str, tf.Tensor]:
-        """The rows of each lookup: [blocks * ids, width]."""
-        return {lookup.name: self._read(lookup.flat_ids(batch)) for lookup in self.spec.lookups()}
-
     def _read(self, ids: tf.Tensor) -> tf.Tensor:
         numbers = self.row_numbers(ids)
-        rows = tf.cast(tf.gather(self.folded.get("values", self.values.value), numbers), tf.float32)
+        if not self.folded:
+            return tf.gather(self.values.value, numbers)
+        rows = tf.cast(self.folded["values"].sparse_read(numbers), tf.float32)
         if "scales" in self.folded:
-            rows *= tf.cast(tf.gather(self.folded["scales"], numbers), tf.float32)
+            rows *= tf.cast(self.folded["scales"].sparse_read(numbers), tf.float32)
         return rows
 
     def rows_of(self, rows: Rows, batch: Encoded, lookup: Lookup) -> tf.Tensor:
@@ -86,8 +91,8 @@ class Table(FoldingLayer):
 class WideTable(Table):
     """A row holds every member's weights, side by side. An export holds only their mean."""
 
-    def __init__(self, spec: TableSpec, members: int, logits: int) -> None:
-        super().__init__(f"{spec.name}.wide", spec, 1, members * logits)
+    def __init__(self, spec: TableSpec, members: int, logits: int, held: bool = True) -> None:
+        super().__init__(f"{spec.name}.wide", spec, 1, members * logits, held)
         self._members = members
 
     def call(self, rows: Rows, batch: Encoded) -> list[tf.Tensor]:
@@ -109,17 +114,15 @@ class WideTable(Table):
     def _weighted_sums(self, rows: Rows, batch: Encoded, lookup: Lookup) -> tf.Tensor:
         return self._list_sums(rows, batch, lookup, batch[f"{lookup.name}_weights"].values)
 
-    def fold(self, table_bits: int) -> dict[str, Any]:
-        if self._members == 1:
-            return {}
-        return {"values": self.values.numpy().reshape(self.spec.rows, self._members, -1).mean(1)}
+    def fold_rows(self, rows: np.ndarray, table_bits: int) -> dict[str, np.ndarray]:
+        return {"values": rows.reshape(len(rows), self._members, -1).mean(1)}
 
 
 class EmbeddingTable(Table):
     """Each member has a block of its own."""
 
-    def __init__(self, spec: TableSpec, members: int, seed: int) -> None:
-        super().__init__(f"{spec.name}.deep", spec, members, spec.dim)
+    def __init__(self, spec: TableSpec, members: int, seed: int, held: bool = True) -> None:
+        super().__init__(f"{spec.name}.deep", spec, members, spec.dim, held)
         self._seed = seed
 
     def initial_rows(self, start: int, stop: int) -> tf.Tensor:
@@ -138,8 +141,8 @@ class EmbeddingTable(Table):
                 parts.append(tf.reshape(self.rows_of(rows, batch, lookup), [-1, width]))
         return parts
 
-    def fold(self, table_bits: int) -> dict[str, Any]:
-        return {} if table_bits == 32 else quantize(self.values.numpy(), table_bits)
+    def fold_rows(self, rows: np.ndarray, table_bits: int) -> dict[str, np.ndarray]:
+        return {"values": rows} if table_bits == 32 else quantize(rows, table_bits)
 
 
 def _combined(weights: tf.RaggedTensor, combiner: str) -> tf.Tensor:

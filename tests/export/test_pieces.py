@@ -40,7 +40,10 @@ def test_pieces_give_the_logits_and_counts_of_one_pass(shop_model, network, mode
     spec, profile = network.spec, read_metadata(shop_model.export).profile
     values = spec.reader.from_examples(tf.constant(examples))
     batch = spec.transform(values)
-    expected = network(batch, rows={table.name: table.gather(batch) for table in network.tables})
+    rows = {
+        t.name: {k.name: t.rows_of({}, batch, k) for k in t.spec.lookups()} for t in network.tables
+    }
+    expected = network(batch, rows=rows)
     cells = ModelDir(shop_model.model_dir).read_profile()
 
     predict = model.signatures["predict"]

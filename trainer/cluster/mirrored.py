@@ -8,16 +8,23 @@ import tensorflow as tf
 
 from widedeep.model.tables.layers import Table
 from widedeep.trainer.cluster.base import Cluster
+from widedeep.trainer.cluster.tf_config import ClusterConfig
 from widedeep.trainer.step.table_store import LocalTableStore, MakeOptimizer, TableStore
 
 
 class MirroredWorkers(Cluster):
-    def __init__(self, index: int, size: int) -> None:
-        self.index, self.size = index, size
-        tf.config.set_visible_devices(tf.config.list_physical_devices("GPU")[:1], "GPU")
+    def __init__(self, config: ClusterConfig) -> None:
+        self.index, self.size = config.tasks.index(config.own), len(config.tasks)
+        tf.config.set_visible_devices(gpus := tf.config.list_physical_devices("GPU")[:1], "GPU")
+        resolver = tf.distribute.cluster_resolver.SimpleClusterResolver(
+            tf.train.ClusterSpec({"worker": [task.address for task in config.tasks]}),
+            task_type="worker",
+            task_id=self.index,
+            num_accelerators={"GPU": len(gpus)},
+        )
         ring = tf.distribute.experimental.CommunicationImplementation.RING
         options = tf.distribute.experimental.CommunicationOptions(implementation=ring)
-        self._strategy = tf.distribute.MultiWorkerMirroredStrategy(communication_options=options)
+        self._strategy = tf.distribute.MultiWorkerMirroredStrategy(resolver, options)
         total = self.replicated(lambda values: tf.reduce_sum(_all_gather(values[None], 0), 0))
         self._sum = tf.function(total, [tf.TensorSpec([None], tf.float64)], autograph=False)
 

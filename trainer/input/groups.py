@@ -10,7 +10,7 @@ from widedeep.core import Field, WideDeepError
 from widedeep.model.features.categorical import fingerprint
 from widedeep.model.features.parsing import parse
 from widedeep.model.heads.multi import is_labelled
-from widedeep.trainer.input.records import Records, with_options, without_autograph
+from widedeep.trainer.input.records import Place, Records, with_options, without_autograph
 
 BUCKETS = 1 << 16
 _ROWS_AT_ONCE = 4096
@@ -51,16 +51,17 @@ class GroupedRecords(Records):
         cut = int(filled[last]) + 1
         return self._narrowed(slice(cut)), self._narrowed(slice(cut, None))
 
-    def examples(self) -> tf.data.Dataset:
+    def examples(self, start: Place = 0, stop: Place | None = None) -> tf.data.Dataset:
+        stored = super().examples(start, stop)
         if len(self.buckets) == BUCKETS:
-            return super().examples()
+            return stored
 
         def kept(examples: tf.Tensor) -> tf.Tensor:
             buckets = self._buckets_of(examples)
             inside = (buckets >= self.buckets.start) & (buckets < self.buckets.stop)
             return tf.boolean_mask(examples, inside)
 
-        return super().examples().batch(_ROWS_AT_ONCE).map(without_autograph(kept)).unbatch()
+        return stored.batch(_ROWS_AT_ONCE).map(without_autograph(kept)).unbatch()
 
     @cached_property
     def _bucket_rows(self) -> np.ndarray:

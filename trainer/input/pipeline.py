@@ -8,7 +8,7 @@ windows, cannot change a batch, and any step can be reached without replaying th
 
 import tensorflow as tf
 
-from widedeep.model.features.transform import Encoded
+from widedeep.model.features.transform import Encoded, Transform
 from widedeep.model.spec import NetworkSpec
 from widedeep.trainer.input.groups import BUCKETS, group_keys
 from widedeep.trainer.input.records import Records, with_options, without_autograph
@@ -38,17 +38,17 @@ class InputPipeline:
         groups: bool = False,
     ) -> None:
         reader = spec.reader
-        self._spec, self._plain, self._folds = spec, records.plain, folds
+        self.spec, self.records, self._folds = spec, records, folds
         self._transform, self._groups = spec.transform, groups
         self.batch_size = batch_size
         columns = len(reader.numbers + reader.categories)
         self._window_steps = max(1, window_rows(columns) // batch_size)
-        self._window_rows = self._window_steps * batch_size
+        self.window_rows = self._window_steps * batch_size
         self.rows = records.rows
         self.steps_per_epoch = -(-records.rows // batch_size)
-        self._serialized = records.examples().batch(self._window_rows).enumerate()
+        self._serialized = records.examples().batch(self.window_rows).enumerate()
         signature = self._serialized.element_spec
-        self._encode_window = tf.function(self._encode, signature, autograph=False)
+        self._encode_window = tf.function(self._encode_numbered, signature, autograph=False)
         self._windows = self._serialized.map(self._encode_window)
         self.cached = cache
         if cache:
@@ -60,7 +60,7 @@ class InputPipeline:
 
     def first_rows(self, rows: int) -> tf.data.Dataset:
         """At least `rows` rows, if there are that many, in their order on disk."""
-        windows = -(-rows // self._window_rows)
+        windows = -(-rows // self.window_rows)
         if rows >= self.rows:
             source = self._windows
         else:  # stopping short would leave the whole cache unfinished
@@ -80,27 +80,34 @@ class InputPipeline:
         else:
             windows = self._serialized.repeat().skip(window).map(self._encode_window)
         windows_per_epoch = -(-self.steps_per_epoch // self._window_steps)
+        batches = self.shuffled(windows.enumerate(epoch * windows_per_epoch + window), seed)
+        return with_options(batches.skip(step).prefetch(2))
+
+    def shuffled(self, numbered_windows: tf.data.Dataset, seed: int) -> tf.data.Dataset:
+        """The batches of each window, in an order that its number and the seed decide."""
 
         def shuffled_batches(number: tf.Tensor, rows: Encoded) -> tf.data.Dataset:
             draws = tf.random.stateless_uniform(tf.shape(rows["weight"]), tf.stack([seed, number]))
             return _batches_in_order(rows, tf.argsort(draws, stable=True), self.batch_size)
 
-        numbered = windows.enumerate(epoch * windows_per_epoch + window).prefetch(1)
-        batches = numbered.flat_map(without_autograph(shuffled_batches))
-        return with_options(batches.skip(step).prefetch(2))
+        return numbered_windows.prefetch(1).flat_map(without_autograph(shuffled_batches))
 
-    def _encode(self, number: tf.Tensor, examples: tf.Tensor) -> Encoded:
-        spec = self._spec
-        values = spec.reader.from_examples(examples, labelled=True, plain=self._plain)
-        positions = tf.range(tf.size(examples, tf.int64)) + number * self._window_rows
+    def _encode_numbered(self, number: tf.Tensor, examples: tf.Tensor) -> Encoded:
+        return self.encode(self._transform, number * self.window_rows, examples)
+
+    def encode(self, transform: Transform, first: tf.Tensor, examples: tf.Tensor) -> Encoded:
+        """`first` is the first Example's place among the records."""
+        spec, plain = self.spec, self.records.plain
+        values = spec.reader.from_examples(examples, labelled=True, plain=plain)
+        positions = tf.range(tf.size(examples, tf.int64)) + first
         if values.weight is None:
             weight = tf.ones_like(positions, tf.float32)
         else:
             weight = values.weight / spec.statistics.mean_weight
         target = spec.head.targets(values.label)
-        rows = self._transform(values) | {"target": target, "weight": weight}
+        rows = transform(values) | {"target": target, "weight": weight}
         if spec.schema.group and (self._folds or self._groups):
-            keys = group_keys(examples, spec.schema.group, self._plain)
+            keys = group_keys(examples, spec.schema.group, plain)
             rows |= {"group": keys} if self._groups else {}
             positions = keys // BUCKETS  # so that a group lies in one fold
         return rows | {"fold": tf.cast(positions % spec.members, tf.int32)} if self._folds else rows

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import TypeAlias
 
 import numpy as np
 import tensorflow as tf
@@ -11,6 +12,7 @@ from widedeep.data.shards.prepare import ShardFile, Shards
 _OPEN_SHARDS = 16
 _RUN_LENGTH = 64
 _READ_BUFFER_BYTES = 1 << 18
+Place: TypeAlias = int | tf.Tensor
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,9 @@ class Records:
             start, stop = start - part.rows, stop - part.rows
         return self._of(parts)
 
-    def examples(self) -> tf.data.Dataset:
+    def examples(self, start: Place = 0, stop: Place | None = None) -> tf.data.Dataset:
+        """`start` and `stop` count through the parts laid end to end, before any interleaving."""
+
         def read(path: tf.Tensor, codec: tf.Tensor, skip: tf.Tensor, rows: tf.Tensor) -> object:
             records = tf.data.TFRecordDataset(path, codec, buffer_size=_READ_BUFFER_BYTES)
             return records.skip(skip).take(rows)
@@ -63,7 +67,13 @@ class Records:
         codecs = tf.constant(["GZIP" if part.gzip else "" for part in self.parts], tf.string)
         skips = tf.constant([part.skip for part in self.parts], tf.int64)
         counts = tf.constant([part.rows for part in self.parts], tf.int64)
-        parts = tf.data.Dataset.from_tensor_slices((paths, codecs, skips, counts))
+        columns = paths, codecs, skips, counts
+        if stop is not None:
+            firsts = tf.cumsum(counts, exclusive=True)
+            low, high = tf.maximum(start - firsts, 0), tf.minimum(stop - firsts, counts)
+            used = tf.where(low < high)[:, 0]
+            columns = tuple(tf.gather(c, used) for c in (paths, codecs, skips + low, high - low))
+        parts = tf.data.Dataset.from_tensor_slices(columns)
         return parts.interleave(without_autograph(read), _OPEN_SHARDS, _RUN_LENGTH)
 
     def head(self, rows: int) -> tf.Tensor:

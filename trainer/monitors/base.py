@@ -18,6 +18,7 @@ class Monitor:
 
     # Once set, the run finishes with its best weights so far. The same call would train on.
     should_stop = False
+    needs_whole_model = False
 
     def begin(
         self, learner: "Learner", schedule: Schedule, validate: Callable[[], dict[str, float]]

@@ -12,7 +12,7 @@ from typing import Self
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
-from widedeep.core import logger
+from widedeep.core import logger, printable
 from widedeep.core.notebook import shows_in_notebook
 
 _SECONDS_BETWEEN_LINES = 2.0
@@ -23,6 +23,11 @@ def distinct_metrics(metrics: dict[str, float]) -> dict[str, float]:
     """The first label's metrics have two names, and are shown under the longer."""
     first = next((name.rpartition("/")[0] for name in metrics if "/" in name), None)
     return {name: value for name, value in metrics.items() if f"{first}/{name}" not in metrics}
+
+
+def metrics_text(metrics: dict[str, float]) -> str:
+    shown = distinct_metrics(metrics)
+    return ", ".join(f"{printable(name)} {value:.4g}" for name, value in shown.items())
 
 
 class Display(AbstractContextManager["Display"]):

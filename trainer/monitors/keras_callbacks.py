@@ -17,6 +17,8 @@ _BATCH_HOOKS = ("on_batch_begin", "on_batch_end", "on_train_batch_begin", "on_tr
 class KerasCallbacks(Monitor):
     """Their `model` has the live weights, and their logs are of those weights."""
 
+    needs_whole_model = True
+
     def __init__(self, callbacks: Sequence[keras.callbacks.Callback]) -> None:
         for callback in callbacks:
             if not isinstance(callback, keras.callbacks.Callback):

@@ -1,6 +1,6 @@
 """Copies an earlier model's weights to where they belong in a new network."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +12,7 @@ from widedeep.model.spec import NetworkSpec
 from widedeep.model.tables.layers import Table, WideTable
 from widedeep.model.tables.layout import FIRST_KNOWN_ROW, CurveSpec, SparseFeature
 from widedeep.model.towers import tower_name
-from widedeep.trainer.run.weights import load_weights, stored
+from widedeep.trainer.run.weights import copy_rows, load_weights, stored
 from widedeep.trainer.step.rows import VariableRows
 
 _PIECE_ROWS = 1 << 16
@@ -103,14 +103,15 @@ class EarlierWeights:
         if not (found := self._old_features.get((sparse.kind, sparse.name, dim))):
             return False
         old_table, old = found
-        if (rows := self._earlier_rows(spec, sparse, old)) is None:
+        if not (earlier_rows := self._earlier_rows(spec, sparse, old)):
             return False
         values = stored(self._weights, f"{old_table.name}.{side}")
         for block in range(table.blocks):
-            old_rows = rows + block * old_table.rows + old_table.offsets[old]
+            old_first = block * old_table.rows + old_table.offsets[old]
             first = block * table.spec.rows + table.spec.offsets[sparse]
-            for start in range(0, len(rows), _PIECE_ROWS):
-                piece = np.array(values[old_rows[start : start + _PIECE_ROWS]])
+            for start in range(0, sparse.rows, _PIECE_ROWS):
+                rows = np.arange(start, min(start + _PIECE_ROWS, sparse.rows))
+                piece = copy_rows(values, old_first + earlier_rows(rows))
                 if side == "wide":
                     by_member = piece.reshape(len(piece), spec.members, -1)
                     piece = self._by_logit(by_member).reshape(len(piece), -1)
@@ -119,8 +120,8 @@ class EarlierWeights:
 
     def _earlier_rows(
         self, spec: NetworkSpec, sparse: SparseFeature, old: SparseFeature
-    ) -> np.ndarray | None:
-        """For each of a feature's rows, the earlier row of the same value."""
+    ) -> Callable[[np.ndarray], np.ndarray] | None:
+        """From some of a feature's rows to the earlier rows of the same values."""
         if sparse.kind == "category":
             name = sparse.name[0]
             now, then = spec.config.features[name], self._old.config.features[name]
@@ -131,17 +132,16 @@ class EarlierWeights:
                 rows = np.minimum(np.arange(sparse.rows), FIRST_KNOWN_ROW - 1)
                 _, places, old_places = np.intersect1d(keys, old_keys, return_indices=True)
                 rows[places + FIRST_KNOWN_ROW] = old_places + FIRST_KNOWN_ROW
-                return rows
+                return rows.take
             if now.identity_buckets and then.identity_buckets:
-                rows = np.arange(sparse.rows)
-                return np.where(rows < old.rows, rows, FIRST_KNOWN_ROW - 1)
+                return lambda rows: np.where(rows < old.rows, rows, FIRST_KNOWN_ROW - 1)
             if not now.hash_buckets or now.hash_buckets != then.hash_buckets:
                 return None
         if sparse.kind == "bins":
             number, old_knots = NumberColumn(*sparse.name), self._old.layout.wide_knots
             if not np.array_equal(spec.layout.wide_knots[number], old_knots[number]):
                 return None
-        return np.arange(sparse.rows) if sparse.rows == old.rows else None
+        return np.asarray if sparse.rows == old.rows else None
 
     def _carry_curves(self, curves: CurveSpec, target: VariableRows) -> None:
         rises = target.read()

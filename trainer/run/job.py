@@ -117,7 +117,7 @@ class Job:
                 f"last, {limit:,}. train.epochs and train.max_steps may only rise. To start "
                 "afresh, give --overwrite (in Python, overwrite=True)."
             )
-        network = WideDeep(spec, layer)
+        network = WideDeep(spec, layer, holds_tables=cluster.holds_tables)
         self._check_layer(network)
         if self._plan_files:
             check_network(network)
@@ -131,7 +131,11 @@ class Job:
             self._give_layer_final_weights(network)
             return
 
-        cache = run.config.train.cache and memory.cache_fits(spec, own.rows)
+        memory.refuse_oversized(spec, cluster.server_memory)  # it may resume on smaller machines
+        # With parameter servers a worker reads other rows each epoch, so a cache is of no use.
+        cache = (
+            run.config.train.cache and cluster.holds_tables and memory.cache_fits(spec, own.rows)
+        )
         pipeline = InputPipeline(own, spec, batch_size, cache, split.folds)
         validation = validation_batches(spec, split, pipeline, cluster)
 
@@ -140,7 +144,7 @@ class Job:
                 logger.info(
                     "Scores are corrected for %.4g%% of %s's negatives kept.", 100 * share, name
                 )
-        learner = Learner(network, cluster)
+        learner = cluster.learner(network)
         if run.progress.checkpoint:
             recovery.go_back_if_damaged(run, list(learner.state()))
             logger.info("Resuming from step %s.", f"{run.progress.step:,}")
@@ -214,7 +218,7 @@ class Job:
         spec = NetworkSpec(resolved, statistics)
         if found := self._find_crosses(spec):
             spec = NetworkSpec(auto_crosses.with_crosses(resolved, found), statistics)
-        memory.refuse_oversized(spec)
+        memory.refuse_oversized(spec, self._cluster.server_memory)
         self._plan_files = _PlanFiles(build_profile(spec, sample), values)
         return spec, found
 

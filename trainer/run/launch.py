@@ -22,7 +22,8 @@ from widedeep.data.shards.prepare import Shards, training_shards, validation_sha
 from widedeep.data.storage import list_files, remove
 from widedeep.model.tensorflow_import import import_tensorflow
 from widedeep.trainer.cluster.base import Cluster
-from widedeep.trainer.cluster.tf_config import join_cluster
+from widedeep.trainer.cluster.joining import follow, is_follower, joined
+from widedeep.trainer.cluster.tf_config import read_tf_config
 from widedeep.trainer.monitors.base import Monitor
 from widedeep.trainer.run.model_dir import ModelDir, Run
 from widedeep.trainer.run.resume import refuse_changed_config
@@ -82,11 +83,20 @@ class Prepared:
 
 @contextmanager
 def run_training(request: TrainingRequest, model_dir: StrPath) -> Iterator[tuple[ModelDir, bool]]:
-    """Trains, then yields the directory, still locked, and whether this worker is the chief."""
-    folder = ModelDir(model_dir)
+    """Trains, then yields the directory, still locked, and whether this task is the chief."""
+    folder, config = ModelDir(model_dir), read_tf_config()
     request.check_paths()
-    cluster = join_cluster()
-    with ExitStack() as stack:
+    if config and config.servers and request.monitor.needs_whole_model:
+        raise WideDeepError(
+            "callbacks= are given the whole model, which no task holds when there are parameter "
+            "servers. Leave them out."
+        )
+    if config and is_follower(config):
+        follow(config, folder)
+        _require_shared(folder)
+        yield folder, False
+        return
+    with joined(config) as cluster, ExitStack() as stack:
         with explaining_failures(cluster):
             # The chief goes first, so that the others find the data converted.
             job = None
@@ -98,12 +108,16 @@ def run_training(request: TrainingRequest, model_dir: StrPath) -> Iterator[tuple
                 [chief_is_ready] = cluster.any_worker(job is not None)
             if not chief_is_ready:
                 raise WideDeepError("The chief worker could not start training. See its message.")
-            if not folder.path.is_dir():
-                raise WideDeepError(f"{folder.path} must be on a disk that all workers share.")
+            _require_shared(folder)
             job = job or _prepare(request, folder, cluster)
             job.train(request.layer, request.check_network, request.monitor)
             cluster.barrier()
         yield folder, cluster.is_chief
+
+
+def _require_shared(folder: ModelDir) -> None:
+    if not folder.path.is_dir():
+        raise WideDeepError(f"{folder.path} must be on a disk that all tasks share.")
 
 
 def _prepare(request: TrainingRequest, folder: ModelDir, cluster: Cluster) -> "Job":
@@ -187,6 +201,7 @@ def explaining_failures(cluster: Cluster) -> Iterator[None]:
         tf = sys.modules.get("tensorflow")
         if not (tf and isinstance(error, tf.errors.OpError)):
             raise
+        cluster.raise_if_task_died()
         if isinstance(error, tf.errors.DataLossError | tf.errors.InvalidArgumentError):
             # The reason stands after the stack trace and the iterators' names, and before `[[node`.
             line = error.message.partition("[[")[0].strip().rpartition("\n")[2]

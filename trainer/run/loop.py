@@ -2,10 +2,8 @@
 
 import math
 import signal
-import threading
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
@@ -23,7 +21,6 @@ from widedeep.trainer.step.learner import Learner
 from widedeep.trainer.step.rows import VariableRows
 from widedeep.trainer.step.stop_metric import StopMetric
 
-_STEPS_BETWEEN_CHECKS = 16
 # By default, training runs this many times as long as the last checkpoint took before the next.
 _TRAINING_PER_CHECKPOINT_TIME = 50
 _CHECKPOINT_BYTES_PER_SECOND = 2e8
@@ -68,22 +65,23 @@ class Loop:
 
     def train(self, limit: int, reporter: Reporter, monitor: Monitor) -> None:
         progress, every = self._progress, self._settings.validate_every or 1
-        batches = iter(self._pipeline.batches(self._settings.seed, progress.step))
+        batches = self._learner.batches(self._pipeline, progress.step)
         schedule = Schedule(progress.step, limit, self._pipeline.steps_per_epoch)
         live = partial(self._learner.validate, self._validation, self._stop_metric, live=True)
         monitor.begin(self._learner, schedule, live)
-        with _deferred_signals() as signals:
-            asked_to_stop = False
+        with self._cluster.deferring_signals() as signals:
+            asked_to_stop, between_checks = False, self._cluster.steps_between_checks
             while progress.step < limit and not (asked_to_stop or stopped_early(self._run)):
-                ends = (_next_multiple(progress.step, n) for n in (_STEPS_BETWEEN_CHECKS, every))
-                self._take_steps(batches, monitor.before_steps(progress.step, min(limit, *ends)))
+                ends = (_next_multiple(progress.step, n) for n in (between_checks, every))
+                until = monitor.before_steps(progress.step, min(limit, *ends))
+                self._take_steps(batches, until)
                 reporter.advance(progress.step)
                 monitor.after_steps(progress.step)
-                if progress.step % every == 0:
+                if progress.step == until and until % every == 0:
                     self.validate(reporter)
                     monitor.validated(progress.step, self._watched(progress.curve[-1]))
                 stop, due, asked_to_stop = self._cluster.any_worker(
-                    bool(signals), self._checkpoint_is_due(), monitor.should_stop
+                    self._cluster.is_interrupted(), self._checkpoint_is_due(), monitor.should_stop
                 )
                 if stop or due:
                     self._checkpoint()
@@ -113,14 +111,13 @@ class Loop:
             return point["validation_loss"]
         return self._stop_metric.metric.as_loss(point[f"validation_{self._stop_metric.name}"])
 
-    def _take_steps(self, batches: tf.data.Iterator, until: int) -> None:
+    def _take_steps(self, batches: Any, until: int) -> None:
         progress = self._progress
         if self._first_step_time is None:  # its time is mostly tracing
-            self._learner.train(batches, progress.step, progress.step + 1)
+            progress.step = self._learner.train(batches, progress.step, progress.step + 1)
             self._first_step_time = time.time()
-            progress.step += 1
         started = time.perf_counter()
-        self._learner.train(batches, progress.step, until)
+        until = self._learner.train(batches, progress.step, until)
         if not math.isfinite(self._learner.training_loss()):
             raise Diverged(f"The loss is not finite at step {until}.")
         progress.seconds += time.perf_counter() - started
@@ -225,25 +222,3 @@ def stopped_early(run: Run) -> bool:
 
 def _next_multiple(step: int, interval: int) -> int:
     return (step // interval + 1) * interval
-
-
-@contextmanager
-def _deferred_signals() -> Iterator[list[int]]:
-    """Notes Ctrl-C and SIGTERM instead of stopping. A second signal acts as usual."""
-    noted: list[int] = []
-    previous: dict[int, Any] = {}
-
-    def restore() -> None:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
-
-    def note(number: int, _frame: object) -> None:
-        noted.append(number)
-        restore()
-
-    if threading.current_thread() is threading.main_thread():
-        previous.update({n: signal.signal(n, note) for n in (signal.SIGINT, signal.SIGTERM)})
-    try:
-        yield noted
-    finally:
-        restore()

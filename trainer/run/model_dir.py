@@ -99,6 +99,16 @@ class ModelDir:
         """Whether training has begun at a local path."""
         return Path(path, "model.json").is_file() or Path(path, _LOCK).is_file()
 
+    def is_in_use(self) -> bool:
+        """Whether a trainer holds the lock."""
+        if not (self.path / _LOCK).exists():
+            return False
+        try:
+            with filelock.FileLock(self.path / _LOCK, timeout=0):
+                return False
+        except filelock.Timeout:
+            return True
+
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Keeps other trainers out. A refused first run leaves nothing behind."""
@@ -115,7 +125,8 @@ class ModelDir:
         try:
             with naming_failed_writes(self.path):
                 self.path.mkdir(parents=True, exist_ok=True)
-                lock = filelock.FileLock(lock_file, timeout=0).acquire()
+                # `is_in_use` holds it for a moment.
+                lock = filelock.FileLock(lock_file, timeout=0.2).acquire()
         except filelock.Timeout:
             raise WideDeepError(f"Another trainer is using {self.path}.") from None
         with lock:

@@ -7,14 +7,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from widedeep.core import printable
 from widedeep.data.storage import naming_failed_writes
-from widedeep.trainer.monitors.displays import Display, distinct_metrics, training_display
-
-
-def metrics_text(metrics: dict[str, float]) -> str:
-    shown = distinct_metrics(metrics)
-    return ", ".join(f"{printable(name)} {value:.4g}" for name, value in shown.items())
+from widedeep.trainer.monitors.displays import Display, metrics_text, training_display
 
 
 class Reporter:

@@ -10,7 +10,7 @@ from widedeep.core import WideDeepError
 from widedeep.model.statistics import FeatureProfile, Statistics
 from widedeep.model.tensorflow_import import import_tensorflow
 from widedeep.trainer.run.model_dir import ModelDir, Run
-from widedeep.trainer.run.weights import DamagedWeights, stored
+from widedeep.trainer.run.weights import DamagedWeights, copy_rows, stored
 
 if TYPE_CHECKING:
     from widedeep.model.network import WideDeep
@@ -55,7 +55,7 @@ class TrainedModel:
         if layer is not None and not self.run.layer:
             raise WideDeepError(f"{self.path} was trained without network=, so leave it out.")
 
-    def network(self, layer: Any = None) -> "WideDeep":
+    def network(self, layer: Any = None, holds_tables: bool = True) -> "WideDeep":
         """A new network with these weights. It holds a copy of `layer`, if one can be made."""
         self.check_layer_is_given(layer)
         import_tensorflow()
@@ -63,17 +63,19 @@ class TrainedModel:
         from widedeep.trainer.step.rows import VariableRows
 
         try:
-            network = self._untrained(layer if layer is None else unbuilt_copy(layer) or layer)
+            copy = layer if layer is None else unbuilt_copy(layer) or layer
+            network = self._untrained(copy, holds_tables)
         except WideDeepError:  # the copy may differ, if the layer's config leaves something out
-            network = self._untrained(layer)
+            network = self._untrained(layer, holds_tables)
+        table_shapes = {table.name: table.shape for table in network.tables}
         for name, weight in network.named_weights().items():
             rows, values = VariableRows(weight.value), self.weight(name)
-            if values.shape != rows.shape:
+            if values.shape != table_shapes.get(name, rows.shape):
                 raise WideDeepError(
                     f"The weights {name} in {self.weights_dir} do not have this model's shape."
                 )
             for start, stop in rows.pieces():
-                rows.write(start, np.array(values[start:stop]))
+                rows.write(start, copy_rows(values, slice(start, stop)))
         return network
 
     def weight(self, name: str) -> np.ndarray:
@@ -81,11 +83,12 @@ class TrainedModel:
             raise DamagedWeights(self.weights_dir / f"{name}.npy")
         return self.weights[name]
 
-    def _untrained(self, layer: Any) -> "WideDeep":
+    def _untrained(self, layer: Any, holds_tables: bool) -> "WideDeep":
         from widedeep.model.network import WideDeep
         from widedeep.model.spec import NetworkSpec
 
-        network = WideDeep(NetworkSpec(self.run.resolved, self.statistics), layer)
+        spec = NetworkSpec(self.run.resolved, self.statistics)
+        network = WideDeep(spec, layer, holds_tables=holds_tables)
         then, now = self.run.layer, network.describe_layer()
         if then and now and (difference := now.difference_from(then)):
             raise WideDeepError(f"The weights in {self.path} do not fit: {difference}.")

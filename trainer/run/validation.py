@@ -37,6 +37,8 @@ def _own_rows(
     # Groups must stay whole, and every worker needs a row. Otherwise the rows are shared out.
     if rows.rows >= cluster.size and not grouped:
         rows = rows.share(cluster.index, cluster.size)
-    fits = memory.cache_fits(spec, rows.rows + training.rows * training.cached)
+    fits = memory.cache_fits(
+        spec, rows.rows + training.rows * training.cached, cluster.holds_tables
+    )
     pipeline = InputPipeline(rows, spec, training.batch_size, fits, split.folds, grouped)
     return pipeline.first_rows(rows.rows)

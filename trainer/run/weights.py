@@ -1,7 +1,8 @@
 """Saves and loads weights as a folder of .npy files, a piece at a time."""
 
+import mmap
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,6 +12,8 @@ from widedeep.core import WideDeepError
 
 if TYPE_CHECKING:
     from widedeep.trainer.step.rows import VariableRows
+
+_MAPPED_BYTES_AT_ONCE = 16 * 2**20
 
 
 def save_weights(weights: Mapping[str, "VariableRows"], folder: Path) -> None:
@@ -30,11 +33,10 @@ def save_weights(weights: Mapping[str, "VariableRows"], folder: Path) -> None:
 
 def load_weights(weights: Mapping[str, "VariableRows"], folder: Path) -> None:
     for name, rows in weights.items():
-        if stored(folder, name).shape != rows.shape:
+        if (values := stored(folder, name)).shape != rows.shape:
             raise WideDeepError(f"The weights {name} in {folder} do not have this model's shape.")
         for start, stop in rows.pieces():
-            # Mapping the file anew for each piece keeps its pages from piling up in memory.
-            rows.write(start, np.array(stored(folder, name)[start:stop]))
+            rows.write(start, copy_rows(values, slice(start, stop)))
 
 
 def stored(folder: Path, name: str) -> np.ndarray:
@@ -43,6 +45,33 @@ def stored(folder: Path, name: str) -> np.ndarray:
         return np.load(folder / f"{name}.npy", mmap_mode="r")
     except (FileNotFoundError, ValueError, EOFError):
         raise DamagedWeights(folder / f"{name}.npy") from None
+
+
+def copy_rows(values: np.ndarray, rows: slice | np.ndarray) -> np.ndarray:
+    """`values[rows]`. If they are mapped, the pages that it read do not pile up in memory."""
+    if isinstance(rows, slice):
+        return _copied(values, rows)
+    copy, order = np.empty((len(rows), *values.shape[1:]), values.dtype), np.argsort(rows)
+    regions = rows[order] // _rows_at_once(values)
+    for near in np.split(order, np.flatnonzero(np.diff(regions)) + 1):
+        copy[near] = _copied(values, rows[near])
+    return copy
+
+
+def in_pieces(values: np.ndarray) -> Iterator[np.ndarray]:
+    size = _rows_at_once(values)
+    return (_copied(values, slice(start, start + size)) for start in range(0, len(values), size))
+
+
+def _rows_at_once(values: np.ndarray) -> int:
+    return max(1, _MAPPED_BYTES_AT_ONCE // max(1, values[:1].nbytes))
+
+
+def _copied(values: np.ndarray, rows: slice | np.ndarray) -> np.ndarray:
+    copy = np.array(values[rows])
+    if isinstance(values.base, mmap.mmap):
+        values.base.madvise(mmap.MADV_DONTNEED)
+    return copy
 
 
 def are_whole(folder: Path, names: Iterable[str]) -> bool:

@@ -1,10 +1,12 @@
 """The running average of the weights, which is what is validated and exported."""
 
 import math
+from collections.abc import Collection, Mapping
 
+import numpy as np
 import tensorflow as tf
 
-from widedeep.model.network import WideDeep
+from widedeep.trainer.step.rows import VariableRows
 
 AVERAGE_EVERY = 8
 # Averaging a larger table would make a step's cost grow with the table.
@@ -12,29 +14,42 @@ _MAX_AVERAGED_TABLE = 1 << 21
 
 
 class WeightAverage:
-    """`variables` holds the averages by their weights' names, and none if `span` is 0."""
+    """`rows` holds the averages by their weights' names, and none if `span` is 0."""
 
-    def __init__(self, network: WideDeep, span: int) -> None:
-        self._span, self._weights = span, network.named_weights()
-        large = {t.name for t in network.tables if math.prod(t.values.shape) > _MAX_AVERAGED_TABLE}
-        self.variables: dict[str, tf.Variable] = {}
-        for name, weight in self._weights.items():
-            if span and name not in large and weight.dtype == "float32":
-                with tf.device(weight.value.device):
-                    self.variables[name] = tf.Variable(tf.zeros(weight.shape))
+    def __init__(
+        self, weights: Mapping[str, VariableRows], tables: Collection[str], span: int
+    ) -> None:
+        large = {name for name in tables if math.prod(weights[name].shape) > _MAX_AVERAGED_TABLE}
+        self._span = span
+        self.rows = {
+            name: weight.zeros_like()
+            for name, weight in weights.items()
+            if span and name not in large and weight.dtype == np.float32
+        }
+        self._pairs = [
+            pair
+            for name, average in self.rows.items()
+            for pair in zip(average.variables, weights[name].variables, strict=True)
+        ]
         # Traced here, or TensorFlow takes several short runs in a process for retracing.
-        move = tf.function(self._move_towards_weights, autograph=False)
-        self._move = move.get_concrete_function(tf.TensorSpec([]))
+        follow = tf.function(lambda step: self.follow(step, AVERAGE_EVERY), autograph=False)
+        self._follow = follow.get_concrete_function(tf.TensorSpec([], tf.int64))
 
     def reset(self) -> None:
-        for name, average in self.variables.items():
-            average.assign(self._weights[name].value)
+        for average, weight in self._pairs:
+            with tf.device(average.device):
+                average.assign(weight)
 
     def update(self, step: int) -> None:
-        if self.variables:
-            # Early on, the average looks back over a fixed share of the steps so far.
-            self._move(tf.constant(min(1.0, AVERAGE_EVERY / min(self._span, step / 4))))
+        if self.rows:
+            self._follow(tf.constant(step, tf.int64))
 
-    def _move_towards_weights(self, share: tf.Tensor) -> None:
-        for name, average in self.variables.items():
-            average.assign_add(share * (self._weights[name].value - average))
+    def follow(self, step: tf.Tensor, steps: tf.Tensor | int) -> None:
+        """Moves towards the weights, which have taken `steps` steps since, up to number `step`."""
+        # Early on, the average looks back over a fixed share of the steps so far.
+        span = tf.minimum(tf.cast(step, tf.float64) / 4, self._span)
+        share = tf.cast(tf.minimum(tf.cast(steps, tf.float64) / span, 1), tf.float32)
+        for average, weight in self._pairs:
+            with tf.device(average.device):
+                # Not `assign_add`: two workers that both add their move would overshoot.
+                average.assign(average + share * (weight - average))

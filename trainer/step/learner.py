@@ -1,14 +1,16 @@
 """The training step, and validation."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
 
 from widedeep.model.features.transform import Encoded
-from widedeep.model.network import WideDeep
+from widedeep.model.network import GatheredRows, WideDeep
 from widedeep.trainer.cluster.base import Cluster
+from widedeep.trainer.input.pipeline import InputPipeline
 from widedeep.trainer.step.average import AVERAGE_EVERY, WeightAverage
 from widedeep.trainer.step.optimizers import OPTIMIZERS, Optimizer
 from widedeep.trainer.step.rows import VariableRows
@@ -26,39 +28,41 @@ class Learner:
             for section in ("wide", "embeddings", "deep")
         }
         self._store = cluster.table_store(network.tables, self._make_optimizer)
-        tables = {table.name for table in network.tables}
-        self._dense = {n: w for n, w in network.named_weights().items() if n not in tables}
-        self._initial = {name: weight.numpy() for name, weight in self._dense.items()}
-        trainable = {name: weight for name, weight in self._dense.items() if weight.trainable}
-        self._optimizers = {name: self._make_optimizer(each) for name, each in trainable.items()}
-        self.average = WeightAverage(network, self._config.average_steps or 0)
-        self.step = tf.Variable(0, dtype=tf.int64)
+        weights = network.dense_weights()
+        self._initial = {name: weight.numpy() for name, weight in weights.items()}
+        self._dense = {name: cluster.place(weight.value) for name, weight in weights.items()}
+        self._optimizers = {
+            name: self._make_optimizer(weight, self._dense[name])
+            for name, weight in weights.items()
+            if weight.trainable
+        }
+        tables, stored = [table.name for table in network.tables], self._store.state()
+        self._live = {name: VariableRows(variable) for name, variable in self._dense.items()}
+        self._live |= {name: stored[name] for name in tables}
+        self.average = WeightAverage(self._live, tables, self._config.average_steps or 0)
+        self.step = cluster.place(tf.Variable(0, dtype=tf.int64))
         # The loss and the weight since `training_loss` was last reset.
-        self._sums = tf.Variable(tf.zeros([2]))
+        self._sums = cluster.place(tf.Variable(tf.zeros([2])))
         self._take_step: Callable | None = None
         # By whether it validates the live weights.
         self._validate_batch: dict[bool, Callable] = {}
 
     def state(self) -> dict[str, VariableRows]:
         """All that a checkpoint holds. The live weights are under their own names."""
-        variables = {name: weight.value for name, weight in self._dense.items()}
-        variables |= {f"{name}.average": each for name, each in self.average.variables.items()}
-        state = {name: VariableRows(each) for name, each in variables.items()}
+        state = self._live | {f"{name}.average": rows for name, rows in self.average.rows.items()}
         for name, optimizer in self._optimizers.items():
             state |= optimizer.state(name)
         return state | self._store.state() | {"sums": VariableRows(self._sums)}
 
     def averaged_weights(self) -> dict[str, VariableRows]:
-        state = self.state()
-        return {n: state.get(f"{n}.average", state[n]) for n in self.network.named_weights()}
+        return self._live | self.average.rows
 
     def initialise(self) -> None:
         """Gives every weight its first value. `restart` must follow."""
-        state = self.state()
         for name, values in self._initial.items():
             self._dense[name].assign(values)
         for table in self.network.tables:
-            state[table.name].fill(table.initial_rows)
+            self._live[table.name].fill(table.initial_rows)
 
     def restart(self) -> None:
         """Starts optimizing afresh from the live weights."""
@@ -69,8 +73,12 @@ class Learner:
         self.step.assign(0)
         self._sums.assign([0.0, 0.0])
 
-    def train(self, batches: tf.data.Iterator, step: int, until: int) -> None:
-        """Takes the steps after number `step`, up to number `until`."""
+    def batches(self, pipeline: InputPipeline, first_step: int = 0) -> Any:
+        """What `train` takes."""
+        return iter(pipeline.batches(self._config.seed, first_step))
+
+    def train(self, batches: Any, step: int, until: int) -> int:
+        """Takes the steps after number `step`. Returns the last: `until`, unless interrupted."""
         if self._take_step is None:
             function = tf.function(self.cluster.replicated(self._step), autograph=False)
             self._take_step = function.get_concrete_function(batches)
@@ -79,6 +87,7 @@ class Learner:
             step += 1
             if step % AVERAGE_EVERY == 0:
                 self.average.update(step)
+        return step
 
     def loss_sums(self) -> np.ndarray:
         """The summed loss and weight since the last reset."""
@@ -96,7 +105,7 @@ class Learner:
     ) -> dict[str, float]:
         """The averaged or the `live` weights' `loss`, the head's metrics, and `extra`."""
         if live not in self._validate_batch:
-            weights = {} if live else self.average.variables
+            weights = self._live if live else self.averaged_weights()
             # Traced here, or TensorFlow takes several short runs in a process for retracing.
             self._validate_batch[live] = tf.function(
                 lambda batch: self._validation_sums(batch, weights), autograph=False
@@ -127,36 +136,55 @@ class Learner:
         loss, weight = self.cluster.sum(total)
         return float(loss / (weight or 1.0))
 
-    def _make_optimizer(self, weight: keras.Variable) -> Optimizer:
+    def _make_optimizer(self, weight: keras.Variable, variable: tf.Variable) -> Optimizer:
         section = self.network.optimizer_section(weight)
         config = getattr(self._config, section)
-        return OPTIMIZERS[config.optimizer](config, self.rates[section], weight.value)
+        return OPTIMIZERS[config.optimizer](config, self._rate(section, variable.device), variable)
+
+    def _rate(self, section: str, device: str) -> tf.Variable:
+        return self.rates[section]
 
     def _step(self, batches: tf.data.Iterator) -> None:
         batch, step = batches.get_next(), self.step.assign_add(1)
         self._seed_layers(step)
-        rows = self._store.gather(batch)
-        variables = {name: optimizer.variable for name, optimizer in self._optimizers.items()}
-        with tf.GradientTape() as tape:
-            tape.watch(rows)
-            loss, weight = self.network.summed_loss(batch, rows)
-        row_gradients, gradients = tf.nest.map_structure(
-            tf.convert_to_tensor,  # an Embedding layer's gradient is sparse
-            tape.gradient(loss, (rows, variables), unconnected_gradients="zero"),
-        )
+        trainable = {name: self._dense[name] for name in self._optimizers}
+        row_gradients, gradients, sums = self._gradients(batch, trainable)
         # Each worker's norms have seen other rows, so their moving statistics are averaged.
-        moving = [w for w in self._dense.values() if not w.trainable and w.dtype == "float32"]
-        gradients, totals, sums = self.cluster.all_reduce(
-            (gradients, [each.value for each in moving], tf.stack([loss, weight]))
-        )
+        moving = [v for n, v in self._dense.items() if n not in trainable and v.dtype == tf.float32]
+        gradients, totals, sums = self.cluster.all_reduce((gradients, moving, sums))
         for each, total in zip(moving, totals, strict=True):
             each.assign(total / self.cluster.size)
+        self._apply(batch, row_gradients, gradients, sums, step)
+
+    def _gradients(
+        self, batch: Encoded, trainable: Mapping[str, Any]
+    ) -> tuple[GatheredRows, dict[str, tf.Tensor], tf.Tensor]:
+        """Those of the batch's rows and of `trainable`; and its summed loss and weight."""
+        sources = self._store.gather(batch, self._live), trainable
+        with tf.GradientTape() as tape:
+            tape.watch(sources)
+            loss, weight = self.network.summed_loss(batch, sources[0])
+        row_gradients, gradients = tf.nest.map_structure(
+            tf.convert_to_tensor,  # an Embedding layer's gradient is sparse
+            tape.gradient(loss, sources, unconnected_gradients="zero"),
+        )
+        return row_gradients, gradients, tf.stack([loss, weight])
+
+    def _apply(
+        self,
+        batch: Encoded,
+        row_gradients: GatheredRows,
+        gradients: Mapping[str, tf.Tensor],
+        sums: tf.Tensor,
+        step: tf.Tensor,
+    ) -> None:
         self._sums.assign_add(sums)
+        weights = self.network.dense_weights()
         for name, gradient in gradients.items():
-            self._optimizers[name].decay()
-            self._optimizers[name].apply(gradient, step)
-            if constraint := self._dense[name].constraint:
-                self._dense[name].assign(constraint(self._dense[name]))
+            self._optimizers[name].update(gradient, step)
+            if constraint := weights[name].constraint:
+                with tf.device((variable := self._dense[name]).device):
+                    variable.assign(constraint(variable))
         self._store.apply_gradients(batch, row_gradients, step)
 
     def _seed_layers(self, step: tf.Tensor) -> None:
@@ -167,12 +195,13 @@ class Learner:
             seed.assign(tf.stack([tf.constant(index, tf.int64), step]))
 
     def _validation_sums(
-        self, batch: Encoded, variables: dict[str, tf.Variable]
+        self, batch: Encoded, values: Mapping[str, VariableRows]
     ) -> tuple[tf.Tensor, dict[str, tf.Tensor]]:
         """The sums, and what a stop metric needs of each row."""
         # With folds, a row is scored by the one member that has not learned from it.
-        with self.network.using(variables):
-            logits = self.network(batch, rows=self._store.gather(batch), member=batch.get("fold"))
+        with self.network.using({name: values[name].variables[0] for name in self._dense}):
+            gathered = self._store.gather(batch, values)
+            logits = self.network(batch, rows=gathered, member=batch.get("fold"))
         head, targets, weights = self.network.spec.head, batch["target"], batch["weight"]
         sums = [tf.reduce_sum(head.loss(logits, targets) * weights), tf.reduce_sum(weights)]
         rows = {name: batch[name] for name in ("target", "weight", "group") if name in batch}

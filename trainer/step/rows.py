@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import tensorflow as tf
@@ -11,17 +11,30 @@ _PIECE_VALUES = 1 << 20
 
 
 class VariableRows:
-    """The rows of a variable in this process. A scalar counts as one row."""
+    """The rows of a variable. A scalar counts as one row."""
 
     def __init__(self, variable: tf.Variable) -> None:
         self._variable = variable
+        # A subclass may spread the rows over several.
+        self.variables: tuple[tf.Variable, ...] = (variable,)
         self.shape = tuple(variable.shape) or (1,)
         self.dtype = np.dtype(variable.dtype.as_numpy_dtype)
 
     def read(self, start: int = 0, stop: int | None = None) -> np.ndarray:
         if start == 0 and stop in (None, self.shape[0]):
             return np.reshape(self._variable.numpy(), self.shape)
-        return tf.gather(self._variable, tf.range(start, stop or self.shape[0])).numpy()
+        return self.gather(tf.range(start, stop or self.shape[0])).numpy()
+
+    def gather(self, rows: tf.Tensor) -> tf.Tensor:
+        return tf.gather(self._variable, rows)
+
+    def zeros_like(self) -> Self:
+        """New variables, each on the device of one of these."""
+        zeros = []
+        for variable in self.variables:
+            with tf.device(variable.device):
+                zeros.append(tf.Variable(tf.zeros(variable.shape)))
+        return type(self)(*zeros)
 
     def write(self, start: int, values: tf.Tensor | np.ndarray) -> None:
         if len(values) == self.shape[0]:

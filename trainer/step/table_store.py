@@ -1,7 +1,7 @@
 """Where the tables' rows and their optimizer state live during training."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import keras
 import tensorflow as tf
@@ -14,18 +14,15 @@ from widedeep.model.tables.layers import Table
 from widedeep.trainer.step.optimizers import Optimizer
 from widedeep.trainer.step.rows import VariableRows
 
-MakeOptimizer = Callable[[keras.Variable], Optimizer]
+# From a weight of the network, and the variable that holds some or all of its values.
+MakeOptimizer = Callable[[keras.Variable, tf.Variable], Optimizer]
 
 
 class TableStore(ABC):
     """All that a training step, a checkpoint and a warm start do with the tables."""
 
-    @abstractmethod
-    def gather(self, batch: Encoded) -> GatheredRows: ...
-
-    @abstractmethod
-    def apply_gradients(self, batch: Encoded, gradients: GatheredRows, step: tf.Tensor) -> None:
-        """Updates the rows that `gather` gave for `batch`."""
+    def __init__(self, tables: Sequence[Table]) -> None:
+        self._tables = tables
 
     @abstractmethod
     def state(self) -> dict[str, VariableRows]:
@@ -34,18 +31,16 @@ class TableStore(ABC):
     @abstractmethod
     def reset_optimizers(self) -> None: ...
 
+    @abstractmethod
+    def gather(self, batch: Encoded, values: Mapping[str, VariableRows]) -> GatheredRows:
+        """Each lookup's rows, [blocks * ids, width], from `state` or from averages of it."""
 
-class LocalTableStore(TableStore):
-    """The tables are the network's own variables, in this process."""
-
-    def __init__(self, tables: Sequence[Table], make_optimizer: MakeOptimizer) -> None:
-        self._tables = tables
-        self._optimizers = {table.name: make_optimizer(table.values) for table in tables}
-
-    def gather(self, batch: Encoded) -> GatheredRows:
-        return {table.name: table.gather(batch) for table in self._tables}
+    @abstractmethod
+    def _update(self, table: Table, rows: tf.Tensor, gradient: tf.Tensor, step: tf.Tensor) -> None:
+        """Takes a step on distinct rows."""
 
     def apply_gradients(self, batch: Encoded, gradients: GatheredRows, step: tf.Tensor) -> None:
+        """Updates the rows that `gather` gave for `batch`."""
         # The wide and the deep table of one spec have the same ids, so these are merged once.
         for spec in {table.spec.name: table.spec for table in self._tables}.values():
             tables, lookups = [t for t in self._tables if t.spec is spec], spec.lookups()
@@ -58,17 +53,7 @@ class LocalTableStore(TableStore):
                 ids, sums = self.sum_by_id(ids, joined)
                 for table, total in zip(tables, sums, strict=True):
                     flat = tf.reshape(total, [-1, total.shape[2]])
-                    optimizer, rows = self._optimizers[table.name], table.row_numbers(ids)
-                    optimizer.decay(rows)
-                    optimizer.apply(flat, step, rows)
-
-    def state(self) -> dict[str, VariableRows]:
-        states = [optimizer.state(name) for name, optimizer in self._optimizers.items()]
-        return {name: rows for state in states for name, rows in state.items()}
-
-    def reset_optimizers(self) -> None:
-        for optimizer in self._optimizers.values():
-            optimizer.reset()
+                    self._update(table, table.row_numbers(ids), flat, step)
 
     def sum_by_id(
         self, ids: tf.Tensor, gradients: list[tf.Tensor]
@@ -82,3 +67,31 @@ class LocalTableStore(TableStore):
             total = tf.math.unsorted_segment_sum(flat, segments, blocks * count)
             sums.append(tf.reshape(total, [blocks, -1, width]))
         return distinct, sums
+
+
+class LocalTableStore(TableStore):
+    """The tables are the network's own variables, in this process."""
+
+    def __init__(self, tables: Sequence[Table], make_optimizer: MakeOptimizer) -> None:
+        super().__init__(tables)
+        self._optimizers = {t.name: make_optimizer(t.values, t.values.value) for t in tables}
+
+    def state(self) -> dict[str, VariableRows]:
+        states = [optimizer.state(name) for name, optimizer in self._optimizers.items()]
+        return {name: rows for state in states for name, rows in state.items()}
+
+    def reset_optimizers(self) -> None:
+        for optimizer in self._optimizers.values():
+            optimizer.reset()
+
+    def gather(self, batch: Encoded, values: Mapping[str, VariableRows]) -> GatheredRows:
+        return {
+            table.name: {
+                lookup.name: values[table.name].gather(table.row_numbers(lookup.flat_ids(batch)))
+                for lookup in table.spec.lookups()
+            }
+            for table in self._tables
+        }
+
+    def _update(self, table: Table, rows: tf.Tensor, gradient: tf.Tensor, step: tf.Tensor) -> None:
+        self._optimizers[table.name].update(gradient, step, rows)

@@ -1,15 +1,13 @@
 """From what the user asked for to a model directory that holds the best trial."""
 
-import json
-import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from widedeep.core import StrPath, WideDeepError
 from widedeep.model.tensorflow_import import import_tensorflow
 from widedeep.trainer.cluster.base import Cluster
-from widedeep.trainer.cluster.tf_config import join_cluster
+from widedeep.trainer.cluster.tf_config import read_tf_config
 from widedeep.trainer.run.launch import TrainingRequest, explaining_failures, preparing
 from widedeep.trainer.run.model_dir import ModelDir, Run
 from widedeep.trainer.tuning.budget import Budget
@@ -25,7 +23,8 @@ def run_tuning(request: TrainingRequest, model_dir: StrPath, budget: Budget) -> 
     """Runs trials until the budget is spent, then yields with the directory still locked."""
     files = StudyDir(folder := ModelDir(model_dir))
     request.check_paths()
-    cluster = _single_worker()
+    _refuse_cluster()
+    cluster = Cluster()
     with folder.locked():
         files.refuse_foreign()
         study, first = (None, None) if request.overwrite else _stored_study(files)
@@ -55,14 +54,9 @@ def _stored_study(files: StudyDir) -> tuple[Study | None, Run | None]:
     return study, run
 
 
-def _single_worker() -> Cluster:
-    tasks = 0
-    with suppress(ValueError, TypeError, AttributeError):  # `join_cluster` explains these
-        cluster = json.loads(os.environ.get("TF_CONFIG") or "{}").get("cluster", {})
-        tasks = sum(map(len, cluster.values()))
-    if tasks > 1:
+def _refuse_cluster() -> None:
+    if (config := read_tf_config()) and (tasks := len({config.own, *config.tasks})) > 1:
         raise WideDeepError(
             f"tune runs in one process, but TF_CONFIG has {tasks} tasks. Unset it, and then give "
             "the config from --output to train on the cluster."
         )
-    return join_cluster()

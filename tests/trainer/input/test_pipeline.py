@@ -1,6 +1,9 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
+import tensorflow as tf
 
 from widedeep import api
 from widedeep.config import override
@@ -10,6 +13,7 @@ from widedeep.model.statistics import Statistics
 from widedeep.trainer.input import pipeline
 from widedeep.trainer.input.pipeline import InputPipeline
 from widedeep.trainer.input.records import Records
+from widedeep.trainer.input.work_queue import WorkQueue
 
 ROWS = 1000
 
@@ -76,3 +80,28 @@ def test_the_public_dataset_feeds_a_users_own_model(shop_table, shop_config):
     np.testing.assert_allclose(features["unit price"][order], table["unit price"], rtol=1e-6)
     padded = [[int(item) for item in row if item] for row in features["history"][order]]
     assert padded == table["history"].tolist()
+
+
+def test_workers_of_any_speed_read_each_row_once_an_epoch(pipeline_of):
+    def in_three_parts(records):
+        [part] = records.parts
+        runs = [replace(part, skip=a, rows=b - a) for a, b in ((0, 10), (10, 700), (700, ROWS))]
+        return replace(records, parts=runs)
+
+    def workers(count):
+        taken = tf.Variable(0, dtype=tf.int64)
+        own_batches = tf.function(lambda: queue.batches(7, taken), autograph=False)
+        return [own_batches() for _ in range(count)], taken
+
+    queue = WorkQueue(pipeline_of(False, in_three_parts), 2)
+    assert [queue.piece_at(step) for step in (0, 3, 4, 16, 21)] == [0, 0, 1, 4, 5]
+    [batches], _variable = workers(1)
+    alone = targets(batches, 48)
+    for epoch in (alone[:16], alone[16:32]):
+        assert sorted(row for batch in epoch for row in batch) == list(range(ROWS))
+    assert alone[0] != alone[16]
+
+    datasets, _variable = workers(2)
+    fast, slow = map(iter, datasets)
+    read = [next(worker)["target"].numpy().tolist() for worker in [fast, fast, slow] * 4]
+    assert len({alone.index(batch) for batch in read}) == 12

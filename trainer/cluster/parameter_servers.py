@@ -1,0 +1,104 @@
+"""A chief that keeps the weights on parameter servers, and gives workers their steps."""
+
+import logging
+import math
+import os
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from widedeep.core import WideDeepError
+from widedeep.model.network import WideDeep
+from widedeep.model.tables.layers import Table
+from widedeep.trainer.cluster.async_learner import STEPS_AT_ONCE, AsyncLearner
+from widedeep.trainer.cluster.base import Cluster
+from widedeep.trainer.cluster.link import ChiefLink, free_address
+from widedeep.trainer.cluster.sharded_tables import ShardedTableStore
+from widedeep.trainer.cluster.tf_config import ClusterConfig
+from widedeep.trainer.step.learner import Learner
+from widedeep.trainer.step.table_store import MakeOptimizer, TableStore
+
+_POLL_SECONDS = 0.01
+# All workers wait for the slowest at a check. With this many turns each, that costs a few percent.
+_TURNS_BETWEEN_CHECKS = 16
+_servers: list[tf.distribute.Server] = []  # they cannot be stopped
+
+
+def start_server(config: ClusterConfig) -> None:
+    """Starts TensorFlow's server for a `ps` or a worker. The chief sends it all else."""
+    job, tasks = (
+        ("ps", config.servers) if config.own in config.servers else ("worker", config.workers)
+    )
+    _start_server(job, tasks.index(config.own), config.own.address)
+
+
+def _start_server(job: str, index: int, address: str) -> None:
+    _fail_fast()
+    try:
+        _servers.append(tf.distribute.Server({job: {index: address}}, job, index, "grpc"))
+    except tf.errors.OpError as error:
+        raise WideDeepError(f"This task cannot listen at {address}: {error.message}") from None
+
+
+def _fail_fast() -> None:
+    """Or a call to a task that has died would wait for it."""
+    os.environ["GRPC_FAIL_FAST"] = "use_caller"
+
+
+class ParameterServers(Cluster):
+    """To the training loop this is one worker, as only the chief runs it."""
+
+    def __init__(self, config: ClusterConfig, link: ChiefLink) -> None:
+        self._link, (host, _) = link, config.chief.host_and_port()
+        self.server_memory = [link.memory[server.name] for server in config.servers]
+        if not (workers := [worker.address for worker in config.workers]):
+            workers = [free_address(host)]
+            _start_server("worker", 0, workers[0])
+        self.workers, self._has_own_worker = len(workers), not config.workers
+        self.steps_between_checks = _TURNS_BETWEEN_CHECKS * STEPS_AT_ONCE * self.workers
+        self.devices = [
+            f"/job:ps/replica:0/task:{n}/device:CPU:0" for n in range(len(config.servers))
+        ]
+        self._dense_values = dict.fromkeys(self.devices, 0)
+        _fail_fast()
+        if os.environ.get("TF_CPP_MIN_LOG_LEVEL") != "0":
+            tf.get_logger().setLevel(logging.CRITICAL)  # it logs a trace for each call that fails
+        # The link has the chief's own port.
+        jobs = {"chief": [free_address(host)], "worker": workers}
+        jobs["ps"] = [server.address for server in config.servers]
+        resolver = tf.distribute.cluster_resolver.SimpleClusterResolver(
+            tf.train.ClusterSpec(jobs), task_type="chief", task_id=0, rpc_layer="grpc"
+        )
+        strategy = tf.distribute.ParameterServerStrategy(resolver)
+        self.coordinator = tf.distribute.coordinator.ClusterCoordinator(strategy)
+
+    def learner(self, network: WideDeep) -> Learner:
+        return AsyncLearner(network, self)
+
+    def table_store(self, tables: Sequence[Table], make_optimizer: MakeOptimizer) -> TableStore:
+        return ShardedTableStore(tables, make_optimizer, self.devices)
+
+    def place(self, variable: tf.Variable) -> tf.Variable:
+        device = min(self.devices, key=self._dense_values.__getitem__)
+        self._dense_values[device] += math.prod(variable.shape)
+        with tf.device(device):
+            return tf.Variable(variable.numpy())
+
+    def is_interrupted(self) -> bool:
+        return super().is_interrupted() or self._link.is_asked_to_stop
+
+    def raise_if_task_died(self) -> None:
+        self._link.raise_if_broken(wait_seconds=2)
+
+    def run_on_workers(self, function: Callable, calls: Sequence[tuple[Any, ...]]) -> bool:
+        """Each call goes to a free worker. False if a signal came, and left no worker to finish."""
+        for arguments in calls:
+            self.coordinator.schedule(function, arguments)
+        while not self.coordinator.done():
+            self._link.raise_if_broken()
+            if self.is_interrupted() and not (self._link.workers or self._has_own_worker):
+                return False
+            time.sleep(_POLL_SECONDS)
+        return True
