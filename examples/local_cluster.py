@@ -14,8 +14,16 @@ import subprocess
 import sys
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from typing import Self
+
+
+def reserved_address() -> str:
+    """A closed connection lingers for a minute, in which the system gives its port to no other."""
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        with socket.create_connection(listener.getsockname()):
+            listener.accept()[0].close()
+        return f"127.0.0.1:{listener.getsockname()[1]}"
 
 
 class LocalCluster:
@@ -28,13 +36,7 @@ class LocalCluster:
         show: Callable[[str], None] = lambda line: None,
     ) -> None:
         self._command, self._show = command, show
-        with ExitStack() as held:  # all at once, so that no port comes twice
-
-            def free_address() -> str:
-                listener = held.enter_context(socket.create_server(("127.0.0.1", 0)))
-                return f"127.0.0.1:{listener.getsockname()[1]}"
-
-            self.addresses = {role: [free_address() for _ in range(n)] for role, n in roles.items()}
+        self.addresses = {role: [reserved_address() for _ in range(n)] for role, n in roles.items()}
         self.names = [f"{role} {index}" for role, count in roles.items() for index in range(count)]
         self.processes: dict[str, subprocess.Popen] = {}
         self.logs = dict.fromkeys(self.names, "")

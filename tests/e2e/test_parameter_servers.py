@@ -50,8 +50,11 @@ print("steps", result.steps, "export", result.export)
 def wait_until(cluster, condition):
     deadline = time.monotonic() + 300
     while not condition():
-        assert cluster.processes[cluster.names[0]].poll() is None, cluster.logs
-        assert time.monotonic() < deadline, cluster.logs
+        statuses = {name: task.poll() for name, task in cluster.processes.items()}
+        if set(statuses.values()) - {None, -signal.SIGKILL} or time.monotonic() > deadline:
+            pytest.fail(
+                "\n".join(f"{n}, status {s}:\n{cluster.logs[n]}" for n, s in statuses.items())
+            )
         time.sleep(0.02)
 
 
@@ -117,6 +120,27 @@ def test_a_run_outlives_every_kind_of_death(tmp_path, widedeep_command, census_d
         for export in (export_dir, census_model.export)
     )
     assert together == pytest.approx(alone, abs=0.003)
+
+
+def test_a_cluster_that_cannot_go_on_gives_up(tmp_path, widedeep_command, census_dir, monkeypatch):
+    """A worker that comes back trains only once all are back."""
+    monkeypatch.setenv("WIDEDEEP_CLUSTER_TIMEOUT", "25")
+    command = [widedeep_command, "train", f"--train={census_dir}/train.csv.gz", "--label=income"]
+    command += [
+        f"--model_dir={tmp_path}",
+        "--set=model.type=wide",
+        "--set=model.auto_crosses=false",
+    ]
+    command += [f"--set=train.{s}" for s in ("wide.learning_rate=0.1", "patience=0", "epochs=9999")]
+    with LocalCluster(command, {"chief": 1, "ps": 1, "worker": 2}) as cluster:
+        train_on(cluster, tmp_path)
+        for name in ("worker 0", "worker 1"):
+            cluster.processes[name].kill()
+        cluster.start("worker 0")
+        statuses = cluster.wait(120)
+    assert statuses == dict.fromkeys(cluster.names, 2) | {"worker 1": -signal.SIGKILL}, cluster.logs
+    assert "No worker took a step within 25 seconds" in cluster.logs["ps 0"]
+    assert "Still missing: worker 1." in cluster.logs["ps 0"]
 
 
 def requests(count, seed):

@@ -50,7 +50,7 @@ class AsyncLearner(Learner):
             for first in range(step, until, STEPS_AT_ONCE)
         ]
         self.step.assign(step)  # a turn that a death cut short has counted some steps twice
-        if self.cluster.run_on_workers(self._turn, turns):
+        if self.cluster.run_on_workers(self._turn, turns, self.step):
             return until
         return min(int(self.step.numpy()), until)
 

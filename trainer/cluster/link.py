@@ -40,7 +40,6 @@ class ChiefLink:
         self._config, self._patience = config, patience_seconds()
         self._changed = threading.Condition()
         self._present: dict[str, socket.socket] = {}
-        self._last_worker_left = time.monotonic()
         self._has_started, self._has_ended = False, False
         # By task, the bytes that it may use.
         self.memory: dict[str, int] = {}
@@ -68,29 +67,34 @@ class ChiefLink:
         self._listener.close()
 
     @property
-    def workers(self) -> int:
-        """How many are there now."""
-        return sum(task.name in self._present for task in self._config.workers)
+    def missing(self) -> str:
+        """The names of the tasks that are not there now."""
+        return ", ".join(t.name for t in self._config.tasks[1:] if t.name not in self._present)
 
     def wait_for_all(self) -> None:
-        def missing() -> list[str]:
-            return [task.name for task in self._config.tasks[1:] if task.name not in self._present]
+        def is_settled() -> bool:
+            return bool(self.lost_server) or not self.missing
 
         with self._changed:
-            if not self._changed.wait_for(lambda: not missing(), min(10, self._patience)):
-                logger.info("Waiting for %s...", ", ".join(missing()))
-            if not self._changed.wait_for(lambda: not missing(), self._patience):
-                raise WideDeepError(f"{', '.join(missing())} did not join{_waited(self._patience)}")
+            if not self._changed.wait_for(is_settled, min(10, self._patience)):
+                logger.info("Waiting for %s...", self.missing)
+            if not self._changed.wait_for(is_settled, self._patience):
+                raise WideDeepError(f"{self.missing} did not join{_waited(self._patience)}")
+            self.raise_if_server_died()
             self._has_started = True
 
-    def raise_if_broken(self, wait_seconds: float = 0) -> None:
-        """Raises if training cannot go on. News of a death may take `wait_seconds`."""
+    def raise_if_server_died(self, wait_seconds: float = 0) -> None:
+        """News of a death may take `wait_seconds`."""
         with self._changed:
             if self._changed.wait_for(lambda: self.lost_server, wait_seconds):
                 raise WideDeepError(f"{self.lost_server} has died or cannot be reached. {RESTART}")
-            alone = time.monotonic() - self._last_worker_left
-            if self._config.workers and not self.workers and alone > self._patience:
-                raise WideDeepError(f"No worker came back{_waited(self._patience)} {RESTART}")
+
+    def raise_if_stalled(self, seconds_without_steps: float) -> None:
+        if seconds_without_steps > self._patience:
+            missing = f" Still missing: {self.missing}." if self.missing else ""
+            raise WideDeepError(
+                f"No worker took a step{_waited(self._patience)}{missing} {RESTART}"
+            )
 
     def _accept(self) -> None:
         with suppress(OSError):
@@ -116,7 +120,9 @@ class ChiefLink:
         with self._changed:
             self._present[name], self.memory[name] = connection, memory
             if self._has_started and name.startswith("worker"):
-                logger.info("%s has joined again.", name)
+                # TensorFlow takes workers back only all together.
+                when = f" It will train once these are back too: {self.missing}."
+                logger.info("%s has joined again.%s", name, when if self.missing else "")
             if self._has_started and name.startswith("ps"):  # without its rows
                 self.lost_server = name
             self._changed.notify_all()
@@ -127,9 +133,9 @@ class ChiefLink:
                 return
             del self._present[name]
             if self._has_started and name.startswith("worker"):
-                self._last_worker_left = time.monotonic()
-                then = "goes on without it" if self.workers else "waits for a worker"
-                logger.warning("%s has left. Training %s.", name, then)
+                others = any(other.startswith("worker") for other in self._present)
+                then = "The others take its steps" if others else "Training waits for the workers"
+                logger.warning("%s has left. %s.", name, then)
             if self._has_started and name.startswith("ps"):
                 self.lost_server = name
             self._changed.notify_all()

@@ -3,8 +3,11 @@
 import logging
 import math
 import os
+import re
+import threading
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future, wait
 from typing import Any
 
 import tensorflow as tf
@@ -14,13 +17,21 @@ from widedeep.model.network import WideDeep
 from widedeep.model.tables.layers import Table
 from widedeep.trainer.cluster.async_learner import STEPS_AT_ONCE, AsyncLearner
 from widedeep.trainer.cluster.base import Cluster
-from widedeep.trainer.cluster.link import ChiefLink, free_address
+from widedeep.trainer.cluster.link import RESTART, ChiefLink, free_address
 from widedeep.trainer.cluster.sharded_tables import ShardedTableStore
 from widedeep.trainer.cluster.tf_config import ClusterConfig
 from widedeep.trainer.step.learner import Learner
 from widedeep.trainer.step.table_store import MakeOptimizer, TableStore
 
 _POLL_SECONDS = 0.01
+_PROGRESS_SECONDS = 1
+# After a signal, so long without a step means that no worker is left to finish the turns.
+_DESERTED_SECONDS = 5
+# TensorFlow's servers hang up on a caller that pings more often than every five minutes.
+_GRPC_OPTIONS = (
+    "grpc.keepalive_time_ms=310000,grpc.keepalive_timeout_ms=60000,"
+    "grpc.http2.max_pings_without_data=0"
+)
 # All workers wait for the slowest at a check. With this many turns each, that costs a few percent.
 _TURNS_BETWEEN_CHECKS = 16
 _servers: list[tf.distribute.Server] = []  # they cannot be stopped
@@ -43,8 +54,27 @@ def _start_server(job: str, index: int, address: str) -> None:
 
 
 def _fail_fast() -> None:
-    """Or a call to a task that has died would wait for it."""
+    """Or a call to a task that has died, or has gone silent, would wait for it."""
     os.environ["GRPC_FAIL_FAST"] = "use_caller"
+    os.environ.setdefault("TF_GRPC_DEFAULT_OPTIONS", _GRPC_OPTIONS)
+
+
+def _connect(resolver: Any, link: ChiefLink) -> tf.distribute.ParameterServerStrategy:
+    """On a thread, as TensorFlow waits without end for a task that has died since it joined."""
+    strategy: Future = Future()
+
+    def connect() -> None:
+        try:
+            strategy.set_result(tf.distribute.ParameterServerStrategy(resolver))
+        except Exception as error:
+            strategy.set_exception(error)
+
+    threading.Thread(target=connect, daemon=True).start()
+    started = time.monotonic()
+    while not wait([strategy], _PROGRESS_SECONDS).done:
+        link.wait_for_all()
+        link.raise_if_stalled(time.monotonic() - started)
+    return strategy.result()
 
 
 class ParameterServers(Cluster):
@@ -56,7 +86,7 @@ class ParameterServers(Cluster):
         if not (workers := [worker.address for worker in config.workers]):
             workers = [free_address(host)]
             _start_server("worker", 0, workers[0])
-        self.workers, self._has_own_worker = len(workers), not config.workers
+        self.workers = len(workers)
         self.steps_between_checks = _TURNS_BETWEEN_CHECKS * STEPS_AT_ONCE * self.workers
         self.devices = [
             f"/job:ps/replica:0/task:{n}/device:CPU:0" for n in range(len(config.servers))
@@ -71,8 +101,7 @@ class ParameterServers(Cluster):
         resolver = tf.distribute.cluster_resolver.SimpleClusterResolver(
             tf.train.ClusterSpec(jobs), task_type="chief", task_id=0, rpc_layer="grpc"
         )
-        strategy = tf.distribute.ParameterServerStrategy(resolver)
-        self.coordinator = tf.distribute.coordinator.ClusterCoordinator(strategy)
+        self.coordinator = tf.distribute.coordinator.ClusterCoordinator(_connect(resolver, link))
 
     def learner(self, network: WideDeep) -> Learner:
         return AsyncLearner(network, self)
@@ -89,16 +118,31 @@ class ParameterServers(Cluster):
     def is_interrupted(self) -> bool:
         return super().is_interrupted() or self._link.is_asked_to_stop
 
-    def raise_if_task_died(self) -> None:
-        self._link.raise_if_broken(wait_seconds=2)
+    def raise_if_task_died(self, error: tf.errors.OpError) -> None:
+        self._link.raise_if_server_died(wait_seconds=2)
+        if isinstance(error, tf.errors.UnavailableError):
+            named = re.search(r"/job:ps/replica:0/task:(\d+)", error.message)
+            task = f"ps {named[1]}" if named else "A task"
+            raise WideDeepError(f"{task} does not answer. {RESTART}") from error
 
-    def run_on_workers(self, function: Callable, calls: Sequence[tuple[Any, ...]]) -> bool:
-        """Each call goes to a free worker. False if a signal came, and left no worker to finish."""
+    def run_on_workers(
+        self, function: Callable, calls: Sequence[tuple[Any, ...]], step: tf.Variable
+    ) -> bool:
+        """Each call goes to a free worker, and raises `step`.
+
+        False if a signal came, and left no worker to finish.
+        """
         for arguments in calls:
             self.coordinator.schedule(function, arguments)
+        seen, read_at, moved_at = None, time.monotonic(), time.monotonic()
         while not self.coordinator.done():
-            self._link.raise_if_broken()
-            if self.is_interrupted() and not (self._link.workers or self._has_own_worker):
+            self._link.raise_if_server_died()
+            if time.monotonic() - read_at > _PROGRESS_SECONDS:
+                before, seen, read_at = seen, step.numpy(), time.monotonic()
+                moved_at = moved_at if seen == before else read_at
+            stalled = read_at - moved_at
+            if self.is_interrupted() and self._link.missing and stalled > _DESERTED_SECONDS:
                 return False
+            self._link.raise_if_stalled(stalled)
             time.sleep(_POLL_SECONDS)
         return True

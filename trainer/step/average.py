@@ -51,5 +51,6 @@ class WeightAverage:
         share = tf.cast(tf.minimum(tf.cast(steps, tf.float64) / span, 1), tf.float32)
         for average, weight in self._pairs:
             with tf.device(average.device):
-                # Not `assign_add`: two workers that both add their move would overshoot.
-                average.assign(average + share * (weight - average))
+                # Read once and assigned whole, or two workers at once would overshoot.
+                before = average.read_value()
+                average.assign(before + share * (weight - before))

@@ -37,7 +37,7 @@ def test_tasks_that_start_first_wait_and_end_with_the_chief(config, follow):
             with socket.create_connection(config.chief.host_and_port()) as probe:
                 probe.sendall(junk)
         link.wait_for_all()
-        link.raise_if_broken()
+        link.raise_if_server_died()
         assert link.memory["ps 0"] == memory_limit()
         assert not any(task.done() for task in tasks)
     assert [task.result(10) for task in tasks] == [None, None]

@@ -1,7 +1,5 @@
 """The servers' arithmetic, with every shard in this process, against the local learner's."""
 
-from concurrent.futures import ThreadPoolExecutor
-
 import keras
 import numpy as np
 import pytest
@@ -29,7 +27,7 @@ class ThreeServersHere(Cluster):
     def place(self, variable):
         return tf.Variable(variable.numpy())
 
-    def run_on_workers(self, function, calls):
+    def run_on_workers(self, function, calls, step):
         for arguments in calls:
             function(*arguments)
         return True
@@ -100,14 +98,13 @@ def test_steps_on_shards_equal_steps_in_one_process(shop_model, make_layer, sett
     assert sharded.validate(batch)["loss"] < sharded.constant_loss(batch)
 
 
-def test_workers_that_move_the_average_at_once_do_not_overshoot():
-    """If they did, a norm's variance could turn negative."""
-    average = WeightAverage({"w": VariableRows(tf.Variable(tf.ones(2**20)))}, [], span=500)
-    with ThreadPoolExecutor(4) as workers:
-        for _ in range(20):
-            average.rows["w"].fill(lambda start, stop: 5.0)
-            list(workers.map(average.update, [8] * 4))
-            assert (average.rows["w"].read() == 1).all()
+def test_the_average_is_read_once_and_assigned_whole():
+    """Or two workers that move it at once overshoot, and a norm's variance can turn negative."""
+    average = WeightAverage({"w": VariableRows(tf.Variable([1.0]))}, [], span=500)
+    [own] = average.rows["w"].variables
+    graph = tf.function(average.follow).get_concrete_function(tf.constant(8, tf.int64), 8).graph
+    [handle] = [inside for outside, inside in graph.captures if outside is own.handle]
+    assert sorted(op.type for op in handle.consumers()) == ["AssignVariableOp", "ReadVariableOp"]
 
 
 def test_memory_is_counted_by_server(shop_model, monkeypatch):
