@@ -143,6 +143,18 @@ def test_a_cluster_that_cannot_go_on_gives_up(tmp_path, widedeep_command, census
     assert "Still missing: worker 1." in cluster.logs["ps 0"]
 
 
+def test_a_worker_that_does_not_see_the_shards_is_named_as_the_cause(
+    tmp_path, widedeep_command, census_dir, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    apart = """case $TF_CONFIG in *'"type": "worker"'*) mkdir own; cd own;; esac; exec "$@" """
+    command = ["sh", "-c", apart, "sh", widedeep_command, "train", "--model_dir=model"]
+    command += [f"--train={census_dir}/train.csv.gz", f"--config={census_dir}/census.toml"]
+    with LocalCluster(command, {"chief": 1, "ps": 1, "worker": 1}) as cluster:
+        assert cluster.wait(300) == dict.fromkeys(cluster.names, 2), cluster.logs
+    assert "error: A worker cannot find model/shards/" in cluster.logs["chief 0"]
+
+
 def requests(count, seed):
     random, rows = np.random.default_rng(seed), []
     for request in range(count):

@@ -54,7 +54,7 @@ class Cluster:
         """Whether a deferred signal asks for a last checkpoint."""
         return bool(self._signals)
 
-    def raise_if_task_died(self, error: "tf.errors.OpError") -> None:
+    def raise_if_task_failed(self, error: "tf.errors.OpError") -> None:
         """Called when an op has failed, before the data is blamed."""
 
     def table_store(

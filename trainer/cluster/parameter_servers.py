@@ -118,12 +118,17 @@ class ParameterServers(Cluster):
     def is_interrupted(self) -> bool:
         return super().is_interrupted() or self._link.is_asked_to_stop
 
-    def raise_if_task_died(self, error: tf.errors.OpError) -> None:
+    def raise_if_task_failed(self, error: tf.errors.OpError) -> None:
         self._link.raise_if_server_died(wait_seconds=2)
         if isinstance(error, tf.errors.UnavailableError):
             named = re.search(r"/job:ps/replica:0/task:(\d+)", error.message)
             task = f"ps {named[1]}" if named else "A task"
             raise WideDeepError(f"{task} does not answer. {RESTART}") from error
+        if unseen := re.search(r"NOT_FOUND: *(.+); No such file", error.message):
+            raise WideDeepError(
+                f"A worker cannot find {unseen[1]}. The shards and --model_dir must have the same "
+                "path in every task."
+            ) from error
 
     def run_on_workers(
         self, function: Callable, calls: Sequence[tuple[Any, ...]], step: tf.Variable

@@ -201,7 +201,7 @@ def explaining_failures(cluster: Cluster) -> Iterator[None]:
         tf = sys.modules.get("tensorflow")
         if not (tf and isinstance(error, tf.errors.OpError)):
             raise
-        cluster.raise_if_task_died(error)
+        cluster.raise_if_task_failed(error)
         if isinstance(error, tf.errors.DataLossError | tf.errors.InvalidArgumentError):
             # The reason stands after the stack trace and the iterators' names, and before `[[node`.
             line = error.message.partition("[[")[0].strip().rpartition("\n")[2]
