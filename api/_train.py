@@ -14,6 +14,7 @@ from widedeep.export.versions import check_export_dir
 from widedeep.model.tables.precision import TABLE_BITS
 from widedeep.model.tensorflow_import import import_tensorflow
 from widedeep.trainer.monitors.base import Monitor
+from widedeep.trainer.monitors.displays import validation_metrics
 from widedeep.trainer.run.launch import TrainingRequest, run_training
 from widedeep.trainer.run.model_dir import ModelDir
 from widedeep.trainer.run.trained import TrainedModel
@@ -99,13 +100,12 @@ def train(
         version = publish(trained, export_dir, network) if is_chief else None
     summary = trained.summary
     best = [point for point in summary["curve"] if point["step"] == summary["best_step"]][-1]
-    prefix = "validation_"
     result = TrainResult(
         model_dir=folder.path,
         export=version,
         steps=summary["steps"],
         best_step=summary["best_step"],
-        metrics={k.removeprefix(prefix): v for k, v in best.items() if k.startswith(prefix)},
+        metrics=validation_metrics(best),
         examples_per_second=summary["examples_per_second"],
         test=score_export(version, test),
     )

@@ -12,7 +12,7 @@ from widedeep.core import Schema, Task, WideDeepError
 from widedeep.evaluation.exported_model import ExportedModel
 from widedeep.evaluation.report.plots import training_plots
 from widedeep.evaluation.report.rendering import render_fragment
-from widedeep.trainer.monitors.displays import distinct_metrics
+from widedeep.trainer.monitors.displays import distinct_metrics, validation_metrics
 from widedeep.trainer.run.trained import TrainedModel
 
 # The sides on which each `model.type`, and each feature's `side`, has weights.
@@ -97,9 +97,7 @@ def _input(
 def _validation_metrics(training: Mapping[str, Any]) -> dict[str, float]:
     """At the step whose weights were kept."""
     kept = [point for point in training.get("curve", ()) if point["step"] == training["best_step"]]
-    point, prefix = kept[-1] if kept else {}, "validation_"
-    metrics = {k.removeprefix(prefix): v for k, v in point.items() if k.startswith(prefix)}
-    return distinct_metrics(metrics)
+    return distinct_metrics(validation_metrics(kept[-1])) if kept else {}
 
 
 def _foreign_task(model: ExportedModel) -> Task | None:

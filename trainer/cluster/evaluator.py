@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 
 from widedeep.core import WideDeepError, logger
 from widedeep.trainer.cluster.link import patience_seconds
-from widedeep.trainer.monitors.displays import metrics_text
+from widedeep.trainer.monitors.displays import metrics_text, validation_metrics
 from widedeep.trainer.run.model_dir import ModelDir
 
 _POLL_SECONDS = 0.5
@@ -22,13 +22,8 @@ def showing_validations(folder: ModelDir) -> Iterator[None]:
             for point in folder.read_summary()["curve"]:
                 if point["step"] not in shown:
                     shown.add(point["step"])
-                    prefix = "validation_"
-                    metrics = {
-                        k[len(prefix) :]: v for k, v in point.items() if k.startswith(prefix)
-                    }
-                    logger.info(
-                        "Step %s: validation %s", f"{point['step']:,}", metrics_text(metrics)
-                    )
+                    text = metrics_text(validation_metrics(point))
+                    logger.info("Step %s: validation %s", f"{point['step']:,}", text)
 
     def watch() -> None:
         while not ended.wait(_POLL_SECONDS):

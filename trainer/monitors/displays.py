@@ -7,7 +7,7 @@ import sys
 import time
 from contextlib import AbstractContextManager
 from datetime import timedelta
-from typing import Self
+from typing import Any, Self
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
@@ -17,6 +17,12 @@ from widedeep.core.notebook import shows_in_notebook
 
 _SECONDS_BETWEEN_LINES = 2.0
 _REFRESHES_PER_SECOND = 4
+
+
+def validation_metrics(point: dict[str, Any]) -> dict[str, float]:
+    """Those of a point of the training curve, under their own names."""
+    prefix = "validation_"
+    return {k.removeprefix(prefix): v for k, v in point.items() if k.startswith(prefix)}
 
 
 def distinct_metrics(metrics: dict[str, float]) -> dict[str, float]:
