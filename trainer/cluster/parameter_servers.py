@@ -32,7 +32,7 @@ _GRPC_OPTIONS = (
     "grpc.keepalive_time_ms=310000,grpc.keepalive_timeout_ms=60000,"
     "grpc.http2.max_pings_without_data=0"
 )
-# All workers wait for the slowest at a check. With this many turns each, that costs a few percent.
+# All workers wait for the slowest at a check. So checks come only after this many turns each.
 _TURNS_BETWEEN_CHECKS = 16
 _servers: list[tf.distribute.Server] = []  # they cannot be stopped
 
@@ -133,7 +133,7 @@ class ParameterServers(Cluster):
     def run_on_workers(
         self, function: Callable, calls: Sequence[tuple[Any, ...]], step: tf.Variable
     ) -> bool:
-        """Each call goes to a free worker, and raises `step`.
+        """Each call goes to a free worker, and advances `step`.
 
         False if a signal came, and left no worker to finish.
         """
