@@ -18,6 +18,10 @@ MISSING_VALUE: dict[Kind, Any] = {"int64": MISSING_INT64, "float": float("nan"),
 # The `features` signature takes this for NaN, which strict JSON lacks.
 MISSING_NUMBER = -1e38
 
+# The keys that a client adds to the Examples that it logs start with this.
+LOG_PREFIX = "widedeep/"
+REQUEST_ID = f"{LOG_PREFIX}request_id"
+
 
 class Field(BaseModel):
     """One key of a tf.Example."""
