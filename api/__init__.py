@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from widedeep.api._convert import ConvertResult, convert
     from widedeep.api._dataset import dataset
     from widedeep.api._estimators import WideDeepClassifier, WideDeepRegressor
-    from widedeep.api._evaluate import Evaluation, Promotion, evaluate, promote
+    from widedeep.api._evaluate import DriftResult, Evaluation, Promotion, drift, evaluate, promote
     from widedeep.api._example import ExampleResult, example
     from widedeep.api._init import InitResult, init
     from widedeep.api._model import Model, load
@@ -37,7 +37,7 @@ _NAMES = {
     "api._convert": ("convert", "ConvertResult"),
     "api._dataset": ("dataset",),
     "api._estimators": ("WideDeepClassifier", "WideDeepRegressor"),
-    "api._evaluate": ("evaluate", "Evaluation", "promote", "Promotion"),
+    "api._evaluate": ("drift", "DriftResult", "evaluate", "Evaluation", "promote", "Promotion"),
     "api._example": ("example", "ExampleResult"),
     "api._init": ("init", "InitResult"),
     "api._model": ("load", "Model"),
@@ -56,12 +56,12 @@ _NAMES = {
 _MODULES = {name: f"widedeep.{module}" for module, names in _NAMES.items() for name in names}
 # Spelled out, as type checkers read only a literal.
 __all__ = [
-    "Config", "ConvertResult", "DataDescription", "Evaluation", "ExampleResult",
+    "Config", "ConvertResult", "DataDescription", "DriftResult", "Evaluation", "ExampleResult",
     "ExportDescription", "ExportResult", "InitResult", "Model", "ModelDescription", "Predictions",
     "Promotion", "Rollback", "Server", "TrainResult", "TuneResult",
     "WideDeepClassifier", "WideDeepError", "WideDeepRegressor",
-    "convert", "dataset", "evaluate", "example", "export", "init", "inspect", "load", "predict",
-    "promote", "rollback", "score_spark", "serve", "train", "tune",
+    "convert", "dataset", "drift", "evaluate", "example", "export", "init", "inspect", "load",
+    "predict", "promote", "rollback", "score_spark", "serve", "train", "tune",
 ]  # fmt: skip
 
 

@@ -6,12 +6,13 @@ from typing import Any
 from widedeep.api._model import Model
 from widedeep.config import Overrides
 from widedeep.core import StrPath
+from widedeep.evaluation.drift.run import measure_drift
 from widedeep.evaluation.evaluator import EvaluationRequest, Evaluator
-from widedeep.evaluation.exported_model import open_model
+from widedeep.evaluation.exported_model import ExportedModel, open_model
 from widedeep.evaluation.gate.checks import MIN_SLICE_ROWS, GateOptions, Limits
 from widedeep.evaluation.gate.promotion import Promotion, promote_version
 from widedeep.evaluation.inputs import Names
-from widedeep.evaluation.results import Evaluation
+from widedeep.evaluation.results import DriftResult, Evaluation
 
 
 def evaluate(
@@ -59,11 +60,38 @@ def evaluate(
         data, label, weight, slice, group, k, threshold, report, set, sampled_negatives
     )
     with ExitStack() as stack:
-        models = [
-            each._exported if isinstance(each, Model) else stack.enter_context(open_model(each))
-            for each in ([model] if baseline is None else [model, baseline])
-        ]
+        given = [model] if baseline is None else [model, baseline]
+        models = [_opened(each, stack) for each in given]
         return Evaluator(models, request).run(importance)
+
+
+def drift(
+    *,
+    model: StrPath | Model,
+    data: Any,
+    group: str | None = None,
+    ignore: Names = (),
+    report: StrPath | None = None,
+    set: Overrides = (),
+) -> DriftResult:
+    """Compares rows with those that the model was trained on. It needs no labels.
+
+        result = api.drift(model="out/live", data="today.csv")
+        print(result.drifted)
+
+    Args:
+        group: A column whose rows are alike, and so count as one draw. By default it is that of
+            training, if the data has it; "" for none.
+        ignore: Features that are expected to move.
+
+    The other arguments are those of `evaluate`.
+    """
+    with ExitStack() as stack:
+        return measure_drift(_opened(model, stack), data, group, ignore, report, set)
+
+
+def _opened(model: StrPath | Model, stack: ExitStack) -> ExportedModel:
+    return model._exported if isinstance(model, Model) else stack.enter_context(open_model(model))
 
 
 def promote(

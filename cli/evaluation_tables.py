@@ -1,4 +1,4 @@
-"""Prints evaluations and the gate's checks."""
+"""Prints evaluations, drift and the gate's checks."""
 
 import sys
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,17 +10,28 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from widedeep.core import printable
+from widedeep.evaluation.report.findings import score_findings
 from widedeep.evaluation.report.wording import (
+    before_and_after,
     change,
     interval,
     number,
     percent,
+    rows_text,
     sampling_note,
     verdict,
 )
-from widedeep.evaluation.results import Check, Comparison, Evaluation, LabelEvaluation, Slice
+from widedeep.evaluation.results import (
+    Check,
+    Comparison,
+    Drift,
+    DriftResult,
+    Evaluation,
+    LabelEvaluation,
+    Slice,
+)
 
-MAX_SLICES, MAX_FEATURES = 30, 10
+MAX_SLICES = 30
 _COLOURS = {"better": "green", "worse": "red", "moderate": "yellow", "large": "red"}
 
 
@@ -46,7 +57,7 @@ def print_details(result: Evaluation) -> None:
         for column, parts in groupby(head.slices, lambda part: part.column):
             _print_slices(column, list(parts), head, whose)
     if result.drift:
-        _print_drift(result)
+        _print_features(result.drift)
     for whose, head in heads.items():
         if head.importance:
             _print_importance(head, whose)
@@ -131,18 +142,29 @@ def _print_slices(column: str, parts: Sequence[Slice], result: LabelEvaluation, 
     _print_table(f"\nBy {column}{whose}", heads, rows, notes)
 
 
-def _print_drift(result: Evaluation) -> None:
-    moved = [drift for drift in result.drift if drift.level != "stable"]
-    shown = result.drift if len(result.drift) <= MAX_FEATURES else moved or result.drift[:3]
+def print_drift(result: DriftResult) -> None:
+    _print_title(f"{result.model} on {rows_text(result)}")
+    _print_features(result.features)
+    console = _console()
+    console.print()
+    for level, sentence in score_findings(result.scores):
+        console.print(_text(sentence), style=_COLOURS.get(level), soft_wrap=True)
+
+
+def _print_features(features: Sequence[Drift]) -> None:
+    moved = [drift for drift in features if drift.level != "stable"]
+    total, count = (len({drift.column for drift in some}) for some in (features, moved))
+    title = f"\nDrift since training: {count} of {total} features have moved"
     rows: list[list[str | Text]] = []
-    for drift in shown:
-        shift = Text(f"{drift.level}, {drift.shift:.3f}", _COLOURS.get(drift.level, ""))
-        missing = f"{percent(drift.training_missing_rate)} -> {percent(drift.missing_rate)}"
-        unseen = f"{percent(drift.training_unseen_rate)} -> {percent(drift.unseen_rate)}"
-        rows.append([drift.feature, shift, missing, unseen])
-    title = f"\nDrift since training: {len(moved)} of {len(result.drift)} features have moved"
-    notes = ["--json and --report hold every feature."] if len(shown) < len(result.drift) else []
-    _print_table(title, ["feature", "shift", "missing", "unseen"], rows, notes)
+    for drift in moved:
+        for at, found in enumerate(drift.changes):
+            level = Text(found.level, _COLOURS[found.level])
+            rows.append(["" if at else drift.feature, level, found.statistic])
+            rows[-1] += before_and_after(found)
+    if rows:
+        _print_table(title, ["feature", "drift", "what changed", "in training", "now"], rows)
+    else:
+        _print_title(title)
 
 
 def _difference(result: Comparison, metric: str) -> Text:

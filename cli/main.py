@@ -35,6 +35,7 @@ COMMANDS = {
     "tune": "Search for the best settings, within a budget",
     "export": "Publish a trained model as the next SavedModel version",
     "evaluate": "Score an export on labelled data",
+    "drift": "Compare rows with a model's training rows, without labels",
     "promote": "Publish an export for serving if it passes the gate",
     "rollback": "Publish an earlier version again",
     "predict": "Write a prediction for each row",

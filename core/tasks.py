@@ -41,6 +41,10 @@ class Task:
         """What a file of predictions shows of `score_output`, besides any predicted class."""
         raise NotImplementedError
 
+    def one_score(self, scores: np.ndarray) -> np.ndarray:
+        """A number for each row of `score_output`, whose spread `drift` watches."""
+        return scores.reshape(len(scores), -1)[:, -1]
+
 
 TASKS = Registry[Task]("task")
 
@@ -75,6 +79,9 @@ class Multiclass(Task):
 
     def score_columns(self, scores: np.ndarray) -> dict[str, np.ndarray]:
         return {f"probability_{name}": scores[:, at] for at, name in enumerate(self.classes)}
+
+    def one_score(self, scores: np.ndarray) -> np.ndarray:
+        return scores.max(1)
 
 
 @TASKS.register("regression")

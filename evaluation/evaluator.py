@@ -1,6 +1,5 @@
 """One evaluation from start to end: score, measure, slice, and write the report."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,12 +7,10 @@ from typing import Any
 from widedeep.config import Overrides
 from widedeep.core import StrPath, WideDeepError, logger
 from widedeep.data.inference.partial_config import label_name
-from widedeep.data.storage import locate
 from widedeep.evaluation import sampled_negatives
 from widedeep.evaluation.exported_model import ExportedModel
-from widedeep.evaluation.inputs import Names, check_output, column_names, open_data, path_of
+from widedeep.evaluation.inputs import Names, check_report, column_names, open_data, path_of
 from widedeep.evaluation.measuring import measure_labels
-from widedeep.evaluation.metrics.drift import drift_of_features
 from widedeep.evaluation.metrics.importance import SAMPLE_ROWS
 from widedeep.evaluation.metrics.metric_sets import METRIC_SETS
 from widedeep.evaluation.report.figures import figures_of
@@ -47,10 +44,7 @@ class EvaluationRequest:
                 "--sampled_negatives is the share of the negatives that the rows keep, above 0 and "
                 f"at most 1, got {self.sampled_negatives}."
             )
-        if self.report is not None:
-            check_output(self.report, self.data)
-            if not os.fspath(self.report).lower().endswith((".html", ".htm")):
-                raise WideDeepError(f"The report is HTML, so end {self.report} in .html.")
+        check_report(self.report, self.data)
 
 
 class Evaluator:
@@ -81,9 +75,10 @@ class Evaluator:
             raise WideDeepError(f"--importance needs features, which {name} does not list.")
         self._check_baseline()
         sliced = column_names(request.slice, self.source)
-        columns = [*sliced, *filter(None, [self._group])]
         sample = Sample(SAMPLE_ROWS) if importance else None
-        scored = score_rows(models, self._model_inputs, targets, self.metric_sets, columns, sample)
+        scored = score_rows(
+            models, self._model_inputs, targets, self.metric_sets, sliced, self._group, sample
+        )
 
         labels, share, sampled = scored.labels, request.sampled_negatives, self._sampled_head
         if share:
@@ -102,17 +97,17 @@ class Evaluator:
             weight=weight.name if weight else None,
             sampled_negatives=share,
             sampled_label=targets[sampled].name if share else None,
-            drift=drift_of_features(metadata.profile.features, scored.profile) if metadata else [],
+            drift=scored.drift,
             labels=dict(zip(self.metric_sets, found, strict=True)) if found[1:] else {},
         )
         result._attach(figures := figures_of(result, labels, models))
         if request.report is not None:
-            from widedeep.evaluation.report.page import render_report  # slow to import
+            from widedeep.evaluation.report.page import (  # slow to import
+                render_report,
+                write_report,
+            )
 
-            page = render_report(result, figures)
-            with locate(request.report).staged_file() as path:
-                path.write_text(page, encoding="utf-8", errors="backslashreplace")
-            logger.info("Wrote the report to %s.", request.report)
+            write_report(render_report(result, figures), request.report)
         return result
 
     def _check_baseline(self) -> None:

@@ -91,6 +91,9 @@ class ExportedModel:
         ]
         return Scored(outputs, fetched[-1] if len(fetched) > len(outputs) else None)
 
+    def fetch(self, examples: pa.Array, tensor: str) -> np.ndarray:
+        return self.run_tensors({self._input: examples}, [tensor])[0]
+
     def run_tensors(self, feeds: Mapping[str, Any], fetches: Sequence[str]) -> list[np.ndarray]:
         try:
             return self._runtime.run_tensors(feeds, fetches)

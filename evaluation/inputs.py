@@ -98,6 +98,13 @@ def path_of(data: object) -> str | None:
     return os.fspath(data) if isinstance(data, str | os.PathLike) else None
 
 
+def check_report(report: StrPath | None, data: object) -> None:
+    if report is not None:
+        check_output(report, data)
+        if not os.fspath(report).lower().endswith((".html", ".htm")):
+            raise WideDeepError(f"The report is HTML, so end {report} in .html.")
+
+
 def check_output(target: StrPath, data: object) -> None:
     output = locate(target)
     if output.is_dir():

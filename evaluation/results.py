@@ -58,12 +58,25 @@ class Groups:
     rows_without_group: int
 
 
+Level = Literal["stable", "moderate", "large"]
+
+
+@dataclass(frozen=True)
+class Change:
+    """A statistic of a feature that has moved since training."""
+
+    statistic: str
+    before: float
+    after: float
+    level: Level
+
+
 @dataclass(frozen=True)
 class Drift:
     """How one feature differs from the rows that the model was trained on."""
 
     feature: str
-    level: Literal["stable", "moderate", "large"]
+    level: Level
     # The population stability index.
     shift: float
     missing_rate: float
@@ -72,6 +85,56 @@ class Drift:
     training_unseen_rate: float
     # The value or range whose share moved most, with its share in training and now.
     largest_change: tuple[str, float, float]
+    # The feature's own name. `feature` may add a part of it, as in "when (hour)".
+    column: str = ""
+    # Why it is not stable, the worst first.
+    changes: Sequence[Change] = ()
+    # What was not checked.
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class ScoreDrift:
+    """How a label's scores differ from those of the validation rows in training."""
+
+    label: str
+    level: Level
+    shift: float
+    mean: float
+    training_mean: float
+    # The share of the rows in each of the cells that `edges` part.
+    edges: Sequence[float]
+    shares: Sequence[float]
+    training_shares: Sequence[float]
+
+
+@dataclass(frozen=True, kw_only=True)
+class DriftResult:
+    """The result of `drift`."""
+
+    model: str
+    # None for data in memory.
+    data: str | None
+    rows: int
+    # Fewer than `rows` if they come in requests, whose rows are alike.
+    independent_rows: int
+    # The names of the features that are not stable, the worst first.
+    drifted: list[str]
+    features: Sequence[Drift]
+    # Empty for an export that was stored without its scores.
+    scores: Sequence[ScoreDrift]
+
+    def to_dict(self) -> Mapping[str, Any]:
+        """Plain values, ready for `json.dumps`."""
+        return {"version": FORMAT_VERSION, **asdict(self)}
+
+    def _repr_html_(self) -> str:
+        from widedeep.evaluation.report.page import drift_fragment  # slow to import
+
+        return drift_fragment(self)
+
+    def _repr_pretty_(self, printer: Any, _cycle: bool) -> None:
+        printer.text(f"<DriftResult on {self.rows:,} rows, drifted: {self.drifted}>")
 
 
 @dataclass(frozen=True)

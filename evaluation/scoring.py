@@ -13,10 +13,12 @@ from widedeep.core import Field, WideDeepError, logger
 from widedeep.data import labels
 from widedeep.data.parallel import ordered_map
 from widedeep.data.sources import Batch, with_progress
+from widedeep.evaluation.drift.observer import Observer
 from widedeep.evaluation.exported_model import ExportedModel, Scored
 from widedeep.evaluation.inputs import ModelInput
 from widedeep.evaluation.metrics.metric_sets import GroundTruth, MetricSet, Scores
 from widedeep.evaluation.metrics.slices import ColumnValues
+from widedeep.evaluation.results import Drift
 from widedeep.evaluation.spellings import with_spelling_checks
 from widedeep.evaluation.target import Target, class_order
 
@@ -65,8 +67,8 @@ class ScoredRows:
     labels: list[ScoredLabel]
     # Of the rows that have any label.
     columns: dict[str, ColumnValues]
-    # The model's counts of feature values, for drift. None for a foreign model.
-    profile: np.ndarray | None
+    # Empty for a foreign model.
+    drift: list[Drift]
 
 
 class _Collector:
@@ -123,10 +125,12 @@ def score_rows(
     model_inputs: Sequence[ModelInput],
     targets: Sequence[Target],
     metric_sets: Mapping[str, MetricSet],
-    columns: Sequence[str],
+    sliced: Sequence[str],
+    group: str | None,
     sample: Sample | None = None,
 ) -> ScoredRows:
-    """Scores every labelled row with all heads of each model, and collects `columns`."""
+    """Scores every labelled row with all heads of each model, and collects the named columns."""
+    columns = [*sliced, *filter(None, [group])]
     source, options = model_inputs[0]
     collectors = [_Collector(models, target, metric_sets[target.name]) for target in targets]
     features = [list(model.schema.features) if model.schema else [] for model in models]
@@ -136,7 +140,8 @@ def score_rows(
     values = {name: ColumnValues(name, options, _column_type(name, models[0])) for name in columns}
     keep = [name for name in columns if name not in fields]
 
-    labelled, profile = [], None
+    labelled = []
+    observer = Observer(models[0], source.is_table) if models[0].metadata else None
     batches = source.batches([*fields.values()], options, keep)
     batches = with_spelling_checks(batches, models[0].metadata if source.is_table else None)
     for batch, scored in _scored(batches, models if shared else models[:1]):
@@ -144,10 +149,11 @@ def score_rows(
         for collector, mask in zip(collectors, masks, strict=True):
             collector.add(batch, mask, scored)
         labelled.append(rows := np.logical_or.reduce(masks))
-        if (counts := scored[0].counts) is not None:
-            profile = counts if profile is None else profile + counts
+        cells = {name: batch.wire(name) if name in fields else batch.kept[name] for name in values}
         for name, collected in values.items():
-            collected.add((batch.wire(name) if name in fields else batch.kept[name]).filter(rows))
+            collected.add(cells[name].filter(rows))
+        if observer:
+            observer.add(batch, scored[0], cells[group] if group else None)
         if sample:
             sample.add(batch.examples.filter(rows))
 
@@ -162,7 +168,8 @@ def score_rows(
     for late in () if shared else _second_pass(models[1], features[1], model_inputs[1], len(kept)):
         for collector in collectors:
             collector.add_baseline(late)
-    return ScoredRows([collector.result(kept) for collector in collectors], values, profile)
+    drift = observer.features() if observer else []
+    return ScoredRows([collector.result(kept) for collector in collectors], values, drift)
 
 
 def _labelled(batch: Batch, targets: Sequence[Target], skip_unlabelled: bool) -> list[np.ndarray]:

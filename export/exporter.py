@@ -18,20 +18,30 @@ from widedeep.export.metadata import (
     METADATA_FILE,
     ExportMetadata,
     Profile,
+    ScoreCounts,
     check_default_signature,
     parse_metadata,
 )
-from widedeep.export.signatures import PROFILE_SWITCH, PROFILE_TENSOR, write_saved_model
+from widedeep.export.score_counts import count_scores
+from widedeep.export.signatures import (
+    PROFILE_SWITCH,
+    PROFILE_TENSOR,
+    VALUES_TENSOR,
+    write_saved_model,
+)
 from widedeep.export.variables import exported_weights, trained_tables
 from widedeep.export.verify import ExpectedCall, verify
 from widedeep.export.versions import list_versions, publish, version_path
 from widedeep.export.warmup import blank_tensors, write_warmup
+from widedeep.model.features.profile import sketched_features
 from widedeep.model.network import WideDeep
 from widedeep.model.spec import NetworkSpec
+from widedeep.trainer.input.traffic import requests_of
 from widedeep.trainer.run.trained import TrainedModel
 from widedeep.trainer.run.weights import in_pieces
 
-_RANK_CHECKS = 32
+_CHECK_ROWS, _RANK_CHECKS = 256, 32
+_SCORED_AT_ONCE = 1024
 
 
 class Exporter:
@@ -105,7 +115,9 @@ class Exporter:
         with tf.device("CPU"):
             weights = exported_weights(network, model, self._table_bits)
             with network.using(trained_tables(network, model)):
-                baseline = baseline_of(network, model.sample)
+                baseline = baseline_of(network, model.sample[:_CHECK_ROWS])
+            with network.using(trained_tables(network, model, self._table_bits)):
+                scores = self._score_counts(network)
         explanation = write_saved_model(
             folder, network, weights, profile, baseline, default, predict_only
         )
@@ -115,17 +127,40 @@ class Exporter:
             schema=self._spec.schema,
             config=model.run.resolved.model_dump(mode="json", exclude_none=True),
             training=model.summary,
-            profile=Profile(tensor=PROFILE_TENSOR, switch=PROFILE_SWITCH, features=[*profile]),
+            profile=Profile(
+                tensor=PROFILE_TENSOR,
+                switch=PROFILE_SWITCH,
+                features=[*profile],
+                values_tensor=VALUES_TENSOR,
+                sketched=sketched_features(self._spec),
+                scores=scores,
+            ),
             default_signature=default,
             explanation=explanation,
         )
         metadata.write(folder)
 
+    def _predict(self, network: WideDeep, examples: list[bytes]) -> dict[str, tf.Tensor]:
+        spec = self._spec
+        batch = spec.transform(spec.reader.from_examples(tf.constant(examples)))
+        return spec.head.predict(network(batch))
+
+    def _score_counts(self, network: WideDeep) -> dict[str, ScoreCounts]:
+        spec, sample, counts = self._spec, self._model.sample, {}
+        starts = range(0, len(sample), _SCORED_AT_ONCE)
+        parts = [self._predict(network, sample[at : at + _SCORED_AT_ONCE]) for at in starts]
+        requests = requests_of(spec, tf.constant(sample))
+        for label, keys in spec.config.labels.items():
+            task = TASKS[keys.task or ""](keys.classes)
+            name = spec.schema.output_name(label, task.score_output)
+            scores = np.concatenate([task.one_score(part[name].numpy()) for part in parts])
+            counts[label] = count_scores(scores, requests)
+        return counts
+
     def _expected_calls(self, network: WideDeep) -> list[ExpectedCall]:
         """What the network answers from its trained weights, for every signature."""
-        spec, examples = self._spec, [*self._model.sample, b""]
-        batch = spec.transform(spec.reader.from_examples(tf.constant(examples)))
-        outputs = spec.head.predict(network(batch))
+        spec, examples = self._spec, [*self._model.sample[:_CHECK_ROWS], b""]
+        outputs = self._predict(network, examples)
         # A near tie may fall either way, so the chosen class is not compared.
         scores, scale = {}, {"outputs": spec.head.scale}
         for label, head in spec.head.heads.items():

@@ -13,6 +13,15 @@ from widedeep.model.statistics import FeatureCounts
 METADATA_FILE = "assets.extra/widedeep.json"
 
 
+class ScoreCounts(BaseModel):
+    """A label's scores on validation rows, in the cells that `edges` part."""
+
+    edges: list[float]
+    counts: list[int]
+    mean: float
+    independent_rows: float
+
+
 class Profile(BaseModel):
     """`tensor` names the graph's counts, in the same cells, for the Examples fed to `predict`."""
 
@@ -20,6 +29,11 @@ class Profile(BaseModel):
     # The graph counts only when this tensor is fed True. Without one, it always does.
     switch: str | None = None
     features: list[FeatureCounts]
+    # The tensor that gives the Examples' `sketched_values`, and the feature of each of its columns.
+    values_tensor: str | None = None
+    sketched: list[str] = []
+    # By label.
+    scores: dict[str, ScoreCounts] = {}
 
 
 class ExplanationTensors(BaseModel):

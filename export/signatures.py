@@ -14,10 +14,12 @@ from widedeep.export.metadata import ExplanationTensors
 from widedeep.export.pieces import PiecewiseScorer
 from widedeep.export.rank import rank_outputs
 from widedeep.export.variables import Weights, write_variables
+from widedeep.model.features.profile import sketched_values
 from widedeep.model.network import WideDeep
 from widedeep.model.statistics import FeatureProfile
 
 PROFILE_TENSOR, PROFILE_SWITCH = "profile_counts:0", "count_profile:0"
+VALUES_TENSOR = "sketched_values:0"
 _METHODS = {
     "predict": tf.saved_model.PREDICT_METHOD_NAME,
     "classification": tf.saved_model.CLASSIFY_METHOD_NAME,
@@ -81,6 +83,8 @@ def _signatures(
     counting = _v1.placeholder_with_default(False, [], PROFILE_SWITCH.split(":")[0])
     logits, counts = scorer.score_examples(examples, profile, counting)
     tf.identity(counts, PROFILE_TENSOR.split(":")[0])
+    values = sketched_values(spec, scorer.transform, reader.from_examples(examples))
+    tf.identity(values, VALUES_TENSOR.split(":")[0])
     outputs = head.predict(logits)
     signatures = {"predict": _signature({"examples": examples}, outputs)}
     if predict_only:

@@ -8,6 +8,8 @@ from typing import Any, Literal, Self
 import numpy as np
 from pydantic import BaseModel
 
+from widedeep.model.sketches import ValueSketch
+
 
 @dataclass(frozen=True)
 class Statistics:
@@ -42,6 +44,14 @@ class FeatureCounts(BaseModel):
     type: Literal["numeric", "categorical"]
     labels: list[str]
     counts: list[int] = []
+    # The rest is None in a model that was stored without it. A list's cells count its items.
+    rows: int | None = None
+    independent_rows: float | None = None
+    sketch: ValueSketch | None = None
+    # The standard deviation of a list's length over its mean, where it is not empty.
+    length_spread: float | None = None
+    # Of a date: the time, in UTC seconds, before which nine tenths of them lie.
+    recent: int | None = None
 
 
 class FeatureProfile(FeatureCounts):

@@ -1,1 +1,1 @@
-"""Metrics with their intervals, slices, drift and feature importance."""
+"""Metrics with their intervals, slices and feature importance."""

@@ -45,7 +45,7 @@ def figures_of(
     pairs = zip(result.by_label().items(), labels, strict=True)
     return Figures(
         labels={name: _label_figures(found, label) for (name, found), label in pairs},
-        versions=[_version(model) for model in models],
+        versions=[version_of(model) for model in models],
         training_plots=training_plots(training),
         training_rows=training.get("rows", 0),
         training_steps=training.get("steps", 0),
@@ -67,7 +67,7 @@ def _label_figures(result: LabelEvaluation, label: ScoredLabel) -> LabelFigures:
     return LabelFigures(plots, confusion_of(result.classes, truth, predicted))
 
 
-def _version(model: ExportedModel) -> str:
+def version_of(model: ExportedModel) -> str:
     """Its number, and the id that stays the same when it is promoted to another."""
     number = "" if model.version is None else f"Version {model.version}"
     model_id = f"model id {model.metadata.model_id}" if model.metadata else ""

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from widedeep.evaluation.metrics.kinds import kind_of
 from widedeep.evaluation.report import wording
-from widedeep.evaluation.results import Evaluation, LabelEvaluation
+from widedeep.evaluation.results import Drift, LabelEvaluation, ScoreDrift
 
 # The summary leaves smaller slices out.
 NOTABLE_ROWS = 100
@@ -55,11 +55,19 @@ def label_findings(result: LabelEvaluation) -> Findings:
         yield "worse", f"{title} is worse than the baseline's where {where}."
 
 
-def drift_findings(result: Evaluation) -> Findings:
-    if moved := [drift.feature for drift in result.drift if drift.level != "stable"]:
+def drift_findings(features: Sequence[Drift]) -> Findings:
+    if moved := [drift.feature for drift in features if drift.level != "stable"]:
         yield "moderate", f"These features have drifted from the training data: {_some(moved)}."
-    elif result.drift:
+    elif features:
         yield "", "No feature has drifted from the training data."
+
+
+def score_findings(labels: Sequence[ScoreDrift]) -> Findings:
+    for scores in labels:
+        state = "are stable" if scores.level == "stable" else f"have moved ({scores.level})"
+        now, then = wording.number(scores.mean), wording.number(scores.training_mean)
+        details = f"their mean was {then} and is {now}, and their shift is {scores.shift:.3f}"
+        yield scores.level, f"The scores of {scores.label} {state}: {details}."
 
 
 def _some(names: Sequence[str]) -> str:

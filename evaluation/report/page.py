@@ -1,4 +1,4 @@
-"""An evaluation as HTML that needs no network and runs no script."""
+"""An evaluation, or drift, as HTML that needs no network and runs no script."""
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
@@ -7,18 +7,39 @@ from typing import Any
 
 import numpy as np
 
+from widedeep.core import StrPath, logger
+from widedeep.data.storage import locate
 from widedeep.evaluation.report.figures import Figures, LabelFigures
-from widedeep.evaluation.report.findings import NOTABLE_ROWS, drift_findings, label_findings
+from widedeep.evaluation.report.findings import (
+    NOTABLE_ROWS,
+    drift_findings,
+    label_findings,
+    score_findings,
+)
+from widedeep.evaluation.report.plots import score_drift_plot
 from widedeep.evaluation.report.rendering import IN_NOTEBOOK, render_file, render_fragment
-from widedeep.evaluation.results import Evaluation, LabelEvaluation, Slice
+from widedeep.evaluation.results import DriftResult, Evaluation, LabelEvaluation, Slice
 
 _TILES = ("auc", "gauc", "pr_auc", "log_loss", "calibration", "accuracy", "rmse", "mae", "r2")
 _ALSO_ON_SLICES = ("gauc", "calibration")
 
 
 def render_report(result: Evaluation, figures: Figures) -> str:
-    date = f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC"
-    return render_file("report.html", date=date, **_content(result, figures, None))
+    return render_file("evaluation.html", date=_now(), **_content(result, figures, None))
+
+
+def drift_report(result: DriftResult, version: str) -> str:
+    return render_file("drift.html", date=_now(), version=version, **_drift_content(result))
+
+
+def write_report(page: str, target: StrPath) -> None:
+    with locate(target).staged_file() as path:
+        path.write_text(page, encoding="utf-8", errors="backslashreplace")
+    logger.info("Wrote the report to %s.", target)
+
+
+def drift_fragment(result: DriftResult) -> str:
+    return render_fragment("drift.html", version="", **_drift_content(result))
 
 
 def evaluation_fragment(result: Evaluation, figures: Figures | None) -> str:
@@ -27,13 +48,23 @@ def evaluation_fragment(result: Evaluation, figures: Figures | None) -> str:
     return render_fragment("evaluation.html", **content)
 
 
+def _now() -> str:
+    return f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC"
+
+
+def _drift_content(result: DriftResult) -> dict[str, Any]:
+    findings = [*drift_findings(result.features), *score_findings(result.scores)]
+    plots = [score_drift_plot(scores) for scores in result.scores]
+    return {"result": result, "findings": findings, "plots": plots}
+
+
 def _content(result: Evaluation, figures: Figures, most_slices: int | None) -> dict[str, Any]:
     heads = [
         {"name": name, "number": number, "figures": figures.labels.get(name, LabelFigures())}
         | _head(found, most_slices)
         for number, (name, found) in enumerate(result.by_label().items(), 1)
     ]
-    findings = list(drift_findings(result))
+    findings = list(drift_findings(result.drift))
     return {"whole": result, "heads": heads, "figures": figures, "drift_findings": findings}
 
 

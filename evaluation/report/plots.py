@@ -9,6 +9,7 @@ import numpy as np
 from widedeep.core.schema import TaskName
 from widedeep.evaluation.metrics.metric_sets import GroundTruth, Scores
 from widedeep.evaluation.metrics.ranking import Ranking
+from widedeep.evaluation.results import ScoreDrift
 
 BLUE, ORANGE, GREY = "#2458b3", "#d9730d", "#8a93a0"
 _MODELS = (("Model", BLUE), ("Baseline", ORANGE))
@@ -38,6 +39,17 @@ class Plot:
     mark: tuple[str, float] | None = None
     log_x: bool = False
     lowest_y: float | None = None
+
+
+def score_drift_plot(scores: ScoreDrift) -> Plot:
+    cells = np.arange(1, len(scores.shares) + 1)
+    series = [
+        Series("marked", cells, 100 * np.array(scores.training_shares), "In training", GREY),
+        Series("marked", cells, 100 * np.array(scores.shares), "In this data", BLUE),
+    ]
+    caption = "The rows in each range of scores. Each held about a tenth of the validation rows."
+    axes = "Range of scores, from the lowest", "Rows, %"
+    return Plot(f"Scores of {scores.label}", caption, *axes, series, lowest_y=0)
 
 
 def prediction_plots(

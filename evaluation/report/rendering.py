@@ -46,6 +46,7 @@ def _environment(**options: Any) -> jinja2.Environment:
         number=wording.number, interval=wording.interval, percent=wording.percent, kind=kind_of
     )
     templates.filters.update(count="{:,.0f}".format, change=wording.change, chart_uri=chart_uri)
+    templates.filters.update(before_and_after=wording.before_and_after, rows_text=wording.rows_text)
     templates.globals.update(verdict=wording.verdict, sampling_note=wording.sampling_note)
     return templates
 

@@ -2,8 +2,9 @@
 
 import math
 
+from widedeep.evaluation.drift.features import DISTINCT, LENGTH
 from widedeep.evaluation.metrics.kinds import kind_of
-from widedeep.evaluation.results import Comparison, Evaluation, LabelEvaluation
+from widedeep.evaluation.results import Change, Comparison, DriftResult, Evaluation, LabelEvaluation
 
 SIGNIFICANCE = 0.05
 
@@ -25,6 +26,17 @@ def interval(ends: tuple[float, float] | None, sign: str = "") -> str:
 
 def percent(share: float) -> str:
     return f"{share:.2%}" if 0 < share < 0.01 else f"{share:.1%}"
+
+
+def before_and_after(moved: Change) -> tuple[str, str]:
+    formats = {DISTINCT: "{:,.0f}".format, LENGTH: "{:,.1f}".format}
+    spell = formats.get(moved.statistic, percent)
+    return spell(moved.before), spell(moved.after)
+
+
+def rows_text(result: DriftResult) -> str:
+    worth = f" (in requests, so worth {result.independent_rows:,})"
+    return f"{result.rows:,} rows{worth if result.independent_rows < result.rows else ''}"
 
 
 def sampling_note(result: Evaluation, head: LabelEvaluation) -> str:

@@ -5,10 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 import tensorflow as tf
 
+from widedeep.core import MISSING_INT64
 from widedeep.model.features.base import FeatureValues
 from widedeep.model.features.binning import Binning, find_knots
 from widedeep.model.features.numeric import LARGEST_NUMBER
+from widedeep.model.features.reader import NumberColumn
 from widedeep.model.features.transform import Transform
+from widedeep.model.sketches import RequestSample, ValueSketch, independent_rows
 from widedeep.model.spec import NetworkSpec
 from widedeep.model.statistics import FeatureProfile
 from widedeep.model.tables.layout import FIRST_KNOWN_ROW, MISSING_ROW, UNSEEN_ROW
@@ -17,7 +20,10 @@ _CELLS = 10
 _MAX_LABEL = 80
 
 
-def build_profile(spec: NetworkSpec, sample: FeatureValues) -> list[FeatureProfile]:
+def build_profile(
+    spec: NetworkSpec, sample: FeatureValues, requests: np.ndarray
+) -> list[FeatureProfile]:
+    """`requests` has a number for each row, which is equal for the rows of one request."""
     reader, profile = spec.reader, []
     numbers = np.empty(0) if sample.numbers is None else sample.numbers.numpy()
     for column, (feature, part) in enumerate(reader.numbers):
@@ -32,7 +38,56 @@ def build_profile(spec: NetworkSpec, sample: FeatureValues) -> list[FeatureProfi
     counts = count_profile(profile, spec, spec.transform, sample).numpy().tolist()
     for entry in profile:
         entry.counts, counts = counts[: len(entry.labels)], counts[len(entry.labels) :]
+    _add_sketches(profile, spec, sample, requests)
     return profile
+
+
+def sketched_features(spec: NetworkSpec) -> list[str]:
+    """The columns of `sketched_values`."""
+    return [*spec.reader.categories, *spec.reader.lists, *_dates(spec)]
+
+
+def sketched_values(spec: NetworkSpec, transform: Transform, values: FeatureValues) -> tf.Tensor:
+    """Each row's keys, a random item of each list, and its dates; MISSING_INT64 if it has none."""
+    reader, missing, columns = spec.reader, tf.constant(MISSING_INT64, tf.int64), []
+    if reader.categories:
+        rows = transform.category_rows(values.keys, reader.categories)
+        columns.append(tf.where(tf.equal(rows, MISSING_ROW), missing, values.keys))
+    for name in reader.lists:
+        keys = values.lists[name].keys
+        lengths = keys.row_lengths()
+        draws = tf.random.stateless_uniform(tf.shape(lengths), [0, 0], 0, 2**62, tf.int64)
+        places = (keys.row_starts() + draws % tf.maximum(lengths, 1) + 1) * tf.sign(lengths)
+        columns.append(tf.gather(tf.concat([missing[None], keys.values], 0), places)[:, None])
+    if dates := [reader.numbers.index(NumberColumn(name, "time")) for name in _dates(spec)]:
+        days = tf.gather(values.numbers, dates, axis=1)
+        columns.append(tf.where(tf.math.is_nan(days), missing, tf.cast(days * 86_400, tf.int64)))
+    if not columns:
+        return tf.zeros([tf.shape(values.numbers)[0], 0], tf.int64)
+    return tf.concat(columns, 1)
+
+
+def _dates(spec: NetworkSpec) -> list[str]:
+    times = (number.feature for number in spec.reader.numbers if number.part == "time")
+    return [name for name in times if spec.config.features[name].column_type == "date"]
+
+
+def _add_sketches(
+    profile: list[FeatureProfile], spec: NetworkSpec, values: FeatureValues, requests: np.ndarray
+) -> None:
+    columns = {name: column for column, name in enumerate(sketched_features(spec))}
+    sample = RequestSample(len(requests), len(columns))
+    sample.add(requests, sketched_values(spec, spec.transform, values).numpy().__getitem__)
+    for entry in profile:
+        entry.rows, entry.independent_rows = len(requests), independent_rows(sample.weights)
+        name = entry.name if entry.column is None else spec.reader.numbers[entry.column].feature
+        if entry.type == "categorical":
+            entry.sketch = ValueSketch.of(*sample.column(columns[name]))
+        elif name in columns and len(times := sample.column(columns[name])[0]):
+            entry.recent = int(np.quantile(times, 0.9))
+        if name in values.lists and len(values.lists[name].keys.values):
+            lengths = values.lists[name].keys.row_lengths().numpy()
+            entry.length_spread = float(lengths[lengths > 0].std() / lengths[lengths > 0].mean())
 
 
 def count_profile(

@@ -19,11 +19,15 @@ SAMPLE_ROWS, _SAMPLE_VALUES = 1 << 15, 1 << 25
 _CROSS_BINS = 10
 
 
+def sample_rows(reader: FeatureReader) -> int:
+    columns = len(reader.numbers) + 4 * len(reader.categories) + 64 * len(reader.lists)
+    return min(SAMPLE_ROWS, _SAMPLE_VALUES // columns)
+
+
 def sample_values(reader: FeatureReader, records: Records) -> FeatureValues:
     """The first rows, which in shuffled shards are a random sample."""
-    columns = len(reader.numbers) + 4 * len(reader.categories) + 64 * len(reader.lists)
-    rows = min(SAMPLE_ROWS, _SAMPLE_VALUES // columns)
-    return reader.from_examples(records.head(rows), labelled=True, plain=records.plain)
+    examples = records.head(sample_rows(reader))
+    return reader.from_examples(examples, labelled=True, plain=records.plain)
 
 
 def compute_statistics(

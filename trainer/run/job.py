@@ -13,7 +13,6 @@ from widedeep.config.crosses import CrossConfig
 from widedeep.core import WideDeepError, logger
 from widedeep.data.inference.stored import INFERENCE_VERSION
 from widedeep.data.shards.prepare import Shards
-from widedeep.model.features.profile import build_profile
 from widedeep.model.features.reader import FeatureReader
 from widedeep.model.network import WideDeep
 from widedeep.model.spec import NetworkSpec
@@ -23,6 +22,7 @@ from widedeep.trainer.input.codes import normalized_features
 from widedeep.trainer.input.pipeline import InputPipeline
 from widedeep.trainer.input.split import split_rows
 from widedeep.trainer.input.statistics import compute_statistics, sample_values
+from widedeep.trainer.input.traffic import traffic_profile, validation_sample
 from widedeep.trainer.input.values import values_file
 from widedeep.trainer.monitors.base import Monitor
 from widedeep.trainer.run import auto_crosses, memory
@@ -40,7 +40,6 @@ from widedeep.trainer.step.rows import VariableRows
 from widedeep.trainer.step.stop_metric import StopMetric
 
 _MIN_ROWS = 10
-_CHECK_ROWS = 256
 
 
 class _PlanFiles(NamedTuple):
@@ -219,7 +218,7 @@ class Job:
         if found := self._find_crosses(spec):
             spec = NetworkSpec(auto_crosses.with_crosses(resolved, found), statistics)
         memory.refuse_oversized(spec, self._cluster.server_memory)
-        self._plan_files = _PlanFiles(build_profile(spec, sample), values)
+        self._plan_files = _PlanFiles(traffic_profile(spec, records, sample), values)
         return spec, found
 
     def _find_crosses(self, spec: NetworkSpec) -> list[CrossConfig]:
@@ -234,7 +233,7 @@ class Job:
         folder.write_statistics(self._spec.statistics)
         folder.write_values(values_file(files.values))
         folder.write_profile(files.profile)
-        folder.write_sample(self._split.validation.head(_CHECK_ROWS).numpy().tolist())
+        folder.write_sample(validation_sample(self._spec, self._split))
         if found := self._run.found_crosses:
             text = auto_crosses.config_text(self._run.config, found)
             file = folder.write_config_with_crosses(text)

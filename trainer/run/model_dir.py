@@ -213,7 +213,7 @@ class ModelDir:
         return self._read(_VALUES, bytes) if (self.path / _VALUES).exists() else None
 
     def write_sample(self, examples: list[bytes]) -> None:
-        """Keeps a few Examples on which an export is checked."""
+        """Keeps some Examples, on which an export is checked and its scores are counted."""
         records = [np.frombuffer(example, np.uint8) for example in examples]
         self._write("sample.npz", to_npz({"examples": records}))
 

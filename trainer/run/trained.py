@@ -27,7 +27,7 @@ class TrainedModel:
     run: Run
     statistics: Statistics
     profile: list[FeatureProfile]
-    # A few validation rows, as Examples.
+    # Some validation rows, as Examples.
     sample: list[bytes]
     summary: dict[str, Any]
     # The file of the vocabularies' values.

@@ -1,0 +1,112 @@
+"""How often `drift` alarms on fresh samples of the same traffic, and on a broken column.
+
+    python benchmarks/drift.py [--criteo FILE] [--log FOLDER] [--without_sketches]
+
+Each table is split at random, by request if it has any, and a model is trained on the one part.
+Samples are drawn from the other, again in whole requests. FOLDER is that of ranking.py.
+"""
+
+import argparse
+import json
+import logging
+import shutil
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import quality
+import shop_log
+import workload
+
+from widedeep import api
+from widedeep.export.metadata import METADATA_FILE
+
+SIZES = [10, 30, 100, 300, 1000, 10_000]
+HELD_OUT = 0.4
+# A fault, as the column that it makes of a good one.
+FAULTS: dict[str, Callable[[pd.Series], Any]] = {
+    "constant": lambda column: column.dropna().iloc[0],
+    "all new": lambda column: column + "x",
+    "cut to 1": lambda column: column.map(lambda items: items[-1:]),
+}
+Table = tuple[str, pd.DataFrame, dict[str, Any], dict[str, str]]
+
+
+def tables(arguments: argparse.Namespace) -> Iterator[Table]:
+    """Each one's name, its rows, the arguments of `train`, and the column that a fault breaks."""
+    census = pd.concat(quality.load("census", None)[:2])
+    yield "census", census, {"label": "income"}, {"constant": "native_country"}
+    yield "flights", quality.flights(), {"label": "late"}, {"constant": "tailnum"}
+    config = api.Config.from_dict(workload.click_config())
+    hashed = {"config": config, "set": {"train.epochs": 1}}
+    yield "hashed clicks", workload.click_table(100_000).to_pandas(), hashed, {"all new": "C3"}
+    if arguments.criteo:
+        criteo = pd.concat(quality.load("criteo", arguments.criteo)[:2])
+        yield "criteo", criteo, {"label": "label"}, {"all new": criteo.columns[16]}
+    shop = {"label": ["clicked", "bought"], "group": "request"}
+    yield "shop log", pd.concat(shop_log.generate()), shop, {"cut to 1": "history"}
+    if arguments.log:
+        film = {"label": ["watched", "liked"], "group": "request", "set": {"train.epochs": 2}}
+        rows = pd.read_parquet(arguments.log / "train.parquet")
+        yield "film log", rows, film, {"cut to 1": "history"}
+
+
+def without_sketches(export: Path) -> Path:
+    """A copy that says no more of its training rows than an export of format version 1 must."""
+    copy = shutil.copytree(export, export.parent.with_name("plain"), dirs_exist_ok=True)
+    stored = json.loads((copy / METADATA_FILE).read_text())
+    profile, kept = stored["profile"], ("name", "type", "labels", "counts")
+    features = [{key: entry[key] for key in kept} for entry in profile["features"]]
+    stored["profile"] = {key: profile[key] for key in ("tensor", "switch")} | {"features": features}
+    (copy / METADATA_FILE).write_text(json.dumps(stored))
+    return copy
+
+
+def measure(table: Table, arguments: argparse.Namespace) -> None:
+    name, rows, training, faults = table
+    random, rows = np.random.default_rng(arguments.seed), rows.reset_index(drop=True)
+    requests = pd.factorize(rows[training["group"]] if "group" in training else rows.index)[0]
+    held_out = np.flatnonzero(random.random(requests.max() + 1) < HELD_OUT)
+    folder = workload.WORK_DIR / "drift" / f"{name}-{arguments.seed}"
+    folders = {"model_dir": folder / "model", "export_dir": folder / "export"}
+    export = api.train(train=rows[~np.isin(requests, held_out)], **folders, **training).export
+    model = api.load(without_sketches(export) if arguments.without_sketches else export)
+    ((fault, column),) = faults.items()
+    request_rows = len(rows) / (requests.max() + 1)
+    for size in SIZES:
+        samples = arguments.samples // (10 if size > 1000 else 1)
+        alarms, scores, named = [], 0, 0
+        for number in range(samples):
+            picked = random.choice(held_out, max(round(size / request_rows), 1), replace=False)
+            sample = rows[np.isin(requests, picked)]
+            result = api.drift(model=model, data=sample)
+            alarms += [result.drifted] if result.drifted else []
+            scores += any(each.level != "stable" for each in result.scores)
+            if number < samples // 5:
+                broken = sample.assign(**{column: FAULTS[fault](sample[column])})
+                named += api.drift(model=model, data=broken).drifted[:1] == [column]
+        print(
+            f"{name}, {size:,} rows: of {samples} fresh samples, {len(alarms)} alarm and {scores} "
+            f"have moved scores; {column} {fault} is named in {named} of {samples // 5}",
+            *alarms[:3],
+            flush=True,
+        )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--criteo", type=Path, help="a Criteo-format file with a header")
+    parser.add_argument("--log", type=Path, help="the film log's folder")
+    parser.add_argument("--samples", type=int, default=100, help="of each size; a tenth of 10,000")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--without_sketches", action="store_true", help="as for an older export")
+    arguments = parser.parse_args()
+    logging.getLogger("widedeep").setLevel(logging.ERROR)
+    for table in tables(arguments):
+        measure(table, arguments)
+
+
+if __name__ == "__main__":
+    main()

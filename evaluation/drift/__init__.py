@@ -1,0 +1,1 @@
+"""How rows differ from those that a model was trained on. It needs no labels."""

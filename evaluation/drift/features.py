@@ -1,0 +1,213 @@
+"""How far each feature has moved from the rows that a model was trained on."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from widedeep.evaluation.drift import chance
+from widedeep.evaluation.drift.levels import SHIFTS, Comparand, stability_index
+from widedeep.evaluation.results import Drift
+from widedeep.model.sketches import ValueSketch, independent_rows
+from widedeep.model.statistics import FeatureCounts
+
+MISSING_CELL, UNSEEN_CELL, COMMONEST_CELL = 0, 1, 2
+MISSING, NEW_VALUES, COMMONEST = "missing", "new values", "commonest value"
+DISTINCT, LENGTH = "distinct values", "mean length"
+
+# A category with this share of its rows outside the commonest values is taken for an id. Some new
+# ids arrive every day, so they count only once a third of the known ones' share is gone.
+_ID_SHARE, _KNOWN_LOST = 0.2, (1 / 3, 2 / 3)
+_COMMONEST_GAIN = 0.1, 0.25
+_DISTINCT_FALL, _LENGTH_CHANGE = (math.log(2), math.log(4)), (math.log(1.5), math.log(3))
+# For a model that was stored without the spread of its lists' lengths.
+_ASSUMED_SPREAD = 3.0
+_TEN_YEARS = 10 * 365 * 86_400
+
+
+@dataclass(frozen=True)
+class FeatureSamples:
+    """One histogram of a feature, in training and now. A date or a vector has several."""
+
+    feature: str
+    trained: FeatureCounts
+    counts: np.ndarray
+    # In training, if that is known, and now.
+    rows: tuple[int | None, int]
+    # The same, as so many independent rows.
+    draws: tuple[float, float]
+    # A sample of its keys or dates, with their weights.
+    values: tuple[np.ndarray, np.ndarray] | None = None
+    is_list: bool = False
+    is_date: bool = False
+    is_hashed: bool = False
+    # Whether the user chose the known values, so that an unseen one may be common.
+    has_given_values: bool = False
+
+    def comparands(self) -> Iterator[Comparand]:
+        if self.rows[0]:
+            rates = self.missing_rates
+            pairs = zip(rates, self.rows, strict=True)
+            cells = [np.array([rate, 1 - rate]) * (rows or 0) for rate, rows in pairs]
+            index, odds = stability_index(*cells), chance.of_shares(*rates, self.draws)
+            yield Comparand(MISSING, *rates, index, SHIFTS, odds)
+        if self.is_later_date:
+            return
+        yield from self._cells()
+        if self.is_list:
+            yield from self._length()
+        if self.trained.type == "categorical" and self.trained.sketch:
+            yield from self._sketches(self.trained.sketch)
+        elif self.trained.type == "categorical" and self._before[1:].any():
+            yield from self._without_sketch()
+
+    @property
+    def missing_rates(self) -> tuple[float, float]:
+        then, now = self._before, self.counts
+        return float(then[0] / max(self.rows[0] or then.sum(), 1)), float(now[0] / self.rows[1])
+
+    @property
+    def unseen_rates(self) -> tuple[float, float]:
+        if self.is_hashed and self.trained.sketch and self._new_share is not None:
+            pairs = zip(
+                (self.trained.sketch.new_share, self._new_share), self.missing_rates, strict=True
+            )
+            then, now = (share * (1 - missing) for share, missing in pairs)
+            return then, now
+        return float(_shares(self._before)[UNSEEN_CELL]), float(_shares(self.counts)[UNSEEN_CELL])
+
+    @property
+    def shift(self) -> float:
+        return stability_index(*self._compared_cells)
+
+    @property
+    def largest_change(self) -> tuple[str, float, float]:
+        before, after = map(_shares, self._compared_cells)
+        moved = int(np.abs(after - before).argmax())
+        return self.trained.labels[moved], float(before[moved]), float(after[moved])
+
+    @cached_property
+    def _before(self) -> np.ndarray:
+        return np.array(self.trained.counts)
+
+    @cached_property
+    def _is_id(self) -> bool:
+        uncommon = self._before[UNSEEN_CELL] + self._before[-1]
+        return self.trained.type == "categorical" and uncommon >= _ID_SHARE * self._before[1:].sum()
+
+    @cached_property
+    def _compared_cells(self) -> tuple[np.ndarray, np.ndarray]:
+        """An id's unseen values count as others. Training has fewer, as it made the vocabulary."""
+        before, after = self._before.copy(), self.counts.copy()
+        for cells in (before, after) if self._is_id else ():
+            cells[-1], cells[UNSEEN_CELL] = cells[-1] + cells[UNSEEN_CELL], 0
+        return before, after
+
+    @cached_property
+    def _new_share(self) -> float | None:
+        if not (self.trained.sketch and self.values and len(self.values[0])):
+            return None
+        keys, weights = self.values
+        return float(np.average(~self.trained.sketch.holds(keys), weights=weights))
+
+    @property
+    def is_later_date(self) -> bool:
+        """A later period has other days and months, which is no fault. In doubt, it is one."""
+        if not self.is_date:
+            return False
+        if self.trained.recent is None or not self.values or not len(self.values[0]):
+            return True
+        return bool(0 <= np.quantile(self.values[0], 0.1) - self.trained.recent < _TEN_YEARS)
+
+    def _cells(self) -> Iterator[Comparand]:
+        label, before, after = self.largest_change
+        if label != self.trained.labels[MISSING_CELL] or not self.rows[0]:
+            odds = chance.of_cells(*self._compared_cells, self.draws)
+            yield Comparand(f"share of {label}", before, after, self.shift, SHIFTS, odds)
+
+    def _length(self) -> Iterator[Comparand]:
+        items = [cells[1:].sum() for cells in (self._before, self.counts)]
+        if not (self.rows[0] and all(items)):
+            return
+        filled = [1 - rate for rate in self.missing_rates]
+        before, after = items[0] / self.rows[0] / filled[0], items[1] / self.rows[1] / filled[1]
+        draws = self.draws[0] * filled[0], self.draws[1] * filled[1]
+        # A few rows' mean is far from normal, so a small spread is not relied on.
+        spread = self.trained.length_spread
+        odds = chance.of_means(
+            before, after, _ASSUMED_SPREAD if spread is None else 1 + spread, draws
+        )
+        yield Comparand(LENGTH, before, after, abs(math.log(after / before)), _LENGTH_CHANGE, odds)
+
+    def _sketches(self, then: ValueSketch) -> Iterator[Comparand]:
+        if not (then.size and self.values and self._new_share is not None):
+            return
+        now = ValueSketch.of(*self.values)
+        draws = then.independent_rows, now.independent_rows
+        # The estimate from the keys that were seen once has up to three times a share's variance.
+        yield _new_values(then.new_share, self._new_share, (draws[0] / 3, draws[1]), _KNOWN_LOST)
+        yield _commonest(then.commonest_share, now.commonest_share, draws)
+        size = min(then.size, now.size)
+        before, after = then.distinct_among(size), now.distinct_among(size)
+        fall, odds = math.log(before / after), chance.of_distinct(before, after)
+        yield Comparand(DISTINCT, before, after, fall, _DISTINCT_FALL, odds)
+
+    def _without_sketch(self) -> Iterator[Comparand]:
+        then, now = (_shares(np.append(0, cells[1:])) for cells in (self._before, self.counts))
+        present = [1 - rate for rate in self.missing_rates]
+        draws = self.draws[0] * present[0], self.draws[1] * present[1]
+        if self._is_id and not self.is_hashed and now.any():
+            # With many rare values, fresh rows have far more unseen ones than training had.
+            lost = _KNOWN_LOST if then[UNSEEN_CELL] <= 0.1 else (0.9, 0.9)
+            yield _new_values(then[UNSEEN_CELL], now[UNSEEN_CELL], draws, lost)
+        # It is unknown if the vocabulary has no value, or if a value outside it may be commoner.
+        if len(then) == 3 or (self.has_given_values and then[UNSEEN_CELL] > then[COMMONEST_CELL]):
+            return
+        if self.values and len(self.values[0]):
+            sketch = ValueSketch.of(*self.values)
+            draws = draws[0], independent_rows(self.values[1])
+            yield _commonest(then[COMMONEST_CELL], sketch.commonest_share, draws)
+
+
+def _new_values(
+    before: float, after: float, draws: tuple[float, float], thresholds: tuple[float, float]
+) -> Comparand:
+    lost = 1 - (1 - after) / (1 - before) if before < 1 else 0
+    odds = chance.of_shares(before, after, draws)
+    return Comparand(NEW_VALUES, before, after, lost, thresholds, odds)
+
+
+def _commonest(before: float, after: float, draws: tuple[float, float]) -> Comparand:
+    # Any of up to 1 / before values might have come out on top.
+    odds = chance.of_shares(before, after, draws) / before
+    return Comparand(COMMONEST, before, after, after - before, _COMMONEST_GAIN, odds)
+
+
+def _shares(counts: np.ndarray) -> np.ndarray:
+    return counts / max(counts.sum(), 1)
+
+
+def drift_of_features(features: Sequence[FeatureSamples]) -> list[Drift]:
+    """The worst first."""
+    comparands = [list(feature.comparands()) for feature in features]
+    checks, found = sum(map(len, comparands)), []
+    for feature, own in zip(features, comparands, strict=True):
+        moved = [each for each in own if each.level(checks) != "stable"]
+        moved.sort(key=lambda each: -each.severity)
+        drift = Drift(
+            feature=feature.trained.name,
+            level=moved[0].level(checks) if moved else "stable",
+            shift=feature.shift,
+            missing_rate=feature.missing_rates[1],
+            training_missing_rate=feature.missing_rates[0],
+            unseen_rate=feature.unseen_rates[1],
+            training_unseen_rate=feature.unseen_rates[0],
+            largest_change=feature.largest_change,
+            column=feature.feature,
+            changes=[each.change(checks) for each in moved],
+            note="Only gaps count, as time moves on." if feature.is_later_date else "",
+        )
+        found.append((moved[0].severity if moved else 0, drift))
+    return [drift for _, drift in sorted(found, key=lambda pair: (-pair[0], -pair[1].shift))]

@@ -1,0 +1,105 @@
+"""Watches scored rows go by, in bounded memory, and compares them with those of training."""
+
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from widedeep.data.sources import Batch
+from widedeep.evaluation.drift import chance
+from widedeep.evaluation.drift.features import FeatureSamples, drift_of_features
+from widedeep.evaluation.drift.levels import SHIFTS, Comparand, stability_index
+from widedeep.evaluation.drift.requests import Requests, value_keys
+from widedeep.evaluation.exported_model import ExportedModel, Scored
+from widedeep.evaluation.results import Drift, ScoreDrift
+from widedeep.model.sketches import RequestSample, independent_rows
+from widedeep.model.statistics import FeatureCounts
+
+_SAMPLED_REQUESTS, _SAMPLED_VALUES = 1 << 15, 1 << 22
+
+
+class Observer:
+    """The model must be one of widedeep's."""
+
+    def __init__(self, model: ExportedModel, is_table: bool) -> None:
+        assert model.metadata
+        self._model, self._schema = model, model.metadata.schema
+        self._profile, self._config = model.metadata.profile, model.metadata.config["features"]
+        self._lists = {field.name for field in self._schema.features if field.list}
+        categories = [each.name for each in self._profile.features if each.type == "categorical"]
+        self._sampled = self._profile.sketched or [n for n in categories if n not in self._lists]
+        size = min(_SAMPLED_REQUESTS, _SAMPLED_VALUES // max(len(self._sampled), 1))
+        self._sample = RequestSample(size, len(self._sampled))
+        self._requests = Requests(self._schema, is_table)
+        self.rows = 0
+        self._counts = np.zeros(sum(len(each.counts) for each in self._profile.features), np.int64)
+        scores = self._profile.scores
+        self._score_counts = {label: np.zeros(len(scores[label].counts), int) for label in scores}
+        self._score_sums = dict.fromkeys(scores, 0.0)
+
+    def add(self, batch: Batch, scored: Scored, group: pa.Array | None) -> None:
+        self.rows += len(batch)
+        self._counts += scored.counts
+        self._sample.add(self._requests.of(batch, group), partial(self._values, batch))
+        heads = zip(self._model.labels, self._model.tasks, scored.outputs, strict=True)
+        for label, task, output in heads if self._profile.scores else ():
+            edges, scores = self._profile.scores[label].edges, task.one_score(output)
+            cells = np.searchsorted(edges, scores)
+            self._score_counts[label] += np.bincount(cells, minlength=len(edges) + 1)
+            self._score_sums[label] += float(scores.sum(dtype=float))
+
+    @property
+    def independent_rows(self) -> float:
+        """How many independent rows would tell as much."""
+        return independent_rows(self._sample.weights) * self.rows / self._sample.weights.sum()
+
+    def features(self) -> list[Drift]:
+        entries = self._profile.features
+        parts = np.split(self._counts, np.cumsum([len(each.counts) for each in entries]))
+        # The cells of any feature that is no list of categories add up to the rows.
+        singles = (each for each in entries if each.name not in self._lists)
+        trained_rows = entries[0].rows or next((sum(each.counts) for each in singles), None)
+        pairs = zip(entries, parts, strict=False)
+        return drift_of_features([self._feature(*pair, trained_rows) for pair in pairs])
+
+    def scores(self) -> list[ScoreDrift]:
+        found = []
+        for label, then in self._profile.scores.items():
+            before, after = np.array(then.counts), self._score_counts[label]
+            odds = chance.of_cells(before, after, (then.independent_rows, self.independent_rows))
+            shift, mean = stability_index(before, after), self._score_sums[label] / self.rows
+            level = Comparand(label, then.mean, mean, shift, SHIFTS, odds).level(
+                len(self._profile.scores)
+            )
+            shares = [(counts / counts.sum()).tolist() for counts in (after, before)]
+            found.append(ScoreDrift(label, level, shift, mean, then.mean, then.edges, *shares))
+        return found
+
+    def _feature(
+        self, entry: FeatureCounts, counts: np.ndarray, rows: int | None
+    ) -> FeatureSamples:
+        name = entry.name if entry.name in self._config else entry.name.rpartition(" (")[0]
+        keys = self._config[name]
+        draws = entry.independent_rows or rows or sum(entry.counts), self.independent_rows
+        values = self._sample.column(self._sampled.index(name)) if name in self._sampled else None
+        return FeatureSamples(
+            *(name, entry, counts, (rows, self.rows), draws, values),
+            is_list=entry.name in self._lists,
+            is_date=keys["type"] == "date",
+            is_hashed=bool(keys.get("hash_buckets")),
+            has_given_values=bool(keys.get("vocabulary") or keys.get("identity_buckets")),
+        )
+
+    def _values(self, batch: Batch, rows: np.ndarray) -> np.ndarray:
+        if self._profile.values_tensor:
+            return self._model.fetch(batch.examples.take(rows), self._profile.values_tensor)
+        # The graph does not give its keys, but any will do to find the commonest value.
+        keys = np.empty((len(rows), len(self._sampled)), np.int64)
+        markers = pa.array(self._schema.missing, pa.binary())
+        for column, name in enumerate(self._sampled):
+            values = batch.wire(name).take(rows)
+            if not pa.types.is_integer(values.type):
+                values = pc.if_else(pc.is_in(values, markers), None, values)
+            keys[:, column] = value_keys(values)
+        return keys

@@ -1,0 +1,114 @@
+"""Summaries of a feature's values whose size does not grow with the rows. They need no TensorFlow.
+
+Training and `drift` both make them from a `RequestSample`, so that the two compare.
+"""
+
+import base64
+import math
+from collections.abc import Callable
+from typing import Self
+
+import numpy as np
+from pydantic import BaseModel
+
+from widedeep.core import MISSING_INT64
+
+
+class RequestSample:
+    """One random row from each of up to `size` requests, as a request's rows are alike.
+
+    The requests with the lowest keys are kept, so a request's rows may come in any order.
+    """
+
+    def __init__(self, size: int, width: int) -> None:
+        self._size, self._random = size, np.random.default_rng(0)
+        self._requests, self._draws = np.empty(0, np.uint64), np.empty(0)
+        self.values = np.empty((0, width), np.int64)
+        # How many rows each one stands for.
+        self.weights = np.empty(0, np.int64)
+
+    def add(self, requests: np.ndarray, read: Callable[[np.ndarray], np.ndarray]) -> None:
+        """`requests` has an integer for each new row. `read` gives the values of some of them."""
+        held = len(self._requests)
+        keys = np.append(self._requests, _scrambled(requests))
+        draws = np.append(self._draws, self._random.random(len(requests)))
+        order = np.lexsort((draws, keys))
+        starts = np.unique(keys[order], return_index=True)[1]
+        weights = np.add.reduceat(
+            np.append(self.weights, np.ones(len(requests), int))[order], starts
+        )
+        kept = order[starts[: self._size]]
+        is_new, values = kept >= held, np.empty((len(kept), self.values.shape[1]), np.int64)
+        values[~is_new] = self.values[kept[~is_new]]
+        if is_new.any():
+            values[is_new] = read(kept[is_new] - held)
+        self._requests, self._draws = keys[kept], draws[kept]
+        self.values, self.weights = values, weights[: self._size]
+
+    def column(self, index: int) -> tuple[np.ndarray, np.ndarray]:
+        """The values that are not missing, and their weights."""
+        present = self.values[:, index] != MISSING_INT64
+        return self.values[present, index], self.weights[present]
+
+
+def independent_rows(weights: np.ndarray) -> float:
+    """How many independent rows tell as much as requests of these sizes (Kish's formula)."""
+    return float(weights.sum() ** 2 / (weights.astype(float) ** 2).sum()) if len(weights) else 0.0
+
+
+class ValueSketch(BaseModel):
+    """A sample of a categorical feature's keys."""
+
+    independent_rows: float
+    # How many distinct keys occur once, twice and so on.
+    repeats: dict[int, int]
+    commonest_share: float
+    # The share of a fresh sample whose keys this one would lack: that of the keys seen once.
+    new_share: float
+    # The distinct keys' low 32 bits, in base64.
+    keys: str
+
+    @classmethod
+    def of(cls, keys: np.ndarray, weights: np.ndarray) -> Self:
+        distinct, places, counts = np.unique(_short(keys), return_inverse=True, return_counts=True)
+        shares = np.bincount(places, weights / max(weights.sum(), 1))
+        times, numbers = np.unique(counts, return_counts=True)
+        return cls(
+            independent_rows=independent_rows(weights),
+            repeats=dict(zip(times.tolist(), numbers.tolist(), strict=True)),
+            commonest_share=min(shares.max(initial=0), 1),
+            new_share=min(shares[counts == 1].sum(), 1),
+            keys=base64.b64encode(distinct.tobytes()).decode(),
+        )
+
+    @property
+    def size(self) -> int:
+        return sum(times * number for times, number in self.repeats.items())
+
+    def holds(self, keys: np.ndarray) -> np.ndarray:
+        return np.isin(_short(keys), np.frombuffer(base64.b64decode(self.keys), "<u4"))
+
+    def distinct_among(self, size: int) -> float:
+        """How many distinct keys a random `size` of the sample holds, on average."""
+        total = self.size
+        return sum(
+            number * -math.expm1(_log_draws(total - times, size) - _log_draws(total, size))
+            for times, number in self.repeats.items()
+        )
+
+
+def _log_draws(pool: int, size: int) -> float:
+    """The logarithm of the number of ways to draw `size` of `pool` in order."""
+    return math.lgamma(pool + 1) - math.lgamma(pool - size + 1) if pool >= size else -math.inf
+
+
+def _short(keys: np.ndarray) -> np.ndarray:
+    return keys.astype("<u4")
+
+
+def _scrambled(numbers: np.ndarray) -> np.ndarray:
+    """SplitMix64's finalizer: a bijection after which neighbours are unrelated."""
+    mixed = numbers.astype(np.uint64)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        mixed = (mixed ^ mixed >> np.uint64(shift)) * np.uint64(factor)
+    return mixed ^ mixed >> np.uint64(31)
