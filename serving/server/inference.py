@@ -1,9 +1,10 @@
 """Predict, Classify, Regress and MultiInference on one servable."""
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import numpy as np
+from tensorflow.core.example.example_pb2 import Example
 from tensorflow.core.framework.tensor_pb2 import TensorProto
 from tensorflow_serving.apis.classification_pb2 import (
     ClassificationRequest,
@@ -64,6 +65,8 @@ def predict(servable: Servable, request: PredictRequest, timeout: Timeout) -> Se
         tensors = _rank(servable, signature, inputs, aliases, timeout)
     else:
         tensors = in_pieces(servable, rows, timeout, answer)
+        if servable.traffic:
+            servable.traffic.add_inputs(name, inputs)
     response = PredictResponse()
     servable.describe(response.model_spec, name)
     parts: list[Part] = [response.SerializeToString()]
@@ -178,10 +181,20 @@ def run_tasks(
     context = source.example_list_with_context.context.SerializeToString()
     servable.check_size(len(context) * len(examples))
 
-    def answer(piece: Piece, left: Timeout) -> list[bytes]:
-        picked = examples if piece is ... else examples[piece]
+    strings = np.empty(0, object)  # of the latest piece
+
+    def serialize(picked: Iterable[Example]) -> list[bytes]:
         # Joined messages merge, and for a key in both the later one wins.
-        strings = np.array([context + example.SerializeToString() for example in picked], object)
+        return [context + example.SerializeToString() for example in picked]
+
+    def take(positions: Sequence[int]) -> list[bytes]:
+        if len(strings) == len(examples):
+            return [strings[at] for at in positions]
+        return serialize(examples[at] for at in positions)
+
+    def answer(piece: Piece, left: Timeout) -> list[bytes]:
+        nonlocal strings
+        strings = np.array(serialize(examples if piece is ... else examples[piece]), object)
         arrays = servable.run(api, {feed: strings for feed, _ in plans}, fetches, left)
         by_tensor, parts = dict(zip(fetches, arrays, strict=True)), []
         for (_, method), (_, names) in zip(tasks, plans, strict=True):
@@ -190,7 +203,10 @@ def run_tasks(
             parts.append(write(check(outputs, len(strings))))
         return parts
 
-    return in_pieces(servable, rows, timeout, answer, append)
+    results = in_pieces(servable, rows, timeout, answer, append)
+    if servable.traffic:
+        servable.traffic.add("predict", len(examples), len(context) * len(examples), take)
+    return results
 
 
 def _plan(servable: Servable, name: str, method: str) -> tuple[str, dict[str, str]]:

@@ -1,10 +1,11 @@
-"""Prometheus metrics under TensorFlow Serving's names, so that one dashboard fits both servers."""
+"""Prometheus metrics. Requests have TensorFlow Serving's names, so one dashboard fits both."""
 
 import functools
 
 import prometheus_client as prometheus
 
 from widedeep.serving.runtime import Code
+from widedeep.serving.server.traffic.collector import TrafficCollector
 
 _PREFIX = ":tensorflow:serving:"
 _BUCKETS = [10 * 1.8**step for step in range(33)]  # microseconds
@@ -14,6 +15,8 @@ class Metrics:
     def __init__(self) -> None:
         self._registry = registry = prometheus.CollectorRegistry()
         prometheus.ProcessCollector(registry=registry)
+        self.traffic = TrafficCollector()
+        registry.register(self.traffic)
         counter = functools.partial(prometheus.Counter, registry=registry)
         histogram = functools.partial(prometheus.Histogram, buckets=_BUCKETS, registry=registry)
         requests = counter(f"{_PREFIX}request_count", "Requests.", ["model_name", "status"])
@@ -44,5 +47,6 @@ class Metrics:
         self._runtime_latency(model, api, "TF1").observe(seconds * 1e6)
 
     def render(self) -> bytes:
+        """The page. This runs the graphs of the versions that had traffic, so it may take long."""
         counter = f"{_PREFIX}request_count".encode()  # the library appends _total
         return prometheus.generate_latest(self._registry).replace(counter + b"_total", counter)

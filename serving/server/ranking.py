@@ -4,6 +4,7 @@ A piece is a few short lists, or a part of a long one. The graph pads a piece to
 of its batch, so each list's scores are cut out, and padded again to the request's longest.
 """
 
+import functools
 import math
 import time
 from collections.abc import Callable, Iterator
@@ -16,6 +17,7 @@ from widedeep.core.example_list import MAX_LIST_BYTES, MAX_LISTS, ExampleList
 from widedeep.serving.runtime import Code, Signature, StatusError
 from widedeep.serving.server import pieces, wire
 from widedeep.serving.server.pieces import MAX_ROWS, SHORT_REQUEST_ROWS, Timeout
+from widedeep.serving.server.traffic.candidate_rows import take_candidates
 from widedeep.serving.server.versions.servable import Servable
 
 SIZES = "sizes"
@@ -48,10 +50,10 @@ class RankRequest:
         if servable.batcher:
             servable.batcher.check_rows(len(lists))
         self._lists = lists
-        self._sizes, repeated_bytes = _measure(lists)
+        self._sizes, self._repeated_bytes = _measure(lists)
         self._longest = max(self._sizes, default=0)
         if (rows := len(lists) * self._longest) > SHORT_REQUEST_ROWS:
-            servable.check_size(repeated_bytes, "The contexts, once for each candidate, take")
+            servable.check_size(self._repeated_bytes, "The contexts, once for each candidate, take")
             values = sum(math.prod(self.shape_of(alias)) for alias in aliases)
             servable.check_size(values * value_bytes, f"The reply to {rows:,} rows would take")
 
@@ -89,6 +91,9 @@ class RankRequest:
                             value = np.array(size, array.dtype) if alias == SIZES else array[at]
                             of_list[alias] = bytearray(write(value))
             yield from parts
+        if traffic := self._servable.traffic:
+            take = functools.partial(take_candidates, self._lists, self._sizes)
+            traffic.add("rank", sum(self._sizes), self._repeated_bytes, take)
 
     def _run(self, lists: np.ndarray | None, length: int, timeout: Timeout) -> Outputs:
         """The outputs, [lists, length, ...]. Without `lists` they are one list's padding."""

@@ -17,7 +17,7 @@ from widedeep.serving.server.rest import json_values
 from widedeep.serving.server.rest.json_values import Text, dump, extend_list, join_members
 from widedeep.serving.server.service import Service
 from widedeep.serving.server.versions.registry import ServedModels
-from widedeep.serving.server.versions.servable import Servable
+from widedeep.serving.server.versions.servable import DEFAULT_SIGNATURE, Servable
 
 Json = dict[str, Any]
 _MODEL = r"/v1/models/([^/:]+)(?:/versions/([0-9]{1,30})|/labels/([^/:]+))?"
@@ -101,6 +101,8 @@ def _predict(registry: ServedModels, spec: ModelSpec, request: Json, timeout: fl
                 parts = _rank(servable, signature, inputs, by_row, timeout)
             else:
                 parts = in_pieces(servable, rows, timeout, answer_piece, extend_list)
+                if servable.traffic:
+                    servable.traffic.add_inputs(name or DEFAULT_SIGNATURE, inputs)
         except StatusError as error:
             takes_examples = servable.is_widedeep and "examples" in signature.inputs
             if takes_examples and error.code is Code.INVALID_ARGUMENT:

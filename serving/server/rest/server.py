@@ -1,6 +1,7 @@
 """The HTTP front end: aiohttp reads requests on a thread of its own, and a pool runs predictions.
 
-Every other request is answered on that thread at once, so it never waits behind a prediction.
+The metrics page has a thread too. Every other request is answered on aiohttp's thread at once, so
+it never waits behind a prediction or a scrape.
 """
 
 import asyncio
@@ -22,6 +23,7 @@ from widedeep.core import WideDeepError, logger
 from widedeep.serving.runtime import Code, StatusError
 from widedeep.serving.server.backlog import Backlog
 from widedeep.serving.server.limits import Limits
+from widedeep.serving.server.metrics import Metrics
 from widedeep.serving.server.options import ServerOptions
 from widedeep.serving.server.pacer import LARGE_BYTES
 from widedeep.serving.server.rest import api, json_values
@@ -88,6 +90,7 @@ class RestServer:
         most_requests = min(limits.pending_requests, limits.busy_connections)
         self._backlog = Backlog(most_requests, limits.pending_bytes)
         self._pool = ThreadPoolExecutor(threads, "widedeep-rest")
+        self._scrapes = ThreadPoolExecutor(1, "widedeep-metrics")
         self._entrance, self._is_stopping = asyncio.Lock(), False
         self._readers = asyncio.Semaphore(_READS_AT_ONCE)
         application = web.Application()
@@ -120,6 +123,7 @@ class RestServer:
     def _release(self) -> None:
         self._wait_for(self._runner.cleanup())
         self._pool.shutdown()
+        self._scrapes.shutdown()
         self._loop.call_soon_threadsafe(self._loop.stop)
         self._thread.join()
 
@@ -188,7 +192,9 @@ class RestServer:
                     pass
 
     async def _respond(self, request: web.Request, connection: Connection) -> web.StreamResponse:
-        if not request.raw_path.startswith("/v1/") or request.path == self._metrics_path:
+        if self._service.metrics and request.path == self._metrics_path:
+            return await self._scrape(self._service.metrics, connection)
+        if not request.raw_path.startswith("/v1/"):
             return self._page(request.path)
         try:
             if request.method == "POST":
@@ -207,9 +213,15 @@ class RestServer:
         except TimeoutError:
             return _failure(504, f"There was no answer within {self._timeout:g} s.")
 
+    async def _scrape(self, metrics: Metrics, connection: Connection) -> web.Response:
+        connection.is_served = True
+        try:
+            page = await self._loop.run_in_executor(self._scrapes, metrics.render)
+        finally:
+            connection.is_served = False
+        return web.Response(body=page, content_type="text/plain", charset="utf-8")
+
     def _page(self, path: str) -> web.Response:
-        if self._service.metrics and path == self._metrics_path:
-            return web.Response(body=self._service.metrics.render(), content_type="text/plain")
         if path not in ("/healthz", "/readyz"):
             return web.Response(status=404, text="404: Not Found")
         if path == "/readyz":

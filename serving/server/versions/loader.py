@@ -6,13 +6,14 @@ from contextlib import ExitStack
 from google.protobuf.message import DecodeError
 from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
 
-from widedeep.core import WideDeepError
+from widedeep.core import WideDeepError, logger
 from widedeep.data.storage import locate
 from widedeep.serving.runtime import Code, StatusError
 from widedeep.serving.server import inference
 from widedeep.serving.server.batching import Batcher
 from widedeep.serving.server.metrics import Metrics
 from widedeep.serving.server.options import ServerOptions
+from widedeep.serving.server.traffic.monitor import METADATA_FILE, TrafficMonitor
 from widedeep.serving.server.versions.live import WARMUP_FILE, load_version
 from widedeep.serving.server.versions.servable import Servable
 
@@ -45,6 +46,9 @@ class Loader:
             servable = Servable(name, version, model, options.max_request_bytes)
             _warm_up(servable, warmup_records, f"{path}/{WARMUP_FILE}")
             servable.batcher, servable.metrics = self._batcher, self._metrics
+            if self._metrics and (monitor := _monitor(servable)):
+                resources.enter_context(self._metrics.traffic.showing(monitor))
+                servable.traffic = monitor
             self._resources[servable] = resources.pop_all()
         return servable
 
@@ -53,6 +57,20 @@ class Loader:
         # glibc keeps freed pages unless it is asked, and memory would climb with each version.
         if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
             trim(0)
+
+
+def _monitor(servable: Servable) -> TrafficMonitor | None:
+    name, version, model = servable.name, servable.version, servable.model
+    if not (servable.is_widedeep and (model.path / METADATA_FILE).is_file()):
+        return None
+    try:
+        return TrafficMonitor(name, version, model)
+    except Exception as error:  # the graph answers without that file, whatever is in it
+        message = (
+            "Version %d of %r gets no scores or missing rates on the metrics page. See its %s: %r"
+        )
+        logger.warning(message, version, name, METADATA_FILE, error)
+        return None
 
 
 def _warm_up(servable: Servable, records: list[bytes], path: str) -> None:

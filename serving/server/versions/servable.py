@@ -13,6 +13,7 @@ from widedeep.serving.runtime import Code, SavedModel, Signature, StatusError
 from widedeep.serving.server import tensor_protos
 from widedeep.serving.server.batching import Batcher, Feeds
 from widedeep.serving.server.metrics import Metrics
+from widedeep.serving.server.traffic.monitor import TrafficMonitor
 
 DEFAULT_SIGNATURE = "serving_default"
 
@@ -24,6 +25,7 @@ class Servable:
         # Set after the warm-up, which neither waits for batches nor counts as traffic.
         self.batcher: Batcher | None = None
         self.metrics: Metrics | None = None
+        self.traffic: TrafficMonitor | None = None
         self.is_widedeep = {"predict", "features", "schema"} <= model.signatures.keys()
         outputs = [info for each in model.signatures.values() for info in each.outputs.values()]
         # The most values in a row of one output.

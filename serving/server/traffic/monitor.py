@@ -1,0 +1,150 @@
+"""One version's scores and missing values since it was loaded."""
+
+import json
+import math
+import time
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from widedeep.core import logger
+from widedeep.serving.runtime import SavedModel
+from widedeep.serving.server.traffic.buckets import PROBABILITY_BOUNDS, value_bounds
+from widedeep.serving.server.traffic.replay import Replay
+from widedeep.serving.server.traffic.sample import RowSample, SampledRow, Take
+
+METADATA_FILE = "assets.extra/widedeep.json"
+_BATCH_ROWS = 256
+_BATCH_BYTES = 2**20  # counting each row as the longest, to which lists may be padded
+
+
+class TrafficCounts:
+    """Sums over rows. Those that are scaled up from a sample need not be whole."""
+
+    def __init__(self, bounds: list[np.ndarray], features: int) -> None:
+        self.rows = self.sampled_rows = 0
+        self.missing = np.zeros(features)
+        # For each label: the scores up to each bound, and the scores' sum.
+        self.buckets = [np.zeros(len(each)) for each in bounds]
+        self.sums = np.zeros(len(bounds))
+
+    def add_scaled(self, sample: "TrafficCounts", rows: int) -> None:
+        """Adds `rows` rows that are like those of `sample`."""
+        self.rows += rows
+        self.sampled_rows += sample.rows
+        pairs = zip(
+            [self.missing, self.sums, *self.buckets],
+            [sample.missing, sample.sums, *sample.buckets],
+            strict=True,
+        )
+        for total, part in pairs:
+            total += part * rows / sample.rows
+
+
+class TrafficMonitor:
+    """Requests add to it from any thread. One thread at a time may count."""
+
+    def __init__(self, name: str, version: int, model: SavedModel) -> None:
+        self.name, self.version, self.is_closed = name, version, False
+        metadata = json.loads((model.path / METADATA_FILE).read_bytes())
+        self._replay = replay = Replay(model, metadata)
+        self.labels, self.features = list(replay.tasks), replay.features
+        self.bounds = [
+            np.array(
+                value_bounds(typical, _largest_error(metadata, label))
+                if task == "regression"
+                else PROBABILITY_BOUNDS
+            )
+            for (label, task), typical in zip(replay.tasks.items(), replay.warm_up(), strict=True)
+        ]
+        self.counts = TrafficCounts(self.bounds, len(self.features))
+        self.sample, self._has_warned = RowSample(), False
+        # By their inputs, as `serving_default` may stand for any of them.
+        self._take_tensors = _signatures_like(model, "features")
+        self._take_examples = _signatures_like(model, "predict") - {"schema"}
+
+    def add_inputs(self, signature: str, inputs: Mapping[str, np.ndarray]) -> None:
+        """Adds a Predict request that was answered, of any signature but `rank`."""
+        if signature in self._take_tensors:
+            rows = self._replay.tensor_rows
+            count, size = rows.count(inputs), sum([each.nbytes for each in inputs.values()])
+            self.add("features", count, size, partial(rows.take, inputs, count))
+        elif signature in self._take_examples:
+            (examples,) = inputs.values()
+            strings = examples.ravel().tolist()
+            self.add("predict", len(strings), 0, lambda places: [strings[at] for at in places])
+
+    def add(self, signature: str, count: int, size: int, take: Take) -> None:
+        try:
+            self.sample.add(signature, count, size, take)
+        except Exception as error:  # the request has its answer
+            self._warn(error)
+
+    def count(self, may_go_on: Callable[[float, bool], bool]) -> float:
+        """Counts the rows that came since the last time, and returns the seconds that it cost.
+
+        After each batch, `may_go_on` is given those seconds, and whether the sample has every row.
+        """
+        rows, offered = self.sample.drain()
+        found, seconds = TrafficCounts(self.bounds, len(self.features)), 0.0
+        for batch in _shuffled_batches(rows):
+            wall, cpu = time.perf_counter(), time.process_time()
+            for signature in {signature for signature, _ in batch}:
+                self._count(signature, [row for own, row in batch if own == signature], found)
+            # Each is an upper bound. This thread's own clock would miss TensorFlow's threads.
+            seconds += min(time.perf_counter() - wall, time.process_time() - cpu)
+            if self.is_closed or not may_go_on(seconds, len(rows) == offered):
+                break
+        if found.rows:
+            self.counts.add_scaled(found, offered)
+        return seconds
+
+    def _count(self, signature: str, rows: list[bytes], found: TrafficCounts) -> None:
+        try:
+            scores, missing = self._replay.run(signature, rows)
+        except Exception as error:  # the other rows stand for these
+            self._warn(error)
+            return
+        found.rows += len(rows)
+        found.missing += missing
+        for at, values in enumerate(scores):
+            # Rounded as the scores are, or a score of 0.1 would be over the bound 0.1.
+            bounds = self.bounds[at].astype(values.dtype)
+            found.buckets[at] += np.searchsorted(np.sort(values), bounds, "right")
+            found.sums[at] += values[np.isfinite(values)].sum(dtype=float)
+
+    def _warn(self, error: Exception) -> None:
+        if not (self._has_warned or self.is_closed):
+            self._has_warned = True
+            message = (
+                "Some rows of version %d of %r are left out of its scores and missing rates: %s"
+            )
+            logger.warning(message, self.version, self.name, error)
+
+
+def _signatures_like(model: SavedModel, name: str) -> set[str]:
+    fed = {key: set(signature.inputs.values()) for key, signature in model.signatures.items()}
+    return {key for key, tensors in fed.items() if tensors == fed[name]}
+
+
+def _shuffled_batches(rows: list[SampledRow]) -> Iterator[list[SampledRow]]:
+    """In random order, so that the first few batches are a fair sample too."""
+    batch: list[SampledRow] = []
+    longest = 0
+    for at in np.random.default_rng().permutation(len(rows)).tolist():
+        longest = max(longest, size := len(rows[at][1]))
+        if len(batch) == _BATCH_ROWS or (batch and (len(batch) + 1) * longest > _BATCH_BYTES):
+            yield batch
+            batch, longest = [], size
+        batch.append(rows[at])
+    if batch:
+        yield batch
+
+
+def _largest_error(metadata: dict[str, Any], label: str) -> float:
+    """A regression's highest validation RMSE, which is the nearest to the label's own spread."""
+    key = f"validation_{label}/rmse" if metadata["schema"].get("labels") else "validation_rmse"
+    errors = [point.get(key) or 0 for point in metadata["training"].get("curve", ())]
+    return max(filter(math.isfinite, errors), default=0)
