@@ -21,6 +21,10 @@ MISSING_NUMBER = -1e38
 # The keys that a client adds to the Examples that it logs start with this.
 LOG_PREFIX = "widedeep/"
 REQUEST_ID = f"{LOG_PREFIX}request_id"
+LOGGED_ROW = f"{LOG_PREFIX}row"
+LOGGED_VERSION = f"{LOG_PREFIX}version"
+LOGGED_TIME = f"{LOG_PREFIX}time"
+LOGGED_SCORE = f"{LOG_PREFIX}score"
 
 
 class Field(BaseModel):

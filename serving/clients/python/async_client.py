@@ -15,6 +15,8 @@ from widedeep.serving.clients.python import cancellation
 from widedeep.serving.clients.python.cancellation import Cancellation
 from widedeep.serving.clients.python.client import Client, Prediction
 from widedeep.serving.clients.python.forks import PerProcess
+from widedeep.serving.clients.python.log.call_log import checked_folder
+from widedeep.serving.clients.python.log.request_ids import RequestId
 from widedeep.serving.clients.python.protocol import MAX_CALLS, ServingError, VersionStatus
 from widedeep.serving.clients.python.workers import WorkerThreads
 
@@ -31,10 +33,12 @@ class AsyncClient(AbstractAsyncContextManager["AsyncClient"]):
 
     Each call runs on one of the client's own threads, as encoding rows would hold up the loop too.
     Up to 100 are under way at once, and others wait their turn. A cancelled call sends nothing
-    more. The options' values are checked by `async with`, or else by the first call.
+    more. `log_to` and `log_rate` are checked at once, and the other options' values by
+    `async with`, or else by the first call.
     """
 
     def __init__(self, target: str, model_name: str, **options: Any) -> None:
+        options["log_to"] = checked_folder(options.get("log_to"), options.get("log_rate", 1.0))
         self._arguments = _ARGUMENTS.bind(target, model_name, **options)
         self._client: Client | None = None
         self._closed = False
@@ -43,13 +47,17 @@ class AsyncClient(AbstractAsyncContextManager["AsyncClient"]):
         threads = self._threads = PerProcess(lambda: WorkerThreads(MAX_CALLS))
         weakref.finalize(self, lambda: threads().stop())
 
-    async def predict(self, rows: Any) -> Prediction:
+    async def predict(self, rows: Any, *, request_id: RequestId = None) -> Prediction:
         """As `Client.predict`. Leave `rows` unchanged until it returns."""
-        return await self._run(lambda client: client.predict(rows))
+        return await self._run(lambda client: client.predict(rows, request_id=request_id))
 
-    async def rank(self, context: Any, candidates: Any) -> Prediction:
+    async def rank(
+        self, context: Any, candidates: Any, *, request_id: RequestId = None
+    ) -> Prediction:
         """As `Client.rank`."""
-        return await self._run(lambda client: client.rank(context, candidates))
+        return await self._run(
+            lambda client: client.rank(context, candidates, request_id=request_id)
+        )
 
     async def encode(self, rows: Any) -> list[bytes]:
         """As `Client.encode`."""
@@ -68,7 +76,7 @@ class AsyncClient(AbstractAsyncContextManager["AsyncClient"]):
         await self._run(lambda client: client.wait_until_ready(timeout))
 
     async def close(self) -> None:
-        """Cancels the calls under way, and closes the connection."""
+        """Cancels the calls under way, closes the connection, and finishes the log."""
         self._closed = True
         for call in list(self._calls()):
             call.cancel()

@@ -38,6 +38,11 @@ class Candidates:
     def __len__(self) -> int:
         return len(self._candidates)
 
+    @property
+    def given(self) -> tuple[rows.Rows, rows.Rows]:
+        """The candidates and the context, as the caller gave them."""
+        return self._candidates, self._context
+
     def serialize(self, schema: Schema | None, can_rank: bool) -> tuple[bytes | None, list[bytes]]:
         """The context and the candidates for `rank`, or else None and whole Examples."""
         fields = schema.features if schema else ()

@@ -18,6 +18,8 @@ from widedeep.core import Schema, StrPath, WideDeepError, suggest
 from widedeep.serving.clients.python import batches, cancellation, protocol, ranking
 from widedeep.serving.clients.python.candidates import Candidates
 from widedeep.serving.clients.python.forks import PerProcess
+from widedeep.serving.clients.python.log.call_log import CallLog, Sent, checked_folder
+from widedeep.serving.clients.python.log.request_ids import RequestId, id_text
 from widedeep.serving.clients.python.protocol import (
     ExampleSignature,
     ModelChoice,
@@ -26,7 +28,7 @@ from widedeep.serving.clients.python.protocol import (
     VersionStatus,
 )
 from widedeep.serving.clients.python.refresher import Refresher
-from widedeep.serving.clients.python.rows import collect_rows, serialize_rows
+from widedeep.serving.clients.python.rows import Rows, collect_rows, serialize_rows
 
 T = TypeVar("T")
 
@@ -39,10 +41,14 @@ _STALE_CODES = ("INVALID_ARGUMENT", "FAILED_PRECONDITION", "NOT_FOUND")
 
 
 class Prediction(dict[str, np.ndarray]):
-    """A signature's outputs by name, with the `version` that computed them and its `schema`."""
+    """A signature's outputs by name, with the `version` that computed them and its `schema`.
+
+    `request_id` is the call's id as text: the one that was given, or else a new one.
+    """
 
     version: int
     schema: Schema | None
+    request_id: str
 
 
 @dataclass(frozen=True)
@@ -54,8 +60,7 @@ class _VersionInfo:
     schema: Schema | None
 
 
-# A call's Examples for one version, and their context if they are to go to `rank`.
-_Encode = Callable[[_VersionInfo], tuple[bytes | None, list[bytes]]]
+_Encode = Callable[[_VersionInfo], Sent]
 
 
 class Client(AbstractContextManager["Client"]):
@@ -78,6 +83,8 @@ class Client(AbstractContextManager["Client"]):
         cert_file: The client's certificate, if the server asks for one.
         key_file: That certificate's key.
         headers: Sent with each request, for example to authenticate with a gateway.
+        log_to: A local folder, where calls are logged as TFRecords in the background.
+        log_rate: The share of the calls that is logged, chosen by a hash of the request id.
     """
 
     def __init__(
@@ -96,6 +103,8 @@ class Client(AbstractContextManager["Client"]):
         cert_file: StrPath | None = None,
         key_file: StrPath | None = None,
         headers: Mapping[str, str] | None = None,
+        log_to: StrPath | None = None,
+        log_rate: float = 1.0,
     ) -> None:
         if version is not None and label is not None:
             raise WideDeepError("Give a version or a label, not both.")
@@ -104,6 +113,7 @@ class Client(AbstractContextManager["Client"]):
                 "timeout and batch_size must be above 0, and retries at least 0. "
                 f"Received {timeout=}, {batch_size=}, {retries=}."
             )
+        log_folder = checked_folder(log_to, log_rate)
         secure = tls or ca_file or cert_file or key_file
         tls_files = Tls(ca_file, cert_file, key_file) if secure else None
         self._transport = _open_transport(target, tls_files, headers or {})
@@ -115,20 +125,25 @@ class Client(AbstractContextManager["Client"]):
         self._batch_size = batch_size
         fetch = weakref.WeakMethod(self._describe_in_background)
         self._known = PerProcess(lambda: Refresher(fetch))
+        self._log = CallLog(log_folder, log_rate) if log_folder and log_rate else None
 
-    def predict(self, rows: Any) -> Prediction:
+    def predict(self, rows: Any, *, request_id: RequestId = None) -> Prediction:
         """Returns the signature's outputs, each with one entry for each row, in order.
 
         `rows` is a dict (one row), an iterable of dicts, a dict of arrays, a pandas or Polars
         DataFrame, an Arrow table, or an iterable of tf.Examples, serialized or not. All rows are
         scored by one version, and were encoded by that version's schema.
+
+        `request_id`, text or an integer, names the call in the log, for labels that come later.
         """
         rows = collect_rows(rows)
-        return self._call(
-            len(rows), self._signature, lambda model: (None, serialize_rows(rows, model.schema))
-        )
 
-    def rank(self, context: Any, candidates: Any) -> Prediction:
+        def encode(model: _VersionInfo) -> Sent:
+            return None, serialize_rows(rows, model.schema)
+
+        return self._call(self._signature, encode, request_id, rows)
+
+    def rank(self, context: Any, candidates: Any, *, request_id: RequestId = None) -> Prediction:
         """Scores the candidates of one request, and sends what they share only once.
 
             client.rank({"user": "u7", "history": [3, 9]}, [{"item": 4}, {"item": 5}])
@@ -139,11 +154,11 @@ class Client(AbstractContextManager["Client"]):
         request = Candidates(context, candidates)
         signature = None if self._signature == ranking.SIGNATURE else self._signature
 
-        def encode(model: _VersionInfo) -> tuple[bytes | None, list[bytes]]:
+        def encode(model: _VersionInfo) -> Sent:
             can_rank = signature in (None, "predict") and ranking.SIGNATURE in model.signatures
             return request.serialize(model.schema, can_rank)
 
-        return self._call(len(request), signature, encode)
+        return self._call(signature, encode, request_id, *request.given)
 
     def encode(self, rows: Any) -> list[bytes]:
         """Returns a serialized tf.Example for each row, given in any form that `predict` takes.
@@ -183,17 +198,31 @@ class Client(AbstractContextManager["Client"]):
             cancellation.sleep(0.1)
 
     def close(self) -> None:
-        """Closes the connection."""
+        """Closes the connection, and waits up to 5 seconds for the log to be written."""
         self._known().stop()
         self._transport.close()
+        if self._log:
+            self._log.flush()
 
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _call(self, rows: int, signature: str | None, encode: _Encode) -> Prediction:
-        if not rows:
-            return _no_rows(self._refresh(), signature)
-        return self._on_one_version(lambda model: self._score(model, signature, encode))
+    def _call(
+        self,
+        signature: str | None,
+        encode: _Encode,
+        request_id: RequestId,
+        rows: Rows,
+        context: Rows | None = None,
+    ) -> Prediction:
+        if len(rows):
+            result, sent = self._on_one_version(lambda model: self._score(model, signature, encode))
+        else:
+            result, sent = _no_rows(self._refresh(), signature), (None, [])
+        result.request_id = id_text(request_id)
+        if self._log:
+            self._log.add(result, sent, rows, context)
+        return result
 
     def _on_one_version(self, attempt: Callable[[_VersionInfo], T | None]) -> T:
         """Tries again if the model has changed, which `attempt` may say by returning None."""
@@ -211,12 +240,14 @@ class Client(AbstractContextManager["Client"]):
                     raise
         raise ServingError("ABORTED", "The model's version kept changing during the call.")
 
-    def _score(self, model: _VersionInfo, chosen: str | None, encode: _Encode) -> Prediction | None:
+    def _score(
+        self, model: _VersionInfo, chosen: str | None, encode: _Encode
+    ) -> tuple[Prediction, Sent] | None:
         """Returns None if the model changed, so that the rows must be sent again."""
         signature = _signature_in(model, chosen)
-        context, examples = encode(model)
+        context, examples = sent = encode(model)
         if not examples:
-            return _no_rows(model, chosen)
+            return _no_rows(model, chosen), sent
         if context is not None:
             signature = _example_signature(model.signatures, ranking.SIGNATURE)
 
@@ -244,7 +275,7 @@ class Client(AbstractContextManager["Client"]):
             raise
         if context is not None and model.schema:
             outputs |= ranking.class_outputs(outputs, model.schema)
-        return _prediction(outputs, version, model)
+        return _prediction(outputs, version, model), sent
 
     def _refresh(self) -> _VersionInfo:
         return self._known().put(self._describe(self._choice, self._timeout))

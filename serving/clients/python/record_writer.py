@@ -10,9 +10,8 @@ from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import IO, Any
 
-import google_crc32c
-
 from widedeep.core import StrPath, WideDeepError
+from widedeep.serving.clients.python.framing import frame
 from widedeep.serving.clients.python.rows import is_example
 
 
@@ -54,7 +53,7 @@ class RecordWriter(AbstractContextManager["RecordWriter"]):
         """Appends one tf.Example or an iterable of them, serialized or not, and flushes."""
         if isinstance(examples, bytes | str | Mapping) or not isinstance(examples, Iterable):
             examples = [examples]
-        framed = b"".join(_framed(example, index) for index, example in enumerate(examples))
+        framed = frame([_serialized(example, index) for index, example in enumerate(examples)])
         if os.getpid() != self._process:
             raise WideDeepError("The RecordWriter is another process's. Make one after the fork.")
         with self._lock:
@@ -114,15 +113,10 @@ def _new_path(file: StrPath) -> Path:
     return path
 
 
-def _framed(example: Any, index: int) -> bytes:
+def _serialized(example: Any, index: int) -> bytes:
     record = example.SerializeToString() if is_example(example) else example
     if not isinstance(record, bytes):
         raise WideDeepError(
             f"Record {index} is {record!r:.80}, not a tf.Example. Write what Client.encode returns."
         )
-    return _with_checksum(len(record).to_bytes(8, "little")) + _with_checksum(record)
-
-
-def _with_checksum(data: bytes) -> bytes:
-    crc = google_crc32c.value(data)
-    return data + (((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF).to_bytes(4, "little")
+    return record

@@ -70,7 +70,7 @@ def settle_form(rows: Rows, schema: Schema | None, fields: Sequence[Field]) -> R
     if schema is None:  # any key may then be a list
         fields = [Field(name=str(name), kind="bytes", list=True) for name in row]
     by_name = {field.name: field for field in fields}
-    matcher = _matcher(frozenset(by_name))
+    matcher = matcher_of(frozenset(by_name))
     arrays = dict_of_arrays.arrays_in(row, matcher, rows.wording)
     if dict_of_arrays.is_table(arrays, by_name):
         unread = [str(key) for key in row if not matcher.may_hold_feature(key)]
@@ -85,7 +85,7 @@ def settle_form(rows: Rows, schema: Schema | None, fields: Sequence[Field]) -> R
 
 def match_names(rows: RawRows, names: Collection[str]) -> RawRows:
     """The rows with each of `names` spelled exactly."""
-    matcher = _matcher(frozenset(names))
+    matcher = matcher_of(frozenset(names))
     others = [key for key in rows.names if key not in names and matcher.may_hold_feature(key)]
     return rows.matched(matcher, others) if others else rows
 
@@ -108,7 +108,7 @@ def as_dicts(rows: RawRows) -> list[Mapping[str, Any]]:
     return [{name: cells[at] for name, cells in columns.items()} for at in range(len(rows))]
 
 
-_matcher = functools.lru_cache(maxsize=16)(NameMatcher)
+matcher_of = functools.lru_cache(maxsize=16)(NameMatcher)
 
 
 def is_example(row: Any) -> bool:
@@ -173,7 +173,7 @@ def _warn_of(
     feature: str, others: frozenset[str], features: frozenset[str], in_table: bool
 ) -> None:
     """A dict may leave a feature out, but a near miss or an absent column is rarely meant."""
-    is_read = _matcher(features).may_hold_feature
+    is_read = matcher_of(features).may_hold_feature
     by_folded = {str(name).casefold(): name for name in others if not is_read(name)}
     if near := difflib.get_close_matches(feature.casefold(), by_folded, n=1, cutoff=0.85):
         text = "The model does not read %r, and its feature %r is not given and counts as missing."

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -91,9 +92,9 @@ class Dicts:
     def __len__(self) -> int:
         return len(self.rows)
 
-    @property
-    def names(self) -> set[str]:
-        return set().union(*self.rows)
+    @cached_property
+    def names(self) -> frozenset[str]:
+        return frozenset().union(*self.rows)
 
     @property
     def keys(self) -> Sequence[Collection[str]]:

@@ -1,0 +1,1 @@
+"""The log of a client's calls, as TFRecords."""

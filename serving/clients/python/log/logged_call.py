@@ -1,0 +1,89 @@
+"""One call that waits to be logged, and its records.
+
+Serialized Examples merge when they are joined, so a record is joined from small Examples.
+"""
+
+import functools
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice, repeat
+
+import numpy as np
+
+from widedeep.core.example import encode_example
+from widedeep.core.schema import LOG_PREFIX, LOGGED_ROW, LOGGED_TIME, LOGGED_VERSION, REQUEST_ID
+from widedeep.serving.clients.python.framing import frame
+from widedeep.serving.clients.python.log.labels import LabelCells
+from widedeep.serving.clients.python.protocol import wire
+
+_ROWS_A_PIECE = 256
+# What Python takes besides the content.
+_BYTES_A_CALL, _BYTES_A_ROW = 1024, 48
+
+
+@dataclass(slots=True)
+class LoggedCall:
+    request_id: bytes
+    time: float
+    version: int
+    # The features that `rank` was sent once. No Example has one of them.
+    context: bytes
+    examples: list[bytes]
+    # Whether the Examples are known to hold no label and no key of a log.
+    is_plain: bool
+    scores: dict[str, bytes]
+    labels: LabelCells | None
+
+    def memory(self) -> int:
+        parts = (self.request_id, self.context, *self.scores.values())
+        content = sum(map(len, parts)) + sum(map(len, self.examples))
+        labels = self.labels.memory() if self.labels else 0
+        return content + labels + _BYTES_A_CALL + _BYTES_A_ROW * len(self.examples)
+
+    def records(self) -> Iterator[bytes]:
+        """The rows as a TFRecord file holds them, some at a time."""
+        of_call = encode_example(
+            [
+                (REQUEST_ID, "bytes", [self.request_id]),
+                (LOGGED_VERSION, "int64", [self.version]),
+                (LOGGED_TIME, "int64", [int(self.time)]),
+            ]
+        )
+        rows = len(self.examples)
+        parts: list[Iterable[bytes]] = [repeat(of_call), map(_position, range(rows))]
+        for key, floats in self.scores.items():
+            size = len(floats) // rows
+            parts += [repeat(_before_floats(key, size)), np.frombuffer(floats, f"V{size}").tolist()]
+        labels = self.labels.encode() if self.labels else []
+        sent: list[Iterable[bytes]] = [self.examples, repeat(self.context)]
+        # A serialized context or candidate may repeat a label. The candidate's comes last, to win.
+        whole = [*sent, *labels] if self.labels and self.labels.of_rows else [*labels, *sent]
+        parts += whole if self.is_plain else [map(_merged, _joined(whole))]
+        records = _joined(parts)
+        while piece := list(islice(records, _ROWS_A_PIECE)):
+            yield frame(piece)
+
+
+def _joined(columns: list[Iterable[bytes]]) -> Iterator[bytes]:
+    return map(b"".join, zip(*columns, strict=False))
+
+
+def _merged(example: bytes) -> bytes:
+    """Keeps the last value of a key that recurs, and no key of an earlier log."""
+    message = wire.Example.FromString(example)
+    if LOG_PREFIX.encode() in example:
+        features = message.features.feature
+        for key in [key for key in features if key.startswith(LOG_PREFIX)]:
+            del features[key]
+    return message.SerializeToString()
+
+
+@functools.lru_cache(maxsize=4096)
+def _position(row: int) -> bytes:
+    return encode_example([(LOGGED_ROW, "int64", [row])])
+
+
+@functools.lru_cache(maxsize=256)
+def _before_floats(key: str, size: int) -> bytes:
+    """An Example of one float feature ends in its values."""
+    return encode_example([(key, "float", [0.0] * (size // 4))])[:-size]
