@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from widedeep.config import FEATURE_CONFIGS, DataConfig
-from widedeep.core import logger
+from widedeep.core import logger, normalize_name
+from widedeep.core.schema import LOG_PREFIX
 from widedeep.data import arrays
 from widedeep.data.inference.columns import rules
 from widedeep.data.inference.columns.choice import Choice, SampledColumn
@@ -73,6 +74,8 @@ class Chooser:
 
     def _choose(self, name: str, wanted: bool) -> Choice:
         stats, declared = self._table_stats.column(name), self._source.declared
+        if not wanted and normalize_name(name).startswith(LOG_PREFIX):
+            return Choice("a client added it to its log")
         if stats.unusable_type:
             return Choice(f"its type, {stats.unusable_type}, is not supported", warn=True)
         if not wanted and (name in declared.indexes or is_index_name(name)):
