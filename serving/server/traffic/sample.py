@@ -6,6 +6,8 @@ from collections.abc import Callable, Sequence
 
 MAX_ROWS = 8192
 MAX_BYTES = 16 * 2**20
+# Of a full sample. With more, requests would copy many more rows that are then dropped.
+_KEPT = 0.25
 
 # A signature's name, and one row of its input.
 SampledRow = tuple[str, bytes]
@@ -14,7 +16,7 @@ Take = Callable[[Sequence[int]], list[bytes]]
 
 
 class RowSample:
-    """Keeps every row until it is full. Then it drops half, and halves the chance of the rest."""
+    """Keeps every row until it is full. Then it drops most, and cuts later rows' chance alike."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -26,7 +28,7 @@ class RowSample:
         with self._lock:
             self._offered += count
             while count * self._chance > MAX_ROWS or size * self._chance > MAX_BYTES:
-                self._halve()
+                self._thin()
             positions: Sequence[int] = range(count)
             if (chance := self._chance) < 1:
                 draw = self._random
@@ -38,7 +40,7 @@ class RowSample:
             self._count += len(rows)
             self._size += sum(map(len, rows))
             while self._count > MAX_ROWS or self._size > MAX_BYTES:
-                self._halve()
+                self._thin()
 
     def __len__(self) -> int:
         return self._count
@@ -55,10 +57,10 @@ class RowSample:
         self._offered = self._count = self._size = 0
         self._chance = 1.0
 
-    def _halve(self) -> None:
-        self._chance /= 2
+    def _thin(self) -> None:
+        self._chance *= _KEPT
         draw = self._random
         for rows in self._rows.values():
-            rows[:] = [row for row in rows if draw() < 0.5]
+            rows[:] = [row for row in rows if draw() < _KEPT]
         self._count = sum(map(len, self._rows.values()))
         self._size = sum(sum(map(len, rows)) for rows in self._rows.values())

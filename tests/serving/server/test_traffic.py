@@ -365,9 +365,9 @@ def test_a_row_has_one_chance_whatever_its_request_and_its_turn():
         offer(rows, b"late", 500)
     kept, offered = rows.drain()
     assert offered == 120_000
-    assert sample.MAX_ROWS / 3 < len(kept) <= sample.MAX_ROWS
+    assert sample.MAX_ROWS / 5 < len(kept) <= sample.MAX_ROWS
     shares = {row: count / len(kept) for (_, row), count in Counter(kept).items()}
-    assert shares == pytest.approx(dict.fromkeys([b"early", b"alone", b"late"], 1 / 3), abs=0.05)
+    assert shares == pytest.approx(dict.fromkeys([b"early", b"alone", b"late"], 1 / 3), abs=0.06)
     assert rows.drain() == ([], 0)
 
 
@@ -378,7 +378,7 @@ def test_the_sample_is_bounded_in_bytes_before_and_after_rows_are_copied():
         assert len(rows) <= 16
     rows.drain()
     rows.add("rank", 4096, 4096 * len(large), lambda at: asked.extend(at) or [large] * len(at))
-    assert 0 < len(asked) < 64
+    assert 0 < len(asked) < 64  # 16 are expected
 
 
 def test_buckets_suit_the_scale():
