@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from widedeep.evaluation.predictions.run import Predictions, predict
     from widedeep.evaluation.predictions.spark import score_spark
     from widedeep.export.description import ExportDescription, ModelDescription, inspect
+    from widedeep.export.lineage.listing import Version, versions
     from widedeep.export.rollback import Rollback, rollback
     from widedeep.serving.server.server import Server
 
@@ -50,6 +51,7 @@ _NAMES = {
     "evaluation.predictions.run": ("predict", "Predictions"),
     "evaluation.predictions.spark": ("score_spark",),
     "export.description": ("inspect", "ExportDescription", "ModelDescription"),
+    "export.lineage.listing": ("versions", "Version"),
     "export.rollback": ("rollback", "Rollback"),
     "serving.server.server": ("Server",),
 }
@@ -58,10 +60,10 @@ _MODULES = {name: f"widedeep.{module}" for module, names in _NAMES.items() for n
 __all__ = [
     "Config", "ConvertResult", "DataDescription", "DriftResult", "Evaluation", "ExampleResult",
     "ExportDescription", "ExportResult", "InitResult", "Model", "ModelDescription", "Predictions",
-    "Promotion", "Rollback", "Server", "TrainResult", "TuneResult",
+    "Promotion", "Rollback", "Server", "TrainResult", "TuneResult", "Version",
     "WideDeepClassifier", "WideDeepError", "WideDeepRegressor",
     "convert", "dataset", "drift", "evaluate", "example", "export", "init", "inspect", "load",
-    "predict", "promote", "rollback", "score_spark", "serve", "train", "tune",
+    "predict", "promote", "rollback", "score_spark", "serve", "train", "tune", "versions",
 ]  # fmt: skip
 
 

@@ -105,6 +105,7 @@ def promote(
     tolerance: Limits = (),
     slice_tolerance: Limits = (),
     min_slice_rows: int = MIN_SLICE_ROWS,
+    allow: Names = (),
     group: str | None = None,
     k: int = 10,
     threshold: float = 0.5,
@@ -132,6 +133,8 @@ def promote(
         tolerance: The loss allowed against the live version, such as `{"log_loss": "1%"}`.
         slice_tolerance: The same on a slice. By default it is twice `tolerance`.
         min_slice_rows: Smaller slices are not compared.
+        allow: Changes that would break callers of the live version, but are meant:
+            `default_signature`, `signatures`, `outputs`, `labels` or `context`.
 
     The other arguments are those of `evaluate`.
     """
@@ -139,4 +142,4 @@ def promote(
         data, label, weight, slice, group, k, threshold, report, set, sampled_negatives
     )
     rules = GateOptions(min, max, tolerance, slice_tolerance, min_slice_rows)
-    return promote_version(model, to, request, rules)
+    return promote_version(model, to, request, rules, allow)

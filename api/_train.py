@@ -9,12 +9,13 @@ from widedeep.api._model import Model
 from widedeep.config import Config, Overrides, schema_of
 from widedeep.core import StrPath, WideDeepError
 from widedeep.data.inference.partial_config import Labels, label_names, with_flags
+from widedeep.export.lineage.listing import best_metrics
+from widedeep.export.lineage.warm_start import warm_start_dir
 from widedeep.export.metadata import check_default_signature
 from widedeep.export.versions import check_export_dir
 from widedeep.model.tables.precision import TABLE_BITS
 from widedeep.model.tensorflow_import import import_tensorflow
 from widedeep.trainer.monitors.base import Monitor
-from widedeep.trainer.monitors.displays import validation_metrics
 from widedeep.trainer.run.launch import TrainingRequest, run_training
 from widedeep.trainer.run.model_dir import ModelDir
 from widedeep.trainer.run.trained import TrainedModel
@@ -73,6 +74,7 @@ def train(
     scores the export. Give a `config` or a `label`, or neither to keep `warm_start`'s config.
     `label` may list several columns. `group` is the column that names each row's request.
 
+    `warm_start` is a model directory, or an export, which stands for the one that it came from.
     `overwrite` starts afresh, in place of the run that `model_dir` holds. `network` is a Keras
     layer that takes the place of the dense layers, and `callbacks` are Keras callbacks.
     """
@@ -88,7 +90,7 @@ def train(
         categorical,
         ignore,
         with_flags(set, positive, group),
-        warm_start,
+        warm_start_dir(warm_start, model_dir, overwrite),
         SingleMetric,
         check_network,
         overwrite,
@@ -99,13 +101,12 @@ def train(
         trained = TrainedModel.read(folder)
         version = publish(trained, export_dir, network) if is_chief else None
     summary = trained.summary
-    best = [point for point in summary["curve"] if point["step"] == summary["best_step"]][-1]
     result = TrainResult(
         model_dir=folder.path,
         export=version,
         steps=summary["steps"],
         best_step=summary["best_step"],
-        metrics=validation_metrics(best),
+        metrics=best_metrics(summary),
         examples_per_second=summary["examples_per_second"],
         test=score_export(version, test),
     )

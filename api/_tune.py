@@ -11,6 +11,7 @@ from widedeep.config import Config, Overrides
 from widedeep.core import StrPath, WideDeepError
 from widedeep.data.inference.partial_config import Labels, label_names, with_flags
 from widedeep.data.inference.written_config import check_replaceable
+from widedeep.export.lineage.warm_start import warm_start_dir
 from widedeep.trainer.run.launch import TrainingRequest
 from widedeep.trainer.run.trained import TrainedModel
 from widedeep.trainer.tuning.budget import Budget
@@ -93,7 +94,7 @@ def tune(
         categorical=categorical,
         ignore=ignore,
         overrides=with_flags(set, positive, group),
-        warm_start=warm_start,
+        warm_start=warm_start_dir(warm_start, model_dir, overwrite),
         make_metric=SingleMetric,
         check_network=check_network,
         overwrite=overwrite,

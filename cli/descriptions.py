@@ -11,6 +11,7 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
+from widedeep.cli.lineage import print_lineage
 from widedeep.core import Schema, printable
 from widedeep.data.description import DataDescription
 from widedeep.export.description import ExportDescription, ModelDescription
@@ -36,6 +37,7 @@ def print_description(result: DataDescription | ModelDescription | ExportDescrip
                 "exports only from Python, with network=."
             )
         _print_model(result.schema, result.training)
+        print_lineage(result.lineage)
 
 
 def _print_data(data: DataDescription) -> None:
@@ -65,9 +67,10 @@ def _print_export(export: ExportDescription) -> None:
         for name, sides in export.signatures.items()
     ]
     _print_table(["signature", "inputs", "outputs"], rows)
+    print_lineage(export.lineage)
     if export.sample_request:
         body = shlex.quote(json.dumps(export.sample_request))
-        print("Served as the model NAME, it answers:\n")
+        print("\nServed as the model NAME, it answers:\n")
         print(f"  curl http://localhost:8501/v1/models/NAME:predict -d {body}")
 
 

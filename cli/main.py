@@ -38,6 +38,7 @@ COMMANDS = {
     "drift": "Compare rows with a model's training rows, without labels",
     "promote": "Publish an export for serving if it passes the gate",
     "rollback": "Publish an earlier version again",
+    "versions": "List a serving folder's versions, with their lineage",
     "predict": "Write a prediction for each row",
     "serve": "Serve SavedModels as TensorFlow Serving does",
 }

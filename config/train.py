@@ -32,6 +32,8 @@ class TrainConfig(Section):
     validate_every: PositiveInt | None = None
     validation_fraction: Annotated[float, Field(gt=0, le=0.5)] | None = None
     average_steps: NonNegativeInt | None = None
+    # The share of the earlier counts of values that a warm start keeps, at least.
+    count_decay: Annotated[float, Field(ge=0, le=1)] | None = None
     checkpoint_seconds: NonNegativeFloat | None = None
     cache: bool = True
     seed: Annotated[int, Field(ge=0, lt=2**63)] = 0

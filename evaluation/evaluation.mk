@@ -13,7 +13,7 @@ VERSION =
 test_data = --data "$(or $(TEST),$(error Name the rows to score: make $@ TEST=test.csv))"
 evaluation = --model "$(EXPORT_DIR)" $(test_data) $(call flag,slice,$(SLICE))
 
-.PHONY: evaluate report promote rollback predict
+.PHONY: evaluate report drift promote rollback versions predict
 
 evaluate: $(INSTALLED) ## Score the newest export on TEST
 	$(BIN)/widedeep evaluate $(evaluation) $(ARGS)
@@ -21,11 +21,17 @@ evaluate: $(INSTALLED) ## Score the newest export on TEST
 report: $(INSTALLED) ## The same, with feature importance and an HTML report
 	$(BIN)/widedeep evaluate $(evaluation) --importance --report "$(REPORT)" $(ARGS)
 
+drift: $(INSTALLED) ## Compare TEST, which needs no labels, with the newest export's training rows
+	$(BIN)/widedeep drift --model "$(EXPORT_DIR)" $(test_data) $(ARGS)
+
 promote: $(INSTALLED) ## Publish the newest export in SERVING_DIR if it passes the gate
 	$(BIN)/widedeep promote $(evaluation) --to "$(SERVING_DIR)" $(ARGS)
 
 rollback: $(INSTALLED) ## Undo the last promotion, or restore VERSION
 	$(BIN)/widedeep rollback --to "$(SERVING_DIR)" $(call flag,version,$(VERSION))
+
+versions: $(INSTALLED) ## List the versions of SERVING_DIR, with their lineage
+	$(BIN)/widedeep versions "$(SERVING_DIR)" $(ARGS)
 
 predict: $(INSTALLED) ## Score TEST on the running server, and show the first rows
 	$(BIN)/widedeep predict --target "$(HOST):$(PORT)" --model_name "$(MODEL_NAME)" $(test_data) \

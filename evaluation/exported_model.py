@@ -33,9 +33,10 @@ class ExportedModel:
         self.name, self.folder, self._runtime = name, folder, runtime
         self.metadata = read_metadata(folder)
         self.schema = self.metadata.schema if self.metadata else None
-        # The names of each signature's inputs.
+        # The names of each signature's inputs, and of its outputs.
         public = [key for key in runtime.signatures if not key.startswith("__")]
         self.signatures = {key: list(runtime.signatures[key].inputs) for key in public}
+        self.outputs = {key: list(runtime.signatures[key].outputs) for key in public}
         found = next(self._candidates(*SCORE_OUTPUTS), None)
         if found is None:
             raise WideDeepError(

@@ -10,6 +10,7 @@ from widedeep.data.description import DataDescription, describe
 from widedeep.data.inference.partial_config import partial_config
 from widedeep.data.sources import open_source
 from widedeep.data.storage import locate
+from widedeep.export.lineage.listing import Lineage, best_metrics, read_lineage
 from widedeep.export.metadata import ExportMetadata, read_metadata
 from widedeep.export.versions import holds_model, open_version, versions_up_to
 from widedeep.trainer.run.model_dir import ModelDir
@@ -28,6 +29,7 @@ class ModelDescription:
     step: int = 0
     # The class of the Keras layer that was given as `network=`.
     network: str | None = None
+    lineage: Lineage | None = None
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,7 @@ class ExportDescription:
     training: dict[str, Any]
     # A body that `POST /v1/models/NAME:predict` accepts.
     sample_request: dict[str, Any] | None
+    lineage: Lineage | None = None
 
 
 def inspect(
@@ -67,22 +70,24 @@ def _model(folder: ModelDir) -> ModelDescription:
         )
     training = folder.read_summary() if run.progress.final else {}
     schema, layer = schema_of(run.config), run.layer.name if run.layer else None
-    return ModelDescription(str(folder.path), schema, training, run.progress.step, layer)
+    config = run.resolved.model_dump(mode="json", exclude_none=True)
+    lineage = Lineage(**vars(run.origin), config=config, metrics=best_metrics(training))
+    return ModelDescription(str(folder.path), schema, training, run.progress.step, layer, lineage)
 
 
 def _export(given: StrPath) -> ExportDescription:
     with open_version(given) as (path, model):
-        metadata = read_metadata(model.path)
+        metadata, lineage = read_metadata(model.path), read_lineage(locate(model.path))
         signatures = {
             name: {"inputs": _tensors(found.inputs), "outputs": _tensors(found.outputs)}
             for name, found in sorted(model.signatures.items())
         }
     versions = () if holds_model(given) else tuple(versions_up_to(given, int(Path(path).name)))
     if not metadata:
-        return ExportDescription(path, versions, signatures, None, {}, None)
+        return ExportDescription(path, versions, signatures, None, {}, None, lineage)
     request = _sample_request(metadata, signatures["features"]["inputs"])
     schema, training = metadata.schema, metadata.training
-    return ExportDescription(path, versions, signatures, schema, training, request)
+    return ExportDescription(path, versions, signatures, schema, training, request, lineage)
 
 
 def _tensors(infos: dict[str, Any]) -> dict[str, str]:

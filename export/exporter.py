@@ -1,7 +1,5 @@
 """From a model directory to a published version."""
 
-import hashlib
-import json
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -14,15 +12,15 @@ from tensorflow_serving.apis import input_pb2
 from widedeep.core import TASKS, Schema, StrPath, WideDeepError, logger
 from widedeep.data.storage import Location, locate
 from widedeep.export.explanation import baseline_of
+from widedeep.export.lineage.records import now
 from widedeep.export.metadata import (
     METADATA_FILE,
     ExportMetadata,
+    ExportSource,
     Profile,
-    ScoreCounts,
     check_default_signature,
-    parse_metadata,
+    stored_metadata,
 )
-from widedeep.export.score_counts import count_scores
 from widedeep.export.signatures import (
     PROFILE_SWITCH,
     PROFILE_TENSOR,
@@ -35,6 +33,7 @@ from widedeep.export.versions import list_versions, publish, version_path
 from widedeep.export.warmup import blank_tensors, write_warmup
 from widedeep.model.features.profile import sketched_features
 from widedeep.model.network import WideDeep
+from widedeep.model.score_counts import ScoreCounts, count_scores
 from widedeep.model.spec import NetworkSpec
 from widedeep.trainer.input.traffic import requests_of
 from widedeep.trainer.run.trained import TrainedModel
@@ -49,15 +48,10 @@ class Exporter:
         """`layer` is the user's own, if the model was trained with one."""
         self._model, self._table_bits, self._layer = trained, table_bits, layer
         self._spec = NetworkSpec(trained.run.resolved, trained.statistics)
-        digest = hashlib.sha256(json.dumps([self._spec.schema.model_dump(), table_bits]).encode())
         for name, values in trained.weights.items():
-            for piece in in_pieces(values):
-                if not np.isfinite(piece).all():
-                    raise WideDeepError(
-                        f"The weights {name} are not finite, so nothing was exported."
-                    )
-                digest.update(piece.data)
-        self.model_id = digest.hexdigest()[:32]
+            if not all(np.isfinite(piece).all() for piece in in_pieces(values)):
+                raise WideDeepError(f"The weights {name} are not finite, so nothing was exported.")
+        self.model_id = trained.model_id(table_bits)
 
     def publish_once(self, root: StrPath) -> Path | str:
         """Publishes the model, unless a version under `root` holds it already.
@@ -137,6 +131,12 @@ class Exporter:
             ),
             default_signature=default,
             explanation=explanation,
+            source=ExportSource(
+                exported=now(),
+                model_dir=model.absolute_path,
+                table_bits=self._table_bits,
+                origin=model.run.origin,
+            ),
         )
         metadata.write(folder)
 
@@ -199,8 +199,7 @@ def _rank_call(
 def _metadata(version: Location) -> ExportMetadata | None:
     """None if widedeep did not export the version, or if it is damaged."""
     with suppress(WideDeepError):
-        if (file := version / METADATA_FILE).is_file():
-            return parse_metadata(file.read(), file)
+        return stored_metadata(version)
     return None
 
 

@@ -8,18 +8,12 @@ from typing import Any
 from pydantic import BaseModel
 
 from widedeep.core import FORMAT_VERSION, TASKS, Schema, StrPath, WideDeepError, parse_stored
+from widedeep.data.storage import Location
+from widedeep.model.score_counts import ScoreCounts
 from widedeep.model.statistics import FeatureCounts
+from widedeep.trainer.run.origin import Origin
 
 METADATA_FILE = "assets.extra/widedeep.json"
-
-
-class ScoreCounts(BaseModel):
-    """A label's scores on validation rows, in the cells that `edges` part."""
-
-    edges: list[float]
-    counts: list[int]
-    mean: float
-    independent_rows: float
 
 
 class Profile(BaseModel):
@@ -52,6 +46,13 @@ class ExplanationTensors(BaseModel):
     row_bytes: int
 
 
+class ExportSource(BaseModel):
+    exported: str
+    model_dir: str
+    table_bits: int
+    origin: Origin
+
+
 @dataclass(frozen=True)
 class ExportMetadata:
     model_id: str  # the same for the same model
@@ -61,6 +62,7 @@ class ExportMetadata:
     profile: Profile
     default_signature: str = "predict"
     explanation: ExplanationTensors | None = None
+    source: ExportSource | None = None
 
     def write(self, version_dir: Path) -> None:
         content = json.dumps({"version": FORMAT_VERSION} | vars(self), default=BaseModel.model_dump)
@@ -81,14 +83,21 @@ def read_metadata(version_dir: StrPath) -> ExportMetadata | None:
     return parse_metadata(file.read_bytes(), file) if file.is_file() else None
 
 
+def stored_metadata(version: Location) -> ExportMetadata | None:
+    """`read_metadata`, of a version that may be remote."""
+    file = version / METADATA_FILE
+    return parse_metadata(file.read(), file) if file.is_file() else None
+
+
 def parse_metadata(content: bytes, origin: object) -> ExportMetadata:
     def build(stored: dict[str, Any]) -> ExportMetadata:
         schema, profile = Schema(**stored["schema"]), Profile(**stored["profile"])
         config, training = stored["config"], stored["training"]
         default = stored.get("default_signature", "predict")
         tensors = stored.get("explanation") and ExplanationTensors(**stored["explanation"])
+        source = stored.get("source") and ExportSource(**stored["source"])
         return ExportMetadata(
-            stored["model_id"], schema, config, training, profile, default, tensors
+            stored["model_id"], schema, config, training, profile, default, tensors, source
         )
 
     return parse_stored(content, origin, build)

@@ -1,42 +1,46 @@
 """Publishes an earlier version again, and records which one it restores."""
 
-import json
 import os
 import shutil
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from widedeep.core import FORMAT_VERSION, StrPath, WideDeepError, parse_stored
+from widedeep.core import StrPath, WideDeepError
 from widedeep.data.storage import locate
+from widedeep.export.lineage.records import (
+    ROLLBACK_FILE,
+    GateVerdict,
+    read_restored,
+    write_restored,
+    write_verdict,
+)
 from widedeep.export.versions import ServingFolder, version_path, versions_up_to
 from widedeep.serving.server.versions.live import load_version
 
-ROLLBACK_FILE = "assets.extra/widedeep_rollback.json"
 
-
-def copy_version(source: Path, target: Path, restores: int | None = None) -> None:
+def copy_version(
+    source: Path, target: Path, restores: int | None = None, verdict: GateVerdict | None = None
+) -> None:
     """Copies a version without its permissions, and checks that the copy loads."""
     for folder, _, names in os.walk(source, followlinks=True):
         below = Path(folder).relative_to(source)
         (target / below).mkdir(exist_ok=True)
         for name in names:
             shutil.copyfile(Path(folder, name), target / below / name)
-    marker = target / ROLLBACK_FILE
-    marker.unlink(missing_ok=True)
+    (target / ROLLBACK_FILE).unlink(missing_ok=True)
     if restores is not None:
-        marker.parent.mkdir(exist_ok=True)
-        marker.write_text(json.dumps({"version": FORMAT_VERSION, "restores": restores}))
+        write_restored(target, restores)
+    if verdict:
+        write_verdict(target, verdict)
     with load_version(locate(target)):
         pass
 
 
 def first_published_as(root: StrPath, number: int) -> int:
     """`number`, or the version that it restores if a rollback published it."""
-    marker = locate(version_path(root, number)) / ROLLBACK_FILE
-    if not marker.exists():
-        return number
-    return parse_stored(marker.read(), marker, lambda found: int(found["restores"]), "Remove it.")
+    restored = read_restored(locate(version_path(root, number)))
+    return number if restored is None else restored
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 widedeep promote --model out/export --to out/live --data today.csv --slice country --min auc=0.75
 
-The candidate must meet the bounds, keep the live version's labels, wire kinds and class order, and
+The candidate must meet the bounds, break no caller of the live version, and
 not lose to it both significantly and beyond the tolerance, overall or on a slice. Otherwise the
 folder stays as it is, and the exit status is 3.
 """
@@ -28,6 +28,11 @@ FLAGS = {
     ),
     "slice_tolerance": Flag("The same on a slice. By default twice --tolerance.", []),
     "min_slice_rows": Flag("Smaller slices are not compared.", 200),
+    "allow": Flag(
+        "A change that would break callers, but is meant: default_signature, signatures, outputs, "
+        "labels or context. May be repeated.",
+        [],
+    ),
 }
 
 

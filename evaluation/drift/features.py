@@ -24,6 +24,7 @@ _COMMONEST_GAIN = 0.1, 0.25
 _DISTINCT_FALL, _LENGTH_CHANGE = (math.log(2), math.log(4)), (math.log(1.5), math.log(3))
 # For a model that was stored without the spread of its lists' lengths.
 _ASSUMED_SPREAD = 3.0
+_ALL_CELLS = 13  # missing, unseen, ten common values, and the others
 _TEN_YEARS = 10 * 365 * 86_400
 
 
@@ -162,8 +163,10 @@ class FeatureSamples:
             # With many rare values, fresh rows have far more unseen ones than training had.
             lost = _KNOWN_LOST if then[UNSEEN_CELL] <= 0.1 else (0.9, 0.9)
             yield _new_values(then[UNSEEN_CELL], now[UNSEEN_CELL], draws, lost)
-        # It is unknown if the vocabulary has no value, or if a value outside it may be commoner.
-        if len(then) == 3 or (self.has_given_values and then[UNSEEN_CELL] > then[COMMONEST_CELL]):
+        # A few values each have a cell. Outside a given vocabulary, one may be commoner than all.
+        if len(then) < _ALL_CELLS or (
+            self.has_given_values and then[UNSEEN_CELL] > then[COMMONEST_CELL]
+        ):
             return
         if self.values and len(self.values[0]):
             sketch = ValueSketch.of(*self.values)

@@ -39,6 +39,7 @@ class Observer:
         self._score_sums = dict.fromkeys(scores, 0.0)
 
     def add(self, batch: Batch, scored: Scored, group: pa.Array | None) -> None:
+        assert scored.counts is not None
         self.rows += len(batch)
         self._counts += scored.counts
         self._sample.add(self._requests.of(batch, group), partial(self._values, batch))

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 
-from widedeep.core import Field, Schema
+from widedeep.core import Field, Schema, logger
 from widedeep.core.dates import is_integer_format
 from widedeep.evaluation.exported_model import ExportedModel
 from widedeep.evaluation.results import Check
+
+_DEFAULT = "serving_default"
 
 
 def compatibility_checks(candidate: ExportedModel, live: ExportedModel) -> Iterator[Check]:
@@ -14,6 +16,8 @@ def compatibility_checks(candidate: ExportedModel, live: ExportedModel) -> Itera
         yield _same("classes and their order", candidate.task.classes, live.task.classes)
     yield from _labels_kept(candidate.schema, live.schema)
     yield _signatures_kept(candidate, live)
+    yield from _default_kept(candidate, live)
+    yield _outputs_kept(candidate, live)
     if not (candidate.schema and live.schema):
         yield Check("wire kinds kept", True, "both versions must parse the same TFRecords")
         return
@@ -71,20 +75,57 @@ def _context_kept(candidate: Schema, live: Schema) -> Check:
 
 
 def _signatures_kept(candidate: ExportedModel, live: ExportedModel) -> Check:
-    name = "signatures kept"
-    if gone := sorted(set(live.signatures) - set(candidate.signatures)):
-        return Check(name, False, f"{', '.join(gone)} would go")
-    if candidate.metadata and live.metadata:
-        new, old = candidate.metadata.default_signature, live.metadata.default_signature
-        if new != old:
-            change = f"serving_default would change from {old} to {new}"
-            return Check(name, False, f"{change}; export with --default_signature {old}")
-    new_inputs, old_inputs = (each.signatures.get("serving_default") for each in (candidate, live))
-    if candidate.metadata and old_inputs == ["inputs"] != new_inputs:
-        # Allowed, as an Estimator's callers may all name a signature by now.
-        change = f"serving_default becomes `{candidate.metadata.default_signature}`"
-        return Check(name, True, f"all; but {change}, so its callers must name a signature")
-    return Check(name, True, "all")
+    gone = sorted(live.signatures.keys() - candidate.signatures.keys())
+    return Check("signatures kept", not gone, f"{', '.join(gone)} would go" if gone else "all")
+
+
+def _default_kept(candidate: ExportedModel, live: ExportedModel) -> Iterator[Check]:
+    if not (_DEFAULT in live.signatures and _DEFAULT in candidate.signatures):
+        return
+    name, new = (
+        "default signature kept",
+        candidate.metadata and candidate.metadata.default_signature,
+    )
+    if live.metadata and candidate.metadata:
+        sparing = [live.metadata.default_signature]
+    else:
+        sparing = [key for key in candidate.signatures if _answers_default(candidate, key, live)]
+    if new in sparing or _DEFAULT in sparing:
+        yield Check(name, True, new or "its inputs and outputs")
+        return
+    fix = f"; export with --default_signature {sparing[0]} to spare them" if sparing else ""
+    change = (
+        f"serving_default becomes {new or 'another'}, so its callers must name a signature{fix}"
+    )
+    # An Estimator's callers may all name a signature by now.
+    passed = bool(new) and not live.metadata and live.signatures[_DEFAULT] == ["inputs"]
+    if passed:
+        logger.warning("%s.", change)
+    yield Check(name, passed, f"but {change}" if passed else change)
+
+
+def _answers_default(candidate: ExportedModel, signature: str, live: ExportedModel) -> bool:
+    """If the live default is a copy of `signature`, the check of the outputs covers the rest."""
+    wanted = set(live.outputs[_DEFAULT])
+    is_copy = signature != _DEFAULT and set(live.outputs.get(signature, ())) == wanted
+    takes_alike = set(candidate.signatures[signature]) == set(live.signatures[_DEFAULT])
+    return takes_alike and (is_copy or wanted <= set(candidate.outputs[signature]))
+
+
+def _outputs_kept(candidate: ExportedModel, live: ExportedModel) -> Check:
+    """What the checks of the task, of the labels and of the default signature do not tell."""
+    prefixed = candidate.labels if candidate.labels[1:] else []
+    told = tuple(f"{label}/" for label in live.labels if live.labels[1:] and label not in prefixed)
+    gone = [
+        f"{output} of {key}"
+        for key in sorted(live.outputs.keys() & candidate.outputs.keys() - {_DEFAULT})
+        for output in sorted(set(live.outputs[key]) - set(candidate.outputs[key]))
+        if not output.startswith(told) and candidate.task.schema_name == live.task.schema_name
+    ]
+    more = f" and {len(gone) - 5} more" if len(gone) > 5 else ""
+    return Check(
+        "outputs kept", not gone, f"{', '.join(gone[:5])}{more} would go" if gone else "all"
+    )
 
 
 def _same(what: str, new: object, old: object) -> Check:

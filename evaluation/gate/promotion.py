@@ -10,12 +10,15 @@ from widedeep.core import StrPath, WideDeepError, logger
 from widedeep.data.storage import Location, locate
 from widedeep.evaluation.evaluator import EvaluationRequest, Evaluator
 from widedeep.evaluation.exported_model import ExportedModel, open_model
+from widedeep.evaluation.gate.allowances import parse_allowances, waived
 from widedeep.evaluation.gate.checks import GateOptions, parse_gate
 from widedeep.evaluation.gate.compatibility import compatibility_checks
-from widedeep.evaluation.inputs import path_of
+from widedeep.evaluation.inputs import Names, path_of
 from widedeep.evaluation.results import Check, Evaluation
 from widedeep.export import versions
+from widedeep.export.lineage.records import CheckRecord, GateVerdict, now
 from widedeep.export.rollback import copy_version
+from widedeep.trainer.run.origin import recorded_paths
 
 
 @dataclass(frozen=True)
@@ -31,8 +34,9 @@ class Promotion:
 
 
 def promote_version(
-    model: StrPath, to: StrPath, request: EvaluationRequest, rules: GateOptions
+    model: StrPath, to: StrPath, request: EvaluationRequest, rules: GateOptions, allow: Names
 ) -> Promotion:
+    allowances, data = parse_allowances(allow), request.data
     with open_model(model) as candidate:
         _check_serving_folder(to)
         serving = versions.ServingFolder(to)
@@ -48,15 +52,27 @@ def promote_version(
                 evaluator = Evaluator(models, request)
                 labels = evaluator.metric_sets
                 gate = parse_gate(next(iter(labels.values())), rules, labels)
-                checks = [*compatibility_checks(*models)] if live is not None else []
+                of_callers = compatibility_checks(*models) if found else ()
+                checks, allowed = waived(of_callers, allowances)
                 if not all(check.passed for check in checks):
                     return Promotion(False, checks, None, live, None)
                 evaluation = evaluator.run(keep_slice_rows=gate.min_slice_rows)
             checks += gate.checks(evaluation)
             if not all(check.passed for check in checks):
                 return Promotion(False, checks, None, live, evaluation)
+            verdict = GateVerdict(
+                passed=True,
+                promoted=now(),
+                candidate=recorded_paths(candidate.name)[0],
+                live=live,
+                data=recorded_paths(data),
+                rows=evaluation.rows,
+                metrics=_metrics(evaluation),
+                checks=[CheckRecord(**vars(check)) for check in checks],
+                allowed=allowed,
+            )
             try:
-                write = partial(copy_version, candidate.folder)
+                write = partial(copy_version, candidate.folder, verdict=verdict)
                 export = serving.publish(write, may_follow=partial(eq, live))
             except versions.Superseded:
                 logger.info("Another version went live; comparing with it.")
@@ -64,6 +80,12 @@ def promote_version(
                     request = replace(request, data=evaluator.source)
             else:
                 return Promotion(True, checks, export, live, evaluation)
+
+
+def _metrics(evaluation: Evaluation) -> dict[str, float | None]:
+    others = list(evaluation.labels.items())[1:]
+    named = {f"{label}/{name}": v for label, head in others for name, v in head.metrics.items()}
+    return evaluation.metrics | named
 
 
 def _check_serving_folder(to: StrPath) -> None:

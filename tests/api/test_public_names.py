@@ -10,7 +10,7 @@ from widedeep import api
 FUNCTIONS = ["convert", "evaluate", "example", "export", "init", "inspect", "predict", "promote"]
 
 
-@pytest.mark.parametrize("name", [*FUNCTIONS, "rollback", "train"])
+@pytest.mark.parametrize("name", [*FUNCTIONS, "drift", "rollback", "train", "versions"])
 def test_a_functions_result_types_are_exported(name):
     returned = inspect.signature(getattr(api, name)).return_annotation
     for result in typing.get_args(returned) or [returned]:
@@ -32,6 +32,8 @@ def test_serve_lists_its_arguments_and_refuses_others():
 
 @pytest.mark.slow
 def test_functions_that_need_no_tensorflow_do_not_import_it():
-    names = ", ".join(f"api.{name}" for name in [*FUNCTIONS, "rollback", "serve", "train"])
+    names = ", ".join(
+        f"api.{name}" for name in [*FUNCTIONS, "drift", "rollback", "serve", "train", "versions"]
+    )
     code = f"import sys; from widedeep import api; {names}; sys.exit('tensorflow' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

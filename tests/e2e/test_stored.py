@@ -12,9 +12,11 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from widedeep import api
+from widedeep.data.sources import open_source
 
 ARCHIVES = sorted((Path(__file__).parents[1] / "stored").glob("*.zip"))
 DATA = {"train": "shards", "config": "config.toml"}
@@ -55,6 +57,26 @@ def assert_scores(model):
 def test_a_stored_export_scores_as_it_did(archive):
     assert_scores("export")
     assert api.evaluate(model="export", data="shards").drift
+
+
+def test_a_stored_export_gets_the_drift_checks_that_it_can(archive):
+    assert api.drift(model="export", data="shards").drifted == []
+    schema = api.load("export").schema
+    batch = next(open_source("shards").batches(schema.features, schema))
+    rows = pa.table({field.name: batch.wire(field.name) for field in schema.features})
+    name = next(f.name for f in schema.features if f.kind == "bytes" and not f.list)
+    stuck = rows.drop_columns(name).append_column(
+        name, rows[name].drop_null().take([0] * len(rows))
+    )
+    assert api.drift(model="export", data=stuck).drifted == [name]
+
+
+def test_a_stored_export_is_listed_but_names_no_model_directory(archive):
+    (version,) = api.versions("export")
+    assert version.is_live and version.lineage.config and "loss" in version.lineage.metrics
+    assert (version.lineage.data, version.lineage.gate) == (None, None)
+    with pytest.raises(api.WideDeepError, match="does not record its model directory"):
+        api.train(train="shards", warm_start="export", model_dir="warm")
 
 
 @pytest.mark.slow

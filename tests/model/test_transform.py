@@ -13,6 +13,7 @@ from widedeep.model.spec import NetworkSpec
 from widedeep.model.statistics import Statistics
 from widedeep.model.tables.layers import EmbeddingTable, WideTable
 from widedeep.model.tables.layout import SparseFeature, TableSpec
+from widedeep.trainer.input.counts import KeyCounts
 from widedeep.trainer.input.statistics import describe_numbers
 from widedeep.trainer.input.vocabularies import KeyCounter
 
@@ -144,15 +145,15 @@ def test_a_frequent_value_takes_one_bin_and_leaves_the_rest():
 
 
 def test_the_key_counter_keeps_frequent_keys_in_bounded_memory():
-    frequent, every = KeyCounter(1000, min_count=12), KeyCounter(1000, min_count=1)
+    frequent, every = KeyCounter(1000, 12, KeyCounts()), KeyCounter(1000, 1, KeyCounts())
     for start in range(0, 1_000_000, 100_000):
         keys = np.concatenate([np.arange(start, start + 100_000), [-2, -1, -3]])
         counts = np.concatenate([np.ones(100_000, int), [2, 3, 1]])
         for counter in (frequent, every):
             counter.add(keys, counts, tf.strings.as_string(keys))
-    assert frequent.most_frequent().tolist() == [-1, -2]
-    assert frequent.text_of(np.array([-1, -2])).to_pylist() == [b"-1", b"-2"]
-    assert len(kept := every.most_frequent()) == 1000
+    assert frequent.counted().of(np.array([-1, -2])).tolist() == [30, 20]
+    assert frequent.text_of(np.array([-1, -2, -3])).to_pylist() == [b"-1", b"-2", None]
+    assert len(kept := every.counted().keys) == 1000
     assert list(map(int, every.text_of(kept).to_pylist())) == kept.tolist()
 
 

@@ -1,7 +1,6 @@
 """What the model learns from the data before training: bins, vocabularies, the labels' priors."""
 
 import numpy as np
-import pyarrow as pa
 import tensorflow as tf
 
 from widedeep.config import Config, defaults
@@ -12,7 +11,7 @@ from widedeep.model.features.reader import FeatureReader
 from widedeep.model.statistics import Statistics
 from widedeep.trainer.input.labels import label_priors
 from widedeep.trainer.input.records import Records
-from widedeep.trainer.input.vocabularies import learn_vocabularies
+from widedeep.trainer.input.vocabularies import Vocabularies, learn_vocabularies
 
 # Numbers and the label are described by a sample. Only vocabularies need every row.
 SAMPLE_ROWS, _SAMPLE_VALUES = 1 << 15, 1 << 25
@@ -31,9 +30,9 @@ def sample_values(reader: FeatureReader, records: Records) -> FeatureValues:
 
 
 def compute_statistics(
-    reader: FeatureReader, records: Records, sample: FeatureValues
-) -> tuple[Config, Statistics, dict[str, pa.Array]]:
-    """The config with every default chosen, the statistics, and the vocabularies' values."""
+    reader: FeatureReader, records: Records, sample: FeatureValues, earlier: Vocabularies
+) -> tuple[Config, Statistics, Vocabularies]:
+    """The config with every default chosen, the statistics, and their vocabularies in full."""
     config = reader.config
     labels = tf.nest.flatten(sample.label)
     weights = np.ones(len(labels[0])) if sample.weight is None else sample.weight.numpy()
@@ -46,13 +45,14 @@ def compute_statistics(
     bins = [config.features[number.feature].bins or default_bins for number in reader.numbers]
     knots, shares, moments, cross_knots = describe_numbers(numbers, bins, _CROSS_BINS)
     min_count = defaults.choose_min_count(records.rows)
-    vocabularies, values = learn_vocabularies(reader, records, min_count)
+    learned = learn_vocabularies(reader, records, min_count, earlier)
+    vocabularies = dict(learned.keys)
     first, *others = label_priors(config, records, labels, weights.astype(float), mean_weight)
     sizes = [len(keys) for keys in vocabularies.values()]
     sizes += [f.hash_buckets or f.identity_buckets or 0 for f in config.features.values()]
     config = defaults.choose_settings(config, records.rows, len(reader.numbers), max(sizes))
     described = knots, shares, moments, cross_knots
-    return config, Statistics(*described, vocabularies, first, mean_weight, others), values
+    return config, Statistics(*described, vocabularies, first, mean_weight, others), learned
 
 
 def describe_numbers(

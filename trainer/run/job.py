@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import keras
-import pyarrow as pa
 
 from widedeep.config import Config, defaults, override
 from widedeep.config.crosses import CrossConfig
@@ -24,10 +23,12 @@ from widedeep.trainer.input.split import split_rows
 from widedeep.trainer.input.statistics import compute_statistics, sample_values
 from widedeep.trainer.input.traffic import traffic_profile, validation_sample
 from widedeep.trainer.input.values import values_file
+from widedeep.trainer.input.vocabularies import Vocabularies
 from widedeep.trainer.monitors.base import Monitor
 from widedeep.trainer.run import auto_crosses, memory
 from widedeep.trainer.run.loop import Loop, stopped_early
 from widedeep.trainer.run.model_dir import ModelDir, Run
+from widedeep.trainer.run.origin import Origin
 from widedeep.trainer.run.recovery import Recovery
 from widedeep.trainer.run.reporting import Reporter, reporting
 from widedeep.trainer.run.resume import refuse_changed_inputs, refuse_changed_layer
@@ -46,7 +47,7 @@ class _PlanFiles(NamedTuple):
     """What a new run writes beside its statistics."""
 
     profile: list[FeatureProfile]
-    values: dict[str, pa.Array]
+    vocabularies: Vocabularies
 
 
 class Job:
@@ -65,6 +66,7 @@ class Job:
         warm_start: WarmStart | None,
         cluster: Cluster,
         stop_metric: StopMetric | None,
+        origin: Origin,
     ) -> None:
         if train.rows < (needed := _MIN_ROWS * cluster.size):
             raise WideDeepError(f"Training needs at least {needed} rows, got {train.rows}.")
@@ -94,6 +96,7 @@ class Job:
                 inputs=inputs,
                 inference=INFERENCE_VERSION,
                 found_crosses=found,
+                origin=origin,
             )
         self._run = run
 
@@ -210,15 +213,17 @@ class Job:
                 config.model_copy(update={"features": {**config.features, **chosen}})
             )
             sample = sample_values(reader, records)
-        resolved, statistics, values = compute_statistics(reader, records, sample)
+        earlier = Vocabularies()
+        if self._warm_start:
+            earlier = self._warm_start.vocabularies(records.rows, config.train.count_decay)
+        resolved, statistics, vocabularies = compute_statistics(reader, records, sample, earlier)
         if self._warm_start:
             statistics = self._warm_start.inherit_statistics(reader, statistics)
-            values = self._warm_start.inherit_values(statistics, values)
         spec = NetworkSpec(resolved, statistics)
         if found := self._find_crosses(spec):
             spec = NetworkSpec(auto_crosses.with_crosses(resolved, found), statistics)
         memory.refuse_oversized(spec, self._cluster.server_memory)
-        self._plan_files = _PlanFiles(traffic_profile(spec, records, sample), values)
+        self._plan_files = _PlanFiles(traffic_profile(spec, records, sample), vocabularies)
         return spec, found
 
     def _find_crosses(self, spec: NetworkSpec) -> list[CrossConfig]:
@@ -231,7 +236,8 @@ class Job:
         folder = self._folder
         folder.clear(keep=self._shard_folders)
         folder.write_statistics(self._spec.statistics)
-        folder.write_values(values_file(files.values))
+        folder.write_values(values_file(files.vocabularies.values))
+        folder.write_counts(files.vocabularies.counts)
         folder.write_profile(files.profile)
         folder.write_sample(validation_sample(self._spec, self._split))
         if found := self._run.found_crosses:

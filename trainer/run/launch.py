@@ -26,7 +26,9 @@ from widedeep.trainer.cluster.joining import follow, is_follower, joined
 from widedeep.trainer.cluster.tf_config import read_tf_config
 from widedeep.trainer.monitors.base import Monitor
 from widedeep.trainer.run.model_dir import ModelDir, Run
+from widedeep.trainer.run.origin import DataOrigin, Origin, ParentModel
 from widedeep.trainer.run.resume import refuse_changed_config
+from widedeep.trainer.run.trained import TrainedModel
 from widedeep.trainer.step.stop_metric import MakeMetric, StopMetric
 
 if TYPE_CHECKING:
@@ -72,13 +74,14 @@ class Prepared:
     validation: Shards | None
     warm_start: "WarmStart | None"
     stop_metric: StopMetric | None
+    origin: Origin
 
     def job(self, folder: ModelDir, run: Run | None, cluster: Cluster) -> "Job":
         import_tensorflow()
         from widedeep.trainer.run.job import Job
 
-        data = self.train, self.validation
-        return Job(self.config, folder, run, *data, self.warm_start, cluster, self.stop_metric)
+        inputs = self.train, self.validation, self.warm_start
+        return Job(self.config, folder, run, *inputs, cluster, self.stop_metric, self.origin)
 
 
 @contextmanager
@@ -160,11 +163,21 @@ def preparing(
         validation: Shards | None = None
         if request.eval is not None:
             validation = validation_shards(request.eval, config, folder.shards)
-        yield Prepared(config, train, validation, warm_start, stop_metric)
+        origin = run.origin if run else _origin(request, train, validation)
+        yield Prepared(config, train, validation, warm_start, stop_metric, origin)
     except WideDeepError:
         for refused in set(folder.shards.glob("*")) - earlier if cluster.is_chief else ():
             remove(refused)
         raise
+
+
+def _origin(request: TrainingRequest, train: Shards, validation: Shards | None) -> Origin:
+    parent = None
+    if request.warm_start is not None:
+        trained = TrainedModel.read(ModelDir(request.warm_start))
+        parent = ParentModel(model_dir=trained.absolute_path, model_id=trained.model_id())
+    given = DataOrigin.of(request.eval, validation) if validation else None
+    return Origin(data=DataOrigin.of(request.train, train), validation=given, parent=parent)
 
 
 def _infer_config(

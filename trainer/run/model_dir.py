@@ -21,16 +21,18 @@ from widedeep.data.storage import locate, naming_failed_writes, remove, require_
 from widedeep.data.storage.scratch import scratch_target
 from widedeep.model.layer_description import LayerDescription
 from widedeep.model.statistics import FeatureProfile, Statistics, from_npz, to_npz
+from widedeep.trainer.input.counts import CarriedCounts
+from widedeep.trainer.run.origin import Origin
 
 T = TypeVar("T")
 _LOCK = "widedeep.lock"
 _CROSSES = "with_crosses.toml"
-_VALUES = "vocabularies.parquet"
+_VALUES, _COUNTS = "vocabularies.parquet", "counts.npz"
 _REMEDY = "Restore it from a copy, or train afresh with --overwrite or in a new --model_dir."
 # `model.json` is first, so that a directory which is cleared halfway holds no run.
 _OWN_FILES = (
     *("model.json", "summary.json", "statistics.npz", "profile.json", "sample.npz"),
-    *(_VALUES, _CROSSES),
+    *(_VALUES, _COUNTS, _CROSSES),
 )
 _OWN_FOLDERS = ("shards", "weights", "tensorboard")
 _OWN_NAMES = (*_OWN_FILES, *_OWN_FOLDERS)
@@ -71,6 +73,7 @@ class Run(BaseModel):
     probes: list[dict[str, float]] = []
     found_crosses: list[CrossConfig] = []  # by `model.auto_crosses`; they are in `resolved` too
     layer: LayerDescription | None = None  # the user's own, in place of the block
+    origin: Origin = Origin()
     progress: Progress = Progress()
     previous: Progress | None = None  # at the checkpoint before, in case the last is damaged
 
@@ -211,6 +214,14 @@ class ModelDir:
     def read_values(self) -> bytes | None:
         """None if the model was trained before the vocabularies' values were kept."""
         return self._read(_VALUES, bytes) if (self.path / _VALUES).exists() else None
+
+    def write_counts(self, counts: CarriedCounts) -> None:
+        self._write(_COUNTS, counts.to_bytes())
+
+    def read_counts(self) -> CarriedCounts | None:
+        """None if the model was stored without them."""
+        exists = (self.path / _COUNTS).exists()
+        return self._read(_COUNTS, CarriedCounts.from_bytes) if exists else None
 
     def write_sample(self, examples: list[bytes]) -> None:
         """Keeps some Examples, on which an export is checked and its scores are counted."""

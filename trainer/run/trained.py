@@ -1,16 +1,20 @@
 """A trained model as it was read, which outlives any change to its directory."""
 
+import hashlib
+import json
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from widedeep.config import schema_of
 from widedeep.core import WideDeepError
 from widedeep.model.statistics import FeatureProfile, Statistics
 from widedeep.model.tensorflow_import import import_tensorflow
 from widedeep.trainer.run.model_dir import ModelDir, Run
-from widedeep.trainer.run.weights import DamagedWeights, copy_rows, stored
+from widedeep.trainer.run.weights import DamagedWeights, copy_rows, in_pieces, stored
 
 if TYPE_CHECKING:
     from widedeep.model.network import WideDeep
@@ -33,6 +37,7 @@ class TrainedModel:
     # The file of the vocabularies' values.
     values: bytes | None
     weights: dict[str, np.ndarray]
+    absolute_path: str
 
     @classmethod
     def read(cls, folder: ModelDir) -> Self:
@@ -43,11 +48,22 @@ class TrainedModel:
             weights[file.stem] = mapped if mapped.nbytes > _COPIED_BYTES else np.array(mapped)
         described = folder.read_statistics(), folder.read_profile(), folder.read_sample()
         summary, values = folder.read_summary(), folder.read_values()
-        return cls(weights_dir, run, *described, summary, values, weights)
+        return cls(
+            weights_dir, run, *described, summary, values, weights, os.path.abspath(folder.path)
+        )
 
     @property
     def path(self) -> Path:
         return self.weights_dir.parent.parent
+
+    def model_id(self, table_bits: int = 32) -> str:
+        """A digest of all that decides an export's scores."""
+        schema = schema_of(self.run.resolved).model_dump()
+        digest = hashlib.sha256(json.dumps([schema, table_bits]).encode())
+        for values in self.weights.values():
+            for piece in in_pieces(values):
+                digest.update(piece.data)
+        return digest.hexdigest()[:32]
 
     def check_layer_is_given(self, layer: object) -> None:
         if self.run.layer and layer is None:

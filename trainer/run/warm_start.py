@@ -5,12 +5,10 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from widedeep.config import Config
 from widedeep.config.crosses import CrossConfig
-from widedeep.config.defaults import fill
+from widedeep.config.defaults import choose_min_count, fill
 from widedeep.config.inheritance import earlier_labels
 from widedeep.core import StrPath, WideDeepError, logger
 from widedeep.model.features.reader import FeatureReader
@@ -19,8 +17,9 @@ from widedeep.model.layer_description import LayerDescription
 from widedeep.model.network import WideDeep
 from widedeep.model.spec import NetworkSpec
 from widedeep.model.statistics import Statistics
-from widedeep.trainer.input.values import VALUE_TYPE, parse_values
-from widedeep.trainer.input.vocabularies import DEFAULT_MAX_VOCABULARY
+from widedeep.trainer.input.counts import CarriedCounts, KeyCounts
+from widedeep.trainer.input.values import parse_values
+from widedeep.trainer.input.vocabularies import Vocabularies, vocabulary_owners
 from widedeep.trainer.run.earlier_weights import EarlierWeights
 from widedeep.trainer.run.model_dir import ModelDir
 from widedeep.trainer.step.rows import VariableRows
@@ -81,7 +80,7 @@ class WarmStart:
         ]
 
     def inherit_statistics(self, reader: FeatureReader, fresh: Statistics) -> Statistics:
-        """Keeps the earlier bins and label scale, and the values that today's data lacks."""
+        """Keeps the earlier bins and label scale."""
         old = self._old.statistics
         columns = {number: column for column, number in enumerate(self._old.reader.numbers)}
         per_number: dict[str, Any] = {
@@ -91,17 +90,6 @@ class WarmStart:
             ]
             for field in ("knots", "shares", "cross_knots", "moments")
         }
-        vocabularies, merged = dict(fresh.vocabularies), dict[str, np.ndarray]()
-        for name, keys in fresh.vocabularies.items():
-            feature = reader.config.features[name]
-            if feature.learns_vocabulary and name in old.vocabularies:
-                earlier = old.vocabularies[name]
-                both = np.concatenate([keys, earlier[~np.isin(earlier, keys)]])
-                vocabularies[name] = both[: feature.max_size or DEFAULT_MAX_VOCABULARY]
-                merged.setdefault(feature.shared_embedding or "", vocabularies[name])
-        for name, feature in reader.config.features.items():
-            if feature.learns_vocabulary and feature.shared_embedding in merged:
-                vocabularies[name] = merged[str(feature.shared_embedding)]
         per_number["moments"] = np.reshape(per_number["moments"], (-1, 2))
         names = list(reader.config.labels)
         priors = dict(zip(names, [fresh.label, *fresh.other_labels], strict=True))
@@ -109,25 +97,24 @@ class WarmStart:
             n: self._old.head.heads[e].prior for n, e in earlier_labels(self.config, names).items()
         }
         first, *others = priors.values()
-        return replace(
-            fresh, **per_number, vocabularies=vocabularies, label=first, other_labels=others
-        )
+        return replace(fresh, **per_number, label=first, other_labels=others)
 
-    def inherit_values(
-        self, statistics: Statistics, fresh: Mapping[str, pa.Array]
-    ) -> dict[str, pa.Array]:
-        """The values of `inherit_statistics`'s vocabularies, which begin with the fresh ones."""
-        stored = parse_values(ModelDir(self.path).read_values())
-        values, by_vocabulary = {}, dict[int, pa.Array]()
-        for name, keys in statistics.vocabularies.items():
-            if name in stored and len(added := keys[len(fresh[name]) :]):
-                places = pc.index_in(added, pa.array(self._old.statistics.vocabularies[name]))
-                both = pa.concat_arrays([fresh[name], stored[name].take(places)])
-                by_vocabulary.setdefault(id(keys), both)  # features may share one
-        for name, keys in statistics.vocabularies.items():
-            unknown = pa.nulls(len(keys) - len(fresh[name]), VALUE_TYPE)
-            values[name] = by_vocabulary.get(id(keys), pa.concat_arrays([fresh[name], unknown]))
-        return values
+    def vocabularies(self, new_rows: int, decay: float | None) -> Vocabularies:
+        """The earlier ones, with their counts decayed."""
+        folder, old = ModelDir(self.path), self._old
+        rows = folder.read_summary()["rows"]
+        stored = folder.read_counts() or CarriedCounts(rows)
+        owners, counts = vocabulary_owners(old.config), {}
+        for name, keys in old.statistics.vocabularies.items():
+            if (owner := owners.get(name)) in stored.features:
+                counts[name] = stored.features[str(owner)]
+            else:  # they were given, or stored without counts
+                least = old.config.features[name].min_count or choose_min_count(rows)
+                counts[name] = KeyCounts(np.sort(keys), np.full(len(keys), least, np.float32))
+        decayed = CarriedCounts(stored.rows, counts).decayed(new_rows, decay)
+        return Vocabularies(
+            old.statistics.vocabularies, parse_values(folder.read_values()), decayed
+        )
 
     def carry_over(
         self, network: WideDeep, weights: Mapping[str, VariableRows], *, report: bool

@@ -102,3 +102,5 @@ def copy_plan(source: ModelDir, target: ModelDir) -> None:
     target.write_sample(source.read_sample())
     if values := source.read_values():
         target.write_values(values)
+    if counts := source.read_counts():
+        target.write_counts(counts)

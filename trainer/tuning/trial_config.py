@@ -61,4 +61,10 @@ class TrialConfigs:
             max(sizes),
         )
         memory.refuse_oversized(NetworkSpec(resolved, statistics))
-        return Run(config=config, resolved=resolved, inputs=first.inputs, inference=first.inference)
+        return Run(
+            config=config,
+            resolved=resolved,
+            inputs=first.inputs,
+            inference=first.inference,
+            origin=first.origin,
+        )

@@ -5,6 +5,7 @@ import pytest
 from widedeep.config import Config, schema_of
 from widedeep.core import Field
 from widedeep.core.tasks import Regression
+from widedeep.evaluation.gate.allowances import ALLOWANCES, waived
 from widedeep.evaluation.gate.compatibility import compatibility_checks
 
 
@@ -13,7 +14,12 @@ def model(default="predict", **keys):
     config = Config.from_dict({"label": label, "features": {"x": {"kind": "int64", **keys}}})
     metadata = SimpleNamespace(config=config.model_dump(), default_signature=default)
     return SimpleNamespace(
-        task=Regression(), signatures={}, schema=schema_of(config), metadata=metadata
+        task=Regression(),
+        signatures={"serving_default": ["examples"]},
+        outputs={},
+        labels=["y"],
+        schema=schema_of(config),
+        metadata=metadata,
     )
 
 
@@ -37,7 +43,7 @@ def test_the_default_signature_must_stay(default, passes):
     checks = compatibility_checks(
         model(default, type="numeric"), model("regression", type="numeric")
     )
-    assert [check.name for check in checks if not check.passed] == ["signatures kept"] * (
+    assert [check.name for check in checks if not check.passed] == ["default signature kept"] * (
         not passes
     )
 
@@ -64,3 +70,52 @@ def test_a_feature_stays_in_its_part_of_a_rank_request(new, old, refusals):
     checks = compatibility_checks(ranker(new), ranker(old))
     details = [check.detail for check in checks if not check.passed]
     assert all(refusal in detail for refusal, detail in zip(refusals, details, strict=True))
+    allowed, _ = waived(compatibility_checks(ranker(new), ranker(old)), ["context", "signatures"])
+    assert all(check.passed for check in allowed)
+
+
+def export(outputs, ours=True, default="predict"):
+    made = model(default, type="numeric")
+    made.outputs = outputs | {"serving_default": outputs[default]}
+    made.signatures = {key: ["examples" if key == "predict" else "inputs"] for key in outputs}
+    made.signatures["serving_default"] = made.signatures[default]
+    made.metadata, made.schema = (made.metadata, made.schema) if ours else (None, None)
+    return made
+
+
+OUTPUTS = {
+    "predict": ["logits", "logistic"],
+    "classification": ["scores"],
+    "regression": ["outputs"],
+}
+
+
+@pytest.mark.parametrize("default", ["classification", "regression"])
+def test_replacing_an_estimator_passes_and_names_the_flag_that_spares_its_callers(default, caplog):
+    estimator = export(OUTPUTS, ours=False, default=default)
+    assert all(
+        check.passed for check in compatibility_checks(export(OUTPUTS, default=default), estimator)
+    )
+    assert not caplog.text
+    checks = {check.name: check for check in compatibility_checks(export(OUTPUTS), estimator)}
+    assert all(check.passed for check in checks.values())
+    assert f"--default_signature {default} " in checks["default signature kept"].detail
+    assert f"--default_signature {default} " in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("candidate", "allowance", "detail"),
+    [
+        (export(OUTPUTS | {"predict": ["logits"]}), "outputs", "logistic of predict would go"),
+        (export({"predict": OUTPUTS["predict"]}), "signatures", "classification, regression would"),
+        (export(OUTPUTS, default="regression"), "default_signature", "--default_signature predict"),
+    ],
+)
+@pytest.mark.parametrize("ours", [True, False])
+def test_a_break_is_refused_unless_it_is_allowed_by_name(candidate, allowance, detail, ours):
+    checks = list(compatibility_checks(candidate, export(OUTPUTS, ours)))
+    others, needed = waived(checks, ALLOWANCES.keys() - {allowance})
+    (refusal,) = [check.detail for check in others if not check.passed]
+    assert detail in refusal and refusal.endswith(f"--allow {allowance}") and not needed
+    allowed, needed = waived(checks, ALLOWANCES)
+    assert all(check.passed for check in allowed) and needed == [allowance]

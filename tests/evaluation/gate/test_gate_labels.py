@@ -60,3 +60,14 @@ def test_heads_may_be_added_but_not_dropped_or_changed(failed, three_heads, hand
     assert failed(swapped) == failed(swapped, live=handmade()) == ["first label kept"]
     flipped = handmade(others=(("bought", -0.05, YES[::-1]), SPENT))
     assert failed(flipped) == ["task and classes of bought kept"]
+
+
+def test_a_head_may_go_if_that_is_allowed_but_the_others_must_not_lose(
+    failed, handmade, clicks, tmp_path
+):
+    assert failed(handmade(-0.1), data=clicks, allow="labels") == ["auc", "log_loss"]
+    assert failed(handmade(), allow="context,outputs") == ["labels kept"]
+    assert failed(handmade(), data=clicks, allow=["labels", "context"]) == []
+    assert api.versions(tmp_path / "live")[0].lineage.gate.allowed == ["labels"]
+    with pytest.raises(WideDeepError, match="Did you mean 'labels'"):
+        failed(handmade(), allow="label")

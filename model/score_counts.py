@@ -1,13 +1,22 @@
 """The histogram of a label's scores on validation rows, against which later scores are compared."""
 
 import numpy as np
+from pydantic import BaseModel
 
-from widedeep.export.metadata import ScoreCounts
 from widedeep.model.sketches import independent_rows
 
 _CELLS = 10
 # Scores closer than this share of their range may be equal ones that were rounded differently.
 _ROUNDING = 1e-4
+
+
+class ScoreCounts(BaseModel):
+    """A label's scores on validation rows, in the cells that `edges` part."""
+
+    edges: list[float]
+    counts: list[int]
+    mean: float
+    independent_rows: float
 
 
 def count_scores(scores: np.ndarray, requests: np.ndarray) -> ScoreCounts:

@@ -1,0 +1,89 @@
+"""Prints where versions came from."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from widedeep.core import printable
+from widedeep.evaluation.report.wording import number
+from widedeep.export.lineage.listing import Lineage, Version
+from widedeep.export.lineage.records import GateVerdict
+from widedeep.trainer.run.origin import DataOrigin
+
+_HEADLINE = ("loss", "auc", "gauc", "log_loss", "accuracy", "rmse", "mae")
+
+
+def print_versions(versions: Sequence[Version]) -> None:
+    for at, version in enumerate(versions):
+        print(("\n" if at else "") + f"Version {version.number}" + (" (live)" * version.is_live))
+        lines = [("fault", version.fault)] if version.fault else []
+        _print_lines([*lines, *_summary(version.lineage)] or [("lineage", "none is recorded")])
+
+
+def print_lineage(lineage: Lineage | None) -> None:
+    if not lineage:
+        return
+    checks = lineage.gate.checks if lineage.gate else []
+    lines = [*_summary(lineage), *(("", f"{check.name}: {check.detail}") for check in checks)]
+    lines += [("" if at else "config", line) for at, line in enumerate(_settings(lineage.config))]
+    if lines:
+        print("Lineage")
+        _print_lines(lines)
+
+
+def _print_lines(lines: Sequence[tuple[str, str]]) -> None:
+    for title, text in lines:
+        print(f"  {title:<12}{printable(text)}")
+
+
+def _summary(lineage: Lineage) -> Iterator[tuple[str, str]]:
+    if lineage.restores is not None:
+        yield "rollback", f"a copy of version {lineage.restores}"
+    if lineage.model_id:
+        yield "model id", lineage.model_id
+    if lineage.exported:
+        yield "exported", f"{lineage.exported} from {lineage.model_dir}"
+    if lineage.data:
+        yield "data", _data(lineage.data)
+        if lineage.validation:
+            yield "eval data", _data(lineage.validation)
+        parent = lineage.parent
+        yield "warm start", f"{parent.model_dir}, model id {parent.model_id}" if parent else "none"
+    if lineage.metrics:
+        yield "validation", _metrics(lineage.metrics)
+    if lineage.gate:
+        yield from _verdict(lineage.gate)
+    elif lineage.model_id:
+        yield "gate", "no verdict is recorded"
+
+
+def _data(data: DataOrigin) -> str:
+    return f"{_rows(data.rows, data.paths)}, fingerprint {data.fingerprint}"
+
+
+def _rows(rows: int, paths: Sequence[str]) -> str:
+    more = f" and {len(paths) - 3} more" if len(paths) > 3 else ""
+    return f"{rows:,} rows " + (f"of {', '.join(paths[:3])}{more}" if paths else "in memory")
+
+
+def _verdict(gate: GateVerdict) -> Iterator[tuple[str, str]]:
+    against = "as the first version" if gate.live is None else f"against version {gate.live}"
+    allowed = f", with --allow {','.join(gate.allowed)}" if gate.allowed else ""
+    yield "gate", f"passed {len(gate.checks)} checks {against} at {gate.promoted}{allowed}"
+    yield "", f"{_metrics(gate.metrics)} on {_rows(gate.rows, gate.data)}"
+
+
+def _metrics(metrics: Mapping[str, float | None]) -> str:
+    shown = [name for name in metrics if name.rpartition("/")[2] in _HEADLINE]
+    return ", ".join(f"{name} {number(metrics[name])}" for name in shown)
+
+
+def _settings(config: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
+    """A line for each table of the config, without the keys that are empty or off."""
+    tables = {key: value for key, value in config.items() if isinstance(value, dict)}
+    keys = {k: v for k, v in config.items() if k not in tables and v is not False and v != []}
+    if prefix and keys:
+        yield f"{prefix[:-1]}: " + ", ".join(f"{key}={value!r:.80}" for key, value in keys.items())
+    for name, table in tables.items():
+        yield from _settings(table, f"{prefix}{name}.")
+    for cross in () if prefix else config.get("crosses", ()):
+        yield from _settings(cross, "crosses.")

@@ -1,0 +1,1 @@
+"""Where a version came from, and how it came to be published."""
