@@ -1,5 +1,6 @@
 """Prints where versions came from."""
 
+import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -77,12 +78,22 @@ def _metrics(metrics: Mapping[str, float | None]) -> str:
     return ", ".join(f"{name} {number(metrics[name])}" for name in shown)
 
 
+def _brief(value: object) -> str:
+    return (
+        textwrap.shorten(repr(value), 80, placeholder=" ...]")
+        if isinstance(value, list)
+        else repr(value)
+    )
+
+
 def _settings(config: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
     """A line for each table of the config, without the keys that are empty or off."""
     tables = {key: value for key, value in config.items() if isinstance(value, dict)}
     keys = {k: v for k, v in config.items() if k not in tables and v is not False and v != []}
     if prefix and keys:
-        yield f"{prefix[:-1]}: " + ", ".join(f"{key}={value!r:.80}" for key, value in keys.items())
+        yield f"{prefix[:-1]}: " + ", ".join(
+            f"{key}={_brief(value)}" for key, value in keys.items()
+        )
     for name, table in tables.items():
         yield from _settings(table, f"{prefix}{name}.")
     for cross in () if prefix else config.get("crosses", ()):

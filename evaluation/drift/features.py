@@ -85,9 +85,13 @@ class FeatureSamples:
 
     @property
     def largest_change(self) -> tuple[str, float, float]:
+        before, after = (float(_shares(cells)[self._moved_cell]) for cells in self._compared_cells)
+        return self.trained.labels[self._moved_cell], before, after
+
+    @cached_property
+    def _moved_cell(self) -> int:
         before, after = map(_shares, self._compared_cells)
-        moved = int(np.abs(after - before).argmax())
-        return self.trained.labels[moved], float(before[moved]), float(after[moved])
+        return int(np.abs(after - before).argmax())
 
     @cached_property
     def _before(self) -> np.ndarray:
@@ -124,9 +128,14 @@ class FeatureSamples:
 
     def _cells(self) -> Iterator[Comparand]:
         label, before, after = self.largest_change
-        if label != self.trained.labels[MISSING_CELL] or not self.rows[0]:
-            odds = chance.of_cells(*self._compared_cells, self.draws)
-            yield Comparand(f"share of {label}", before, after, self.shift, SHIFTS, odds)
+        if self._moved_cell == MISSING_CELL and self.rows[0]:
+            return  # which has a check of its own
+        names = {MISSING_CELL: MISSING, UNSEEN_CELL: "out of range"}
+        if self.trained.type == "categorical":
+            names |= {UNSEEN_CELL: "unseen values", len(self.counts) - 1: "uncommon values"}
+        name = names.get(self._moved_cell, f"share of {label}")
+        odds = chance.of_cells(*self._compared_cells, self.draws)
+        yield Comparand(name, before, after, self.shift, SHIFTS, odds)
 
     def _length(self) -> Iterator[Comparand]:
         items = [cells[1:].sum() for cells in (self._before, self.counts)]
