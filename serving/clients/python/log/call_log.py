@@ -29,7 +29,7 @@ def checked_folder(log_to: StrPath | None, log_rate: float) -> Path | None:
     if log_to is None:
         return None
     name = os.fspath(log_to) if isinstance(log_to, os.PathLike) else log_to
-    if not isinstance(name, str) or not name or "://" in name:
+    if not isinstance(name, str) or not name or "://" in name or "\0" in name:
         raise WideDeepError(
             f"log_to must be a folder on a local or mounted disk. Received {log_to!r}."
         )
