@@ -47,6 +47,8 @@ def tables(arguments: argparse.Namespace) -> Iterator[Table]:
         yield "criteo", criteo, {"label": "label"}, {"all new": criteo.columns[16]}
     shop = {"label": ["clicked", "bought"], "group": "request"}
     yield "shop log", pd.concat(shop_log.generate()), shop, {"cut to 1": "history"}
+    ungrouped = {"label": "clicked", "ignore": ["request", "bought"]}
+    yield "shop log, no group", pd.concat(shop_log.generate()), ungrouped, {"cut to 1": "history"}
     if arguments.log:
         film = {"label": ["watched", "liked"], "group": "request", "set": {"train.epochs": 2}}
         rows = pd.read_parquet(arguments.log / "train.parquet")
@@ -67,7 +69,7 @@ def without_sketches(export: Path) -> Path:
 def measure(table: Table, arguments: argparse.Namespace) -> None:
     name, rows, training, faults = table
     random, rows = np.random.default_rng(arguments.seed), rows.reset_index(drop=True)
-    requests = pd.factorize(rows[training["group"]] if "group" in training else rows.index)[0]
+    requests = pd.factorize(rows.get("request", rows.index))[0]
     held_out = np.flatnonzero(random.random(requests.max() + 1) < HELD_OUT)
     folder = workload.WORK_DIR / "drift" / f"{name}-{arguments.seed}"
     folders = {"model_dir": folder / "model", "export_dir": folder / "export"}

@@ -27,7 +27,7 @@ def targets(batch: Batch, schema: Schema, rows: np.ndarray | None = None) -> np.
     if (row := _first(rows & ~has_label)) is not None:
         raise WideDeepError(
             f"{batch.locate(row)}, column {name!r}: the label is empty or marked as missing. Fill "
-            "it in, or train with --set data.skip_unlabelled=true. If a class is named like a "
+            "it in, or give --set data.skip_unlabelled=true. If a class is named like a "
             "marker, such as None, take that out of data.missing."
         )
     if not schema.classes:

@@ -23,32 +23,41 @@ class RequestSample:
     def __init__(self, size: int, width: int) -> None:
         self._size, self._random = size, np.random.default_rng(0)
         self._requests, self._draws = np.empty(0, np.uint64), np.empty(0)
-        self.values = np.empty((0, width), np.int64)
+        self._values, self._places = np.empty((size, width), np.int64), np.empty(0, int)
         # How many rows each one stands for.
         self.weights = np.empty(0, np.int64)
 
     def add(self, requests: np.ndarray, read: Callable[[np.ndarray], np.ndarray]) -> None:
         """`requests` has an integer for each new row. `read` gives the values of some of them."""
-        held = len(self._requests)
-        keys = np.append(self._requests, _scrambled(requests))
-        draws = np.append(self._draws, self._random.random(len(requests)))
-        order = np.lexsort((draws, keys))
-        starts = np.unique(keys[order], return_index=True)[1]
-        weights = np.add.reduceat(
-            np.append(self.weights, np.ones(len(requests), int))[order], starts
+        held, fresh = len(self._requests), _scrambled(requests)
+        rows = (
+            np.flatnonzero(fresh <= self._requests[-1])
+            if held == self._size
+            else np.arange(len(fresh))
         )
-        kept = order[starts[: self._size]]
-        is_new, values = kept >= held, np.empty((len(kept), self.values.shape[1]), np.int64)
-        values[~is_new] = self.values[kept[~is_new]]
+        keys = np.append(self._requests, fresh[rows])
+        draws = np.append(self._draws, self._random.random(len(rows)))
+        order = np.argsort(keys, kind="stable")  # which is quick, as most are in order
+        is_first = np.append(True, np.diff(keys[order]) != 0)
+        starts = np.flatnonzero(is_first)
+        weights = np.add.reduceat(np.append(self.weights, np.ones(len(rows), int))[order], starts)
+        lowest = np.minimum.reduceat(draws[order], starts)[is_first.cumsum() - 1]
+        kept = order[draws[order] == lowest][: self._size]
+        is_new = kept >= held
+        # Values stay where they are, and a new one takes a place that has come free.
+        places = np.append(self._places, np.zeros(len(rows), int))[kept]
+        is_free = np.ones(self._size, bool)
+        is_free[places[~is_new]] = False
+        places[is_new] = np.flatnonzero(is_free)[: is_new.sum()]
         if is_new.any():
-            values[is_new] = read(kept[is_new] - held)
-        self._requests, self._draws = keys[kept], draws[kept]
-        self.values, self.weights = values, weights[: self._size]
+            self._values[places[is_new]] = read(rows[kept[is_new] - held])
+        self._requests, self._draws, self._places = keys[kept], draws[kept], places
+        self.weights = weights[: self._size]
 
     def column(self, index: int) -> tuple[np.ndarray, np.ndarray]:
         """The values that are not missing, and their weights."""
-        present = self.values[:, index] != MISSING_INT64
-        return self.values[present, index], self.weights[present]
+        values = self._values[self._places, index]
+        return values[values != MISSING_INT64], self.weights[values != MISSING_INT64]
 
 
 def independent_rows(weights: np.ndarray) -> float:

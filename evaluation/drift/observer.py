@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from widedeep.data.sources import Batch
 from widedeep.evaluation.drift import chance
-from widedeep.evaluation.drift.features import FeatureSamples, drift_of_features
+from widedeep.evaluation.drift.features import COMMONEST_CELL, FeatureSamples, drift_of_features
 from widedeep.evaluation.drift.levels import SHIFTS, Comparand, stability_index
 from widedeep.evaluation.drift.requests import Requests, value_keys
 from widedeep.evaluation.exported_model import ExportedModel, Scored
@@ -17,6 +17,7 @@ from widedeep.model.sketches import RequestSample, independent_rows
 from widedeep.model.statistics import FeatureCounts
 
 _SAMPLED_REQUESTS, _SAMPLED_VALUES = 1 << 15, 1 << 22
+_RARE_SHARE = 0.1
 
 
 class Observer:
@@ -31,7 +32,8 @@ class Observer:
         self._sampled = self._profile.sketched or [n for n in categories if n not in self._lists]
         size = min(_SAMPLED_REQUESTS, _SAMPLED_VALUES // max(len(self._sampled), 1))
         self._sample = RequestSample(size, len(self._sampled))
-        self._requests = Requests(self._schema, is_table)
+        ids = [each.name for each in self._profile.features if _rarely_repeats(each)]
+        self._requests = Requests(self._schema.context, ids, is_table)
         self.rows = 0
         self._counts = np.zeros(sum(len(each.counts) for each in self._profile.features), np.int64)
         scores = self._profile.scores
@@ -104,3 +106,9 @@ class Observer:
                 values = pc.if_else(pc.is_in(values, markers), None, values)
             keys[:, column] = value_keys(values)
         return keys
+
+
+def _rarely_repeats(entry: FeatureCounts) -> bool:
+    """Whether neighbouring rows would seldom share a category by chance."""
+    is_rare = entry.counts[COMMONEST_CELL] <= _RARE_SHARE * sum(entry.counts[1:])
+    return entry.type == "categorical" and is_rare

@@ -1,12 +1,13 @@
 """Tells which rows of a stream belong to one request."""
 
 import zlib
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from widedeep.core import MISSING_INT64, Schema
+from widedeep.core import MISSING_INT64
 from widedeep.core.schema import REQUEST_ID
 from widedeep.data import arrays
 from widedeep.data.decoding import Examples
@@ -18,10 +19,13 @@ _LONGEST_RUN = 1000
 
 
 class Requests:
-    """By the group if there is one, else by runs of rows with one context, else each row alone."""
+    """By the group if there is one, else by runs of rows with one context, else each row alone.
 
-    def __init__(self, schema: Schema, is_table: bool) -> None:
-        self._context, self._is_table = schema.context, is_table
+    If the model has no `context`, those of the features `ids` that come in runs stand for it.
+    """
+
+    def __init__(self, context: Sequence[str], ids: Sequence[str], is_table: bool) -> None:
+        self._context, self._ids, self._is_table = context, ids, is_table
         self._rows = self._run_start = 0
         self._last_context = pa.array([None], pa.binary())
 
@@ -32,6 +36,8 @@ class Requests:
         if group is not None:
             keys = value_keys(group)
             return np.where(keys == MISSING_INT64, ~rows, keys)
+        if not (self._context or rows[0]):
+            self._context = [name for name in self._ids if _comes_in_runs(batch.wire(name))]
         if not self._context:
             return rows
         contexts = pa.concat_arrays([self._last_context, self._contexts(batch)])
@@ -47,6 +53,14 @@ class Requests:
         return encode_examples(columns)
 
 
+def _comes_in_runs(values: pa.Array) -> bool:
+    """Whether most values stay for several rows. One value that has stuck does not count."""
+    keys = value_keys(values[: 2 * _LONGEST_RUN])
+    keys = keys[keys != MISSING_INT64]
+    lengths = np.diff(np.flatnonzero(np.diff(keys)), prepend=-1, append=len(keys) - 1)
+    return bool(len(lengths) > 1 and (lengths > 1).mean() > 0.5)
+
+
 def value_keys(values: pa.Array) -> np.ndarray:
     """A hash of each value, and MISSING_INT64 for a null or empty one."""
     values = arrays.single_chunk(values)
@@ -55,5 +69,7 @@ def value_keys(values: pa.Array) -> np.ndarray:
     else:
         distinct = pc.unique(values)
         items, places = distinct.to_pylist(), pc.index_in(values, distinct)
-    keys = [MISSING_INT64 if v in (None, "", b"") else zlib.crc32(repr(v).encode()) for v in items]
+    keys = [
+        MISSING_INT64 if v in (None, "", b"", []) else zlib.crc32(repr(v).encode()) for v in items
+    ]
     return np.array(keys, np.int64)[places.to_numpy()]

@@ -5,7 +5,7 @@ from widedeep.data.storage import locate
 from widedeep.export.metadata import ExportMetadata, stored_metadata
 from widedeep.export.versions import holds_model, resolve_version
 from widedeep.trainer.run.model_dir import ModelDir
-from widedeep.trainer.run.trained import TrainedModel
+from widedeep.trainer.run.trained import stored_model_id
 
 
 def warm_start_dir(given: StrPath | None, model_dir: StrPath, overwrite: bool) -> StrPath | None:
@@ -39,10 +39,7 @@ def _require_its_model(version: str, metadata: ExportMetadata) -> None:
         raise WideDeepError(
             f"{start} {folder}, which is gone. If it was moved, give it as --warm_start."
         )
-    if (
-        TrainedModel.read(ModelDir(folder)).model_id(metadata.source.table_bits)
-        != metadata.model_id
-    ):
+    if stored_model_id(ModelDir(folder), metadata.source.table_bits) != metadata.model_id:
         raise WideDeepError(
             f"{start} {folder}, which has since been overwritten or trained further. To start "
             "from what it holds now, give it as --warm_start."

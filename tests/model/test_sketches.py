@@ -26,7 +26,7 @@ def test_a_sample_keeps_one_row_of_some_requests_wherever_their_rows_lie():
     places = np.arange(len(requests)) - np.searchsorted(requests, requests)
     for part in np.array_split(random.permutation(np.stack([requests, places], 1)), 9):
         sample.add(part[:, 0], part.__getitem__)
-    kept, place = sample.values.T
+    kept, place = (sample.column(index)[0] for index in (0, 1))
     assert len(set(kept)) == 200 and 400 < kept.mean() < 600
     assert sample.weights.tolist() == (1 + kept % 4).tolist()
     assert set(place[kept % 4 == 3]) == {0, 1, 2, 3}

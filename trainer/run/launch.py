@@ -3,6 +3,7 @@
 TensorFlow is imported only once the paths, the config and the data have passed their checks.
 """
 
+import os
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -28,7 +29,7 @@ from widedeep.trainer.monitors.base import Monitor
 from widedeep.trainer.run.model_dir import ModelDir, Run
 from widedeep.trainer.run.origin import DataOrigin, Origin, ParentModel
 from widedeep.trainer.run.resume import refuse_changed_config
-from widedeep.trainer.run.trained import TrainedModel
+from widedeep.trainer.run.trained import stored_model_id
 from widedeep.trainer.step.stop_metric import MakeMetric, StopMetric
 
 if TYPE_CHECKING:
@@ -174,8 +175,10 @@ def preparing(
 def _origin(request: TrainingRequest, train: Shards, validation: Shards | None) -> Origin:
     parent = None
     if request.warm_start is not None:
-        trained = TrainedModel.read(ModelDir(request.warm_start))
-        parent = ParentModel(model_dir=trained.absolute_path, model_id=trained.model_id())
+        folder = ModelDir(request.warm_start)
+        parent = ParentModel(
+            model_dir=os.path.abspath(folder.path), model_id=stored_model_id(folder)
+        )
     given = DataOrigin.of(request.eval, validation) if validation else None
     return Origin(data=DataOrigin.of(request.train, train), validation=given, parent=parent)
 

@@ -42,10 +42,7 @@ class TrainedModel:
     @classmethod
     def read(cls, folder: ModelDir) -> Self:
         run, weights_dir = folder.trained()
-        weights = {}
-        for file in sorted(weights_dir.glob("*.npy")):
-            mapped = stored(weights_dir, file.stem)
-            weights[file.stem] = mapped if mapped.nbytes > _COPIED_BYTES else np.array(mapped)
+        weights = _read_weights(weights_dir)
         described = folder.read_statistics(), folder.read_profile(), folder.read_sample()
         summary, values = folder.read_summary(), folder.read_values()
         return cls(
@@ -57,13 +54,7 @@ class TrainedModel:
         return self.weights_dir.parent.parent
 
     def model_id(self, table_bits: int = 32) -> str:
-        """A digest of all that decides an export's scores."""
-        schema = schema_of(self.run.resolved).model_dump()
-        digest = hashlib.sha256(json.dumps([schema, table_bits]).encode())
-        for values in self.weights.values():
-            for piece in in_pieces(values):
-                digest.update(piece.data)
-        return digest.hexdigest()[:32]
+        return _digest(self.run, self.weights, table_bits)
 
     def check_layer_is_given(self, layer: object) -> None:
         if self.run.layer and layer is None:
@@ -109,3 +100,25 @@ class TrainedModel:
         if then and now and (difference := now.difference_from(then)):
             raise WideDeepError(f"The weights in {self.path} do not fit: {difference}.")
         return network
+
+
+def stored_model_id(folder: ModelDir, table_bits: int = 32) -> str:
+    """`TrainedModel.model_id`, without the files that a warm start does not need."""
+    run, weights_dir = folder.trained()
+    return _digest(run, _read_weights(weights_dir), table_bits)
+
+
+def _read_weights(folder: Path) -> dict[str, np.ndarray]:
+    weights = {}
+    for file in sorted(folder.glob("*.npy")):
+        mapped = stored(folder, file.stem)
+        weights[file.stem] = mapped if mapped.nbytes > _COPIED_BYTES else np.array(mapped)
+    return weights
+
+
+def _digest(run: Run, weights: dict[str, np.ndarray], table_bits: int) -> str:
+    digest = hashlib.sha256(json.dumps([schema_of(run.resolved).model_dump(), table_bits]).encode())
+    for values in weights.values():
+        for piece in in_pieces(values):
+            digest.update(piece.data)
+    return digest.hexdigest()[:32]
