@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from widedeep.evaluation.drift import chance
-from widedeep.evaluation.drift.levels import SHIFTS, Comparand, stability_index
+from widedeep.evaluation.drift.levels import SHIFTS, DriftCheck, stability_index
 from widedeep.evaluation.results import Drift
 from widedeep.model.sketches import ValueSketch, independent_rows
 from widedeep.model.statistics import FeatureCounts
@@ -47,13 +47,12 @@ class FeatureSamples:
     # Whether the user chose the known values, so that an unseen one may be common.
     has_given_values: bool = False
 
-    def comparands(self) -> Iterator[Comparand]:
-        if self.rows[0]:
-            rates = self.missing_rates
-            pairs = zip(rates, self.rows, strict=True)
-            cells = [np.array([rate, 1 - rate]) * (rows or 0) for rate, rows in pairs]
-            index, odds = stability_index(*cells), chance.of_shares(*rates, self.draws)
-            yield Comparand(MISSING, *rates, index, SHIFTS, odds)
+    def checks(self) -> Iterator[DriftCheck]:
+        rates, rows = self.missing_rates, (self.rows[0] or self._before.sum(), self.rows[1])
+        cells = [np.array([rate, 1 - rate]) * n for rate, n in zip(rates, rows, strict=True)]
+        if self.rows[0] or not rates[0]:  # else its gaps are known only as a share of its items
+            odds = chance.of_shares(*rates, self.draws)
+            yield DriftCheck(MISSING, *rates, stability_index(*cells), SHIFTS, odds)
         if self.is_later_date:
             return
         yield from self._cells()
@@ -85,13 +84,13 @@ class FeatureSamples:
 
     @property
     def largest_change(self) -> tuple[str, float, float]:
-        before, after = (float(_shares(cells)[self._moved_cell]) for cells in self._compared_cells)
-        return self.trained.labels[self._moved_cell], before, after
+        cell, before, after = _largest_change(*self._compared_cells)
+        return self.trained.labels[cell], before, after
 
-    @cached_property
-    def _moved_cell(self) -> int:
-        before, after = map(_shares, self._compared_cells)
-        return int(np.abs(after - before).argmax())
+    @property
+    def _present_draws(self) -> tuple[float, float]:
+        then, now = self.missing_rates
+        return self.draws[0] * (1 - then), self.draws[1] * (1 - now)
 
     @cached_property
     def _before(self) -> np.ndarray:
@@ -126,32 +125,30 @@ class FeatureSamples:
             return True
         return bool(0 <= np.quantile(self.values[0], 0.1) - self.trained.recent < _TEN_YEARS)
 
-    def _cells(self) -> Iterator[Comparand]:
-        label, before, after = self.largest_change
-        if self._moved_cell == MISSING_CELL and self.rows[0]:
-            return  # which has a check of its own
-        names = {MISSING_CELL: MISSING, UNSEEN_CELL: "out of range"}
+    def _cells(self) -> Iterator[DriftCheck]:
+        then, now = map(_present, self._compared_cells)
+        cell, before, after = _largest_change(then, now)
+        names = {UNSEEN_CELL: "out of range"}
         if self.trained.type == "categorical":
-            names |= {UNSEEN_CELL: "unseen values", len(self.counts) - 1: "uncommon values"}
-        name = names.get(self._moved_cell, f"share of {label}")
-        odds = chance.of_cells(*self._compared_cells, self.draws)
-        yield Comparand(name, before, after, self.shift, SHIFTS, odds)
+            names = {UNSEEN_CELL: "unseen values", len(now) - 1: "uncommon values"}
+        name = names.get(cell, f"share of {self.trained.labels[cell]}")
+        odds = chance.of_cells(then, now, self._present_draws)
+        yield DriftCheck(name, before, after, stability_index(then, now), SHIFTS, odds)
 
-    def _length(self) -> Iterator[Comparand]:
+    def _length(self) -> Iterator[DriftCheck]:
         items = [cells[1:].sum() for cells in (self._before, self.counts)]
         if not (self.rows[0] and all(items)):
             return
         filled = [1 - rate for rate in self.missing_rates]
         before, after = items[0] / self.rows[0] / filled[0], items[1] / self.rows[1] / filled[1]
-        draws = self.draws[0] * filled[0], self.draws[1] * filled[1]
         # A few rows' mean is far from normal, so a small spread is not relied on.
         spread = self.trained.length_spread
         odds = chance.of_means(
-            before, after, _ASSUMED_SPREAD if spread is None else 1 + spread, draws
+            before, after, _ASSUMED_SPREAD if spread is None else 1 + spread, self._present_draws
         )
-        yield Comparand(LENGTH, before, after, abs(math.log(after / before)), _LENGTH_CHANGE, odds)
+        yield DriftCheck(LENGTH, before, after, abs(math.log(after / before)), _LENGTH_CHANGE, odds)
 
-    def _sketches(self, then: ValueSketch) -> Iterator[Comparand]:
+    def _sketches(self, then: ValueSketch) -> Iterator[DriftCheck]:
         if not (then.size and self.values and self._new_share is not None):
             return
         now = ValueSketch.of(*self.values)
@@ -162,12 +159,11 @@ class FeatureSamples:
         size = min(then.size, now.size)
         before, after = then.distinct_among(size), now.distinct_among(size)
         fall, odds = math.log(before / after), chance.of_distinct(before, after)
-        yield Comparand(DISTINCT, before, after, fall, _DISTINCT_FALL, odds)
+        yield DriftCheck(DISTINCT, before, after, fall, _DISTINCT_FALL, odds)
 
-    def _without_sketch(self) -> Iterator[Comparand]:
-        then, now = (_shares(np.append(0, cells[1:])) for cells in (self._before, self.counts))
-        present = [1 - rate for rate in self.missing_rates]
-        draws = self.draws[0] * present[0], self.draws[1] * present[1]
+    def _without_sketch(self) -> Iterator[DriftCheck]:
+        then, now = (_shares(_present(cells)) for cells in (self._before, self.counts))
+        draws = self._present_draws
         if self._is_id and not self.is_hashed and now.any():
             # With many rare values, fresh rows have far more unseen ones than training had.
             lost = _KNOWN_LOST if then[UNSEEN_CELL] <= 0.1 else (0.9, 0.9)
@@ -185,16 +181,27 @@ class FeatureSamples:
 
 def _new_values(
     before: float, after: float, draws: tuple[float, float], thresholds: tuple[float, float]
-) -> Comparand:
+) -> DriftCheck:
     lost = 1 - (1 - after) / (1 - before) if before < 1 else 0
     odds = chance.of_shares(before, after, draws)
-    return Comparand(NEW_VALUES, before, after, lost, thresholds, odds)
+    return DriftCheck(NEW_VALUES, before, after, lost, thresholds, odds)
 
 
-def _commonest(before: float, after: float, draws: tuple[float, float]) -> Comparand:
+def _commonest(before: float, after: float, draws: tuple[float, float]) -> DriftCheck:
     # Any of up to 1 / before values might have come out on top.
     odds = chance.of_shares(before, after, draws) / before
-    return Comparand(COMMONEST, before, after, after - before, _COMMONEST_GAIN, odds)
+    return DriftCheck(COMMONEST, before, after, after - before, _COMMONEST_GAIN, odds)
+
+
+def _largest_change(before: np.ndarray, after: np.ndarray) -> tuple[int, float, float]:
+    then, now = _shares(before), _shares(after)
+    cell = int(np.abs(now - then).argmax())
+    return cell, float(then[cell]), float(now[cell])
+
+
+def _present(counts: np.ndarray) -> np.ndarray:
+    """With the cell of missing values emptied, as those have a check of their own."""
+    return np.append(0, counts[1:])
 
 
 def _shares(counts: np.ndarray) -> np.ndarray:
@@ -203,14 +210,14 @@ def _shares(counts: np.ndarray) -> np.ndarray:
 
 def drift_of_features(features: Sequence[FeatureSamples]) -> list[Drift]:
     """The worst first."""
-    comparands = [list(feature.comparands()) for feature in features]
-    checks, found = sum(map(len, comparands)), []
-    for feature, own in zip(features, comparands, strict=True):
-        moved = [each for each in own if each.level(checks) != "stable"]
+    checks = [list(feature.checks()) for feature in features]
+    count, found = sum(map(len, checks)), []
+    for feature, own in zip(features, checks, strict=True):
+        moved = [each for each in own if each.level(count) != "stable"]
         moved.sort(key=lambda each: -each.severity)
         drift = Drift(
             feature=feature.trained.name,
-            level=moved[0].level(checks) if moved else "stable",
+            level=moved[0].level(count) if moved else "stable",
             shift=feature.shift,
             missing_rate=feature.missing_rates[1],
             training_missing_rate=feature.missing_rates[0],
@@ -218,7 +225,7 @@ def drift_of_features(features: Sequence[FeatureSamples]) -> list[Drift]:
             training_unseen_rate=feature.unseen_rates[0],
             largest_change=feature.largest_change,
             column=feature.feature,
-            changes=[each.change(checks) for each in moved],
+            changes=[each.change(count) for each in moved],
             note="Only gaps count, as time moves on." if feature.is_later_date else "",
         )
         found.append((moved[0].severity if moved else 0, drift))

@@ -12,7 +12,7 @@ FALSE_ALARMS = 0.001
 SHIFTS = 0.1, 0.25
 
 
-class Comparand(NamedTuple):
+class DriftCheck(NamedTuple):
     """One statistic, before and after."""
 
     statistic: str

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from widedeep.data.sources import Batch
 from widedeep.evaluation.drift import chance
 from widedeep.evaluation.drift.features import COMMONEST_CELL, FeatureSamples, drift_of_features
-from widedeep.evaluation.drift.levels import SHIFTS, Comparand, stability_index
+from widedeep.evaluation.drift.levels import SHIFTS, DriftCheck, stability_index
 from widedeep.evaluation.drift.requests import Requests, value_keys
 from widedeep.evaluation.exported_model import ExportedModel, Scored
 from widedeep.evaluation.results import Drift, ScoreDrift
@@ -72,7 +72,7 @@ class Observer:
             before, after = np.array(then.counts), self._score_counts[label]
             odds = chance.of_cells(before, after, (then.independent_rows, self.independent_rows))
             shift, mean = stability_index(before, after), self._score_sums[label] / self.rows
-            level = Comparand(label, then.mean, mean, shift, SHIFTS, odds).level(
+            level = DriftCheck(label, then.mean, mean, shift, SHIFTS, odds).level(
                 len(self._profile.scores)
             )
             shares = [(counts / counts.sum()).tolist() for counts in (after, before)]

@@ -56,7 +56,7 @@ def test_rates_and_the_stability_index_by_hand():
     assert (drift.training_missing_rate, drift.missing_rate) == (0.1, 0.4)
     assert (drift.training_unseen_rate, drift.unseen_rate) == (0.1, 0.2)
     assert (drift.level, drift.largest_change) == ("large", ("a", 0.6, 0.2))
-    assert changed(drift) == {"share of a": (0.6, 0.2), "missing": (0.1, 0.4)}
+    assert changed(drift) == {"share of a": (600 / 900, 200 / 600), "missing": (0.1, 0.4)}
 
 
 def test_the_chance_of_a_histogram_is_that_of_scipys_g_test():
