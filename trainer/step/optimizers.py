@@ -23,6 +23,7 @@ class Optimizer(ABC):
 
     def __init__(self, config: OptimizerConfig, rate: tf.Variable, variable: tf.Variable) -> None:
         self.config, self.rate, self.variable = config, rate, variable
+        self._decays = bool(config.weight_decay)
         with tf.device(variable.device):
             self.slots = {slot: tf.Variable(tf.zeros(variable.shape)) for slot in self.SLOTS}
 
@@ -43,18 +44,34 @@ class Optimizer(ABC):
             self._decay(rows)
             self._apply(gradient, step, rows)
 
+    def update_alone(self, gradient: tf.Tensor, step: tf.Tensor, rows: tf.Tensor) -> None:
+        """`update`, for rows that nobody else writes meanwhile.
+
+        TensorFlow's kernels for arithmetic on rows in place take several times as long as reading
+        the rows, computing, and writing them back. But that would lose another worker's update.
+        """
+        self.update(gradient, step, rows)
+
+    def _subtract(self, rows: tf.Tensor, change: tf.Tensor) -> None:
+        """Decays the rows, and then takes `change` off them."""
+        values = tf.gather(self.variable, rows)
+        _write(self.variable, rows, (values * self._kept() if self._decays else values) - change)
+
     def _initial_slot(self, name: str, start: int, stop: int) -> tf.Tensor | float:
         return (self.config.initial_accumulator or 0.0) if name == "accumulator" else 0.0
 
     def _decay(self, rows: tf.Tensor | None) -> None:
         """Shrinks the variable, or its distinct `rows`, apart from any gradient, as AdamW does."""
-        if not self.config.weight_decay:
+        if not self._decays:
             return
-        kept = tf.maximum(1 - self.rate * self.config.weight_decay, 0.0)
+        kept = self._kept()
         if rows is None:
             self.variable.assign(self.variable * kept)
         else:
             tf.raw_ops.ResourceScatterMul(resource=self.variable.handle, indices=rows, updates=kept)
+
+    def _kept(self) -> tf.Tensor:
+        return tf.maximum(1 - self.rate * self.config.weight_decay, 0.0)
 
     @abstractmethod
     def _apply(self, gradient: tf.Tensor, step: tf.Tensor, rows: tf.Tensor | None) -> None: ...
@@ -62,6 +79,11 @@ class Optimizer(ABC):
 
 class Adagrad(Optimizer):
     SLOTS = ("accumulator",)
+
+    def update_alone(self, gradient: tf.Tensor, step: tf.Tensor, rows: tf.Tensor) -> None:
+        squares = tf.gather(self.slots["accumulator"], rows) + tf.square(gradient)
+        _write(self.slots["accumulator"], rows, squares)
+        self._subtract(rows, self.rate * gradient / (tf.sqrt(squares) + _EPSILON))
 
     def _apply(self, gradient: tf.Tensor, step: tf.Tensor, rows: tf.Tensor | None) -> None:
         arguments = {"var": self.variable.handle, "accum": self.slots["accumulator"].handle}
@@ -100,21 +122,36 @@ class Adam(Optimizer):
 
     SLOTS = ("momentum", "velocity")
 
+    def update_alone(self, gradient: tf.Tensor, step: tf.Tensor, rows: tf.Tensor) -> None:
+        self._subtract(rows, self._change(gradient, step, rows))
+
     def _apply(self, gradient: tf.Tensor, step: tf.Tensor, rows: tf.Tensor | None) -> None:
-        variable, (momentum, velocity) = self.variable, self.slots.values()
-        power1, power2 = (tf.pow(beta, tf.cast(step, tf.float32)) for beta in (BETA1, BETA2))
-        if rows is None:
-            arguments = {"var": variable.handle, "m": momentum.handle, "v": velocity.handle}
-            arguments |= {"beta1_power": power1, "beta2_power": power2, "lr": self.rate}
-            arguments |= {"beta1": BETA1, "beta2": BETA2, "epsilon": _EPSILON, "grad": gradient}
-            tf.raw_ops.ResourceApplyAdam(**arguments, use_locking=True)
+        if rows is not None:
+            self.variable.scatter_sub(tf.IndexedSlices(self._change(gradient, step, rows), rows))
             return
+        (momentum, velocity), (power1, power2) = self.slots.values(), _powers(step)
+        arguments = {"var": self.variable.handle, "m": momentum.handle, "v": velocity.handle}
+        arguments |= {"beta1_power": power1, "beta2_power": power2, "lr": self.rate}
+        arguments |= {"beta1": BETA1, "beta2": BETA2, "epsilon": _EPSILON, "grad": gradient}
+        tf.raw_ops.ResourceApplyAdam(**arguments, use_locking=True)
+
+    def _change(self, gradient: tf.Tensor, step: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
+        """Moves the rows' moments, and returns what to take off their weights."""
+        (momentum, velocity), (power1, power2) = self.slots.values(), _powers(step)
         first = BETA1 * tf.gather(momentum, rows) + (1 - BETA1) * gradient
         second = BETA2 * tf.gather(velocity, rows) + (1 - BETA2) * tf.square(gradient)
-        momentum.scatter_update(tf.IndexedSlices(first, rows))
-        velocity.scatter_update(tf.IndexedSlices(second, rows))
+        _write(momentum, rows, first)
+        _write(velocity, rows, second)
         rate = self.rate * tf.sqrt(1 - power2) / (1 - power1)
-        variable.scatter_sub(tf.IndexedSlices(rate * first / (tf.sqrt(second) + _EPSILON), rows))
+        return rate * first / (tf.sqrt(second) + _EPSILON)
+
+
+def _powers(step: tf.Tensor) -> list[tf.Tensor]:
+    return [tf.pow(beta, tf.cast(step, tf.float32)) for beta in (BETA1, BETA2)]
+
+
+def _write(variable: tf.Variable, rows: tf.Tensor, values: tf.Tensor) -> None:
+    tf.raw_ops.ResourceScatterUpdate(resource=variable.handle, indices=rows, updates=values)
 
 
 OPTIMIZERS: dict[str | None, type[Optimizer]] = {"ftrl": Ftrl, "adagrad": Adagrad, "adam": Adam}

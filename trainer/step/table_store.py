@@ -16,6 +16,8 @@ from widedeep.trainer.step.rows import VariableRows
 
 # From a weight of the network, and the variable that holds some or all of its values.
 MakeOptimizer = Callable[[keras.Variable, tf.Variable], Optimizer]
+# At these widths, a product with a sparse matrix of ones is twice as fast as a segment sum.
+_NARROW_ROWS = range(2, 32)
 
 
 class TableStore(ABC):
@@ -64,9 +66,21 @@ class TableStore(ABC):
         for gradient in gradients:
             blocks, _, width = gradient.shape
             flat, segments = tf.reshape(gradient, [-1, width]), offset_ids(positions, blocks, count)
-            total = tf.math.unsorted_segment_sum(flat, segments, blocks * count)
+            total = _segment_sum(flat, segments, blocks * count)
             sums.append(tf.reshape(total, [blocks, -1, width]))
         return distinct, sums
+
+
+def _segment_sum(rows: tf.Tensor, segments: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
+    if rows.shape[1] not in _NARROW_ROWS:
+        return tf.math.unsorted_segment_sum(rows, segments, count)
+    size = tf.size(segments)
+    return tf.raw_ops.SparseTensorDenseMatMul(
+        a_indices=tf.stack([segments, tf.range(size)], 1),
+        a_values=tf.ones([size]),
+        a_shape=tf.cast([count, size], tf.int64),
+        b=rows,
+    )
 
 
 class LocalTableStore(TableStore):
@@ -94,4 +108,4 @@ class LocalTableStore(TableStore):
         }
 
     def _update(self, table: Table, rows: tf.Tensor, gradient: tf.Tensor, step: tf.Tensor) -> None:
-        self._optimizers[table.name].update(gradient, step, rows)
+        self._optimizers[table.name].update_alone(gradient, step, rows)
