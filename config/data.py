@@ -47,8 +47,8 @@ class DataConfig(Section):
 
     # Whether to leave out the rows that have no label at all, or else to refuse them.
     skip_unlabelled: bool = False
-    # Off, TFRecords are trained on where they lie, without a shuffled copy.
-    reshuffle: bool = True
+    # Whether TFRecords get a shuffled copy. Unset, large ones that look shuffled get none.
+    reshuffle: bool | None = None
     seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
     shard_rows: PositiveInt = 100_000
     memory_mb: Annotated[int, Field(ge=512)] = 1024

@@ -6,16 +6,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from widedeep.config import Config, LabelConfig, schema_of
 from widedeep.core import TASKS, WideDeepError, logger
 from widedeep.data.shards.conversion import checked_batches, write_shards
 from widedeep.data.shards.manifest import Manifest
+from widedeep.data.shards.order import ColumnOrder, LabelOrder
 from widedeep.data.shards.records import file_checksum
 from widedeep.data.sources import RecordSource, Source, open_source
 from widedeep.data.storage import replace_folder, scratch_beside, staged
 from widedeep.data.storage.compression import compression_of
+
+LARGE_BYTES = 32 << 20
 
 
 @dataclass(frozen=True)
@@ -46,18 +47,21 @@ class Shards:
     def rows(self) -> int:
         return sum(file.rows for file in self.files)
 
+    def describe(self) -> str:
+        return f"{self.rows:,} rows with fingerprint {self.fingerprint}"
+
 
 def prepare_shards(data: Any, config: Config, work_dir: Path) -> Shards:
     """Checked and shuffled shards: the user's own if they are that, else a copy in `work_dir`."""
     source = open_source(data, config.data)
-    if isinstance(source, RecordSource) and (shards := _in_place(source, config)):
-        return shards
     # A note for each source and config names the folder of their shards, so that it is reused.
     recipe: tuple[str | None, ...]
     recipe = (source.stamp, schema_of(config).model_dump_json(), config.data.model_dump_json())
     recipe += tuple(name for name, label in config.labels.items() if label.sampled_negatives)
     note = work_dir / f"{_digest(recipe)}.source"
     if source.stamp and note.is_file() and (shards := _stored(work_dir / note.read_text())):
+        return shards
+    if isinstance(source, RecordSource) and (shards := _in_place(source, config)):
         return shards
     with scratch_beside(work_dir / "shards") as scratch:
         [manifest] = write_shards(source, config, {None: scratch})
@@ -120,50 +124,60 @@ def _stored(folder: Path) -> Shards | None:
     return _listed(manifest, folder, owned=True) if manifest else None
 
 
+def is_large(source: Source) -> bool:
+    """Whether a source is of enough TFRecords for their check and their copy to take long."""
+    return isinstance(source, RecordSource) and source.size >= LARGE_BYTES
+
+
 def _in_place(source: RecordSource, config: Config) -> Shards | None:
     manifest, files = source.manifest, [entry.file for entry in source.files]
     if not source.stamp or not all(file.location.local for file in files):
         return None
-    if config.data.reshuffle and not (manifest and manifest.shuffled):
+    is_accepted = config.data.reshuffle is False or bool(manifest and manifest.shuffled)
+    if not is_accepted and (config.data.reshuffle or not is_large(source)):
         return None
-    if manifest and _manifest_covers(source, manifest, config):
+    if is_accepted and manifest and _manifest_covers(source, manifest, config):
         return _listed(manifest, Path(files[0].location.path).parent, owned=False)
-    plain, order, empty = True, _LabelOrder(), frozenset(config.labels)
+    codecs = []
+    for file in files:
+        with file.open() as content:
+            codecs.append(compression_of(content))
+    if not {*codecs} <= {None, "gzip"}:
+        return None
+    plain, empty = True, frozenset(config.labels)
+    labels, columns = LabelOrder(), ColumnOrder()
     for batch, rows, labelled, targets in checked_batches(source, config):
         if source.sequence_names or not rows.all():
             return None  # such records cannot be read as they are
         plain &= batch.plain
-        order.add(targets)
+        labels.add(targets)
+        columns.add(batch.examples)
         empty -= {name for name, has in labelled.items() if has.any()}
-    found, checksums = [], []
-    for file in files:
-        with file.open() as content:
-            codec = compression_of(content)
-            checksums.append(file_checksum(content))
-        if codec not in (None, "gzip"):
-            return None
-        if rows_held := source.rows[file.name]:
-            found.append(ShardFile(Path(file.location.path), rows_held, codec == "gzip"))
-    if order.is_sorted:
+    if not is_accepted and not _is_mixed(source, config, labels, columns):
+        return None
+    if labels.is_sorted:
         message = "%s looks sorted by its label, which trains badly. Remove data.reshuffle = false."
         logger.warning(message, source.name)
+    found, checksums = [], []
+    for file, codec in zip(files, codecs, strict=True):
+        with file.open() as content:
+            checksums.append(file_checksum(content))
+        if rows_held := source.rows[file.name]:
+            found.append(ShardFile(Path(file.location.path), rows_held, codec == "gzip"))
     return Shards(found, _digest(checksums), plain, empty_labels=empty)
 
 
-class _LabelOrder:
-    """Compares the labels of neighbouring rows with those of any two rows."""
-
-    def __init__(self) -> None:
-        self._sums = np.zeros(4)
-
-    def add(self, labels: np.ndarray) -> None:
-        self._sums += (len(labels), labels.sum(), (labels**2).sum(), (np.diff(labels) ** 2).sum())
-
-    @property
-    def is_sorted(self) -> bool:
-        _, mean, mean_square, mean_step = self._sums / max(self._sums[0], 1)
-        # In a random order, the mean squared step is twice the variance.
-        return bool(mean_step < 0.5 * (mean_square - mean**2))
+def _is_mixed(source: Source, config: Config, labels: LabelOrder, columns: ColumnOrder) -> bool:
+    fields = [f for f in schema_of(config).training_fields if f.name != config.data.group]
+    if name := config.label.column if labels.is_sorted else columns.ordered_column(fields):
+        logger.info(
+            "%r changes along %s, so a shuffled copy is made. --set data.reshuffle=false would "
+            "keep the order.",
+            *(name, source.name),
+        )
+    else:
+        logger.info("%s looks shuffled, so it is read where it lies.", source.name)
+    return not name
 
 
 def _manifest_covers(source: RecordSource, manifest: Manifest, config: Config) -> bool:

@@ -1,16 +1,18 @@
 """TFRecord files as a source, whoever wrote them."""
 
+from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from widedeep.core import CellRules, Fault, Field, Kind, WideDeepError, logger
 from widedeep.data import arrays
-from widedeep.data.cells import WIRE_TYPE, interpreted
+from widedeep.data.cells import WIRE_TYPE, assemble, interpreted
 from widedeep.data.decoding import Column, Examples, as_field
 from widedeep.data.encoding import encode_examples
 from widedeep.data.locations import RowLocations, cell_error
@@ -28,6 +30,21 @@ class RecordFile:
     shard: Shard | None = None
 
 
+class ParsedRecords(ABC):
+    """Records that another parser than the decoder has found to fit some fields."""
+
+    # False if a scalar may be a typed empty list.
+    plain: bool
+
+    @abstractmethod
+    def cells(self, field: Field) -> tuple[pa.Array, np.ndarray]:
+        """A field's values, and how many of them each record has."""
+
+
+# It gives None for the records that it leaves to the decoder, which can say where a fault lies.
+RecordParser = Callable[[pa.Array, Sequence[Field]], ParsedRecords | None]
+
+
 @dataclass(eq=False)
 class RecordSource(Source):
     is_table = False
@@ -37,6 +54,7 @@ class RecordSource(Source):
     manifest: Manifest | None = None
     stamp: str | None = None
     owner: object = None  # keeps temporary files alive
+    parser: RecordParser | None = None
 
     def __post_init__(self) -> None:
         # What reading has shown so far.
@@ -53,6 +71,11 @@ class RecordSource(Source):
         if not self._read_through:
             deque(self.chunks([]), maxlen=0)
         return sorted(self._names)  # writers order keys as they please
+
+    @property
+    def size(self) -> int:
+        """In bytes, as stored."""
+        return sum(entry.file.size for entry in self.files)
 
     def records(self) -> Iterator[tuple[pa.Array, RowLocations]]:
         """The serialized records, with their checksums and the manifest's counts verified."""
@@ -111,8 +134,23 @@ class RecordSource(Source):
         declared = self.declares(fields)
         unseen = set() if declared else set(by_name)
 
+        def parsed_batch(parsed: ParsedRecords, records: pa.Array, at: RowLocations) -> Batch:
+            @cache
+            def wire(name: str) -> pa.Array:
+                values = assemble(*parsed.cells(field := by_name[name]), field, ())
+                with at.locating_errors(name):
+                    return values if field.list else interpreted(values, field, rules)
+
+            for field in fields:
+                if field.date:  # the parser takes any integer
+                    wire(field.name)
+            unseen.difference_update([n for n in [*unseen] if parsed.cells(by_name[n])[1].any()])
+            return Batch(at, len(records), wire, lambda: records, pa.table({}), parsed.plain)
+
         def batch(read: tuple[pa.Array, RowLocations]) -> Batch:
             records, locations = read
+            if self.parser and not (declared or keep) and (parsed := self.parser(records, fields)):
+                return parsed_batch(parsed, records, locations)
             examples = cache(lambda: self._parse(records, locations))
             column = cache(lambda name: _column(examples(), name, locations))
 

@@ -31,7 +31,12 @@ from widedeep.trainer.run.model_dir import ModelDir, Run
 from widedeep.trainer.run.origin import Origin
 from widedeep.trainer.run.recovery import Recovery
 from widedeep.trainer.run.reporting import Reporter, reporting
-from widedeep.trainer.run.resume import refuse_changed_inputs, refuse_changed_layer
+from widedeep.trainer.run.resume import (
+    TRAINING_DATA,
+    VALIDATION_DATA,
+    refuse_changed_inputs,
+    refuse_changed_layer,
+)
 from widedeep.trainer.run.validation import validation_batches
 from widedeep.trainer.run.warm_start import WarmStart
 from widedeep.trainer.run.weights import load_weights
@@ -75,8 +80,8 @@ class Job:
         self._plan_files: _PlanFiles | None = None
         self._shard_folders = {f.path.parent for s in (train, validation) if s for f in s.files}
         inputs: dict[str, Any] = {
-            "training data": _describe(train),
-            "validation data": _describe(validation),
+            TRAINING_DATA: train.describe(),
+            VALIDATION_DATA: validation.describe() if validation else "none",
             "number of workers": cluster.size,
             "warm start": warm_start is not None,
         }
@@ -261,7 +266,3 @@ class Job:
         if self._warm_start:
             self._warm_start.carry_over(learner.network, learner.state(), report=report)
         learner.restart()
-
-
-def _describe(shards: Shards | None) -> str:
-    return f"{shards.rows:,} rows with fingerprint {shards.fingerprint}" if shards else "none"

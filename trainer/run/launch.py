@@ -12,14 +12,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from widedeep.config import Config, Overrides, assignments
+from widedeep.config import Config, Overrides, assignments, override
 from widedeep.config.inheritance import inherited_keys
 from widedeep.config.model import USER_BLOCK
 from widedeep.core import StrPath, WideDeepError
 from widedeep.data.inference.infer import InferredConfig, infer_config
 from widedeep.data.inference.partial_config import load_config
 from widedeep.data.inference.stored import INFERENCE_VERSION
-from widedeep.data.shards.prepare import Shards, training_shards, validation_shards
+from widedeep.data.shards.prepare import Shards, is_large, training_shards, validation_shards
+from widedeep.data.sources import RecordSource, Source, open_source
 from widedeep.data.storage import list_files, remove
 from widedeep.model.tensorflow_import import import_tensorflow
 from widedeep.trainer.cluster.base import Cluster
@@ -28,7 +29,7 @@ from widedeep.trainer.cluster.tf_config import read_tf_config
 from widedeep.trainer.monitors.base import Monitor
 from widedeep.trainer.run.model_dir import ModelDir, Run
 from widedeep.trainer.run.origin import DataOrigin, Origin, ParentModel
-from widedeep.trainer.run.resume import refuse_changed_config
+from widedeep.trainer.run.resume import TRAINING_DATA, VALIDATION_DATA, refuse_changed_config
 from widedeep.trainer.run.trained import stored_model_id
 from widedeep.trainer.step.stop_metric import MakeMetric, StopMetric
 
@@ -160,16 +161,38 @@ def preparing(
 
     earlier = set(folder.shards.glob("*"))
     try:
-        train = training_shards(inferred.source, config, folder.shards)
+        inputs = run.inputs if run else {}
+        train = _shards(training_shards, inferred.source, config, folder, inputs.get(TRAINING_DATA))
         validation: Shards | None = None
         if request.eval is not None:
-            validation = validation_shards(request.eval, config, folder.shards)
+            source, before = open_source(request.eval, config.data), inputs.get(VALIDATION_DATA)
+            validation = _shards(validation_shards, source, config, folder, before)
         origin = run.origin if run else _origin(request, train, validation)
         yield Prepared(config, train, validation, warm_start, stop_metric, origin)
     except WideDeepError:
         for refused in set(folder.shards.glob("*")) - earlier if cluster.is_chief else ():
             remove(refused)
         raise
+
+
+def _shards(
+    prepare: Callable[[Source, Config, Path], Shards],
+    source: Source,
+    config: Config,
+    folder: ModelDir,
+    before: str | None,
+) -> Shards:
+    """`before` describes the shards that a resumed run began with."""
+    if isinstance(source, RecordSource) and is_large(source):
+        import_tensorflow()
+        from widedeep.trainer.input.record_parser import parse_records
+
+        source.parser = parse_records
+    shards = prepare(source, config, folder.shards)
+    if before in (None, shards.describe()) or shards.folder or config.data.reshuffle is not None:
+        return shards
+    # It may have begun on a shuffled copy.
+    return prepare(source, override(config, {"data.reshuffle": True}), folder.shards)
 
 
 def _origin(request: TrainingRequest, train: Shards, validation: Shards | None) -> Origin:

@@ -8,9 +8,12 @@ from widedeep.config import Config
 from widedeep.core import WideDeepError
 from widedeep.model.layer_description import LayerDescription
 
+# Keys of a run's `inputs`.
+TRAINING_DATA, VALIDATION_DATA = "training data", "validation data"
 # These change how long or how fast a run trains, but no step of it.
 _FREE_KEYS: dict[str, Any] = {
     "train": {"epochs", "max_steps", "cache", "checkpoint_seconds"},
+    "data": {"reshuffle"},  # the fingerprint tells whether the rows come in the same order
     "label": {"positive"},  # which `classes` repeats
     "other_labels": {"__all__": {"positive"}},
 }
