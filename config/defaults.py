@@ -102,6 +102,7 @@ def choose_settings(config: Config, rows: int, numbers: int, vocabulary: int) ->
         train,
         # Few rows make a noisy validation loss, and cheap steps.
         patience=6 if rows > 5_000 else 16,
+        stop_rise=0.01 if large and train.patience is None else None,
         validate_every=min(
             max(8 if is_short(rows, numbers) else 48, steps_per_epoch // 16 * 8), 2000
         ),

@@ -27,6 +27,8 @@ class TrainConfig(Section):
     epochs: PositiveInt | None = None
     max_steps: PositiveInt | None = None
     patience: NonNegativeInt | None = None
+    # A run also stops once its loss keeps rising, and is this share above its best.
+    stop_rise: PositiveFloat | None = None
     # What early stopping watches: a metric as `evaluate` names it. Unset, it is the loss.
     stop_metric: str | None = None
     validate_every: PositiveInt | None = None

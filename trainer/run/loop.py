@@ -5,6 +5,7 @@ import signal
 import time
 from collections.abc import Mapping
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import tensorflow as tf
@@ -26,6 +27,7 @@ _TRAINING_PER_CHECKPOINT_TIME = 50
 _CHECKPOINT_BYTES_PER_SECOND = 2e8
 # A smaller gain than this share of the loss is kept, but does not renew the patience.
 _MIN_GAIN = 1e-4
+_RISES = 3
 
 
 class Interrupted(KeyboardInterrupt):
@@ -104,6 +106,8 @@ class Loop:
         if self._settings.patience and (best is None or loss < best):
             progress.best_loss, progress.best_step = loss, progress.step
             progress.best = self._save("best", self._learner.averaged_weights())
+        if overfits([self._watched(each) for each in progress.curve], self._settings.stop_rise):
+            progress.validations_since_best = self._settings.patience or 0
 
     def _watched(self, point: dict[str, Any]) -> float:
         """What early stopping lowers."""
@@ -218,6 +222,14 @@ def _warn_of_first_weights(step: int, stop_metric: StopMetric | None) -> None:
 def stopped_early(run: Run) -> bool:
     patience = run.resolved.train.patience
     return bool(patience and run.progress.validations_since_best >= patience)
+
+
+def overfits(losses: list[float], share: float | None) -> bool:
+    """Whether the loss has risen several times in a row, to `share` above its best."""
+    last = losses[-_RISES - 1 :]
+    if not share or len(last) <= _RISES or any(b <= a for a, b in pairwise(last)):
+        return False
+    return last[-1] - min(losses) > share * abs(min(losses))
 
 
 def _next_multiple(step: int, interval: int) -> int:
