@@ -11,9 +11,8 @@ from widedeep.core import FORMAT_VERSION, TASKS, Schema, StrPath, WideDeepError,
 from widedeep.data.storage import Location
 from widedeep.model.score_counts import ScoreCounts
 from widedeep.model.statistics import FeatureCounts
+from widedeep.serving.runtime.saved_model import METADATA_FILE
 from widedeep.trainer.run.origin import Origin
-
-METADATA_FILE = "assets.extra/widedeep.json"
 
 
 class Profile(BaseModel):

@@ -57,7 +57,7 @@ class PiecewiseScorer:
             return [self._network(self.transform(values)), counts]
 
         outputs = [self._logits_spec(), tf.TensorSpec.from_tensor(zeros)]
-        logits, counts = _in_pieces(score, self._costs(examples), outputs)
+        logits, counts = _first_piece_inline(score, self._costs(examples), outputs)
         return logits, tf.reduce_sum(counts, 0)
 
     def score_request(self, context: tf.Tensor, candidates: tf.Tensor) -> tf.Tensor:
@@ -116,6 +116,27 @@ class PiecewiseScorer:
 
     def _logits_spec(self) -> tf.TensorSpec:
         return tf.TensorSpec([None, self._spec.head.width])
+
+
+def _first_piece_inline(
+    function: Callable[[tf.Tensor, tf.Tensor], list[tf.Tensor]],
+    costs: tf.Tensor,
+    outputs: list[tf.TensorSpec],
+) -> list[tf.Tensor]:
+    """As `_in_pieces`, but a batch of one piece enters no loop, which saves a short call time."""
+    # `function` is traced twice. As a tf.function, a call to it from the loop could wait for ever
+    # for the thread that the loop holds.
+    rows = tf.size(costs)
+    stop = tf.reduce_sum(tf.cast(tf.cumsum(costs, exclusive=True) < _PIECE_BYTES, tf.int32))
+    first = function(tf.constant(0), stop)
+
+    def with_the_rest() -> list[tf.Tensor]:
+        rest = _in_pieces(
+            lambda low, high: function(stop + low, stop + high), costs[stop:], outputs
+        )
+        return [tf.concat(pair, 0) for pair in zip(first, rest, strict=True)]
+
+    return tf.cond(stop < rows, with_the_rest, lambda: first)
 
 
 def _in_pieces(

@@ -50,12 +50,27 @@ def _in_fresh_process(module: str, folder: Path, payload: bytes, failure: str) -
     return result.stdout.decode().strip()
 
 
+def _run(model: SavedModel, calls: list[ExpectedCall]) -> list[dict[str, np.ndarray]]:
+    """Calls that feed the same tensors alike share one run, as each new run is optimized anew."""
+    signatures = [model.signatures[name] for name, *_ in calls]
+    runs: dict[bytes, tuple[dict[str, Any], list[int]]] = {}
+    for index, (signature, (_, inputs, *_)) in enumerate(zip(signatures, calls, strict=True)):
+        feeds = {signature.inputs[alias].name: value for alias, value in inputs.items()}
+        runs.setdefault(pickle.dumps(feeds), (feeds, []))[1].append(index)
+    served: list[dict[str, np.ndarray]] = [{} for _ in calls]
+    for feeds, indices in runs.values():
+        names = sorted({info.name for at in indices for info in signatures[at].outputs.values()})
+        arrays = dict(zip(names, model.run_tensors(feeds, names), strict=True))
+        for at in indices:
+            served[at] = {key: arrays[info.name] for key, info in signatures[at].outputs.items()}
+    return served
+
+
 def _check(folder: str, calls: list[ExpectedCall]) -> None:
     if ops := unservable_ops(Path(folder)):
         sys.exit(f"it uses {', '.join(ops)}, which TensorFlow Serving cannot run.")
-    with SavedModel(folder) as model:
-        for signature, inputs, outputs, scales in calls:
-            served = model.run(signature, inputs)
+    with SavedModel(folder, always_optimize=True) as model:
+        for (signature, _, outputs, scales), served in zip(calls, _run(model, calls), strict=True):
             for name, expected in outputs.items():
                 if expected.dtype == object:
                     agrees = np.array_equal(served[name], expected)

@@ -10,7 +10,10 @@ _CLASSES = build_classes(
     ConfigProto={
         "intra_op_parallelism_threads": (2, "int32"),
         "inter_op_parallelism_threads": (5, "int32"),
+        "graph_options": (10, "GraphOptions"),
     },
+    GraphOptions={"rewrite_options": (10, "RewriterConfig")},
+    RewriterConfig={"disable_meta_optimizer": (19, "bool")},
     RunOptions={"timeout_in_ms": (2, "int64"), "inter_op_thread_pool": (3, "int32")},
     MetaGraphDef={"graph_def": (2, "GraphDef"), "signature_def": (5, ["SignatureEntry"])},
     SavedModel={"meta_graphs": (2, ["MetaGraphDef"])},

@@ -20,6 +20,7 @@ from widedeep.serving.runtime.signatures import read_signatures
 from widedeep.serving.runtime.status import Code, StatusError
 from widedeep.serving.runtime.tensors import Feed, new_tensor, to_array
 
+METADATA_FILE = "assets.extra/widedeep.json"
 _VARIABLE_OPS = {"Variable", "VariableV2", "VarHandleOp"}
 # Below this much input, handing ops to the thread pool costs more than it gains.
 _INLINE_BYTES = 256 * 1024
@@ -36,11 +37,18 @@ class SavedModel(AbstractContextManager["SavedModel"]):
         tags: Sequence[str] = ("serve",),
         intra_op_threads: int = 0,
         inter_op_threads: int = 0,
+        always_optimize: bool = False,
     ) -> None:
+        """TensorFlow Serving optimizes every graph, as `always_optimize` does.
+
+        That takes most of a second for each signature, and gains a widedeep export next to nothing.
+        """
         self.path = Path(version_dir)
+        as_written = not always_optimize and (self.path / METADATA_FILE).exists()
         config = ConfigProto(
             intra_op_parallelism_threads=intra_op_threads,
             inter_op_parallelism_threads=inter_op_threads,
+            graph_options={"rewrite_options": {"disable_meta_optimizer": as_written}},
         )
         try:
             self._session, graph, meta_graph = _load(self.path, tags, config.SerializeToString())
@@ -81,7 +89,7 @@ class SavedModel(AbstractContextManager["SavedModel"]):
     ) -> list[np.ndarray]:
         """Feeds and fetches tensors by their names in the graph.
 
-        The first run of each set of names optimizes the graph for it, and is slow. `timeout`, in
+        The first run of each set of names prepares the graph for it, and is slow. `timeout`, in
         seconds, stops runs on large inputs; small ones run on the calling thread, to their end.
         """
         with self._idle:

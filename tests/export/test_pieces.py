@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -9,6 +12,18 @@ from widedeep.model.features.profile import count_profile
 from widedeep.serving.runtime import SavedModel, StatusError
 from widedeep.trainer.run.model_dir import ModelDir
 from widedeep.trainer.run.trained import TrainedModel
+
+# The pool is the process's, and is sized by the first model that loads.
+ONE_THREAD = """
+import sys
+from widedeep.core.example import encode_example
+from widedeep.serving.runtime import SavedModel
+
+examples = [encode_example([("history", "int64", list(range(20)))])] * 20_000
+for optimized in (False, True):
+    with SavedModel(sys.argv[1], inter_op_threads=1, always_optimize=optimized) as model:
+        print(len(model.run("predict", {"examples": examples})["logits"]))
+"""
 
 
 @pytest.fixture(scope="module")
@@ -51,6 +66,11 @@ def test_pieces_give_the_logits_and_counts_of_one_pass(shop_model, network, mode
     logits, counts = model.run_tensors(feeds, [predict.outputs["logits"].name, profile.tensor])
     np.testing.assert_allclose(logits, expected, rtol=2e-3, atol=1e-4)  # sums of 90,000 floats
     np.testing.assert_array_equal(counts, count_profile(cells, spec, spec.transform, values))
+
+
+def test_several_pieces_need_only_one_thread(shop_model):
+    command = [sys.executable, "-c", ONE_THREAD, shop_model.export]
+    assert subprocess.check_output(command, timeout=120).split() == [b"20000"] * 2
 
 
 def test_plain_tensors_must_agree_in_their_rows(network, model):

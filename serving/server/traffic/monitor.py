@@ -11,11 +11,11 @@ import numpy as np
 
 from widedeep.core import logger
 from widedeep.serving.runtime import SavedModel
+from widedeep.serving.runtime.saved_model import METADATA_FILE
 from widedeep.serving.server.traffic.buckets import PROBABILITY_BOUNDS, value_bounds
 from widedeep.serving.server.traffic.replay import Replay
 from widedeep.serving.server.traffic.sample import RowSample, SampledRow, Take
 
-METADATA_FILE = "assets.extra/widedeep.json"
 _BATCH_ROWS = 256
 _BATCH_BYTES = 2**20  # counting each row as the longest, to which lists may be padded
 

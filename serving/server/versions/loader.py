@@ -9,11 +9,12 @@ from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
 from widedeep.core import WideDeepError, logger
 from widedeep.data.storage import locate
 from widedeep.serving.runtime import Code, StatusError
+from widedeep.serving.runtime.saved_model import METADATA_FILE
 from widedeep.serving.server import inference
 from widedeep.serving.server.batching import Batcher
 from widedeep.serving.server.metrics import Metrics
 from widedeep.serving.server.options import ServerOptions
-from widedeep.serving.server.traffic.monitor import METADATA_FILE, TrafficMonitor
+from widedeep.serving.server.traffic.monitor import TrafficMonitor
 from widedeep.serving.server.versions.live import WARMUP_FILE, load_version
 from widedeep.serving.server.versions.servable import Servable
 
