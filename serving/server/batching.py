@@ -2,12 +2,17 @@
 
 There are no batch threads. The caller that opens a batch waits for it to fill and then runs it,
 so a request that finds the server idle changes no thread.
+
+Python hands over requests one at a time, more slowly than the graph runs a few rows, so no queue
+forms by itself. A small batch therefore waits for as many requests as were last under way at once.
 """
 
 import threading
+import time
 from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -16,6 +21,8 @@ from widedeep.serving.runtime import Code, SavedModel, StatusError
 Feeds = dict[str, np.ndarray]
 # In a batch of lists, counting each as the longest, to which the graph pads them.
 _BATCH_CANDIDATES = 4096
+# That wait ends at this many rows, at a pause between requests, and after this long in any case.
+_ENOUGH_ROWS, _PAUSE_SECONDS, _GATHERING_SECONDS = 32, 0.005, 0.025
 
 
 @dataclass(frozen=True)
@@ -34,6 +41,7 @@ class _PendingBatch:
     rows: int = 0
     candidates: int = 0  # in its longest list
     full: threading.Event = field(default_factory=threading.Event)
+    gathered: threading.Event = field(default_factory=threading.Event)
     done: threading.Event = field(default_factory=threading.Event)
     outputs: list[np.ndarray] | None = None  # None after a failure
 
@@ -45,6 +53,9 @@ class Batcher:
         self._lock = threading.Lock()
         self._open: dict[Hashable, _PendingBatch] = {}
         self._queued: Counter[SavedModel] = Counter()
+        # The requests that wait or run, and how many did when the last batch ended.
+        self._under_way: Counter[SavedModel] = Counter()
+        self._expected = WeakKeyDictionary[SavedModel, int]()
 
     @property
     def batch_rows(self) -> int:
@@ -81,10 +92,12 @@ class Batcher:
             if self._queued[model] + rows > self._parameters.queued_rows:
                 raise StatusError("The batching queue is full.", Code.UNAVAILABLE)
             self._queued[model] += rows
+            self._under_way[model] += 1
             batch = self._open.get(key)
             if batch is None or not self._has_room(batch, rows, candidates):
                 if batch is not None:
                     batch.full.set()
+                    batch.gathered.set()
                 batch = self._open[key] = _PendingBatch()
             leads, start = not batch.requests, batch.rows
             batch.requests.append(feeds)
@@ -92,6 +105,9 @@ class Batcher:
             batch.candidates = max(batch.candidates, candidates)
             if not self._has_room(batch, 1, 0):
                 batch.full.set()
+            is_large = batch.full.is_set() or candidates or batch.rows >= _ENOUGH_ROWS
+            if is_large or len(batch.requests) >= self._expected.get(model, 1):
+                batch.gathered.set()
         if leads:
             self._lead(key, batch, model, fetches)
         else:
@@ -110,6 +126,7 @@ class Batcher:
         self, key: Hashable, batch: _PendingBatch, model: SavedModel, fetches: Sequence[str]
     ) -> None:
         batch.full.wait(self._parameters.wait_seconds)
+        _gather(batch)
         with self._slots:
             with self._lock:
                 if self._open.get(key) is batch:
@@ -123,6 +140,9 @@ class Batcher:
                 if len(batch.requests) == 1:
                     raise
             finally:
+                with self._lock:
+                    self._expected[model] = self._under_way[model]
+                    self._under_way -= Counter({model: len(batch.requests)})
                 batch.done.set()
 
     def _execute(
@@ -145,3 +165,10 @@ class Batcher:
             message = "With batching on, every output needs the inputs' first dimension."
             raise StatusError(message, Code.FAILED_PRECONDITION)
         return [output[:rows] for output in outputs]
+
+
+def _gather(batch: _PendingBatch) -> None:
+    deadline, seen = time.monotonic() + _GATHERING_SECONDS, 0
+    while seen < (seen := len(batch.requests)) and time.monotonic() < deadline:
+        if batch.gathered.wait(_PAUSE_SECONDS):
+            return

@@ -1,4 +1,5 @@
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor, as_completed
 
 import numpy as np
@@ -6,6 +7,7 @@ import pytest
 import tensorflow as tf
 
 from widedeep.serving.runtime import Code, StatusError
+from widedeep.serving.server import batching as batching_module
 from widedeep.serving.server.batching import Batcher, BatchingParameters
 
 from .caller import example, refused
@@ -111,3 +113,38 @@ def test_a_batch_of_lists_is_full_at_4096_padded_candidates():
     with ThreadPoolExecutor(8) as pool:
         calls = [pool.submit(*arguments) for _ in range(8)]
     assert [call.result()[0].item() for call in calls] == [4] * 8
+
+
+def test_a_batch_waits_for_as_many_requests_as_were_last_under_way(monkeypatch):
+    monkeypatch.setattr(batching_module, "_PAUSE_SECONDS", 100)
+    sizes, running, release = [], threading.Event(), threading.Event()
+
+    class Model:
+        def run_tensors(self, feeds, fetches):
+            sizes.append(len(feeds["x"]))
+            running.set()
+            release.wait()
+            return [feeds["x"]]
+
+    parameters = BatchingParameters(
+        request_rows=9, batch_rows=9, queued_rows=9, wait_seconds=0, threads=1
+    )
+    batcher, model = Batcher(parameters), Model()
+    arguments = (batcher.run, model, {"x": np.array([7])}, ["y"])
+    with ThreadPoolExecutor(4) as pool:
+        calls = [pool.submit(*arguments)]
+        assert running.wait(50)  # a request that is alone does not wait
+        calls += [pool.submit(*arguments) for _ in range(2)]
+        while batcher._under_way[model] < 3:
+            time.sleep(0.001)
+        release.set()
+        assert [call.result()[0].item() for call in calls] == [7] * 3
+        first = pool.submit(*arguments)
+        with pytest.raises(TimeoutError):
+            first.result(0.1)
+        pool.submit(*arguments)
+    assert sizes == [1, 2, 2]
+
+    monkeypatch.setattr(batching_module, "_PAUSE_SECONDS", 0.001)
+    batcher.run(*arguments[1:])  # the other caller has gone, which ends the wait
+    assert batcher._expected[model] == 1
