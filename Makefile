@@ -39,7 +39,7 @@ help: ## List the targets
 install: $(INSTALLED) ## Make the virtual environment
 
 train: $(INSTALLED) ## Convert, train, export and print the test metrics
-	$(strip $(BIN)/widedeep train --train "$(TRAIN)" $(call flag,label,$(LABEL)) \
+	$(strip MODEL_NAME="$(MODEL_NAME)" $(BIN)/widedeep train --train "$(TRAIN)" $(call flag,label,$(LABEL)) \
 		$(foreach name,$(LABELS),$(call flag,label,$(name))) $(call flag,group,$(GROUP)) \
 		$(call flag,config,$(CONFIG)) $(call flag,eval,$(EVAL)) $(call flag,test,$(TEST)) \
 		$(call flag,warm_start,$(WARM_START)) \
@@ -50,7 +50,7 @@ include serving/serving.mk evaluation/evaluation.mk serving/clients/clients.mk
 include benchmarks/benchmarks.mk
 
 test: $(DEV_INSTALLED) ## Run the tests
-	$(BIN)/pytest --numprocesses 2 --dist loadgroup $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup --no-loadscope-reorder $(ARGS)
 
 test-fast: $(DEV_INSTALLED) ## Run the tests that are not marked slow, in under two minutes
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup -m "not slow" $(ARGS)

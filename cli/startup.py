@@ -10,7 +10,10 @@ from widedeep.core import cpu_count
 from widedeep.model import tensorflow_import
 
 # TensorFlow and Keras import these if they find them, for parts that no command uses.
-_OPTIONAL_IMPORTS = ("h5py", "matplotlib", "pandas", "PIL", "scipy", "sklearn", "tensorboard")
+_OPTIONAL_IMPORTS = (
+    *("h5py", "IPython", "matplotlib", "pandas", "PIL", "sklearn", "tensorboard"),
+    *("scipy", "scipy.ndimage", "scipy.signal", "scipy.sparse"),
+)
 
 
 def set_up_tensorflow() -> None:

@@ -1,5 +1,6 @@
 """Fixtures shared by all tests. Models are trained once a run."""
 
+import gc
 import os
 import pickle
 import subprocess
@@ -13,6 +14,10 @@ os.environ.update(SPARK_LOCAL_IP="127.0.0.1", AWS_EC2_METADATA_DISABLED="true")
 # The same for this process as for the commands that it starts, so that both round alike.
 os.environ.update(TF_CPP_MIN_LOG_LEVEL="3", TF_ENABLE_ONEDNN_OPTS="0", TF_NUM_INTRAOP_THREADS="1")
 
+# Hundreds of commands start. None should compile the source again, or spin up BLAS's threads.
+os.environ.update(PYTHONDONTWRITEBYTECODE="", OPENBLAS_NUM_THREADS="1")
+sys.dont_write_bytecode = False
+
 ROOT = Path(__file__).parent.parent
 # Each takes many seconds to set up, so a test that uses one is slow.
 SLOW_FIXTURES = {"census_model", "shop_model", "visit_model", "spark"}
@@ -20,13 +25,23 @@ SLOW_FIXTURES = {"census_model", "shop_model", "visit_model", "spark"}
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Keeps a folder's tests in one process, where they share its servers, builds and models."""
+    """Keeps a folder's tests in one process, where they share its servers, builds and models.
+
+    The long tests of whole processes go first, so that none is left to run alone at the end.
+    """
+    items.sort(key=lambda item: item.path.parent.name != "e2e")
     for item in items:
         folder = item.path.parent
         group = item.path if folder.name in ("tests", "e2e") else folder
         item.add_marker(pytest.mark.xdist_group(group.name))
         if SLOW_FIXTURES.intersection(item.fixturenames):
             item.add_marker(pytest.mark.slow)
+
+
+def pytest_collection_finish():
+    """The collector would walk TensorFlow's modules again and again while graphs are traced."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture(scope="session")

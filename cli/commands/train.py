@@ -3,6 +3,7 @@
 widedeep train --train clicks.csv --label clicked --model_dir out/model --export_dir out/export
 """
 
+import os
 import shlex
 from typing import Any
 
@@ -42,8 +43,9 @@ def print_test_and_export(
         print(f"Next: widedeep export --model_dir {shlex.quote(model_dir)} --export_dir out/export")
     elif result.export:
         print(f"Exported to {result.export}")
-        base_path = shlex.quote(export_dir)
-        print(f"Next: widedeep serve --model_name=model --model_base_path={base_path}")
+        # Make sets this variable, which TensorFlow Serving's image reads too.
+        name, base_path = map(shlex.quote, (os.environ.get("MODEL_NAME") or "model", export_dir))
+        print(f"Next: widedeep serve --model_name={name} --model_base_path={base_path}")
 
 
 def _print_validation(metrics: dict[str, float]) -> None:
