@@ -9,6 +9,14 @@ $(ESTIMATOR_INSTALLED):
 	.venv-estimator/bin/python -m pip install --quiet tensorflow-cpu==2.15.1
 	touch $@
 
+# TorchRec asks for FBGEMM's GPU build, so it is installed without its dependencies.
+.venv-torch/.installed:
+	$(PYTHON) -m venv .venv-torch
+	.venv-torch/bin/python -m pip install --quiet torch==2.14.1 fbgemm-gpu-cpu==1.9.0 tensordict \
+		torchmetrics==1.0.3 tqdm pyre-extensions polars pyarrow
+	.venv-torch/bin/python -m pip install --quiet --no-deps torchrec==1.9.2
+	touch $@
+
 $(VENV)/.bench-installed: $(INSTALLED)
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[bench]'
 	@touch $@
@@ -18,12 +26,15 @@ $(VENV)/.bench-installed: $(INSTALLED)
 		pandas pyarrow==17.0.0 scikit-learn
 	touch $@
 
-.PHONY: bench bench-quality bench-tuning bench-ranking bench-din
-bench: $(INSTALLED) $(ESTIMATOR_INSTALLED) ## Measure training and predict beside the Estimator and stock Keras
+.PHONY: bench bench-quality bench-auc bench-tuning bench-ranking bench-din
+bench: $(INSTALLED) $(ESTIMATOR_INSTALLED) .venv-torch/.installed ## Measure speed beside the Estimator, stock Keras and PyTorch
 	$(BIN)/python benchmarks/compare.py $(BENCH_FLAGS)
 
 bench-quality: $(VENV)/.bench-installed ## Measure untuned quality beside LightGBM and CatBoost
 	$(BIN)/python benchmarks/quality.py $(BENCH_FLAGS)
+
+bench-auc: $(VENV)/.bench-installed ## Measure the time to a given AUC beside LightGBM and CatBoost
+	$(BIN)/python benchmarks/time_to_auc.py $(BENCH_FLAGS)
 
 bench-tuning: $(VENV)/.bench-installed ## Measure what tune gains over the defaults
 	$(BIN)/python benchmarks/tuning.py $(BENCH_FLAGS)

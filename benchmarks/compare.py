@@ -1,7 +1,8 @@
 """Measures widedeep beside its peers on the click workload, in interleaved repeats.
 
-All contenders build the same model, with the same optimizers and batch size, from the same shards.
-Examples/s counts training steps only, after the first call. `wall` and `serve` run once.
+All contenders build the same model, with the same batch size, from the same rows.
+Examples/s counts training steps only, after the first call. `pass` is one pass over another
+program's TFRecords, 1.3 times as many. `wall` and `serve` run once.
 """
 
 import argparse
@@ -16,13 +17,13 @@ from typing import Any
 
 import pyarrow.parquet as pq
 import workload
-from contenders import CONTENDERS, RUN_DIR, serve, table_to_export, train
+from contenders import CONTENDERS, RUN_DIR, one_pass, own_records, serve, table_to_export, train
 from latency import predict_milliseconds
 from report import print_report
 
 from widedeep.core.machine import cpu_count
 
-SECTIONS = ["train", "wall", "predict", "serve"]
+SECTIONS = ["train", "pass", "wall", "predict", "serve"]
 EXPORTERS = ["widedeep", "estimator", "keras"]
 SLOW = ["estimator-10x-buckets", "keras-10x-buckets"]
 
@@ -75,6 +76,10 @@ def main(arguments: argparse.Namespace) -> None:
             contender = replace(contender, steps=arguments.peer_steps or contender.steps)
             export_dir = None if repeat else export_dirs.get(name)
             record("train", name, train(contender, table, export_dir))
+    for _ in range(arguments.repeats if "pass" in arguments.sections else 0):
+        records = own_records(workload.click_file(arguments.rows * 13 // 10, arguments.data))
+        record("pass", "widedeep", ours := one_pass(records))
+        record("pass", "estimator", one_pass(records, ours["steps"]))
     if "wall" in arguments.sections:
         record("wall", "widedeep, all defaults", table_to_export(table))
 

@@ -13,9 +13,15 @@ from typing import Any
 import pyarrow.parquet as pq
 import workload
 
+from widedeep.data.shards.records import ShardWriter
+from widedeep.data.storage.local import staged
+
 HERE = Path(__file__).resolve().parent
 WIDEDEEP = Path(sys.executable).with_name("widedeep")
-ESTIMATOR_PYTHON = HERE.parent / ".venv-estimator" / "bin" / "python"
+PYTHONS = {
+    "estimator.py": HERE.parent / ".venv-estimator" / "bin" / "python",
+    "pytorch.py": HERE.parent / ".venv-torch" / "bin" / "python",
+}
 RUN_DIR = workload.WORK_DIR / "run"
 
 Figures = dict[str, Any]
@@ -31,6 +37,7 @@ class Contender:
     cache: bool = False
     buckets: int = workload.BUCKETS
     tenth_of_rows: bool = False
+    flags: tuple[str, ...] = ()
 
 
 CONTENDERS = {
@@ -38,6 +45,8 @@ CONTENDERS = {
     "estimator": Contender("estimator.py", steps=300),
     "widedeep-cached": Contender(epochs=3, cache=True),
     "keras": Contender("stock_keras.py", steps=100),
+    "pytorch": Contender("pytorch.py", steps=500),
+    "torchrec": Contender("pytorch.py", steps=900, flags=("--fused",)),
     "widedeep-10x-buckets": Contender(buckets=10 * workload.BUCKETS),
     "dense": Contender("dense.py", steps=400),
     "widedeep-tenth-of-rows": Contender(tenth_of_rows=True),
@@ -66,14 +75,15 @@ def convert(table: Path, tenth_of_rows: bool = False) -> Path:
 def train(contender: Contender, table: Path, export_dir: Path | None = None) -> Figures:
     """Trains from the table's shards. An export is made after everything has been measured."""
     model_dir = RUN_DIR / "model"
+    data = table if contender.script == "pytorch.py" else convert(table, contender.tenth_of_rows)
     flags = [
-        *("--train", convert(table, contender.tenth_of_rows)),
+        *("--train", data, *contender.flags),
         *("--config", workload.click_config_file(contender.buckets, contender.cache)),
         *("--model_dir", model_dir),
     ]
     export_flags = ["--export_dir", export_dir] if export_dir else []
     if contender.script:
-        python = ESTIMATOR_PYTHON if contender.script == "estimator.py" else sys.executable
+        python = PYTHONS.get(contender.script, sys.executable)
         script = HERE / "peers" / contender.script
         figures = _launch(python, script, *flags, "--steps", contender.steps, *export_flags)
     else:
@@ -81,6 +91,34 @@ def train(contender: Contender, table: Path, export_dir: Path | None = None) -> 
         if export_dir:
             _launch(WIDEDEEP, "export", "--model_dir", model_dir, *export_flags)
     return _collect(figures, model_dir)
+
+
+def one_pass(records: Path, estimator_steps: int | None = None) -> Figures:
+    """From launch to exit, with the export: widedeep, or else the Estimator for as many steps."""
+    model_dir, export_dir = RUN_DIR / "model", RUN_DIR / "one-pass-export"
+    flags = ["--train", records, "--config", workload.click_config_file(cache=False)]
+    flags += ["--model_dir", model_dir, "--export_dir", export_dir]
+    if estimator_steps:
+        script = PYTHONS["estimator.py"], HERE / "peers" / "estimator.py"
+        figures = _launch(*script, *flags, "--steps", estimator_steps)
+    else:
+        figures = _launch(WIDEDEEP, "train", *flags, "--set", "train.epochs=1")
+    shutil.rmtree(export_dir)
+    return _collect(figures, model_dir)
+
+
+def own_records(table: Path) -> Path:
+    """The table as another program's TFRecords: a file for each row group, and no manifest."""
+    folder, rows = table.with_name(f"{table.stem}-records"), pq.ParquetFile(table)
+    if not folder.exists():
+        with staged(folder) as scratch:
+            scratch.mkdir()
+            for index in range(rows.num_row_groups):
+                with (scratch / f"part-{index:05}").open("wb") as file:
+                    writer = ShardWriter(file)
+                    for batch in rows.iter_batches(10_000, [index]):
+                        writer.write(workload.examples_of(batch, labelled=True))
+    return folder
 
 
 def table_to_export(table: Path) -> Figures:

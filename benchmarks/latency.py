@@ -10,7 +10,6 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import workload
 
-from widedeep.data.encoding import encode_examples
 from widedeep.serving.runtime import SavedModel
 
 # Rows in a request, and how many such requests make one repeat.
@@ -22,14 +21,13 @@ def predict_milliseconds(
     exports: Mapping[str, Path], table: Path, repeats: int
 ) -> dict[str, list[dict[str, float]]]:
     """For each export and repeat, the median at each size. Every output is fetched."""
-    rows = next(pq.ParquetFile(table).iter_batches(50_000))
-    examples = encode_examples(
-        {name: rows[name] for name in workload.NUMBERS}
-        | {name: rows[name].cast(pa.binary()) for name in workload.IDS}
-    )
+    examples = workload.examples_of(next(pq.ParquetFile(table).iter_batches(50_000)))
     results: dict[str, list[dict[str, float]]] = {n: [{} for _ in range(repeats)] for n in exports}
     with ExitStack() as stack:
-        models = {name: stack.enter_context(SavedModel(path)) for name, path in exports.items()}
+        models = {
+            name: stack.enter_context(SavedModel(path, always_optimize=True))
+            for name, path in exports.items()
+        }
         for size, count in REQUESTS.items():
             starts = (index * size % (len(examples) - size + 1) for index in range(count))
             requests = [examples[start : start + size] for start in starts]

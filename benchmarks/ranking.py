@@ -51,7 +51,14 @@ class Log:
             arguments = {"label": labels, "group": self.group, "set": settings} | keys
             unused = [*self.labels, self.group]
             arguments["ignore"] = [n for n in unused if n not in (*labels, arguments["group"])]
-            api.train(train=rows, model_dir=folder / "m", export_dir=folder / "e", **arguments)
+            started = time.perf_counter()
+            trained = api.train(
+                train=rows, model_dir=folder / "m", export_dir=folder / "e", **arguments
+            )
+            print(
+                f"{title:<9}seed {seed}: {time.perf_counter() - started:.0f} s to the export, "
+                f"{trained.steps:,} steps at {trained.examples_per_second:,.0f} examples/s"
+            )
             result = api.evaluate(model=folder / "e", data=self.test, group=self.group).to_dict()
             runs.append(result.get("labels") or {labels[0]: result})
         for label in labels:

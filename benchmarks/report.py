@@ -15,10 +15,12 @@ Runs = Mapping[str, Sequence[Mapping[str, Any]]]
 SPEED = "examples_per_second"
 # Title, contender, the one it is divided by, figure, the ratio that it must reach, the goal.
 AT_LEAST = [
-    ("Examples/s, parsing on every pass / Estimator", "widedeep", "estimator", SPEED, 1.8, 3),
-    ("Examples/s, cache on / Estimator", "widedeep-cached", "estimator", SPEED, 2.2, 4),
+    ("Examples/s, parsing on every pass / Estimator", "widedeep", "estimator", SPEED, 3, 4),
+    ("Examples/s, cache on / Estimator", "widedeep-cached", "estimator", SPEED, 3, 4),
     ("Examples/s, parsing on every pass / stock Keras", "widedeep", "keras", SPEED, 4, 8),
-    ("Speed kept at ten times the buckets", "widedeep-10x-buckets", "widedeep", SPEED, 0.75, 0.95),
+    ("Examples/s, parsing on every pass / PyTorch", "widedeep", "pytorch", SPEED, 1, None),
+    ("Examples/s, parsing on every pass / TorchRec", "widedeep", "torchrec", SPEED, 1, None),
+    ("Speed kept at ten times the buckets", "widedeep-10x-buckets", "widedeep", SPEED, 0.9, 0.95),
     ("The same for the Estimator", "estimator-10x-buckets", "estimator", SPEED, None, None),
     ("The same for stock Keras", "keras-10x-buckets", "keras", SPEED, None, None),
     ("Examples/s / the dense layers alone", "widedeep", "dense", SPEED, None, None),
@@ -29,10 +31,11 @@ AT_MOST = [
     ("Peak memory, cache on / Estimator", "widedeep-cached", "estimator", "peak_mib", 1, None),
     ("Peak memory / (1.2 x tables + runtime)", "widedeep", "budget", "peak_mib", None, 1),
     ("Launch to first step / Estimator", "widedeep", "estimator", "launch_seconds", 0.5, 0.25),
-    ("`predict`, 1 row / Estimator", "widedeep", "estimator", "ms_at_1", 0.5, 0.25),
-    ("`predict`, 500 rows / Estimator", "widedeep", "estimator", "ms_at_500", 0.6, 0.4),
+    ("`predict`, 1 row / Estimator", "widedeep", "estimator", "ms_at_1", 0.24, 0.15),
+    ("`predict`, 500 rows / Estimator", "widedeep", "estimator", "ms_at_500", 0.7, 0.4),
     ("`predict`, 1 row / stock Keras", "widedeep", "keras", "ms_at_1", 1, 0.5),
     ("`predict`, 500 rows / stock Keras", "widedeep", "keras", "ms_at_500", 1, 0.5),
+    ("One pass, launch to exit / Estimator", "widedeep", "estimator", "pass_seconds", 0.8, 0.5),
     ("Ten times the rows: time in steps", "widedeep", TENTH, "step_seconds", None, None),
     ("Ten times the rows: wall time", "widedeep", TENTH, "wall_seconds", None, None),
     ("Ten times the rows: peak memory", "widedeep", TENTH, "peak_mib", None, None),
@@ -50,12 +53,15 @@ def print_report(results: Mapping[str, Any]) -> None:
         results["predict"],
         dict.fromkeys(["ms_at_1", "ms_at_100", "ms_at_500"], ".2f"),
     )
-    _print_figures(
-        ["Table to export", "Wall time, s", *titles],
-        results["wall"],
-        {"wall_seconds": ".1f", **training},
-    )
-    ratios = [*_ratios(_derive(results["train"])), *_ratios(results["predict"])]
+    for section, title in (("pass", "One pass over TFRecords"), ("wall", "Table to export")):
+        header = [title, "Wall time, s", *titles]
+        _print_figures(header, results[section], {"wall_seconds": ".1f", **training})
+    passes = {
+        name: [{"pass_seconds": run["wall_seconds"]} for run in repeats]
+        for name, repeats in results["pass"].items()
+    }
+    sections = _derive(results["train"]), passes, results["predict"]
+    ratios = [row for runs in sections for row in _ratios(runs)]
     _print_table(["Ratio", "Measured", "Must reach", "Goal"], ratios)
     if results["serve"]:
         print(f"\nThe embedded server:\n\n```text\n{results['serve']}```")

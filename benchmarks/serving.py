@@ -3,7 +3,7 @@
     python benchmarks/serving.py --model out/census/export --examples shards/part-00000.tfrecord
 
 The server has a process of its own, but shares the machine with the callers, which are threads of
-this process that use the official stubs. Memory is read from /proc, so that part needs Linux.
+this process that use the official stubs. It reads /proc, so it needs Linux.
 """
 
 import argparse
@@ -97,16 +97,22 @@ def report_overhead(
     print(f"A health check, which is gRPC's own cost, takes {empty:.3f} ms.")
 
 
-def report_throughput(remote: Call, batching: str, seconds: float) -> None:
-    for callers in (1, 8, 64):
+def cpu_seconds(pid: int) -> float:
+    ticks = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
+
+
+def report_throughput(pid: int, remote: Call, batching: str, seconds: float) -> None:
+    for callers in (1, 8, 32):
         with ThreadPoolExecutor(callers) as pool:
             for duration in (seconds / 10, seconds):  # the first warms up
-                start = time.perf_counter()
+                start, before = time.perf_counter(), cpu_seconds(pid)
                 runs = pool.map(milliseconds_per_call, [remote] * callers, [duration] * callers)
                 times = np.concatenate(list(runs))
                 rate = len(times) / (time.perf_counter() - start)
         p50, p99 = np.percentile(times, [50, 99])
-        print(f"{batching:>8} {callers:>8} {rate:>11.0f} {p50:>8.2f} {p99:>8.2f}")
+        cpu = 1000 * (cpu_seconds(pid) - before) / len(times)
+        print(f"{batching:>8} {callers:>8} {rate:>11.0f} {p50:>8.2f} {p99:>8.2f} {cpu:>17.2f}")
 
 
 def report_memory(base: Path, examples: list[bytes], reloads: int) -> None:
@@ -143,12 +149,15 @@ def main() -> None:
     with local_version(arguments.model) as version, tempfile.TemporaryDirectory() as folder:
         base = Path(folder)
         (base / "1").symlink_to(version)
-        with start_server(base) as (_, channel):
+        with start_server(base) as (pid, channel):
             report_overhead(version, examples, channel, arguments.seconds)
-            print("\nbatching  callers  requests/s  p50, ms  p99, ms")
-            report_throughput(remote_call(channel, examples), "off", arguments.seconds)
-        with start_server(base, *batching) as (_, channel):
-            report_throughput(remote_call(channel, examples), "on", arguments.seconds)
+            print("\nbatching  callers  requests/s  p50, ms  p99, ms  server's CPU, ms")
+            report_throughput(pid, remote_call(channel, examples), "off", arguments.seconds)
+        with start_server(base, *batching) as (pid, channel):
+            report_throughput(pid, remote_call(channel, examples), "on", arguments.seconds)
+            # What no work on predictions can pass.
+            empty = partial(HealthStub(channel).Check, HealthCheckRequest(), timeout=60)
+            report_throughput(pid, empty, "health", arguments.seconds)
         if arguments.reloads:
             report_memory(base, examples, arguments.reloads)
 

@@ -15,6 +15,7 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 import tomlkit
 
+from widedeep.data.encoding import encode_examples
 from widedeep.data.storage.local import staged
 
 WORK_DIR = Path(__file__).resolve().parent.parent / "out" / "bench"
@@ -76,6 +77,11 @@ def click_file(rows: int = 1_000_000, source: Path | None = None) -> Path:
             for chunk in _read_criteo(source) if source else _generate(rows):
                 writer.write(chunk)
     return path
+
+
+def examples_of(rows: pa.RecordBatch, labelled: bool = False) -> pa.Array:
+    numbers = {name: rows[name] for name in [LABEL] * labelled + NUMBERS}
+    return encode_examples(numbers | {name: rows[name].cast(pa.binary()) for name in IDS})
 
 
 def click_config(buckets: int = BUCKETS, cache: bool = True) -> dict[str, Any]:

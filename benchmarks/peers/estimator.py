@@ -3,7 +3,9 @@
 from typing import Any
 
 import tensorflow as tf
-from job import Job, scale
+from job import Job
+
+from examples import batches, feature_spec, scale
 
 
 class Clock(tf.estimator.SessionRunHook):
@@ -44,10 +46,10 @@ def main(job: Job) -> None:
         ),
     )
     clock = Clock(job)
-    estimator.train(lambda: job.batches().prefetch(tf.data.AUTOTUNE), [clock], steps=job.steps)
+    estimator.train(lambda: batches(job).prefetch(tf.data.AUTOTUNE), [clock], steps=job.steps)
     job.write_summary()
     if job.export_dir:
-        receiver = tf.estimator.export.build_parsing_serving_input_receiver_fn(job.feature_spec())
+        receiver = tf.estimator.export.build_parsing_serving_input_receiver_fn(feature_spec(job))
         estimator.export_saved_model(str(job.export_dir), receiver)
 
 

@@ -1,7 +1,4 @@
-"""What the peers share: their arguments, their input pipeline and their clock.
-
-It runs under two versions of TensorFlow, and imports nothing from widedeep.
-"""
+"""What the peers share: their arguments and their clock. It imports nothing from widedeep."""
 
 import argparse
 import json
@@ -9,9 +6,6 @@ import resource
 import time
 import tomllib
 from pathlib import Path
-from typing import Any
-
-import tensorflow as tf
 
 
 class Job:
@@ -19,13 +13,15 @@ class Job:
 
     def __init__(self) -> None:
         parser = argparse.ArgumentParser()
-        parser.add_argument("--train", type=Path, required=True, help="a folder of shards")
+        parser.add_argument("--train", type=Path, required=True, help="shards, or a Parquet file")
         parser.add_argument("--config", type=Path, required=True)
         parser.add_argument("--model_dir", type=Path, required=True)
         parser.add_argument("--steps", type=int, required=True)
         parser.add_argument("--export_dir", type=Path)
+        parser.add_argument("--fused", action="store_true", help="PyTorch: use TorchRec's tables")
         arguments = parser.parse_args()
-        self.shards = sorted(map(str, arguments.train.glob("[!_.]*")))
+        self.train: Path = arguments.train
+        self.fused: bool = arguments.fused
         self.model_dir: Path = arguments.model_dir
         self.model_dir.mkdir(parents=True, exist_ok=True)
         self.export_dir: Path | None = arguments.export_dir
@@ -43,29 +39,6 @@ class Job:
         self.deep_rate: float = config["train"]["deep"]["learning_rate"]
         self._ticks: list[tuple[int, float]] = []
 
-    def feature_spec(self) -> dict[str, Any]:
-        """Dense features, which parse faster than sparse ones."""
-        return {
-            **{name: tf.io.FixedLenFeature([1], tf.int64, [0]) for name in self.numbers},
-            **{name: tf.io.FixedLenFeature([1], tf.string, [""]) for name in self.buckets},
-        }
-
-    def batches(self) -> tf.data.Dataset:
-        """Endless (features, labels): shuffled, batched, then parsed in parallel."""
-        spec = {**self.feature_spec(), self.label: tf.io.FixedLenFeature([1], tf.int64)}
-
-        def parse(examples: tf.Tensor) -> tuple[dict[str, tf.Tensor], tf.Tensor]:
-            features = tf.io.parse_example(examples, spec)
-            return features, features.pop(self.label)
-
-        return (
-            tf.data.TFRecordDataset(self.shards, buffer_size=1 << 20)
-            .repeat()
-            .shuffle(8 * self.batch_size)
-            .batch(self.batch_size, drop_remainder=True)
-            .map(parse, num_parallel_calls=tf.data.AUTOTUNE)
-        )
-
     def tick(self, steps_done: int) -> None:
         self._ticks.append((steps_done, time.time()))
 
@@ -81,8 +54,3 @@ class Job:
             "peak_kib": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss,
         }
         (self.model_dir / "summary.json").write_text(json.dumps(summary), encoding="utf-8")
-
-
-def scale(counts: tf.Tensor) -> tf.Tensor:
-    """Brings counts near the unit range, with no pass over the data."""
-    return 0.25 * tf.math.log1p(tf.maximum(tf.cast(counts, tf.float32), 0.0))

@@ -4,7 +4,9 @@ from typing import Any
 
 import keras
 import tensorflow as tf
-from job import Job, scale
+from job import Job
+
+from examples import batches, feature_spec, scale
 
 
 def build_model(job: Job) -> keras.Model:
@@ -37,17 +39,17 @@ def main(job: Job) -> None:
         keras.optimizers.MultiOptimizer(optimizers),
         keras.losses.BinaryCrossentropy(from_logits=True),
     )
-    batches = job.batches().map(lambda x, y: (preprocess(x), y), tf.data.AUTOTUNE)
+    dataset = batches(job).map(lambda x, y: (preprocess(x), y), tf.data.AUTOTUNE)
     clock = keras.callbacks.LambdaCallback(on_train_batch_end=lambda step, logs: job.tick(step + 1))
     model.fit(
-        batches.prefetch(tf.data.AUTOTUNE), steps_per_epoch=job.steps, callbacks=[clock], verbose=0
+        dataset.prefetch(tf.data.AUTOTUNE), steps_per_epoch=job.steps, callbacks=[clock], verbose=0
     )
     job.write_summary()
     if not job.export_dir:
         return
 
     def predict(examples: tf.Tensor) -> dict[str, Any]:
-        features = preprocess(tf.io.parse_example(examples, job.feature_spec()))
+        features = preprocess(tf.io.parse_example(examples, feature_spec(job)))
         return {"logistic": tf.sigmoid(model(features, training=False))}
 
     archive = keras.export.ExportArchive()
