@@ -64,6 +64,7 @@ def test_a_page_runs(page, census_model, ports, tmp_path, monkeypatch):
     if page.stem == "spark":  # its session and its settings must not reach other tests
         if not shutil.which("java"):
             pytest.skip("Spark needs Java 17 or later")
+        monkeypatch.setenv("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC")
         subprocess.run([sys.executable, "-c", "".join(code for _, code in blocks)], check=True)
         return
     for language, code in blocks:
@@ -81,8 +82,8 @@ def test_a_page_runs(page, census_model, ports, tmp_path, monkeypatch):
 
 
 def test_the_readmes_make_targets(census_model, tmp_path):
-    shown = re.findall(r"^make ([a-z]+) +#", (ROOT / "README.md").read_text(), re.MULTILINE)
-    assert shown == ["train", "serve", "predict", "evaluate", "test"]
+    shown = re.findall(r"[\n`]make ([a-z]+)(?: +#|`)", (ROOT / "README.md").read_text())
+    assert shown == ["train", "serve", "predict", "evaluate", "test", "help"]
     shutil.copytree(census_model.model_dir, tmp_path / "model")  # so `train` has only to export
     port, rest_port = free_ports()
     make = ["make", f"OUT={tmp_path}", f"PORT={port}", f"REST_PORT={rest_port}", "DOCKER=absent"]
@@ -92,7 +93,7 @@ def test_the_readmes_make_targets(census_model, tmp_path):
     def output_of(target):
         return subprocess.check_output([*make, target], **options)
 
-    assert re.search(r"auc +0\.92.*make serve", output_of("train"), re.DOTALL)
+    assert re.search(r"auc +0\.92.*--model_name=census .*make serve", output_of("train"), re.DOTALL)
     with subprocess.Popen([*make, "serve"], start_new_session=True, **options) as server:
         try:
             with Client(f"127.0.0.1:{port}", "census") as client:
