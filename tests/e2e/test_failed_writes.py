@@ -46,7 +46,8 @@ def test_each_command_names_the_path_that_it_could_not_write(tmp_path):
         (10_000, "export --model_dir model --export_dir live", "live"),
     ]
     before = sorted(tmp_path.glob("live/*"))
-    arguments = [sys.executable, "-c", COMMANDS, json.dumps([case[:2] for case in cases])]
+    # Without -B, Python would leave truncated bytecode behind, which breaks every later import.
+    arguments = [sys.executable, "-B", "-c", COMMANDS, json.dumps([case[:2] for case in cases])]
     result = subprocess.run(arguments, cwd=tmp_path, capture_output=True, text=True, timeout=600)
     expected = [f"2 error: Cannot write {tmp_path / case[2]}: File too large." for case in cases]
     assert result.stdout.splitlines() == expected, result.stderr

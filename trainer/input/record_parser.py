@@ -19,7 +19,7 @@ def parse_records(records: pa.Array, fields: Sequence[Field]) -> ParsedRecords |
     for plain in (True, False):
         try:
             with tf.device("CPU"):
-                return None if _has_feature_lists(examples) else _Parsed(examples, fields, plain)
+                return None if _has_feature_lists(examples) else _Tensors(examples, fields, plain)
         except (tf.errors.InvalidArgumentError, tf.errors.DataLossError):
             continue
     return None
@@ -30,7 +30,7 @@ def _has_feature_lists(examples: tf.Tensor) -> bool:
     return bool(tf.io.decode_proto(examples, message, [field], [tf.string]).sizes.numpy().any())
 
 
-class _Parsed(ParsedRecords):
+class _Tensors(ParsedRecords):
     def __init__(self, examples: tf.Tensor, fields: Sequence[Field], plain: bool) -> None:
         lists = [field for field in fields if field.list and not field.length]
         fixed = [field for field in fields if field not in lists]

@@ -55,6 +55,7 @@ def held():
 
 def full():
     """No file can grow past 4 kB, so the large call's write fails halfway."""
+    sys.dont_write_bytecode = True  # it would be cut short too
     resource.setrlimit(resource.RLIMIT_FSIZE, (4000, 4000))
     call("before")
     wait_until_written()

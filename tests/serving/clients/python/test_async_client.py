@@ -155,6 +155,8 @@ def test_calls_beyond_the_limit_wait_and_can_be_cancelled_unsent(scripted, monke
     scripted.script = [lambda context: release.wait(60)] * 2
 
     async def main():
+        gc.collect()
+        await until(lambda: not client_threads())  # those of earlier tests
         client = AsyncClient(scripted.target, "model", timeout=60)
         calls = [asyncio.create_task(client.predict([{"x": 1}] * rows)) for rows in (1, 2, 3, 4)]
         await until(lambda: len(scripted.batch_sizes()) == 2)
