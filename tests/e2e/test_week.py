@@ -125,6 +125,7 @@ def test_a_week(run_cli, widedeep_command, tmp_path, monkeypatch):
             wait_for(7)
         finally:
             stop.set()
+            pool.shutdown()  # its last call still needs the server
             server.terminate()
     caller.result()  # which raises if any request failed
     assert list(dict.fromkeys(answered)) == [1, 2, 3, 4, 5, 6, 7]
