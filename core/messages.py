@@ -4,6 +4,8 @@ from typing import Any
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
+from widedeep.core.wire import read_varint
+
 
 def build_classes(**messages: dict[str, tuple[int, Any]]) -> dict[str, Any]:
     file = describe_messages(**messages)
@@ -30,11 +32,7 @@ def unpack_strings(content: bytes, count: int) -> list[bytes]:
     """A TensorProto's `tensor_content` of strings: all their sizes as varints, then their bytes."""
     sizes, at = [], 0
     for _ in range(count):
-        size = 0
-        for shift in range(0, 35, 7):
-            size, at = size | (content[at] & 0x7F) << shift, at + 1
-            if content[at - 1] < 0x80:
-                break
+        size, at = read_varint(content, at)
         sizes.append(size)
     if at + sum(sizes) != len(content):
         raise ValueError("The sizes do not add up.")

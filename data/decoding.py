@@ -11,13 +11,13 @@ import numpy as np
 import pyarrow as pa
 
 from widedeep.core import Fault, Field, Kind
+from widedeep.core.wire import MAX_VARINT_BYTES, read_varints
 from widedeep.data import arrays
 from widedeep.data.cells import WIRE_TYPE, CellError, assemble
 from widedeep.data.encoding import BYTES_LIST, FLOAT_LIST, INT64_LIST
 
 _KINDS: dict[int, Kind] = {BYTES_LIST: "bytes", FLOAT_LIST: "float", INT64_LIST: "int64"}
 _VARINT, _FIXED64, _DELIMITED, _FIXED32 = 0, 1, 2, 5
-_MAX_VARINT_BYTES = 10
 
 
 class _Spans(NamedTuple):
@@ -55,7 +55,7 @@ class Examples:
     def __init__(self, serialized: pa.Array) -> None:
         data, self._offsets = arrays.buffers_of(arrays.single_chunk(serialized))
         # Padding lets a damaged last record be read past its end before it is refused.
-        self._data = np.concatenate([data, np.zeros(2 * _MAX_VARINT_BYTES, np.uint8)])
+        self._data = np.concatenate([data, np.zeros(2 * MAX_VARINT_BYTES, np.uint8)])
         self.rows = len(serialized)
         top = self._split(self._offsets[:-1], self._offsets[1:])
         self._context = self._index(top.messages(1))
@@ -126,7 +126,7 @@ class Examples:
         unfinished = (self._data[values.end - 1] > 0x7F) & (values.end > values.start)
         self._refuse(unfinished | ~np.isin(values.tag & 7, (_DELIMITED, _VARINT)), values.start)
         ends = np.flatnonzero(data <= 0x7F) + 1
-        numbers, _ = _read_varints(data, np.concatenate([[0], ends])[:-1])
+        numbers, _ = read_varints(data, np.concatenate([[0], ends])[:-1])
         return pa.array(numbers), np.diff(np.searchsorted(ends, offsets, side="right"))
 
     def _index(self, maps: _Spans) -> dict[str, _Spans]:
@@ -149,7 +149,7 @@ class Examples:
         data, start, end = self._data, entries.start, entries.end
         # Writers put a short key first and the value second, which allows this shortcut.
         key_end = np.minimum(start + 2 + (key_size := data[start + 1]), end)
-        size, value_start = _read_varints(data, key_end + 1)
+        size, value_start = read_varints(data, key_end + 1)
         usual = (data[start] == 1 << 3 | _DELIMITED) & (data[key_end] == 2 << 3 | _DELIMITED)
         if (usual & (key_size < 0x80) & (size >= 0) & (value_start + size == end)).all():
             return start + 2, key_end, value_start, end
@@ -170,8 +170,8 @@ class Examples:
         while (unread := position < limit).any():
             if not unread.all():
                 parent, position, limit = parent[unread], position[unread], limit[unread]
-            tag, start = _read_varints(self._data, position)
-            size, after = _read_varints(self._data, start)
+            tag, start = read_varints(self._data, position)
+            size, after = read_varints(self._data, start)
             wire_type = tag & 7
             if (wire_type != _DELIMITED).any():
                 cases = [wire_type == known for known in (_DELIMITED, _VARINT, _FIXED32, _FIXED64)]
@@ -196,21 +196,6 @@ class Examples:
             row = min(np.searchsorted(self._offsets, positions[faulty][0], "right"), self.rows) - 1
             record = self._data[self._offsets[row] : self._offsets[row + 1]].tobytes()
             raise CellError(row, record, "is not a serialized tf.train.Example")
-
-
-def _read_varints(data: np.ndarray, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The varint at each position, and the position after it."""
-    first = data[positions]
-    numbers, after = (first & 0x7F).astype(np.int64), positions + 1
-    longer = np.flatnonzero(first > 0x7F)
-    for place in range(1, _MAX_VARINT_BYTES):
-        if not len(longer):
-            break
-        digit = data[after[longer]]
-        numbers[longer] |= (digit & 0x7F).astype(np.int64) << 7 * place
-        after[longer] += 1
-        longer = longer[digit > 0x7F]
-    return numbers, after
 
 
 def as_field(column: Column, field: Field) -> pa.Array:

@@ -11,6 +11,7 @@ from functools import lru_cache, partial
 import numpy as np
 import pyarrow as pa
 
+from widedeep.core.wire import field_header, varints
 from widedeep.data import arrays
 
 # Field numbers of `Feature.kind`.
@@ -95,30 +96,14 @@ def _payloads(values: pa.Array) -> tuple[np.ndarray, np.ndarray]:
     numbers = (values.fill_null(0) if values.null_count else values).to_numpy()
     if values.type == pa.float32():
         return numbers.view(np.uint8), np.arange(len(numbers) + 1) * 4
-    return _varints(numbers.view(np.uint64))
-
-
-def _varints(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    width = len(varint(int(numbers.max(initial=0))))
-    sizes = np.ones(len(numbers), np.int64)
-    for place in range(1, width):
-        sizes += numbers >= 1 << 7 * place
-    offsets = arrays.offsets_of(sizes)
-    data = np.empty(offsets[-1], np.uint8)
-    positions = offsets[:-1]
-    for _ in range(width):
-        data[positions] = numbers.astype(np.uint8) | 0x80
-        longer = numbers > 0x7F
-        positions, numbers = positions[longer] + 1, numbers[longer] >> 7
-    data[offsets[1:] - 1] &= 0x7F
-    return data, offsets
+    return varints(numbers.view(np.uint64))
 
 
 def _framed(items: pa.Array, number: int = 1) -> tuple[np.ndarray, np.ndarray]:
     """Each item as a field, by default of a BytesList."""
     data, offsets = arrays.buffers_of(items)
     builder = _RowBuilder(len(items), 2)
-    builder.put(0, _headers(np.diff(offsets), partial(_field_header, number)))
+    builder.put(0, _headers(np.diff(offsets), partial(field_header, number)))
     builder.put(1, (data, offsets, np.arange(len(items))))
     return builder.join()
 
@@ -140,8 +125,8 @@ def _entry_header(name: str, kind: int, listed: bool, size: int) -> bytes:
     # Numbers are packed into one field. A list of bytes arrives with a field for each item.
     bare = listed and (kind == BYTES_LIST or size == 0)
     header = b"" if bare else _first_field_header(size)
-    header = _field_header(kind, len(header) + size) + header
-    header = _field_header(2, len(header) + size) + header
+    header = field_header(kind, len(header) + size) + header
+    header = field_header(2, len(header) + size) + header
     key = name.encode()
     header = _first_field_header(len(key)) + key + header
     return _first_field_header(len(header) + size) + header
@@ -149,16 +134,4 @@ def _entry_header(name: str, kind: int, listed: bool, size: int) -> bytes:
 
 @lru_cache(maxsize=1 << 14)
 def _first_field_header(size: int) -> bytes:
-    return _field_header(1, size)
-
-
-def _field_header(number: int, size: int) -> bytes:
-    return bytes([number << 3 | 2]) + varint(size)
-
-
-def varint(number: int) -> bytes:
-    digits = bytearray()
-    while number > 0x7F:
-        digits.append(number & 0x7F | 0x80)
-        number >>= 7
-    return bytes([*digits, number])
+    return field_header(1, size)

@@ -13,11 +13,11 @@ from widedeep.evaluation import sampled_negatives
 from widedeep.evaluation.exported_model import ExportedModel
 from widedeep.evaluation.inputs import Names, check_report, column_names, open_data, path_of
 from widedeep.evaluation.measuring import grouped, measure_labels
-from widedeep.evaluation.metrics.importance import SAMPLE_ROWS
+from widedeep.evaluation.metrics.importance import ExampleSample
 from widedeep.evaluation.metrics.metric_sets import METRIC_SETS
 from widedeep.evaluation.report.figures import figures_of
 from widedeep.evaluation.results import Evaluation
-from widedeep.evaluation.scoring import Sample, ScoredRows, score_rows
+from widedeep.evaluation.scoring import ScoredRows, score_rows
 from widedeep.evaluation.target import resolve_group, resolve_targets
 
 
@@ -74,7 +74,7 @@ class Evaluator:
         if importance and not self._models[0].metadata:
             name = self._models[0].name
             raise WideDeepError(f"--importance needs features, which {name} does not list.")
-        sample = Sample(SAMPLE_ROWS) if importance else None
+        sample = ExampleSample() if importance else None
         return self.measure(self.score(sample.add if sample else None), sample=sample)
 
     def score(self, watch: Callable[[pa.Array], None] | None = None) -> ScoredRows:
@@ -94,7 +94,10 @@ class Evaluator:
         return replace(scored, labels=labels)
 
     def measure(
-        self, scored: ScoredRows, keep_slice_rows: int | None = None, sample: Sample | None = None
+        self,
+        scored: ScoredRows,
+        keep_slice_rows: int | None = None,
+        sample: ExampleSample | None = None,
     ) -> Evaluation:
         """A `sample` of the scored Examples adds each feature's importance."""
         models, request, targets, labels = self._models, self._request, self._targets, scored.labels

@@ -8,12 +8,12 @@ import numpy as np
 from widedeep.core import logger
 from widedeep.evaluation.exported_model import ExportedModel
 from widedeep.evaluation.metrics.comparison import compare
-from widedeep.evaluation.metrics.importance import permutation_importance
+from widedeep.evaluation.metrics.importance import ExampleSample, permutation_importance
 from widedeep.evaluation.metrics.lift import lift_by_decile
 from widedeep.evaluation.metrics.ranking import groups_with_both_classes, groups_with_gain
 from widedeep.evaluation.metrics.slices import ColumnValues
 from widedeep.evaluation.results import Comparison, Groups, LabelEvaluation, Slice
-from widedeep.evaluation.scoring import Sample, ScoredLabel
+from widedeep.evaluation.scoring import ScoredLabel
 
 
 def measure_labels(
@@ -21,7 +21,7 @@ def measure_labels(
     labels: Sequence[ScoredLabel],
     sliced: Sequence[ColumnValues],
     keep_slice_rows: int | None,
-    sample: Sample | None,
+    sample: ExampleSample | None,
 ) -> list[LabelEvaluation]:
     """A `sample` adds each feature's importance."""
     slices: list[list[Slice]] = [[] for _ in labels]

@@ -23,23 +23,6 @@ from widedeep.evaluation.spellings import with_spelling_checks
 from widedeep.evaluation.target import Target, class_order
 
 
-class Sample:
-    """A uniform sample of the Examples of a stream, the same on every run."""
-
-    def __init__(self, size: int) -> None:
-        self._size, self._random = size, np.random.default_rng(0)
-        self._keys, self._seen = np.empty(0), 0
-        self.examples, self.rows = pa.array([], pa.large_binary()), np.empty(0, np.int64)
-
-    def add(self, examples: pa.Array) -> None:
-        keys = np.append(self._keys, self._random.random(len(examples)))
-        rows = np.append(self.rows, self._seen + np.arange(len(examples)))
-        kept = np.sort(np.argsort(keys)[: self._size])
-        both = pa.concat_arrays([self.examples, examples.cast(pa.large_binary())])
-        self._keys, self.rows, self.examples = keys[kept], rows[kept], both.take(kept)
-        self._seen += len(examples)
-
-
 @dataclass(frozen=True)
 class ScoredLabel:
     """The rows that have one label."""

@@ -12,54 +12,33 @@ import numpy as np
 from pydantic import BaseModel
 
 from widedeep.core import MISSING_INT64
+from widedeep.core.sampling import Reservoir, scramble
 
 # A profile keeps so many characters of a value.
 MAX_LABEL = 80
 
 
-class RequestSample:
+class RequestSample(Reservoir):
     """One random row from each of up to `size` requests, as a request's rows are alike.
 
-    The requests with the lowest keys are kept, so a request's rows may come in any order.
+    A request's rows may come in any order. `weights` counts them.
     """
 
     def __init__(self, size: int, width: int) -> None:
-        self._size, self._random = size, np.random.default_rng(0)
-        self._requests, self._draws = np.empty(0, np.uint64), np.empty(0)
-        self._values, self._places = np.empty((size, width), np.int64), np.empty(0, int)
-        # How many rows each one stands for.
-        self.weights = np.empty(0, np.int64)
+        super().__init__(size)
+        self._values = np.empty((0, width), np.int64)
 
-    def add(self, requests: np.ndarray, read: Callable[[np.ndarray], np.ndarray]) -> None:
+    def add_rows(self, requests: np.ndarray, read: Callable[[np.ndarray], np.ndarray]) -> None:
         """`requests` has an integer for each new row. `read` gives the values of some of them."""
-        held, fresh = len(self._requests), _scrambled(requests)
-        rows = (
-            np.flatnonzero(fresh <= self._requests[-1])
-            if held == self._size
-            else np.arange(len(fresh))
-        )
-        keys = np.append(self._requests, fresh[rows])
-        draws = np.append(self._draws, self._random.random(len(rows)))
-        order = np.argsort(keys, kind="stable")  # which is quick, as most are in order
-        is_first = np.append(True, np.diff(keys[order]) != 0)
-        starts = np.flatnonzero(is_first)
-        weights = np.add.reduceat(np.append(self.weights, np.ones(len(rows), int))[order], starts)
-        lowest = np.minimum.reduceat(draws[order], starts)[is_first.cumsum() - 1]
-        kept = order[draws[order] == lowest][: self._size]
-        is_new = kept >= held
-        # Values stay where they are, and a new one takes a place that has come free.
-        places = np.append(self._places, np.zeros(len(rows), int))[kept]
-        is_free = np.ones(self._size, bool)
-        is_free[places[~is_new]] = False
-        places[is_new] = np.flatnonzero(is_free)[: is_new.sum()]
-        if is_new.any():
-            self._values[places[is_new]] = read(rows[kept[is_new] - held])
-        self._requests, self._draws, self._places = keys[kept], draws[kept], places
-        self.weights = weights[: self._size]
+        held, kept = len(self._values), self.add(scramble(requests))
+        if (is_new := kept >= held).any():
+            values = np.empty((len(kept), self._values.shape[1]), np.int64)
+            values[~is_new], values[is_new] = self._values[kept[~is_new]], read(kept[is_new] - held)
+            self._values = values
 
     def column(self, index: int) -> tuple[np.ndarray, np.ndarray]:
         """The values that are not missing, and their weights."""
-        values = self._values[self._places, index]
+        values = self._values[:, index]
         return values[values != MISSING_INT64], self.weights[values != MISSING_INT64]
 
 
@@ -109,11 +88,11 @@ class ValueSketch(BaseModel):
 
     def holds(self, keys: np.ndarray) -> np.ndarray:
         short = _short(keys)
-        return np.isin(_short(_scrambled(short)) if self.is_scrambled else short, self._keys())
+        return np.isin(_short(scramble(short)) if self.is_scrambled else short, self._keys())
 
     def scrambled(self) -> Self:
         """The same sketch, for keys that are no fingerprints yet."""
-        keys = base64.b64encode(np.sort(_short(_scrambled(self._keys()))).tobytes()).decode()
+        keys = base64.b64encode(np.sort(_short(scramble(self._keys()))).tobytes()).decode()
         return self.model_copy(update={"keys": keys, "is_scrambled": True})
 
     def _keys(self) -> np.ndarray:
@@ -135,11 +114,3 @@ def _log_draws(pool: int, size: int) -> float:
 
 def _short(keys: np.ndarray) -> np.ndarray:
     return keys.astype("<u4")
-
-
-def _scrambled(numbers: np.ndarray) -> np.ndarray:
-    """SplitMix64's finalizer: a bijection after which neighbours are unrelated."""
-    mixed = numbers.astype(np.uint64)
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        mixed = (mixed ^ mixed >> np.uint64(shift)) * np.uint64(factor)
-    return mixed ^ mixed >> np.uint64(31)

@@ -8,10 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from widedeep.core import MISSING_INT64, CellRules
+from widedeep.core.sampling import Reservoir, row_keys
 from widedeep.data import arrays
 from widedeep.data.cells import clean, decoded, is_text, split_lists
 from widedeep.data.inference.column_stats import ColumnStats, Locate, without_marked_numbers
-from widedeep.data.shards.shuffle import row_keys
 from widedeep.data.sources.base import Chunk
 
 MAX_CLASSES = 1000
@@ -36,11 +36,9 @@ class TableStats:
         # Each label's values as text, and where each first stands, up to just over MAX_CLASSES.
         self.label_counts = {name: Counter[str]() for name in labels}
         self.label_places = {name: dict[str, str]() for name in labels}
-        # The sample is the rows with the lowest keys.
+        # Rows that have entered the reservoir, with their keys. Some may have left it since.
         self._sampled: list[tuple[np.ndarray, pa.Table]] = []
         self._samples: dict[str, pa.Array] = {}
-        self._highest_key = np.uint64(2**64 - 1)
-        self._sample_rows = _SAMPLE_ROWS[1]
         for table, locations in chunks:
             for name, column in zip(table.column_names, table.columns, strict=True):
                 with locations.locating_errors(name):
@@ -121,16 +119,14 @@ class TableStats:
                 for column in map(arrays.single_chunk, table.columns)
             )
             rows = _SAMPLE_CELLS * len(table) / (cells or 1)
-            self._sample_rows = int(np.clip(rows, *_SAMPLE_ROWS))
-        keys = row_keys(self.rows, len(table), seed=1)
-        wanted = keys <= self._highest_key
+            self._reservoir = Reservoir(int(np.clip(rows, *_SAMPLE_ROWS)))
+        self._reservoir.add(keys := row_keys(self.rows, len(table), seed=1))
+        wanted = keys <= self._reservoir.limit
         self._sampled.append((keys[wanted], table.filter(wanted)))
-        if sum(len(keys) for keys, _ in self._sampled) > 2 * self._sample_rows:
+        if sum(len(keys) for keys, _ in self._sampled) > 2 * len(self._reservoir.keys):
             self._prune()
 
     def _prune(self) -> None:
-        everything = np.sort(np.concatenate([keys for keys, _ in self._sampled]))
-        self._highest_key = everything[: self._sample_rows][-1]
         alike: dict[pa.Schema, list[tuple[np.ndarray, pa.Table]]] = {}
         for keys, table in self._sampled:
             alike.setdefault(table.schema.remove_metadata(), []).append((keys, table))
@@ -138,5 +134,5 @@ class TableStats:
         for parts in alike.values():
             keys = np.concatenate([keys for keys, _ in parts])
             table = pa.concat_tables([table for _, table in parts]).combine_chunks()
-            wanted = keys <= self._highest_key
+            wanted = keys <= self._reservoir.limit
             self._sampled.append((keys[wanted], table.filter(wanted)))

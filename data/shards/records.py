@@ -1,8 +1,8 @@
-"""TFRecord files: a record is its length, the length's checksum, its bytes and their checksum."""
+"""Writes and reads whole TFRecord files, as Arrow arrays of records."""
 
 import struct
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import IO
 
 import google_crc32c
@@ -11,26 +11,20 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from widedeep.core import WideDeepError
+from widedeep.core.tfrecord import FOOTER_BYTES, HEADER_BYTES, footers, header, starts_record
 from widedeep.data import arrays
 from widedeep.data.shards.manifest import Shard
-from widedeep.data.storage.compression import decompressed, masked_crc, starts_record
+from widedeep.data.storage.compression import decompressed
 
-HEADER_BYTES, FOOTER_BYTES = 12, 4
 MAX_RECORD_BYTES = 256 << 20
 _READ_BYTES, _WRITE_BYTES = 4 << 20, 1 << 20
 _LENGTH = struct.Struct("<Q")
 
 
-def _checksums(values: Iterable[bytes]) -> np.ndarray:
-    return masked_crc(np.fromiter(map(google_crc32c.value, values), np.uint32))
-
-
 def _headers(sizes: np.ndarray) -> np.ndarray:
     distinct, choices = np.unique(sizes, return_inverse=True)
-    headers = np.empty(len(distinct), [("size", "<u8"), ("checksum", "<u4")])
-    headers["size"] = distinct
-    headers["checksum"] = _checksums(map(_LENGTH.pack, distinct.tolist()))
-    return headers.view(np.uint8).reshape(-1, HEADER_BYTES)[choices]
+    headers = b"".join(map(header, distinct.tolist()))
+    return np.frombuffer(headers, np.uint8).reshape(-1, HEADER_BYTES)[choices]
 
 
 def frame_records(records: pa.Array) -> pa.Array:
@@ -38,7 +32,7 @@ def frame_records(records: pa.Array) -> pa.Array:
     records = arrays.single_chunk(records).cast(pa.large_binary())
     steps = np.arange(len(records) + 1)
     head = arrays.binary_of(_headers(pc.binary_length(records).to_numpy()), steps * HEADER_BYTES)
-    foot = arrays.binary_of(_checksums(records.to_numpy(False)), steps * FOOTER_BYTES)
+    foot = arrays.binary_of(footers(records.to_numpy(False)), steps * FOOTER_BYTES)
     return arrays.joined([head, records, foot])
 
 
@@ -115,9 +109,9 @@ def _verified(file: IO[bytes], name: str) -> Iterator[tuple[pa.Array, pa.Array]]
         records = arrays.spans_of(data, starts, ends).cast(pa.binary())
         raw = np.frombuffer(data, np.uint8)
         headers = raw[bounds[:-1, None] + np.arange(HEADER_BYTES)]
-        footers = raw[ends[:, None] + np.arange(FOOTER_BYTES)].view("<u4").ravel()
+        checksums = raw[ends[:, None] + np.arange(FOOTER_BYTES)].view("<u4").ravel()
         wrong = (headers != _headers(ends - starts)).any(axis=1)
-        wrong |= footers != _checksums(records.to_numpy(zero_copy_only=False))
+        wrong |= checksums != footers(records.to_numpy(zero_copy_only=False))
         if wrong.any():
             raise damaged(count + int(wrong.argmax()), "corrupt, as its checksum does not match")
         count, rest = count + len(records), data[bounds[-1] :]

@@ -17,6 +17,7 @@ from typing import IO
 import numpy as np
 import pyarrow as pa
 
+from widedeep.core.sampling import row_keys
 from widedeep.data import arrays
 
 _RANGE_BITS = 14
@@ -25,18 +26,6 @@ _PIECE_BYTES = 2 << 20
 _PAIR_BYTES = 16
 # A record's key and size, and the indices that sorting takes.
 _OVERHEAD = 48
-
-
-def mix(numbers: np.ndarray, seed: int) -> np.ndarray:
-    """SplitMix64: a one-to-one map of uint64 that leaves no pattern."""
-    keys = (numbers + np.uint64(seed * 0xD1342543DE82EF95 % 2**64)) * np.uint64(0x9E3779B97F4A7C15)
-    keys = (keys ^ keys >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
-    keys = (keys ^ keys >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
-    return keys ^ keys >> np.uint64(31)
-
-
-def row_keys(first_row: int, rows: int, seed: int) -> np.ndarray:
-    return mix(np.arange(first_row + 1, first_row + rows + 1, dtype=np.uint64), seed)
 
 
 class Shuffler:

@@ -12,11 +12,11 @@ import pyarrow.compute as pc
 
 from widedeep.config import Config
 from widedeep.core import Field, WideDeepError
+from widedeep.core.sampling import mix, row_keys
 from widedeep.data import arrays
 from widedeep.data.cells import CellError, from_values, interpreted, to_wire
 from widedeep.data.inference.columns.rules import date_keys
 from widedeep.data.inference.table_stats import TableStats
-from widedeep.data.shards.shuffle import mix, row_keys
 from widedeep.data.sources import Batch, Source
 
 # Each part's name, with its fraction or the time at which it ends.

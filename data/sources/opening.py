@@ -9,6 +9,7 @@ from urllib.parse import unquote
 
 from widedeep.config import DataConfig
 from widedeep.core import StrPath, WideDeepError, logger
+from widedeep.core.tfrecord import starts_record
 from widedeep.data import arrays
 from widedeep.data.shards.folders import match_manifests
 from widedeep.data.sources.base import Source
@@ -18,7 +19,6 @@ from widedeep.data.sources.memory import MemoryReader, Spool
 from widedeep.data.sources.tables import TableSource
 from widedeep.data.sources.tfrecords import RecordFile, RecordSource
 from widedeep.data.storage import DataFile, list_files, locate
-from widedeep.data.storage.compression import starts_record
 
 NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 # Excel keeps a `~$` file beside an open workbook.

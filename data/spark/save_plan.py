@@ -6,11 +6,12 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from widedeep.core import Field, WideDeepError
+from widedeep.core.tfrecord import starts_record
 from widedeep.data.shards.manifest import MANIFEST_NAME, Manifest
 from widedeep.data.spark.options import SparkOptions
 from widedeep.data.spark.partitions import names_in
 from widedeep.data.storage import Location
-from widedeep.data.storage.compression import decompressed, starts_record
+from widedeep.data.storage.compression import decompressed
 
 HOLDS_DATA = "already holds data"
 _HIDDEN = re.compile(r"(^|/)[_.]")

@@ -11,10 +11,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO, Any
 
-import google_crc32c
 import pyarrow as pa
 
 from widedeep.core import WideDeepError
+from widedeep.core.tfrecord import starts_record
 
 _MAGIC = {
     "gzip": rb"\x1f\x8b\x08",
@@ -24,16 +24,6 @@ _MAGIC = {
     "lz4": rb"\x04\x22\x4d\x18",
     "zip": rb"PK\x03\x04",
 }
-
-
-def masked_crc(crc: Any) -> Any:
-    """A CRC-32C, or an array of them, as TFRecords store it."""
-    return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
-
-
-def starts_record(head: bytes) -> bool:
-    """Whether bytes begin with a TFRecord's length and that length's checksum."""
-    return head[8:12] == masked_crc(google_crc32c.value(head[:8])).to_bytes(4, "little")
 
 
 def compression_of(file: IO[bytes]) -> str | None:

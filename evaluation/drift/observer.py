@@ -52,7 +52,7 @@ class Observer:
         self._counts += scored.counts
         for names, counts in zip(self._names, self._by_feature(scored.counts), strict=True):
             names.add(batch, counts)
-        self._sample.add(self._requests.of(batch, group), partial(self._values, batch))
+        self._sample.add_rows(self._requests.of(batch, group), partial(self._values, batch))
         heads = zip(self._model.labels, self._model.tasks, scored.outputs, strict=True)
         for label, task, output in heads if self._profile.scores else ():
             edges, scores = self._profile.scores[label].edges, task.one_score(output)

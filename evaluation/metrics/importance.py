@@ -5,17 +5,34 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
+from widedeep.core.sampling import Reservoir, row_keys
 from widedeep.data.decoding import decode_examples
 from widedeep.data.encoding import encode_examples
 from widedeep.evaluation.exported_model import ExportedModel
 from widedeep.evaluation.metrics.comparison import paired
 from widedeep.evaluation.metrics.estimates import Estimate
 from widedeep.evaluation.results import Importance
-from widedeep.evaluation.scoring import Sample, ScoredLabel
+from widedeep.evaluation.scoring import ScoredLabel
 from widedeep.evaluation.target import class_order
 
 SAMPLE_ROWS = 10_000
 _BATCH_ROWS = 2_000
+
+
+class ExampleSample:
+    """A uniform sample of the Examples of a stream, and their row numbers."""
+
+    def __init__(self) -> None:
+        self._reservoir, self._seen = Reservoir(SAMPLE_ROWS), 0
+        self.examples, self.rows = pa.array([], pa.large_binary()), np.empty(0, np.int64)
+
+    def add(self, examples: pa.Array) -> None:
+        kept = self._reservoir.add(row_keys(self._seen, len(examples), seed=0))
+        self.rows = np.append(self.rows, self._seen + np.arange(len(examples)))[kept]
+        self.examples = pa.concat_arrays([self.examples, examples.cast(pa.large_binary())]).take(
+            kept
+        )
+        self._seen += len(examples)
 
 
 class _Loss:
@@ -36,7 +53,7 @@ class _Loss:
 
 
 def permutation_importance(
-    model: ExportedModel, labels: Sequence[ScoredLabel], sample: Sample
+    model: ExportedModel, labels: Sequence[ScoredLabel], sample: ExampleSample
 ) -> list[list[Importance]]:
     """For each label, the features by falling importance; nothing if its loss is undefined."""
     assert model.metadata

@@ -77,7 +77,7 @@ def _add_sketches(
 ) -> None:
     columns = {name: column for column, name in enumerate(sketched_features(spec))}
     sample = RequestSample(len(requests), len(columns))
-    sample.add(requests, sketched_values(spec, spec.transform, values).numpy().__getitem__)
+    sample.add_rows(requests, sketched_values(spec, spec.transform, values).numpy().__getitem__)
     for entry in profile:
         entry.rows, entry.independent_rows = len(requests), independent_rows(sample.weights)
         name = entry.name if entry.column is None else spec.reader.numbers[entry.column].feature

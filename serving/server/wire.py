@@ -5,10 +5,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 
+from widedeep.core.wire import DELIMITED, VARINT, field_header, read_varint
 from widedeep.serving.server.pieces import MAX_ROWS, Part, too_many_rows
 
 MAP_KEY, MAP_VALUE = 1, 2
-_VARINT, _DELIMITED = 0, 2
 _FIXED_SIZES = {1: 8, 5: 4}
 # Field numbers: a request's `inputs` or `input`; an Input's two lists; their `examples`; `context`.
 _INPUT, _EXAMPLE_LISTS, _EXAMPLES, _CONTEXT, _STRING_VAL = 2, (1, 2), 1, 2, 8
@@ -28,11 +28,7 @@ class Serialized:
 
 def as_field(number: int, *parts: Part) -> list[Part]:
     """Makes the parts of a message or a string those of field `number`, from 1 to 15."""
-    header, size = bytearray([number << 3 | _DELIMITED]), sum(map(len, parts))
-    while size >= 0x80:
-        header.append(size & 0x7F | 0x80)
-        size >>= 7
-    return [bytes([*header, size]), *parts]
+    return [field_header(number, sum(map(len, parts))), *parts]
 
 
 def refuse_too_many_examples(message_name: str, request: bytes) -> None:
@@ -67,24 +63,13 @@ def _fields(message: memoryview, *numbers: int) -> Iterator[memoryview]:
     """The contents of the length-delimited fields that have one of `numbers`."""
     at = 0
     while at < len(message):
-        tag, at = _varint(message, at)
-        if tag & 7 == _DELIMITED:
-            size, start = _varint(message, at)
+        tag, at = read_varint(message, at)
+        if tag & 7 == DELIMITED:
+            size, start = read_varint(message, at)
             at = start + size
             if tag >> 3 in numbers:
                 yield message[start:at]
-        elif tag & 7 == _VARINT:
-            _, at = _varint(message, at)
+        elif tag & 7 == VARINT:
+            _, at = read_varint(message, at)
         else:
             at += _FIXED_SIZES[tag & 7]
-
-
-def _varint(message: memoryview, start: int) -> tuple[int, int]:
-    """The number at `start`, and where it ends."""
-    value = 0
-    for index in range(10):
-        byte = message[start + index]
-        value |= (byte & 0x7F) << 7 * index
-        if byte < 0x80:
-            break
-    return value, start + index + 1

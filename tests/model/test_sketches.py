@@ -25,7 +25,7 @@ def test_a_sample_keeps_one_row_of_some_requests_wherever_their_rows_lie():
     requests = np.repeat(np.arange(1000), 1 + np.arange(1000) % 4)
     places = np.arange(len(requests)) - np.searchsorted(requests, requests)
     for part in np.array_split(random.permutation(np.stack([requests, places], 1)), 9):
-        sample.add(part[:, 0], part.__getitem__)
+        sample.add_rows(part[:, 0], part.__getitem__)
     kept, place = (sample.column(index)[0] for index in (0, 1))
     assert len(set(kept)) == 200 and 400 < kept.mean() < 600
     assert sample.weights.tolist() == (1 + kept % 4).tolist()

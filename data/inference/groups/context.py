@@ -6,8 +6,8 @@ import google_crc32c
 import numpy as np
 import pyarrow as pa
 
+from widedeep.core.sampling import mix
 from widedeep.data import arrays
-from widedeep.data.shards.shuffle import mix
 from widedeep.data.sources import Batch
 
 # A uniform sample of the groups is remembered, as many as both of these allow: about 100 MB.

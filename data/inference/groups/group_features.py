@@ -12,8 +12,7 @@ from widedeep.data.inference.columns.choice import Choice, SampledColumn
 from widedeep.data.inference.columns.chooser import listed
 from widedeep.data.inference.columns.integers import is_spread_like_a_quantity
 from widedeep.data.inference.groups.context import GroupConstants
-from widedeep.data.inference.groups.history import IdColumn, match
-from widedeep.data.inference.groups.value_sample import ValueSample
+from widedeep.data.inference.groups.history import IdColumn, ValueSample, match
 from widedeep.data.inference.table_stats import TableStats
 from widedeep.data.sources import Source, with_progress
 
@@ -149,7 +148,7 @@ def _read(
     for batch in with_progress(source.batches(fields, config.data)):
         found.add(batch)
         for name, sample in samples.items():
-            sample.add(batch.wire(name))
+            sample.add_column(batch.wire(name))
     return found
 
 

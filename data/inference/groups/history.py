@@ -6,17 +6,47 @@ numberings from 1 overlap, so those need more: frequencies that agree, names, or
 
 from typing import NamedTuple
 
+import google_crc32c
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
+from widedeep.core.sampling import Reservoir, mix
+from widedeep.data import arrays
+from widedeep.data.inference.column_stats import full_match
 from widedeep.data.inference.columns import names
-from widedeep.data.inference.groups.value_sample import ValueSample
 
+_SIZE = 8192
 # With fewer values, two ranges are equal by chance; the first is for a list named as a history.
 _FEW_VALUES = {True: 8, False: 20}
 _MANY_VALUES = 50
 _WIDE_GAP = 4
 # In standard errors.
 _SURE = 4.5
+
+
+class ValueSample(Reservoir):
+    """The values with the lowest hashes, each counted over all rows. 7, "07" and "7.0" are one."""
+
+    def __init__(self) -> None:
+        super().__init__(_SIZE)
+        # Each value as a number; NaN for text.
+        self.numbers = np.empty(0)
+
+    def add_column(self, column: pa.Array) -> None:
+        """Takes a wire column of int64 or bytes, or of lists of those."""
+        values = column.flatten() if arrays.is_list(column.type) else column
+        text, counts = pc.value_counts(values.drop_null()).flatten()
+        if text.type == pa.int64():
+            text = text.cast(pa.string()).view(pa.binary())
+        else:
+            text = pc.replace_substring_regex(text, r"^0*([0-9]+)(\.0*)?$", r"\1")
+        hashes = mix(np.fromiter(map(google_crc32c.value, text.to_pylist()), np.uint64), 3)
+        wanted = hashes <= self.limit
+        text = text.filter(pa.array(wanted))
+        digits = pc.if_else(full_match(text, "-?[0-9]{1,15}"), text, None).view(pa.string())
+        numbers = np.append(self.numbers, digits.cast(pa.float64()).to_numpy(False))
+        self.numbers = numbers[self.add(hashes[wanted], counts.to_numpy()[wanted])]
 
 
 class IdColumn(NamedTuple):
@@ -60,12 +90,12 @@ class _Overlap:
 
     def __init__(self, *samples: ValueSample) -> None:
         limit = min(sample.limit for sample in samples)
-        hashes = np.union1d(*(sample.hashes[sample.hashes <= limit] for sample in samples))
+        hashes = np.union1d(*(sample.keys[sample.keys <= limit] for sample in samples))
         counts, numbers = np.zeros((2, len(hashes))), np.zeros(len(hashes))
         for row, sample in zip(counts, samples, strict=True):
-            wanted = sample.hashes <= limit
-            places = np.searchsorted(hashes, sample.hashes[wanted])
-            row[places], numbers[places] = sample.counts[wanted], sample.numbers[wanted]
+            wanted = sample.keys <= limit
+            places = np.searchsorted(hashes, sample.keys[wanted])
+            row[places], numbers[places] = sample.weights[wanted], sample.numbers[wanted]
         is_padding = np.isin(numbers, (0, -1)) & (counts[1] == 0)
         order = np.flatnonzero(~is_padding)[np.argsort(numbers[~is_padding], kind="stable")]
         self._counts, self._numbers, self._rate = counts[:, order], numbers[order], limit / 2.0**64

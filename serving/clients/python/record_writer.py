@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from widedeep.core import StrPath, WideDeepError
-from widedeep.serving.clients.python.framing import frame
+from widedeep.core.tfrecord import frame
 from widedeep.serving.clients.python.private_files import create_file
 from widedeep.serving.clients.python.rows import is_example
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from widedeep import api
-from widedeep.data.inference.groups import context, value_sample
+from widedeep.data.inference.groups import context, history
 from widedeep.data.inference.infer import infer_config
 from widedeep.data.sources import base
 
@@ -190,7 +190,7 @@ def test_equal_ranges_are_not_enough(random, column, rows, items, options):
 
 @pytest.mark.parametrize("spelled", [lambda n: n * 7919 % 100_003, "sku-{}".format])
 def test_more_ids_than_are_sampled(random, monkeypatch, spelled):
-    monkeypatch.setattr(value_sample, "_SIZE", 100)
+    monkeypatch.setattr(history, "_SIZE", 100)
     ids, others = ([spelled(n) for n in range(start, start + 600)] for start in (1, 601))
     columns = {"a": draw(random, others, ROWS), "b": draw(random, ids, ROWS)}
     table = log(random, **columns, c=histories(random, ids))

@@ -15,7 +15,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import IO
 
-from widedeep.serving.clients.python.framing import HEADER_BYTES, intact_bytes
+from widedeep.core.tfrecord import HEADER_BYTES, intact_bytes
 from widedeep.serving.clients.python.private_files import create_file, make_folder
 
 if sys.platform != "win32":

@@ -12,7 +12,7 @@ import numpy as np
 
 from widedeep.core.example import encode_example
 from widedeep.core.schema import LOG_PREFIX, LOGGED_ROW, LOGGED_TIME, LOGGED_VERSION, REQUEST_ID
-from widedeep.serving.clients.python.framing import frame
+from widedeep.core.tfrecord import frame
 from widedeep.serving.clients.python.log.labels import LabelCells
 from widedeep.serving.clients.python.protocol import wire
 
