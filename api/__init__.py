@@ -14,10 +14,10 @@ if TYPE_CHECKING:
     from widedeep.api._convert import ConvertResult, convert
     from widedeep.api._dataset import dataset
     from widedeep.api._estimators import WideDeepClassifier, WideDeepRegressor
-    from widedeep.api._evaluate import DriftResult, Evaluation, Promotion, drift, evaluate, promote
     from widedeep.api._example import ExampleResult, example
     from widedeep.api._init import InitResult, init
-    from widedeep.api._model import Model, load
+    from widedeep.api._model import DriftResult, Evaluation, Model, drift, evaluate, load
+    from widedeep.api._promote import Promotion, promote
     from widedeep.api._serve import serve
     from widedeep.api._train import ExportResult, TrainResult, export, train
     from widedeep.api._tune import TuneResult, tune
@@ -38,10 +38,10 @@ _NAMES = {
     "api._convert": ("convert", "ConvertResult"),
     "api._dataset": ("dataset",),
     "api._estimators": ("WideDeepClassifier", "WideDeepRegressor"),
-    "api._evaluate": ("drift", "DriftResult", "evaluate", "Evaluation", "promote", "Promotion"),
     "api._example": ("example", "ExampleResult"),
     "api._init": ("init", "InitResult"),
-    "api._model": ("load", "Model"),
+    "api._model": ("load", "Model", "drift", "DriftResult", "evaluate", "Evaluation"),
+    "api._promote": ("promote", "Promotion"),
     "api._serve": ("serve",),
     "api._train": ("train", "TrainResult", "export", "ExportResult"),
     "api._tune": ("tune", "TuneResult"),

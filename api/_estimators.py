@@ -246,7 +246,9 @@ class WideDeepRegressor(RegressorMixin, _WideDeepEstimator):
             raise InputError(f"y holds {labels.dtype}. Give it as numbers, in a unit of your own.")
         values = check_array(labels, ensure_2d=False, dtype=np.float64, input_name="y")
         inputs.warn_of_rounding("y", values[kept])
-        return _LabelColumn(values, {"label.task": "regression", "label.kind": "float"})
+        return _LabelColumn(
+            values, {"label.task": default_task(()).schema_name, "label.kind": "float"}
+        )
 
 
 @contextmanager

@@ -1,7 +1,8 @@
-"""A model to hold: `load` and `Model`."""
+"""A model to hold, and measuring one: `load`, `Model`, `evaluate` and `drift`."""
 
 import tempfile
 from collections.abc import Iterable
+from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,19 +10,22 @@ from typing import TYPE_CHECKING, Any
 from widedeep.config import Overrides, schema_of
 from widedeep.core import Schema, StrPath, WideDeepError
 from widedeep.data.storage import locate
-from widedeep.evaluation.exported_model import ExportedModel, load_model
+from widedeep.evaluation.drift.run import measure_drift
+from widedeep.evaluation.evaluator import EvaluationRequest, Evaluator
+from widedeep.evaluation.exported_model import ExportedModel, load_model, open_model
 from widedeep.evaluation.inputs import Names
+from widedeep.evaluation.report.notebook import DriftResult, Evaluation
 from widedeep.export.versions import check_export_dir
 from widedeep.model.tensorflow_import import import_tensorflow
 from widedeep.serving.runtime import SavedModel
-from widedeep.trainer.run.model_dir import ModelDir
-from widedeep.trainer.run.trained import TrainedModel
+from widedeep.trainer.stored.model_dir import ModelDir
+from widedeep.trainer.stored.trained import TrainedModel
 
 if TYPE_CHECKING:
     import keras
     import pandas as pd
 
-    from widedeep.evaluation.results import Evaluation
+    from widedeep.evaluation.report.notebook import Evaluation
     from widedeep.export.exporter import Exporter
 
 
@@ -78,9 +82,8 @@ class Model:
 
         return explanation_frame(self._exported, data, label, class_name, set)
 
-    def evaluate(self, data: Any, **options: Any) -> "Evaluation":
+    def evaluate(self, data: Any, **options: Any) -> Evaluation:
         """Takes the options of `api.evaluate`, such as `slice`, `importance` and `baseline`."""
-        from widedeep.api._evaluate import evaluate
 
         return evaluate(model=self, data=data, **options)
 
@@ -152,3 +155,82 @@ class Model:
                 "Give the model_dir of training to api.load."
             )
         return self._source
+
+
+def evaluate(
+    *,
+    model: StrPath | Model,
+    data: Any,
+    baseline: StrPath | Model | None = None,
+    slice: Names = (),
+    group: str | None = None,
+    k: int = 10,
+    threshold: float = 0.5,
+    label: str | None = None,
+    weight: str | None = None,
+    sampled_negatives: float | None = None,
+    importance: bool = False,
+    report: StrPath | None = None,
+    set: Overrides = (),
+) -> Evaluation:
+    """Measures an export as it will be served, on serialized Examples.
+
+        result = api.evaluate(model="out/export", data="tomorrow.csv", slice="country")
+        print(result.metrics["auc"], result.intervals["auc"])
+
+    With several labels those are the first's, and `result.labels["bought"]` holds another's.
+
+    Args:
+        model: A version folder, its parent for the live version, or a `Model`.
+        data: A file, folder or glob of tables or TFRecords, or data in memory.
+        baseline: Another model, to compare with on the same rows.
+        slice: Columns by whose values the metrics are broken down.
+        group: A column such as the user or the query. It adds the ranking metrics, and the
+            intervals then count a group's rows as one draw. By default it is that of training, if
+            the data has it; "" for none.
+        k: The last rank at which NDCG and recall are measured.
+        threshold: The score above which a binary model predicts the positive class.
+        label: The first label's column, if not that of training. An Estimator export needs it.
+        weight: The example weights' column, if not that of training; "" for none.
+        sampled_negatives: The share of the negative rows that `data` keeps. They are weighted to
+            stand for the rest.
+        importance: Also measures each feature's permutation importance.
+        report: An HTML file to write.
+        set: Table options for this data, such as `{"data.decimal": ","}`.
+    """
+    request = EvaluationRequest(
+        data, label, weight, slice, group, k, threshold, report, set, sampled_negatives
+    )
+    with ExitStack() as stack:
+        given = [model] if baseline is None else [model, baseline]
+        models = [_opened(each, stack) for each in given]
+        return Evaluator(models, request).run(importance)
+
+
+def drift(
+    *,
+    model: StrPath | Model,
+    data: Any,
+    group: str | None = None,
+    ignore: Names = (),
+    report: StrPath | None = None,
+    set: Overrides = (),
+) -> DriftResult:
+    """Compares rows with those that the model was trained on. It needs no labels.
+
+        result = api.drift(model="out/live", data="today.csv")
+        print(result.drifted)
+
+    Args:
+        group: A column whose rows are alike, and so count as one draw. By default it is that of
+            training, if the data has it; "" for none.
+        ignore: Features that are expected to move.
+
+    The other arguments are those of `evaluate`.
+    """
+    with ExitStack() as stack:
+        return measure_drift(_opened(model, stack), data, group, ignore, report, set)
+
+
+def _opened(model: StrPath | Model, stack: ExitStack) -> ExportedModel:
+    return model._exported if isinstance(model, Model) else stack.enter_context(open_model(model))

@@ -5,25 +5,25 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from widedeep.api._model import Model
+from widedeep.api._model import Model, evaluate
 from widedeep.config import Config, Overrides, schema_of
 from widedeep.core import StrPath, WideDeepError
-from widedeep.data.inference.partial_config import Labels, label_names, with_flags
+from widedeep.data.inference.partial_config import Labels, label_names, names_of, with_flags
 from widedeep.data.storage import locate
-from widedeep.export.lineage.listing import best_metrics
-from widedeep.export.lineage.warm_start import warm_start_dir
+from widedeep.export.lineage.listing import warm_start_dir
 from widedeep.export.metadata import check_default_signature
 from widedeep.export.versions import check_export_dir
 from widedeep.model.tables.precision import TABLE_BITS
 from widedeep.model.tensorflow_import import import_tensorflow
 from widedeep.trainer.monitors.base import Monitor
-from widedeep.trainer.run.launch import TrainingRequest, run_training
-from widedeep.trainer.run.model_dir import ModelDir
-from widedeep.trainer.run.trained import TrainedModel
+from widedeep.trainer.pipeline import run_training
+from widedeep.trainer.resolve import TrainingRequest
+from widedeep.trainer.stored.model_dir import ModelDir
+from widedeep.trainer.stored.summary import best_metrics
+from widedeep.trainer.stored.trained import TrainedModel
 
 if TYPE_CHECKING:
-    from widedeep.evaluation.results import Evaluation
-    from widedeep.model.network import WideDeep
+    from widedeep.evaluation.report.notebook import Evaluation
 
 
 @dataclass(frozen=True)
@@ -80,23 +80,19 @@ def train(
     layer that takes the place of the dense layers, and `callbacks` are Keras callbacks.
     """
     check_export_flags(export_dir, model_dir, test)
-    from widedeep.evaluation.metrics.single import SingleMetric
-
     request = TrainingRequest(
-        train,
-        eval,
-        test,
-        config,
-        label_names(label),
-        categorical,
-        ignore,
-        with_flags(set, positive, group),
-        warm_start_dir(warm_start, model_dir, overwrite),
-        SingleMetric,
-        check_network,
-        overwrite,
-        network,
-        _monitor(callbacks),
+        train=train,
+        eval=eval,
+        test=test,
+        config=config,
+        labels=label_names(label),
+        categorical=names_of(categorical),
+        ignore=names_of(ignore),
+        overrides=with_flags(set, positive, group),
+        warm_start=warm_start_dir(warm_start, model_dir, overwrite),
+        overwrite=overwrite,
+        layer=network,
+        monitor=_monitor(callbacks),
     )
     with run_training(request, model_dir) as (folder, is_chief):
         trained = TrainedModel.read(folder)
@@ -137,15 +133,7 @@ def publish(
 def score_export(version: Path | str | None, test: Any) -> "Evaluation | None":
     if not version or test is None:
         return None
-    from widedeep.api._evaluate import evaluate
-
     return evaluate(model=version, data=test)
-
-
-def check_network(network: "WideDeep") -> None:
-    from widedeep.export.servable import refuse_unservable
-
-    refuse_unservable(network)
 
 
 def _monitor(callbacks: Any) -> Monitor:

@@ -6,23 +6,23 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from widedeep.api._model import Model
-from widedeep.api._train import check_export_flags, check_network, publish, score_export
+from widedeep.api._train import check_export_flags, publish, score_export
 from widedeep.config import Config, Overrides
 from widedeep.core import StrPath, WideDeepError
-from widedeep.data.inference.partial_config import Labels, label_names, with_flags
+from widedeep.data.inference.partial_config import Labels, label_names, names_of, with_flags
 from widedeep.data.inference.written_config import check_replaceable
-from widedeep.export.lineage.warm_start import warm_start_dir
-from widedeep.trainer.run.launch import TrainingRequest
-from widedeep.trainer.run.trained import TrainedModel
+from widedeep.export.lineage.listing import warm_start_dir
+from widedeep.trainer.resolve import TrainingRequest
+from widedeep.trainer.stored.trained import TrainedModel
 from widedeep.trainer.tuning.budget import Budget
 from widedeep.trainer.tuning.config_file import write_config
-from widedeep.trainer.tuning.launch import run_tuning
+from widedeep.trainer.tuning.pipeline import run_tuning
 from widedeep.trainer.tuning.study import Study
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from widedeep.evaluation.results import Evaluation
+    from widedeep.evaluation.report.notebook import Evaluation
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,20 +83,16 @@ def tune(
             raise WideDeepError(
                 "--output must be another file than --config, which resuming reads."
             )
-    from widedeep.evaluation.metrics.single import SingleMetric
-
     request = TrainingRequest(
         train=train,
         eval=eval,
         test=test,
         config=config,
         labels=label_names(label),
-        categorical=categorical,
-        ignore=ignore,
+        categorical=names_of(categorical),
+        ignore=names_of(ignore),
         overrides=with_flags(set, positive, group),
         warm_start=warm_start_dir(warm_start, model_dir, overwrite),
-        make_metric=SingleMetric,
-        check_network=check_network,
         overwrite=overwrite,
     )
     with run_tuning(request, model_dir, budget) as tuner:
@@ -111,7 +107,7 @@ def tune(
     return TuneResult(
         model_dir=tuner.folder.path,
         export=version,
-        metric=tuner.objective.name,
+        metric=tuner.metric.name,
         default_score=first.score,
         best_score=best.score,
         best_trial=best.number,

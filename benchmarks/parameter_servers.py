@@ -23,7 +23,7 @@ from contenders import RUN_DIR, WIDEDEEP, convert
 from quality import load
 
 from widedeep import api
-from widedeep.trainer.run.model_dir import ModelDir
+from widedeep.trainer.stored.model_dir import ModelDir
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "examples"))
 from local_cluster import LocalCluster

@@ -12,9 +12,10 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from widedeep.cli.lineage import print_lineage
-from widedeep.core import Schema, printable
+from widedeep.core import Schema, printable, task_of
 from widedeep.data.description import DataDescription
 from widedeep.export.description import ExportDescription, ModelDescription
+from widedeep.trainer.stored.summary import Summary
 
 _MAX_ITEMS, _MAX_CHARACTERS = 8, 60
 
@@ -74,11 +75,9 @@ def _print_export(export: ExportDescription) -> None:
         print(f"  curl http://localhost:8501/v1/models/NAME:predict -d {body}")
 
 
-def _print_model(schema: Schema, training: dict[str, Any]) -> None:
+def _print_model(schema: Schema, training: Summary) -> None:
     for name, label in schema.by_label().items():
-        details = f" ({printable(', '.join(label.classes))})" if label.classes else ""
-        if label.task == "binary":
-            details += f"; the positive class is {label.classes[-1]!r}"
+        details = f" ({printable(task_of(label).describe_classes())})" if label.classes else ""
         details += f", with the {printable(label.loss)} loss" if label.loss else ""
         print(f"Predicts {printable(name)}: {label.task}{details}")
     if schema.group:

@@ -11,6 +11,7 @@ from rich.text import Text
 
 from widedeep.core import printable
 from widedeep.evaluation.report.findings import score_findings
+from widedeep.evaluation.report.notebook import DriftResult, Evaluation
 from widedeep.evaluation.report.wording import (
     before_and_after,
     change,
@@ -21,15 +22,8 @@ from widedeep.evaluation.report.wording import (
     sampling_note,
     verdict,
 )
-from widedeep.evaluation.results import (
-    Check,
-    Comparison,
-    Drift,
-    DriftResult,
-    Evaluation,
-    LabelEvaluation,
-    Slice,
-)
+from widedeep.evaluation.results import Check, Drift, LabelEvaluation, Slice
+from widedeep.metrics.comparison import Comparison
 
 MAX_SLICES = 30
 _COLOURS = {"better": "green", "worse": "red", "moderate": "yellow", "large": "red"}

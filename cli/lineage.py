@@ -8,7 +8,7 @@ from widedeep.core import printable
 from widedeep.evaluation.report.wording import number
 from widedeep.export.lineage.listing import Lineage, Version
 from widedeep.export.lineage.records import GateVerdict
-from widedeep.trainer.run.origin import DataOrigin
+from widedeep.trainer.stored.run import DataOrigin
 
 _HEADLINE = ("loss", "auc", "gauc", "log_loss", "accuracy", "rmse", "mae")
 

@@ -1,7 +1,15 @@
 """The user's TOML, a module a section, and its defaults."""
 
 from widedeep.config.data import DataConfig
-from widedeep.config.features import FEATURE_CONFIGS, FeatureConfig
+from widedeep.config.features import (
+    FEATURE_CONFIGS,
+    BinnedConfig,
+    CategoricalConfig,
+    DateConfig,
+    FeatureConfig,
+    KeysConfig,
+    NumericConfig,
+)
 from widedeep.config.label import LabelConfig, with_first_label
 from widedeep.config.model import ModelConfig
 from widedeep.config.overrides import Overrides, assignments, override

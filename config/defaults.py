@@ -1,7 +1,9 @@
 """The settings that a config leaves open, chosen from the size and shape of the data."""
 
 import math
+from collections.abc import Mapping, Sized
 
+from widedeep.config.features import KeysConfig
 from widedeep.config.model import USER_BLOCK
 from widedeep.config.root import Config
 from widedeep.config.section import S
@@ -33,8 +35,7 @@ def choose_members(config: Config, rows: int) -> int:
     """A config that sets `hidden_units`, or has a user's layer, gets no ensemble."""
     if config.model.members:
         return config.model.members
-    features = config.features.values()
-    fixed_rows = sum(feature.hash_buckets or feature.identity_buckets or 0 for feature in features)
+    fixed_rows = sum(feature.buckets for feature in config.features_of(KeysConfig).values())
     fixed_rows += sum(cross.hash_buckets for cross in config.crosses if cross.side != "wide")
     is_given = config.model.hidden_units is not None or config.model.block == USER_BLOCK
     most_rows = _ATTENTION_ENSEMBLE_ROWS if _attends(config) else _ENSEMBLE_ROWS
@@ -42,7 +43,7 @@ def choose_members(config: Config, rows: int) -> int:
 
 
 def _attends(config: Config) -> bool:
-    return config.model.type != "wide" and any(f.attend_to for f in config.features.values())
+    return config.model.type != "wide" and bool(config.histories)
 
 
 def held_out_rows(config: Config, rows: int) -> int:
@@ -65,8 +66,12 @@ def is_short(rows: int, columns: int) -> bool:
     return rows < 2 * columns
 
 
-def choose_settings(config: Config, rows: int, numbers: int, vocabulary: int) -> Config:
-    """Fills in every size and optimizer. `vocabulary` is the largest number of categories."""
+def choose_settings(
+    config: Config, rows: int, numbers: int, vocabularies: Mapping[str, Sized]
+) -> Config:
+    """Fills in every size and optimizer. `numbers` is how many the features give."""
+    buckets = [feature.buckets for feature in config.features_of(KeysConfig).values()]
+    vocabulary = max([*map(len, vocabularies.values()), *buckets], default=0)
     large, attends = rows > _ENSEMBLE_ROWS, _attends(config)
     has_wide_layers = rows > _ATTENTION_LARGE_ROWS if attends else large
     model = fill(
@@ -79,7 +84,7 @@ def choose_settings(config: Config, rows: int, numbers: int, vocabulary: int) ->
     features = {}
     for name, feature in config.features.items():
         dim = model.embedding_dim
-        if not feature.gives_keys:
+        if not isinstance(feature, KeysConfig):
             dim = 0 if numbers > _MAX_EMBEDDED_NUMBERS else 8 if numbers <= 32 else 4
         features[name] = fill(feature, embedding_dim=dim)
     crosses = tuple(fill(cross, embedding_dim=model.embedding_dim) for cross in config.crosses)

@@ -16,28 +16,15 @@ from widedeep.core.dates import DIRECTIVES, EPOCH_FORMAT
 ColumnType = Literal["numeric", "categorical", "date"]
 MAX_LENGTH = 10_000
 _ATTENDED_LENGTH = 100
-_COMMON_KEYS = {"type", "kind", "side", "embedding_dim", "context"}
-_LIST_KEYS = {"separator", "combiner", "weights", "attend_to", "max_length"}
-_EXCLUSIVE_KEYS = (
-    {"vocabulary", "hash_buckets", "identity_buckets", "min_count"},
-    {"vocabulary", "hash_buckets", "identity_buckets", "max_size"},
-    {"boundaries", "bins"},
-    {"length", "max_length"},
-)
+_Length = Annotated[int, Constraint(ge=1, le=MAX_LENGTH)]
 
 
 class FeatureConfig(Section):
-    """One column, and how the model reads it. Validating gives the subclass that `type` names.
+    """One column, and how the model reads it. Validating gives the subclass that `type` names."""
 
-    Programs may read any of the keys below on any feature. A subclass lists those that may be set
-    in `allowed_keys`, and may declare more.
-    """
-
-    allowed_keys: ClassVar[frozenset[str]] = frozenset()
     # How inference and slices read the column's cells.
     column_type: ClassVar[ColumnType]
-    # Whether the model reads the feature as keys into a table, or else as numbers.
-    gives_keys: ClassVar[bool] = False
+    possible_kinds: ClassVar[tuple[Kind, ...]]
 
     type: str
     kind: Kind | None = None
@@ -45,82 +32,119 @@ class FeatureConfig(Section):
     embedding_dim: Annotated[int, Constraint(ge=0, le=1024)] | None = None
     # Whether it is the same for all candidates of a request.
     context: bool = False
-    # What an absent value counts as. A vector takes one number for all its items, or one for each.
-    default: bool | int | float | str | tuple[float, ...] | None = None
 
-    list: bool = False
-    separator: Annotated[str, Constraint(min_length=1)] | None = None
-    length: Annotated[int, Constraint(ge=1, le=MAX_LENGTH)] | None = None
-    # A list is oldest first, and keeps this many of its last items.
-    max_length: Annotated[int, Constraint(ge=1, le=MAX_LENGTH)] | None = None
-    date_format: str | None = None
+    @property
+    def is_list(self) -> bool:
+        """Whether an Example holds several values of it."""
+        return False
 
-    boundaries: Annotated[Sequence[float], Constraint(min_length=1)] | None = None
+    @property
+    def is_vector(self) -> bool:
+        return False
+
+    def wire_fields(self, name: str) -> Sequence[Field]:
+        """Its keys in an Example. The first has its own name."""
+        assert self.kind, f"the kind of {name} is not inferred yet"
+        same_keys = self.model_dump(include={"kind", "separator", "length", "date_format"})
+        date = self.column_type == "date"
+        return [
+            Field(name=name, list=self.is_list, keep_gaps=self.is_vector, date=date, **same_keys)
+        ]
+
+    def default_values(self, rules: CellRules) -> Sequence[Any]:
+        """What an absent value counts as, if anything, as the `features` signature takes it."""
+        return []
+
+    def _refuse_both(self, key: str, *others: str) -> None:
+        for other in others:
+            if getattr(self, key) and getattr(self, other):
+                raise ValueError(f"give {min(key, other)} or {max(key, other)}, not both")
+
+    @model_validator(mode="after")
+    def _check_kind(self) -> Self:
+        if self.kind and self.kind not in self.possible_kinds:
+            raise ValueError(f"kind must be {' or '.join(self.possible_kinds)}, got {self.kind}")
+        return self
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _as_its_type(cls, values: Any, handler: Callable[[Any], Any]) -> Any:
+        if not (cls is FeatureConfig and isinstance(values, dict) and "type" in values):
+            return handler(values)
+        own = FEATURE_CONFIGS[str(values["type"])]
+        known = {key for each in FEATURE_CONFIGS.values() for key in each.model_fields}
+        foreign = values.keys() & known - own.model_fields.keys()
+        # Another type's key may be given if it is off, as in `list = false`.
+        if given := [
+            key for key in foreign if values[key] is not None and values[key] is not False
+        ]:
+            raise ValueError(f"{min(given)} does not apply to a {values['type']} feature")
+        return own.model_validate({key: values[key] for key in values if key not in foreign})
+
+
+FEATURE_CONFIGS = Registry[FeatureConfig]("feature type")
+
+
+class BinnedConfig(FeatureConfig):
+    """A feature that the model reads as numbers, with a choice of how many bins they get."""
+
     bins: Annotated[int, Constraint(ge=1, le=4096)] | None = None
+
+
+class KeysConfig(FeatureConfig):
+    """A feature that the model reads as keys into a table. Any other is read as numbers."""
 
     vocabulary: Annotated[Sequence[Token], Constraint(min_length=1)] | None = None
     min_count: PositiveInt | None = None
     max_size: PositiveInt | None = None
     hash_buckets: PositiveInt | None = None
     identity_buckets: PositiveInt | None = None
-    combiner: Literal["sum", "mean", "sqrtn"] | None = None
-    weights: str | None = None
     shared_embedding: str | None = None
-    # The feature, such as the candidate item, that weighs this list's items.
-    attend_to: str | None = None
-    # Whether 00501, 501.0 and 501 are one value. Unset, the training rows decide.
-    normalize: bool | None = None
+    combiner: Literal["sum", "mean", "sqrtn"] | None = None
 
     @property
-    def is_list(self) -> bool:
-        return self.list or self.length is not None
+    def gives_list(self) -> bool:
+        """Whether a row has any number of keys, as a list or a tokenized text has."""
+        return self.is_list
 
     @property
-    def kept_items(self) -> int | None:
-        """How many of a list's last items the model reads. None for all."""
-        return self.max_length or (_ATTENDED_LENGTH if self.attend_to else None)
+    def buckets(self) -> int:
+        return self.hash_buckets or self.identity_buckets or 0
 
     @property
     def learns_vocabulary(self) -> bool:
-        fixed = self.vocabulary or self.hash_buckets or self.identity_buckets
-        return self.gives_keys and not fixed
+        return not (self.vocabulary or self.buckets)
 
-    @property
-    def possible_kinds(self) -> tuple[Kind, ...]:
-        raise NotImplementedError
+    @model_validator(mode="after")
+    def _check_keys(self) -> Self:
+        self._refuse_both("hash_buckets", "identity_buckets", "vocabulary", "min_count", "max_size")
+        self._refuse_both("identity_buckets", "vocabulary", "min_count", "max_size")
+        self._refuse_both("vocabulary", "min_count", "max_size")
+        if self.vocabulary and len(set(self.vocabulary)) != len(self.vocabulary):
+            raise ValueError("vocabulary holds a value twice")
+        if self.embedding_dim == 0:
+            raise ValueError('embedding_dim must be at least 1; for none, set side = "wide"')
+        return self
 
-    def wire_field(self, name: str) -> Field:
-        """The feature's key in an Example."""
-        assert self.kind, f"the kind of {name} is not inferred yet"
-        same_keys = self.model_dump(include={"kind", "separator", "length", "date_format"})
-        gaps, date = bool(self.length or self.weights), self.column_type == "date"
-        return Field(name=name, list=self.is_list, keep_gaps=gaps, date=date, **same_keys)
+
+class _WithDefault(FeatureConfig):
+    # A vector takes one number for all its items, or one for each.
+    default: bool | int | float | str | tuple[float, ...] | None = None
 
     def default_values(self, rules: CellRules) -> Sequence[Any]:
-        """`default` as the `features` signature takes it, with a value for each item of a vector.
-
-        A ValueError says what is wrong with it.
-        """
-        if self.default is None:
-            return []
-        width = self.length or 1
-        if not isinstance(self.default, tuple):
-            return [self._default_value(self.default, rules)] * width
-        if len(self.default) != self.length:
-            raise ValueError(f"must be one value{f', or {width} numbers' if self.length else ''}")
-        return self.default
+        """A ValueError says what is wrong with `default`."""
+        if isinstance(self.default, tuple):
+            raise ValueError("must be one value")
+        return [] if self.default is None else [self._default_value(self.default, rules)]
 
     def _default_value(self, value: float | str, rules: CellRules) -> Any:
         if isinstance(value, str):
             raise ValueError("must be a number")
         return float(value)
 
-    def _as_sent(self, value: float | str, kind: Kind, rules: CellRules) -> Any:
-        field = Field(
-            name="", kind=kind, date=self.column_type == "date", date_format=self.date_format
-        )
+    def _as_sent(self, value: float | str, field: Field, rules: CellRules) -> Any:
         sent = wire_value(value, field, rules)
-        if sent is None or sent in missing_numbers(rules, kind):
+        if sent is None or sent in missing_numbers(rules, field.kind):
             raise ValueError("means missing itself: it is empty, or in data.missing")
         return sent
 
@@ -134,6 +158,87 @@ class FeatureConfig(Section):
                 f"give a finite number, text, a date, or numbers for a vector, got {value!r}"
             ) from None
 
+
+class _WithList(_WithDefault):
+    list: bool = False
+    separator: Annotated[str, Constraint(min_length=1)] | None = None
+    # A list is oldest first, and keeps this many of its last items.
+    max_length: _Length | None = None
+
+    @property
+    def is_list(self) -> bool:
+        return self.list or self.is_vector
+
+    @model_validator(mode="after")
+    def _check_list(self) -> Self:
+        list_keys = {"separator", "max_length", "combiner", "weights", "attend_to"}
+        if not self.is_list and (given := self.model_dump(include=list_keys, exclude_none=True)):
+            raise ValueError(f"{min(given)} needs list = true")
+        if self.default is not None and self.list and not self.is_vector:
+            raise ValueError("default does not apply to a list, which is empty where it is absent")
+        return self
+
+
+@FEATURE_CONFIGS.register("numeric")
+class NumericConfig(BinnedConfig, _WithList):
+    column_type = "numeric"
+    possible_kinds = ("int64", "float")
+
+    length: _Length | None = None
+    boundaries: Annotated[Sequence[float], Constraint(min_length=1)] | None = None
+
+    @property
+    def is_vector(self) -> bool:
+        return self.length is not None
+
+    def default_values(self, rules: CellRules) -> Sequence[Any]:
+        if not (self.length and isinstance(self.default, tuple)):
+            return [*super().default_values(rules)] * (self.length or 1)
+        if len(self.default) != self.length:
+            raise ValueError(f"must be one value, or {self.length} numbers")
+        return self.default
+
+    @model_validator(mode="after")
+    def _check_numbers(self) -> Self:
+        self._refuse_both("boundaries", "bins")
+        self._refuse_both("length", "max_length")
+        if self.boundaries and any(low >= high for low, high in pairwise(self.boundaries)):
+            raise ValueError(f"boundaries must rise, got {self.boundaries}")
+        return self
+
+
+@FEATURE_CONFIGS.register("categorical")
+class CategoricalConfig(KeysConfig, _WithList):
+    column_type = "categorical"
+    possible_kinds = ("int64", "bytes")  # never float, in which large ids lose digits
+
+    # The column that holds a weight for each of the list's items.
+    weights: str | None = None
+    # The feature, such as the candidate item, that weighs this list's items.
+    attend_to: str | None = None
+    # Whether 00501, 501.0 and 501 are one value. Unset, the training rows decide.
+    normalize: bool | None = None
+
+    @property
+    def kept_items(self) -> int | None:
+        """How many of a list's last items the model reads. None for all."""
+        return self.max_length or (_ATTENDED_LENGTH if self.attend_to else None)
+
+    def wire_fields(self, name: str) -> Sequence[Field]:
+        own = super().wire_fields(name)[0].model_copy(update={"keep_gaps": bool(self.weights)})
+        as_weights = {"name": self.weights, "kind": "float"}
+        return [own, own.model_copy(update=as_weights)] if self.weights else [own]
+
+    def _default_value(self, value: float | str, rules: CellRules) -> bytes:
+        kind = self.kind or ("int64" if self.identity_buckets else "bytes")
+        sent = self._as_sent(value, Field(name="", kind=kind), rules)
+        text = sent if isinstance(sent, bytes) else b"%d" % sent
+        if self.identity_buckets and not 0 <= sent < self.identity_buckets:
+            raise ValueError(f"must be from 0 to {self.identity_buckets - 1}")
+        if self.vocabulary and text.decode() not in self.vocabulary:
+            raise ValueError("is not in the feature's vocabulary")
+        return text
+
     @model_validator(mode="before")
     @classmethod
     def _side_of_a_history(cls, values: Any) -> Any:
@@ -142,34 +247,27 @@ class FeatureConfig(Section):
         return {"side": "deep"} | values if is_history else values
 
     @model_validator(mode="after")
-    def _check(self) -> Self:
-        given = self.model_dump(exclude_defaults=True).keys() & FeatureConfig.model_fields
-        if misplaced := given - self.allowed_keys - _COMMON_KEYS:
-            raise ValueError(f"{min(misplaced)} does not apply to a {self.type} feature")
-        for exclusive in _EXCLUSIVE_KEYS:
-            if len(clash := sorted(given & exclusive)) > 1:
-                raise ValueError(f"give {clash[0]} or {clash[1]}, not both")
-        if not self.is_list and (list_keys := given & _LIST_KEYS):
-            raise ValueError(f"{min(list_keys)} needs list = true")
-        if self.default is not None and self.list and not self.length:
-            raise ValueError("default does not apply to a list, which is empty where it is absent")
-        if self.boundaries and any(low >= high for low, high in pairwise(self.boundaries)):
-            raise ValueError(f"boundaries must rise, got {self.boundaries}")
-        if self.vocabulary and len(set(self.vocabulary)) != len(self.vocabulary):
-            raise ValueError("vocabulary holds a value twice")
-        if self.gives_keys and self.embedding_dim == 0:
-            raise ValueError('embedding_dim must be at least 1; for none, set side = "wide"')
-        _check_date_format(self.date_format or "")
-        if self.kind and self.kind not in self.possible_kinds:
-            raise ValueError(f"kind must be {' or '.join(self.possible_kinds)}, got {self.kind}")
+    def _check_identity(self) -> Self:
+        if self.identity_buckets and self.kind == "bytes":
+            raise ValueError("kind must be int64, got bytes")
         return self
 
-    @model_validator(mode="wrap")
-    @classmethod
-    def _as_its_type(cls, values: Any, handler: Callable[[Any], Any]) -> Any:
-        if cls is FeatureConfig and isinstance(values, dict) and "type" in values:
-            return FEATURE_CONFIGS[str(values["type"])].model_validate(values)
-        return handler(values)
+
+@FEATURE_CONFIGS.register("date")
+class DateConfig(BinnedConfig, _WithDefault):
+    column_type = "date"
+    possible_kinds = ("int64",)
+
+    date_format: str | None = None
+
+    def _default_value(self, value: float | str, rules: CellRules) -> float:
+        field = Field(name="", kind="int64", date=True, date_format=self.date_format)
+        return float(self._as_sent(value, field, rules))
+
+    @model_validator(mode="after")
+    def _check_format(self) -> Self:
+        _check_date_format(self.date_format or "")
+        return self
 
 
 def _check_date_format(date_format: str) -> None:
@@ -182,56 +280,3 @@ def _check_date_format(date_format: str) -> None:
         )
     if len(set(used)) < len(used):
         raise ValueError(f"date_format uses a directive twice, got {date_format}")
-
-
-FEATURE_CONFIGS = Registry[FeatureConfig]("feature type")
-
-
-@FEATURE_CONFIGS.register("numeric")
-class NumericConfig(FeatureConfig):
-    allowed_keys = frozenset(
-        {"list", "separator", "length", "max_length", "boundaries", "bins", "default"}
-    )
-    column_type = "numeric"
-
-    @property
-    def possible_kinds(self) -> tuple[Kind, ...]:
-        return ("int64", "float")
-
-
-@FEATURE_CONFIGS.register("categorical")
-class CategoricalConfig(FeatureConfig):
-    allowed_keys = frozenset(
-        {"list", "separator", "vocabulary", "min_count", "max_size", "hash_buckets"}
-        | {"identity_buckets", "combiner", "weights", "shared_embedding", "normalize"}
-        | {"max_length", "attend_to", "default"}
-    )
-    column_type = "categorical"
-    gives_keys = True
-
-    @property
-    def possible_kinds(self) -> tuple[Kind, ...]:
-        # Never float, in which large ids lose digits.
-        return ("int64",) if self.identity_buckets else ("int64", "bytes")
-
-    def _default_value(self, value: float | str, rules: CellRules) -> bytes:
-        sent = self._as_sent(value, self.kind or self.possible_kinds[-1], rules)
-        text = sent if isinstance(sent, bytes) else b"%d" % sent
-        if self.identity_buckets and not 0 <= sent < self.identity_buckets:
-            raise ValueError(f"must be from 0 to {self.identity_buckets - 1}")
-        if self.vocabulary and text.decode() not in self.vocabulary:
-            raise ValueError("is not in the feature's vocabulary")
-        return text
-
-
-@FEATURE_CONFIGS.register("date")
-class DateConfig(FeatureConfig):
-    allowed_keys = frozenset({"date_format", "bins", "default"})
-    column_type = "date"
-
-    @property
-    def possible_kinds(self) -> tuple[Kind, ...]:
-        return ("int64",)
-
-    def _default_value(self, value: float | str, rules: CellRules) -> float:
-        return float(self._as_sent(value, "int64", rules))

@@ -4,18 +4,20 @@ import os
 import tomllib
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, TypeVar
 
 from pydantic import Field as Options, SerializeAsAny, model_validator
 
 from widedeep.config.crosses import CrossConfig
 from widedeep.config.data import DataConfig
-from widedeep.config.features import FeatureConfig
+from widedeep.config.features import CategoricalConfig, FeatureConfig, KeysConfig
 from widedeep.config.label import LabelConfig, with_first_label
 from widedeep.config.model import ModelConfig
 from widedeep.config.section import Section, validate
 from widedeep.config.train import TrainConfig
-from widedeep.core import TASKS, Field, Label, Schema, WideDeepError, suggest
+from widedeep.core import TASKS, Field, Label, Schema, WideDeepError, suggest, task_of
+
+F = TypeVar("F", bound=FeatureConfig)
 
 
 class Config(Section):
@@ -39,6 +41,28 @@ class Config(Section):
     def labels(self) -> dict[str, LabelConfig]:
         """Every label, by its column."""
         return {self.label.column: self.label, **self.other_labels}
+
+    def features_of(self, kind: type[F]) -> dict[str, F]:
+        """The features whose config is of that class."""
+        return {name: each for name, each in self.features.items() if isinstance(each, kind)}
+
+    @property
+    def item_weights(self) -> dict[str, str]:
+        """For each weighted list, the column of its weights."""
+        return {n: f.weights for n, f in self.features_of(CategoricalConfig).items() if f.weights}
+
+    @property
+    def histories(self) -> dict[str, str]:
+        """For each list with `attend_to`, the feature that it names."""
+        lists = self.features_of(CategoricalConfig)
+        return {name: each.attend_to for name, each in lists.items() if each.attend_to}
+
+    @property
+    def needs_whole_groups(self) -> bool:
+        """Whether a label's loss compares the rows of a group."""
+        return any(
+            label.task and task_of(label).loss.whole_groups for label in self.labels.values()
+        )
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
@@ -77,15 +101,13 @@ class Config(Section):
 
     @model_validator(mode="after")
     def _check_attention(self) -> Self:
-        for name, feature in self.features.items():
-            if (target := feature.attend_to) is None:
-                continue
+        for name, target in self.histories.items():
             if not (query := self.features.get(target)):
                 hint = suggest(target, self.features)
                 raise ValueError(f"{name!r} attends to {target!r}, which is no feature. {hint}")
-            if query.is_list or not query.gives_keys:
+            if not isinstance(query, KeysConfig) or query.gives_list:
                 raise ValueError(f"{name!r} attends to {target!r}, which must be one category")
-            if {feature.side, query.side} - {"both", "deep"}:
+            if {self.features[name].side, query.side} - {"both", "deep"}:
                 raise ValueError(f"attend_to needs both {name!r} and {target!r} on the deep side")
         return self
 
@@ -95,7 +117,8 @@ class Config(Section):
             try:
                 feature.default_values(self.data)
             except ValueError as error:
-                raise ValueError(f"features.{name}.default: {feature.default!r} {error}") from None
+                given = feature.model_dump()["default"]
+                raise ValueError(f"features.{name}.default: {given!r} {error}") from None
         return self
 
     @model_validator(mode="after")
@@ -104,15 +127,15 @@ class Config(Section):
         for role, column in (*roles, ("weight", self.label.weight), ("group", self.data.group)):
             if column in self.features:
                 raise ValueError(f"{column!r} is the {role}, so it cannot be a feature too")
-        for name, feature in self.features.items():
-            if feature.weights in (*self.features, *self.labels):
-                raise ValueError(f"{feature.weights!r} holds the weights of {name!r} already")
+        for name, weights in self.item_weights.items():
+            if weights in (*self.features, *self.labels):
+                raise ValueError(f"{weights!r} holds the weights of {name!r} already")
         for cross in self.crosses if self.features else ():
             for name in cross.features:
                 if name not in self.features:
                     hint = suggest(name, self.features)
                     raise ValueError(f"a cross uses {name!r}, which is no feature. {hint}")
-                if self.features[name].length:
+                if self.features[name].is_vector:
                     raise ValueError(f"a cross cannot use the vector {name!r}")
         if len({cross.features for cross in self.crosses}) < len(self.crosses):
             raise ValueError("the same cross is given twice")
@@ -124,12 +147,9 @@ def schema_of(config: Config) -> Schema:
     fields: dict[str, Field] = {}
     context: list[str] = []
     for name, feature in config.features.items():
-        fields[name] = feature.wire_field(name)
-        if feature.weights:
-            as_weights = {"name": feature.weights, "kind": "float"}
-            fields[feature.weights] = fields[name].model_copy(update=as_weights)
-        if feature.context:
-            context += filter(None, [name, feature.weights])
+        own = {field.name: field for field in feature.wire_fields(name)}
+        fields |= own
+        context += own if feature.context else ()
     labels, data = tuple(map(_published, config.labels.values())), config.data
     first, weight, weight_kind = labels[0], config.label.weight, config.label.weight_kind
     return Schema(

@@ -19,7 +19,7 @@ from widedeep.core.schema import (
     Label,
     Schema,
 )
-from widedeep.core.tasks import TASKS, Task, default_task
+from widedeep.core.tasks import TASKS, Task, default_task, task_of
 
 StrPath = str | os.PathLike[str]
 

@@ -59,3 +59,20 @@ class NameMatcher:
                 start = normalize_name(path) + "."
                 below = (n for n in self._features if normalize_name(n).startswith(start))
                 yield from ((name, None) for name in below)
+
+
+def normalize_spelling(text: str) -> str:
+    """What a value has in common with its likely misspellings."""
+    return normalize_name(text).strip(". \u200b'\"") or text
+
+
+def is_decomposed(text: str) -> bool:
+    """Whether ö is stored as o and an accent, as in the names of files from a Mac."""
+    return not unicodedata.is_normalized("NFC", text)
+
+
+def spelled_as(name: str, known: Collection[str]) -> str:
+    """The one of `known` that `name` means, or else `name` itself."""
+    if name in known:
+        return name
+    return next((each for each in known if normalize_name(each) == normalize_name(name)), name)

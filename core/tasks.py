@@ -1,12 +1,27 @@
 """What can be predicted. A task's loss and graph are in its head, in `model/heads/`."""
 
-from collections.abc import Sequence
-from typing import ClassVar
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import ClassVar, Protocol
 
 import numpy as np
 
 from widedeep.core.registry import Registry
 from widedeep.core.schema import TaskName
+
+
+@dataclass(frozen=True, eq=False)
+class Loss:
+    """What a head's loss asks of the data, and how it is judged."""
+
+    # Measured beside the task's own.
+    metrics: Sequence[str] = ()
+    lowest_label: float = -math.inf
+    # What to do about a lower label.
+    advice: str = ""
+    # Whether it compares the rows of a group, so that a batch must hold whole groups.
+    whole_groups: bool = False
 
 
 class Task:
@@ -16,23 +31,36 @@ class Task:
     schema_name: ClassVar[TaskName]
     has_classes: ClassVar[bool] = True
     max_classes: ClassVar[int | None] = None
-    # What `label.loss` may name, each a head. Unset, the task's own head is used.
-    losses: ClassVar[Sequence[str]] = ()
+    # That of the task's own head, and the other heads that `label.loss` may name.
+    default_loss: ClassVar[Loss] = Loss()
+    losses: ClassVar[Mapping[str, Loss]] = {}
     score_output: ClassVar[str] = "probabilities"
     # Which of TensorFlow Serving's two fixed kinds of signature its exports have.
     signatures: ClassVar[Sequence[str]] = ("classification",)
     metrics: ClassVar[Sequence[str]]
+    # Those of them that training measures at each validation.
+    validation_metrics: ClassVar[Sequence[str]]
     # Added when the rows have groups. One that ends in `@k` is measured at several cutoffs.
     group_metrics: ClassVar[Sequence[str]] = ()
-    # Added for a label that was learned with one of `losses`.
-    metrics_of_loss: ClassVar[dict[str | None, Sequence[str]]] = {}
     # The metric by which a feature's importance is measured.
     loss_metric: ClassVar[str] = "log_loss"
     # The headline metrics, each with the loss against the live version that the gate allows.
     tolerances: ClassVar[dict[str, str]]
 
     def __init__(self, classes: Sequence[str] | None = None, loss: str | None = None) -> None:
-        self.classes, self.loss = list(classes or ()), loss
+        self.classes, self.loss = (
+            list(classes or ()),
+            self.losses.get(loss or "", self.default_loss),
+        )
+
+    @property
+    def has_positive_class(self) -> bool:
+        return self.max_classes == 2
+
+    @property
+    def logits(self) -> int:
+        """How many its head has."""
+        return len(self.classes) if self.has_classes and not self.has_positive_class else 1
 
     def describe_classes(self) -> str:
         return ", ".join(self.classes[:20]) + (", ..." if len(self.classes) > 20 else "")
@@ -58,6 +86,7 @@ class Binary(Task):
         *("auc", "pr_auc", "log_loss", "normalized_entropy", "accuracy"),
         *("precision", "recall", "f1", "calibration", "calibration_error"),
     )
+    validation_metrics = ("auc", "accuracy")
     group_metrics = ("gauc", "ndcg@k", "recall@k", "mrr")
     tolerances: ClassVar = {"auc": "0.005", "log_loss": "2%"}
 
@@ -75,6 +104,7 @@ class Multiclass(Task):
         *("accuracy", "top_3_accuracy", "log_loss", "normalized_entropy", "auc"),
         *("precision", "recall", "f1"),
     )
+    validation_metrics = ("accuracy",)
     tolerances: ClassVar = {"accuracy": "0.01", "log_loss": "2%"}
 
     def score_columns(self, scores: np.ndarray) -> dict[str, np.ndarray]:
@@ -88,17 +118,40 @@ class Multiclass(Task):
 class Regression(Task):
     schema_name = "regression"
     has_classes = False
-    losses = ("squared", "poisson", "huber")
+    default_loss = Loss()
+    losses: ClassVar = {
+        "squared": default_loss,
+        "poisson": Loss(
+            metrics=("poisson_deviance",),
+            lowest_label=0,
+            advice='A Poisson loss is for counts; use "squared" or "huber".',
+        ),
+        "huber": Loss(),
+    }
     score_output = "predictions"
     signatures = ("regression",)
     metrics = ("rmse", "mae", "r2")
     group_metrics = ("ndcg@k",)
-    metrics_of_loss: ClassVar = {"poisson": ("poisson_deviance",)}
+    validation_metrics = ("rmse", "mae")
     loss_metric = "rmse"
     tolerances: ClassVar = {"rmse": "2%", "mae": "2%"}
 
     def score_columns(self, scores: np.ndarray) -> dict[str, np.ndarray]:
         return {"prediction": scores}
+
+
+class _Label(Protocol):
+    @property
+    def task(self) -> str | None: ...
+    @property
+    def classes(self) -> Sequence[str] | None: ...
+    @property
+    def loss(self) -> str | None: ...
+
+
+def task_of(label: _Label) -> Task:
+    """The task of a label in a complete config, or in a schema."""
+    return TASKS[label.task or ""](label.classes, label.loss)
 
 
 def default_task(classes: Sequence[str]) -> Task:

@@ -21,7 +21,7 @@ def header(length: int) -> bytes:
 
 def footers(records: Iterable[bytes]) -> np.ndarray:
     """Each record's checksum, as a little-endian uint32."""
-    return _masked(np.fromiter(map(google_crc32c.value, records), "<u4"))
+    return masked_crc(np.fromiter(map(google_crc32c.value, records), "<u4"))
 
 
 def frame(records: Sequence[bytes]) -> bytes:
@@ -48,8 +48,9 @@ def intact_bytes(file: IO[bytes]) -> int:
 
 
 def _checksum(data: bytes) -> bytes:
-    return _masked(google_crc32c.value(data)).to_bytes(4, "little")
+    return masked_crc(google_crc32c.value(data)).to_bytes(4, "little")
 
 
-def _masked(crc: Any) -> Any:
+def masked_crc(crc: Any) -> Any:
+    """A CRC-32C, or an array of them, as TensorFlow's files store it."""
     return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from widedeep.core import Schema, WideDeepError, suggest
+from widedeep.core import Schema, WideDeepError, suggest, task_of
 from widedeep.core.cells import class_values
 from widedeep.data import arrays
 from widedeep.data.locations import cell_error
@@ -34,9 +34,10 @@ def targets(batch: Batch, schema: Schema, rows: np.ndarray | None = None) -> np.
         numbers = values.to_numpy(zero_copy_only=False).astype(np.float64)
         if (row := _first(rows & np.isinf(numbers))) is not None:
             raise cell_error(batch.locate(row), name, values[row].as_py(), "is not a finite label")
-        if schema.loss == "poisson" and (row := _first(rows & (numbers < 0))) is not None:
-            reason, fix = "is below 0", 'A Poisson loss is for counts; use "squared" or "huber".'
-            raise cell_error(batch.locate(row), name, values[row].as_py(), reason, fix)
+        loss = task_of(schema).loss
+        if (row := _first(rows & (numbers < loss.lowest_label))) is not None:
+            reason = f"is below {loss.lowest_label:g}"
+            raise cell_error(batch.locate(row), name, values[row].as_py(), reason, loss.advice)
         return numbers[rows]
     classes = pa.array(class_values(schema), values.type)
     indices = pc.index_in(values, classes).fill_null(-1).to_numpy()

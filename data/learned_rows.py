@@ -77,10 +77,8 @@ def samples_file(samples: Sequence[LearnedRows]) -> bytes:
     return file.getvalue()
 
 
-def parse_samples(content: bytes | None) -> list[LearnedRows]:
-    """The latest run's first. None stands for a model that was stored without them."""
-    if content is None:
-        return []
+def parse_samples(content: bytes) -> list[LearnedRows]:
+    """The latest run's first."""
     with np.load(io.BytesIO(content)) as arrays:
         runs = enumerate(arrays["counts"].tolist())
         return [

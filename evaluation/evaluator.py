@@ -11,14 +11,14 @@ from widedeep.core import StrPath, WideDeepError, logger
 from widedeep.data.inference.partial_config import label_name
 from widedeep.evaluation import sampled_negatives
 from widedeep.evaluation.exported_model import ExportedModel
+from widedeep.evaluation.importance import ExampleSample
 from widedeep.evaluation.inputs import Names, check_report, column_names, open_data, path_of
 from widedeep.evaluation.measuring import grouped, measure_labels
-from widedeep.evaluation.metrics.importance import ExampleSample
-from widedeep.evaluation.metrics.metric_sets import METRIC_SETS
 from widedeep.evaluation.report.figures import figures_of
-from widedeep.evaluation.results import Evaluation
+from widedeep.evaluation.report.notebook import Evaluation
 from widedeep.evaluation.scoring import ScoredRows, score_rows
 from widedeep.evaluation.target import resolve_group, resolve_targets
+from widedeep.metrics.metric_sets import METRIC_SETS
 
 
 @dataclass(frozen=True)
@@ -116,7 +116,7 @@ class Evaluator:
             drift=scored.drift,
             labels=dict(zip(self.metric_sets, found, strict=True)) if found[1:] else {},
         )
-        result._attach(figures := figures_of(result, labels, models))
+        result._figures = figures = figures_of(result, labels, models)
         if request.report is not None:
             from widedeep.evaluation.report.page import (  # slow to import
                 render_report,

@@ -68,6 +68,10 @@ class ExportedModel:
         name = Path(locate(self.name).absolute).name
         return int(name) if name.isascii() and name.isdigit() else None
 
+    def feature_type(self, name: str) -> str | None:
+        feature = self.metadata.config.features.get(name) if self.metadata else None
+        return feature.type if feature else None
+
     def probe(self, example: pa.Array) -> None:
         """Learns a foreign model's task and classes, which it names only in an answer."""
         if self._outputs[0][0] not in _CLASS_OUTPUTS:
@@ -116,15 +120,9 @@ def tasks_of(metadata: ExportMetadata) -> list[Task]:
     """Each label's task: the config's if this process knows it, or else the schema's."""
     tasks = []
     for label, schema in metadata.schema.by_label().items():
-        name = label_keys(metadata, label).get("task", "")
+        name = metadata.config.of_label(label).task
         tasks.append(TASKS[name if name in TASKS else schema.task](schema.classes, schema.loss))
     return tasks
-
-
-def label_keys(metadata: ExportMetadata, label: str) -> dict[str, Any]:
-    """A label's section of the config that the model was trained with."""
-    config = metadata.config
-    return config.get("labels", {}).get(label) or config.get("label", {})
 
 
 def checked_scores(scores: np.ndarray, rows: int, output: str, model: str) -> np.ndarray:

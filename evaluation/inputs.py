@@ -1,7 +1,7 @@
 """Opens data the way that a model needs it read, and keeps results from overwriting it."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from widedeep.config import DataConfig, Overrides, Section, override, validate
@@ -13,6 +13,9 @@ from widedeep.evaluation.exported_model import ExportedModel
 from widedeep.evaluation.spellings import with_spelling_checks
 
 Names = str | Iterable[str]
+
+
+_AS_THEY_ARE = DataConfig(interpret_numbers=False)
 
 
 class ModelInput(NamedTuple):
@@ -29,22 +32,20 @@ class _DataSection(Section):
 
 
 def table_options(
-    schema: Schema | None, overrides: Overrides, trained_with: Mapping[str, Any] | None = None
+    schema: Schema | None, overrides: Overrides, trained_with: DataConfig = _AS_THEY_ARE
 ) -> DataConfig:
     """The table options of training, then the schema's cell rules, then `--set`."""
-    # An export that does not say so was trained on numbers as they were.
-    values = {"interpret_numbers": False, **(trained_with or {})}
+    values = trained_with.model_dump(exclude_unset=True)
     if schema:
         decimal = "," if schema.decimal == "," else None
         values |= {"trim": schema.trim, "missing": schema.missing, "decimal": decimal}
-    options = validate(_DataSection, {"data": values}, "the export's config")
-    return override(options, [overrides] if isinstance(overrides, str) else overrides).data
+    return override(validate(_DataSection, {"data": values}, "the export's config"), overrides).data
 
 
 def open_data(data: Any, models: Sequence[ExportedModel], overrides: Overrides) -> list[ModelInput]:
     """A reading for each model. The first export of ours decides a file's layout."""
     ours = next((model.metadata for model in models if model.metadata), None)
-    schema, layout = (ours.schema, ours.config.get("data")) if ours else (None, None)
+    schema, layout = (ours.schema, ours.config.data) if ours else (None, DataConfig())
     options = [table_options(m.schema or schema, overrides, _layout(m, layout)) for m in models]
     source = open_source(data, options[0])
     for model in models:
@@ -70,9 +71,10 @@ def batches_to_score(
     return with_spelling_checks(batches, model.metadata if source.is_table else None)
 
 
-def _layout(model: ExportedModel, shared: Mapping[str, Any] | None) -> dict[str, Any]:
-    own = model.metadata.config.get("data", {}) if model.metadata else {}
-    return {**(shared or {}), "interpret_numbers": own.get("interpret_numbers", False)}
+def _layout(model: ExportedModel, shared: DataConfig) -> DataConfig:
+    """A foreign model reads numbers as they are."""
+    interprets = bool(model.metadata and model.metadata.config.data.interpret_numbers)
+    return shared.model_copy(update={"interpret_numbers": interprets})
 
 
 def require_records(source: Source, model: str) -> RecordSource:

@@ -7,13 +7,12 @@ import numpy as np
 
 from widedeep.core import logger
 from widedeep.evaluation.exported_model import ExportedModel
-from widedeep.evaluation.metrics.comparison import compare
-from widedeep.evaluation.metrics.importance import ExampleSample, permutation_importance
-from widedeep.evaluation.metrics.lift import lift_by_decile
-from widedeep.evaluation.metrics.ranking import groups_with_both_classes, groups_with_gain
-from widedeep.evaluation.metrics.slices import ColumnValues
-from widedeep.evaluation.results import Comparison, Groups, LabelEvaluation, Slice
+from widedeep.evaluation.importance import ExampleSample, permutation_importance
+from widedeep.evaluation.results import Groups, LabelEvaluation, Slice
 from widedeep.evaluation.scoring import ScoredLabel
+from widedeep.evaluation.slices import ColumnValues
+from widedeep.metrics.comparison import Comparison, compare, lift_by_decile
+from widedeep.metrics.ranking import groups_with_both_classes, groups_with_gain
 
 
 def measure_labels(
@@ -41,7 +40,9 @@ def measure_labels(
             threshold=label.metric_set.used_threshold,
             headline=list(label.metric_set.task.tolerances),
             groups=label.groups,
-            lift=lift_by_decile(label.truth, label.scores) if schema.task == "binary" else [],
+            lift=lift_by_decile(label.truth, label.scores)
+            if label.target.task.has_positive_class
+            else [],
             slices=slices[at],
             importance=importances[at] if importances else [],
         )

@@ -2,43 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from widedeep.core import FORMAT_VERSION
 from widedeep.core.schema import TaskName
-
-if TYPE_CHECKING:
-    from widedeep.evaluation.report.figures import Figures
-
-
-@dataclass(frozen=True)
-class Difference:
-    """A change in a metric between two models on the same rows."""
-
-    value: float
-    # The paired 95% interval and two-sided p-value, or None where there are too few rows.
-    interval: tuple[float, float] | None
-    p_value: float | None
-
-
-@dataclass(frozen=True, kw_only=True)
-class Measurement:
-    """One model's metrics on some rows. An undefined metric is None, and `undefined` says why."""
-
-    rows: int
-    metrics: dict[str, float | None] = field(default_factory=dict)
-    intervals: dict[str, tuple[float, float]] = field(default_factory=dict)
-    undefined: dict[str, str] = field(default_factory=dict)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Comparison(Measurement):
-    """A measurement, with the baseline's and the model's difference from it if there is one."""
-
-    # The positive class's share, or the mean value. None for a multiclass task.
-    label_mean: float | None = None
-    baseline: Measurement | None = None
-    differences: dict[str, Difference] = field(default_factory=dict)
+from widedeep.metrics.comparison import Comparison, Decile
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -109,8 +77,8 @@ class ScoreDrift:
 
 
 @dataclass(frozen=True, kw_only=True)
-class DriftResult:
-    """The result of `drift`."""
+class DataDrift:
+    """How some data differs from the rows that a model was trained on."""
 
     model: str
     # None for data in memory.
@@ -128,14 +96,6 @@ class DriftResult:
         """Plain values, ready for `json.dumps`."""
         return {"version": FORMAT_VERSION, **asdict(self)}
 
-    def _repr_html_(self) -> str:
-        from widedeep.evaluation.report.page import drift_fragment  # slow to import
-
-        return drift_fragment(self)
-
-    def _repr_pretty_(self, printer: Any, _cycle: bool) -> None:
-        printer.text(f"<DriftResult on {self.rows:,} rows, drifted: {self.drifted}>")
-
 
 @dataclass(frozen=True)
 class Importance:
@@ -146,20 +106,6 @@ class Importance:
     increase: float
     interval: tuple[float, float] | None
     rows: int
-
-
-@dataclass(frozen=True)
-class Decile:
-    """A tenth of the rows, by weight. The first has the highest scores."""
-
-    decile: int
-    mean_score: float
-    # The share of its rows that are positive, and that over the share among all rows.
-    label_mean: float
-    lift: float
-    # The share of all positives that are in it or before it.
-    cumulative_recall: float
-    baseline_lift: float | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -180,8 +126,8 @@ class LabelEvaluation(Comparison):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Evaluation(LabelEvaluation):
-    """The result of `evaluate`. The fields that it inherits are the first label's."""
+class ModelEvaluation(LabelEvaluation):
+    """All heads of a model. The fields that it inherits are the first label's."""
 
     model: str
     baseline_model: str | None = None
@@ -202,19 +148,6 @@ class Evaluation(LabelEvaluation):
     def to_dict(self) -> Mapping[str, Any]:
         """Plain values, ready for `json.dumps`."""
         return {"version": FORMAT_VERSION, **asdict(self)}
-
-    def _attach(self, figures: "Figures") -> None:
-        """They are no field, so that `asdict` and equality leave them out."""
-        object.__setattr__(self, "_figures", figures)
-
-    def _repr_html_(self) -> str:
-        from widedeep.evaluation.report.page import evaluation_fragment  # slow to import
-
-        return evaluation_fragment(self, getattr(self, "_figures", None))
-
-    def _repr_pretty_(self, printer: Any, _cycle: bool) -> None:
-        """A notebook stores this text beside the HTML, and `repr` lists every slice."""
-        printer.text(f"<Evaluation of {self.label!r} on {self.rows:,} rows: {self.metrics}>")
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from widedeep.core import WideDeepError, logger
-from widedeep.evaluation.exported_model import ExportedModel, label_keys
+from widedeep.evaluation.exported_model import ExportedModel
 from widedeep.evaluation.scoring import ScoredLabel
 from widedeep.evaluation.target import Target
 
@@ -18,13 +18,13 @@ _SUSPECT_CALIBRATION = 0.9
 def sampled_head(model: ExportedModel) -> tuple[int, float | None]:
     """The head whose negatives were sampled in training, with the share. Else the first."""
     for head, label in enumerate(model.labels):
-        if model.metadata and (share := label_keys(model.metadata, label).get("sampled_negatives")):
+        if model.metadata and (share := model.metadata.config.of_label(label).sampled_negatives):
             return head, share
     return 0, None
 
 
 def require_binary(target: Target) -> None:
-    if target.schema.task != "binary":
+    if not target.task.has_positive_class:
         raise WideDeepError(
             f"--sampled_negatives is for a binary label, but {target.name!r} is "
             f"{target.schema.task}. Give each row's weight in a column, and name it with --weight."

@@ -16,11 +16,11 @@ from widedeep.data.sources import Batch, with_progress
 from widedeep.evaluation.drift.observer import Observer
 from widedeep.evaluation.exported_model import ExportedModel, Scored
 from widedeep.evaluation.inputs import ModelInput
-from widedeep.evaluation.metrics.metric_sets import GroundTruth, MetricSet, Scores
-from widedeep.evaluation.metrics.slices import ColumnValues
 from widedeep.evaluation.results import Drift, Groups
+from widedeep.evaluation.slices import ColumnValues
 from widedeep.evaluation.spellings import with_spelling_checks
 from widedeep.evaluation.target import Target, class_order
+from widedeep.metrics.metric_sets import GroundTruth, MetricSet, Scores
 
 
 @dataclass(frozen=True)
@@ -202,6 +202,5 @@ def _fields(features: Sequence[Field], targets: Sequence[Target]) -> dict[str, F
 
 def _column_type(name: str, model: ExportedModel) -> ColumnType | None:
     """None for a column that is no feature, or whose feature type this process does not know."""
-    features = model.metadata.config["features"] if model.metadata else {}
-    feature_config = FEATURE_CONFIGS.get(features.get(name, {}).get("type"))
+    feature_config = FEATURE_CONFIGS.get(model.feature_type(name) or "")
     return feature_config.column_type if feature_config else None

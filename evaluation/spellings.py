@@ -8,16 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from widedeep.core import Field, logger
+from widedeep.core.names import is_decomposed
 from widedeep.data import arrays
-from widedeep.data.inference.columns.rules import is_decomposed
 from widedeep.data.sources import Batch
-from widedeep.export.fingerprints.values import (
-    common_prints,
-    common_texts,
-    exact_print,
-    loose_print,
-)
 from widedeep.export.metadata import ExportMetadata
+from widedeep.model.feature_counts import common_texts, exact_print, loose_print
 
 # A file is spelled alike throughout, so its start shows it.
 _BATCHES, _VALUES = 4, 500
@@ -45,8 +40,8 @@ def _fault(field: Field, batch: Batch, model: ExportMetadata) -> str | None:
         return _date_fault(values)
     # The export knows the fingerprints of its commonest values alone.
     profile = next((each for each in model.profile.features if each.name == field.name), None)
-    known, listed = (common_prints(profile), common_texts(profile)) if profile else ([], [])
-    is_normalized = model.config.get("features", {}).get(field.name, {}).get("normalize")
+    known, listed = (profile.prints, common_texts(profile)) if profile else ([], [])
+    is_normalized = (feature := model.config.features.get(field.name)) and feature.normalize
     exact, twins = {each.exact for each in known}, {each.loose: each.exact for each in known}
     texts = [value.decode(errors="replace") for value in pc.unique(values)[:_VALUES].to_pylist()]
     for text in texts:

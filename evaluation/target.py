@@ -5,7 +5,16 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from widedeep.core import TASKS, Field, Kind, Schema, Task, WideDeepError, logger, normalize_name
+from widedeep.core import (
+    Field,
+    Kind,
+    Schema,
+    Task,
+    WideDeepError,
+    logger,
+    normalize_name,
+    task_of,
+)
 from widedeep.data.cells import KIND_OF_TYPE
 from widedeep.data.sources import Source
 from widedeep.evaluation.exported_model import ExportedModel
@@ -95,7 +104,7 @@ def _foreign_target(
         raise WideDeepError(f"{model.name} does not know its label. Name the column with --label.")
     task = model.task
     if ours and _is_numbered(model) and set(task.classes) != set(ours.classes):
-        task = TASKS[ours.task](ours.classes)
+        task = task_of(ours)
     return Target(field.name, _schema(task, field, weight), task, [0, head][: len(models)])
 
 

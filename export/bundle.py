@@ -14,8 +14,8 @@ import numpy as np
 import tensorflow as tf
 from tensorflow.core.protobuf import tensor_bundle_pb2
 
+from widedeep.core.tfrecord import masked_crc
 from widedeep.core.wire import varint
-from widedeep.data.storage.compression import masked_crc
 
 _TABLE_MAGIC = 0xDB4775248B80FB57
 _FOOTER_HANDLES_BYTES = 40

@@ -10,12 +10,12 @@ from widedeep.data.description import DataDescription, describe
 from widedeep.data.inference.partial_config import partial_config
 from widedeep.data.sources import open_source
 from widedeep.data.storage import locate
-from widedeep.export.fingerprints.values import common_texts
-from widedeep.export.lineage.listing import Lineage, best_metrics, read_lineage
+from widedeep.export.lineage.listing import Lineage, read_lineage
 from widedeep.export.metadata import ExportMetadata, read_metadata
 from widedeep.export.versions import holds_model, open_version, versions_up_to
-from widedeep.model.statistics import FeatureCounts
-from widedeep.trainer.run.model_dir import ModelDir
+from widedeep.model.feature_counts import FeatureCounts, common_texts
+from widedeep.trainer.stored.model_dir import ModelDir
+from widedeep.trainer.stored.summary import Summary, best_metrics
 
 _SAMPLE_DATE = 1_704_067_200  # 2024-01-01
 
@@ -26,7 +26,7 @@ class ModelDescription:
 
     path: str
     schema: Schema
-    training: dict[str, Any]
+    training: Summary
     # The step of the last checkpoint.
     step: int = 0
     # The class of the Keras layer that was given as `network=`.
@@ -44,7 +44,7 @@ class ExportDescription:
     # Each signature's "inputs" and "outputs", as name -> "dtype [shape]".
     signatures: dict[str, dict[str, dict[str, str]]]
     schema: Schema | None
-    training: dict[str, Any]
+    training: Summary
     # A body that `POST /v1/models/NAME:predict` accepts.
     sample_request: dict[str, Any] | None
     lineage: Lineage | None = None
@@ -70,7 +70,7 @@ def _model(folder: ModelDir) -> ModelDescription:
             f"{folder.path} is a model directory whose training has not reached a checkpoint. "
             "If it was interrupted, run the same train command again."
         )
-    training = folder.read_summary() if run.progress.final else {}
+    training: Summary = folder.read_summary() if run.progress.final else {}
     schema, layer = schema_of(run.config), run.layer.name if run.layer else None
     config = run.resolved.model_dump(mode="json", exclude_none=True)
     lineage = Lineage(**vars(run.origin), config=config, metrics=best_metrics(training))

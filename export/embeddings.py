@@ -7,20 +7,21 @@ import numpy as np
 import pandas as pd
 import tensorflow as tf
 
+from widedeep.config import CategoricalConfig, KeysConfig
 from widedeep.core import MISSING_VALUE, WideDeepError, logger, suggest
 from widedeep.core.columns import CellError
 from widedeep.data.cells import from_values
-from widedeep.model.features.defaults import with_defaults
 from widedeep.model.features.parsing import DTYPES
+from widedeep.model.features.reader import with_defaults
 from widedeep.model.spec import NetworkSpec
 from widedeep.model.tables.layout import FIRST_KNOWN_ROW, MISSING_ROW, UNSEEN_ROW
-from widedeep.trainer.input.values import parse_values
-from widedeep.trainer.run.trained import TrainedModel
+from widedeep.trainer.stored.plan import parse_values
+from widedeep.trainer.stored.trained import TrainedModel
 
 
 def embeddings_of(model: TrainedModel, name: str, values: Iterable[Any] | None) -> pd.DataFrame:
     """The members' embeddings lie side by side, so a dot product sums over the members."""
-    spec = NetworkSpec(model.run.resolved, model.statistics)
+    spec = NetworkSpec(model.run.resolved, model.plan.statistics)
     places = {
         sparse.name[0]: (table, sparse)
         for table in spec.layout.tables.values()
@@ -46,16 +47,14 @@ def embeddings_of(model: TrainedModel, name: str, values: Iterable[Any] | None) 
 
 
 def _known_values(model: TrainedModel, name: str) -> tuple[pd.Index, np.ndarray]:
-    feature = model.run.resolved.features[name]
+    feature = model.run.resolved.features_of(KeysConfig)[name]
     if feature.identity_buckets:
         ids = np.arange(feature.identity_buckets)
         return pd.Index(ids), ids + FIRST_KNOWN_ROW
-    if (stored := parse_values(model.values).get(name)) is None:
-        if not feature.hash_buckets and not len(model.statistics.vocabularies[name]):
+    if (stored := parse_values(model.plan.values).get(name)) is None:
+        if not feature.hash_buckets and not len(model.plan.statistics.vocabularies[name]):
             return pd.Index([]), np.empty(0, int)
-        why = (
-            "is hashed" if feature.hash_buckets else "was trained by a release that kept no values"
-        )
+        why = "is hashed" if feature.hash_buckets else "has no stored values"
         raise WideDeepError(
             f"{name!r} {why}, so name the values that you want: embeddings({name!r}, values=[...])."
         )
@@ -72,9 +71,12 @@ def _known_values(model: TrainedModel, name: str) -> tuple[pd.Index, np.ndarray]
 
 def _rows_of(spec: NetworkSpec, name: str, values: list[Any]) -> np.ndarray:
     """Reads the values as the model reads them in a request."""
-    feature = spec.config.features[name]
+    if not isinstance(feature := spec.config.features[name], CategoricalConfig):
+        raise WideDeepError(
+            f"values= is for a categorical feature, but {name!r} is {feature.type}."
+        )
     single = feature.model_copy(update={"list": False, "weights": None})
-    field = single.wire_field(name)
+    [field] = single.wire_fields(name)
     try:
         wire = from_values(values, field, spec.schema).fill_null(MISSING_VALUE[field.kind])
     except CellError as error:

@@ -14,7 +14,6 @@ from widedeep.export.metadata import ExplanationTensors
 from widedeep.export.pieces import PiecewiseScorer
 from widedeep.model.ensemble import by_member, mean_of_members
 from widedeep.model.features.transform import Encoded
-from widedeep.model.layers import concat
 from widedeep.model.network import PaddedLists, WideDeep
 from widedeep.model.spec import NetworkSpec
 
@@ -33,8 +32,8 @@ def baseline_of(network: WideDeep, sample: Sequence[bytes]) -> Baseline:
     batch = spec.transform(spec.reader.from_examples(tf.constant(sample)))
     wide = np.zeros((0, spec.head.width), np.float32)
     if network.wide_tables:
-        wide = _wide_terms(network, batch).numpy().mean(0)
-    parts, _ = _deep_inputs(network, batch)
+        wide = network.wide_terms(batch).numpy().mean(0)
+    parts, _ = network.deep_parts(batch)
     return Baseline(wide, [by_member(part, spec.members).numpy().mean(1) for part in parts])
 
 
@@ -53,16 +52,13 @@ def add_explanation(
         rows, sets, width = tf.size(examples), tf.shape(coalitions)[0], spec.head.width
 
         if network.wide_tables:
-            changes = _wide_terms(network, batch) - baseline.wide
+            changes = network.wide_terms(batch) - baseline.wide
             wide = _shared_out(changes, _wide_dependencies(network), columns)
         else:
             wide = tf.zeros([rows, len(columns), width])
-        if needs:
-            inputs = _mixed_inputs(network, batch, baseline, coalitions, deep_columns)
-            deep = network.deep_side(*inputs)
-        else:
-            deep = tf.zeros([spec.members * rows * sets, width])
-        logits = mean_of_members(network.logits([], deep), spec.members) + baseline.wide.sum(0)
+        wide_baseline = tf.tile(baseline.wide.sum(0)[None], [rows * sets, 1])
+        inputs = _mixed_inputs(network, batch, baseline, coalitions, deep_columns)
+        logits = mean_of_members(network.logits_from([wide_baseline], *inputs), spec.members)
 
         scale, shift = spec.head.logit_units().astype(np.float32)
         return ExplanationTensors(
@@ -76,17 +72,6 @@ def add_explanation(
         )
 
 
-def _wide_terms(network: WideDeep, batch: Encoded) -> tf.Tensor:
-    """The members' mean weight of each wide feature: [N, terms, logits]."""
-    width = network.spec.head.width
-    terms = concat(
-        [t.terms({}, batch, k) for t in network.wide_tables for k in t.spec.lookups()], 1
-    )
-    return tf.reduce_mean(
-        tf.reshape(terms, [-1, terms.shape[1], terms.shape[2] // width, width]), 2
-    )
-
-
 def _wide_dependencies(network: WideDeep) -> Dependencies:
     lookups = [lookup for table in network.wide_tables for lookup in table.spec.lookups()]
     features = [sparse for lookup in lookups for sparse in lookup.features]
@@ -96,16 +81,10 @@ def _wide_dependencies(network: WideDeep) -> Dependencies:
 def _deep_dependencies(spec: NetworkSpec) -> Dependencies:
     def columns(kind: str, name: str, *rest: str) -> Sequence[str]:
         if kind == "attention":
-            return name, spec.config.features[name].attend_to or ""
+            return name, spec.config.histories[name]
         return (name, *rest) if kind == "cross" else (name,)
 
     return [columns(*key) for part in spec.layout.deep_inputs().values() for key, _ in part]
-
-
-def _deep_inputs(network: WideDeep, batch: Encoded) -> tuple[list[tf.Tensor], PaddedLists]:
-    if network.deep_logits is None:
-        return [], {}
-    return network.deep_parts(batch, {table.name: {} for table in network.tables})
 
 
 def _pairs(needs: Dependencies, columns: Sequence[str]) -> np.ndarray:
@@ -132,11 +111,13 @@ def _mixed_inputs(
 ) -> tuple[list[tf.Tensor], PaddedLists]:
     """The deep side's inputs for each member, row and coalition, in that order."""
     spec, needs = network.spec, _deep_dependencies(network.spec)
+    if not needs:
+        return [], {}
     entries, owners = _pairs(needs, columns)
     present = tf.transpose(tf.cast(coalitions, tf.float32))
     kept = tf.math.unsorted_segment_min(tf.gather(present, owners), entries, len(needs))
 
-    parts, lists = _deep_inputs(network, batch)
+    parts, lists = network.deep_parts(batch)
     mixed, first = [], 0
     for part, mean, inputs in zip(
         parts, baseline.deep, spec.layout.deep_inputs().values(), strict=True

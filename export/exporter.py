@@ -10,17 +10,17 @@ import numpy as np
 import tensorflow as tf
 from tensorflow_serving.apis import input_pb2
 
-from widedeep.core import TASKS, Schema, StrPath, WideDeepError, logger
+from widedeep.core import Schema, StrPath, WideDeepError, logger, task_of
 from widedeep.data.learned_rows import samples_file
 from widedeep.data.storage import Location, locate
 from widedeep.export.explanation import baseline_of
-from widedeep.export.fingerprints.profile import without_text
 from widedeep.export.lineage.listing import read_lineage
 from widedeep.export.lineage.paths import write_paths
 from widedeep.export.lineage.records import now
 from widedeep.export.metadata import (
     METADATA_FILE,
     ROWS_FILE,
+    ExportedConfig,
     ExportMetadata,
     ExportSource,
     Profile,
@@ -34,18 +34,19 @@ from widedeep.export.signatures import (
     write_saved_model,
 )
 from widedeep.export.variables import exported_weights, trained_tables
-from widedeep.export.verify import ExpectedCall, verifying
 from widedeep.export.versions import list_versions, publish, version_path
 from widedeep.export.warmup import blank_tensors, write_warmup
+from widedeep.model.feature_counts import without_text
 from widedeep.model.features.profile import sketched_features
 from widedeep.model.network import WideDeep
-from widedeep.model.score_counts import ScoreCounts, count_scores
+from widedeep.model.sketches import ScoreCounts, count_scores
 from widedeep.model.spec import NetworkSpec
+from widedeep.serving.runtime.checker import ExpectedCall, verifying
 from widedeep.serving.server.versions.checksums import write_checksums
-from widedeep.trainer.input.traffic import requests_of
-from widedeep.trainer.run.model_dir import ModelDir
-from widedeep.trainer.run.trained import TrainedModel, holds_model_id
-from widedeep.trainer.run.weights import in_pieces
+from widedeep.trainer.input.sample import Sample
+from widedeep.trainer.stored.model_dir import ModelDir
+from widedeep.trainer.stored.trained import TrainedModel, holds_model_id
+from widedeep.trainer.stored.weights import in_pieces
 
 _CHECK_ROWS, _RANK_CHECKS = 256, 32
 _SCORED_AT_ONCE = 1024
@@ -55,7 +56,7 @@ class Exporter:
     def __init__(self, trained: TrainedModel, table_bits: int = 32, layer: Any = None) -> None:
         """`layer` is the user's own, if the model was trained with one."""
         self._model, self._table_bits, self._layer = trained, table_bits, layer
-        self._spec = NetworkSpec(trained.run.resolved, trained.statistics)
+        self._spec = NetworkSpec(trained.run.resolved, trained.plan.statistics)
         for name, values in trained.weights.items():
             if not all(np.isfinite(piece).all() for piece in in_pieces(values)):
                 raise WideDeepError(f"The weights {name} are not finite, so nothing was exported.")
@@ -118,7 +119,7 @@ class Exporter:
             write_warmup(folder, self._spec.reader, signatures)
             verify(calls)
         replace(metadata, source=self._source(root)).write(folder)
-        if samples := self._model.learned_rows:
+        if samples := self._model.plan.learned_rows:
             (folder / ROWS_FILE).write_bytes(samples_file(samples))
         write_checksums(folder)
 
@@ -139,11 +140,11 @@ class Exporter:
     def _write(
         self, folder: Path, network: WideDeep, default: str, predict_only: bool = False
     ) -> ExportMetadata:
-        model, profile = self._model, without_text(self._model.profile, self._spec.config)
+        model, profile = self._model, without_text(self._model.plan.profile, self._spec.config)
         with tf.device("CPU"):
             weights = exported_weights(network, model, self._table_bits)
             with network.using(trained_tables(network, model)):
-                baseline = baseline_of(network, model.sample[:_CHECK_ROWS])
+                baseline = baseline_of(network, model.plan.sample[:_CHECK_ROWS])
             with network.using(trained_tables(network, model, self._table_bits)):
                 scores = self._score_counts(network)
         explanation = write_saved_model(
@@ -153,7 +154,7 @@ class Exporter:
         return ExportMetadata(
             model_id=self.model_id,
             schema=self._spec.schema,
-            config=model.run.resolved.model_dump(mode="json", exclude_none=True),
+            config=ExportedConfig(**model.plan.config.model_dump(mode="json", exclude_none=True)),
             training=model.summary,
             profile=Profile(
                 tensor=PROFILE_TENSOR,
@@ -173,27 +174,24 @@ class Exporter:
         return spec.head.predict(network(batch))
 
     def _score_counts(self, network: WideDeep) -> dict[str, ScoreCounts]:
-        spec, sample, counts = self._spec, self._model.sample, {}
+        spec, sample, counts = self._spec, self._model.plan.sample, {}
         starts = range(0, len(sample), _SCORED_AT_ONCE)
         parts = [self._predict(network, sample[at : at + _SCORED_AT_ONCE]) for at in starts]
-        requests = requests_of(spec, tf.constant(sample))
-        for label, keys in spec.config.labels.items():
-            task = TASKS[keys.task or ""](keys.classes)
-            name = spec.schema.output_name(label, task.score_output)
+        requests = Sample.of(tf.constant(sample), spec.schema).requests
+        for label, name in spec.score_outputs.items():
+            task = task_of(spec.config.labels[label])
             scores = np.concatenate([task.one_score(part[name].numpy()) for part in parts])
             counts[label] = count_scores(scores, requests)
         return counts
 
     def _expected_calls(self, network: WideDeep) -> list[ExpectedCall]:
         """What the network answers from its trained weights, for every signature."""
-        spec, examples = self._spec, [*self._model.sample[:_CHECK_ROWS], b""]
+        spec, examples = self._spec, [*self._model.plan.sample[:_CHECK_ROWS], b""]
         outputs = self._predict(network, examples)
         # A near tie may fall either way, so the chosen class is not compared.
         scores, scale = {}, {"outputs": spec.head.scale}
-        for label, head in spec.head.heads.items():
-            task = TASKS[spec.config.labels[label].task or ""]
-            name = spec.schema.output_name(label, task.score_output)
-            scores[name], scale[name] = outputs[name].numpy(), head.scale
+        for label, name in spec.score_outputs.items():
+            scores[name], scale[name] = outputs[name].numpy(), spec.head.heads[label].scale
         calls = [ExpectedCall("predict", {"examples": examples}, scores, scale)]
         for name, picked in spec.head.other_signatures(outputs).items():
             expected = {key: tensor.numpy() for key, tensor in picked.items()}

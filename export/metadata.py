@@ -7,13 +7,16 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from widedeep.config import DataConfig
 from widedeep.core import FORMAT_VERSION, TASKS, Schema, StrPath, WideDeepError, parse_stored
 from widedeep.data.storage import Location, locate
-from widedeep.model.score_counts import ScoreCounts
-from widedeep.model.statistics import FeatureCounts
+from widedeep.model.feature_counts import FeatureCounts
+from widedeep.model.sketches import ScoreCounts
 from widedeep.serving.runtime.saved_model import METADATA_FILE
 from widedeep.serving.server.versions.checksums import read_checked
-from widedeep.trainer.run.origin import Origin
+from widedeep.trainer.stored.migrations import migrate_export
+from widedeep.trainer.stored.run import Origin
+from widedeep.trainer.stored.summary import Summary
 
 ROWS_FILE = "assets.extra/widedeep_rows.npz"
 
@@ -48,6 +51,39 @@ class ExplanationTensors(BaseModel):
     row_bytes: int
 
 
+class _Keys(BaseModel, extra="allow"):
+    """A config section, with the keys that are not named here kept as they are."""
+
+
+class ExportedFeature(_Keys):
+    type: str
+    weights: str | None = None
+    vocabulary: list[str] | None = None
+    hash_buckets: int | None = None
+    identity_buckets: int | None = None
+    normalize: bool | None = None
+
+
+class ExportedLabel(_Keys):
+    task: str = ""
+    sampled_negatives: float | None = None
+
+
+class ExportedConfig(_Keys):
+    """Unlike a `Config`, it may name tasks and feature types that this process has not loaded."""
+
+    label: ExportedLabel = ExportedLabel()
+    labels: dict[str, ExportedLabel] = {}
+    features: dict[str, ExportedFeature]
+    data: DataConfig = DataConfig()
+
+    def of_label(self, name: str) -> ExportedLabel:
+        return self.labels.get(name, self.label)
+
+    def as_dict(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude_unset=True)
+
+
 class ExportSource(BaseModel):
     exported: str
     table_bits: int
@@ -61,16 +97,16 @@ class ExportSource(BaseModel):
 class ExportMetadata:
     model_id: str  # the same for the same model
     schema: Schema
-    config: dict[str, Any]
-    training: dict[str, Any]
+    config: ExportedConfig
+    training: Summary
     profile: Profile
     default_signature: str = "predict"
     explanation: ExplanationTensors | None = None
     source: ExportSource | None = None
 
     def write(self, version_dir: Path) -> None:
-        content = json.dumps({"version": FORMAT_VERSION} | vars(self), default=BaseModel.model_dump)
-        (version_dir / METADATA_FILE).write_text(content)
+        values = {"version": FORMAT_VERSION} | vars(self) | {"config": self.config.as_dict()}
+        (version_dir / METADATA_FILE).write_text(json.dumps(values, default=BaseModel.model_dump))
 
 
 def check_default_signature(name: str, schema: Schema) -> None:
@@ -94,8 +130,9 @@ def stored_metadata(version: Location) -> ExportMetadata | None:
 
 def parse_metadata(content: bytes, origin: object) -> ExportMetadata:
     def build(stored: dict[str, Any]) -> ExportMetadata:
+        stored = migrate_export(stored)
         schema, profile = Schema(**stored["schema"]), Profile(**stored["profile"])
-        config, training = stored["config"], stored["training"]
+        config, training = ExportedConfig(**stored["config"]), stored["training"]
         default = stored.get("default_signature", "predict")
         tensors = stored.get("explanation") and ExplanationTensors(**stored["explanation"])
         source = stored.get("source") and ExportSource(**stored["source"])

@@ -5,11 +5,12 @@ from typing import Any
 
 import tensorflow as tf
 
+from widedeep.model.feature_counts import FeatureProfile
 from widedeep.model.features.base import FeatureValues
+from widedeep.model.features.parsing import is_ragged
 from widedeep.model.features.profile import count_profile
 from widedeep.model.features.transform import cross_sizes
 from widedeep.model.network import WideDeep
-from widedeep.model.statistics import FeatureProfile
 
 # Estimates of working memory, in bytes. They decide only where a batch is cut.
 _PIECE_BYTES = 32 * 2**20
@@ -62,8 +63,8 @@ class PiecewiseScorer:
 
     def score_request(self, context: tf.Tensor, candidates: tf.Tensor) -> tf.Tensor:
         """The logits of the candidates' Examples with the one Example `context`."""
-        shared = self._spec.reader.only(context=True).from_examples(context[None])
-        reader = self._spec.reader.only(context=False)
+        context_reader, reader = self._spec.reader.request_readers()
+        shared = context_reader.from_examples(context[None])
 
         def score(start: tf.Tensor, stop: tf.Tensor) -> list[tf.Tensor]:
             values = reader.from_examples(candidates[start:stop])
@@ -88,7 +89,7 @@ class PiecewiseScorer:
 
     def _costs(self, examples: tf.Tensor) -> tf.Tensor:
         wire_bytes = tf.cast(tf.strings.length(examples), tf.float64)
-        has_lists = any(field.list and not field.length for field in self._spec.schema.features)
+        has_lists = self._spec.reader.lists or any(map(is_ragged, self._spec.schema.features))
         return self.row_bytes + wire_bytes * (_PER_LIST_ITEM if has_lists else _PER_WIRE_BYTE)
 
     def _logits(

@@ -14,9 +14,9 @@ from widedeep.export.metadata import ExplanationTensors
 from widedeep.export.pieces import PiecewiseScorer
 from widedeep.export.rank import rank_outputs
 from widedeep.export.variables import Weights, write_variables
+from widedeep.model.feature_counts import FeatureProfile
 from widedeep.model.features.profile import sketched_values
 from widedeep.model.network import WideDeep
-from widedeep.model.statistics import FeatureProfile
 
 PROFILE_TENSOR, PROFILE_SWITCH = "profile_counts:0", "count_profile:0"
 VALUES_TENSOR = "sketched_values:0"

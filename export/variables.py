@@ -11,8 +11,8 @@ from widedeep.export.bundle import PiecewiseTensor, write_bundle
 from widedeep.model.network import WideDeep
 from widedeep.model.tables.layers import EmbeddingTable, Table
 from widedeep.model.tables.precision import rounded
-from widedeep.trainer.run.trained import TrainedModel
-from widedeep.trainer.run.weights import copy_rows, in_pieces
+from widedeep.trainer.stored.trained import TrainedModel
+from widedeep.trainer.stored.weights import copy_rows, in_pieces
 
 
 class MappedTable:

@@ -240,3 +240,10 @@ def seeded_uniform(
     """Initial values that depend on the weight's name, and not on the order of their creation."""
     key = np.array([seed, zlib.crc32(name.encode()) << 31 | first_row], np.int64)
     return tf.random.stateless_uniform(shape, key, -limit, limit)
+
+
+def pick_columns(matrix: tf.Tensor, columns: Sequence[int]) -> tf.Tensor:
+    first = columns[0]
+    if list(columns) != list(range(first, first + len(columns))):
+        return tf.gather(matrix, columns, axis=1)
+    return matrix if len(columns) == matrix.shape[1] else matrix[:, first : first + len(columns)]

@@ -14,16 +14,17 @@ import tensorflow as tf
 from widedeep.config import Config
 from widedeep.core import WideDeepError
 from widedeep.model.attention import Attention, newest_first
+from widedeep.model.batch import TrainingBatch
 from widedeep.model.blocks import BLOCKS
+from widedeep.model.blocks.dense import ACTIVATIONS
 from widedeep.model.blocks.user_layer import UserBlock
 from widedeep.model.ensemble import by_member, mean_of_members, repeat_rows, spread_rows
 from widedeep.model.features.transform import Encoded
 from widedeep.model.layer_description import LayerDescription
-from widedeep.model.layers import Curves, Dense, FoldingLayer, Logits, Norm, concat
+from widedeep.model.layers import Curves, Dense, FoldingLayer, Logits, Norm, concat, stable_name
 from widedeep.model.spec import NetworkSpec
 from widedeep.model.statistics import Statistics
 from widedeep.model.tables.layers import EmbeddingTable, Table, WideTable
-from widedeep.model.towers import Tower
 
 # The rows that a batch touches, by table and by lookup.
 GatheredRows = dict[str, dict[str, tf.Tensor]]
@@ -117,19 +118,15 @@ class WideDeep(keras.Model):
         chosen = tf.one_hot(member, members, axis=0)[:, :, None]
         return tf.reduce_sum(by_member(logits, members) * chosen, 0)
 
-    def summed_loss(self, batch: Encoded, rows: GatheredRows) -> tuple[tf.Tensor, tf.Tensor]:
+    def summed_loss(self, batch: TrainingBatch, rows: GatheredRows) -> tuple[tf.Tensor, tf.Tensor]:
         """The training loss and the weight, summed over examples and members.
 
-        If the batch has a `fold`, member `m` does not learn from the examples of fold `m`. It
-        reads no means, which are not kept up to date between steps.
+        It reads no means, which are not kept up to date between steps.
         """
         members = self.spec.members
-        weights = repeat_rows(batch["weight"], members)
-        if "fold" in batch:
-            weights *= 1 - tf.reshape(tf.one_hot(batch["fold"], members, axis=0), [-1])
-        logits = self._member_logits(batch, rows, training=True, use_means=False)
-        losses = self.spec.head.training_loss(logits, repeat_rows(batch["target"], members))
-        loss, weight = tf.reduce_sum(losses * weights), tf.reduce_sum(weights)
+        logits = self._member_logits(batch.inputs, rows, training=True, use_means=False)
+        losses = self.spec.head.training_loss(logits, repeated := batch.by_members(members))
+        loss, weight = tf.reduce_sum(losses * repeated.weight), tf.reduce_sum(repeated.weight)
         if penalties := self.losses:  # a Keras regularizer is scaled for a mean loss
             loss += sum(penalties) * weight / members
         return loss, weight
@@ -227,26 +224,36 @@ class WideDeep(keras.Model):
     def _member_logits(
         self, batch: Encoded, rows: GatheredRows, training: bool, use_means: bool = True
     ) -> tf.Tensor:
-        """[members * N, width]."""
         sums = [s for t in self.wide_tables for s in t(rows[t.name], batch, use_means=use_means)]
-        if self.deep_logits is None:
-            return self.logits(sums, None)
-        return self.logits(sums, self.deep_side(*self.deep_parts(batch, rows, use_means), training))
+        return self.logits_from(sums, *self.deep_parts(batch, rows, use_means), training)
 
-    def deep_side(
-        self, parts: list[tf.Tensor], lists: PaddedLists, training: bool = False
+    def logits_from(
+        self,
+        wide_sums: list[tf.Tensor],
+        parts: list[tf.Tensor],
+        lists: PaddedLists,
+        training: bool = False,
     ) -> tf.Tensor:
-        """Its term of the logits, [members * N, width], from what `deep_parts` gives."""
-        assert self.deep_logits is not None
+        """[members * N, width], from sums of wide weights and from what `deep_parts` gives."""
+        if self.deep_logits is None:
+            return self.logits(wide_sums, None)
         if self.block is not None:
             parts = [self.block(self._block_inputs(parts, lists), training=training)]
         deep = self.deep_logits(parts, training=training)
         if self.towers:
             deep += concat([tower(parts[0]) for tower in self.towers], 1)
-        return deep
+        return self.logits(wide_sums, deep)
+
+    def wide_terms(self, batch: Encoded) -> tf.Tensor:
+        """The members' mean weight of each wide feature: [N, features, width]."""
+        terms = [t.terms({}, batch, k) for t in self.wide_tables for k in t.spec.lookups()]
+        joined, width = concat(terms, 1), self.spec.head.width
+        return tf.reduce_mean(
+            tf.reshape(joined, [-1, joined.shape[1], joined.shape[2] // width, width]), 2
+        )
 
     def deep_parts(
-        self, batch: Encoded, rows: GatheredRows, use_means: bool = True
+        self, batch: Encoded, rows: GatheredRows | None = None, use_means: bool = True
     ) -> tuple[list[tf.Tensor], PaddedLists]:
         """The parts in the order of `Layout.deep_inputs`, and the lists that are attended to."""
         layout, members = self.spec.layout, self.spec.members
@@ -255,7 +262,7 @@ class WideDeep(keras.Model):
         items: dict[str, tf.Tensor] = {}
         stand_ins: dict[str, tf.Tensor] = {}
         for table in self.embedding_tables:
-            lookups, own = table.spec.lookups(), rows[table.name]
+            lookups, own = table.spec.lookups(), rows[table.name] if rows else {}
             for lookup in (k for k in lookups if k in attended):
                 items[lookup.name] = table.rows_of(own, batch, lookup)
                 if use_means and table.spec.has_means(lookup):
@@ -311,3 +318,33 @@ def _seeded_initializers(seed: int) -> Iterator[None]:
         yield
     finally:
         random.setstate(state)
+
+
+def tower_name(label: str) -> str:
+    return stable_name("tower", label)
+
+
+class Tower(keras.layers.Layer):
+    """Dense layers from the block's output to a term of one head's logits.
+
+    The term is added to the linear one that every model has. So a model with one label can warm
+    start one with several.
+    """
+
+    def __init__(self, spec: NetworkSpec, label: str, inputs: int) -> None:
+        super().__init__(name=tower_name(label), autocast=False)
+        model, seed = spec.config.model, spec.config.train.seed
+        self._activation = ACTIVATIONS[model.activation]
+        self.layers, self.built = [], True
+        sizes = [*(model.tower_units or ()), spec.head.heads[label].width]
+        for index, units in enumerate(sizes):
+            name, gain = f"{self.name}_{index}", 1.0 if index + 1 < len(sizes) else 0.0
+            self.layers.append(
+                Dense(name, spec.members, {"kernel": inputs}, units, seed, gain=gain)
+            )
+            inputs = units
+
+    def call(self, hidden: tf.Tensor) -> tf.Tensor:
+        for layer in self.layers[:-1]:
+            hidden = self._activation(layer([hidden]))
+        return self.layers[-1]([hidden])

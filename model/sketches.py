@@ -1,6 +1,6 @@
-"""Summaries of a feature's values whose size does not grow with the rows. They need no TensorFlow.
+"""Summaries of values and scores whose size does not grow with the rows. They need no TensorFlow.
 
-Training and `drift` both make them from a `RequestSample`, so that the two compare.
+Training and `drift` make them in the same way, so that the two compare.
 """
 
 import base64
@@ -14,8 +14,9 @@ from pydantic import BaseModel
 from widedeep.core import MISSING_INT64
 from widedeep.core.sampling import Reservoir, scramble
 
-# A profile keeps so many characters of a value.
-MAX_LABEL = 80
+_CELLS = 10
+# Scores closer than this share of their range may be equal ones that were rounded differently.
+_ROUNDING = 1e-4
 
 
 class RequestSample(Reservoir):
@@ -45,14 +46,6 @@ class RequestSample(Reservoir):
 def independent_rows(weights: np.ndarray) -> float:
     """How many independent rows tell as much as requests of these sizes (Kish's formula)."""
     return float(weights.sum() ** 2 / (weights.astype(float) ** 2).sum()) if len(weights) else 0.0
-
-
-class ValuePrint(BaseModel):
-    """What an export holds of a common value: fingerprints of its text, and of its loose form."""
-
-    exact: int
-    loose: int
-    is_decomposed: bool
 
 
 class ValueSketch(BaseModel):
@@ -114,3 +107,27 @@ def _log_draws(pool: int, size: int) -> float:
 
 def _short(keys: np.ndarray) -> np.ndarray:
     return keys.astype("<u4")
+
+
+class ScoreCounts(BaseModel):
+    """A label's scores on validation rows, in the cells that `edges` part."""
+
+    edges: list[float]
+    counts: list[int]
+    mean: float
+    independent_rows: float
+
+
+def count_scores(scores: np.ndarray, requests: np.ndarray) -> ScoreCounts:
+    """Cells of about a tenth each. An edge lies in a gap, so that equal scores stay together."""
+    rising = np.sort(scores.astype(float))
+    gaps = np.flatnonzero(np.diff(rising) > _ROUNDING * (rising[-1] - rising[0]))
+    tenths = np.arange(1, _CELLS) * len(rising) / _CELLS
+    cuts = np.unique([gaps[np.abs(gaps + 1 - at).argmin()] for at in tenths if len(gaps)])
+    edges = [(rising[cut] + rising[cut + 1]) / 2 for cut in cuts]
+    return ScoreCounts(
+        edges=edges,
+        counts=np.bincount(np.searchsorted(edges, rising)).tolist(),
+        mean=rising.mean(),
+        independent_rows=independent_rows(np.unique(requests, return_counts=True)[1]),
+    )

@@ -5,6 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from widedeep.config import Config
+from widedeep.core import task_of
 from widedeep.model.features.reader import FeatureReader
 from widedeep.model.features.transform import Transform, deep_binning
 from widedeep.model.heads.multi import joint_head
@@ -18,11 +19,17 @@ class NetworkSpec:
     def __init__(self, config: Config, statistics: Statistics) -> None:
         self.config = config
         self.statistics = statistics
-        self.reader = FeatureReader(config)
+        self.reader = FeatureReader(config, statistics.states)
         self.schema = self.reader.schema
         self.layout = Layout(config, self.reader, statistics)
         self.head = joint_head(config, self.schema, [statistics.label, *statistics.other_labels])
         self.members = config.model.members or 1
+
+    @property
+    def score_outputs(self) -> dict[str, str]:
+        """For each label, the output of `predict` that holds its scores."""
+        labels = self.config.labels.items()
+        return {n: self.schema.output_name(n, task_of(each).score_output) for n, each in labels}
 
     @cached_property
     def transform(self) -> Transform:

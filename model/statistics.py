@@ -2,13 +2,11 @@
 
 import io
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import numpy as np
-from pydantic import BaseModel
-
-from widedeep.model.sketches import ValuePrint, ValueSketch
 
 
 @dataclass(frozen=True)
@@ -24,14 +22,21 @@ class Statistics:
     mean_weight: float
     other_labels: list[np.ndarray] = field(default_factory=list)
     # The cases that training sees too seldom to learn, which score as their feature's mean: a flag
-    # for each of `FeatureReader.columns`, and for each of its `categories`. Both are empty in a
-    # model that was stored without them, which reads a row of its own in every case.
+    # for each of `FeatureReader.columns`, and for each of its `categories`. Without flags, no
+    # case is rare.
     rarely_missing: np.ndarray = field(default_factory=lambda: np.empty(0, bool))
     rarely_unseen: np.ndarray = field(default_factory=lambda: np.empty(0, bool))
+    # What `FeatureType.fit` has learned, by feature and then by name.
+    states: dict[str, Mapping[str, np.ndarray]] = field(default_factory=dict)
 
     def to_bytes(self) -> bytes:
         names, keys = json.dumps(list(self.vocabularies)), list(self.vocabularies.values())
-        return to_npz(vars(self) | {"vocabulary_names": names, "vocabularies": keys})
+        arrays = vars(self) | {"vocabulary_names": names, "vocabularies": keys}
+        # A column's name may be no valid name for a file in the archive, so they are numbered.
+        parts = [(name, key) for name, state in self.states.items() for key in state]
+        del arrays["states"]
+        arrays |= {f"state{at}": self.states[name][key] for at, (name, key) in enumerate(parts)}
+        return to_npz(arrays | ({"state_names": json.dumps(parts)} if parts else {}))
 
     @classmethod
     def from_bytes(cls, content: bytes) -> Self:
@@ -39,35 +44,10 @@ class Statistics:
         names = json.loads(str(arrays.pop("vocabulary_names")))
         arrays["vocabularies"] = dict(zip(names, arrays["vocabularies"], strict=True))
         arrays["mean_weight"] = float(arrays["mean_weight"])
-        return cls(**arrays)
-
-
-class FeatureCounts(BaseModel):
-    """Training rows by cell: missing values, unseen ones, then bins or common values."""
-
-    name: str
-    type: Literal["numeric", "categorical"]
-    labels: list[str]
-    counts: list[int] = []
-    # The rest is None in a model that was stored without it. A list's cells count its items.
-    rows: int | None = None
-    independent_rows: float | None = None
-    sketch: ValueSketch | None = None
-    # The standard deviation of a list's length over its mean, where it is not empty.
-    length_spread: float | None = None
-    # Of a date: the time, in UTC seconds, before which nine tenths of them lie.
-    recent: int | None = None
-    # In an export, the common values. Their labels then are numbers, unless the config lists them.
-    prints: list[ValuePrint] = []
-
-
-class FeatureProfile(FeatureCounts):
-    """The counts, and what it takes to count other rows in the same cells."""
-
-    # Numbers: their column, and each bin's start, then the end of the range. Categories: keys.
-    column: int | None = None
-    edges: list[float] = []
-    keys: list[int] = []
+        states: dict[str, Any] = {}
+        for at, (name, key) in enumerate(json.loads(str(arrays.pop("state_names", "[]")))):
+            states.setdefault(name, {})[key] = arrays.pop(f"state{at}")
+        return cls(**arrays, states=states)
 
 
 def to_npz(values: dict[str, Any]) -> bytes:

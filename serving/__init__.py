@@ -13,8 +13,8 @@ from widedeep.core import WideDeepError
 
 if TYPE_CHECKING:
     from widedeep.serving.clients.python.async_client import AsyncClient
-    from widedeep.serving.clients.python.client import Client, Prediction
-    from widedeep.serving.clients.python.protocol import ServingError, VersionStatus
+    from widedeep.serving.clients.python.client import Client
+    from widedeep.serving.clients.python.protocol import Prediction, ServingError, VersionStatus
     from widedeep.serving.clients.python.record_writer import RecordWriter
 
 __all__ = [

@@ -5,6 +5,9 @@ import os
 import pickle
 import subprocess
 import sys
+import tempfile
+import time
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -64,11 +67,52 @@ def widedeep_command():
 
 
 @pytest.fixture(scope="session")
-def run_cli(widedeep_command):
+def fork_server():
+    """Gives the command that stands for `python`, with `tensorflow` or its C `library` loaded."""
+    script, servers = str(ROOT / "tests" / "fork_server.py"), {}
+
+    def python_with(preloaded):
+        address = f"{folder}/{preloaded}"
+        if preloaded not in servers:
+            command = [sys.executable, "-P", script, address, preloaded]
+            servers[preloaded] = stack.enter_context(
+                subprocess.Popen(command, stdin=subprocess.PIPE)
+            )
+            while not os.path.exists(address) and servers[preloaded].poll() is None:
+                time.sleep(0.01)
+        return [sys.executable, "-S", script, address, "-"]
+
+    # pytest's own folder may have too long a path for a socket.
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
+        os.environ["FORK_SERVER_LIBRARY"] = f"{folder}/library"
+        yield python_with
+
+
+@pytest.fixture(scope="session", autouse=True)
+def forked_checker(fork_server):
+    """Each export is still checked in a process of its own, which has not imported TensorFlow."""
+    from widedeep.serving.runtime import checker
+
+    checker.PYTHON = fork_server("library")
+
+
+@pytest.fixture(scope="session")
+def quick_python(fork_server):
+    """`python`, with TensorFlow imported. A test of how a process starts needs the real one."""
+    return fork_server("tensorflow")
+
+
+@pytest.fixture(scope="session")
+def quick_command(quick_python, widedeep_command):
+    return [*quick_python, widedeep_command]
+
+
+@pytest.fixture(scope="session")
+def run_cli(quick_command):
     """Runs `widedeep ...` in a process of its own."""
 
     def run(*arguments, **options):
-        command = [widedeep_command, *map(str, arguments)]
+        command = [*quick_command, *map(str, arguments)]
         return subprocess.run(command, capture_output=True, text=True, timeout=600, **options)
 
     return run
@@ -216,3 +260,15 @@ def visit_model(train_once, visit_rows):
     return train_once(
         "visits", train=visit_rows(2000, 0), label="y", positive="click", set=settings
     )
+
+
+@pytest.fixture(scope="session")
+def final_weights():
+    from widedeep.trainer.stored.model_dir import ModelDir
+
+    def read(model_dir):
+        folder = ModelDir(model_dir)
+        final = folder.weights(folder.read_run().progress.final)
+        return {file.name: file.read_bytes() for file in final.iterdir()}
+
+    return read

@@ -8,7 +8,8 @@ import numpy as np
 
 from widedeep.config import Config, DataConfig, LabelConfig, validate
 from widedeep.config.features import FEATURE_CONFIGS
-from widedeep.core import TASKS, WideDeepError, logger, normalize_name
+from widedeep.core import TASKS, WideDeepError, logger, task_of
+from widedeep.core.names import spelled_as
 from widedeep.data.inference import stored as inherited
 from widedeep.data.inference.columns.choice import Choice, SampledColumn
 from widedeep.data.inference.columns.chooser import Chooser, report
@@ -18,6 +19,7 @@ from widedeep.data.inference.groups.column import group_kind
 from widedeep.data.inference.groups.group_features import GroupFeatures, check_context, report_group
 from widedeep.data.inference.label import infer_label
 from widedeep.data.inference.partial_config import (
+    as_categorical,
     label_sections,
 )
 from widedeep.data.inference.table_stats import TableStats
@@ -30,11 +32,9 @@ class ConfigBuilder:
         source: Source,
         values: dict[str, Any],
         stored: Config | None,
-        earlier: Config | None,
         infer: bool,
     ) -> None:
         self.source, self.values, self.stored, self.infer = source, values, stored, infer
-        self.earlier = earlier
         self.features: dict[str, dict[str, Any]] = values.setdefault("features", {})
         self.ignored: set[str] = set()
         # Columns that become features only if they are asked for.
@@ -58,10 +58,8 @@ class ConfigBuilder:
 
     def correct(self, categorical: Sequence[str], ignore: Sequence[str]) -> None:
         for name in categorical:
-            keys = self.features.setdefault(name := self._feature_name(name), {})
-            if keys.get("type") not in (None, "categorical"):
-                keys = {key: keys[key] for key in keys if key in ("list", "separator", "side")}
-            self.features[name] = keys | {"type": "categorical"}
+            name = self._feature_name(name)
+            self.features[name] = as_categorical(self.features.get(name, {}))
         for name in ignore:
             self.ignored.add(name := self._feature_name(name))
             self.features.pop(name, None)
@@ -96,18 +94,13 @@ class ConfigBuilder:
             self._complete(name, keys)
         if not self.features:
             raise WideDeepError(f"{self.source.name} has no column that can be a feature.")
-        if self.earlier:  # the order of the features is that of the bytes in the shards
-            kept = {
-                name: self.features[name] for name in self.earlier.features if name in self.features
-            }
-            self.values["features"] = kept | self.features
         if self.options.group:
             self._use_group(Config.from_dict(self.values))
         for name, keys in self.features.items() if self.infer else ():
             self._chooser.warn_of_leak(self._column(name), keys)
         config = Config.from_dict(self.values)
         for name, label in config.labels.items():
-            classes = f" ({TASKS[label.task or ''](label.classes).describe_classes()})"
+            classes = f" ({task_of(label).describe_classes()})"
             logger.info("Label %s: %s%s", name, label.task, classes if label.classes else "")
         report(self.choices)
         if self.infer and self.options.group:
@@ -115,10 +108,7 @@ class ConfigBuilder:
         return config
 
     def _use_group(self, config: Config) -> None:
-        if self.infer and self.earlier:
-            for name, keys in self.features.items():
-                keys |= inherited.earlier_group_keys(self.earlier, name) | keys
-        elif self.infer:
+        if self.infer:
             GroupFeatures(config, self.features, self.choices).infer(self.source, self.table_stats)
         elif not inherited.has_checked_context(self.stored, config):
             check_context(self.source, config)
@@ -174,10 +164,7 @@ class ConfigBuilder:
 
     def _column(self, name: str) -> str:
         """The source's spelling of a name. In TFRecords it must be exact."""
-        if not self.source.is_table or name in self.source.columns:
-            return name
-        alike = (c for c in self.source.columns if normalize_name(c) == normalize_name(name))
-        return next(alike, name)
+        return spelled_as(name, self.source.columns) if self.source.is_table else name
 
     def _existing(self, name: str) -> str:
         if not (self.source.is_table or self.source.manifest):
@@ -205,14 +192,13 @@ class ConfigBuilder:
             self.options.group,
             *(keys.get("weights") for keys in given.values()),
         ]
-        others += [f.weights for f in self.stored.features.values()] if self.stored else []
+        others += self.stored.item_weights.values() if self.stored else []
         taken = {*labels, *self.ignored, *(self._existing(name) for name in others if name)}
         taken |= set(map(self._column, self.reserved)) - given.keys()
         crossed = {name for cross in self.values.get("crosses", ()) for name in cross["features"]}
-        known = {*given, *(self.earlier.features if self.earlier else ())}
         for name, parts in self.source.vectors.items():
             # A Spark ML vector is one feature, unless its fields were asked for.
-            taken |= {name} if known.intersection(parts) else set(parts)
+            taken |= {name} if given.keys() & set(parts) else set(parts)
         attended = {keys.get("attend_to") for keys in given.values()}
         self.choices = chooser.choices
         self.features.clear()
@@ -228,8 +214,6 @@ class ConfigBuilder:
             if "type" in keys:
                 if table_stats.column(name).is_list:
                     keys.setdefault("list", True)
-            elif self.earlier:
-                keys = inherited.earlier_keys(self.earlier, name) | keys
             else:
                 chosen = chooser.choose(name, wanted=bool(keys) or name in crossed | attended)
                 keys = chosen and chosen | keys
@@ -257,12 +241,6 @@ class ConfigBuilder:
     def _complete(self, name: str, keys: dict[str, Any]) -> None:
         """Infers the kind of a feature whose type is given."""
         if keys.get("kind") or "type" not in keys:
-            return
-        before = inherited.earlier_keys(self.earlier, name) if self.earlier else {}
-        if before.get("type") == keys["type"]:
-            keys |= {
-                key: before[key] for key in before.keys() & {"kind", "date_format"} - keys.keys()
-            }
             return
         stats = self.table_stats.column(self._existing(name))
         column_type = FEATURE_CONFIGS[keys["type"]].column_type

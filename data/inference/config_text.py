@@ -5,7 +5,7 @@ from typing import Any
 
 import tomlkit
 
-from widedeep.config import Config
+from widedeep.config import CategoricalConfig, Config
 from widedeep.core.errors import printable
 from widedeep.data.inference.infer import InferredConfig
 from widedeep.data.inference.partial_config import label_sections
@@ -51,11 +51,10 @@ def config_text(inferred: InferredConfig) -> str:
 
 def _feature_notes(config: Config, name: str) -> dict[str, str]:
     feature = config.features[name]
-    notes = {
-        "shared_embedding": "one table for all features that give this name",
-        "attend_to": f"a history: read oldest first, and the last {feature.kept_items} items are "
-        "kept (max_length)",
-    }
+    notes = {"shared_embedding": "one table for all features that give this name"}
+    if isinstance(feature, CategoricalConfig):
+        kept = f"the last {feature.kept_items} items are kept (max_length)"
+        notes["attend_to"] = f"a history: read oldest first, and {kept}"
     is_sent_once = {"context": "the same for all rows of a group, so `rank` takes it once"}
     return notes | (is_sent_once if feature.context else {})
 

@@ -25,6 +25,8 @@ class InferredConfig:
     source: Source
     # Why each inferred column became what it is, or was left out.
     choices: dict[str, Choice]
+    # False if the config, or the manifest, lists all the features.
+    chose_features: bool
 
 
 def infer_config(
@@ -34,16 +36,10 @@ def infer_config(
     categorical: Iterable[str] = (),
     ignore: Iterable[str] = (),
     overrides: Overrides = (),
-    earlier: Config | None = None,
 ) -> InferredConfig:
-    """Completes a config, so that `schema_of` works. Equal data gives an equal config.
-
-    `earlier` is what another release inferred from this data. Its choices are then kept.
-    """
+    """Completes a config, so that `schema_of` works. Equal data gives an equal config."""
     given, labels = load_config(config), label_names(label)
     overrides = assignments(overrides)
-    if earlier and not earlier.data.interpret_numbers:
-        overrides.setdefault("data.interpret_numbers", False)
     partial = partial_config(given, labels, overrides)
     if labels or given:
         partial.check()
@@ -60,9 +56,9 @@ def infer_config(
     if "column" not in partial.label:
         raise WideDeepError("Say what to predict, with --label COLUMN or --config FILE.")
     values = partial.model_dump(exclude_unset=True)
-    builder = ConfigBuilder(source, values, stored or None, earlier, infer)
+    builder = ConfigBuilder(source, values, stored or None, infer)
     builder.reserved = inherited.reserved_columns(given) | inherited.reserved_columns(
         stored or None
     )
     builder.correct(names_of(categorical), names_of(ignore))
-    return InferredConfig(builder.finish(), source, builder.choices)
+    return InferredConfig(builder.finish(), source, builder.choices, infer)

@@ -10,6 +10,7 @@ from typing import Any
 from widedeep.config import LabelConfig
 from widedeep.core import TASKS, WideDeepError, default_task, logger
 from widedeep.core.cells import BOOLEANS, NUMBER
+from widedeep.core.names import normalize_spelling
 from widedeep.data.inference.columns.names import (
     is_id_name,
     is_quantity_name,
@@ -17,7 +18,7 @@ from widedeep.data.inference.columns.names import (
     is_time_name,
     word_set,
 )
-from widedeep.data.inference.columns.rules import normalize_spelling, refuse_non_numbers
+from widedeep.data.inference.columns.rules import refuse_non_numbers
 from widedeep.data.inference.table_stats import MAX_CLASSES, TableStats
 from widedeep.data.locations import cell_error
 
@@ -64,7 +65,7 @@ def infer_label(
             counts = _by_number(counts, stats.booleans == stats.counts["number"])
         quantity = stats.fractional or len(counts) > min(_FEW_VALUES, max(5, counts.total() / 2))
         if not task and stats.only_numbers and len(counts) > 2 and quantity and not stats.padded:
-            return {"task": "regression", "kind": label.kind or stats.number_kind}
+            return {"task": default_task(()).schema_name, "kind": label.kind or stats.number_kind}
         classes = _classes(counts, places, column, where, section)
         if task and (most := TASKS[task].max_classes) and len(classes) > most:
             rarest = min(tokens, key=tokens.__getitem__)

@@ -144,3 +144,10 @@ def names_of(names: str | Iterable[str] | None) -> Sequence[str]:
     if isinstance(names, str):
         names = names.split(",")
     return list(filter(None, (str(name).strip() for name in (() if names is None else names))))
+
+
+def as_categorical(keys: dict[str, Any]) -> dict[str, Any]:
+    """A feature's keys once `--categorical` has named it."""
+    if keys.get("type") not in (None, "categorical"):
+        keys = {key: keys[key] for key in keys if key in ("list", "separator", "side")}
+    return keys | {"type": "categorical"}

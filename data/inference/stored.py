@@ -1,15 +1,11 @@
-"""What was inferred earlier, for stored records or a stored run, holds."""
+"""Reuses the feature types and cell rules that were saved with shards."""
 
 from typing import Any
 
-from widedeep.config import FEATURE_CONFIGS, Config
+from widedeep.config import FEATURE_CONFIGS, Config, KeysConfig
 from widedeep.core import Field, WideDeepError
 from widedeep.data.inference.partial_config import label_sections
 
-# Rises when the same data may be inferred otherwise. An older run resumes with its own choices.
-INFERENCE_VERSION = 4
-_INFERRED_KEYS = {"type", "kind", "list", "separator", "length", "date_format", "weights"}
-_GROUP_KEYS = {"context", "shared_embedding", "attend_to"}
 _CELL_RULES = {"trim", "missing", "decimal"}
 
 
@@ -50,23 +46,13 @@ def inherit_column(keys: dict[str, Any], column: Field, origin: str) -> None:
     if "type" not in keys:
         return
     feature = FEATURE_CONFIGS[keys["type"]]
-    if feature.gives_keys and column.kind == "float":
+    if issubclass(feature, KeysConfig) and column.kind == "float":
         raise float_category(origin, column.name)
     # A length or a date format is dropped where the type has none. A list stays one.
-    inherited = {"kind", "list", "separator"} | (feature.allowed_keys & {"length", "date_format"})
+    inherited = {"kind", "list", "separator"} | (
+        feature.model_fields.keys() & {"length", "date_format"}
+    )
     keys.update(column.model_dump(include=inherited, exclude_defaults=True) | keys)
-
-
-def earlier_keys(earlier: Config, name: str) -> dict[str, Any]:
-    """The keys that inference would have set for a feature of a stored run; none if it has none."""
-    feature = earlier.features.get(name)
-    return feature.model_dump(include=_INFERRED_KEYS, exclude_defaults=True) if feature else {}
-
-
-def earlier_group_keys(earlier: Config, name: str) -> dict[str, Any]:
-    """The keys that the group gave a feature of a stored run, whoever chose its type."""
-    feature = earlier.features.get(name) if earlier.data.group else None
-    return feature.model_dump(include=_GROUP_KEYS, exclude_defaults=True) if feature else {}
 
 
 def stored_keys(stored: Config, name: str, group: str | None) -> dict[str, Any]:

@@ -51,9 +51,8 @@ def checked_batches(
         has = {name: filled & rows for name, filled in has.items()}
         targets = [labels.targets(batch, each, has[name]) for name, each in by_label.items()]
         labels.example_weights(batch, schema, rows)
-        for name, feature in config.features.items():
-            if feature.weights:
-                _check_list_weights(batch, name, feature.weights)
+        for name, weights in config.item_weights.items():
+            _check_list_weights(batch, name, weights)
         yield CheckedBatch(batch, rows, has, targets[0])
         read, skipped = read + len(batch), skipped + int((~rows).sum())
     label = f"label {sampled!r}" if sampled and schema.labels else "label"
@@ -91,8 +90,12 @@ def write_shards(
     folders: Mapping[str | None, Path],
     gzip: bool = False,
     splitter: Splitter | None = None,
+    by_group: bool = False,
 ) -> list[Manifest]:
-    """Fills a new folder for each part of a split, or the one folder under None."""
+    """Fills a new folder for each part of a split, or the one folder under None.
+
+    `by_group` shuffles the groups, and keeps the rows of each together.
+    """
     options, plain, keep = config.data, True, splitter.keep if splitter else []
     buffer_bytes = ((options.memory_mb - _RUNTIME_MB) << 19) // len(folders)
 
@@ -112,7 +115,8 @@ def write_shards(
             parts = splitter(batch) if splitter else 0
             for index, part in enumerate(folders):
                 chosen = rows & (parts == index)
-                shufflers[index].add(framed if chosen.all() else framed.filter(chosen))
+                groups = batch.wire(options.group or "").filter(chosen) if by_group else None
+                shufflers[index].add(framed if chosen.all() else framed.filter(chosen), groups)
                 counts[part].update(
                     {name: int(has[chosen].sum()) for name, has in labelled.items()}
                 )

@@ -1,17 +1,18 @@
 """From whatever the user gave to what the trainer reads: a complete config and local shards."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from widedeep.config import Config, LabelConfig, schema_of
-from widedeep.core import TASKS, WideDeepError, logger
+from widedeep.core import WideDeepError, logger, task_of
 from widedeep.data.shards.conversion import checked_batches, write_shards
 from widedeep.data.shards.manifest import Manifest
-from widedeep.data.shards.order import LabelOrder
 from widedeep.data.shards.records import file_checksum
 from widedeep.data.shards.work_folder import move_shards, noted_folder, whole_manifest
 from widedeep.data.sources import Listing, RecordSource, Source, open_source
@@ -29,7 +30,7 @@ class ShardFile:
     rows: int
     gzip: bool
     skip: int = 0
-    # The place of the file's first record among those of all files. Only unshuffled ones use it.
+    # The place of the file's first record among those of all files.
     place: int = 0
 
 
@@ -59,22 +60,22 @@ class Shards:
         return f"{self.rows:,} rows with fingerprint {self.fingerprint}{order}"
 
 
-def prepare_shards(data: Any, config: Config, work_dir: Path, before: str | None = None) -> Shards:
+def prepare_shards(data: Any, config: Config, work_dir: Path) -> Shards:
     """Checked shards: a shuffled copy in `work_dir`, unless the user's own files will do.
 
-    They do if widedeep has shuffled them, or with `data.reshuffle = false`. `before` is the
-    description of the shards that a resumed run began with.
+    They do if widedeep has shuffled them, or with `data.reshuffle = false`.
     """
     source = open_source(data, config.data)
     # A note for each source and config names the folder of their shards, so that it is reused.
     recipe: tuple[str | None, ...]
     recipe = (source.stamp, schema_of(config).model_dump_json(), config.data.model_dump_json())
     recipe += tuple(name for name, label in config.labels.items() if label.sampled_negatives)
+    recipe += ("whole groups",) * config.needs_whole_groups
     note = work_dir / f"{_digest(recipe)}.source"
     if source.stamp and (noted := noted_folder(note)) and (shards := _stored(work_dir / noted)):
         return shards
     with source.listing.explaining_errors():
-        if isinstance(source, RecordSource) and (shards := _own(source, config, work_dir, before)):
+        if isinstance(source, RecordSource) and (shards := _own(source, config)):
             return shards
         shards = _shuffled_copy(source, config, work_dir)
     if source.stamp and shards.folder:
@@ -83,42 +84,12 @@ def prepare_shards(data: Any, config: Config, work_dir: Path, before: str | None
     return shards
 
 
-def training_shards(
-    source: Source, config: Config, work_dir: Path, before: str | None = None
-) -> Shards:
+def training_shards(source: Source, config: Config, work_dir: Path) -> Shards:
     """`prepare_shards` for rows to learn from, which must have values of every label."""
-    shards = prepare_shards(source, config, work_dir, before)
+    shards = prepare_shards(source, config, work_dir)
     if empty := [name for name in config.labels if name in shards.empty_labels]:
         raise WideDeepError(f"{source.name}: the label {empty[0]!r} is empty in every row.")
     return shards
-
-
-def validation_shards(
-    data: Any, config: Config, work_dir: Path, before: str | None = None
-) -> Shards:
-    """`prepare_shards` for validation rows, which need a group only to stop on a ranking metric."""
-    source, group = open_source(data, config.data), config.data.group
-    if group and not source.has_column(group):
-        metric = (config.train.stop_metric or "").rpartition("/")[2].partition("@")[0]
-        if any({metric, f"{metric}@k"} & {*task.group_metrics} for task in TASKS.values()):
-            raise WideDeepError(
-                f"{source.name} has no column {group!r}, the group, which train.stop_metric needs."
-            )
-        logger.warning(
-            "%s has no column %r, so it is validated without groups.", source.name, group
-        )
-        ungrouped = config.data.model_copy(update={"group": None, "group_kind": None})
-        config = config.model_copy(update={"data": ungrouped})
-    return prepare_shards(source, config, work_dir, before)
-
-
-@contextmanager
-def unchanged(*used: Shards | None) -> Iterator[None]:
-    """For a block that reads shards. It raises if one of their files has changed."""
-    with ExitStack() as stack:
-        for shards in filter(None, used):
-            stack.enter_context(shards.listing.unchanged())
-        yield
 
 
 def _digest(value: object) -> str:
@@ -131,7 +102,11 @@ def _fingerprint(manifest: Manifest) -> str:
 
 def _listed(manifest: Manifest, folder: Path, listing: Listing) -> Shards:
     filled = [shard for shard in manifest.shards if shard.rows]
-    files = [ShardFile(folder / s.name, s.rows, s.compression == "gzip") for s in filled]
+    places = accumulate((shard.rows for shard in filled), initial=0)
+    files = [
+        ShardFile(folder / shard.name, shard.rows, shard.compression == "gzip", 0, place)
+        for shard, place in zip(filled, places, strict=False)
+    ]
     empty = frozenset(name for name, rows in (manifest.labelled or {}).items() if not rows)
     return Shards(files, _fingerprint(manifest), manifest.plain, None, empty, listing=listing)
 
@@ -153,7 +128,9 @@ def _shuffled_copy(source: Source, config: Config, work_dir: Path) -> Shards:
     if is_large(source):
         logger.info("Checking %s, and writing a shuffled copy to %s...", source.name, work_dir)
     with scratch_beside(work_dir / "shards") as scratch:
-        [manifest] = write_shards(source, config, {None: scratch})
+        [manifest] = write_shards(
+            source, config, {None: scratch}, by_group=config.needs_whole_groups
+        )
         folder = work_dir / _fingerprint(manifest)
         if not _stored(folder):
             move_shards(scratch, folder)
@@ -166,31 +143,27 @@ def is_large(source: Source) -> bool:
     return isinstance(source, RecordSource) and source.size >= LARGE_BYTES
 
 
-def _own(source: RecordSource, config: Config, work_dir: Path, before: str | None) -> Shards | None:
+def _own(source: RecordSource, config: Config) -> Shards | None:
     """The user's files, if they are to be read in place and can be."""
-    if not source.stamp or not all(entry.file.location.local for entry in source.files):
+    manifest = source.manifest
+    if config.needs_whole_groups or not _is_local(source):
         return None
-    manifest, reshuffle = source.manifest, config.data.reshuffle
-    if manifest and manifest.shuffled:
-        if _manifest_covers(source, manifest, config):
-            return _listed(
-                manifest, Path(source.files[0].file.location.path).parent, source.listing
-            )
-        return _checked_in_place(source, config)
-    # A run that has no copy may have begun in place.
-    may_resume = before and not any(copy.name in before for copy in work_dir.glob("*"))
-    if reshuffle or (reshuffle is None and not may_resume):
-        return None
-    if not (shards := _checked_in_place(source, config)):
-        return None
-    if before == shards.describe():  # an earlier release took them as shuffled, and split them so
-        return shards
-    shards = replace(shards, shuffled=False)
-    return shards if reshuffle is False or before == shards.describe() else None
+    if not (manifest and manifest.shuffled):
+        shards = checked_in_place(source, config) if config.data.reshuffle is False else None
+        return shards and replace(shards, shuffled=False)
+    if _manifest_covers(source, manifest, config):
+        return _listed(manifest, Path(source.files[0].file.location.path).parent, source.listing)
+    return checked_in_place(source, config)
 
 
-def _checked_in_place(source: RecordSource, config: Config) -> Shards | None:
+def _is_local(source: RecordSource) -> bool:
+    return bool(source.stamp) and all(entry.file.location.local for entry in source.files)
+
+
+def checked_in_place(source: RecordSource, config: Config) -> Shards | None:
     """None if TensorFlow cannot read the records as they are."""
+    if not _is_local(source):
+        return None
     files, codecs = [entry.file for entry in source.files], []
     for file in files:
         with file.open() as content:
@@ -236,11 +209,26 @@ def _manifest_covers(source: RecordSource, manifest: Manifest, config: Config) -
         labelled = sampled <= complete
     else:
         labelled = counts.keys() <= config.labels.keys() or not complete.isdisjoint(config.labels)
-    checked, needed = ({(n, f.weights) for n, f in c.features.items()} for c in (written, config))
-    return labelled and not any(weights for _, weights in needed - checked)
+    return labelled and config.item_weights.items() <= written.item_weights.items()
 
 
 def _was_checked(then: LabelConfig | None, now: LabelConfig) -> bool:
-    if then is None or (now.loss == "poisson" and then.loss != "poisson"):
+    if then is None or task_of(now).loss.lowest_label > task_of(then).loss.lowest_label:
         return False
     return not now.classes or bool(then.classes and {*then.classes} <= {*now.classes})
+
+
+class LabelOrder:
+    """Compares the labels of neighbouring rows with those of any two rows."""
+
+    def __init__(self) -> None:
+        self._sums = np.zeros(4)
+
+    def add(self, labels: np.ndarray) -> None:
+        self._sums += (len(labels), labels.sum(), (labels**2).sum(), (np.diff(labels) ** 2).sum())
+
+    @property
+    def is_sorted(self) -> bool:
+        _, mean, mean_square, mean_step = self._sums / max(self._sums[0], 1)
+        # In a random order, the mean squared step is twice the variance.
+        return bool(mean_step < 0.5 * (mean_square - mean**2))

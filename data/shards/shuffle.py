@@ -5,6 +5,7 @@ they fit, else as sorted runs on disk that are merged a range of keys at a time.
 depends on the seed alone, not on the memory or on how the input was cut into files.
 """
 
+import hashlib
 import mmap
 import sys
 import tempfile
@@ -17,7 +18,7 @@ from typing import IO
 import numpy as np
 import pyarrow as pa
 
-from widedeep.core.sampling import row_keys
+from widedeep.core.sampling import mix, row_keys
 from widedeep.data import arrays
 
 _RANGE_BITS = 14
@@ -26,6 +27,17 @@ _PIECE_BYTES = 2 << 20
 _PAIR_BYTES = 16
 # A record's key and size, and the indices that sorting takes.
 _OVERHEAD = 48
+
+
+def group_keys(groups: pa.Array, seed: int, otherwise: np.ndarray) -> np.ndarray:
+    """A key for each row's group. A row that names none keeps its key in `otherwise`."""
+    text = groups.cast(pa.string()) if groups.type == pa.int64() else groups
+    encoded = text.cast(pa.binary()).fill_null(b"").dictionary_encode()
+    names, rows = encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
+    # 32 bits would let two of a million groups share a key.
+    digests = b"".join(hashlib.blake2b(name, digest_size=8).digest() for name in names)
+    keys = mix(np.frombuffer(digests, "<u8"), seed)
+    return np.where(np.array(list(map(bool, names)), bool)[rows], keys[rows], otherwise)
 
 
 class Shuffler:
@@ -39,6 +51,7 @@ class Shuffler:
         self._spiller = ThreadPoolExecutor(1)
         self._spilled: Future[None] | None = None
         self._used = self._held = 0
+        self._has_ties = False
         self._index: list[np.ndarray] = []  # rows of (key, size)
         self._file: IO[bytes] | None = None
         # Where each run's directory lies in the spill file. For each range of keys, it says where
@@ -46,12 +59,15 @@ class Shuffler:
         self._runs: list[int] = []
         self._range_bytes = np.zeros(len(_RANGE_STARTS), np.int64)
 
-    def add(self, records: pa.Array) -> None:
+    def add(self, records: pa.Array, groups: pa.Array | None = None) -> None:
+        """Records with equal `groups` come back side by side."""
         data, offsets = arrays.buffers_of(records)
         if self._held and self._used + len(data) + _OVERHEAD * self._held > self._limit:
             self._spill()
         self._room(len(data))[:] = data
         keys = row_keys(self.rows, len(records), self._seed)
+        if groups is not None:
+            keys, self._has_ties = group_keys(groups, self._seed, keys), True
         self._index.append(np.column_stack([keys, np.diff(offsets).astype(np.uint64)]))
         self._held += len(records)
         self.rows += len(records)
@@ -88,7 +104,7 @@ class Shuffler:
         """Empties the buffer: its index in key order, and its records, to be read before reuse."""
         index = np.concatenate([np.empty((0, 2), np.uint64), *self._index])
         records = arrays.binary_of(self._buffer, arrays.offsets_of(index[:, 1].astype(np.int64)))
-        order = np.argsort(index[:, 0])
+        order = np.argsort(index[:, 0], stable=self._has_ties)
         step = max(1, _PIECE_BYTES * len(order) // max(self._used, 1))
         self._index, self._used, self._held = [], 0, 0
         return index[order], (records.take(order[i : i + step]) for i in range(0, len(order), step))

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from widedeep.config import Config
+from widedeep.config import Config, DateConfig
 from widedeep.core import Field, WideDeepError
 from widedeep.core.sampling import mix, row_keys
 from widedeep.data import arrays
@@ -87,8 +87,8 @@ class Splitter:
 
     def _time_cuts(self, ends: list[str], source: Source, config: Config, time: str) -> np.ndarray:
         table_stats = TableStats(source.chunks([time]), config.data, not source.is_table)
-        stats, feature = table_stats.column(time), config.features.get(time)
-        is_date = not stats.only_numbers or bool(feature and feature.type == "date")
+        stats, feature = table_stats.column(time), config.features_of(DateConfig).get(time)
+        is_date = not stats.only_numbers or feature is not None
         spelling = {"date_format": feature.date_format} if feature and feature.date_format else None
         self._field = Field.model_validate(
             {"name": time, "kind": "int64" if is_date else stats.number_kind, "date": is_date}

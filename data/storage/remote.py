@@ -2,7 +2,6 @@
 
 import posixpath
 import tempfile
-import time
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -18,10 +17,6 @@ from widedeep.data.storage.listing import is_denial, is_folder, is_listed_folder
 from widedeep.data.storage.scratch import scratch_in
 from widedeep.data.storage.uploads import Upload
 from widedeep.data.storage.write_errors import naming_failed_writes
-
-# Earlier releases put this file in a numbered folder, and then uploaded straight into that.
-OLD_CLAIM_FILE = ".claim"
-OLD_UPLOAD_SECONDS = 120.0
 
 
 class RemoteLocation(Location):
@@ -100,7 +95,6 @@ class RemoteLocation(Location):
             copy = parent / posixpath.basename(self.path)
             with self.access() as fs, naming_failed_writes(copy):
                 _download(fs, self.path, copy)
-            (copy / OLD_CLAIM_FILE).unlink(missing_ok=True)
             yield copy
 
     @contextmanager
@@ -147,23 +141,10 @@ class RemoteLocation(Location):
             return claimed
 
         try:
-            self._await_old_upload(last)
             yield take
         finally:
             if not claimed:
                 upload.discard()
-
-    def _await_old_upload(self, last: str) -> None:
-        """Gives an earlier release's publisher time to end its upload. It may also have died."""
-        if not (found := self.numbered()):
-            return
-        newest, deadline = found[max(found)], time.monotonic() + OLD_UPLOAD_SECONDS
-        while OLD_CLAIM_FILE in (names := newest.names()) and last not in names:
-            with newest.access() as fs:
-                idle = uploads.idle_seconds(fs, newest.path)
-            if idle > OLD_UPLOAD_SECONDS or time.monotonic() > deadline:
-                return
-            time.sleep(0.2)
 
     @contextmanager
     def replacing(self, stale: Callable[[], list[str]], index: str) -> Iterator[Path]:

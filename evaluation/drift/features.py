@@ -10,9 +10,8 @@ import numpy as np
 from widedeep.evaluation.drift import chance
 from widedeep.evaluation.drift.levels import SHIFTS, DriftCheck, stability_index
 from widedeep.evaluation.results import Drift
-from widedeep.export.fingerprints.values import COMMON_CELLS
+from widedeep.model.feature_counts import COMMON_CELLS, FeatureCounts
 from widedeep.model.sketches import ValueSketch, independent_rows
-from widedeep.model.statistics import FeatureCounts
 
 MISSING_CELL, UNSEEN_CELL = 0, 1
 MISSING, NEW_VALUES, COMMONEST = "missing", "new values", "commonest value"

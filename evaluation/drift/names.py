@@ -5,15 +5,14 @@ import pyarrow.compute as pc
 
 from widedeep.data import arrays
 from widedeep.data.sources import Batch
-from widedeep.export.fingerprints.values import (
+from widedeep.model.feature_counts import (
     COMMON_CELLS,
-    common_prints,
+    MAX_LABEL,
+    FeatureCounts,
     common_texts,
     exact_print,
     loose_print,
 )
-from widedeep.model.sketches import MAX_LABEL
-from widedeep.model.statistics import FeatureCounts
 
 
 class CellNames:
@@ -22,7 +21,7 @@ class CellNames:
     def __init__(self, entry: FeatureCounts, is_normalized: bool) -> None:
         self._name, self._is_normalized = entry.name, is_normalized
         self.labels, named = list(entry.labels), common_texts(entry)
-        cells = enumerate(common_prints(entry), COMMON_CELLS.start)
+        cells = enumerate(entry.prints, COMMON_CELLS.start)
         self._sought = {cell: known for cell, known in cells if self.labels[cell] not in named}
 
     def add(self, batch: Batch, counts: np.ndarray) -> None:

@@ -14,9 +14,8 @@ from widedeep.evaluation.drift.names import CellNames
 from widedeep.evaluation.drift.requests import Requests, value_keys
 from widedeep.evaluation.exported_model import ExportedModel, Scored
 from widedeep.evaluation.results import Drift, ScoreDrift
-from widedeep.export.fingerprints.values import COMMON_CELLS
+from widedeep.model.feature_counts import COMMON_CELLS, FeatureCounts
 from widedeep.model.sketches import RequestSample, independent_rows
-from widedeep.model.statistics import FeatureCounts
 
 _SAMPLED_REQUESTS, _SAMPLED_VALUES = 1 << 15, 1 << 22
 _RARE_SHARE = 0.1
@@ -28,10 +27,12 @@ class Observer:
     def __init__(self, model: ExportedModel, is_table: bool) -> None:
         assert model.metadata
         self._model, self._schema = model, model.metadata.schema
-        self._profile, self._config = model.metadata.profile, model.metadata.config["features"]
+        self._profile, self._config = model.metadata.profile, model.metadata.config.features
         self._lists = {field.name for field in self._schema.features if field.list}
-        categories = [each.name for each in self._profile.features if each.type == "categorical"]
-        self._sampled = self._profile.sketched or [n for n in categories if n not in self._lists]
+        self._lists |= {
+            each.name for each in self._profile.features if each.length_spread is not None
+        }
+        self._sampled = self._profile.sketched
         size = min(_SAMPLED_REQUESTS, _SAMPLED_VALUES // max(len(self._sampled), 1))
         self._sample = RequestSample(size, len(self._sampled))
         ids = [each.name for each in self._profile.features if _rarely_repeats(each)]
@@ -39,7 +40,7 @@ class Observer:
         self.rows = 0
         self._counts = np.zeros(sum(len(each.counts) for each in self._profile.features), np.int64)
         self._names = [
-            CellNames(each, bool(self._config.get(each.name, {}).get("normalize")))
+            CellNames(each, each.name in self._config and bool(self._config[each.name].normalize))
             for each in self._profile.features
         ]
         scores = self._profile.scores
@@ -68,11 +69,8 @@ class Observer:
     def features(self) -> list[Drift]:
         named = zip(self._profile.features, self._names, strict=True)
         entries = [entry.model_copy(update={"labels": names.labels}) for entry, names in named]
-        # The cells of any feature that is no list of categories add up to the rows.
-        singles = (each for each in entries if each.name not in self._lists)
-        trained_rows = entries[0].rows or next((sum(each.counts) for each in singles), None)
         pairs = zip(entries, self._by_feature(self._counts), strict=True)
-        return drift_of_features([self._feature(*pair, trained_rows) for pair in pairs])
+        return drift_of_features([self._feature(*pair) for pair in pairs])
 
     def scores(self) -> list[ScoreDrift]:
         found = []
@@ -90,19 +88,17 @@ class Observer:
     def _by_feature(self, counts: np.ndarray) -> list[np.ndarray]:
         return np.split(counts, np.cumsum([len(e.counts) for e in self._profile.features]))[:-1]
 
-    def _feature(
-        self, entry: FeatureCounts, counts: np.ndarray, rows: int | None
-    ) -> FeatureSamples:
+    def _feature(self, entry: FeatureCounts, counts: np.ndarray) -> FeatureSamples:
         name = entry.name if entry.name in self._config else entry.name.rpartition(" (")[0]
-        keys = self._config[name]
+        keys, rows = self._config[name], entry.rows
         draws = entry.independent_rows or rows or sum(entry.counts), self.independent_rows
         values = self._sample.column(self._sampled.index(name)) if name in self._sampled else None
         return FeatureSamples(
             *(name, entry, counts, (rows, self.rows), draws, values),
             is_list=entry.name in self._lists,
-            is_date=keys["type"] == "date",
-            is_hashed=bool(keys.get("hash_buckets")),
-            has_given_values=bool(keys.get("vocabulary") or keys.get("identity_buckets")),
+            is_date=keys.type == "date",
+            is_hashed=bool(keys.hash_buckets),
+            has_given_values=bool(keys.vocabulary or keys.identity_buckets),
         )
 
     def _values(self, batch: Batch, rows: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ from widedeep.evaluation.drift.observer import Observer
 from widedeep.evaluation.exported_model import ExportedModel
 from widedeep.evaluation.inputs import Names, check_report, column_names, open_data, path_of
 from widedeep.evaluation.report.figures import version_of
-from widedeep.evaluation.results import DriftResult
+from widedeep.evaluation.report.notebook import DriftResult
 from widedeep.evaluation.spellings import with_spelling_checks
 
 # With fewer, even a feature that has broken in every row may pass for chance.
@@ -31,7 +31,7 @@ def measure_drift(
         )
     check_report(report, data)
     source, options = open_data(data, [model], overrides)[0]
-    features = metadata.config["features"]
+    features = metadata.config.features
     ignored = column_names(ignore, source)
     if unknown := [name for name in ignored if name not in features]:
         raise WideDeepError(
@@ -54,7 +54,7 @@ def measure_drift(
             "The data is worth only %.0f independent rows, so even a broken feature may pass.",
             observer.independent_rows,
         )
-    if not metadata.profile.features[0].rows:
+    if not metadata.profile.features[0].independent_rows:
         logger.warning(
             "%s was trained without sketches of its values, so new hashed ids, the number of "
             "distinct values and dates' parts are not checked. Its next training stores them.",

@@ -83,7 +83,7 @@ def _logit_numbers(model: ExportedModel, label: str | None, class_name: str | No
     label = model.labels[0] if label is None else label
     if label not in model.labels:
         raise WideDeepError(f"{model.name} has no label {label!r}. {suggest(label, model.labels)}")
-    widths = [len(t.classes) if t.schema_name == "multiclass" else 1 for t in model.tasks]
+    widths = [task.logits for task in model.tasks]
     head = model.labels.index(label)
     first, classes = sum(widths[:head]), model.tasks[head].classes
     if class_name is None:

@@ -6,10 +6,12 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from widedeep.core import WideDeepError, suggest
-from widedeep.evaluation.metrics.kinds import kind_of
-from widedeep.evaluation.metrics.metric_sets import MetricSet
+from widedeep.evaluation.report.notebook import Evaluation
 from widedeep.evaluation.report.wording import SIGNIFICANCE, number
-from widedeep.evaluation.results import Check, Comparison, Evaluation, LabelEvaluation, Slice
+from widedeep.evaluation.results import Check, LabelEvaluation, Slice
+from widedeep.metrics.comparison import Comparison
+from widedeep.metrics.kinds import kind_of
+from widedeep.metrics.metric_sets import MetricSet
 
 # `metric=value` strings as on the command line, or a mapping.
 Limits = str | Iterable[str] | Mapping[str, float | str]

@@ -150,8 +150,7 @@ def _takes(new: Field, old: Field) -> bool:
 
 
 def _is_text(model: ExportedModel, name: str) -> bool:
-    features = model.metadata.config["features"] if model.metadata else {}
-    return features.get(name, {}).get("type") == "categorical"
+    return model.feature_type(name) == "categorical"
 
 
 def _on_wire(field: Field) -> str:

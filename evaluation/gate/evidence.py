@@ -1,15 +1,16 @@
 """Whether the gate's rows can judge a candidate, and whether they show that it learned anything."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
 from widedeep.evaluation.evaluator import EvaluationRequest
 from widedeep.evaluation.exported_model import ExportedModel
-from widedeep.evaluation.metrics.estimates import Estimate, Undefined, standard_error
-from widedeep.evaluation.results import Check, Evaluation
+from widedeep.evaluation.report.notebook import Evaluation
+from widedeep.evaluation.results import Check
 from widedeep.evaluation.scoring import ScoredLabel
+from widedeep.metrics.estimates import Estimate, Undefined, standard_error
+from widedeep.trainer.stored.summary import Summary
 
 # With fewer, the intervals cannot be trusted: two models can agree on every row by luck.
 MIN_ROWS, MIN_CLASS_ROWS = 100, 20
@@ -34,7 +35,7 @@ def column_checks(
 
 
 def evidence_checks(candidate: ExportedModel, labels: Sequence[ScoredLabel]) -> Iterator[Check]:
-    training = candidate.metadata.training if candidate.metadata else {}
+    training: Summary = candidate.metadata.training if candidate.metadata else {}
     for label in labels:
         whose = f" for {label.target.name}" if labels[1:] else ""
         weighted = label.truth.weights > 0
@@ -71,7 +72,7 @@ def _beats_constant(
     name: str,
     ratios: Mapping[str, Estimate | Undefined],
     groups: np.ndarray | None,
-    training: Mapping[str, Any],
+    training: Summary,
 ) -> Check:
     """One of the task's losses is enough, as a model of the median has a poor squared error."""
     least, why = _least_gain(training)
@@ -91,7 +92,7 @@ def _beats_constant(
     return max(checks, key=lambda check: check.passed)
 
 
-def _least_gain(training: Mapping[str, Any]) -> tuple[float, str]:
+def _least_gain(training: Summary) -> tuple[float, str]:
     if not (validation := training.get("validation")):
         return _LEAST_GAIN_UNRECORDED, "it does not record how it did in training"
     saving = validation["rows"] * (validation["constant_loss"] - validation["loss"])

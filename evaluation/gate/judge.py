@@ -13,7 +13,8 @@ from widedeep.evaluation.gate.evidence import column_checks, evidence_checks
 from widedeep.evaluation.gate.new_features import WithoutFeatures, new_features
 from widedeep.evaluation.gate.overlap import OverlapFinder
 from widedeep.evaluation.inputs import path_of
-from widedeep.evaluation.results import Check, Evaluation
+from widedeep.evaluation.report.notebook import Evaluation
+from widedeep.evaluation.results import Check
 
 
 class Judgement(NamedTuple):

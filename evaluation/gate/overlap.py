@@ -27,7 +27,8 @@ class OverlapFinder:
 
     def __init__(self, candidate: ExportedModel) -> None:
         self._metadata, self._rows = candidate.metadata, 0
-        self._samples = parse_samples(read_checked(locate(candidate.folder), ROWS_FILE))
+        content = read_checked(locate(candidate.folder), ROWS_FILE)
+        self._samples = parse_samples(content) if content else []
         self._found = [np.zeros(len(sample.singles), bool) for sample in self._samples]
 
     def add(self, examples: pa.Array) -> None:
@@ -61,6 +62,8 @@ class OverlapFinder:
         if metadata and data and data.rows == self._rows:
             # Rows that cannot be converted as in training are not those of training.
             with suppress(WideDeepError), tempfile.TemporaryDirectory(prefix="widedeep-") as folder:
-                shards = prepare_shards(source, Config.from_dict(metadata.config), Path(folder))
+                shards = prepare_shards(
+                    source, Config.from_dict(metadata.config.as_dict()), Path(folder)
+                )
                 return shards.fingerprint == data.fingerprint
         return False

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyarrow as pa
 
-from widedeep.core import TASKS, Schema, Task, WideDeepError, default_task, logger
+from widedeep.core import Schema, Task, WideDeepError, default_task, logger, task_of
 from widedeep.data.parallel import ordered_map
 from widedeep.data.sources import Batch, with_progress
 from widedeep.evaluation.explanations.explainer import Explainer, strongest
@@ -58,7 +58,7 @@ def _heads_in(
     scores = [checked_scores(answer[output], rows, output, model)]
     if not schema:
         return scores, {"": default_task(_classes_in(answer, scores[0]))}
-    tasks = {label: TASKS[each.task](each.classes) for label, each in schema.by_label().items()}
+    tasks = {label: task_of(each) for label, each in schema.by_label().items()}
     for label, task in list(tasks.items())[1:]:
         values = answer[schema.output_name(label, task.score_output)]
         scores.append(checked_scores(values, rows, task.score_output, model))

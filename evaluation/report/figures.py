@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from widedeep.evaluation.exported_model import ExportedModel
-from widedeep.evaluation.metrics.metric_sets import GroundTruth, count_not_finite
-from widedeep.evaluation.metrics.slices import OTHER
 from widedeep.evaluation.report.plots import Plot, prediction_plots, training_plots
-from widedeep.evaluation.results import Evaluation, LabelEvaluation
+from widedeep.evaluation.results import LabelEvaluation, ModelEvaluation
 from widedeep.evaluation.scoring import ScoredLabel
+from widedeep.evaluation.slices import OTHER
+from widedeep.metrics.metric_sets import GroundTruth, count_not_finite
+from widedeep.trainer.stored.summary import Summary
 
 MAX_CONFUSED_CLASSES = 15
 
@@ -39,9 +40,9 @@ class Figures:
 
 
 def figures_of(
-    result: Evaluation, labels: Sequence[ScoredLabel], models: Sequence[ExportedModel]
+    result: ModelEvaluation, labels: Sequence[ScoredLabel], models: Sequence[ExportedModel]
 ) -> Figures:
-    training = models[0].metadata.training if models[0].metadata else {}
+    training: Summary = models[0].metadata.training if models[0].metadata else {}
     pairs = zip(result.by_label().items(), labels, strict=True)
     return Figures(
         labels={name: _label_figures(found, label) for (name, found), label in pairs},
@@ -60,7 +61,7 @@ def _label_figures(result: LabelEvaluation, label: ScoredLabel) -> LabelFigures:
     if not len(truth.labels) or count_not_finite(scores[0]):
         return LabelFigures()
     scores = [of_model for of_model in scores if not count_not_finite(of_model)]
-    plots = prediction_plots(result.task, truth, scores, result.threshold)
+    plots = prediction_plots(label.target.task, truth, scores, result.threshold)
     if not result.classes:
         return LabelFigures(plots)
     predicted = label.metric_set.predicted_classes(scores[0])

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
-from widedeep.evaluation.metrics.kinds import kind_of
 from widedeep.evaluation.report import wording
 from widedeep.evaluation.results import Drift, LabelEvaluation, ScoreDrift
+from widedeep.metrics.kinds import kind_of
 
 # The summary leaves smaller slices out.
 NOTABLE_ROWS = 100
@@ -20,12 +20,13 @@ def label_findings(result: LabelEvaluation) -> Findings:
         return
     miss = wording.number(result.metrics.get("mae"))
     plainly = {
-        "binary": f"In {value:.1%} of pairs of a positive and a negative row, the model scores "
+        "auc": f"In {value:.1%} of pairs of a positive and a negative row, the model scores "
         "the positive one higher.",
-        "multiclass": f"The model picks the right class for {value:.1%} of rows.",
-        "regression": f"Predictions miss by {miss} on average.",
+        "accuracy": f"The model picks the right class for {value:.1%} of rows.",
+        "rmse": f"Predictions miss by {miss} on average.",
     }
-    yield "", plainly[result.task]
+    if metric in plainly:
+        yield "", plainly[metric]
     if (gauc := result.metrics.get("gauc")) is not None and result.groups:
         yield "", f"Within one {result.groups.column}, it does so in {gauc:.1%} of such pairs."
     if change := result.differences.get(metric):

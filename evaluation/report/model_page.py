@@ -12,8 +12,12 @@ from widedeep.core import Schema, Task, WideDeepError
 from widedeep.evaluation.exported_model import ExportedModel
 from widedeep.evaluation.report.plots import training_plots
 from widedeep.evaluation.report.rendering import render_fragment
-from widedeep.trainer.monitors.displays import distinct_metrics, validation_metrics
-from widedeep.trainer.run.trained import TrainedModel
+from widedeep.trainer.stored.summary import (
+    Summary,
+    best_metrics,
+    distinct_metrics,
+)
+from widedeep.trainer.stored.trained import TrainedModel
 
 # The sides on which each `model.type`, and each feature's `side`, has weights.
 _SIDES = {
@@ -32,7 +36,9 @@ def model_fragment(model: TrainedModel | ExportedModel) -> str:
             str(model.path), schema_of(model.run.resolved), config, model.summary, model
         )
     if metadata := model.metadata:
-        return _fragment(model.name, metadata.schema, metadata.config, metadata.training, None)
+        return _fragment(
+            model.name, metadata.schema, metadata.config.as_dict(), metadata.training, None
+        )
     return render_fragment("foreign_model.html", model=model, task=_foreign_task(model))
 
 
@@ -40,13 +46,13 @@ def _fragment(
     path: str,
     schema: Schema,
     config: Mapping[str, Any],
-    training: Mapping[str, Any],
+    training: Summary,
     trained: TrainedModel | None,
 ) -> str:
     """`config` is plain, since an export may name types that this process has not registered."""
     network = config.get("model", {})
     sides = _SIDES[network.get("type", "wide_deep")]
-    vocabularies = trained.statistics.vocabularies if trained else {}
+    vocabularies = trained.plan.statistics.vocabularies if trained else {}
     features = [
         _input(name, keys, sides, vocabularies.get(name, keys.get("vocabulary")))
         for name, keys in config["features"].items()
@@ -68,7 +74,7 @@ def _fragment(
         layer=trained and trained.run.layer,
         weights=trained and sum(values.size for values in trained.weights.values()),
         training=training,
-        metrics=_validation_metrics(training),
+        metrics=distinct_metrics(best_metrics(training)),
         plots=training_plots(training),
     )
 
@@ -92,12 +98,6 @@ def _input(
         "embedding": keys.get("embedding_dim") if "deep" in sides else None,
         "sides": " and ".join(sides),
     }
-
-
-def _validation_metrics(training: Mapping[str, Any]) -> dict[str, float]:
-    """At the step whose weights were kept."""
-    kept = [point for point in training.get("curve", ()) if point["step"] == training["best_step"]]
-    return distinct_metrics(validation_metrics(kept[-1])) if kept else {}
 
 
 def _foreign_task(model: ExportedModel) -> Task | None:

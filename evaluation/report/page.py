@@ -18,17 +18,17 @@ from widedeep.evaluation.report.findings import (
 )
 from widedeep.evaluation.report.plots import score_drift_plot
 from widedeep.evaluation.report.rendering import IN_NOTEBOOK, render_file, render_fragment
-from widedeep.evaluation.results import DriftResult, Evaluation, LabelEvaluation, Slice
+from widedeep.evaluation.results import DataDrift, LabelEvaluation, ModelEvaluation, Slice
 
 _TILES = ("auc", "gauc", "pr_auc", "log_loss", "calibration", "accuracy", "rmse", "mae", "r2")
 _ALSO_ON_SLICES = ("gauc", "calibration")
 
 
-def render_report(result: Evaluation, figures: Figures) -> str:
+def render_report(result: ModelEvaluation, figures: Figures) -> str:
     return render_file("evaluation.html", date=_now(), **_content(result, figures, None))
 
 
-def drift_report(result: DriftResult, version: str) -> str:
+def drift_report(result: DataDrift, version: str) -> str:
     return render_file("drift.html", date=_now(), version=version, **_drift_content(result))
 
 
@@ -38,11 +38,11 @@ def write_report(page: str, target: StrPath) -> None:
     logger.info("Wrote the report to %s.", target)
 
 
-def drift_fragment(result: DriftResult) -> str:
+def drift_fragment(result: DataDrift) -> str:
     return render_fragment("drift.html", version="", **_drift_content(result))
 
 
-def evaluation_fragment(result: Evaluation, figures: Figures | None) -> str:
+def evaluation_fragment(result: ModelEvaluation, figures: Figures | None) -> str:
     """The report for a notebook. Without `figures`, it has no charts."""
     content = _content(result, figures or Figures(), IN_NOTEBOOK.rows)
     return render_fragment("evaluation.html", **content)
@@ -52,13 +52,13 @@ def _now() -> str:
     return f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC"
 
 
-def _drift_content(result: DriftResult) -> dict[str, Any]:
+def _drift_content(result: DataDrift) -> dict[str, Any]:
     findings = [*drift_findings(result.features), *score_findings(result.scores)]
     plots = [score_drift_plot(scores) for scores in result.scores]
     return {"result": result, "findings": findings, "plots": plots}
 
 
-def _content(result: Evaluation, figures: Figures, most_slices: int | None) -> dict[str, Any]:
+def _content(result: ModelEvaluation, figures: Figures, most_slices: int | None) -> dict[str, Any]:
     heads = [
         {"name": name, "number": number, "figures": figures.labels.get(name, LabelFigures())}
         | _head(found, most_slices)

@@ -1,15 +1,16 @@
 """What each chart shows, as a few hundred points. It holds no text of the user's; the page does."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from widedeep.core.schema import TaskName
-from widedeep.evaluation.metrics.metric_sets import GroundTruth, Scores
-from widedeep.evaluation.metrics.ranking import Ranking
+from widedeep.core import Task
 from widedeep.evaluation.results import ScoreDrift
+from widedeep.metrics.metric_sets import GroundTruth, Scores
+from widedeep.metrics.ranking import Ranking
+from widedeep.trainer.stored.summary import Summary
 
 BLUE, ORANGE, GREY = "#2458b3", "#d9730d", "#8a93a0"
 _MODELS = (("Model", BLUE), ("Baseline", ORANGE))
@@ -53,15 +54,15 @@ def score_drift_plot(scores: ScoreDrift) -> Plot:
 
 
 def prediction_plots(
-    task: TaskName, truth: GroundTruth, scores: Scores, threshold: float | None
+    task: Task, truth: GroundTruth, scores: Scores, threshold: float | None
 ) -> list[Plot]:
     """Weights must be positive, and scores finite."""
-    if task == "binary":
+    if task.has_positive_class:
         return list(_binary(truth, scores, threshold))
-    return list((_multiclass if task == "multiclass" else _regression)(truth, scores))
+    return list((_multiclass if task.has_classes else _regression)(truth, scores))
 
 
-def training_plots(training: Mapping[str, Any]) -> list[Plot]:
+def training_plots(training: Summary) -> list[Plot]:
     """The curves in a training summary, if it has any."""
     if not (curve := training.get("curve")):
         return []

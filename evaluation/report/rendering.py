@@ -4,9 +4,9 @@ from typing import Any, NamedTuple
 
 import jinja2
 
-from widedeep.evaluation.metrics.kinds import kind_of
 from widedeep.evaluation.report import wording
 from widedeep.evaluation.report.charts import chart_uri
+from widedeep.metrics.kinds import kind_of
 
 _LONGEST_TEXT = 300
 

@@ -3,8 +3,9 @@
 import math
 
 from widedeep.evaluation.drift.features import DISTINCT, LENGTH
-from widedeep.evaluation.metrics.kinds import kind_of
-from widedeep.evaluation.results import Change, Comparison, DriftResult, Evaluation, LabelEvaluation
+from widedeep.evaluation.results import Change, DataDrift, LabelEvaluation, ModelEvaluation
+from widedeep.metrics.comparison import Comparison
+from widedeep.metrics.kinds import kind_of
 
 SIGNIFICANCE = 0.05
 
@@ -34,12 +35,12 @@ def before_and_after(moved: Change) -> tuple[str, str]:
     return spell(moved.before), spell(moved.after)
 
 
-def rows_text(result: DriftResult) -> str:
+def rows_text(result: DataDrift) -> str:
     worth = f" (in requests, so worth {result.independent_rows:,})"
     return f"{result.rows:,} rows{worth if result.independent_rows < result.rows else ''}"
 
 
-def sampling_note(result: Evaluation, head: LabelEvaluation) -> str:
+def sampling_note(result: ModelEvaluation, head: LabelEvaluation) -> str:
     assert result.sampled_negatives
     times = f"{1 / result.sampled_negatives:.4g} times"
     note = f"A row that is negative for {result.sampled_label} counts {times}, to undo sampling."

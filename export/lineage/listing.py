@@ -4,14 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from widedeep.core import StrPath, WideDeepError
+from widedeep.core import StrPath, WideDeepError, logger
 from widedeep.data.storage import Location, locate
-from widedeep.export.lineage.paths import read_paths
+from widedeep.export.lineage.paths import PATHS_FOLDER, read_paths
 from widedeep.export.lineage.records import GateVerdict, read_restored, read_verdict
 from widedeep.export.metadata import ExportMetadata, ExportSource, stored_metadata
 from widedeep.export.versions import holds_model, live_version, resolve_version
-from widedeep.trainer.monitors.displays import validation_metrics
-from widedeep.trainer.run.origin import DataOrigin, ParentModel
+from widedeep.trainer.stored.model_dir import ModelDir
+from widedeep.trainer.stored.run import DataOrigin, ParentModel
+from widedeep.trainer.stored.summary import best_metrics
+from widedeep.trainer.stored.trained import holds_model_id
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,7 +74,7 @@ def read_lineage(version: Location) -> Lineage:
         exported=source.exported if source else None,
         model_dir=source.model_dir if source else None,
         **(vars(source.origin) if source else {}),
-        config=metadata.config,
+        config=metadata.config.as_dict(),
         metrics=best_metrics(metadata.training),
         gate=gate,
         restores=restores,
@@ -85,6 +87,42 @@ def source_with_paths(version: Location, metadata: ExportMetadata) -> ExportSour
     return ExportSource(**dict(source) | read_paths(version, source.paths))
 
 
-def best_metrics(summary: dict[str, Any]) -> dict[str, float]:
-    best = [point for point in summary.get("curve", ()) if point["step"] == summary["best_step"]]
-    return validation_metrics(best[-1]) if best else {}
+def warm_start_dir(given: StrPath | None, model_dir: StrPath, overwrite: bool) -> StrPath | None:
+    """`given`, or if it is an export, the model directory of that version or of the live one."""
+    if given is None or not _is_export(given):
+        return given
+    run = None if overwrite else ModelDir(model_dir).read_run()
+    if run and run.origin.parent:  # another version may have gone live since the run began
+        return run.origin.parent.model_dir
+    version = resolve_version(given)
+    metadata = stored_metadata(locate(version))
+    source = source_with_paths(locate(version), metadata) if metadata else None
+    if not (metadata and source and source.model_dir):
+        why = f", as it was copied without the {PATHS_FOLDER} beside it" if source else ""
+        raise WideDeepError(
+            f"{version} does not record its model directory{why}. Give that directory as "
+            "--warm_start."
+        )
+    _require_its_model(version, source.model_dir, metadata)
+    logger.info("Starting from %s, the model directory of %s.", source.model_dir, version)
+    return source.model_dir
+
+
+def _is_export(path: StrPath) -> bool:
+    if locate(path).local and ModelDir.is_at(path):
+        return False
+    return holds_model(path) or any(map(holds_model, locate(path).numbered().values()))
+
+
+def _require_its_model(version: str, folder: str, metadata: ExportMetadata) -> None:
+    assert metadata.source
+    start = f"{version} was exported from"
+    if not ModelDir.is_at(folder):
+        raise WideDeepError(
+            f"{start} {folder}, which is gone. If it was moved, give it as --warm_start."
+        )
+    if not holds_model_id(ModelDir(folder), metadata.model_id, metadata.source.table_bits):
+        raise WideDeepError(
+            f"{start} {folder}, which has since been overwritten or trained further. To start "
+            "from what it holds now, give it as --warm_start."
+        )

@@ -1,4 +1,12 @@
 """The feature transform: from raw values to table rows and scaled numbers."""
 
 from widedeep.model.features import categorical, date, numeric
-from widedeep.model.features.base import FEATURE_TYPES, FeatureType, FeatureValues
+from widedeep.model.features.base import (
+    FEATURE_TYPES,
+    FeatureType,
+    FeatureValues,
+    ListItems,
+    State,
+    TrainingRows,
+    fingerprint,
+)

@@ -2,13 +2,35 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Generic, Literal, NamedTuple, TypeVar
 
 import numpy as np
 import tensorflow as tf
 
+from widedeep.config import FeatureConfig
 from widedeep.core import CellRules, Registry
 from widedeep.model.layers import item_rows
+
+C = TypeVar("C", bound=FeatureConfig)
+# What a feature has learned from the training rows: NumPy arrays of numbers, by name.
+State = Mapping[str, np.ndarray]
+
+
+def fingerprint(text: tf.Tensor) -> tf.Tensor:
+    """The key of a category. An integer has the key of its decimal text."""
+    return tf.strings.to_hash_bucket_fast(text, 2**63 - 1)
+
+
+class TrainingRows(NamedTuple):
+    """Some training rows, as `FeatureType.fit` sees them."""
+
+    # By column: each row's class index or value, and NaN where the row lacks that label.
+    labels: Mapping[str, np.ndarray]
+    # They stand for unsampled traffic.
+    weights: np.ndarray
+    # Each row's fold, from 0 to below `folds`. A group lies in one fold.
+    fold: np.ndarray
+    folds: int
 
 
 class ListItems(NamedTuple):
@@ -17,6 +39,12 @@ class ListItems(NamedTuple):
     keys: tf.RaggedTensor
     text: tf.Tensor
     weights: tf.Tensor
+
+    @classmethod
+    def of(cls, text: tf.RaggedTensor) -> "ListItems":
+        """Each string is an item of weight 1."""
+        keys = text.with_values(fingerprint(text.values))
+        return cls(keys, text.values, tf.ones_like(text.values, tf.float32))
 
     def rows(self, start: tf.Tensor, stop: tf.Tensor) -> "ListItems":
         splits = self.keys.row_splits[start : stop + 1]
@@ -28,14 +56,12 @@ class ListItems(NamedTuple):
 
 @dataclass(frozen=True)
 class FeatureValues:
-    """A batch. What the model has no feature for is None."""
+    """Some rows' features. What the model has no feature for is None."""
 
     numbers: tf.Tensor | None = None  # float32 [N, numbers], NaN for missing
     keys: tf.Tensor | None = None  # int64 [N, categories]: a fingerprint, or an identity id itself
     text: tf.Tensor | None = None  # string [N, categories]: what a report calls each key
     lists: dict[str, ListItems] = field(default_factory=dict)
-    label: Any = None  # as on the wire, [N]; a tuple of those with several labels
-    weight: tf.Tensor | None = None
     before_defaults: "FeatureValues | None" = None
 
     @property
@@ -49,7 +75,7 @@ class FeatureValues:
         return FeatureValues(**dense, lists=lists)
 
 
-class FeatureType:
+class FeatureType(Generic[C]):
     """Turns a feature's raw values into numbers or 64-bit keys, inside the graph.
 
     Numbers then get quantile bins and curves, and keys a vocabulary or buckets, whatever their
@@ -60,34 +86,57 @@ class FeatureType:
     order = 2
     # A feature's type in the `features` signature.
     tensor_dtype = tf.float32
+    # What `fit` sees: one sample, or all training rows in batches. None if it learns nothing.
+    # A type that gives keys for a vocabulary may see only the sample.
+    fits_on: Literal["sample", "all rows"] | None = None
 
     def __init__(self, rules: CellRules) -> None:
         self.rules = rules
 
-    def parts(self, feature: Any) -> Sequence[str]:
+    def parts(self, feature: C) -> Sequence[str]:
         """The names of the numbers that a feature gives."""
         return ()
 
     def tracks_drift(self, part: str) -> bool:
         return True
 
-    def missing_keys(self, feature: Any) -> np.ndarray:
+    def missing_keys(self, feature: C) -> np.ndarray:
         """The keys that stand for a missing value."""
         return np.empty(0, np.int64)
 
-    def group(self, feature: Any) -> Any:
-        """Features of one type, kind and group are read together, with one op for all."""
+    def stack(self, feature: C) -> int | str:
+        """Features of one type, kind and stack are read together, with one op for all."""
         return 0
 
-    def read(self, values: tf.Tensor, features: Sequence[Any]) -> FeatureValues:
-        """Reads a group of fixed-width features, side by side as [N, their total width]."""
+    def read(self, values: tf.Tensor, features: Sequence[C]) -> FeatureValues:
+        """Reads a stack of fixed-width features, side by side as [N, their total width]."""
         raise NotImplementedError
 
     def read_list(
-        self, name: str, feature: Any, lists: Mapping[str, tf.RaggedTensor]
+        self, name: str, feature: C, lists: Mapping[str, tf.RaggedTensor]
     ) -> FeatureValues:
         """Reads a feature with any number of values, which are `lists[name]`."""
         raise NotImplementedError
+
+    def read_alone(
+        self, name: str, feature: C, values: tf.Tensor, state: State, fold: tf.Tensor | None
+    ) -> FeatureValues:
+        """Reads a feature that is fitted, or whose one value gives a list. `values` is [N].
+
+        `fold` is that of each training row, and None for any other rows.
+        """
+        raise NotImplementedError
+
+    def fit(self, feature: C, values: tf.Tensor, rows: TrainingRows, state: State) -> State:
+        """`state` with some more rows learned. A fresh run begins with an empty one.
+
+        The result is stored, and is a constant of the export, so it must hold no row's text.
+        """
+        return state
+
+    def carry(self, state: State, decay: float) -> State:
+        """The state that a warm start begins with. `decay` is the share of old counts to keep."""
+        return state
 
     def from_tensor(self, values: tf.Tensor) -> tf.Tensor:
         """Values of `tensor_dtype`, as `read` takes them."""

@@ -7,6 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from widedeep.model.features.numeric import LARGEST_NUMBER
+from widedeep.model.layers import pick_columns
 
 # Bins are padded to one length with a knot above every number, and a missing value is searched
 # for as one above that, so it lands in the last cell.
@@ -51,13 +52,6 @@ class Binning:
         for row, column in zip(padded, columns, strict=True):
             row[: len(column)] = column
         return padded
-
-
-def pick_columns(matrix: tf.Tensor, columns: Sequence[int]) -> tf.Tensor:
-    first = columns[0]
-    if list(columns) != list(range(first, first + len(columns))):
-        return tf.gather(matrix, columns, axis=1)
-    return matrix if len(columns) == matrix.shape[1] else matrix[:, first : first + len(columns)]
 
 
 def scaled_knots(knots: np.ndarray, shares: np.ndarray, mean: float, spread: float) -> np.ndarray:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import tensorflow as tf
 
-from widedeep.config import FeatureConfig
+from widedeep.config import CategoricalConfig
 from widedeep.core import MISSING_INT64, CellRules
 from widedeep.core.cells import missing_numbers
 from widedeep.model.features.base import (
@@ -13,6 +13,7 @@ from widedeep.model.features.base import (
     FeatureType,
     FeatureValues,
     ListItems,
+    fingerprint,
     most_recent,
 )
 from widedeep.model.layers import item_rows
@@ -25,11 +26,6 @@ _PLAIN_FORMS = (
 )
 
 
-def fingerprint(text: tf.Tensor) -> tf.Tensor:
-    """The key of a category. An integer has the key of its decimal text."""
-    return tf.strings.to_hash_bucket_fast(text, 2**63 - 1)
-
-
 def normalized(text: tf.Tensor) -> tf.Tensor:
     """Text as it comes back from a reader that parses it: 00501 and 501.0 as 501, TRUE as true."""
     for pattern, plain in _PLAIN_FORMS:
@@ -38,7 +34,7 @@ def normalized(text: tf.Tensor) -> tf.Tensor:
 
 
 @FEATURE_TYPES.register("categorical")
-class Categorical(FeatureType):
+class Categorical(FeatureType[CategoricalConfig]):
     tensor_dtype = tf.string
 
     def __init__(self, rules: CellRules) -> None:
@@ -47,20 +43,20 @@ class Categorical(FeatureType):
         self._marker_keys = np.unique(fingerprint(self._markers).numpy())
         self._normalized_marker_keys = np.unique(fingerprint(normalized(self._markers)).numpy())
 
-    def missing_keys(self, feature: FeatureConfig) -> np.ndarray:
+    def missing_keys(self, feature: CategoricalConfig) -> np.ndarray:
         if feature.identity_buckets:
             return np.array([MISSING_INT64])
         return self._normalized_marker_keys if feature.normalize else self._marker_keys
 
-    def group(self, feature: FeatureConfig) -> int:
+    def stack(self, feature: CategoricalConfig) -> int:
         return 1 if feature.identity_buckets else 2 if feature.normalize else 0
 
-    def read(self, values: tf.Tensor, features: Sequence[FeatureConfig]) -> FeatureValues:
+    def read(self, values: tf.Tensor, features: Sequence[CategoricalConfig]) -> FeatureValues:
         keys, text = self._keys_and_text(values, features[0])
         return FeatureValues(keys=keys, text=text)
 
     def read_list(
-        self, name: str, feature: FeatureConfig, lists: Mapping[str, tf.RaggedTensor]
+        self, name: str, feature: CategoricalConfig, lists: Mapping[str, tf.RaggedTensor]
     ) -> FeatureValues:
         raw = lists[name]
         keys, text = self._keys_and_text(raw.values, feature)
@@ -76,7 +72,9 @@ class Categorical(FeatureType):
         items = ListItems(keys, tf.gather(text, kept), tf.gather(weights, kept))
         return FeatureValues(lists={name: items})
 
-    def _keys_and_text(self, values: tf.Tensor, feature: FeatureConfig) -> tuple[tf.Tensor, ...]:
+    def _keys_and_text(
+        self, values: tf.Tensor, feature: CategoricalConfig
+    ) -> tuple[tf.Tensor, ...]:
         if values.dtype != tf.string:
             text = tf.strings.as_string(values)
             return values if feature.identity_buckets else fingerprint(text), text

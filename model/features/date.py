@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import tensorflow as tf
 
-from widedeep.config import FeatureConfig
+from widedeep.config import DateConfig
 from widedeep.core import MISSING_INT64
 from widedeep.core.dates import integer_seconds, is_integer_format
 from widedeep.model.features.base import FEATURE_TYPES, FeatureType, FeatureValues
@@ -15,20 +15,20 @@ _FARTHEST = 2**50  # keeps the calendar arithmetic from overflowing
 
 
 @FEATURE_TYPES.register("date")
-class Date(FeatureType):
+class Date(FeatureType[DateConfig]):
     order = 1
     tensor_dtype = tf.float64  # seconds as a float32 would be minutes off
 
-    def parts(self, feature: FeatureConfig) -> Sequence[str]:
+    def parts(self, feature: DateConfig) -> Sequence[str]:
         return DATE_PARTS
 
     def tracks_drift(self, part: str) -> bool:
         return part != "time"  # which always moves on
 
-    def group(self, feature: FeatureConfig) -> str:
+    def stack(self, feature: DateConfig) -> str:
         return self._integer_format(feature)
 
-    def read(self, values: tf.Tensor, features: Sequence[FeatureConfig]) -> FeatureValues:
+    def read(self, values: tf.Tensor, features: Sequence[DateConfig]) -> FeatureValues:
         if self.rules.interpret_numbers:
             values = integer_seconds(values, self._integer_format(features[0]), tf.where)
         return FeatureValues(date_parts(values))
@@ -37,7 +37,7 @@ class Date(FeatureType):
         seconds = tf.cast(tf.clip_by_value(tf.floor(values), -(2.0**62), 2.0**62), tf.int64)
         return tf.where(tf.math.is_nan(values), tf.constant(MISSING_INT64, tf.int64), seconds)
 
-    def _integer_format(self, feature: FeatureConfig) -> str:
+    def _integer_format(self, feature: DateConfig) -> str:
         """The feature's format, if that changes what an integer means."""
         applies = self.rules.interpret_numbers and is_integer_format(feature.date_format)
         return str(feature.date_format) if applies else ""

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import tensorflow as tf
 
-from widedeep.config import FeatureConfig
+from widedeep.config import NumericConfig
 from widedeep.core import MISSING_INT64
 from widedeep.model.features.base import FEATURE_TYPES, FeatureType, FeatureValues, most_recent
 from widedeep.model.layers import item_rows
@@ -15,10 +15,10 @@ _VECTOR_PARTS_TRACKED = 8
 
 
 @FEATURE_TYPES.register("numeric")
-class Numeric(FeatureType):
+class Numeric(FeatureType[NumericConfig]):
     order = 0
 
-    def parts(self, feature: FeatureConfig) -> Sequence[str]:
+    def parts(self, feature: NumericConfig) -> Sequence[str]:
         if feature.length:
             return [str(index) for index in range(feature.length)]
         return ("mean", "max", "count") if feature.list else ("",)
@@ -27,16 +27,15 @@ class Numeric(FeatureType):
         # A long vector would crowd the other features out of the report.
         return not part.isdigit() or int(part) < _VECTOR_PARTS_TRACKED
 
-    def read(self, values: tf.Tensor, features: Sequence[FeatureConfig]) -> FeatureValues:
+    def read(self, values: tf.Tensor, features: Sequence[NumericConfig]) -> FeatureValues:
         return FeatureValues(as_float(values))
 
     def read_list(
-        self, name: str, feature: FeatureConfig, lists: Mapping[str, tf.RaggedTensor]
+        self, name: str, feature: NumericConfig, lists: Mapping[str, tf.RaggedTensor]
     ) -> FeatureValues:
         values, rows = as_float(lists[name].values), item_rows(lists[name])
-        present = tf.where(most_recent(~tf.math.is_nan(values), lists[name], feature.kept_items))[
-            :, 0
-        ]
+        kept = most_recent(~tf.math.is_nan(values), lists[name], feature.max_length)
+        present = tf.where(kept)[:, 0]
         values, rows = tf.gather(values, present), tf.gather(rows, present)
         size = lists[name].nrows()
         count = tf.math.unsorted_segment_sum(tf.ones_like(values), rows, size)

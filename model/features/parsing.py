@@ -2,31 +2,78 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
 
 import numpy as np
 import tensorflow as tf
 
 from widedeep.core import MISSING_VALUE, Field, Kind
+from widedeep.model.layers import pick_columns
 
 DTYPES: dict[Kind, tf.DType] = {"int64": tf.int64, "float": tf.float32, "bytes": tf.string}
 
 
 @dataclass(frozen=True)
 class Parsed:
-    """`matrices` are [N, width] with MISSING_VALUE in the gaps; `lists` are ragged [N, None]."""
+    """The wire values of some rows: a matrix for each stack of fixed-width fields, and the lists.
 
+    `matrices` are [N, width] with MISSING_VALUE in the gaps. `lists` are ragged, [N, None].
+    """
+
+    stacks: Sequence[Sequence[Field]]
     matrices: list[tf.Tensor]
     lists: dict[str, tf.RaggedTensor]
 
+    def __getitem__(self, name: str) -> tf.Tensor:
+        """A field of one value a row, as [N]."""
+        stack, [column] = self._places[name]
+        return self.matrices[stack][:, column]
+
+    def matrix(self, fields: Sequence[Field]) -> tf.Tensor:
+        """Fields of one stack, side by side."""
+        columns = [column for field in fields for column in self._places[field.name][1]]
+        return pick_columns(self.matrices[self._places[fields[0].name][0]], columns)
+
+    def take(self, rows: np.ndarray) -> "Parsed":
+        lists = {name: tf.gather(values, rows) for name, values in self.lists.items()}
+        return Parsed(self.stacks, [tf.gather(matrix, rows) for matrix in self.matrices], lists)
+
+    @cached_property
+    def _places(self) -> dict[str, tuple[int, range]]:
+        places = {}
+        for number, stack in enumerate(self.stacks):
+            ends = accumulate(field.length or 1 for field in stack)
+            for field, end in zip(stack, ends, strict=True):
+                places[field.name] = number, range(end - (field.length or 1), end)
+        return places
+
+
+def is_ragged(field: Field) -> bool:
+    return field.list and not field.length
+
+
+def is_present(values: tf.Tensor) -> tf.Tensor:
+    """Which wire values are not MISSING_VALUE."""
+    if values.dtype.is_floating:
+        return ~tf.math.is_nan(values)
+    return tf.not_equal(values, MISSING_VALUE["bytes" if values.dtype == tf.string else "int64"])
+
+
+def parse_fields(examples: tf.Tensor, fields: Sequence[Field], *, plain: bool = False) -> Parsed:
+    """`parse`, with a stack for each kind."""
+    stacks = [[f for f in fields if f.kind == kind and not is_ragged(f)] for kind in DTYPES]
+    return parse(examples, list(filter(None, stacks)), list(filter(is_ragged, fields)), plain=plain)
+
 
 def parse(
-    examples: tf.Tensor, groups: Sequence[list[Field]], lists: list[Field], *, plain: bool = False
+    examples: tf.Tensor, stacks: Sequence[list[Field]], lists: list[Field], *, plain: bool = False
 ) -> Parsed:
-    """Joins each group of fixed-width fields, all of one kind, into one matrix.
+    """Joins each stack of fixed-width fields, all of one kind, into one matrix.
 
     `plain` promises that no such field is a typed empty list, which allows a faster parser.
     """
-    fixed = [field for group in groups for field in group]
+    fixed = [field for stack in stacks for field in stack]
     # The dense parser refuses a typed empty list, or else pads each field to its longest row.
     dense, ragged = (fixed, lists) if plain else ([], [*fixed, *lists])
     result = tf.raw_ops.ParseExampleV2(
@@ -45,13 +92,14 @@ def parse(
     values = dict(zip([*dense, *ragged], result.dense_values + result.ragged_values, strict=True))
     splits = dict(zip(ragged, result.ragged_row_splits, strict=True))
     matrices = []
-    for group in groups:
-        columns = [values[field] for field in group]
+    for stack in stacks:
+        columns = [values[field] for field in stack]
         if plain:
             matrices.append(tf.concat(columns, 1))
         else:
-            matrices.append(_matrix(group, columns, [splits[field] for field in group]))
+            matrices.append(_matrix(stack, columns, [splits[field] for field in stack]))
     return Parsed(
+        stacks,
         matrices,
         {
             f.name: tf.RaggedTensor.from_row_splits(values[f], splits[f], validate=False)
@@ -64,9 +112,9 @@ def _gaps(kind: Kind, count: int) -> tf.Tensor:
     return tf.constant(MISSING_VALUE[kind], DTYPES[kind], [count])
 
 
-def _matrix(group: list[Field], values: list[tf.Tensor], splits: list[tf.Tensor]) -> tf.Tensor:
+def _matrix(stack: list[Field], values: list[tf.Tensor], splits: list[tf.Tensor]) -> tf.Tensor:
     """Sets ragged fields side by side, by picking each cell from all their values in a row."""
-    widths = np.array([field.length or 1 for field in group], np.int64)
+    widths = np.array([field.length or 1 for field in stack], np.int64)
     edges = tf.stack(splits, 1)
     counts = edges[1:] - edges[:-1]
     # Place 0 holds the missing value.
@@ -76,16 +124,16 @@ def _matrix(group: list[Field], values: list[tf.Tensor], splits: list[tf.Tensor]
     messages = [
         f"An Example holds the wrong number of values in the feature {field.name}, "
         f"which takes {width} or none."
-        for field, width in zip(group, widths, strict=True)
+        for field, width in zip(stack, widths, strict=True)
     ]
     check = tf.raw_ops.Assert(
         condition=~tf.reduce_any(wrong), data=[tf.gather(messages, tf.argmax(wrong))]
     )
     if widths.max() > 1:
-        owners = np.repeat(np.arange(len(group)), widths)
+        owners = np.repeat(np.arange(len(stack)), widths)
         offsets = np.concatenate([np.arange(width) for width in widths])
         places, present = tf.gather(places, owners, axis=1), tf.gather(present, owners, axis=1)
         places += offsets
     with tf.control_dependencies([check]):
-        pool = tf.concat([_gaps(group[0].kind, 1), *values], 0)
+        pool = tf.concat([_gaps(stack[0].kind, 1), *values], 0)
     return tf.gather(pool, tf.where(present, places, tf.constant(0, tf.int64)))

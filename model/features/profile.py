@@ -6,14 +6,14 @@ import numpy as np
 import tensorflow as tf
 
 from widedeep.core import MISSING_INT64
+from widedeep.model.feature_counts import MAX_LABEL, FeatureProfile
 from widedeep.model.features.base import FeatureValues
 from widedeep.model.features.binning import Binning, find_knots
 from widedeep.model.features.numeric import LARGEST_NUMBER
 from widedeep.model.features.reader import NumberColumn
 from widedeep.model.features.transform import Transform
-from widedeep.model.sketches import MAX_LABEL, RequestSample, ValueSketch, independent_rows
+from widedeep.model.sketches import RequestSample, ValueSketch, independent_rows
 from widedeep.model.spec import NetworkSpec
-from widedeep.model.statistics import FeatureProfile
 from widedeep.model.tables.layout import FIRST_KNOWN_ROW, MISSING_ROW, UNSEEN_ROW
 
 _CELLS = 10
@@ -162,5 +162,5 @@ def _category_cells(
     matches = tf.where(tf.equal(keys[:, :, None], common), tf.range(_CELLS), _CELLS)
     cells = tf.minimum(tf.reduce_min(matches, 2), [len(entry.keys) for entry in entries])
     # A hashed feature knows no unseen values.
-    reserved = [1 if spec.config.features[name].hash_buckets else 2 for name in names]
+    reserved = [1 if spec.reader.keyed[name].hash_buckets else 2 for name in names]
     return tf.where(rows < reserved, rows, cells + FIRST_KNOWN_ROW)

@@ -19,7 +19,7 @@ def rare_cases(
     missing = [] if sample.numbers is None else list(np.isnan(sample.numbers).mean(0))
     unseen, columns = [], () if sample.keys is None else sample.keys.numpy().T
     for name, keys in zip(reader.categories, columns, strict=True):
-        if size := reader.config.features[name].identity_buckets:
+        if size := reader.keyed[name].identity_buckets:
             is_known = (keys >= 0) & (keys < size)
         else:
             is_known = np.isin(keys, vocabularies.get(name, ()))

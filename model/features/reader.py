@@ -3,7 +3,7 @@
 It needs no statistics, so the statistics are gathered from its output.
 """
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby
 from typing import NamedTuple
@@ -11,13 +11,11 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from widedeep.config import Config, schema_of
-from widedeep.core import MISSING_NUMBER, MISSING_VALUE, Kind
+from widedeep.config import Config, FeatureConfig, KeysConfig, schema_of
+from widedeep.core import MISSING_NUMBER, MISSING_VALUE, Field, Kind
 from widedeep.core.cells import missing_numbers
-from widedeep.model.features.base import FEATURE_TYPES, FeatureType, FeatureValues
-from widedeep.model.features.defaults import with_defaults
-from widedeep.model.features.numeric import as_float
-from widedeep.model.features.parsing import Parsed, parse
+from widedeep.model.features.base import FEATURE_TYPES, FeatureType, FeatureValues, State
+from widedeep.model.features.parsing import Parsed, is_ragged, parse
 from widedeep.model.layers import concat
 
 
@@ -32,28 +30,38 @@ class FeatureReader:
     """Reads the features of a complete config from Examples or from plain tensors.
 
     `numbers` and `categories` name the columns of what it reads, and `lists` its lists of keys.
+    `states` holds what each fitted feature has learned.
     """
 
-    def __init__(self, config: Config, types: Mapping[str, FeatureType] | None = None) -> None:
+    def __init__(
+        self,
+        config: Config,
+        states: Mapping[str, State] = {},
+        types: Mapping[str, FeatureType] | None = None,
+    ) -> None:
         self.config, self.schema, features = config, schema_of(config), config.features
         self.types = _feature_types(config) if types is None else types
+        self.keyed, self._states = config.features_of(KeysConfig), states
 
-        def group_of(name: str) -> tuple:
+        def stack_of(name: str) -> tuple:
             feature, feature_type = features[name], self.types[name]
-            return feature_type.order, feature.type, feature_type.group(feature), feature.kind
+            return feature_type.order, feature.type, feature_type.stack(feature), feature.kind
 
         fields = {field.name: field for field in self.schema.features}
-        self._list_fields = [field for field in fields.values() if field.list and not field.length]
-        ragged = {field.name for field in self._list_fields}
-        self._ragged = [name for name in features if name in ragged]
-        fixed = sorted((name for name in features if name not in ragged), key=group_of)
-        self._groups = [[fields[name] for name in names] for _, names in groupby(fixed, group_of)]
+        self._list_fields = list(filter(is_ragged, fields.values()))
+        self._ragged = [name for name in features if is_ragged(fields[name])]
+        self.lists = [name for name, feature in self.keyed.items() if feature.gives_list]
+        fixed = [name for name in features if not is_ragged(fields[name])]
+        self._alone = [name for name in fixed if self.types[name].fits_on or name in self.lists]
+        stacked = sorted((name for name in fixed if name not in self._alone), key=stack_of)
+        self._stacks = [[fields[n] for n in names] for _, names in groupby(stacked, stack_of)]
+        self._matrices = [*self._stacks, *([fields[name]] for name in self._alone)]
 
-        self.categories = [name for name in fixed if features[name].gives_keys]
-        self.lists = [name for name in self._ragged if features[name].gives_keys]
+        names = [*stacked, *self._alone, *self._ragged]
+        self.categories = [name for name in names if name in self.keyed and name not in self.lists]
         self.numbers = [
             NumberColumn(name, part)
-            for name in [*fixed, *self._ragged]
+            for name in names
             for part in self.types[name].parts(features[name])
         ]
 
@@ -65,27 +73,25 @@ class FeatureReader:
     def missing_keys(self, name: str) -> np.ndarray:
         return self.types[name].missing_keys(self.config.features[name])
 
-    def only(self, context: bool) -> "FeatureReader":
-        """A reader of the context's features alone, or of the candidate's."""
-        features = {n: f for n, f in self.config.features.items() if f.context == context}
-        return FeatureReader(self.config.model_copy(update={"features": features}), self.types)
+    def only(self, names: Container[str]) -> "FeatureReader":
+        features = {name: each for name, each in self.config.features.items() if name in names}
+        config = self.config.model_copy(update={"features": features})
+        return FeatureReader(config, self._states, self.types)
 
-    def from_examples(
-        self, examples: tf.Tensor, *, labelled: bool = False, plain: bool = False
-    ) -> FeatureValues:
-        labels = [each.label for each in self.schema.by_label().values()] if labelled else []
-        weight = [self.schema.weight] if labelled and self.schema.weight else []
-        groups = [*self._groups, *([field] for field in (*labels, *weight))]
-        parsed = parse(examples, groups, self._list_fields, plain=plain)
-        values = self._read(parsed)
-        if not labelled:
-            return values
-        columns = [matrix[:, 0] for matrix in parsed.matrices[len(self._groups) :]]
-        return replace(
-            values,
-            label=tuple(columns[: len(labels)]) if len(labels) > 1 else columns[0],
-            weight=as_float(columns[-1]) if weight else None,
-        )
+    def request_readers(self) -> tuple["FeatureReader", "FeatureReader"]:
+        """A reader of the context's features, and one of the candidate's."""
+        context = set(self.schema.context)
+        return self.only(context), self.only(self.config.features.keys() - context)
+
+    def parse(
+        self, examples: tf.Tensor, others: Sequence[Field] = (), plain: bool = False
+    ) -> Parsed:
+        """The features' wire values, and those of the scalar fields `others`."""
+        stacks = [*self._matrices, *([field] for field in others)]
+        return parse(examples, stacks, self._list_fields, plain=plain)
+
+    def from_examples(self, examples: tf.Tensor) -> FeatureValues:
+        return self.read(self.parse(examples))
 
     def tensor_specs(self) -> dict[str, tf.TensorSpec]:
         """What `from_tensors` takes. A field that is no feature holds a list's weights."""
@@ -95,18 +101,39 @@ class FeatureReader:
 
     def from_tensors(self, tensors: Mapping[str, tf.Tensor]) -> FeatureValues:
         matrices = []
-        for group in self._groups:
-            columns = [tf.reshape(tensors[field.name], [-1, field.length or 1]) for field in group]
-            matrices.append(self.types[group[0].name].from_tensor(_with_nan(concat(columns, 1))))
+        for stack in self._matrices:
+            columns = [tf.reshape(tensors[field.name], [-1, field.length or 1]) for field in stack]
+            matrices.append(self.types[stack[0].name].from_tensor(_with_nan(concat(columns, 1))))
         lists = {
             field.name: tf.RaggedTensor.from_tensor(_with_nan(tensors[field.name]))
             for field in self._list_fields
         }
         for name in self._ragged:
             lists[name] = lists[name].with_values(self.types[name].from_tensor(lists[name].values))
-        return self._read(Parsed(matrices, lists))
+        return self.read(Parsed(self._matrices, matrices, lists))
 
-    def _marked(self, values: tf.Tensor) -> tf.Tensor:
+    def read(self, parsed: Parsed, fold: tf.Tensor | None = None) -> FeatureValues:
+        """`fold` is that of each row, if they are training rows."""
+        features, types, rules = self.config.features, self.types, self.config.data
+        stacks = [(types[s[0].name], [features[f.name] for f in s], s) for s in self._stacks]
+        sent = [own.read(self.marked(parsed.matrix(s)), each) for own, each, s in stacks]
+        others = [
+            types[n].read_alone(
+                n, features[n], self.marked(parsed[n]), self._states.get(n, {}), fold
+            )
+            for n in self._alone
+        ]
+        raw = {field.name: parsed.lists[field.name] for field in self._list_fields}
+        lists = {name: each.with_values(self.marked(each.values)) for name, each in raw.items()}
+        others += [types[name].read_list(name, features[name], lists) for name in self._ragged]
+        as_sent = self._joined([*sent, *others])
+        if not any(feature.default_values(rules) for feature in features.values()):
+            return as_sent
+        pairs = zip(sent, stacks, strict=True)
+        filled = [with_defaults(values, own, each) for values, (own, each, _) in pairs]
+        return replace(self._joined([*filled, *others]), before_defaults=as_sent)
+
+    def marked(self, values: tf.Tensor) -> tf.Tensor:
         """Makes the numbers that `data.missing` lists missing, for every caller."""
         kind: Kind = "int64" if values.dtype == tf.int64 else "float"
         if values.dtype == tf.string or not (markers := missing_numbers(self.config.data, kind)):
@@ -114,35 +141,16 @@ class FeatureReader:
         marked = tf.reduce_any(tf.equal(values[..., None], tf.constant(markers, values.dtype)), -1)
         return tf.where(marked, tf.constant(MISSING_VALUE[kind], values.dtype), values)
 
-    def _read(self, parsed: Parsed) -> FeatureValues:
-        features = self.config.features
-        fixed = [
-            self.types[group[0].name].read(self._marked(matrix), [features[f.name] for f in group])
-            for group, matrix in zip(self._groups, parsed.matrices, strict=False)
-        ]
-        lists = {
-            name: raw.with_values(self._marked(raw.values)) for name, raw in parsed.lists.items()
-        }
-        ragged = [self.types[name].read_list(name, features[name], lists) for name in self._ragged]
-        sent = _joined([*fixed, *ragged])
-        if all(feature.default is None for feature in features.values()):
-            return sent
-        filled = [
-            with_defaults(part, self.types[group[0].name], [features[f.name] for f in group])
-            for group, part in zip(self._groups, fixed, strict=True)
-        ]
-        return replace(_joined([*filled, *ragged]), before_defaults=sent)
-
-
-def _joined(parts: list[FeatureValues]) -> FeatureValues:
-    numbers = [part.numbers for part in parts if part.numbers is not None]
-    keyed = [part for part in parts if part.keys is not None]
-    return FeatureValues(
-        numbers=concat(numbers, 1) if numbers else None,
-        keys=concat([part.keys for part in keyed], 1) if keyed else None,
-        text=concat([part.text for part in keyed], 1) if keyed else None,
-        lists={name: items for part in parts for name, items in part.lists.items()},
-    )
+    def _joined(self, parts: list[FeatureValues]) -> FeatureValues:
+        numbers = [part.numbers for part in parts if part.numbers is not None]
+        keyed = [part for part in parts if part.keys is not None]
+        lists = {name: items for part in parts for name, items in part.lists.items()}
+        return FeatureValues(
+            numbers=concat(numbers, 1) if numbers else None,
+            keys=concat([part.keys for part in keyed], 1) if keyed else None,
+            text=concat([part.text for part in keyed], 1) if keyed else None,
+            lists={name: lists[name] for name in self.lists},
+        )
 
 
 def _feature_types(config: Config) -> dict[str, FeatureType]:
@@ -158,3 +166,27 @@ def _with_nan(values: tf.Tensor) -> tf.Tensor:
         return values
     missing = tf.equal(tf.cast(values, tf.float32), MISSING_NUMBER)
     return tf.where(missing, tf.constant(np.nan, values.dtype), values)
+
+
+def with_defaults(
+    values: FeatureValues, feature_type: FeatureType, features: Sequence[FeatureConfig]
+) -> FeatureValues:
+    """Fills in the absent `values` of a stack. The defaults are read as a caller's values are."""
+    given = [feature.default_values(feature_type.rules) for feature in features]
+    if not any(given):
+        return values
+    gap = b"" if feature_type.tensor_dtype == tf.string else np.nan
+    row: list[object] = []
+    for feature, own in zip(features, given, strict=True):
+        row += own or [gap] * (feature.wire_fields("")[0].length or 1)
+    tensor = feature_type.from_tensor(tf.constant([row], feature_type.tensor_dtype))
+    defaults = feature_type.read(tensor, features)
+    if values.keys is None:
+        absent = tf.math.is_nan(values.numbers)
+        return FeatureValues(tf.where(absent, defaults.numbers, values.numbers))
+    markers = feature_type.missing_keys(features[0])
+    absent = tf.reduce_any(tf.equal(values.keys[:, :, None], markers), 2) & list(map(bool, given))
+    return FeatureValues(
+        keys=tf.where(absent, defaults.keys, values.keys),
+        text=tf.where(absent, defaults.text, values.text),
+    )

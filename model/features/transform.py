@@ -12,11 +12,9 @@ import tensorflow as tf
 
 from widedeep.core import MISSING_INT64
 from widedeep.model.features.base import FeatureValues, ListItems
-from widedeep.model.features.binning import Binning, pick_columns, scaled_knots
-from widedeep.model.features.columns import Columns
-from widedeep.model.features.key_tables import FunctionKeyTable, static_key_table
+from widedeep.model.features.binning import Binning, scaled_knots
 from widedeep.model.features.reader import FeatureReader, NumberColumn
-from widedeep.model.layers import concat
+from widedeep.model.layers import concat, pick_columns
 from widedeep.model.statistics import Statistics
 from widedeep.model.tables.layout import (
     FIRST_KNOWN_ROW,
@@ -31,11 +29,33 @@ from widedeep.model.tables.layout import (
 # What the network takes, all with one row an example. Under a lookup's name are its row numbers:
 # [N, features], or ragged for a list, whose weights are under "<name>_weights". If its crosses
 # have means, "<name>_absent" tells where each lacks a part that was rarely missing: [N, crosses].
-Encoded = dict[str, Any]
+Encoded = dict[str, tf.Tensor | tf.RaggedTensor]
 # What a cross hashes of each of its features: keys or bins, [N, 1], or ragged for a list.
-Factors = list[Any]
+Factors = list[tf.Tensor | tf.RaggedTensor]
 MAX_CROSS_ITEMS = 100_000
 _SALT = 0x9E3779B97F4A7C15
+
+
+class Columns:
+    """A batch of whole rows, or a request's context and its candidates, each with its reader.
+
+    Features that are asked for together must all be the context's, or all the candidates'.
+    """
+
+    def __init__(self, sources: Sequence[tuple[FeatureReader, FeatureValues]]) -> None:
+        self.is_request = len(sources) > 1
+        self._sources = {name: source for source in sources for name in source[0].config.features}
+        self.lists = {name: items for _, values in sources for name, items in values.lists.items()}
+
+    def keys(self, names: Sequence[str]) -> tf.Tensor:
+        reader, values = self._sources[names[0]]
+        return pick_columns(values.keys, [reader.categories.index(name) for name in names])
+
+    def numbers(self, numbers: Sequence[NumberColumn]) -> tuple[tf.Tensor, list[int]]:
+        """The matrix that holds `numbers`, and their columns in it."""
+        reader, values = self._sources[numbers[0].feature]
+        columns = {number: column for column, number in enumerate(reader.numbers)}
+        return values.numbers, [columns[number] for number in numbers]
 
 
 class Transform:
@@ -64,8 +84,8 @@ class Transform:
         return self._encode(Columns([(self._reader, values)]))
 
     def request(self, context: FeatureValues, candidates: FeatureValues) -> Encoded:
-        """Encodes what the readers `only` give. What depends on the context alone has one row."""
-        readers = self._reader.only(context=True), self._reader.only(context=False)
+        """Encodes what `request_readers` read. What depends on the context alone has one row."""
+        readers = self._reader.request_readers()
         return self._encode(Columns(list(zip(readers, (context, candidates), strict=True))))
 
     def _encode(self, values: Columns) -> Encoded:
@@ -80,7 +100,7 @@ class Transform:
     def category_rows(self, keys: tf.Tensor, names: Sequence[str]) -> tf.Tensor:
         """Keys [N, len(names)] -> each one's row among its feature's rows, as int32."""
         assert self._known is not None
-        features = [self._features[name] for name in names]
+        features = [self._reader.keyed[name] for name in names]
         rows = self._known.lookup(tf.bitwise.bitwise_xor(keys, _int64(map(self._salts.get, names))))
         if any(feature.hash_buckets for feature in features):
             buckets = _int64(feature.hash_buckets or 1 for feature in features)
@@ -156,7 +176,7 @@ class Transform:
         return buckets.with_values(tf.cast(buckets.values, tf.int32))
 
     def _absent_parts(self, lookup: Lookup, crosses: Mapping[SparseFeature, Factors]) -> Encoded:
-        def lacks(name: str, factor: Any) -> tf.Tensor:
+        def lacks(name: str, factor: tf.Tensor | tf.RaggedTensor) -> tf.Tensor:
             if name in self._reader.lists:
                 return tf.equal(factor.row_lengths(), 0)[:, None]
             return tf.equal(factor, self._missing_factor(name))
@@ -184,7 +204,7 @@ class Transform:
                 factors = self._for_each_candidate(factors, sparse.name)
             return [tf.identity(factor) for factor in factors] if checks else factors
 
-    def _for_each_candidate(self, factors: list[Any], names: Sequence[str]) -> list[Any]:
+    def _for_each_candidate(self, factors: Factors, names: Sequence[str]) -> Factors:
         """Repeats the factors of a cross that belong to the context."""
         pairs = [(f, self._features[n].context) for f, n in zip(factors, names, strict=True)]
         own = next(factor for factor, is_context in pairs if not is_context)
@@ -252,3 +272,29 @@ def deep_binning(
 
 def _int64(values: Any) -> np.ndarray:
     return np.array(list(values), np.int64)
+
+
+def static_key_table(keys: np.ndarray, rows: np.ndarray, default: int) -> tf.lookup.StaticHashTable:
+    entries = tf.lookup.KeyValueTensorInitializer(keys, rows, tf.int64, tf.int32)
+    return tf.lookup.StaticHashTable(entries, default)
+
+
+class FunctionKeyTable:
+    """Made where its function runs. A StaticHashTable would stay where the function is traced."""
+
+    def __init__(self, keys: np.ndarray, rows: np.ndarray, default: int) -> None:
+        with tf.init_scope():  # as constants of the function, they would be sent to every task
+            entries = {"keys": tf.constant(keys), "values": tf.constant(rows)}
+        # A process trains one model, so the name can be fixed, and a second run fills nothing.
+        table = tf.raw_ops.HashTableV2(key_dtype=tf.int64, value_dtype=tf.int32, shared_name="keys")
+        with tf.control_dependencies(
+            [tf.raw_ops.LookupTableImportV2(table_handle=table, **entries)]
+        ):
+            self._handle, self._default = tf.identity(table), default
+
+    def lookup(self, keys: tf.Tensor) -> tf.Tensor:
+        rows = tf.raw_ops.LookupTableFindV2(
+            table_handle=self._handle, keys=keys, default_value=self._default
+        )
+        rows.set_shape(keys.shape)
+        return rows

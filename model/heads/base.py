@@ -5,7 +5,9 @@ from abc import ABC, abstractmethod
 import numpy as np
 import tensorflow as tf
 
-from widedeep.core import Registry, Schema
+from widedeep.core import Registry, Schema, task_of
+from widedeep.model.batch import TrainingBatch
+from widedeep.model.features.parsing import Parsed
 
 Outputs = dict[str, tf.Tensor]
 
@@ -16,10 +18,8 @@ class Head(ABC):
     `prior` is what `label_prior` found in the training labels.
     """
 
-    width = 1
-
     def __init__(self, schema: Schema, prior: np.ndarray | None = None) -> None:
-        self.schema = schema
+        self.schema, self.width = schema, task_of(schema).logits
         self.prior = np.zeros(0) if prior is None else prior
 
     @property
@@ -44,6 +44,9 @@ class Head(ABC):
     def targets(self, labels: tf.Tensor) -> tf.Tensor:
         """Wire labels [N] as `loss` takes them."""
 
+    def targets_in(self, columns: Parsed) -> tf.Tensor:
+        return self.targets(columns[self.schema.label.name])
+
     def labels_of(self, targets: np.ndarray) -> np.ndarray:
         """The inverse of `targets`, but with each class as its index."""
         return targets.astype(np.int64)
@@ -56,20 +59,20 @@ class Head(ABC):
     def loss(self, logits: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
         """Each row's loss, [N]."""
 
-    def training_loss(self, logits: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
-        """Each row's loss, where the rows are sampled as the training rows are."""
-        return self.loss(logits, targets)
+    def batch_loss(self, logits: tf.Tensor, batch: TrainingBatch) -> tf.Tensor:
+        """`loss`, for a head that needs more of the batch than its targets, such as its groups.
+
+        The caller multiplies it by the rows' weights, some of which may be 0.
+        """
+        return self.loss(logits, batch.target)
+
+    def training_loss(self, logits: tf.Tensor, batch: TrainingBatch) -> tf.Tensor:
+        """`batch_loss`, where the rows are sampled as the training rows are."""
+        return self.batch_loss(logits, batch)
 
     def sampling_weights(self, targets: tf.Tensor) -> tf.Tensor | None:
         """How many rows each training row stands for. None if no row was dropped."""
         return None
-
-    @abstractmethod
-    def metric_sums(self, logits: tf.Tensor, targets: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
-        """A vector that is added up over all validation batches, and then given to `metrics`."""
-
-    @abstractmethod
-    def metrics(self, sums: np.ndarray, total_weight: float) -> dict[str, float]: ...
 
     @abstractmethod
     def predict(self, logits: tf.Tensor) -> Outputs:

@@ -3,13 +3,8 @@
 import numpy as np
 import tensorflow as tf
 
-from widedeep.core import Schema
 from widedeep.core.cells import class_values
 from widedeep.model.heads.base import HEADS, Head, Outputs
-
-# Validation's AUC comes from a histogram of the logits.
-_AUC_BINS = 8192
-_AUC_LOGIT_RANGE = 16.0
 
 
 class ClassifierHead(Head):
@@ -45,19 +40,6 @@ class BinaryHead(ClassifierHead):
     def loss(self, logits: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
         return tf.nn.softplus(tf.squeeze(logits, -1) * tf.cast(1 - 2 * targets, tf.float32))
 
-    def metric_sums(self, logits: tf.Tensor, targets: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
-        position = tf.cast((logits[:, 0] / _AUC_LOGIT_RANGE + 1) * (_AUC_BINS / 2), tf.int32)
-        cell = tf.clip_by_value(position, 0, _AUC_BINS - 1) + targets * _AUC_BINS
-        return tf.math.unsorted_segment_sum(weights, cell, 2 * _AUC_BINS)
-
-    def metrics(self, sums: np.ndarray, total_weight: float) -> dict[str, float]:
-        negatives, positives = sums.reshape(2, _AUC_BINS)
-        right = negatives[: _AUC_BINS // 2].sum() + positives[_AUC_BINS // 2 :].sum()
-        metrics = {}
-        if pairs := negatives.sum() * positives.sum():
-            metrics["auc"] = float(positives @ (np.cumsum(negatives) - negatives / 2) / pairs)
-        return metrics | {"accuracy": float(right / total_weight)}
-
     def predict(self, logits: tf.Tensor) -> Outputs:
         logistic = tf.sigmoid(logits)
         probabilities = tf.sigmoid(logits * [-1.0, 1.0])
@@ -70,22 +52,11 @@ class BinaryHead(ClassifierHead):
 
 @HEADS.register("multiclass")
 class MulticlassHead(ClassifierHead):
-    def __init__(self, schema: Schema, prior: np.ndarray | None = None) -> None:
-        super().__init__(schema, prior)
-        self.width = len(schema.classes)
-
     def initial_logits(self) -> np.ndarray:
         return np.log(self.prior * self.width)
 
     def loss(self, logits: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
         return tf.nn.sparse_softmax_cross_entropy_with_logits(targets, logits)
-
-    def metric_sums(self, logits: tf.Tensor, targets: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
-        right = tf.equal(tf.argmax(logits, 1, output_type=tf.int32), targets)
-        return tf.reduce_sum(tf.where(right, weights, 0.0), keepdims=True)
-
-    def metrics(self, sums: np.ndarray, total_weight: float) -> dict[str, float]:
-        return {"accuracy": float(sums[0] / total_weight)}
 
     def predict(self, logits: tf.Tensor) -> Outputs:
         best = tf.argmax(logits, 1)[:, None]

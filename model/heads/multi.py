@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from widedeep.config import Config, LabelConfig
-from widedeep.core import MISSING_VALUE, Schema
-from widedeep.model.features.parsing import DTYPES
+from widedeep.core import Schema
+from widedeep.model.batch import TrainingBatch
+from widedeep.model.features.parsing import DTYPES, Parsed, is_present
 from widedeep.model.heads.base import HEADS, Head, Outputs
 
 
@@ -29,13 +29,6 @@ def joint_head(config: Config, schema: Schema, priors: Sequence[np.ndarray]) -> 
     if len(labels) == 1 and not labels[0].sampled_negatives:
         return heads[0]
     return MultiHead(schema, labels, heads)
-
-
-def is_labelled(labels: tf.Tensor) -> tf.Tensor:
-    """Which wire labels are present."""
-    if labels.dtype.is_floating:
-        return ~tf.math.is_nan(labels)
-    return tf.not_equal(labels, MISSING_VALUE["bytes" if labels.dtype == tf.string else "int64"])
 
 
 class MultiHead(Head):
@@ -70,10 +63,13 @@ class MultiHead(Head):
     def label_prior(self, labels: tf.Tensor, weights: np.ndarray) -> np.ndarray:
         return self._heads[0].label_prior(labels, weights)
 
-    def targets(self, labels: Any) -> tf.Tensor:
+    def targets_in(self, columns: Parsed) -> tf.Tensor:
+        return self.targets([columns[name] for name in self.heads])
+
+    def targets(self, labels: Sequence[tf.Tensor]) -> tf.Tensor:
         columns = [
-            tf.where(is_labelled(each), tf.cast(head.targets(each), tf.float32), math.nan)
-            for head, each in zip(self._heads, tf.nest.flatten(labels), strict=True)
+            tf.where(is_present(each), tf.cast(head.targets(each), tf.float32), math.nan)
+            for head, each in zip(self._heads, labels, strict=True)
         ]
         return tf.stack(columns, 1)
 
@@ -81,26 +77,29 @@ class MultiHead(Head):
         return np.concatenate([head.initial_logits() for head in self._heads])
 
     def loss(self, logits: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
+        return self.batch_loss(logits, TrainingBatch({}, targets, tf.ones_like(logits[:, 0])))
+
+    def batch_loss(self, logits: tf.Tensor, batch: TrainingBatch) -> tf.Tensor:
         losses = [
-            label.loss_weight * present * head.loss(own_logits, own_targets)
-            for label, head, own_logits, own_targets, present in self._by_head(logits, targets)
+            label.loss_weight * present * head.batch_loss(own_logits, own)
+            for label, head, own_logits, own, present in self._by_head(logits, batch)
         ]
         return tf.add_n(losses)
 
-    def training_loss(self, logits: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
+    def training_loss(self, logits: tf.Tensor, batch: TrainingBatch) -> tf.Tensor:
         """The sampled label's logit is shifted to that of the kept rows.
 
         Dropped rows are missing for the other labels too, where no shift makes up for them. There
         a kept negative counts for those that were dropped.
         """
-        losses, stands_for = [], self.sampling_weights(targets)
-        for label, head, own_logits, own_targets, shares in self._by_head(logits, targets):
+        losses, stands_for = [], self.sampling_weights(batch.target)
+        for label, head, own_logits, own, shares in self._by_head(logits, batch):
             if label.sampled_negatives:
                 own_logits -= math.log(label.sampled_negatives)
             elif stands_for is not None:  # with a mean of 1, so that `loss_weight` holds
                 total = tf.reduce_sum(shares * stands_for)
                 shares *= stands_for * tf.math.divide_no_nan(tf.reduce_sum(shares), total)
-            losses.append(label.loss_weight * shares * head.loss(own_logits, own_targets))
+            losses.append(label.loss_weight * shares * head.batch_loss(own_logits, own))
         return tf.add_n(losses)
 
     def sampling_weights(self, targets: tf.Tensor) -> tf.Tensor | None:
@@ -109,24 +108,14 @@ class MultiHead(Head):
                 return tf.where(tf.equal(targets[:, column], 0), 1 / label.sampled_negatives, 1.0)
         return None
 
-    def metric_sums(self, logits: tf.Tensor, targets: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
-        sums = []
-        for _, head, own_logits, own_targets, present in self._by_head(logits, targets):
-            own = head.metric_sums(own_logits, own_targets, weights * present)
-            sums += [[tf.reduce_sum(weights * present)], own]
-        return tf.concat(sums, 0)
-
-    def metrics(self, sums: np.ndarray, total_weight: float) -> dict[str, float]:
-        results = []
-        for head, target_type in zip(self._heads, self._target_types, strict=True):
-            no_rows = tf.zeros([0, head.width]), tf.zeros([0], target_type), tf.zeros([0])
-            [weight], own, sums = np.split(sums, [1, 1 + len(head.metric_sums(*no_rows))])
-            results.append(head.metrics(own, weight) if weight else {})
-        return self._named(results)
-
     def predict(self, logits: tf.Tensor) -> Outputs:
         pairs = zip(self._heads, self._split(logits), strict=True)
-        return self._named([head.predict(own) for head, own in pairs])
+        results = [head.predict(own) for head, own in pairs]
+        return results[0] | {
+            self.schema.output_name(label, name): value
+            for label, result in zip(self.heads, results, strict=True)
+            for name, value in result.items()
+        }
 
     def other_signatures(self, outputs: Outputs) -> dict[str, Outputs]:
         return self._heads[0].other_signatures(outputs)
@@ -134,20 +123,14 @@ class MultiHead(Head):
     def _split(self, logits: tf.Tensor) -> list[tf.Tensor]:
         return tf.split(logits, [head.width for head in self._heads], 1)
 
-    def _by_head(self, logits: tf.Tensor, targets: tf.Tensor) -> Iterator[tuple]:
-        """Each label's config, head, logits and targets, and 1 for each row that has the label."""
-        present = ~tf.math.is_nan(targets)
+    def _by_head(self, logits: tf.Tensor, batch: TrainingBatch) -> Iterator[tuple]:
+        """Each label's config, head, logits and batch, and 1 for each row that has the label."""
+        present = ~tf.math.is_nan(batch.target)
         # A NaN would reach the gradient, even with no weight.
-        columns = zip(
-            tf.unstack(tf.where(present, targets, 0.0), axis=1), self._target_types, strict=True
-        )
-        own_targets = [tf.cast(column, dtype) for column, dtype in columns]
+        targets = tf.unstack(tf.where(present, batch.target, 0.0), axis=1)
         shares = tf.unstack(tf.cast(present, tf.float32), axis=1)
-        return zip(self._labels, self._heads, self._split(logits), own_targets, shares, strict=True)
-
-    def _named(self, results: Sequence[dict[str, Any]]) -> dict[str, Any]:
-        return results[0] | {
-            self.schema.output_name(label, name): value
-            for label, result in zip(self.heads, results, strict=True)
-            for name, value in result.items()
-        }
+        batches = [
+            batch._replace(target=tf.cast(target, dtype), weight=batch.weight * share)
+            for target, dtype, share in zip(targets, self._target_types, shares, strict=True)
+        ]
+        return zip(self._labels, self._heads, self._split(logits), batches, shares, strict=True)

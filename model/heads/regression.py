@@ -47,14 +47,6 @@ class RegressionHead(Head):
     def loss(self, logits: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
         return 0.5 * tf.square(tf.squeeze(logits, -1) - targets)
 
-    def metric_sums(self, logits: tf.Tensor, targets: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
-        errors = self.predicted_targets(logits)[:, 0] - targets
-        return tf.reduce_sum(tf.stack([tf.square(errors), tf.abs(errors)]) * weights, 1)
-
-    def metrics(self, sums: np.ndarray, total_weight: float) -> dict[str, float]:
-        squared, absolute = sums / total_weight
-        return {"rmse": float(squared**0.5 * self.prior[1]), "mae": float(absolute * self.prior[1])}
-
     def predict(self, logits: tf.Tensor) -> Outputs:
         return {"predictions": self.predicted_targets(logits) * self.scale + float(self.prior[0])}
 

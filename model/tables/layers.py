@@ -2,6 +2,9 @@
 
 Gathering rows is apart from `call`, which combines them, so that a training step differentiates
 only the rows that a batch touches.
+
+Training cannot learn a row for a case that it hardly sees. So where a feature that was rarely
+missing is absent, the network reads the mean of that feature's rows over the training examples.
 """
 
 import math
@@ -14,8 +17,7 @@ import tensorflow as tf
 from widedeep.model.ensemble import offset_ids, repeat_rows
 from widedeep.model.features.transform import Encoded
 from widedeep.model.layers import FoldingLayer, item_rows, seeded_uniform
-from widedeep.model.tables.layout import Lookup, TableSpec
-from widedeep.model.tables.means import mean_numbers, takes_mean
+from widedeep.model.tables.layout import Lookup, MeanSpec, SparseFeature, TableSpec
 from widedeep.model.tables.precision import quantize
 
 # The gathered rows of a table's lookups. The table itself reads those of a lookup that is left out.
@@ -23,6 +25,8 @@ Rows = Mapping[str, tf.Tensor]
 
 _EMBEDDING_SPREAD = 0.02
 _VALUES_AT_ONCE = 2**20
+Means = Mapping[SparseFeature, MeanSpec]
+_NONE = MeanSpec(0, 1, range(0))
 
 
 class Table(FoldingLayer):
@@ -195,3 +199,26 @@ def _combined(weights: tf.RaggedTensor, combiner: str) -> tf.Tensor:
     totals = tf.math.unsorted_segment_sum(sizes, owners, weights.nrows())
     totals = totals if combiner == "mean" else tf.sqrt(totals)
     return tf.math.divide_no_nan(weights.values, tf.gather(totals, owners))
+
+
+def takes_mean(means: Means, lookup: Lookup, batch: Encoded) -> tf.Tensor:
+    """Booleans, [N, the lookup's features], some of which must be in `means`."""
+    ids, crosses = batch[lookup.name], batch.get(f"{lookup.name}_absent")
+    if lookup.is_list:
+        return tf.equal(ids.row_lengths(), 0)[:, None] if crosses is None else crosses
+    rows = [means.get(sparse, _NONE).rows for sparse in lookup.features]
+    if crosses is not None:  # they are the lookup's last features
+        crosses = tf.pad(crosses, [[0, 0], [len(rows) - crosses.shape[1], 0]])
+    if not any(rows):
+        return crosses
+    takes = (ids >= [each.start for each in rows]) & (ids < [each.stop for each in rows])
+    return takes if crosses is None else takes | crosses
+
+
+def mean_numbers(means: Means, lookup: Lookup, batch: Encoded) -> tf.Tensor:
+    """For each of `takes_mean`, its place among the table's means."""
+    own = [means.get(sparse, _NONE) for sparse in lookup.features]
+    starts, sizes = np.array([(each.start, each.size) for each in own], np.int32).T
+    if lookup.is_list:
+        return tf.fill([batch[lookup.name].nrows(), 1], starts[0])
+    return tf.truncatemod(batch[lookup.name], sizes) + starts

@@ -11,12 +11,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import compress
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
-from widedeep.config import Config, FeatureConfig
+from widedeep.config import CategoricalConfig, Config, FeatureConfig, KeysConfig, NumericConfig
 from widedeep.config.crosses import CrossConfig
 from widedeep.core import WideDeepError
 from widedeep.model.attention import attention_width
@@ -60,7 +60,7 @@ class Lookup:
     def context(self) -> bool:
         return self.features[0].context
 
-    def flat_ids(self, batch: Mapping[str, Any]) -> tf.Tensor:
+    def flat_ids(self, batch: Mapping[str, tf.Tensor | tf.RaggedTensor]) -> tf.Tensor:
         return batch[self.name].values if self.is_list else tf.reshape(batch[self.name], [-1])
 
 
@@ -140,9 +140,9 @@ class Layout:
     """The tables, lookups and numeric inputs of a config in which every size is chosen."""
 
     def __init__(self, config: Config, reader: FeatureReader, statistics: Statistics) -> None:
-        self._config = config
+        self._config, self._reader = config, reader
         self.tables: dict[str, TableSpec] = {}
-        self._shared: dict[str, tuple[SparseFeature, FeatureConfig]] = {}
+        self._shared: dict[str, tuple[SparseFeature, KeysConfig]] = {}
         # Bins of a number for the wide side; the deep side and crosses have their own.
         self.wide_knots: dict[NumberColumn, np.ndarray] = {}
         # These three are by the name of their part of the deep side's input.
@@ -161,9 +161,9 @@ class Layout:
         for cross in config.crosses:
             self._add_cross(cross)
         self.lookups = [lookup for table in self.tables.values() for lookup in table.lookups()]
-        for name, feature in config.features.items():
+        for name, feature in config.features_of(CategoricalConfig).items():
             if feature.attend_to and config.model.type != "wide":
-                self._add_attention(name, feature.attend_to)
+                self._add_attention(name, feature.attend_to, feature.kept_items or 0)
         if not self.lookups and not self.scaled:
             setting = f'model.type = "{config.model.type}"'
             raise WideDeepError(f"No feature is on a side that {setting} uses.")
@@ -202,12 +202,13 @@ class Layout:
         return wide and model != "deep", deep and model != "wide"
 
     def _add_category(self, name: str, statistics: Statistics) -> None:
-        feature = self._config.features[name]
-        buckets = feature.hash_buckets or feature.identity_buckets
-        size = buckets or len(statistics.vocabularies[name])
+        feature = self._reader.keyed[name]
+        size = feature.buckets or len(statistics.vocabularies[name])
         rows = size + (UNSEEN_ROW if feature.hash_buckets else FIRST_KNOWN_ROW)
         combiner = feature.combiner or "mean"
-        sparse = SparseFeature("category", (name,), rows, feature.list, combiner, feature.context)
+        sparse = SparseFeature(
+            "category", (name,), rows, feature.gives_list, combiner, feature.context
+        )
         wide, deep = self._sides(feature.side)
         dim = (feature.embedding_dim or 0) if deep else 0
         if not (feature.shared_embedding and dim):
@@ -238,7 +239,7 @@ class Layout:
 
     def _add_cross(self, cross: CrossConfig) -> None:
         crossed = [self._config.features[name] for name in cross.features]
-        is_list = any(feature.list and feature.gives_keys for feature in crossed)
+        is_list = any(name in self._reader.lists for name in cross.features)
         wide, deep = self._sides(cross.side)
         context = all(feature.context for feature in crossed)
         sparse = SparseFeature(
@@ -246,7 +247,7 @@ class Layout:
         )
         self._place(sparse, wide, (cross.embedding_dim or 0) if deep else 0)
 
-    def _add_attention(self, name: str, target: str) -> None:
+    def _add_attention(self, name: str, target: str, length: int) -> None:
         embedded = {
             sparse.name[0]: (lookup, place, self.tables[lookup.table].dim)
             for lookup in self.lookups
@@ -258,7 +259,6 @@ class Layout:
             raise WideDeepError(
                 f"{name!r} attends to {target!r}, but they differ in embedding_dim."
             )
-        length = self._config.features[name].kept_items or 0
         spec = AttentionSpec(name, items, query, place, dim, length)
         self.attention[stable_name("attention", name)] = spec
 
@@ -278,16 +278,16 @@ class Layout:
 
     def _add_means(self, table: TableSpec, sparse: SparseFeature) -> None:
         first, size, rows = table.offsets[sparse], 0, range(0)
-        feature, is_rare = self._config.features[sparse.name[0]], sparse.name in self.rarely_missing
+        name, is_rare = sparse.name[0], sparse.name in self.rarely_missing
         if sparse.kind == "cross":
             if self.rarely_missing_parts(sparse):
                 size = 1 if sparse.is_list else min(sparse.rows, _CROSS_MEANS)
         elif sparse.is_list:
-            size = is_rare * (2 if feature.attend_to and table.dim else 1)
+            size = is_rare * (2 if name in self._config.histories and table.dim else 1)
         elif sparse.kind == "bins":
             size, rows = int(is_rare), range(first + sparse.rows - 1, first + sparse.rows)
         else:
-            unseen = sparse.name[0] in self._rarely_unseen and not feature.hash_buckets
+            unseen = name in self._rarely_unseen and not self._reader.keyed[name].hash_buckets
             low = MISSING_ROW if is_rare else UNSEEN_ROW
             rows = range(first + low, first + (FIRST_KNOWN_ROW if unseen else UNSEEN_ROW))
             size = int(bool(rows))
@@ -297,6 +297,6 @@ class Layout:
 
 def given_knots(feature: FeatureConfig, learned: np.ndarray) -> np.ndarray:
     """The knots of a feature's `boundaries`, whose first bucket is open below; else `learned`."""
-    if feature.boundaries:
+    if isinstance(feature, NumericConfig) and feature.boundaries:
         return np.array([-np.inf, *feature.boundaries], np.float32)
     return learned

@@ -4,7 +4,7 @@ import pytest
 
 from widedeep import api
 from widedeep.cli.main import main
-from widedeep.trainer.run.model_dir import ModelDir
+from widedeep.trainer.stored.model_dir import ModelDir
 
 
 def test_describes_records(tmp_path, capsys):

@@ -16,7 +16,7 @@ UNSHARE = ["unshare", "--map-root-user", "--pid", "--kill-child"]
 PROGRAM = """
 import itertools, signal, sys, time
 from widedeep.cli import main
-from widedeep.trainer.cluster.signals import deferring_signals
+from widedeep.trainer.cluster.base import deferring_signals
 
 def run(argv):
     BODY

@@ -13,7 +13,7 @@ import pytest
 from local_cluster import LocalCluster
 
 from widedeep import api
-from widedeep.trainer.run.model_dir import ModelDir
+from widedeep.trainer.stored.model_dir import ModelDir
 
 # Only attention can learn `seen_before`, and no wide side can learn `agree`.
 OWN_LAYER = """

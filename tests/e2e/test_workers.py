@@ -6,14 +6,14 @@ import pytest
 from local_cluster import LocalCluster
 
 from widedeep import api
-from widedeep.trainer.run.model_dir import ModelDir
+from widedeep.trainer.stored.model_dir import ModelDir
 
 # The real command, which also prints a digest of this worker's own weights at the end.
 WORKER = """
 import hashlib, os, sys
 os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
 from widedeep.cli.main import main
-from widedeep.trainer.run.loop import Loop
+from widedeep.trainer.fit.loop import Loop
 
 train = Loop.train
 def train_and_digest(loop, *arguments):

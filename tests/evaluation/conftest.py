@@ -8,8 +8,8 @@ import pytest
 from scipy.special import expit
 
 from widedeep.core import Field, Label, Schema
-from widedeep.export.metadata import ExportMetadata, Profile
-from widedeep.model.statistics import FeatureCounts
+from widedeep.export.metadata import ExportedConfig, ExportMetadata, Profile
+from widedeep.model.feature_counts import FeatureCounts
 
 
 @pytest.fixture(scope="session")
@@ -165,4 +165,6 @@ def _metadata(folder, classes_by_label, kind, sampled, rules):
     if sampled:
         keys = {"sampled_negatives": sampled[1]}
         config |= {"label": keys} if sampled[0] == first.name else {"labels": {sampled[0]: keys}}
-    return ExportMetadata("handmade", schema, config, {}, Profile(tensor=tensor, features=[region]))
+    return ExportMetadata(
+        "handmade", schema, ExportedConfig(**config), {}, Profile(tensor=tensor, features=[region])
+    )

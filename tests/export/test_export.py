@@ -21,8 +21,8 @@ from widedeep.data.sources.opening import open_source
 from widedeep.export import exporter, signatures
 from widedeep.export.metadata import read_metadata
 from widedeep.serving.runtime import SavedModel
-from widedeep.trainer.run.model_dir import ModelDir
-from widedeep.trainer.run.trained import TrainedModel
+from widedeep.trainer.stored.model_dir import ModelDir
+from widedeep.trainer.stored.trained import TrainedModel
 
 CLASS_OUTPUTS = {
     "all_class_ids": ("int32", "C"),

@@ -9,9 +9,8 @@ import pandas as pd
 import pytest
 
 from widedeep import api
-from widedeep.export.fingerprints.profile import without_text
 from widedeep.export.metadata import read_metadata
-from widedeep.model.statistics import FeatureProfile
+from widedeep.model.feature_counts import FeatureProfile, without_text
 
 MARKER, NUMBER, WEIGHT = "qzxv", 918_273_600, 3.141_59
 CATEGORY = {"type": "categorical"}

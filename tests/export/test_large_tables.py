@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from widedeep import api
 from widedeep.export.bundle import PiecewiseTensor, write_bundle
-from widedeep.trainer.run import weights
+from widedeep.trainer.stored import weights
 
 # Prints by how many bytes the peak memory rises. A small model's export loads all the code first.
 PEAK = """

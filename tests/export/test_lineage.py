@@ -5,9 +5,9 @@ import pytest
 
 from widedeep import api
 from widedeep.cli.main import main
-from widedeep.export.lineage.warm_start import warm_start_dir
+from widedeep.export.lineage.listing import warm_start_dir
 from widedeep.export.metadata import METADATA_FILE
-from widedeep.trainer.run.origin import _without_secrets
+from widedeep.trainer.stored.run import _without_secrets
 
 
 @pytest.fixture

@@ -6,13 +6,13 @@ import pytest
 import tensorflow as tf
 
 from widedeep.core.example import encode_example
-from widedeep.export.fingerprints.profile import without_text
 from widedeep.export.metadata import read_metadata
 from widedeep.export.warmup import blank_tensors
+from widedeep.model.feature_counts import without_text
 from widedeep.model.features.profile import count_profile
 from widedeep.serving.runtime import SavedModel, StatusError
-from widedeep.trainer.run.model_dir import ModelDir
-from widedeep.trainer.run.trained import TrainedModel
+from widedeep.trainer.stored.model_dir import ModelDir
+from widedeep.trainer.stored.trained import TrainedModel
 
 # The pool is the process's, and is sized by the first model that loads.
 ONE_THREAD = """
@@ -60,7 +60,9 @@ def test_pieces_give_the_logits_and_counts_of_one_pass(shop_model, network, mode
         t.name: {k.name: t.rows_of({}, batch, k) for k in t.spec.lookups()} for t in network.tables
     }
     expected = network(batch, rows=rows)
-    cells = without_text(ModelDir(shop_model.model_dir).read_profile(), spec.config)
+    cells = without_text(
+        TrainedModel.read(ModelDir(shop_model.model_dir)).plan.profile, spec.config
+    )
 
     predict = model.signatures["predict"]
     feeds = {predict.inputs["examples"].name: examples, profile.switch: np.array(True)}

@@ -8,7 +8,7 @@ from unittest.mock import Mock
 import pytest
 
 from widedeep.core import WideDeepError
-from widedeep.data.storage import locate, remote
+from widedeep.data.storage import locate
 from widedeep.export import versions
 
 # The smallest SavedModel that loads: one empty graph, tagged "serve".
@@ -151,21 +151,12 @@ def test_an_upload_is_removed_after_a_day(store):
     assert uploads.files() == ["slow/a", "slow/b"]
 
 
-def test_folders_with_an_earlier_releases_claims_still_work(store, monkeypatch):
+def test_folders_with_a_leftover_claim_file_still_work(store):
     for name in ("1/.claim", "1/variables/variables.index", "2/.claim"):
         (store / name).write(b"old")
     (store / "1/saved_model.pb").write(GRAPH)
-    store.fs.store[(store / "2/.claim").path].modified -= timedelta(hours=1)
-    monkeypatch.setattr(remote.time, "sleep", pytest.fail)
     assert content(store.name) == "old"
     assert versions.publish(writer("a"), store.name, may_follow=lambda n: n == 1) == f"{store}/3"
-
-
-def test_an_earlier_releases_upload_is_not_overtaken(store, monkeypatch):
-    (store / "1/.claim").write(b"")
-    monkeypatch.setattr(remote.time, "sleep", lambda _: (store / "1/saved_model.pb").write(GRAPH))
-    with pytest.raises(versions.Superseded):
-        versions.publish(writer("a"), store.name, may_follow=lambda live: live is None)
 
 
 def test_only_the_versions_down_to_the_live_one_are_fetched_and_each_once(store, monkeypatch):

@@ -13,11 +13,8 @@ from widedeep.model.features.numeric import as_float
 @FEATURE_CONFIGS.register("cyclic")
 class CyclicConfig(FeatureConfig):
     column_type = "numeric"
+    possible_kinds = ("int64", "float")
     period: PositiveFloat
-
-    @property
-    def possible_kinds(self):
-        return ("int64", "float")
 
 
 @FEATURE_TYPES.register("cyclic")

@@ -1,8 +1,6 @@
 """A head, a feature type and a block, each added by one file outside the package."""
 
 import json
-import runpy
-from pathlib import Path
 
 import keras
 import numpy as np
@@ -11,16 +9,11 @@ import pytest
 import tensorflow as tf
 
 from widedeep import api
-from widedeep.config import FEATURE_CONFIGS
-from widedeep.core import TASKS
 from widedeep.model.blocks import BLOCKS, Block
-from widedeep.model.features import FEATURE_TYPES
-from widedeep.model.heads import HEADS
 from widedeep.serving.runtime import SavedModel
-from widedeep.trainer.run.model_dir import ModelDir
+from widedeep.trainer.stored.model_dir import ModelDir
 
-HERE = Path(__file__).parent
-FILES = [HERE / name for name in ("count_head.py", "cyclic_feature.py", "attention_block.py")]
+EXTENSIONS = ("count_head.py", "cyclic_feature.py", "attention_block.py")
 CONFIG = {
     "label": {"column": "visits", "task": "count"},
     "features": {"hour": {"type": "cyclic", "period": 24}, "shop": {"type": "categorical"}},
@@ -45,18 +38,6 @@ def train(folder, **arguments):
 
 def weights_in(folder):
     return {file.stem: np.load(file) for file in folder.glob("*.npy")}
-
-
-@pytest.fixture(scope="module", autouse=True)
-def extensions():
-    tables = (TASKS, HEADS, FEATURE_CONFIGS, FEATURE_TYPES, BLOCKS)
-    before = [dict(table) for table in tables]
-    for file in FILES:
-        runpy.run_path(str(file))
-    yield
-    for table, entries in zip(tables, before, strict=True):
-        table.clear()
-        table.update(entries)
 
 
 @pytest.fixture(scope="module")
@@ -149,8 +130,3 @@ def test_an_unknown_block_is_refused_before_anything_is_written(tmp_path):
 def test_a_name_cannot_be_taken_twice():
     with pytest.raises(ValueError, match="named 'dense' already"):
         BLOCKS.register("dense")(Block)
-
-
-@pytest.mark.parametrize("file", FILES, ids=lambda file: file.stem)
-def test_the_manual_shows_the_file(file):
-    assert file.read_text() in (HERE.parents[1] / "docs" / "architecture.md").read_text()

@@ -11,8 +11,8 @@ import tensorflow as tf
 from widedeep import api
 from widedeep.cli.main import main
 from widedeep.model.blocks.user_layer import unbuilt_copy
-from widedeep.trainer.run.model_dir import ModelDir
-from widedeep.trainer.run.trained import TrainedModel
+from widedeep.trainer.stored.model_dir import ModelDir
+from widedeep.trainer.stored.trained import TrainedModel
 
 pytestmark = pytest.mark.slow
 

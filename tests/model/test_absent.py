@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from widedeep.config import Config, defaults
 from widedeep.core import WideDeepError
-from widedeep.model.features.categorical import fingerprint
+from widedeep.model.features import fingerprint
 from widedeep.model.features.profile import build_profile, count_profile
 from widedeep.model.features.rare_cases import rare_cases
 from widedeep.model.features.reader import FeatureReader
@@ -17,7 +17,7 @@ from widedeep.model.network import WideDeep
 from widedeep.model.spec import NetworkSpec
 from widedeep.model.statistics import Statistics
 from widedeep.trainer.cluster.sharded_tables import ShardedRows
-from widedeep.trainer.input.statistics import describe_numbers
+from widedeep.trainer.plan.statistics import describe_numbers
 from widedeep.trainer.step.table_means import TableMeans
 
 ROWS = 2000
@@ -47,7 +47,7 @@ def read(reader, columns):
 def network_of(features, columns, crosses=(), weights=None):
     model = {"hidden_units": [], "members": 2, "embedding_dim": 3}
     config = {"label": LABEL, "features": features, "crosses": crosses, "model": model}
-    reader = FeatureReader(defaults.choose_settings(Config.from_dict(config), ROWS, 1, 9))
+    reader = FeatureReader(defaults.choose_settings(Config.from_dict(config), ROWS, 1, {}))
     sample = replace(read(reader, columns), label=tf.zeros(ROWS), weight=weights)
     numbers = np.empty((0, 0)) if sample.numbers is None else sample.numbers.numpy()
     known = {
@@ -178,9 +178,7 @@ def test_a_request_scores_absent_values_as_whole_rows_do(absent):
     network = network_of({"item": ABC, "history": history, "user": context}, columns, crosses)
     first = {name: column[:1] for name, column in without(columns, *absent).items()}
     items, reader = {"item": np.array([*first["item"], "b", "c"])}, network.spec.reader
-    request = network.spec.transform.request(
-        read(reader.only(context=True), first), read(reader.only(context=False), items)
-    )
+    request = network.spec.transform.request(*map(read, reader.request_readers(), (first, items)))
     rows = {name: column.repeat(3, 0) for name, column in first.items()} | items
     np.testing.assert_allclose(network(request)[:, 0], logits(network, rows), atol=1e-4)
 

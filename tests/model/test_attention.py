@@ -50,7 +50,7 @@ def spec_of(features, **model):
     label = {"column": "y", "task": "regression", "kind": "float"}
     config = Config.from_dict({"label": label, "features": features, "model": model})
     statistics = Statistics([], [], np.empty((0, 2)), [], {}, np.array([0.0, 1.0]), 1.0)
-    return NetworkSpec(defaults.choose_settings(config, 100, 0, 9), statistics)
+    return NetworkSpec(defaults.choose_settings(config, 100, 0, {}), statistics)
 
 
 def test_max_length_keeps_the_last_items_that_are_present():

@@ -7,10 +7,12 @@ import pytest
 import tensorflow as tf
 
 from widedeep.config import Config
+from widedeep.model.batch import TrainingBatch
 from widedeep.model.network import WideDeep
 from widedeep.model.spec import NetworkSpec
 from widedeep.model.statistics import Statistics
 from widedeep.trainer.cluster.base import Cluster
+from widedeep.trainer.fit.validation import Validation
 from widedeep.trainer.step.learner import Learner
 
 
@@ -30,13 +32,11 @@ def run_planted(label, prior, rows, bias, labels, weights):
     network = WideDeep(spec)
     network.named_weights()["wide.wide"].assign(np.pad(rows, [(2, 0), (0, 0)]))
     network.named_weights()["bias"].assign([[bias]])
-    batch = {
-        "wide_0": 2 + tf.range(len(rows))[:, None],
-        "target": spec.head.targets(tf.constant(labels)),
-        "weight": tf.constant(weights),
-    }
-    outputs = spec.head.predict(network(batch))
-    metrics = Learner(network, Cluster()).validate(tf.data.Dataset.from_tensors(batch))
+    inputs = {"wide_0": 2 + tf.range(len(rows))[:, None]}
+    batch = TrainingBatch(inputs, spec.head.targets(tf.constant(labels)), tf.constant(weights))
+    outputs = spec.head.predict(network(inputs))
+    batches = tf.data.Dataset.from_tensors(batch)
+    metrics = Validation(Learner(network, Cluster()), batches).measure()
     return metrics, {name: tensor.numpy() for name, tensor in outputs.items()}
 
 

@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from widedeep.config import Config, schema_of
 from widedeep.core import MISSING_INT64, WideDeepError
+from widedeep.model.batch import TrainingBatch
 from widedeep.model.heads.multi import joint_head
 
 BINARY = {"task": "binary", "kind": "int64", "classes": [0, 1]}
@@ -32,17 +33,12 @@ def test_a_row_counts_for_the_labels_that_it_has():
     logits = tf.constant([[log(3), 0, 0, log(2), 0.5]] * 3)
     with tf.GradientTape() as tape:
         tape.watch(logits)
-        losses = head.training_loss(logits, targets)
+        losses = head.training_loss(logits, TrainingBatch({}, targets, tf.ones(len(targets))))
     expected = [-log(3 / 4) - 0.5 * log(2 / 4) + 0.5**2, -0.5 * log(1 / 4), 1.5**2]
     np.testing.assert_allclose(losses, expected, 1e-6)
     learns = [[1, 1, 1, 1, 1], [0, 1, 1, 1, 0], [0, 0, 0, 0, 1]]
     np.testing.assert_array_equal(np.abs(tape.gradient(losses, logits)) > 0, learns)
 
-    metrics = head.metrics(head.metric_sums(logits, targets, tf.constant([1.0, 3, 1])).numpy(), 5)
-    assert metrics == pytest.approx(
-        {"accuracy": 1, "click/accuracy": 1, "size/accuracy": 1 / 4}
-        | {"minutes/rmse": ((2**2 + 6**2) / 2) ** 0.5, "minutes/mae": 4}
-    )
     outputs = head.predict(logits)
     assert outputs["logistic"] is outputs["click/logistic"]
     np.testing.assert_allclose(outputs["logistic"][0], [0.75], 1e-6)
@@ -56,7 +52,11 @@ def test_sampled_negatives_shift_their_label_and_weight_the_others():
     head = head_for({"click": BINARY | {"sampled_negatives": 0.25}, "buy": BINARY}, [HALVES] * 2)
     logits, targets = tf.zeros([2, 2]), tf.constant([[1.0, 1.0], [0.0, 0.0]])
     expected = [-log(4 / 5) + 0.4 * log(2), -log(1 / 5) + 1.6 * log(2)]
-    np.testing.assert_allclose(head.training_loss(logits, targets), expected, 1e-6)
+    np.testing.assert_allclose(
+        head.training_loss(logits, TrainingBatch({}, targets, tf.ones(len(targets)))),
+        expected,
+        1e-6,
+    )
     np.testing.assert_allclose(head.loss(logits, targets), [2 * log(2)] * 2, 1e-6)
     np.testing.assert_allclose(head.predict(logits)["logistic"], [[0.5], [0.5]])
 

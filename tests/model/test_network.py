@@ -6,12 +6,14 @@ import pytest
 import tensorflow as tf
 
 from widedeep.data.sources import open_source
+from widedeep.model.batch import TrainingBatch
 from widedeep.model.network import WideDeep
 from widedeep.serving.runtime import SavedModel
 from widedeep.trainer.cluster.base import Cluster
-from widedeep.trainer.run.model_dir import ModelDir
-from widedeep.trainer.run.trained import TrainedModel
+from widedeep.trainer.input.sample import Sample
 from widedeep.trainer.step.learner import Learner
+from widedeep.trainer.stored.model_dir import ModelDir
+from widedeep.trainer.stored.trained import TrainedModel
 
 
 @pytest.fixture
@@ -27,8 +29,8 @@ def examples(network, shop_table):
 
 
 def encode(spec, examples):
-    values = spec.reader.from_examples(tf.constant(examples), labelled=True)
-    return spec.transform(values), spec.head.targets(values.label)
+    rows = Sample.of(tf.constant(examples), spec.schema)
+    return spec.transform(rows.read(spec.reader)), spec.head.targets_in(rows.columns)
 
 
 def test_calling_it_gives_the_exports_logits(network, examples, shop_model):
@@ -78,8 +80,7 @@ def test_the_trainer_trains_a_layer_that_is_added(network, examples):
     learner = Learner(gated, Cluster())
     learner.initialise()
     learner.restart()
-    batch, targets = encode(gated.spec, examples)
-    batch |= {"target": targets, "weight": tf.ones(len(examples))}
+    batch = TrainingBatch(*encode(gated.spec, examples), tf.ones(len(examples)))
     learner.train(iter(tf.data.Dataset.from_tensors(batch).repeat()), 0, 1)
     # Adam's first step has the size of its learning rate.
     assert abs(gated.gate.kernel.numpy().item() - 1) == pytest.approx(0.003, rel=1e-2)

@@ -6,16 +6,16 @@ import tensorflow as tf
 
 from widedeep.config import Config
 from widedeep.core.schema import MISSING_INT64
+from widedeep.model.features import fingerprint
 from widedeep.model.features.binning import Binning, find_knots
-from widedeep.model.features.categorical import fingerprint
 from widedeep.model.features.date import date_parts
 from widedeep.model.spec import NetworkSpec
 from widedeep.model.statistics import Statistics
 from widedeep.model.tables.layers import EmbeddingTable, WideTable
 from widedeep.model.tables.layout import SparseFeature, TableSpec
-from widedeep.trainer.input.counts import KeyCounts
-from widedeep.trainer.input.statistics import describe_numbers
-from widedeep.trainer.input.vocabularies import KeyCounter
+from widedeep.trainer.plan.statistics import describe_numbers
+from widedeep.trainer.plan.vocabularies import KeyCounter
+from widedeep.trainer.stored.counts import KeyCounts
 
 
 def spec_of(features, numbers=(), crosses=()):

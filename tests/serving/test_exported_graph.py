@@ -8,8 +8,8 @@ import tensorflow as tf
 from tensorflow.core.protobuf import config_pb2, saved_model_pb2
 
 from widedeep.core import WideDeepError
-from widedeep.export.verify import verifying
 from widedeep.serving.runtime import SavedModel, Signature, TensorInfo, saved_model, shared_outputs
+from widedeep.serving.runtime.checker import verifying
 
 
 def read_proto(export):

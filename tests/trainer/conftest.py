@@ -5,8 +5,8 @@ import tensorflow as tf
 
 from widedeep import api
 from widedeep.data.sources.opening import open_source
-from widedeep.trainer.run.model_dir import ModelDir
-from widedeep.trainer.run.trained import TrainedModel
+from widedeep.trainer.stored.model_dir import ModelDir
+from widedeep.trainer.stored.trained import TrainedModel
 
 
 @pytest.fixture(scope="session")
@@ -60,13 +60,3 @@ def answers():
         return {name: t.numpy() for name, t in spec.head.predict(network(batch)).items()}
 
     return answer
-
-
-@pytest.fixture(scope="session")
-def final_weights():
-    def read(model_dir):
-        folder = ModelDir(model_dir)
-        final = folder.weights(folder.read_run().progress.final)
-        return {file.name: file.read_bytes() for file in final.iterdir()}
-
-    return read

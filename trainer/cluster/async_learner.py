@@ -1,30 +1,25 @@
 """Steps that workers take on the servers' weights, without waiting for each other."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import tensorflow as tf
 
-from widedeep.model.features.transform import Encoded
+from widedeep.model.batch import TrainingBatch
 from widedeep.model.network import WideDeep
-from widedeep.trainer.input.pipeline import InputPipeline
+from widedeep.trainer.cluster.parameter_servers import ParameterServers
+from widedeep.trainer.input.batches import InputPipeline
 from widedeep.trainer.input.work_queue import WorkQueue
 from widedeep.trainer.step.average import AVERAGE_EVERY
 from widedeep.trainer.step.learner import Learner
-
-if TYPE_CHECKING:
-    from widedeep.trainer.cluster.parameter_servers import ParameterServers
-
-# The steps of a worker's turn, after which it moves the average.
-STEPS_AT_ONCE = AVERAGE_EVERY
 
 
 class AsyncLearner(Learner):
     """A step calls the network on weights that it reads from the servers, and not on its own."""
 
-    cluster: "ParameterServers"
+    cluster: ParameterServers
 
-    def __init__(self, network: WideDeep, cluster: "ParameterServers") -> None:
+    def __init__(self, network: WideDeep, cluster: ParameterServers) -> None:
         # By section and server, so that no server asks another for its rate.
         self._server_rates: dict[tuple[str, str], tf.Variable] = {}
         super().__init__(network, cluster)
@@ -45,9 +40,10 @@ class AsyncLearner(Learner):
         return iter(self.cluster.coordinator.create_per_worker_dataset(function))
 
     def train(self, batches: Any, step: int, until: int) -> int:
+        # A worker moves the average after each of its turns.
         turns = [
-            (batches, tf.constant([first, min(first + STEPS_AT_ONCE, until)], tf.int64))
-            for first in range(step, until, STEPS_AT_ONCE)
+            (batches, tf.constant([first, min(first + AVERAGE_EVERY, until)], tf.int64))
+            for first in range(step, until, AVERAGE_EVERY)
         ]
         self.step.assign(step)  # a turn that a death cut short has counted some steps twice
         if self.cluster.run_on_workers(self._turn, turns, self.step):
@@ -69,7 +65,7 @@ class AsyncLearner(Learner):
         self.step.assign_add(last - first)
         self.average.follow(last, last - first)
 
-    def _async_step(self, batch: Encoded, step: tf.Tensor) -> None:
+    def _async_step(self, batch: TrainingBatch, step: tf.Tensor) -> None:
         weights = self.network.dense_weights()
         with self.network.using(self._dense) as scope:
             self._seed_layers(step)
@@ -78,7 +74,7 @@ class AsyncLearner(Learner):
             for name, weight in weights.items():
                 if (moved := scope.get_current_value(weight)) is not read[name]:
                     self._dense[name].assign(moved)  # such as a norm's moving mean
-        self._apply(batch, *gradients, step)
+        self._apply(batch.inputs, *gradients, step)
 
     def _rate(self, section: str, device: str) -> tf.Variable:
         if (section, device) not in self._server_rates:

@@ -7,15 +7,16 @@ from contextlib import contextmanager, suppress
 
 from widedeep.core import WideDeepError, logger
 from widedeep.trainer.cluster.link import patience_seconds
-from widedeep.trainer.monitors.displays import metrics_text, validation_metrics
-from widedeep.trainer.run.model_dir import ModelDir
+from widedeep.trainer.monitors.displays import metrics_text
+from widedeep.trainer.stored.model_dir import ModelDir
+from widedeep.trainer.stored.summary import validation_metrics
 
 _POLL_SECONDS = 0.5
 
 
 @contextmanager
 def showing_validations(folder: ModelDir) -> Iterator[None]:
-    shown: set[int] = set()
+    shown: set[float] = set()
 
     def show() -> None:
         with suppress(WideDeepError):  # there is no summary before the first checkpoint

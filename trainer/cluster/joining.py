@@ -9,7 +9,7 @@ from widedeep.trainer.cluster.base import Cluster
 from widedeep.trainer.cluster.evaluator import follow_directory, showing_validations
 from widedeep.trainer.cluster.link import ChiefLink, follow_chief
 from widedeep.trainer.cluster.tf_config import ClusterConfig
-from widedeep.trainer.run.model_dir import ModelDir
+from widedeep.trainer.stored.model_dir import ModelDir
 
 
 def is_follower(config: ClusterConfig) -> bool:
@@ -22,7 +22,7 @@ def follow(config: ClusterConfig, folder: ModelDir) -> None:
     if config.own.role != "evaluator":
         import_tensorflow()
         from widedeep.trainer.cluster.parameter_servers import start_server
-        from widedeep.trainer.devices import describe_device
+        from widedeep.trainer.fit.devices import describe_device
 
         start_server(config)
         if config.own in config.workers:

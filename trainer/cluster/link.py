@@ -14,7 +14,7 @@ from contextlib import suppress
 from typing import Any, Self
 
 from widedeep.core import WideDeepError, logger, memory_limit
-from widedeep.trainer.cluster.signals import deferring_signals
+from widedeep.trainer.cluster.base import deferring_signals
 from widedeep.trainer.cluster.tf_config import ClusterConfig
 
 RESTART = "Start all tasks again with the same command, and training resumes from any checkpoint."

@@ -27,6 +27,8 @@ class MirroredWorkers(Cluster):
         self._strategy = tf.distribute.MultiWorkerMirroredStrategy(resolver, options)
         total = self.replicated(lambda values: tf.reduce_sum(_all_gather(values[None], 0), 0))
         self._sum = tf.function(total, [tf.TensorSpec([None], tf.float64)], autograph=False)
+        joined = self.replicated(lambda words: _all_gather(words, 0))
+        self._concatenate = tf.function(joined, [tf.TensorSpec([None], tf.int32)], autograph=False)
 
     def replicated(self, step: Callable) -> Callable:
         step = tf.autograph.experimental.do_not_convert(step)
@@ -45,6 +47,9 @@ class MirroredWorkers(Cluster):
 
     def sum(self, values: Any) -> np.ndarray:
         return self._sum(np.asarray(values, float)).numpy()
+
+    def concatenate(self, rows: np.ndarray) -> np.ndarray:
+        return self._concatenate(rows.view(np.int32)).numpy().view(rows.dtype)
 
 
 class MirroredTableStore(LocalTableStore):

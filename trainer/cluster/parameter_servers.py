@@ -13,14 +13,12 @@ from typing import Any
 import tensorflow as tf
 
 from widedeep.core import WideDeepError
-from widedeep.model.network import WideDeep
 from widedeep.model.tables.layers import Table
-from widedeep.trainer.cluster.async_learner import STEPS_AT_ONCE, AsyncLearner
 from widedeep.trainer.cluster.base import Cluster
 from widedeep.trainer.cluster.link import RESTART, ChiefLink, free_address
 from widedeep.trainer.cluster.sharded_tables import ShardedTableStore
 from widedeep.trainer.cluster.tf_config import ClusterConfig
-from widedeep.trainer.step.learner import Learner
+from widedeep.trainer.step.average import AVERAGE_EVERY
 from widedeep.trainer.step.table_store import MakeOptimizer, TableStore
 
 _POLL_SECONDS = 0.01
@@ -87,7 +85,7 @@ class ParameterServers(Cluster):
             workers = [free_address(host)]
             _start_server("worker", 0, workers[0])
         self.workers = len(workers)
-        self.steps_between_checks = _TURNS_BETWEEN_CHECKS * STEPS_AT_ONCE * self.workers
+        self.steps_between_checks = _TURNS_BETWEEN_CHECKS * AVERAGE_EVERY * self.workers
         self.devices = [
             f"/job:ps/replica:0/task:{n}/device:CPU:0" for n in range(len(config.servers))
         ]
@@ -102,9 +100,6 @@ class ParameterServers(Cluster):
             tf.train.ClusterSpec(jobs), task_type="chief", task_id=0, rpc_layer="grpc"
         )
         self.coordinator = tf.distribute.coordinator.ClusterCoordinator(_connect(resolver, link))
-
-    def learner(self, network: WideDeep) -> Learner:
-        return AsyncLearner(network, self)
 
     def table_store(self, tables: Sequence[Table], make_optimizer: MakeOptimizer) -> TableStore:
         return ShardedTableStore(tables, make_optimizer, self.devices)

@@ -16,4 +16,4 @@ counts: the more columns and classes, the fewer rows are used, and if not all pa
 those of the features with the strongest effects of their own go first.
 """
 
-from widedeep.trainer.crosses.search import FoundCross, find_crosses, sample_rows
+from widedeep.trainer.crosses.search import FoundCross, find_crosses, search_rows

@@ -69,7 +69,7 @@ def read_columns(
         name, part = reader.numbers[at]
         coarse = _bins(values, given_knots(features[name], statistics.cross_knots[at]))
         # A cross of a date sees only its time, in which all later rows share one bin.
-        if part or features[name].list:
+        if part or features[name].is_list:
             others.append(coarse)
         else:
             crossable[name] = coarse

@@ -47,7 +47,7 @@ class FoundCross:
     gain: float
 
 
-def sample_rows(reader: FeatureReader, rows: int) -> tuple[int, int]:
+def search_rows(reader: FeatureReader, rows: int) -> tuple[int, int]:
     """How many of `rows` rows to read for `find_crosses`: to train on, and to validate on."""
     rows = min(rows, _affordable_rows(reader, 1))
     return rows - rows // 4, rows // 4

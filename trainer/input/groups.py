@@ -1,74 +1,26 @@
-"""Picks records by a hash: of the column that names their request, or of their place."""
+"""Records that are split by the column that names their request."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
 
 import numpy as np
 import tensorflow as tf
 
 from widedeep.core import Field, WideDeepError
-from widedeep.model.features.categorical import fingerprint
-from widedeep.model.features.parsing import parse
-from widedeep.model.heads.multi import is_labelled
-from widedeep.trainer.input.records import Place, Records, with_options, without_autograph
+from widedeep.model.features import fingerprint
+from widedeep.model.features.parsing import is_present, parse_fields
+from widedeep.trainer.input.records import (
+    BUCKETS,
+    ROWS_AT_ONCE,
+    HashedRecords,
+    Place,
+    Records,
+    with_options,
+    without_autograph,
+)
 
-BUCKETS = 1 << 16
-_ROWS_AT_ONCE, _ROWS_OF_A_FILE, _PLACES_AT_ONCE = 4096, 512, 1 << 20
-
-
-def group_keys(examples: tf.Tensor, group: Field, plain: bool) -> tf.Tensor:
-    """A key for each Example's group. One that names no group is a group of its own."""
-    values = parse(examples, [[group]], [], plain=plain).matrices[0][:, 0]
-    text = values if values.dtype == tf.string else tf.strings.as_string(values)
-    return fingerprint(tf.where(is_labelled(values), text, examples))
-
-
-def place_keys(places: tf.Tensor, seed: int) -> tf.Tensor:
-    """A key for each int64, with no pattern that the rows' order could share."""
-    seeded = tf.stack([places, tf.fill(tf.shape(places), tf.constant(seed, tf.int64))], 1)
-    return tf.bitcast(tf.fingerprint(seeded), tf.int64)
-
-
-@dataclass(frozen=True)
-class HashedRecords(Records, ABC):
-    """The records whose keys fall into `buckets`."""
-
-    buckets: range = field(default=range(BUCKETS), kw_only=True)
-
-    @property
-    def rows(self) -> int:
-        return self.stored_rows if len(self.buckets) == BUCKETS else int(self._bucket_rows.sum())
-
-    def split(self, rows: int) -> tuple[Records, Records]:
-        """Whole buckets with about `rows` records, and the rest. Neither is empty."""
-        filled = np.flatnonzero(self._bucket_rows)
-        last = np.abs(np.cumsum(self._bucket_rows[filled])[:-1] - rows).argmin()
-        cut = int(filled[last]) + 1
-        return self._narrowed(slice(cut)), self._narrowed(slice(cut, None))
-
-    @abstractmethod
-    def _stored_keys(self) -> Iterable[tf.Tensor]:
-        """Those of all records of `parts`, in batches."""
-
-    @cached_property
-    def _bucket_rows(self) -> np.ndarray:
-        counts = np.zeros(BUCKETS, np.int64)
-        for keys in self._stored_keys():
-            counts += np.bincount(keys.numpy() % BUCKETS, minlength=BUCKETS)
-        return counts[self.buckets.start : self.buckets.stop]
-
-    def _inside(self, examples: tf.Tensor, keys: tf.Tensor) -> tf.Tensor:
-        buckets = keys % BUCKETS
-        inside = (buckets >= self.buckets.start) & (buckets < self.buckets.stop)
-        return tf.boolean_mask(examples, inside)
-
-    def _narrowed(self, part: slice) -> Self:
-        narrowed = replace(self, buckets=self.buckets[part])
-        vars(narrowed)["_bucket_rows"] = self._bucket_rows[part]  # which saves counting again
-        return narrowed
+MAX_GROUP_ROWS = 1 << 14
 
 
 @dataclass(frozen=True)
@@ -80,7 +32,7 @@ class GroupedRecords(HashedRecords):
     @property
     def least_groups(self) -> int:
         """A lower bound on the number of groups, which is about exact while they are few."""
-        return int(np.count_nonzero(self._bucket_rows))
+        return int(np.count_nonzero(self._own_buckets))
 
     def split(self, rows: int) -> tuple[Records, Records]:
         if self.least_groups < 2:
@@ -90,41 +42,75 @@ class GroupedRecords(HashedRecords):
             )
         return super().split(rows)
 
-    def examples(self, start: Place = 0, stop: Place | None = None) -> tf.data.Dataset:
+    def examples(
+        self, start: Place = 0, stop: Place | None = None, places: bool = False
+    ) -> tf.data.Dataset:
+        assert not places, "the folds follow the groups"
         stored = super().examples(start, stop)
         if len(self.buckets) == BUCKETS:
             return stored
 
         def kept(examples: tf.Tensor) -> tf.Tensor:
-            return self._inside(examples, self._keys_of(examples))
+            return examples[self._is_inside(self._keys_of(examples))]
 
-        return stored.batch(_ROWS_AT_ONCE).map(without_autograph(kept)).unbatch()
+        return stored.batch(ROWS_AT_ONCE).map(without_autograph(kept)).unbatch()
 
-    def _stored_keys(self) -> Iterable[tf.Tensor]:
-        batches = super().examples().batch(4 * _ROWS_AT_ONCE)
-        return with_options(batches.map(without_autograph(self._keys_of)).prefetch(1))
+    def _stored_keys(self) -> Iterator[np.ndarray]:
+        batches = super().examples().batch(4 * ROWS_AT_ONCE).map(without_autograph(self._keys_of))
+        return with_options(batches.prefetch(1)).as_numpy_iterator()
 
     def _keys_of(self, examples: tf.Tensor) -> tf.Tensor:
-        return group_keys(examples, self.group, self.plain)
+        parsed = parse_fields(examples, [self.group], plain=self.plain)
+        return group_keys(parsed[self.group.name], examples)
 
 
 @dataclass(frozen=True)
-class UnshuffledRecords(HashedRecords):
-    """A record's key is that of its place, so a split takes rows from all over every file."""
+class WholeGroups(GroupedRecords):
+    """Shards that hold each group's rows side by side. No window or share cuts a group."""
 
-    def _kept(self, examples: tf.data.Dataset, place: tf.Tensor) -> tf.data.Dataset:
-        if len(self.buckets) == BUCKETS:
-            return examples
+    open_files = 1
 
-        def kept(number: tf.Tensor, batch: tf.Tensor) -> tf.Tensor:
-            places = place + number * _ROWS_OF_A_FILE + tf.range(tf.size(batch, tf.int64))
-            return self._inside(batch, place_keys(places, self.seed))
+    def cuts(self, positions: np.ndarray) -> np.ndarray:
+        edges = np.append(0, np.cumsum(self._groups[1]))
+        return edges[np.searchsorted(edges, positions)]
 
-        return examples.batch(_ROWS_OF_A_FILE).enumerate().map(without_autograph(kept)).unbatch()
+    def window_sizes(self, size: int) -> tuple[np.ndarray, np.ndarray]:
+        keys, rows = self._groups
+        rows = rows[self._is_inside(keys)]
+        windows = np.unique((np.cumsum(rows) - rows) // size, return_inverse=True)[1]
+        return np.bincount(windows, rows).astype(np.int64), np.bincount(windows)
 
-    def _stored_keys(self) -> Iterator[tf.Tensor]:
-        for part in self.parts:
-            first = part.place + part.skip
-            for start in range(first, first + part.rows, _PLACES_AT_ONCE):
-                stop = min(start + _PLACES_AT_ONCE, first + part.rows)
-                yield place_keys(tf.range(start, stop, dtype=tf.int64), self.seed)
+    def windows(self, size: int, start: Place = 0, stop: Place | None = None) -> tf.data.Dataset:
+        """A window has the groups that start in `size` rows, or all from `start` to `stop`."""
+        if stop is not None:
+            return super().windows(size + MAX_GROUP_ROWS, start, stop)
+        return super().windows(ROWS_AT_ONCE).rebatch(self.window_sizes(size)[0].tolist())
+
+    def _stored_keys(self) -> Iterator[np.ndarray]:
+        keys, rows = self._groups
+        for first in range(0, len(keys), ROWS_AT_ONCE):
+            yield np.repeat(keys[first:][:ROWS_AT_ONCE], rows[first:][:ROWS_AT_ONCE])
+
+    @cached_property
+    def _groups(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each group's key and number of rows, in their order."""
+        keys, starts, rows = [np.empty(0, np.int64)], [], 0
+        last = -1  # no fingerprint is negative
+        for batch in super()._stored_keys():
+            firsts = np.flatnonzero(np.diff(batch, prepend=last))
+            keys.append(batch[firsts])
+            starts.append(rows + firsts)
+            rows, last = rows + len(batch), batch[-1]
+        sizes = np.diff(np.concatenate([*starts, [rows]]))
+        if sizes.max(initial=0) > MAX_GROUP_ROWS:
+            raise WideDeepError(
+                f"One {self.group.name!r} has {sizes.max():,} rows, but this loss takes groups of "
+                f"at most {MAX_GROUP_ROWS:,}. Give the column that names a request as --group."
+            )
+        return np.concatenate(keys), sizes
+
+
+def group_keys(groups: tf.Tensor, examples: tf.Tensor) -> tf.Tensor:
+    """A key for each of the group's wire values. An Example without one is a group of its own."""
+    text = groups if groups.dtype == tf.string else tf.strings.as_string(groups)
+    return fingerprint(tf.where(is_present(groups), text, examples))

@@ -3,13 +3,13 @@
 import tensorflow as tf
 
 from widedeep.config import Config
-from widedeep.core import MISSING_INT64, MISSING_VALUE, WideDeepError
+from widedeep.core import MISSING_INT64, MISSING_VALUE, Field, WideDeepError
 from widedeep.data.shards.prepare import Shards
-from widedeep.model.features.parsing import parse
+from widedeep.model.features.parsing import Parsed, is_present, is_ragged, parse_fields
 from widedeep.model.features.reader import FeatureReader
 from widedeep.model.heads import Head
-from widedeep.model.heads.multi import head_of, is_labelled
-from widedeep.trainer.input.pipeline import WINDOW_ROWS
+from widedeep.model.heads.multi import head_of
+from widedeep.trainer.input.batches import WINDOW_ROWS
 from widedeep.trainer.input.records import Records, without_autograph
 
 
@@ -19,17 +19,15 @@ def named_dataset(shards: Shards, config: Config, batch_size: int) -> tf.data.Da
     reader = FeatureReader(config)
     schema, specs = reader.schema, reader.tensor_specs()
     heads = {name: head_of(label, schema) for name, label in config.labels.items()}
-    lists = [field for field in schema.features if field.list and not field.length]
-    fixed = [field for field in schema.training_fields if field not in lists]
+
+    def column(parsed: Parsed, field: Field) -> tf.Tensor:
+        if is_ragged(field):
+            return parsed.lists[field.name].to_tensor(MISSING_VALUE[field.kind])
+        return parsed.matrix([field]) if field.length else parsed[field.name]
 
     def to_batch(examples: tf.Tensor) -> tuple:
-        parsed = parse(examples, [[field] for field in fixed], lists, plain=shards.plain)
-        columns = {
-            field.name: matrix if field.length else matrix[:, 0]
-            for field, matrix in zip(fixed, parsed.matrices, strict=True)
-        }
-        for field in lists:
-            columns[field.name] = parsed.lists[field.name].to_tensor(MISSING_VALUE[field.kind])
+        parsed = parse_fields(examples, schema.training_fields, plain=shards.plain)
+        columns = {field.name: column(parsed, field) for field in schema.training_fields}
         features = {name: _cast(columns[name], spec.dtype) for name, spec in specs.items()}
         labels = {name: _label(columns[name], head) for name, head in heads.items()}
         weights = [tf.cast(columns[schema.weight.name], tf.float32)] if schema.weight else []
@@ -43,7 +41,7 @@ def named_dataset(shards: Shards, config: Config, batch_size: int) -> tf.data.Da
 def _label(values: tf.Tensor, head: Head) -> tf.Tensor:
     """The class's index or the value; -1 or NaN where a row lacks one of several labels."""
     if head.schema.classes:
-        return tf.where(is_labelled(values), head.targets(values), -1)
+        return tf.where(is_present(values), head.targets(values), -1)
     return _cast(values, tf.float32)
 
 

@@ -9,8 +9,7 @@ import tensorflow as tf
 from widedeep.core import Field
 from widedeep.data.cells import WIRE_TYPE
 from widedeep.data.sources.tfrecords import ParsedRecords
-from widedeep.model.features.parsing import DTYPES, parse
-from widedeep.model.heads.multi import is_labelled
+from widedeep.model.features.parsing import is_present, is_ragged, parse_fields
 
 
 def parse_records(records: pa.Array, fields: Sequence[Field]) -> ParsedRecords | None:
@@ -32,24 +31,14 @@ def _has_feature_lists(examples: tf.Tensor) -> bool:
 
 class _Tensors(ParsedRecords):
     def __init__(self, examples: tf.Tensor, fields: Sequence[Field], plain: bool) -> None:
-        lists = [field for field in fields if field.list and not field.length]
-        fixed = [field for field in fields if field not in lists]
-        groups = [group for kind in DTYPES if (group := [f for f in fixed if f.kind == kind])]
-        parsed = parse(examples, groups, lists, plain=plain)
-        self.plain, self._lists = plain, parsed.lists
-        self._columns: dict[str, tuple[tf.Tensor, slice]] = {}
-        for group, matrix in zip(groups, parsed.matrices, strict=True):
-            edges = np.cumsum([0, *(field.length or 1 for field in group)]).tolist()
-            for field, start, stop in zip(group, edges, edges[1:], strict=False):
-                self._columns[field.name] = matrix, slice(start, stop)
+        self.plain, self._parsed = plain, parse_fields(examples, fields, plain=plain)
 
     def cells(self, field: Field) -> tuple[pa.Array, np.ndarray]:
-        if field.name in self._lists:
-            lists = self._lists[field.name]
+        if is_ragged(field):
+            lists = self._parsed.lists[field.name]
             items, sizes = lists.values.numpy(), np.diff(lists.row_splits.numpy())
         else:
-            matrix, columns = self._columns[field.name]
-            values = matrix[:, columns]
-            filled = is_labelled(values).numpy().any(1)
+            values = self._parsed.matrix([field])
+            filled = is_present(values).numpy().any(1)
             items, sizes = values.numpy()[filled].ravel(), filled * values.shape[1]
         return pa.array(items, WIRE_TYPE[field.kind]), sizes

@@ -6,10 +6,12 @@ reads more, and one that dies loses only the pieces that it has begun.
 
 import math
 
+import numpy as np
 import tensorflow as tf
 
-from widedeep.model.features.transform import Encoded
-from widedeep.trainer.input.pipeline import InputPipeline
+from widedeep.model.batch import TrainingBatch
+from widedeep.trainer.input.batches import InputPipeline
+from widedeep.trainer.input.groups import WholeGroups
 from widedeep.trainer.input.records import with_options, without_autograph
 
 _PIECES_PER_WORKER = 32
@@ -25,7 +27,11 @@ class WorkQueue:
         even = records.stored_rows / (_PIECES_PER_WORKER * workers)
         rows = max(min(even, shard_rows), shard_rows / _MAX_PIECES_PER_SHARD)
         self._piece_rows = batch_size * max(_MIN_PIECE_STEPS, math.ceil(rows / batch_size))
-        self.pieces = math.ceil(records.stored_rows / self._piece_rows)
+        if isinstance(records, WholeGroups):  # whose pieces are read as one window
+            self._piece_rows = min(self._piece_rows, pipeline.window_rows)
+        starts = np.arange(0, records.stored_rows, self._piece_rows)
+        self._edges = np.unique(records.cuts(np.append(starts, records.stored_rows)))
+        self.pieces = len(self._edges) - 1
 
     def piece_at(self, step: int) -> int:
         """The piece that a lone worker would read after `step` steps, counted over all epochs."""
@@ -43,15 +49,14 @@ class WorkQueue:
             return tf.raw_ops.ResourceCountUpTo(resource=taken.handle, limit=2**62, T=tf.int64)
 
         def windows(number: tf.Tensor) -> tf.data.Dataset:
-            start = number % self.pieces * self._piece_rows
-            examples = pipeline.records.examples(start, start + self._piece_rows)
+            start, stop = (tf.gather(self._edges, number % self.pieces + end) for end in (0, 1))
+            piece = pipeline.records.windows(pipeline.window_rows, start, stop)
 
-            def encode(window: tf.Tensor, serialized: tf.Tensor) -> tuple[tf.Tensor, Encoded]:
-                offset = window * pipeline.window_rows
-                rows = pipeline.encode(transform, start + offset, serialized)
-                return number * self._piece_rows + offset, rows
+            def encode(index: tf.Tensor, window: tuple) -> tuple[tf.Tensor, TrainingBatch]:
+                first = number * self._piece_rows + index * pipeline.window_rows
+                return first, pipeline.encode(transform, *window)
 
-            return examples.batch(pipeline.window_rows).enumerate().map(without_autograph(encode))
+            return piece.enumerate().map(without_autograph(encode))
 
         numbers = tf.data.Dataset.counter().map(without_autograph(take))
         numbered = numbers.flat_map(without_autograph(windows))

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
+from widedeep.trainer.stored.summary import CurvePoint
+
 if TYPE_CHECKING:
     from widedeep.trainer.step.learner import Learner
 
@@ -11,6 +13,7 @@ class Schedule(NamedTuple):
     first_step: int  # the steps already taken
     limit: int
     steps_per_epoch: int
+    curve: list[CurvePoint]  # each validation is appended to it
 
 
 class Monitor:

@@ -7,28 +7,17 @@ import sys
 import time
 from contextlib import AbstractContextManager
 from datetime import timedelta
-from typing import Any, Self
+from typing import Self
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
 from widedeep.core import logger, printable
 from widedeep.core.notebook import shows_in_notebook
+from widedeep.trainer.stored.summary import distinct_metrics
 
 _SECONDS_BETWEEN_LINES = 2.0
 _REFRESHES_PER_SECOND = 4
-
-
-def validation_metrics(point: dict[str, Any]) -> dict[str, float]:
-    """Those of a point of the training curve, under their own names."""
-    prefix = "validation_"
-    return {k.removeprefix(prefix): v for k, v in point.items() if k.startswith(prefix)}
-
-
-def distinct_metrics(metrics: dict[str, float]) -> dict[str, float]:
-    """The first label's metrics have two names, and are shown under the longer."""
-    first = next((name.rpartition("/")[0] for name in metrics if "/" in name), None)
-    return {name: value for name, value in metrics.items() if f"{first}/{name}" not in metrics}
 
 
 def metrics_text(metrics: dict[str, float]) -> str:

@@ -1,20 +1,20 @@
-"""The training step, and validation."""
+"""The training step, and scoring with the weights that it has reached."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
 
+from widedeep.model.batch import TrainingBatch
 from widedeep.model.features.transform import Encoded
 from widedeep.model.network import GatheredRows, WideDeep
 from widedeep.trainer.cluster.base import Cluster
-from widedeep.trainer.input.pipeline import InputPipeline
+from widedeep.trainer.input.batches import InputPipeline
 from widedeep.trainer.step.average import AVERAGE_EVERY, WeightAverage
 from widedeep.trainer.step.optimizers import OPTIMIZERS, Optimizer
 from widedeep.trainer.step.rows import VariableRows
-from widedeep.trainer.step.stop_metric import StopMetric
 
 
 class Learner:
@@ -44,8 +44,8 @@ class Learner:
         # The loss and the weight since `training_loss` was last reset.
         self._sums = cluster.place(tf.Variable(tf.zeros([2])))
         self._take_step: Callable | None = None
-        # By whether it validates the live weights.
-        self._validate_batch: dict[bool, Callable] = {}
+        # By whether it scores with the live weights.
+        self._score_batch: dict[bool, Callable] = {}
 
     def state(self) -> dict[str, VariableRows]:
         """All that a checkpoint holds. The live weights are under their own names."""
@@ -102,41 +102,22 @@ class Learner:
             self._sums.assign([0.0, 0.0])
         return loss / weight if weight else 0.0
 
-    def validate(
-        self, batches: tf.data.Dataset, extra: StopMetric | None = None, live: bool = False
-    ) -> dict[str, float]:
-        """The averaged or the `live` weights' `loss`, the head's metrics, and `extra`."""
-        if live not in self._validate_batch:
+    def score(
+        self, batches: tf.data.Dataset, live: bool = False
+    ) -> Iterator[tuple[TrainingBatch, np.ndarray, dict[str, tf.Tensor]]]:
+        """Each batch with its summed loss and weight, and each label's score output.
+
+        It scores with the averaged weights, or with the `live` ones.
+        """
+        if live not in self._score_batch:
             weights = self._live if live else self.averaged_weights()
             # Traced here, or TensorFlow takes several short runs in a process for retracing.
-            self._validate_batch[live] = tf.function(
-                lambda batch: self._validation_sums(batch, weights), autograph=False
+            self._score_batch[live] = tf.function(
+                lambda batch: self._score(batch, weights), autograph=False
             ).get_concrete_function(batches.element_spec)
-        total, kept = 0.0, []
         for batch in batches:
-            batch_sums, rows = self._validate_batch[live](batch)
-            total += batch_sums.numpy().astype(float)
-            kept += [rows] if extra else []
-        loss, weight, *sums = self.cluster.sum(total)
-        metrics = self.network.spec.head.metrics(np.array(sums), weight or 1.0)
-        if extra and np.isfinite(loss):
-            rows = {name: np.concatenate([each[name] for each in kept]) for name in kept[0]}
-            own = extra.measure(self.network.spec, rows)
-            metrics[extra.name] = float(self.cluster.sum([own])[0] / self.cluster.size)
-        return {"loss": float(loss / (weight or 1.0))} | metrics
-
-    def constant_loss(self, batches: tf.data.Dataset) -> float:
-        """The loss of always predicting the training labels' prior."""
-        head, total = self.network.spec.head, np.zeros(2)
-        for batch in batches:
-            weights = batch["weight"].numpy()
-            logits = np.tile(np.float32(head.initial_logits()), (len(weights), 1))
-            total += (
-                head.loss(tf.constant(logits), batch["target"]).numpy() @ weights,
-                weights.sum(),
-            )
-        loss, weight = self.cluster.sum(total)
-        return float(loss / (weight or 1.0))
+            sums, outputs = self._score_batch[live](batch)
+            yield batch, sums.numpy().astype(float), outputs
 
     def _make_optimizer(self, weight: keras.Variable, variable: tf.Variable) -> Optimizer:
         section = self.network.optimizer_section(weight)
@@ -156,13 +137,13 @@ class Learner:
         gradients, totals, sums = self.cluster.all_reduce((gradients, moving, sums))
         for each, total in zip(moving, totals, strict=True):
             each.assign(total / self.cluster.size)
-        self._apply(batch, row_gradients, gradients, sums, step)
+        self._apply(batch.inputs, row_gradients, gradients, sums, step)
 
     def _gradients(
-        self, batch: Encoded, trainable: Mapping[str, Any]
+        self, batch: TrainingBatch, trainable: Mapping[str, Any]
     ) -> tuple[GatheredRows, dict[str, tf.Tensor], tf.Tensor]:
         """Those of the batch's rows and of `trainable`; and its summed loss and weight."""
-        sources = self._store.gather(batch, self._live), trainable
+        sources = self._store.gather(batch.inputs, self._live), trainable
         with tf.GradientTape() as tape:
             tape.watch(sources)
             loss, weight = self.network.summed_loss(batch, sources[0])
@@ -196,16 +177,16 @@ class Learner:
         for index, seed in enumerate(seeds, self.cluster.index << 16):
             seed.assign(tf.stack([tf.constant(index, tf.int64), step]))
 
-    def _validation_sums(
-        self, batch: Encoded, values: Mapping[str, VariableRows]
+    def _score(
+        self, batch: TrainingBatch, values: Mapping[str, VariableRows]
     ) -> tuple[tf.Tensor, dict[str, tf.Tensor]]:
-        """The sums, and what a stop metric needs of each row."""
+        spec = self.network.spec
         # With folds, a row is scored by the one member that has not learned from it.
+        member = None if batch.fold is None else batch.fold % spec.members
         with self.network.using({name: values[name].variables[0] for name in self._dense}):
-            gathered = self._store.gather(batch, values)
-            logits = self.network(batch, rows=gathered, member=batch.get("fold"))
-        head, targets, weights = self.network.spec.head, batch["target"], batch["weight"]
-        sums = [tf.reduce_sum(head.loss(logits, targets) * weights), tf.reduce_sum(weights)]
-        rows = {name: batch[name] for name in ("target", "weight", "group") if name in batch}
-        sums = tf.concat([sums, head.metric_sums(logits, targets, weights)], 0)
-        return sums, rows | {"logits": logits}
+            gathered = self._store.gather(batch.inputs, values)
+            logits = self.network(batch.inputs, rows=gathered, member=member)
+        loss = tf.reduce_sum(spec.head.batch_loss(logits, batch) * batch.weight)
+        outputs = spec.head.predict(logits)
+        scores = {label: outputs[name] for label, name in spec.score_outputs.items()}
+        return tf.stack([loss, tf.reduce_sum(batch.weight)]), scores

@@ -11,9 +11,9 @@ from widedeep.model.features.transform import Encoded
 from widedeep.model.layers import item_rows
 from widedeep.model.network import WideDeep
 from widedeep.model.spec import NetworkSpec
-from widedeep.model.tables.layers import Table
+from widedeep.model.tables.layers import Table, takes_mean
 from widedeep.model.tables.layout import Lookup
-from widedeep.model.tables.means import takes_mean
+from widedeep.trainer.input.sample import Sample
 from widedeep.trainer.step.rows import VariableRows
 
 # A cross's mean for one value of its other features is pulled towards its overall mean, as if
@@ -36,9 +36,10 @@ class _Terms(NamedTuple):
 class TableMeans:
     """The sample is counted once. An update then reads only the rows that the sample uses."""
 
-    def __init__(self, network: WideDeep, sample: FeatureValues) -> None:
+    def __init__(self, network: WideDeep, rows: Sample) -> None:
         spec = network.spec
-        batch, weights = spec.transform(sample), _example_weights(spec, sample)
+        sample, weights = rows.read(spec.reader), rows.traffic_weights(spec.config)
+        batch, weights = spec.transform(sample), weights / (weights.mean() or 1)
         self._tables: list[tuple[Table, _Terms]] = []
         for table in (table for table in network.tables if table.spec.means):
             terms: dict[int, _Terms] = {}
@@ -66,15 +67,6 @@ class TableMeans:
                 :, None, None
             ]
             table.means.assign(means.swapaxes(0, 1).reshape(table.means.shape))
-
-
-def _example_weights(spec: NetworkSpec, sample: FeatureValues) -> np.ndarray:
-    """They stand for unsampled traffic."""
-    targets = spec.head.targets(sample.label)
-    weights = np.ones(len(targets))
-    for factors in (sample.weight, spec.head.sampling_weights(targets)):
-        weights *= 1 if factors is None else factors.numpy()
-    return weights / (weights.mean() or 1)
 
 
 def _single_terms(

@@ -2,17 +2,15 @@
 
 import dataclasses
 import hashlib
-import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 from pydantic import BaseModel
 
-from widedeep.config import schema_of
 from widedeep.model.statistics import Statistics
-from widedeep.trainer.run.model_dir import Run
-from widedeep.trainer.run.weights import in_pieces
+from widedeep.trainer.stored.run import Run
+from widedeep.trainer.stored.weights import in_pieces
 
 # These act only through the weights. Any other key counts, so a key that is added later does too.
 _TRAINING_KEYS: dict[str, Any] = {
@@ -38,15 +36,6 @@ def model_id_of(
     digest = hashlib.sha256()
     for part in _encoded(model):
         digest.update(part)
-    return digest.hexdigest()[:32]
-
-
-def first_release_id(run: Run, weights: Mapping[str, np.ndarray], table_bits: int) -> str:
-    """The id in the exports of 0.1.0, which covers only the schema and the weights' values."""
-    digest = hashlib.sha256(json.dumps([schema_of(run.resolved).model_dump(), table_bits]).encode())
-    for name in sorted(weights, key="{}.npy".format):
-        for piece in in_pieces(weights[name]):
-            digest.update(piece.data)
     return digest.hexdigest()[:32]
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from widedeep.trainer.monitors.base import Monitor, Schedule
+from widedeep.trainer.stored.summary import CurvePoint
 from widedeep.trainer.tuning.budget import Budget
 
 # A kill forgets at most about this much of the time that was used.
@@ -12,18 +13,20 @@ _SECONDS_BETWEEN_SAVES = 2.0
 
 
 class TrialMonitor(Monitor):
-    """`is_hopeless` is asked after each validation, and `save` is called now and then."""
+    """`is_hopeless` is given the curve after each validation, and `save` is called now and then."""
 
     def __init__(
-        self, budget: Budget, is_hopeless: Callable[[], bool], save: Callable[[], None]
+        self,
+        budget: Budget,
+        is_hopeless: Callable[[list[CurvePoint]], bool],
+        save: Callable[[], None],
     ) -> None:
         self._budget, self._is_hopeless, self._save = budget, is_hopeless, save
         self._saved_at = time.monotonic()
         self.is_pruned = self.is_cut_off = False
-        self._limit = 0
 
     def begin(self, learner: Any, schedule: Schedule, validate: Callable) -> None:
-        self._limit = schedule.limit
+        self._limit, self._curve = schedule.limit, schedule.curve
 
     def after_steps(self, step: int) -> None:
         if step < self._limit and self._budget.is_out_of_time:
@@ -33,5 +36,5 @@ class TrialMonitor(Monitor):
             self._saved_at = time.monotonic()
 
     def validated(self, step: int, loss: float) -> None:
-        if self._is_hopeless() and step < self._limit:
+        if self._is_hopeless(self._curve) and step < self._limit:
             self.is_pruned = self.should_stop = True

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from functools import reduce
 from typing import Any
 
-from widedeep.config import Config, OptimizerConfig
+from widedeep.config import Config, KeysConfig, OptimizerConfig
 
 _RATE_FACTORS = (1 / 8, 1 / 4, 1 / 2, 1, 2, 4)
 _DEEP_RATE_FACTORS = (1 / 4, 1 / 2, 1, 2, 4)
@@ -79,17 +79,17 @@ def _layer_sizes(units: list[int]) -> list[list[int]]:
 
 
 def _has_embeddings(config: Config) -> bool:
-    features = config.features.values()
-    return any(f.gives_keys and f.side in ("both", "deep") for f in features) or any(
+    features = config.features_of(KeysConfig).values()
+    return any(f.side in ("both", "deep") for f in features) or any(
         cross.side != "wide" for cross in config.crosses
     )
 
 
 def _embedding_dim_applies(given: Config) -> bool:
     """Whether a category takes `model.embedding_dim`, and none must match one that does not."""
-    attended = {feature.attend_to for feature in given.features.values()}
-    deep = {n: f for n, f in given.features.items() if f.gives_keys and f.side in ("both", "deep")}
-    tied = [f for name, f in deep.items() if f.shared_embedding or f.attend_to or name in attended]
+    attending = {*given.histories, *given.histories.values()}
+    deep = {n: f for n, f in given.features_of(KeysConfig).items() if f.side in ("both", "deep")}
+    tied = [f for name, f in deep.items() if f.shared_embedding or name in attending]
     is_open = any(feature.embedding_dim is None for feature in deep.values())
     return is_open and not any(feature.embedding_dim for feature in tied)
 

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from widedeep.trainer.run.model_dir import Run
+from widedeep.trainer.stored.run import Inputs, Run
 
 # Dotted keys of the config, with their values.
 Settings = dict[str, Any]
@@ -34,7 +34,7 @@ class Trial(BaseModel):
 class Study(BaseModel):
     version: Literal[1] = 1
     # What a resumed study must share, beyond what a resumed run must.
-    inputs: dict[str, Any] = {}
+    inputs: Inputs = {}
     # The first trial's run, once it has finished. The other trials take its choices.
     defaults: Run | None = None
     # The values of each searched key, kept so that a later release resumes in the same space.

@@ -5,15 +5,17 @@ import shutil
 from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from widedeep.config import validate
 from widedeep.core import WideDeepError, parse_stored
 from widedeep.data.storage import naming_failed_writes
 from widedeep.data.storage.scratch import remove_abandoned, scratch_target
-from widedeep.trainer.run.model_dir import ModelDir, Run
-from widedeep.trainer.run.weights import DamagedWeights
 from widedeep.trainer.stored.inventory import spare_names
-from widedeep.trainer.stored.unlisted import STUDY_FILE
+from widedeep.trainer.stored.migrations import STUDY_FILE, migrate_run
+from widedeep.trainer.stored.model_dir import ModelDir
+from widedeep.trainer.stored.run import Run
+from widedeep.trainer.stored.weights import DamagedWeights
 from widedeep.trainer.tuning.study import Study
 
 START_AFRESH = (
@@ -42,12 +44,13 @@ class StudyDir:
             return None
         if (content := self.model.files.read(STUDY_FILE)) is None:
             raise WideDeepError(f"{self._file} is damaged. {START_AFRESH}")
-        return parse_stored(
-            content,
-            self._file,
-            lambda values: validate(Study, values, str(self._file)),
-            START_AFRESH,
-        )
+
+        def build(stored: dict[str, Any]) -> Study:
+            if "defaults" in stored:
+                migrate_run(stored["defaults"], self.model.path)
+            return validate(Study, stored, str(self._file))
+
+        return parse_stored(content, self._file, build, START_AFRESH)
 
     def write(self, study: Study) -> None:
         self.model.files.write(STUDY_FILE, study.model_dump_json(exclude_none=True).encode())
@@ -97,7 +100,7 @@ class StudyDir:
         trial = self.trial(number)
         if not (self._owns(trial) and (run := trial.read_run())):
             return
-        summary = trial.read_summary()
+        plan, summary = trial.read_plan(run), trial.read_summary()
         try:
             trial.checked_weights(trial.trained()[1].name)
         except DamagedWeights:
@@ -105,8 +108,8 @@ class StudyDir:
                 f"The best trial, {trial.path}, is damaged. {START_AFRESH}"
             ) from None
         self.model.clear(keep=shards)
-        trial.copy_plan(self.model)
-        self.model.write_summary(**summary)
+        self.model.write_plan(plan)
+        self.model.write_summary(summary)
         copies = self._place_weights(trial, run)
         copies |= {name: name for name in trial.files.names("tensorboard/")}
         checksums = trial.files.checksums()

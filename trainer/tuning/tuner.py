@@ -5,29 +5,36 @@ import hashlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Literal
 
 import tensorflow as tf
 
 from widedeep.config import Config, override
 from widedeep.core import WideDeepError, logger
-from widedeep.model.network import WideDeep
+from widedeep.model.spec import NetworkSpec
 from widedeep.trainer.cluster.base import Cluster
-from widedeep.trainer.run.job import Job
-from widedeep.trainer.run.launch import Prepared
-from widedeep.trainer.run.model_dir import ModelDir, Run
-from widedeep.trainer.run.resume import refuse_changed_config, refuse_changed_inputs
-from widedeep.trainer.run.weights import Diverged
+from widedeep.trainer.fit.stop_metric import StopMetric
+from widedeep.trainer.fit.trainer import Trainer
+from widedeep.trainer.input.split import split_rows
+from widedeep.trainer.plan.memory import Oversized, refuse_oversized
+from widedeep.trainer.plan.planner import make_plan
+from widedeep.trainer.resolve import Resolved
+from widedeep.trainer.resume import arguments_of, refuse_changed_config, refuse_changed_inputs
+from widedeep.trainer.shard import TrainingData
+from widedeep.trainer.stored.model_dir import ModelDir
+from widedeep.trainer.stored.plan import Plan
+from widedeep.trainer.stored.run import Inputs, Run
+from widedeep.trainer.stored.summary import CurvePoint, best_metrics
+from widedeep.trainer.stored.weights import Diverged
 from widedeep.trainer.tuning.budget import Budget
 from widedeep.trainer.tuning.monitor import TrialMonitor
-from widedeep.trainer.tuning.objective import Objective
 from widedeep.trainer.tuning.progress import held_warnings, log_trial
 from widedeep.trainer.tuning.pruning import is_hopeless
 from widedeep.trainer.tuning.sampler import propose
 from widedeep.trainer.tuning.space import default_choices, is_set
-from widedeep.trainer.tuning.study import Study, Trial
+from widedeep.trainer.tuning.study import Curve, Study, Trial
 from widedeep.trainer.tuning.study_dir import START_AFRESH, StudyDir
-from widedeep.trainer.tuning.trial_config import TrialConfigs
+from widedeep.trainer.tuning.trial_config import trial_config, trial_plan, trial_space
 
 # A trial that the system kills for its memory would otherwise end every resumed run.
 _MAX_STARTS = 3
@@ -39,48 +46,49 @@ class _TrialFailed(Exception):
 
 
 class Tuner:
-    """Resumes `study`, whose first trial's run is `first`, or else starts afresh."""
+    """Call `start`, and then `search`."""
 
     def __init__(
         self,
-        prepared: Prepared,
+        job: Resolved,
+        data: TrainingData,
         files: StudyDir,
         study: Study | None,
-        first: Run | None,
         budget: Budget,
-        check_network: Callable[[WideDeep], None],
     ) -> None:
-        self._prepared, self._files, self._budget = prepared, files, budget
-        self._check_network = check_network
-        self.folder, self.objective = files.model, Objective(prepared.stop_metric)
-        self._shards = {
-            f.path.parent for s in (prepared.train, prepared.validation) if s for f in s.files
-        }
-        inputs = _study_inputs(prepared)
-        self.study = study if study and first else Study(inputs=inputs)
+        self._job, self._data, self._files, self._budget = job, data, files, budget
+        self.folder, self.metric = files.model, StopMetric.of(job.config)
+        self.study = study or Study(inputs=_study_inputs(job))
         budget.earlier_seconds = self.study.seconds
-        refuse_changed_inputs(self.folder.path, self.study.inputs, inputs)
+
+    def start(self, first: Run | None) -> None:
+        """Checks the study to resume, whose first trial's run is `first`, or else begins one."""
+        job, data, study = self._job, self._data, self.study
+        refuse_changed_inputs(self.folder.path, study.inputs, _study_inputs(job))
         # A key that is given with its default value does not show as a change.
-        if fixed := [key for key in self.study.space if is_set(prepared.config, key)]:
+        if fixed := [key for key in study.space if is_set(job.config, key)]:
             raise WideDeepError(
                 f"{self.folder.path} holds a study that searches {fixed[0]}, which is now set. "
                 + START_AFRESH
             )
-        if self.study.defaults:
-            files.promote(self.study.best, self._shards)
-            self._refuse_replaced_model(self.study.defaults)
-        # Making it checks the data, so nothing is removed before.
-        self._first_job: Job | None = prepared.job(self.folder, first, Cluster())
-        if not first:
-            self.folder.clear(keep=self._shards)
-            files.remove_trials()
-            self._save()
+        if study.defaults:
+            self._files.promote(study.best, data.folders)
+            self._refuse_replaced_model(study.defaults)
+        self._split = split_rows(job.config, data.train, data.validation, job.members)
+        if first:
+            self._plan = self.folder.read_plan(first)
+            return
+        # These check the data, so nothing is removed before.
+        self._plan = make_plan(job.config, self._split, job.parent)
+        refuse_oversized(NetworkSpec(self._plan.config, self._plan.statistics))
+        self.folder.clear(keep=data.folders)
+        self._files.remove_trials()
+        self._save()
 
     def search(self) -> None:
         study = self.study
         if not study.defaults:
             self._run_defaults()
-        self._first_job = None
         while study.defaults and (trial := self._next_trial()):
             self._run_trial(trial)
         for warning in study.trials[study.best].warnings:
@@ -88,21 +96,25 @@ class Tuner:
 
     def config(self, trial: Trial) -> Config:
         """With it, `train` repeats the trial."""
-        if not trial.number:
-            return self._prepared.config
-        return self._configs().config(self.study.settings(trial))
+        return self._settings_of(trial) if trial.number else self._job.config
+
+    def _settings_of(self, trial: Trial) -> Config:
+        assert self.study.defaults, "the first trial has not finished"
+        return trial_config(self._job.config, self.study.defaults, self.study.settings(trial))
 
     def _run_defaults(self) -> None:
         """The first trial trains in the model directory itself, as `train` does."""
         study, trial, run = self.study, self.study.trials[0], self.folder.read_run()
         has_model = trial.score is not None and run and run.progress.final
-        if self._first_job and (self._budget.allows(0) or not has_model):
+        if self._budget.allows(0) or not has_model:
             with self._timed(trial):
-                state, trial.warnings = self._train(self._first_job, self.folder, lambda: False)
+                state, trial.warnings = self._train(
+                    self._job, self._plan, self.folder, lambda _: False
+                )
                 self._record(trial, self.folder)
                 if state == "finished":
                     self._begin_search()
-            log_trial(self.study, trial, self.objective.name)
+            log_trial(self.study, trial, self.metric.name)
         if not study.defaults:
             logger.warning(
                 "The time ran out before the defaults had finished, so nothing was tuned. The "
@@ -111,7 +123,7 @@ class Tuner:
 
     def _begin_search(self) -> None:
         first, _ = self.folder.trained()
-        space = TrialConfigs(self._prepared, first, self.folder).space()
+        space = trial_space(self._job, first, self._split)
         trial = self.study.trials[0]
         trial.state, trial.choices = "finished", default_choices(space, first.resolved)
         self.study.space, self.study.defaults = space, first
@@ -123,7 +135,7 @@ class Tuner:
         self._files.remove_trials()
         if not self._budget.allows(last.number + 1):
             return None
-        choices = propose(study, self.objective.as_loss, self._prepared.config.train.seed)
+        choices = propose(study, self.metric.as_loss, self._job.config.train.seed)
         if choices is None:
             if study.space:
                 logger.info("Every combination of the open keys has been tried.")
@@ -149,12 +161,12 @@ class Tuner:
                 trial.state, trial.error = "failed", str(failure)
             finally:
                 trial.starts = 0
-        self._files.promote(self.study.best, self._shards)
-        log_trial(self.study, trial, self.objective.name)
+        self._files.promote(self.study.best, self._data.folders)
+        log_trial(self.study, trial, self.metric.name)
 
     def _judge(self, trial: Trial) -> None:
         """A trial becomes the best only if it wins with two seeds, as one may be lucky."""
-        study, is_better = self.study, self.objective.is_better
+        study, is_better = self.study, self._is_better
         folder, best = self._files.trial(trial.number), study.trials[study.best]
         state = self._fit(trial, self.config(trial), folder, prunes=True)
         self._record(trial, folder)
@@ -174,33 +186,33 @@ class Tuner:
             return True
         if self._budget.is_out_of_time:
             return False
-        config = self._configs().config(self.study.settings(trial))
+        config = self._settings_of(trial)
         config = override(config, {"train.seed": config.train.seed ^ 1})
         folder = self._files.trial(trial.number, repeat=True)
         if self._fit(running, config, folder, prunes=False) == "unfinished":
             return False
-        trial.repeat_score = self.objective.score(folder.read_summary())
+        trial.repeat_score = self._score(folder)
         self._save()
         self._files.remove_trials(keep=[self._files.trial(running.number)])
         return True
 
     def _fit(self, running: Trial, config: Config, folder: ModelDir, prunes: bool) -> _Outcome:
         self._files.claim(folder)
-        if not (run := folder.read_run()):
-            try:
-                run = self._configs().run(config)
-            except WideDeepError as error:
-                raise _TrialFailed(error) from None
-            self.folder.copy_plan(folder)
+        job, run = (
+            replace(self._job, config=config, arguments=arguments_of(config)),
+            folder.read_run(),
+        )
         finished = [each.curve for each in self.study.trials if each.state == "finished"]
 
-        def should_prune() -> bool:
+        def should_prune(points: list[CurvePoint]) -> bool:
             running.starts = 0
-            return prunes and is_hopeless(self.objective.curve(run.progress.curve), finished)
+            return prunes and is_hopeless(self._curve(points), finished)
 
-        job = replace(self._prepared, config=config).job(folder, run, Cluster())
         try:
-            state, warnings = self._train(job, folder, should_prune)
+            plan = folder.read_plan(run) if run else trial_plan(job, self._plan, self._split)
+            state, warnings = self._train(job, plan, folder, should_prune)
+        except Oversized as error:
+            raise _TrialFailed(error) from None
         except Diverged:
             raise _TrialFailed("Training diverged.") from None
         except (MemoryError, tf.errors.ResourceExhaustedError):
@@ -210,24 +222,38 @@ class Tuner:
         return state
 
     def _train(
-        self, job: Job, folder: ModelDir, should_prune: Callable[[], bool]
+        self,
+        job: Resolved,
+        plan: Plan,
+        folder: ModelDir,
+        prunes: Callable[[list[CurvePoint]], bool],
     ) -> tuple[_Outcome, list[str]]:
         gc.collect()  # the last run's graphs and cached rows hold cycles
-        monitor = TrialMonitor(self._budget, should_prune, self._save)
+        monitor = TrialMonitor(self._budget, prunes, self._save)
         with held_warnings() as warnings:
-            job.train(None, self._check_network, monitor)
+            trainer = Trainer(job, plan, self._split, Cluster())
+            run = folder.read_run() or trainer.begin(
+                trainer.with_wide_rate(plan), self._data, folder
+            )
+            trainer.fit(run, folder, monitor)
         if not monitor.should_stop or folder.read_summary()["stopped_early"]:
             return "finished", warnings
         return "pruned" if monitor.is_pruned else "unfinished", []
 
     def _record(self, trial: Trial, folder: ModelDir) -> None:
-        summary = folder.read_summary()
-        trial.score = self.objective.score(summary)
-        trial.curve = self.objective.curve(summary["curve"])
+        trial.score, trial.curve = self._score(folder), self._curve(folder.read_summary()["curve"])
 
-    def _configs(self) -> TrialConfigs:
-        assert self.study.defaults, "the first trial has not finished"
-        return TrialConfigs(self._prepared, self.study.defaults, self.folder)
+    def _score(self, folder: ModelDir) -> float:
+        """That of the weights which a run has kept."""
+        return best_metrics(folder.read_summary())[self.metric.name]
+
+    def _curve(self, points: list[CurvePoint]) -> Curve:
+        return [(point["epoch"], self.metric.loss_at(point)) for point in points]
+
+    def _is_better(self, score: float | None, other: float | None) -> bool:
+        """Any score is better than none."""
+        as_loss = self.metric.as_loss
+        return score is not None and (other is None or as_loss(score) < as_loss(other))
 
     def _refuse_replaced_model(self, first: Run) -> None:
         """`train` may have been run in the directory."""
@@ -236,7 +262,7 @@ class Tuner:
         best = self.study.trials[self.study.best]
         refuse_changed_config(self.folder.path, run.config, self.config(best))
         refuse_changed_inputs(self.folder.path, run.inputs, first.inputs)
-        if not run.progress.final or self.objective.score(self.folder.read_summary()) != best.score:
+        if not run.progress.final or self._score(self.folder) != best.score:
             raise WideDeepError(
                 f"{self.folder.path} has been trained on since it was tuned. {START_AFRESH}"
             )
@@ -255,14 +281,14 @@ class Tuner:
         self._files.write(self.study)
 
 
-def _study_inputs(prepared: Prepared) -> dict[str, Any]:
-    """What a run may change on resuming, but which would make trials unlike the earlier ones."""
-    config, warm_start = prepared.config, prepared.warm_start
-    inputs = {"train.epochs": config.train.epochs, "train.max_steps": config.train.max_steps}
-    earlier = "none"
-    if warm_start:
-        content = (ModelDir(warm_start.path).path / "model.json").read_bytes()
-        earlier = hashlib.sha256(content).hexdigest()[:12]
-    return {f"key {key}": value or "unset" for key, value in inputs.items()} | {
-        "warm start's model": earlier
+def _study_inputs(job: Resolved) -> Inputs:
+    """What a run may change on resuming, but which would make trials unlike the finished ones."""
+    limits = {
+        "train.epochs": job.config.train.epochs,
+        "train.max_steps": job.config.train.max_steps,
     }
+    parent = "none"
+    if job.parent:
+        parent = hashlib.sha256((job.parent.path / "model.json").read_bytes()).hexdigest()[:12]
+    inputs: Inputs = {f"key {key}": value or "unset" for key, value in limits.items()}
+    return inputs | {"warm start's model": parent}

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from itertools import product
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -10,9 +9,6 @@ import pyarrow.compute as pc
 
 from widedeep.core.dates import EPOCH_FORMAT, ISO_DATE, ZONE, digit_count, read_date, read_digits
 from widedeep.data.inference.columns import names
-
-if TYPE_CHECKING:
-    from widedeep.data.inference.column_stats import ColumnStats
 
 _MONTH = "(?i:(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*)"
 DATE_LIKE = (
@@ -76,14 +72,16 @@ class DateFormats:
         return list({form.replace("%B", "%b"): form for form in reversed(self._fitting)}.values())
 
 
-def integer_date_format(name: str, stats: "ColumnStats | None", sample: np.ndarray) -> str | None:
-    """The format, if numbers are times. Without `stats`, it is enough that most of them are."""
+def integer_date_format(name: str, ends: Sequence[float], sample: np.ndarray) -> str | None:
+    """The format, if numbers are times. `ends` are the column's lowest and highest.
+
+    Without them, it is enough that most of the sample are times.
+    """
     distinct, named = np.unique(sample[np.abs(sample) < 2**63]), names.is_time_name(name)
     if len(distinct) < 2 or names.is_id_name(name) or (names.is_quantity_name(name) and not named):
         return None
-    needed = 1 if stats else 0.9
-    ends = [stats.low, stats.high] if stats else []
-    if (distinct == np.floor(distinct)).all() and not (stats and stats.oversized):
+    needed = 1 if ends else 0.9
+    if (distinct == np.floor(distinct)).all() and all(abs(end) < 2**63 for end in ends):
         whole = np.append(distinct, ends).astype(np.int64)
         for date_format, is_telling in _INTEGER_FORMATS.items():
             fits, seconds = read_digits(whole, date_format, np.where)

@@ -16,7 +16,8 @@ def choose_time(column: SampledColumn) -> Choice | None:
     stats = column.stats
     if stats.is_list or not stats.rules.interpret_numbers or stats.stored_kind == "float":
         return None
-    if not (date_format := integer_date_format(column.name, stats, column.numbers[1])):
+    ends = stats.low, np.inf if stats.oversized else stats.high
+    if not (date_format := integer_date_format(column.name, ends, column.numbers[1])):
         return None
     if not names.is_time_name(column.name) and _are_ids_after_all(column, date_format):
         return None
@@ -91,7 +92,7 @@ def _quantity(column: SampledColumn, keys: dict[str, Any]) -> Choice:
         reason = "it looks like a spreadsheet's day numbers; for its weekdays, save it as dates"
         return Choice(reason, keys, warn=True)
     if names.is_time_name(column.name) and (
-        date_format := integer_date_format(column.name, None, values)
+        date_format := integer_date_format(column.name, (), values)
     ):
         reason = f"most of it looks like times in the format {date_format}; to read it so, add any "
         return Choice(reason + "fillers to data.missing, and store it as integers", keys, warn=True)

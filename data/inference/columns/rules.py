@@ -1,15 +1,15 @@
 """The rules that choose a column's type."""
 
 import re
-import unicodedata
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from widedeep.core import Fault, WideDeepError, normalize_name
+from widedeep.core import Fault, WideDeepError
 from widedeep.core.cells import NUMBER
 from widedeep.core.columns import quoted
 from widedeep.core.dates import EPOCH_FORMAT, digit_count, reads_integers
+from widedeep.core.names import is_decomposed, normalize_spelling
 from widedeep.data.inference.column_stats import (
     MANY_WORDS,
     ColumnStats,
@@ -125,16 +125,6 @@ def _is_codes(name: str, stats: ColumnStats) -> bool:
     return bool(lettered and is_named) or bool(prefixed and stats.counts["word"] >= 3)
 
 
-def normalize_spelling(text: str) -> str:
-    """What a value has in common with its likely misspellings."""
-    return normalize_name(text).strip(". \u200b'\"") or text
-
-
-def is_decomposed(text: str) -> bool:
-    """Whether ö is stored as o and an accent, as in the names of files from a Mac."""
-    return not unicodedata.is_normalized("NFC", text)
-
-
 def _spelled_two_ways(sample: pa.Array) -> str | None:
     distinct = pc.unique(sample.drop_null().view(pa.binary()))
     seen: dict[str, str] = {}
@@ -174,7 +164,7 @@ def declared_date_keys(column: SampledColumn, given_format: str | None) -> dict[
             f"{column.name!r} looks like a spreadsheet's day numbers. Save it as dates, or if it "
             f"counts seconds, add --set features.{column.name}.date_format={EPOCH_FORMAT}"
         )
-    return {"date_format": integer_date_format("date", None, values) or EPOCH_FORMAT}
+    return {"date_format": integer_date_format("date", (), values) or EPOCH_FORMAT}
 
 
 def refuse_non_numbers(name: str, stats: ColumnStats, distinct_numbers: int) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from widedeep.config import Config, schema_of
+from widedeep.config import CategoricalConfig, Config, NumericConfig, schema_of
 from widedeep.core import logger
 from widedeep.data.inference.columns import names
 from widedeep.data.inference.columns.choice import Choice, SampledColumn
@@ -46,10 +46,8 @@ class GroupFeatures:
         _warn_of_varying(config, found)
         constant = {
             name
-            for name, feature in config.features.items()
-            if feature.weights not in found.varying
-            and name not in found.varying
-            and any(map(found.is_constant, filter(None, [name, feature.weights])))
+            for name, columns in _columns(config).items()
+            if found.varying.keys().isdisjoint(columns) and any(map(found.is_constant, columns))
         }
         self._mark_context(constant, found)
         columns = {
@@ -91,14 +89,15 @@ class GroupFeatures:
             return False
         if feature.type == "categorical":
             return feature.embedding_dim != 0
-        is_guess = name in self._choices and not (feature.bins or feature.boundaries)
-        return feature.type == "numeric" and feature.kind == "int64" and is_guess
+        is_open = isinstance(feature, NumericConfig) and not (feature.bins or feature.boundaries)
+        return is_open and feature.kind == "int64" and name in self._choices
 
     def _may_be_history(self, name: str) -> bool:
         is_open = self._features[name].keys().isdisjoint({"attend_to", "shared_embedding"})
         feature = self._config.features[name]
+        has_weights = isinstance(feature, CategoricalConfig) and feature.weights
         # A list with weights is a sparse vector, which has no order.
-        return feature.is_list and is_open and not feature.weights and self._holds_ids(name)
+        return feature.is_list and is_open and not has_weights and self._holds_ids(name)
 
     def _may_be_id(self, name: str, table_stats: TableStats) -> bool:
         feature = self._config.features[name]
@@ -130,7 +129,7 @@ class GroupFeatures:
 def report_group(config: Config) -> None:
     if context := [name for name, feature in config.features.items() if feature.context]:
         logger.info("Context, the same throughout a %r: %s", config.data.group, listed(context))
-    for name, feature in config.features.items():
+    for name, feature in config.features_of(CategoricalConfig).items():
         if feature.attend_to:
             logger.info(
                 "%r is a history of %r: it is read oldest first, and its last %d items are kept.",
@@ -152,10 +151,15 @@ def _read(
     return found
 
 
+def _columns(config: Config) -> dict[str, list[str]]:
+    """Each feature's own column, and that of any weights."""
+    return {n: [field.name for field in f.wire_fields(n)] for n, f in config.features.items()}
+
+
 def _warn_of_varying(config: Config, found: GroupConstants) -> None:
-    for name, feature in config.features.items():
-        place = found.varying.get(name) or found.varying.get(feature.weights or "")
-        if feature.context and place:
+    for name, columns in _columns(config).items():
+        place = next(filter(None, map(found.varying.get, columns)), None)
+        if config.features[name].context and place:
             logger.warning(
                 "%r has context = true, but varies within a %r: see %s. A rank request gives all "
                 "its candidates one value.",

@@ -13,11 +13,16 @@ from typing import Any, Self, TypeVar
 from widedeep.core import Schema
 from widedeep.serving.clients.python import cancellation
 from widedeep.serving.clients.python.cancellation import Cancellation
-from widedeep.serving.clients.python.client import Client, Prediction
+from widedeep.serving.clients.python.client import Client
 from widedeep.serving.clients.python.forks import PerProcess
 from widedeep.serving.clients.python.log.call_log import checked_folder
 from widedeep.serving.clients.python.log.request_ids import RequestId
-from widedeep.serving.clients.python.protocol import MAX_CALLS, ServingError, VersionStatus
+from widedeep.serving.clients.python.protocol import (
+    MAX_CALLS,
+    Prediction,
+    ServingError,
+    VersionStatus,
+)
 from widedeep.serving.clients.python.workers import WorkerThreads
 
 T = TypeVar("T")

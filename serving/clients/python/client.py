@@ -10,7 +10,6 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-import numpy as np
 from pydantic import ValidationError
 
 from widedeep.core import Schema, StrPath, WideDeepError, suggest
@@ -22,6 +21,7 @@ from widedeep.serving.clients.python.log.request_ids import RequestId, id_text
 from widedeep.serving.clients.python.protocol import (
     ExampleSignature,
     ModelChoice,
+    Prediction,
     ServingError,
     Tls,
     VersionStatus,
@@ -38,17 +38,6 @@ _VERSION_ATTEMPTS = 5
 _REFRESH_TIMEOUT = 5.0
 # What a server may answer to a request that was made for a version it no longer serves.
 _STALE_CODES = ("INVALID_ARGUMENT", "FAILED_PRECONDITION", "NOT_FOUND")
-
-
-class Prediction(dict[str, np.ndarray]):
-    """A signature's outputs by name, with the `version` that computed them and its `schema`.
-
-    `request_id` is the call's id as text: the one that was given, or else a new one.
-    """
-
-    version: int
-    schema: Schema | None
-    request_id: str
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 import numpy as np
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
-from widedeep.core import StrPath, WideDeepError
+from widedeep.core import Schema, StrPath, WideDeepError
 
 
 def _load_messages() -> SimpleNamespace:
@@ -121,3 +121,14 @@ def output_type(name: str, dtype: int) -> tuple[str, str]:
 def is_binary(output_name: str) -> bool:
     """TensorFlow Serving's convention for a string output that is not text."""
     return output_name.endswith("_bytes")
+
+
+class Prediction(dict[str, np.ndarray]):
+    """A signature's outputs by name, with the `version` that computed them and its `schema`.
+
+    `request_id` is the call's id as text: the one that was given, or else a new one.
+    """
+
+    version: int
+    schema: Schema | None
+    request_id: str

@@ -53,9 +53,9 @@ class TrafficMonitor:
         self.labels, self.features = list(replay.tasks), replay.features
         self.bounds = [
             np.array(
-                value_bounds(typical, _largest_error(metadata, label))
-                if task == "regression"
-                else PROBABILITY_BOUNDS
+                PROBABILITY_BOUNDS
+                if task.has_classes
+                else value_bounds(typical, _largest_error(metadata, label))
             )
             for (label, task), typical in zip(replay.tasks.items(), replay.warm_up(), strict=True)
         ]

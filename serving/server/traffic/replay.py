@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from widedeep.core import TASKS, Schema
+from widedeep.core import Schema, task_of
 from widedeep.serving.runtime import SavedModel
 from widedeep.serving.runtime.tensors import Feed
 from widedeep.serving.server.traffic import candidate_rows
@@ -20,10 +20,9 @@ class Replay:
     def __init__(self, model: SavedModel, metadata: dict[str, Any]) -> None:
         self._model, self._schema = model, Schema(**metadata["schema"])
         schema, profile = self._schema, metadata["profile"]
-        self.tasks = {label: own.task for label, own in schema.by_label().items()}
+        self.tasks = {label: task_of(own) for label, own in schema.by_label().items()}
         self._outputs = [
-            schema.output_name(label, TASKS[task].score_output)
-            for label, task in self.tasks.items()
+            schema.output_name(label, task.score_output) for label, task in self.tasks.items()
         ]
         self._profile = profile["tensor"]
         self._switch = {profile["switch"]: np.array(True)} if profile.get("switch") else {}
@@ -47,7 +46,7 @@ class Replay:
             outputs = list(self._model.run("features", tensors, self._outputs).values())
             missing = self._run_examples(self.tensor_rows.as_examples(tensors))[1]
         pairs = zip(outputs, self.tasks.values(), strict=True)
-        return [out.max(1) if task == "multiclass" else out[:, -1] for out, task in pairs], missing
+        return [task.one_score(out) for out, task in pairs], missing
 
     def _run_examples(self, examples: Feed) -> Replayed:
         predict = self._model.signatures["predict"]

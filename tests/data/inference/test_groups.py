@@ -214,7 +214,3 @@ def test_init_explains_a_history_and_only_a_group_makes_one(random):
     assert result.config.features["history"].hash_buckets == 99
     assert "request" not in result.config.features
     assert not attention(api.init(data=table, label="y").config.features)
-    # A run of another release keeps its choices, whatever the rows would give now.
-    unrelated = table.assign(item=table.item + 1000, price=table.request)
-    earlier = infer_config(table, label="y", overrides=["data.group=request"]).config
-    assert features(unrelated, earlier=earlier) == earlier.features

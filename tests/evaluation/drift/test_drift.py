@@ -8,7 +8,7 @@ import pytest
 
 from widedeep import api
 from widedeep.cli.main import main
-from widedeep.model.score_counts import count_scores
+from widedeep.model.sketches import count_scores
 
 pytestmark = pytest.mark.slow
 MARKUP = "<b>x</b>"

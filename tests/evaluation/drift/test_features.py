@@ -9,8 +9,8 @@ from scipy import stats
 
 from widedeep.evaluation.drift import chance
 from widedeep.evaluation.drift.features import FeatureSamples, drift_of_features
+from widedeep.model.feature_counts import FeatureCounts
 from widedeep.model.sketches import ValueSketch
-from widedeep.model.statistics import FeatureCounts
 
 LABELS = ["missing", "out of range", "a", "b"]
 

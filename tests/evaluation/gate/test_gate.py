@@ -7,9 +7,10 @@ from scipy.special import expit
 from widedeep.core import WideDeepError
 from widedeep.core.tasks import Binary
 from widedeep.evaluation.gate.checks import GateOptions, parse_gate
-from widedeep.evaluation.metrics.comparison import compare
-from widedeep.evaluation.metrics.metric_sets import BinaryMetrics, GroundTruth
-from widedeep.evaluation.results import Evaluation, Slice
+from widedeep.evaluation.report.notebook import Evaluation
+from widedeep.evaluation.results import Slice
+from widedeep.metrics.comparison import compare
+from widedeep.metrics.metric_sets import BinaryMetrics, GroundTruth
 
 BINARY = BinaryMetrics(Binary("ny"))
 

@@ -12,10 +12,10 @@ import pandas as pd
 import pytest
 
 from widedeep import api
-from widedeep.evaluation.metrics.metric_sets import GroundTruth
 from widedeep.evaluation.report.model_page import model_fragment
 from widedeep.evaluation.report.plots import prediction_plots
 from widedeep.evaluation.results import Drift, Importance
+from widedeep.metrics.metric_sets import GroundTruth
 
 MARKUP = "</style></td><script>alert(1)</script><img src=x> {{ 7*7 }}"
 

@@ -10,8 +10,8 @@ import pandas as pd
 import pytest
 
 from widedeep import api
-from widedeep.evaluation.metrics.metric_sets import GroundTruth
 from widedeep.evaluation.report.figures import confusion_of
+from widedeep.metrics.metric_sets import GroundTruth
 
 MARKUP = "</td><script>document.title='run'</script><img src=x> {{ 7*7 }} $\\frac$ &amp; 年"
 # Frames the report at a phone's width, and writes what the browser made of it.

@@ -7,17 +7,20 @@ import tensorflow as tf
 
 from widedeep.config import override
 from widedeep.core import WideDeepError
+from widedeep.model.batch import TrainingBatch
 from widedeep.model.network import WideDeep
 from widedeep.model.spec import NetworkSpec
 from widedeep.trainer.cluster.async_learner import AsyncLearner
 from widedeep.trainer.cluster.base import Cluster
 from widedeep.trainer.cluster.sharded_tables import ShardedRows, ShardedTableStore
-from widedeep.trainer.run import memory
-from widedeep.trainer.run.model_dir import ModelDir
-from widedeep.trainer.run.trained import TrainedModel
+from widedeep.trainer.fit.validation import Validation
+from widedeep.trainer.input.sample import Sample
+from widedeep.trainer.plan import memory
 from widedeep.trainer.step.average import WeightAverage
 from widedeep.trainer.step.learner import Learner
 from widedeep.trainer.step.rows import VariableRows
+from widedeep.trainer.stored.model_dir import ModelDir
+from widedeep.trainer.stored.trained import TrainedModel
 
 
 class ThreeServersHere(Cluster):
@@ -75,10 +78,10 @@ def test_row_r_is_on_server_r_modulo_n(servers):
 def test_steps_on_shards_equal_steps_in_one_process(shop_model, make_layer, settings):
     trained = TrainedModel.read(ModelDir(shop_model.model_dir))
     settings = settings | {"train.deep.optimizer": "adagrad"}  # Adam would magnify rounding
-    spec = NetworkSpec(override(trained.run.resolved, settings), trained.statistics)
-    values = spec.reader.from_examples(tf.constant(trained.sample), labelled=True)
-    labels = {"target": spec.head.targets(values.label), "weight": tf.ones(len(trained.sample))}
-    batch = tf.data.Dataset.from_tensors(spec.transform(values) | labels)
+    spec = NetworkSpec(override(trained.run.resolved, settings), trained.plan.statistics)
+    rows = Sample.of(tf.constant(trained.plan.sample), spec.schema)
+    inputs, targets = spec.transform(rows.read(spec.reader)), spec.head.targets_in(rows.columns)
+    batch = tf.data.Dataset.from_tensors(TrainingBatch(inputs, targets, tf.ones(len(rows))))
     keras.utils.set_random_seed(0)
     local = Learner(WideDeep(spec, make_layer()), Cluster())
     keras.utils.set_random_seed(0)
@@ -94,8 +97,9 @@ def test_steps_on_shards_equal_steps_in_one_process(shop_model, make_layer, sett
         np.testing.assert_allclose(
             rows.read(), local.state()[name].read(), 1e-3, 1e-4, err_msg=name
         )
-    assert sharded.validate(batch) == pytest.approx(local.validate(batch), abs=1e-4)
-    assert sharded.validate(batch)["loss"] < sharded.constant_loss(batch)
+    there, here = Validation(sharded, batch), Validation(local, batch)
+    assert there.measure() == pytest.approx(here.measure(), abs=1e-4)
+    assert there.loss() < there.constant_loss()
 
 
 def test_the_average_is_read_once_and_assigned_whole():
@@ -110,7 +114,7 @@ def test_the_average_is_read_once_and_assigned_whole():
 def test_memory_is_counted_by_server(shop_model, monkeypatch):
     trained = TrainedModel.read(ModelDir(shop_model.model_dir))
     large = override(trained.run.resolved, {"features._id.hash_buckets": 10**8})
-    spec = NetworkSpec(large, trained.statistics)
+    spec = NetworkSpec(large, trained.plan.statistics)
     needed = memory.model_bytes(spec)
     monkeypatch.setattr(memory, "memory_limit", lambda: needed // 100)  # the chief's own
     memory.refuse_oversized(spec, [needed // 3] * 4)

@@ -19,6 +19,10 @@ from widedeep.data.shards import prepare, records
 from widedeep.data.sources import open_source
 from widedeep.trainer.input.record_parser import parse_records
 from widedeep.trainer.input.split import split_rows
+from widedeep.trainer.resolve import TrainingRequest, resolve
+from widedeep.trainer.resume import arguments_of
+from widedeep.trainer.shard import shard
+from widedeep.trainer.stored.model_dir import ModelDir
 
 ROWS = 24_000
 CONFIG = {
@@ -76,6 +80,23 @@ def shards_of(folder, parser=parse_records, **data):
     source = open_source(folder)
     source.parser = parser
     return prepare.prepare_shards(source, Config.from_dict(CONFIG | {"data": data}), folder / ".w")
+
+
+@pytest.fixture
+def shard_again(tmp_path):
+    """Runs the first two stages. Any `stored` keys make the `model.json` of a run to resume."""
+
+    def run_stages(data, config, **stored):
+        folder, request = ModelDir(tmp_path / "model"), TrainingRequest(train=data, config=config)
+        if stored:
+            values = config.model_dump(mode="json", exclude_none=True)
+            folder.path.mkdir(exist_ok=True)
+            content = {"version": 1, "config": values, "resolved": values} | stored
+            (folder.path / "model.json").write_text(json.dumps(content))
+        run = folder.read_run()
+        return shard(request, resolve(request, folder, run), folder, run)
+
+    return run_stages
 
 
 def one_row(table, **cells):
@@ -161,26 +182,28 @@ def test_a_key_that_no_record_has_is_warned_of(table, tmp_path, caplog):
     assert "has 'price'." in caplog.text
 
 
-@pytest.mark.parametrize("began_in_place", [False, True])
-def test_a_run_resumes_on_the_rows_that_it_began_with(table, tmp_path, began_in_place):
-    folder, model_dir = write(tmp_path / "in", table), tmp_path / "model"
-    arguments = {"train": folder, "config": Config.from_dict(CONFIG), "model_dir": model_dir}
-    api.train(**arguments, set={"data.reshuffle": not began_in_place})
-    before = json.loads((model_dir / "model.json").read_text())["inputs"]
-    assert api.train(**arguments, set={"train.max_steps": 16}).steps == 16
-    assert json.loads((model_dir / "model.json").read_text())["inputs"] == before
-    assert (model_dir / "shards").exists() != began_in_place
+@pytest.mark.parametrize("data", [{}, {"reshuffle": False}])
+def test_a_run_resumes_on_the_rows_that_it_began_with(table, tmp_path, data, shard_again):
+    folder, config = write(tmp_path / "in", table), Config.from_dict(CONFIG | {"data": data})
+    first = shard_again(folder, config)
+    again = shard_again(folder, config, inputs=first.inputs, arguments=arguments_of(config))
+    assert again.train == first.train and again.train.shuffled == (not data)
+    assert (tmp_path / "model" / "shards").exists() == (not data)
 
 
 @pytest.mark.parametrize("data", [{}, {"reshuffle": False}])
-def test_a_run_of_an_earlier_release_still_holds_out_the_start_of_each_file(table, tmp_path, data):
+def test_a_run_of_an_earlier_release_still_holds_out_the_start_of_each_file(
+    table, tmp_path, data, shard_again
+):
     folder, config = write(tmp_path / "in", table), Config.from_dict(CONFIG | {"data": data})
     checksums = [f"{google_crc32c.value((folder / name).read_bytes()):08x}" for name in "ab"]
     digest = hashlib.sha256(repr(checksums).encode()).hexdigest()[:24]
     before = f"24,000 rows with fingerprint {digest}"
-    shards = prepare.prepare_shards(folder, config, tmp_path / "work", before)
-    assert shards.describe() == before and not (tmp_path / "work").exists()
-    held_out = split_rows(config, 1, shards, None).validation.parts
+    shards = shard_again(
+        folder, config, inputs={"training data": before, "validation data": "none"}
+    ).train
+    assert shards.describe() == before and not (tmp_path / "model" / "shards").exists()
+    held_out = split_rows(config, shards, members=1).validation.parts
     assert [(p.path.name, p.skip, p.rows) for p in held_out] == [("a", 0, 2000), ("b", 0, 400)]
 
 

@@ -10,13 +10,12 @@ from widedeep.config import Config, override
 from widedeep.data.encoding import encode_examples
 from widedeep.data.shards import prepare
 from widedeep.data.shards.records import ShardWriter
-from widedeep.model.features.reader import FeatureReader
 from widedeep.model.spec import NetworkSpec
 from widedeep.model.statistics import Statistics
-from widedeep.trainer.input import labels, statistics
-from widedeep.trainer.input.pipeline import InputPipeline
+from widedeep.trainer.input import split as split_module
+from widedeep.trainer.input.batches import InputPipeline
 from widedeep.trainer.input.split import split_rows
-from widedeep.trainer.input.traffic import validation_sample
+from widedeep.trainer.plan import statistics
 
 FILES, FILE_ROWS = 20, 1000
 ROWS = FILES * FILE_ROWS
@@ -75,7 +74,7 @@ def spec_of(config):
 
 
 def test_held_out_rows_are_uniform_and_no_worker_trains_on_them(prepared):
-    split = split_rows(CONFIG, 1, prepared(), None)
+    split = split_rows(CONFIG, prepared(), members=1)
     held, shares = all_numbers(split.validation), [split.training.share(n, 3) for n in range(3)]
     assert_uniform(held)
     assert abs(len(held) - ROWS // 10) <= 2 and split.validation.rows == len(held)
@@ -89,28 +88,28 @@ def test_held_out_rows_are_uniform_and_no_worker_trains_on_them(prepared):
 
 @pytest.mark.parametrize("group", [None, "g"])
 def test_the_sample_is_uniform_and_in_random_order(prepared, monkeypatch, group):
-    monkeypatch.setattr(statistics, "SAMPLE_ROWS", 3000)
+    monkeypatch.setattr(split_module, "SAMPLE_ROWS", 3000)
     config = override(CONFIG, {"data.group": group, "data.group_kind": group and "int64"})
-    split = split_rows(config, 1, prepared(config, g=NUMBERS // 2), None)
-    drawn = numbers_of(split.training.head(3000))
+    split = split_rows(config, prepared(config, g=NUMBERS // 2), members=1)
+    drawn = numbers_of(split.training_sample.examples)
     assert len(drawn) == 3000 and set(drawn).isdisjoint(all_numbers(split.validation))
     assert_uniform(drawn)
     assert_uniform(drawn[:500])
-    sample = statistics.sample_values(FeatureReader(config), split.training)
-    assert sample.label.numpy().tolist() == (drawn * 379 % FILE_ROWS).tolist()
+    assert numbers_of(split.training.head(500)[1]).tolist() == drawn[:500].tolist()
+    assert split.training_sample.labels(config)["y"].tolist() == (drawn * 379 % FILE_ROWS).tolist()
 
 
 def test_the_sample_of_given_validation_rows_is_uniform(prepared):
-    split = split_rows(CONFIG, 1, prepared(), prepared(name="eval"))
-    assert_uniform(numbers_of(validation_sample(spec_of(CONFIG), split)))
+    split = split_rows(CONFIG, prepared(), prepared(name="eval"))
+    assert_uniform(numbers_of(split.validation_sample.examples))
 
 
 def test_members_validate_on_uniform_rows_of_their_own_folds(prepared):
-    split = split_rows(CONFIG, 5, prepared(y=NUMBERS), None)
+    split = split_rows(CONFIG, prepared(y=NUMBERS), members=5)
     pipeline = InputPipeline(split.training, spec_of(CONFIG), 64, False, split.folds)
 
     def folds(batches):
-        pairs = (zip(b["target"].numpy(), b["fold"].numpy(), strict=True) for b in batches)
+        pairs = (zip(b.target.numpy(), b.fold.numpy() % 5, strict=True) for b in batches)
         return {int(number): fold for batch in pairs for number, fold in batch}
 
     trained, validated = folds(pipeline.first_rows(ROWS)), folds(pipeline.first_rows(4000))
@@ -121,28 +120,25 @@ def test_members_validate_on_uniform_rows_of_their_own_folds(prepared):
 
 
 def test_a_rare_labels_prior_counts_rows_from_all_over(prepared, monkeypatch):
-    monkeypatch.setattr(labels, "_ROWS_AT_ONCE", 512)
+    monkeypatch.setattr(statistics, "_LABELS_AT_ONCE", 512)
+    monkeypatch.setattr(split_module, "SAMPLE_ROWS", 2000)
     regression = {"task": "regression", "kind": "int64"}
     values = CONFIG.model_dump(include={"features"}, exclude_unset=True)
     config = Config.from_dict(values | {"labels": {"y": regression, "z": regression}})
     shards = prepared(config, z=pa.array(NUMBERS % FILE_ROWS, mask=NUMBERS % 10 > 0))
-    records = split_rows(config, 5, shards, None).training
-    sample = FeatureReader(config).from_examples(records.head(2000), labelled=True)
-    mean, _ = labels.label_priors(config, records, tf.nest.flatten(sample.label), np.ones(2000), 1)[
-        1
-    ]
+    split = split_rows(config, shards, members=5)
+    mean, _ = statistics.label_prior(config, "z", split.training, split.training_sample, 1)
     assert mean == pytest.approx(495, abs=40)  # three standard errors
 
 
 def test_validation_rows_are_known_to_be_sampled_wherever_their_positives_lie(
     prepared, monkeypatch
 ):
-    monkeypatch.setattr(labels, "_ROWS_AT_ONCE", 2000)
+    monkeypatch.setattr(split_module, "SAMPLE_ROWS", 2000)
     values = CONFIG.model_dump(include={"features"}, exclude_unset=True)
     config = Config.from_dict(
         values | {"label": {"column": "y", "sampled_negatives": 0.1} | BINARY}
     )
     training = prepared(config, y=(NUMBERS % 5 == 0).astype(int))
     validation = prepared(config, "eval", y=(NUMBERS % FILE_ROWS >= 800).astype(int))
-    split = split_rows(config, 1, training, validation)
-    assert labels.is_sampled_alike(config, split.training, split.validation)
+    assert split_rows(config, training, validation).validates_on_sampled_rows

@@ -5,7 +5,7 @@ import pytest
 import tensorflow as tf
 
 from widedeep import api
-from widedeep.trainer.run.model_dir import ModelDir
+from widedeep.trainer.stored.model_dir import ModelDir
 
 pytestmark = pytest.mark.slow
 

@@ -3,6 +3,7 @@ import pytest
 import tensorflow as tf
 
 from widedeep.config import Config
+from widedeep.model.batch import TrainingBatch
 from widedeep.model.network import WideDeep
 from widedeep.model.spec import NetworkSpec
 from widedeep.model.statistics import Statistics
@@ -29,13 +30,9 @@ def wide_learner(members=1, **optimizer):
 
 def take_steps(learner, steps, folds=None):
     """Row 2 comes twice, with targets 1 and 3, and row 4 once, with -2 at twice the weight."""
-    batch = {
-        "wide_0": tf.constant([[2], [4], [2]]),
-        "target": tf.constant([1.0, -2.0, 3.0]),
-        "weight": tf.constant([1.0, 2.0, 1.0]),
-    }
-    if folds:
-        batch["fold"] = tf.constant(folds)
+    inputs, targets = {"wide_0": tf.constant([[2], [4], [2]])}, tf.constant([1.0, -2.0, 3.0])
+    fold = tf.constant(folds) if folds else None
+    batch = TrainingBatch(inputs, targets, tf.constant([1.0, 2.0, 1.0]), fold=fold)
     learner.train(iter(tf.data.Dataset.from_tensors(batch).repeat()), 0, steps)
     return learner.state()["wide.wide"].read()
 
@@ -88,7 +85,7 @@ def test_adam_on_rows_is_keras_adam_where_every_step_touches_them():
 
 
 def test_a_member_never_learns_from_its_own_fold():
-    weights = take_steps(wide_learner(members=2, optimizer="adagrad"), 1, folds=(0, 1, 0))
+    weights = take_steps(wide_learner(members=2, optimizer="adagrad"), 1, folds=(0, 3, 4))
     assert weights[[2, 4]] == pytest.approx(np.array([[0, 0.4], [-0.4, 0]]))
 
 

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from widedeep.trainer.run.model_dir import ModelDir
+from widedeep.trainer.stored.model_dir import ModelDir
 
 
 @pytest.fixture

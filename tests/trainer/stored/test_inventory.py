@@ -12,11 +12,12 @@ from widedeep import api
 from widedeep.data.shards.prepare import prepare_shards
 from widedeep.data.storage.local import LocalLocation
 from widedeep.trainer.cluster.base import Cluster
-from widedeep.trainer.run.model_dir import ModelDir, Progress
-from widedeep.trainer.run.recovery import Recovery
-from widedeep.trainer.run.reporting import reporting
-from widedeep.trainer.run.trained import TrainedModel
+from widedeep.trainer.fit.recovery import Recovery
+from widedeep.trainer.fit.reporting import reporting
 from widedeep.trainer.step.rows import VariableRows
+from widedeep.trainer.stored.model_dir import ModelDir
+from widedeep.trainer.stored.run import Progress
+from widedeep.trainer.stored.trained import TrainedModel
 from widedeep.trainer.tuning.study import Study
 from widedeep.trainer.tuning.study_dir import StudyDir
 
@@ -65,7 +66,7 @@ def trained(clicks, tmp_path_factory):
 
 
 def test_the_checksum_is_the_crc32c_of_the_file(folder):
-    folder.write_values(b"123456789")
+    folder.files.write("vocabularies.parquet", b"123456789")
     listed = json.loads((folder.path / "widedeep-files.json").read_text())
     assert listed["files"] == {"vocabularies.parquet": ["e3069283"]}  # the standard's check value
 
@@ -77,17 +78,17 @@ def test_a_kill_during_a_write_leaves_the_earlier_file_readable(released, monkey
         allowed = [write] * writes
         monkeypatch.setattr(LocalLocation, "write", lambda *given, a=allowed: a.pop()(*given))
         with pytest.raises(IndexError):
-            released.write_summary(steps=attempt)
+            released.write_summary({"steps": attempt})
         assert released.read_summary() == before
 
 
 def test_a_reader_is_not_misled_by_a_trainer_that_writes_meanwhile(folder, monkeypatch):
-    folder.write_summary(steps=1)
+    folder.write_summary({"steps": 1})
     checksums, steps = folder.files.checksums, [3, 2]
 
     def after_two_writes():
         while steps:
-            folder.write_summary(steps=steps.pop())
+            folder.write_summary({"steps": steps.pop()})
         return checksums()
 
     monkeypatch.setattr(folder.files, "checksums", after_two_writes)
@@ -95,7 +96,7 @@ def test_a_reader_is_not_misled_by_a_trainer_that_writes_meanwhile(folder, monke
 
 
 def test_a_damaged_list_is_named_and_may_be_removed(released):
-    released.write_summary(steps=1)
+    released.write_summary({"steps": 1})
     file = released.path / "widedeep-files.json"
     file.write_text(file.read_text().replace("summary", "summery"))
     with pytest.raises(api.WideDeepError, match=r"widedeep-files\.json is damaged.*remove it"):
@@ -194,7 +195,7 @@ def test_only_our_trials_are_removed(folder):
     (files := StudyDir(folder)).write(Study())
     for number in (1, 2, 3):
         files.claim(files.trial(number))
-        files.trial(number).write_summary()
+        files.trial(number).write_summary({})
     tuning = folder.path / "tuning"
     shutil.copytree(tuning / "trial-1", tuning / "trial-9")
     (tuning / "trial-3").symlink_to((tuning / "trial-3").rename(folder.path / "moved"))
@@ -217,7 +218,6 @@ def test_every_stored_file_is_checked(trained, tmp_path):
         file.write_bytes(content + b" ")  # which no parser would notice
         with pytest.raises(api.WideDeepError, match=f"{file.name} is missing or damaged"):
             TrainedModel.read(folder)
-            folder.read_counts()
         file.write_bytes(content)
 
 

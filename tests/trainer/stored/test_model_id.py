@@ -9,7 +9,7 @@ from widedeep.config.model import ModelConfig
 from widedeep.export.metadata import read_metadata
 from widedeep.model.layer_description import LayerDescription
 from widedeep.model.statistics import Statistics
-from widedeep.trainer.run.trained import TrainedModel, holds_model_id, stored_model_id
+from widedeep.trainer.stored.trained import TrainedModel, holds_model_id
 
 
 @pytest.fixture
@@ -21,8 +21,8 @@ def with_config(model, config):
     return replace(model, run=model.run.model_copy(update={"resolved": config}))
 
 
-def test_a_stored_model_keeps_its_id_in_every_release(released, model):
-    assert model.model_id() == stored_model_id(released) == "fe4c25177fee7e810e07fbd81e0f4878"
+def test_a_stored_model_keeps_its_id_in_every_release(model):
+    assert model.model_id() == "fe4c25177fee7e810e07fbd81e0f4878"
 
 
 def test_the_id_of_an_export_of_the_first_release_is_recognised(released, model):
@@ -33,7 +33,7 @@ def test_the_id_of_an_export_of_the_first_release_is_recognised(released, model)
 
 
 def test_whatever_decides_a_score_changes_the_id(model):
-    statistics, config, weights = model.statistics, model.run.resolved, model.weights
+    statistics, config, weights = model.plan.statistics, model.run.resolved, model.weights
     changes = {
         "vocabularies": statistics.vocabularies | {"tags": statistics.vocabularies["tags"][::-1]},
         "knots": [each + 1 for each in statistics.knots],
@@ -43,7 +43,10 @@ def test_whatever_decides_a_score_changes_the_id(model):
         "label": statistics.label + 1,
         "other_labels": [np.zeros(1)],
     }
-    others = [replace(model, statistics=replace(statistics, **{k: v})) for k, v in changes.items()]
+    others = [
+        replace(model, plan=replace(model.plan, statistics=replace(statistics, **{k: v})))
+        for k, v in changes.items()
+    ]
     for key, value in {
         "model.activation": "tanh",
         "data.interpret_numbers": not config.data.interpret_numbers,
@@ -81,8 +84,10 @@ def test_a_later_key_or_statistic_counts_only_once_it_is_set(model):
     def later(keys, **fields):
         values = model.run.resolved.model_dump()
         config = LaterConfig.from_dict(values | {"model": values["model"] | keys})
-        statistics = LaterStatistics(**vars(model.statistics), **fields)
-        return replace(with_config(model, config), statistics=statistics).model_id()
+        statistics = LaterStatistics(**vars(model.plan.statistics), **fields)
+        return replace(
+            with_config(model, config), plan=replace(model.plan, statistics=statistics)
+        ).model_id()
 
     assert later({}) == model.model_id()
     assert model.model_id() not in (later({"width": 4}), later({}, rates={"a": np.ones(2)}))

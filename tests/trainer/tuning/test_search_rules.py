@@ -30,7 +30,7 @@ EVERY_KEY = {*WIDE, *EMBEDDINGS, *DEEP, *SHAPE, "train.batch_size"}
 
 def space_of(keys, keeps_shape=False):
     given = override(TABLE, keys)
-    resolved = defaults.choose_settings(given, rows=30_000, numbers=1, vocabulary=50)
+    resolved = defaults.choose_settings(given, rows=30_000, numbers=1, vocabularies={})
     space = search_space(given, resolved, keeps_shape=keeps_shape, keeps_batch_size=False)
     return given, resolved, space
 

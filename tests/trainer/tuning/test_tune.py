@@ -5,6 +5,7 @@ import shutil
 import signal
 import subprocess
 import time
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -13,12 +14,10 @@ import pytest
 from widedeep import api
 from widedeep.cli.main import main
 from widedeep.config import override
-from widedeep.trainer.run import memory
-from widedeep.trainer.run.model_dir import ModelDir
+from widedeep.trainer.plan import memory
+from widedeep.trainer.stored.model_dir import ModelDir
 from widedeep.trainer.tuning import tuner
-from widedeep.trainer.tuning.objective import Objective
 from widedeep.trainer.tuning.study_dir import StudyDir
-from widedeep.trainer.tuning.trial_config import TrialConfigs
 
 # Only the batch size and the activation are open. At this rate, the most steps win.
 SHORT = {"model.type": "deep", "model.members": 2, "model.hidden_units": [16], "model.dropout": 0}
@@ -171,9 +170,12 @@ def test_another_study_is_refused(again, clicks, tmp_path):
 
 @pytest.mark.slow
 def test_a_trial_fails_alone(tuned, again, monkeypatch, caplog):
-    run = TrialConfigs.run
-    huge = {"train.deep.learning_rate": 1e30}
-    monkeypatch.setattr(TrialConfigs, "run", lambda own, config: run(own, override(config, huge)))
+    trial_plan, huge = tuner.trial_plan, {"train.deep.learning_rate": 1e30}
+    monkeypatch.setattr(
+        tuner,
+        "trial_plan",
+        lambda job, *more: trial_plan(replace(job, config=override(job.config, huge)), *more),
+    )
     with caplog.at_level(logging.INFO, "widedeep"):
         again(trials=5)
     [line] = [
@@ -228,7 +230,7 @@ def test_a_win_with_one_seed_is_not_enough(table, tmp_path, monkeypatch):
     StudyDir(folder).write(study)
     summary = folder.read_summary()
     folder.write_summary(
-        **summary | {"curve": [p | {"validation_auc": 0.5} for p in summary["curve"]]}
+        summary | {"curve": [p | {"validation_auc": 0.5} for p in summary["curve"]]}
     )
     choose(monkeypatch, train__wide__l2=1)
     result = api.tune(**given, trials=2)
@@ -270,7 +272,7 @@ def test_found_crosses_and_the_probed_rate_are_repeated_too(tmp_path, monkeypatc
     rows = pd.DataFrame({"a": [f"a{n}" for n in a], "b": [f"b{n}" for n in b], "y": (a + b) % 2})
     keys = {"model.type": "wide", "model.members": 2, "train.epochs": 2}
     choose(monkeypatch, train__batch_size=2)
-    monkeypatch.setattr(Objective, "is_better", lambda *_: True)
+    monkeypatch.setattr(tuner.Tuner, "_is_better", lambda *_: True)
     result = api.tune(train=rows, label="y", set=keys, model_dir=tmp_path / "tuned", trials=2)
     assert [set(cross.features) for cross in result.config.crosses] == [{"a", "b"}]
     api.train(train=rows, config=result.config, model_dir=tmp_path / "trained")
@@ -298,10 +300,10 @@ def test_after_signals_it_ends_as_an_unbroken_study(
 def test_a_signal_while_the_final_weights_are_saved_is_not_lost(table, tmp_path, monkeypatch):
     write, handler = ModelDir.write_summary, signal.getsignal(signal.SIGINT)
 
-    def interrupted(folder, **summary):
+    def interrupted(folder, summary):
         if summary["finished"]:
             signal.raise_signal(signal.SIGINT)
-        write(folder, **summary)
+        write(folder, summary)
 
     monkeypatch.setattr(ModelDir, "write_summary", interrupted)
     with pytest.raises(KeyboardInterrupt, match="The same command resumes"):

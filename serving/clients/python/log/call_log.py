@@ -4,7 +4,6 @@ import os
 import time
 from numbers import Real
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from widedeep.core import Schema, StrPath, WideDeepError
 from widedeep.serving.clients.python.forks import PerProcess
@@ -13,10 +12,8 @@ from widedeep.serving.clients.python.log.logged_call import LoggedCall
 from widedeep.serving.clients.python.log.request_ids import is_sampled
 from widedeep.serving.clients.python.log.scores import copy_scores
 from widedeep.serving.clients.python.log.writer import LogWriter
+from widedeep.serving.clients.python.protocol import Prediction
 from widedeep.serving.clients.python.rows import Rows
-
-if TYPE_CHECKING:
-    from widedeep.serving.clients.python.client import Prediction
 
 # A call's context if it goes to `rank`, and its Examples.
 Sent = tuple[bytes | None, list[bytes]]
@@ -43,7 +40,7 @@ class CallLog:
         self._writer = PerProcess(lambda: LogWriter(folder))
         self._writer()  # at its exit, a parent that only forks recovers its children's files
 
-    def add(self, result: "Prediction", sent: Sent, rows: Rows, context: Rows | None) -> None:
+    def add(self, result: Prediction, sent: Sent, rows: Rows, context: Rows | None) -> None:
         """Never raises, and keeps nothing that the caller can change."""
         (shared, examples), schema, writer = sent, result.schema, self._writer()
         try:

@@ -1,1 +1,0 @@
-"""Metrics with their intervals, slices and feature importance."""

@@ -1,1 +1,0 @@
-"""What an export holds in place of the text of its training rows."""

@@ -1,0 +1,1 @@
+"""Every metric, in NumPy, for training's validation and for `evaluate` alike."""

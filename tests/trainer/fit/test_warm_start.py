@@ -1,0 +1,59 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from widedeep import api
+from widedeep.trainer.stored.model_dir import ModelDir
+
+STILL = {f"train__{part}__learning_rate": 1e-12 for part in ("wide", "deep", "embeddings")}
+
+
+@pytest.mark.slow
+def test_rows_follow_their_tokens_into_a_new_vocabulary(fit, clicks, answers):
+    yesterday = fit(
+        clicks(3000, items=range(8))[0],
+        "yesterday",
+        label__classes=[1, 0],
+        model__members=2,
+        train__max_steps=200,
+    )
+    # Today has other items in another order, a new column, and only whole numbers in x.
+    table = clicks(1000, seed=1, items=[11, 10, 10, 7, 7, 7, 6, 3])[0]
+    table = table.assign(x=table["x"].round().astype(int), extra=np.arange(1000) % 7)
+    today = fit(table, warm_start=yesterday.model_dir, train__max_steps=1, **STILL)
+
+    schema = api.inspect(today.model_dir).schema
+    assert list(schema.classes) == ["1", "0"]
+    assert [(f.name, f.kind) for f in schema.features][::2] == [
+        ("x", "float"),
+        ("extra", "int64"),
+    ]
+    assert len(ModelDir(today.model_dir).read_statistics().vocabularies["item"]) == 10
+    then, now = (run.model.embeddings("item") for run in (yesterday, today))
+    assert set(now.index) == {*then.index, "i10", "i11"}
+    np.testing.assert_allclose(now.loc[then.index], then, atol=1e-4)
+    probe = pd.DataFrame({"item": now.index, "x": np.linspace(-2, 2, 10), "extra": 1})
+    before, after = (answers(run.model_dir, probe)["logits"] for run in (yesterday, today))
+    assert before.std() > 1
+    np.testing.assert_allclose(after, before, atol=1e-4)
+
+    with pytest.raises(api.WideDeepError, match=r"cannot change label\.classes"):
+        fit(table, "other", warm_start=yesterday.model_dir, label__classes=[0, 1])
+
+
+def test_every_feature_type_is_carried_over(shop_model, shop_table, answers, tmp_path):
+    still = {key.replace("__", "."): value for key, value in STILL.items()}
+    api.train(
+        train=shop_table(500, seed=2),
+        warm_start=shop_model.model_dir,
+        model_dir=tmp_path,
+        set=still | {"train.max_steps": 1, "train.average_steps": 0},
+    )
+    old, new = (ModelDir(path).read_statistics() for path in (shop_model.model_dir, tmp_path))
+    assert old.vocabularies["item"].tolist() != new.vocabularies["item"].tolist()
+    # The step has moved the norms' moments, so the weights from before it are compared.
+    probe = shop_table(300, seed=4)
+    after = answers(tmp_path, probe, weights="best-0")["logits"]
+    before = answers(shop_model.model_dir, probe)["logits"]
+    assert before.std() > 0.5
+    np.testing.assert_allclose(after, before, atol=1e-5)

@@ -1,0 +1,250 @@
+"""The training loop: steps, validation, early stopping and checkpoints."""
+
+import math
+import signal
+import time
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+from typing import Any
+
+from widedeep.core import logger
+from widedeep.data.sources import Listing
+from widedeep.trainer.fit.reporting import Reporter
+from widedeep.trainer.fit.stop_metric import StopMetric
+from widedeep.trainer.fit.validation import Validation
+from widedeep.trainer.input.batches import InputPipeline
+from widedeep.trainer.monitors.base import Monitor, Schedule
+from widedeep.trainer.step.average import AVERAGE_EVERY
+from widedeep.trainer.step.learner import Learner
+from widedeep.trainer.step.rows import VariableRows
+from widedeep.trainer.step.table_means import TableMeans
+from widedeep.trainer.stored.inventory import spare_names
+from widedeep.trainer.stored.model_dir import ModelDir
+from widedeep.trainer.stored.run import Run
+from widedeep.trainer.stored.summary import CurvePoint, Summary
+from widedeep.trainer.stored.weights import Diverged
+
+# By default, training runs this many times as long as the last checkpoint took before the next.
+_TRAINING_PER_CHECKPOINT_TIME = 50
+_CHECKPOINT_BYTES_PER_SECOND = 2e8
+# A smaller gain than this share of the loss is kept, but does not renew the patience.
+_MIN_GAIN = 1e-4
+_RISES = 3
+
+
+class Interrupted(KeyboardInterrupt):
+    """Training has checkpointed and stopped for a signal."""
+
+    def __init__(self, signal_number: int, step: int) -> None:
+        super().__init__(
+            f"Stopped, with a checkpoint at step {step}. The same command resumes, if it has no "
+            "--overwrite (in Python, overwrite=True)."
+        )
+        self.signal_number = signal_number
+
+
+class Loop:
+    """Trains until `limit`, or until validation stops improving."""
+
+    def __init__(
+        self,
+        run: Run,
+        folder: ModelDir,
+        learner: Learner,
+        means: TableMeans,
+        pipeline: InputPipeline,
+        validation: Validation,
+        data_files: Sequence[Listing],
+    ) -> None:
+        self._stop_metric, self._data_files = validation.stop_metric, data_files
+        self._run, self._folder, self._learner = run, folder, learner
+        self._pipeline, self._validation, self._cluster = pipeline, validation, learner.cluster
+        self._means = means
+        self._progress, self._settings = run.progress, run.resolved.train
+        self._saved = run.progress.model_copy(deep=True)
+        self._saved_at = time.monotonic()
+        values = sum(math.prod(rows.shape) for rows in learner.state().values())
+        self._checkpoint_cost = 4 * values / _CHECKPOINT_BYTES_PER_SECOND
+        self._first_step_time: float | None = None
+        # The validation loss that early stopping on it would keep, once training has ended.
+        self.final_loss = math.nan
+
+    def train(self, limit: int, reporter: Reporter, monitor: Monitor) -> None:
+        progress, every = self._progress, self._settings.validate_every or 1
+        batches = self._learner.batches(self._pipeline, progress.step)
+        schedule = Schedule(progress.step, limit, self._pipeline.steps_per_epoch, progress.curve)
+        monitor.begin(self._learner, schedule, self._validate_live)
+        with self._cluster.deferring_signals() as signals:
+            asked_to_stop, between_checks = False, self._cluster.steps_between_checks
+            while progress.step < limit and not (asked_to_stop or stopped_early(self._run)):
+                ends = (_next_multiple(progress.step, n) for n in (between_checks, every))
+                until = monitor.before_steps(progress.step, min(limit, *ends))
+                self._take_steps(batches, until)
+                reporter.advance(progress.step)
+                monitor.after_steps(progress.step)
+                if progress.step == until and until % every == 0:
+                    self.validate(reporter)
+                    monitor.validated(progress.step, self._stop_metric.loss_at(progress.curve[-1]))
+                stop, due, asked_to_stop = self._cluster.any_worker(
+                    self._cluster.is_interrupted(), self._checkpoint_is_due(), monitor.should_stop
+                )
+                if stop or due:
+                    self._checkpoint()
+                if stop:
+                    raise Interrupted(signals[0] if signals else signal.SIGTERM, progress.step)
+            self._checkpoint()
+            self._finish(reporter)
+        if self._cluster.any_worker(bool(signals))[0]:  # one came while the last weights were saved
+            raise Interrupted(signals[0] if signals else signal.SIGTERM, progress.step)
+        monitor.end()
+
+    def validate(self, reporter: Reporter) -> None:
+        progress = self._progress
+        point = self._measure(reporter)
+        self._learner.training_loss(reset=True)
+        progress.curve.append(point)
+        loss, best = self._stop_metric.loss_at(point), progress.best_loss
+        gained = best is None or loss < best - abs(best) * _MIN_GAIN
+        progress.validations_since_best = 0 if gained else progress.validations_since_best + 1
+        if self._settings.patience and (best is None or loss < best):
+            progress.best_loss, progress.best_step = loss, progress.step
+            progress.best = self._save_model("best")
+        if overfits(
+            [self._stop_metric.loss_at(each) for each in progress.curve], self._settings.stop_rise
+        ):
+            progress.validations_since_best = self._settings.patience or 0
+
+    def _validate_live(self) -> dict[str, float]:
+        self._means.update(self._learner.state())
+        return self._validation.measure(live=True)
+
+    def _save_model(self, kind: str) -> str:
+        self._means.update(weights := self._learner.averaged_weights())
+        return self._save(kind, weights)
+
+    def _take_steps(self, batches: Any, until: int) -> None:
+        progress = self._progress
+        if self._first_step_time is None:  # its time is mostly tracing
+            progress.step = self._learner.train(batches, progress.step, progress.step + 1)
+            self._first_step_time = time.time()
+        started = time.perf_counter()
+        until = self._learner.train(batches, progress.step, until)
+        if not math.isfinite(self._learner.training_loss()):
+            raise Diverged(f"The loss is not finite at step {until}.")
+        progress.seconds += time.perf_counter() - started
+        rows = self._pipeline.rows_before(until) - self._pipeline.rows_before(progress.step)
+        progress.examples += rows * self._cluster.size
+        progress.step = until
+
+    def _measure(self, reporter: Reporter) -> CurvePoint:
+        step = self._progress.step
+        self._means.update(self._learner.averaged_weights())
+        metrics = self._validation.measure()
+        if not math.isfinite(metrics["loss"]):
+            raise Diverged(f"The validation loss is not finite at step {step}.")
+        point: CurvePoint = {"step": step, "epoch": step / self._pipeline.steps_per_epoch}
+        point["train_loss"] = self._learner.training_loss()
+        point |= {f"validation_{name}": value for name, value in metrics.items()}
+        reporter.validated(point, self._speed())
+        return point
+
+    def _finish(self, reporter: Reporter) -> None:
+        """Picks the final weights. It follows the last checkpoint, so a raised limit undoes it."""
+        progress = self._progress
+        curve, best_step, final = list(progress.curve), progress.best_step, progress.best
+        if progress.step % AVERAGE_EVERY and not stopped_early(self._run):
+            self._learner.average.update(progress.step)
+            curve = [point for point in curve if point["step"] < progress.step]
+        if not curve or curve[-1]["step"] < progress.step:
+            curve.append(self._measure(reporter))
+        if progress.best_loss is None or self._stop_metric.loss_at(curve[-1]) < progress.best_loss:
+            best_step, final = progress.step, self._save_model("final")
+        progress.final = final
+        candidates = curve if self._settings.patience else curve[-1:]
+        self.final_loss = min(point["validation_loss"] for point in candidates)
+        self._commit(curve, best_step)
+        if self._cluster.is_chief and len(curve) > 1 and best_step == curve[0]["step"]:
+            _warn_of_first_weights(best_step, self._stop_metric)
+
+    def _checkpoint_is_due(self) -> bool:
+        interval = self._run.config.train.checkpoint_seconds
+        if interval is None:
+            interval = min(600.0, max(1.0, _TRAINING_PER_CHECKPOINT_TIME * self._checkpoint_cost))
+        return time.monotonic() - self._saved_at >= interval
+
+    def _checkpoint(self) -> None:
+        progress, started = self._progress, time.monotonic()
+        if progress.checkpoint and progress.step == self._saved.step:
+            return
+        progress.checkpoint, progress.final = self._save("checkpoint", self._learner.state()), None
+        if self._saved.checkpoint:
+            self._run.previous = self._saved.model_copy(update={"final": None})
+        self._commit(progress.curve, progress.best_step)
+        self._saved_at = time.monotonic()
+        self._checkpoint_cost = self._saved_at - started
+
+    def _save(self, kind: str, weights: Mapping[str, VariableRows]) -> str:
+        folder, is_chief = self._folder, self._cluster.is_chief
+        if is_chief:
+            folder.prune_weights(self._run.previous, self._saved, self._progress)
+        for name in spare_names(f"{kind}-{self._progress.step}"):
+            if not self._cluster.any_worker(is_chief and folder.has_weights(name))[0]:
+                break
+        if is_chief:
+            folder.write_weights(name, weights)
+        return name
+
+    def _commit(self, curve: list[CurvePoint], best_step: int) -> None:
+        for files in self._data_files:  # so that nothing learned from a changed file is kept
+            files.check()
+        self._saved = self._progress.model_copy(deep=True)
+        if not self._cluster.is_chief:
+            return
+        summary = Summary(
+            rows=self._pipeline.rows * self._cluster.size,
+            steps=self._progress.step,
+            finished=self._progress.final is not None,
+            best_step=best_step,
+            stopped_early=stopped_early(self._run),
+            examples_per_second=self._speed(),
+            first_step_time=self._first_step_time,
+            probes=self._run.probes,
+            found_crosses=[list(cross.features) for cross in self._run.found_crosses],
+            curve=curve,
+        )
+        self._folder.write_summary(summary)
+        self._folder.write_run(self._run)
+        self._folder.prune_weights(self._run.previous, self._saved)
+
+    def _speed(self) -> float:
+        return self._progress.examples / self._progress.seconds if self._progress.examples else 0.0
+
+
+def _warn_of_first_weights(step: int, stop_metric: StopMetric) -> None:
+    watched = stop_metric.name
+    if not step:
+        logger.warning("Training never beat the warm start's %s, so its weights are kept.", watched)
+        return
+    other = "" if stop_metric.metric else ", or stop on another metric with train.stop_metric"
+    logger.warning(
+        "The best weights are those of the first validation, at step %s: the %s only got worse. "
+        "Lower train.validate_every or the learning rates, add weight_decay%s.",
+        *(f"{step:,}", watched, other),
+    )
+
+
+def stopped_early(run: Run) -> bool:
+    patience = run.resolved.train.patience
+    return bool(patience and run.progress.validations_since_best >= patience)
+
+
+def overfits(losses: list[float], share: float | None) -> bool:
+    """Whether the loss has risen several times in a row, to `share` above its best."""
+    last = losses[-_RISES - 1 :]
+    if not share or len(last) <= _RISES or any(b <= a for a, b in pairwise(last)):
+        return False
+    return last[-1] - min(losses) > share * abs(min(losses))
+
+
+def _next_multiple(step: int, interval: int) -> int:
+    return (step // interval + 1) * interval

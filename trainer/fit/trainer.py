@@ -1,0 +1,195 @@
+"""Fits a plan's network, from the start or from a checkpoint."""
+
+from contextlib import nullcontext
+from dataclasses import replace
+from functools import cached_property, partial
+
+from widedeep.config import defaults, override
+from widedeep.core import WideDeepError, logger
+from widedeep.model.network import WideDeep
+from widedeep.model.spec import NetworkSpec
+from widedeep.trainer.cluster.async_learner import AsyncLearner
+from widedeep.trainer.cluster.base import Cluster
+from widedeep.trainer.cluster.parameter_servers import ParameterServers
+from widedeep.trainer.fit.devices import describe_device
+from widedeep.trainer.fit.loop import Loop, stopped_early
+from widedeep.trainer.fit.recovery import Recovery
+from widedeep.trainer.fit.reporting import Reporter, reporting
+from widedeep.trainer.fit.servable import refuse_unservable
+from widedeep.trainer.fit.validation import Validation, validation_of
+from widedeep.trainer.fit.wide_rate import probe_wide_rate
+from widedeep.trainer.input.batches import InputPipeline, window_steps
+from widedeep.trainer.input.split import MAX_FOLD_VALIDATION_ROWS, Split
+from widedeep.trainer.monitors.base import Monitor
+from widedeep.trainer.plan import memory
+from widedeep.trainer.plan.crosses import config_text
+from widedeep.trainer.resolve import Resolved
+from widedeep.trainer.resume import refuse
+from widedeep.trainer.shard import TrainingData
+from widedeep.trainer.step.learner import Learner
+from widedeep.trainer.step.rows import VariableRows
+from widedeep.trainer.step.table_means import TableMeans
+from widedeep.trainer.stored.model_dir import ModelDir
+from widedeep.trainer.stored.plan import Plan
+from widedeep.trainer.stored.run import Run
+from widedeep.trainer.stored.weights import load_weights
+from widedeep.trainer.warm_start.weights import ParentWeights
+
+
+class Trainer:
+    """Every worker has one. Only the chief's writes to the model directory."""
+
+    def __init__(self, job: Resolved, plan: Plan, split: Split, cluster: Cluster) -> None:
+        self._config, self._arguments, self._parent = job.config, job.arguments, job.parent
+        self._split, self._cluster = split, cluster
+        self._spec = spec = NetworkSpec(plan.config, plan.statistics)
+        self._batch_size = -(-(plan.config.train.batch_size or 1) // cluster.size)
+        memory.refuse_oversized(spec, cluster.server_memory)
+        self._network = WideDeep(spec, job.layer, holds_tables=cluster.holds_tables)
+        self._layer = self._network.describe_layer()
+        if self._parent and self._layer:
+            self._parent.refuse_changed_layer(self._layer)
+        refuse_unservable(self._network)
+
+    def with_wide_rate(self, plan: Plan) -> Plan:
+        """`plan` with the wide side's step size chosen by short runs, unless the user gave it."""
+        if self._config.train.wide.learning_rate:
+            return plan
+        learner, start = self._learner, partial(self._initialise, report=False)
+        logger.info("Trying step sizes for the wide side...")
+        probes = probe_wide_rate(learner, start, self._pipeline, self._validation)
+        rate = probes[0]["learning_rate"] if probes else plan.config.train.wide.learning_rate
+        learner.rates["wide"].assign(rate)
+        logger.info("Chose train.wide.learning_rate = %.3g", rate)
+        config = override(plan.config, {"train.wide.learning_rate": rate})
+        return replace(plan, config=config, probes=probes)
+
+    def begin(self, plan: Plan, data: TrainingData, folder: ModelDir) -> Run:
+        """Stores the plan in place of what `folder` holds. The first checkpoint stores the run."""
+        self._cluster.barrier()  # no worker may still be reading what is replaced
+        if self._cluster.is_chief:
+            folder.clear(keep=data.folders)
+            folder.write_plan(plan)
+            if found := plan.found_crosses:
+                file = folder.write_config_with_crosses(config_text(self._config, found))
+                names = ", ".join(" x ".join(cross.features) for cross in found)
+                logger.info("Found the crosses %s. To keep or edit them, see %s.", names, file)
+        return Run(
+            config=self._config,
+            inputs=data.inputs,
+            origin=data.origin,
+            layer=self._layer,
+            resolved=plan.config,
+            probes=plan.probes,
+            found_crosses=plan.found_crosses,
+        )
+
+    def fit(self, run: Run, folder: ModelDir, monitor: Monitor) -> None:
+        if run.layer and self._layer and (difference := self._layer.difference_from(run.layer)):
+            refuse(folder.path, [difference])
+        run.config, run.arguments = self._config, self._arguments  # the limits may have risen
+        limit, cluster = self._step_limit(run, folder), self._cluster
+        recovery = Recovery(folder, cluster, list(self._network.named_weights()))
+        is_over = limit == run.progress.step or stopped_early(run)
+        if is_over and recovery.has_final_weights(run.progress):
+            logger.info("%s is trained already.", folder.path)
+        else:
+            learner = self._learner
+            if run.progress.checkpoint:
+                recovery.go_back_if_damaged(run, list(learner.state()))
+                logger.info("Resuming from step %s.", f"{run.progress.step:,}")
+                load_weights(learner.state(), folder.weights(run.progress.checkpoint))
+                learner.step.assign(run.progress.step)
+            else:
+                self._initialise(report=True)
+            cluster.barrier()  # all have read the checkpoint before the chief may remove it
+            self._train(run, folder, limit, monitor)
+        self._give_layer_final_weights(run, folder)
+
+    @cached_property
+    def _learner(self) -> Learner:
+        for name, label in self._config.labels.items():
+            if share := label.sampled_negatives:
+                message = "Scores are corrected for %.4g%% of %s's negatives kept."
+                logger.info(message, 100 * share, name)
+        if isinstance(self._cluster, ParameterServers):
+            return AsyncLearner(self._network, self._cluster)
+        logger.info("%s", describe_device())
+        return Learner(self._network, self._cluster)
+
+    @cached_property
+    def _pipeline(self) -> InputPipeline:
+        cluster, spec = self._cluster, self._spec
+        own = self._split.training.share(cluster.index, cluster.size)
+        # With parameter servers a worker reads other rows each epoch, so a cache is of no use.
+        cache = (
+            self._config.train.cache and cluster.holds_tables and memory.cache_fits(spec, own.rows)
+        )
+        return InputPipeline(own, spec, self._batch_size, cache, self._split.folds)
+
+    @cached_property
+    def _validation(self) -> Validation:
+        return validation_of(self._learner, self._split, self._pipeline)
+
+    def _step_limit(self, run: Run, folder: ModelDir) -> int:
+        # Not from this worker's own rows, as all must stop at the same step.
+        steps = window_steps(
+            self._split.training, self._spec, self._batch_size * self._cluster.size
+        )
+        if (limit := defaults.step_limit(self._config, int(steps.sum()))) < run.progress.step:
+            raise WideDeepError(
+                f"{folder.path} is already at step {run.progress.step:,}, past this run's "
+                f"last, {limit:,}. train.epochs and train.max_steps may only rise. To start "
+                "afresh, give --overwrite (in Python, overwrite=True)."
+            )
+        return limit
+
+    def _initialise(self, *, report: bool) -> None:
+        self._learner.initialise()
+        if self._parent:
+            fresh = ParentWeights(self._parent, self._network).copy_to(self._learner.state())
+            if fresh and report:
+                logger.info("New or changed since the warm start's model: %s", ", ".join(fresh))
+        self._learner.restart()
+
+    def _train(self, run: Run, folder: ModelDir, limit: int, monitor: Monitor) -> None:
+        means = TableMeans(self._network, self._split.last_use_of_sample())
+        pipeline, validation = self._pipeline, self._validation
+        loop = Loop(run, folder, self._learner, means, pipeline, validation, self._split.listings)
+        shown = reporting(limit, pipeline.steps_per_epoch, folder)
+        with shown if self._cluster.is_chief else nullcontext(Reporter()) as reporter:
+            if self._parent and not run.progress.step:
+                loop.validate(reporter)  # the parent is the model to beat
+            loop.train(limit, reporter, monitor)
+        constant = validation.constant_loss()
+        if self._cluster.is_chief:
+            self._compare_with_a_constant(folder, loop.final_loss, constant)
+
+    def _compare_with_a_constant(self, folder: ModelDir, loss: float, constant: float) -> None:
+        split, reader, summary = self._split, self._spec.reader, folder.read_summary()
+        rows, columns = split.training.rows, len(reader.numbers + reader.categories)
+        validated = split.validation.rows
+        validated = min(validated, MAX_FOLD_VALIDATION_ROWS) if split.folds else validated
+        summary["validation"] = {"rows": validated, "loss": loss, "constant_loss": constant}
+        folder.write_summary(summary)  # the gate reads it
+        if loss >= constant:
+            logger.warning(
+                "The model is no better than a constant: its validation loss is %.4g, against "
+                "%.4g. Add rows or stronger features, or leave weak ones out.",
+                *(loss, constant),
+            )
+        elif defaults.is_short(rows, columns):
+            logger.warning(
+                "With %s rows for %s inputs, the validation metrics are hopeful, and on new rows "
+                "the model may be worse than a constant. Check it with --test.",
+                *(f"{rows:,}", f"{columns:,}"),
+            )
+
+    def _give_layer_final_weights(self, run: Run, folder: ModelDir) -> None:
+        """The user's layer ends with the weights that are exported, not with the last step's."""
+        if (layer := self._network.user_layer) is None:
+            return
+        self._cluster.barrier()  # the chief has written them
+        own, named = {id(weight) for weight in layer.weights}, self._network.named_weights()
+        rows = {name: VariableRows(w.value) for name, w in named.items() if id(w) in own}
+        load_weights(rows, folder.weights(run.progress.final or ""))

@@ -1,0 +1,1 @@
+"""The third stage: from the training rows to a `Plan`."""

@@ -1,0 +1,114 @@
+"""The first stage: from the user's arguments to a complete config."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from widedeep.config import Config, Overrides, assignments
+from widedeep.config.model import USER_BLOCK
+from widedeep.core import StrPath, WideDeepError
+from widedeep.data.inference.infer import infer_config
+from widedeep.data.inference.partial_config import load_config
+from widedeep.data.sources import Source, open_source
+from widedeep.data.storage import list_files
+from widedeep.trainer.fit.stop_metric import StopMetric
+from widedeep.trainer.monitors.base import Monitor
+from widedeep.trainer.resume import Arguments, arguments_of, resumed_config
+from widedeep.trainer.stored.model_dir import ModelDir
+from widedeep.trainer.stored.run import Run
+from widedeep.trainer.warm_start.parent import Parent
+
+if TYPE_CHECKING:
+    import keras
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainingRequest:
+    """The arguments of `api.train` that decide what is trained."""
+
+    train: Any
+    eval: Any = None
+    test: Any = None
+    config: StrPath | Config | None = None
+    labels: Sequence[str] = ()
+    categorical: Sequence[str] = ()
+    ignore: Sequence[str] = ()
+    overrides: Overrides = ()
+    warm_start: StrPath | None = None
+    overwrite: bool = False
+    # The user's Keras layer, in place of the block.
+    layer: "keras.layers.Layer | None" = None
+    monitor: Monitor = field(default_factory=Monitor)
+
+    def check_paths(self) -> None:
+        """Reports a wrong path before any long work."""
+        for data in (self.train, self.eval, self.test):
+            if isinstance(data, str | Path):
+                list_files(data)
+
+
+@dataclass(frozen=True)
+class Resolved:
+    """A config whose labels and features are known, though not yet its sizes and step sizes."""
+
+    config: Config
+    arguments: Arguments
+    source: Source
+    # Whether the features were picked from the source's columns.
+    chose_features: bool
+    # The ensemble's size, if a stored model has fixed it.
+    members: int | None
+    parent: Parent | None
+    layer: "keras.layers.Layer | None"
+
+
+def resolve(request: TrainingRequest, folder: ModelDir, run: Run | None) -> Resolved:
+    """`run` is the one to resume. Then nothing is inferred, and no data is read."""
+    if request.overwrite and isinstance(request.config, str | Path):
+        folder.refuse_own_file(request.config)
+    if run and run.layer and request.layer is None:
+        raise WideDeepError(run.layer.needed(folder.path))
+    given, overrides = load_config(request.config), assignments(request.overrides)
+    if request.layer is not None:
+        block = overrides.get("model.block", given and given.model.block)
+        if block not in (None, USER_BLOCK):
+            raise WideDeepError(f"network= takes the place of model.block, which is {block!r}.")
+        overrides["model.block"] = USER_BLOCK
+    flags = request.labels, request.categorical, request.ignore
+    arguments = arguments_of(given, *flags, overrides)
+
+    parent = None if run else read_parent(request, folder)
+    if run:
+        config, members = resumed_config(folder.path, run, arguments), run.resolved.model.members
+        source, chose_features = open_source(request.train, config.data), False
+    else:
+        if parent:
+            given = given or (None if request.labels else parent.config)
+            overrides = parent.inherited_keys(given, request.labels) | overrides
+        inferred = infer_config(request.train, given, *flags, overrides)
+        config, source, chose_features = inferred.config, inferred.source, inferred.chose_features
+        members = parent.plan.config.model.members if parent else None
+
+    if config.model.block == USER_BLOCK and request.layer is None:
+        raise WideDeepError(
+            f'model.block = "{USER_BLOCK}" stands for a Keras layer. Give it as network= to '
+            "api.train, or remove the key."
+        )
+    if config.needs_whole_groups and not config.data.group:
+        raise WideDeepError("This loss compares the rows of a request. Give its column as --group.")
+    StopMetric.of(config)  # a wrong name is reported before the data is converted
+    if parent:
+        parent.refuse_changed_contract(config)
+    return Resolved(config, arguments, source, chose_features, members, parent, request.layer)
+
+
+def read_parent(request: TrainingRequest, folder: ModelDir) -> Parent | None:
+    if request.warm_start is None:
+        return None
+    if (source := ModelDir(request.warm_start)).path.resolve() == folder.path.resolve():
+        raise WideDeepError("--warm_start must be another directory than --model_dir.")
+    parent = Parent.read(source)
+    if parent.layer and request.layer is None:
+        raise WideDeepError(parent.layer.needed(request.warm_start))
+    return parent

@@ -1,1 +1,0 @@
-"""A training run: its model directory, loop, resuming and warm start."""

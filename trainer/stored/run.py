@@ -1,0 +1,106 @@
+"""`model.json`: what a run began with, where that came from, and how far it has come."""
+
+import os
+import re
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+from pydantic import BaseModel
+
+from widedeep.config import Config
+from widedeep.config.crosses import CrossConfig
+from widedeep.data.shards.prepare import Shards
+from widedeep.data.storage import locate
+from widedeep.model.layer_description import LayerDescription
+
+if TYPE_CHECKING:
+    pass
+
+
+# What a resumed run must share besides its config, each under the name that a message calls it.
+Inputs = dict[str, str | int | bool]
+TRAINING_DATA, VALIDATION_DATA = "training data", "validation data"
+
+
+class DataOrigin(BaseModel):
+    # Empty for data in memory. None in a version, whose paths lie beside it.
+    paths: list[str] | None = None
+    rows: int
+    # Of the shards, so equal for the same rows under the same config.
+    fingerprint: str
+
+    @classmethod
+    def of(cls, data: Any, shards: Shards) -> Self:
+        return cls(paths=recorded_paths(data), rows=shards.rows, fingerprint=shards.fingerprint)
+
+
+class ParentModel(BaseModel):
+    """The model of a warm start."""
+
+    model_dir: str | None = None
+    # That of its export with 32-bit tables.
+    model_id: str
+
+
+class Origin(BaseModel):
+    data: DataOrigin | None = None
+    # Only if it was given.
+    validation: DataOrigin | None = None
+    parent: ParentModel | None = None
+
+    def without_paths(self) -> Self:
+        paths = {"data": {"paths"}, "validation": {"paths"}, "parent": {"model_dir"}}
+        return self.model_validate(self.model_dump(exclude=paths))
+
+
+def recorded_paths(data: Any) -> list[str]:
+    """Absolute, and without the user, password or query of a URI, as lineage is shared."""
+    given = data if isinstance(data, list | tuple) else [data]
+    if not (given and isinstance(given[0], str | os.PathLike)):
+        return []
+    return [_without_secrets(locate(path).absolute) for path in given]
+
+
+def _without_secrets(path: str) -> str:
+    if "://" not in path:
+        return path
+    return re.sub(r"\?[^/]*=.*", "", re.sub(r"://[^/]*:[^/]*@", "://", path))
+
+
+class Progress(BaseModel):
+    """How far training has come. `checkpoint`, `best` and `final` are folders under weights/."""
+
+    step: int = 0
+    checkpoint: str | None = None
+    best: str | None = None
+    best_step: int = 0
+    best_loss: float | None = None  # or the stop metric, as a loss
+    validations_since_best: int = 0
+    curve: list[dict[str, int | float]] = []
+    # Steady training time, and the rows learned from in it.
+    seconds: float = 0.0
+    examples: int = 0
+    # Set while the run is finished: the weights to export.
+    final: str | None = None
+
+    @property
+    def weights(self) -> dict[str, str]:
+        """The folders that it names, by their keys."""
+        return self.model_dump(include={"checkpoint", "best", "final"}, exclude_none=True)
+
+
+class Run(BaseModel):
+    version: Literal[1] = 1
+    # The config keys that the user gave, and the ignored columns. A resumed run compares them.
+    arguments: dict[str, Any] = {}
+    config: Config  # with the labels and features inferred
+    inputs: Inputs
+    # Those of `inputs` that are the user's own records, read in their order as if it were random.
+    read_in_place: list[str] = []
+    origin: Origin = Origin()
+    layer: LayerDescription | None = None  # the user's own, in place of the block
+    # The part of the `Plan` that has no file of its own. `resolved` is its config.
+    resolved: Config
+    probes: list[dict[str, float]] = []
+    found_crosses: list[CrossConfig] = []
+    progress: Progress = Progress()
+    previous: Progress | None = None  # at the checkpoint before, in case the last is damaged

@@ -1,0 +1,1 @@
+"""Starting from another model, whose features and vocabularies may differ."""

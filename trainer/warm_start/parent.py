@@ -1,0 +1,138 @@
+"""The model that a warm start goes on from, and what the new one inherits."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from widedeep.config import Config
+from widedeep.config.crosses import CrossConfig
+from widedeep.config.defaults import fill
+from widedeep.core import WideDeepError, task_of
+from widedeep.model.layer_description import LayerDescription
+from widedeep.trainer.stored.model_dir import ModelDir
+from widedeep.trainer.stored.plan import Plan
+from widedeep.trainer.stored.trained import TrainedModel
+
+if TYPE_CHECKING:
+    from widedeep.model.spec import NetworkSpec
+
+# What a label's weights and callers rely on, and what describes its data.
+_FIXED_LABEL_KEYS = ("task", "classes", "kind", "loss")
+_DATA_LABEL_KEYS = ("sampled_negatives", "loss_weight")
+
+
+@dataclass(frozen=True)
+class Parent:
+    """What its callers and its weights rely on is inherited from it."""
+
+    path: Path
+    # As it was given, with the features inferred.
+    config: Config
+    layer: LayerDescription | None
+    plan: Plan
+    weights: Path
+    model_id: str
+
+    @classmethod
+    def read(cls, folder: ModelDir) -> Self:
+        model = TrainedModel.read(folder, with_counts=True)
+        plan, run = model.plan, model.run
+        return cls(folder.path, run.config, run.layer, plan, model.weights_dir, model.model_id())
+
+    @cached_property
+    def spec(self) -> "NetworkSpec":
+        from widedeep.model.spec import NetworkSpec  # it imports TensorFlow
+
+        return NetworkSpec(self.plan.config, self.plan.statistics)
+
+    def inherited_keys(self, config: Config | None, labels: Sequence[str]) -> dict[str, Any]:
+        """Overrides that give what `config` leaves open the parent's class order and kinds."""
+        old = self.config
+        keys: dict[str, Any] = {}
+        names = labels or list((config or old).labels)
+        for name, then in self.labels_for(names).items():
+            given = config.labels.get(name) if config else None
+            section = "label" if name == names[0] else f"labels.{name}"
+            wanted = {*_FIXED_LABEL_KEYS, *(() if config else _DATA_LABEL_KEYS)}
+            for key, value in old.labels[then].model_dump(include=wanted).items():
+                if value is not None and not (given and getattr(given, key)):
+                    keys[f"{section}.{key}"] = value
+        if not config:
+            data = old.data.model_dump(exclude_defaults=True, exclude={"group_kind"})
+            keys |= {f"data.{key}": value for key, value in data.items()}
+        if config and "interpret_numbers" not in config.data.model_fields_set:
+            keys["data.interpret_numbers"] = old.data.interpret_numbers
+        for name, feature in old.features.items():
+            if not (config and config.features):  # it would be inferred, and maybe differently
+                inherited = feature.model_dump(exclude_defaults=True)
+                # Given even at their defaults, or inference could make it a history or context.
+                if feature.is_list:
+                    inherited["attend_to"] = old.histories.get(name)
+                if old.data.group:
+                    inherited["context"] = feature.context
+            elif name in config.features and not config.features[name].kind:
+                inherited = {"kind": feature.kind}
+            else:
+                continue
+            keys |= {f"features.{name}.{key}": value for key, value in inherited.items()}
+        return keys
+
+    def refuse_changed_contract(self, config: Config) -> None:
+        for name, then in self.labels_for(list(config.labels)).items():
+            old, new = self.config.labels[then], config.labels[name]
+            section = f"labels.{name}" if config.other_labels else "label"
+            for key in ("task", "classes"):
+                self._require_same(f"{section}.{key}", getattr(old, key), getattr(new, key))
+            if task_of(old).loss is not task_of(new).loss:
+                self._require_same(f"{section}.loss", old.loss, new.loss)
+        for name in config.features.keys() & self.config.features.keys():
+            kinds = self.config.features[name].kind, config.features[name].kind
+            self._require_same(f"features.{name}.kind", *kinds)
+
+    def refuse_changed_layer(self, layer: LayerDescription) -> None:
+        if self.layer and (difference := layer.difference_from(self.layer)):
+            raise WideDeepError(f"A warm start from {self.path} keeps its layer, but {difference}.")
+
+    def inherit_shape(self, config: Config) -> Config:
+        """Gives the sizes that `config` leaves open the parent's values."""
+        old = self.plan.config
+        keys = ("block", "hidden_units", "tower_units", "embedding_dim", "members")
+        model = fill(config.model, **{key: getattr(old.model, key) for key in keys})
+        for key in ("block", "hidden_units", "members", "batch_norm", "activation", "type"):
+            self._require_same(f"model.{key}", getattr(old.model, key), getattr(model, key))
+        if old.model.tower_units:
+            self._require_same("model.tower_units", old.model.tower_units, model.tower_units)
+        features = dict(config.features)
+        for name, then in old.features.items():
+            if name in features and features[name].type == then.type:
+                # The parent's rows belong to keys that were normalized, or were not.
+                same = {k: bool(v) for k, v in then.model_dump(include={"normalize"}).items()}
+                features[name] = fill(features[name], embedding_dim=then.embedding_dim, **same)
+        return config.model_copy(update={"model": model, "features": features})
+
+    def inherit_crosses(self, config: Config) -> list[CrossConfig] | None:
+        """Its found crosses, which a new search might drop. None if it sought none."""
+        if not self.config.model.auto_crosses:
+            return None
+        usable = {name for name, feature in config.features.items() if not feature.is_vector}
+        given = [set(cross.features) for cross in config.crosses]
+        return [
+            cross
+            for cross in self.plan.found_crosses
+            if usable.issuperset(cross.features) and set(cross.features) not in given
+        ]
+
+    def labels_for(self, names: Sequence[str]) -> dict[str, str]:
+        """The parent's label that each of `names` goes on from. The first may have been renamed."""
+        old, first = self.config.labels, self.config.label.column
+        renamed = {names[0]: first} if names[0] not in old and first not in names else {}
+        return renamed | {name: name for name in names if name in old}
+
+    def _require_same(self, key: str, then: object, now: object) -> None:
+        if then != now:
+            raise WideDeepError(
+                f"A warm start cannot change {key}: it is {then!r} in {self.path}, and {now!r} "
+                "here. Leave it unset, or train without --warm_start."
+            )

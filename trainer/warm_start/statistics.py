@@ -1,0 +1,95 @@
+"""Carries the parent's plan over the new rows."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from itertools import compress
+from typing import Any
+
+import numpy as np
+
+from widedeep.config import Config
+from widedeep.config.defaults import choose_min_count
+from widedeep.core import Schema
+from widedeep.data.learned_rows import MAX_RUNS, LearnedRows
+from widedeep.model.features import State
+from widedeep.model.features.reader import FeatureReader
+from widedeep.model.statistics import Statistics
+from widedeep.trainer.plan.vocabularies import Vocabularies, vocabulary_owners
+from widedeep.trainer.stored.counts import CarriedCounts, KeyCounts
+from widedeep.trainer.stored.migrations import with_rare_cases
+from widedeep.trainer.stored.plan import parse_values
+from widedeep.trainer.warm_start.parent import Parent
+
+# A feature that changes one of these has rows that start afresh.
+_ROW_KEYS = {"type", "side", "embedding_dim", "hash_buckets", "boundaries", "list"}
+
+
+def carried_counts(
+    parent: Parent, config: Config, new_rows: int
+) -> tuple[Vocabularies, Mapping[str, State]]:
+    """The vocabularies and the fitted features' states, with their counts decayed."""
+    old, stored, vocabularies = (
+        parent.spec.reader,
+        parent.plan.counts,
+        parent.plan.statistics.vocabularies,
+    )
+    owners, counts = vocabulary_owners(old.config), {}
+    for name, keys in vocabularies.items():
+        # A vocabulary without counts, as one from the config, has just enough to stay.
+        least = old.keyed[name].min_count or choose_min_count(round(stored.rows))
+        uncounted = KeyCounts(np.sort(keys), np.full(len(keys), least, np.float32))
+        counts[name] = stored.features.get(owners.get(name, ""), uncounted)
+    decay = stored.decay_factor(new_rows, config.train.count_decay)
+    states = {
+        name: old.types[name].carry(state, decay)
+        for name, state in parent.plan.statistics.states.items()
+        if name in config.features and config.features[name].type == old.config.features[name].type
+    }
+    decayed = CarriedCounts(stored.rows, counts).scaled(decay)
+    return Vocabularies(vocabularies, parse_values(parent.plan.values), decayed), states
+
+
+def inherit_statistics(parent: Parent, reader: FeatureReader, fresh: Statistics) -> Statistics:
+    """Keeps the parent's bins, label scale, and learned rows for missing and unseen values."""
+    old = parent.plan.statistics
+    columns = {number: column for column, number in enumerate(parent.spec.reader.numbers)}
+    per_number: dict[str, Any] = {
+        field: [
+            getattr(old, field)[columns[number]] if number in columns else new
+            for number, new in zip(reader.numbers, getattr(fresh, field), strict=True)
+        ]
+        for field in ("knots", "shares", "cross_knots", "moments")
+    }
+    per_number["moments"] = np.reshape(per_number["moments"], (-1, 2))
+    names = list(reader.config.labels)
+    priors = dict(zip(names, [fresh.label, *fresh.other_labels], strict=True))
+    priors |= {n: parent.spec.head.heads[e].prior for n, e in parent.labels_for(names).items()}
+    first, *others = priors.values()
+    rare = _still_rare(parent, reader, fresh)
+    return replace(fresh, **per_number, **rare, label=first, other_labels=others)
+
+
+def _still_rare(parent: Parent, reader: FeatureReader, fresh: Statistics) -> dict[str, Any]:
+    old, then = parent.spec, vars(with_rare_cases(parent.plan))
+    kept = {
+        name
+        for name in reader.config.features.keys() & old.config.features.keys()
+        if reader.config.features[name].model_dump(include=_ROW_KEYS)
+        == old.config.features[name].model_dump(include=_ROW_KEYS)
+    }
+
+    def still(field: str, columns: Callable[[FeatureReader], list]) -> np.ndarray:
+        learned = {c for c in compress(columns(old.reader), ~then[field]) if c[0] in kept}
+        return getattr(fresh, field) & np.array([c not in learned for c in columns(reader)], bool)
+
+    return {
+        "rarely_missing": still("rarely_missing", lambda each: each.columns),
+        "rarely_unseen": still("rarely_unseen", lambda each: [(n,) for n in each.categories]),
+    }
+
+
+def inherited_rows(parent: Parent, schema: Schema) -> list[LearnedRows]:
+    """The parent's and its ancestors', if the same features give a row the same fingerprint."""
+    if {field.name for field in schema.features} != {f.name for f in parent.spec.schema.features}:
+        return []
+    return parent.plan.learned_rows[: MAX_RUNS - 1]

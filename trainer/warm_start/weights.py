@@ -1,0 +1,191 @@
+"""Copies the parent's weights to where they belong in a new network."""
+
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from widedeep.core import WideDeepError
+from widedeep.model.features.reader import NumberColumn
+from widedeep.model.network import WideDeep, tower_name
+from widedeep.model.spec import NetworkSpec
+from widedeep.model.tables.layers import Table, WideTable
+from widedeep.model.tables.layout import FIRST_KNOWN_ROW, CurveSpec, SparseFeature
+from widedeep.trainer.step.rows import VariableRows
+from widedeep.trainer.stored.weights import copy_rows, load_weights, stored
+from widedeep.trainer.warm_start.parent import Parent
+
+_ROWS_AT_ONCE = 1 << 16
+
+
+class ParentWeights:
+    def __init__(self, parent: Parent, network: WideDeep) -> None:
+        old, labels = parent.spec, parent.labels_for(list(network.spec.config.labels))
+        self._old, self._weights, self._network, self._labels = old, parent.weights, network, labels
+        now, then = _logit_columns(network.spec), _logit_columns(old)
+        # For each logit, the parent's; -1 for those of a new label.
+        self._logits = np.concatenate(
+            [then[labels[name]] if name in labels else [-1] * len(now[name]) for name in now]
+        )
+        # By kind, name and embedding size, which is 0 for the wide side.
+        self._old_features = {
+            (sparse.kind, sparse.name, dim): (table, sparse)
+            for table in self._old.layout.tables.values()
+            for dim in ({0, table.dim} if table.wide else {table.dim})
+            for sparse in table.offsets
+        }
+
+    def copy_to(self, weights: Mapping[str, VariableRows]) -> list[str]:
+        """Copies every weight that still means the same. Returns what starts afresh."""
+        network, spec = self._network, self._network.spec
+        placed = [(table, sparse) for table in network.tables for sparse in table.spec.offsets]
+        fresh = {s for t, s in placed if not self._carry_rows(spec, t, s, weights[t.name])}
+        carried = {weight.name for table in network.tables for weight in table.weights}
+        for part, curves in spec.layout.curves.items():
+            carried.add(name := f"{part}.rises")
+            self._carry_curves(curves, weights[name])
+        first_layer = {f"dense0.{part}" for part in spec.layout.deep_inputs()}
+        if first_layer <= weights.keys():
+            self._carry_first_layer(spec, weights, fresh)
+        elif spec.layout.deep_inputs() != self._old.layout.deep_inputs():
+            raise WideDeepError(
+                f"A warm start cannot change the deep features of the block "
+                f"{spec.config.model.block!r}. Keep them, or train without --warm_start."
+            )
+        carried |= first_layer | self._carry_attention(weights) | self._carry_towers(weights)
+        for name in self._logit_weights() - carried:
+            weights[name].write(
+                0, self._by_logit(stored(self._weights, name), weights[name].read())
+            )
+            carried.add(name)
+        rest = network.named_weights().keys() - carried
+        load_weights({name: weights[name] for name in rest}, self._weights)
+        features = sorted({" x ".join(filter(None, sparse.name)) for sparse in fresh})
+        return features + [name for name in spec.config.labels if name not in self._labels]
+
+    def _logit_weights(self) -> set[str]:
+        """The dense weights whose last axis is that of the logits."""
+        last = self._network.deep_logits
+        deep = [*last.kernels, last.bias] if last else []
+        return {weight.name for weight in (self._network.logits.bias, *deep)}
+
+    def _by_logit(self, inherited: np.ndarray, fresh: np.ndarray | float = 0.0) -> np.ndarray:
+        return np.where(self._logits < 0, fresh, inherited[..., self._logits]).astype(np.float32)
+
+    def _carry_attention(self, weights: Mapping[str, VariableRows]) -> set[str]:
+        for layer in self._network.attention:
+            then = self._old.layout.attention.get(layer.name)
+            is_same = then and then.dim == self._network.spec.layout.attention[layer.name].dim
+            for weight in layer.weights if is_same else ():
+                values, old = weights[weight.name].read(), stored(self._weights, weight.name)
+                length = min(values.shape[2], old.shape[2])  # max_length may differ
+                values[:, :, :length] = old[:, :, :length]
+                weights[weight.name].write(0, values)
+        return {weight.name for layer in self._network.attention for weight in layer.weights}
+
+    def _carry_towers(self, weights: Mapping[str, VariableRows]) -> set[str]:
+        """A new tower adds 0 to the logits."""
+        towers = self._network.towers
+        for label, tower in zip(self._network.spec.head.heads, towers, strict=False):
+            if label in self._labels and self._old.config.model.tower_units:
+                for weight in tower.weights:
+                    name = weight.name.replace(tower.name, tower_name(self._labels[label]))
+                    weights[weight.name].write(0, np.array(stored(self._weights, name)))
+        return {weight.name for tower in towers for weight in tower.weights}
+
+    def _carry_rows(
+        self, spec: NetworkSpec, table: Table, sparse: SparseFeature, target: VariableRows
+    ) -> bool:
+        """Copies a feature's rows from the parent's table of the same side, if it has them."""
+        side, dim = ("wide", 0) if isinstance(table, WideTable) else ("deep", table.spec.dim)
+        if not (found := self._old_features.get((sparse.kind, sparse.name, dim))):
+            return False
+        old_table, old = found
+        if not (row_map := self._row_map(spec, sparse, old)):
+            return False
+        values = stored(self._weights, name := f"{old_table.name}.{side}")
+        means = old_table.storable_means.get(old)
+        for block in range(table.blocks):
+            old_first = block * old_table.rows + old_table.offsets[old]
+            first = block * table.spec.rows + table.spec.offsets[sparse]
+            for start in range(0, sparse.rows, _ROWS_AT_ONCE):
+                rows = np.arange(start, min(start + _ROWS_AT_ONCE, sparse.rows))
+                piece = copy_rows(values, old_first + (inherited := row_map(rows)))
+                if means:  # these rows start from the mean that was read in their place
+                    mean = stored(self._weights, f"{name}.means")[block * old_table.mean_count :]
+                    piece[np.isin(old_table.offsets[old] + inherited, means.rows)] = mean[
+                        means.start
+                    ]
+                if side == "wide":
+                    by_member = piece.reshape(len(piece), spec.members, -1)
+                    piece = self._by_logit(by_member).reshape(len(piece), -1)
+                target.write(first + start, piece)
+        return True
+
+    def _row_map(
+        self, spec: NetworkSpec, sparse: SparseFeature, old: SparseFeature
+    ) -> Callable[[np.ndarray], np.ndarray] | None:
+        """From some of a feature's rows to the parent's rows of the same values."""
+        if sparse.kind == "category":
+            name = sparse.name[0]
+            now, then = spec.reader.keyed[name], self._old.reader.keyed[name]
+            keys = spec.statistics.vocabularies.get(name)
+            old_keys = self._old.statistics.vocabularies.get(name)
+            if keys is not None and old_keys is not None:
+                # A new value starts from what it was scored as so far: the row for unseen ones.
+                rows = np.minimum(np.arange(sparse.rows), FIRST_KNOWN_ROW - 1)
+                _, places, old_places = np.intersect1d(keys, old_keys, return_indices=True)
+                rows[places + FIRST_KNOWN_ROW] = old_places + FIRST_KNOWN_ROW
+                return rows.take
+            if now.identity_buckets and then.identity_buckets:
+                return lambda rows: np.where(rows < old.rows, rows, FIRST_KNOWN_ROW - 1)
+            if not now.hash_buckets or now.hash_buckets != then.hash_buckets:
+                return None
+        if sparse.kind == "bins":
+            number, old_knots = NumberColumn(*sparse.name), self._old.layout.wide_knots
+            if not np.array_equal(spec.layout.wide_knots[number], old_knots[number]):
+                return None
+        return np.asarray if sparse.rows == old.rows else None
+
+    def _carry_curves(self, curves: CurveSpec, target: VariableRows) -> None:
+        rises = target.read()
+        inherited = {
+            number: (f"{name}.rises", place)
+            for name, each in self._old.layout.curves.items()
+            for place, number in enumerate(each.numbers)
+            if each.dim == curves.dim
+        }
+        for place, number in enumerate(curves.numbers):
+            if number in inherited:
+                file, old_place = inherited[number]
+                old = stored(self._weights, file)[:, old_place]
+                bins = min(old.shape[1], rises.shape[2]) - 1
+                rises[:, place, :bins], rises[:, place, -1] = old[:, :bins], old[:, -1]
+                if number in self._old.layout.rarely_missing:
+                    rises[:, place, -1] = 0  # the parent read the mean, which is 0
+        target.write(0, rises)
+
+    def _carry_first_layer(
+        self, spec: NetworkSpec, weights: Mapping[str, VariableRows], fresh: set[SparseFeature]
+    ) -> None:
+        inherited = {}
+        for part, inputs in self._old.layout.deep_inputs().items():
+            kernel, start = stored(self._weights, f"dense0.{part}"), 0
+            if self._network.block is None:  # the first layer is also the last
+                kernel = self._by_logit(kernel)
+            for name, width in inputs:
+                inherited[name, width], start = kernel[:, start : start + width], start + width
+        restarted = {(sparse.kind, *sparse.name) for sparse in fresh}
+        for part, inputs in spec.layout.deep_inputs().items():
+            kernel, start = weights[f"dense0.{part}"].read(), 0
+            for name, width in inputs:
+                if (name, width) in inherited and name not in restarted:
+                    kernel[:, start : start + width] = inherited[name, width]
+                elif name[0] in ("scaled", "attention"):  # other new inputs start near zero anyway
+                    kernel[:, start : start + width] = 0
+                start += width
+            weights[f"dense0.{part}"].write(0, kernel)
+
+
+def _logit_columns(spec: NetworkSpec) -> dict[str, np.ndarray]:
+    ends = np.cumsum([head.width for head in spec.head.heads.values()])
+    return dict(zip(spec.head.heads, np.split(np.arange(ends[-1]), ends[:-1]), strict=True))
