@@ -27,7 +27,7 @@ flag = $(if $(2),--$(1) "$(2)")
 same_model = $(if $(filter census,$(MODEL_NAME)),, MODEL_NAME=$(MODEL_NAME))$(if \
 	$(filter out/$(MODEL_NAME)/export,$(EXPORT_DIR)),, EXPORT_DIR="$(EXPORT_DIR)")
 
-.PHONY: help install train test test-fast test-sklearn lint format
+.PHONY: help install train test test-fast test-system test-sklearn lint format
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-15s%s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -49,11 +49,16 @@ train: $(INSTALLED) ## Convert, train, export and print the test metrics
 include serving/serving.mk evaluation/evaluation.mk serving/clients/clients.mk
 include benchmarks/benchmarks.mk
 
-test: $(DEV_INSTALLED) ## Run the tests
-	$(BIN)/pytest --numprocesses 2 --dist loadgroup --no-loadscope-reorder $(ARGS)
+pytest = $(BIN)/pytest --numprocesses 2 --dist loadgroup --no-loadscope-reorder
+
+test: $(DEV_INSTALLED) ## Run the tests, in under ten minutes
+	$(pytest) -m "not system and not sklearn_checks" $(ARGS)
 
 test-fast: $(DEV_INSTALLED) ## Run the tests that are not marked slow, in under two minutes
-	$(BIN)/pytest --numprocesses 2 --dist loadgroup -m "not slow" $(ARGS)
+	$(pytest) -m "not slow and not system and not sklearn_checks" $(ARGS)
+
+test-system: $(DEV_INSTALLED) ## Run the tests of Spark, the compiled clients, pip and dying clusters
+	$(pytest) -m system $(ARGS)
 
 test-sklearn: $(DEV_INSTALLED) ## Run all of scikit-learn's estimator checks, which train many models
 	SCIPY_ARRAY_API=1 $(BIN)/pytest -m "" tests/api/test_estimators*.py $(ARGS)

@@ -226,7 +226,13 @@ def concat(tensors: Sequence[tf.Tensor], axis: int) -> tf.Tensor:
 def item_rows(lists: tf.RaggedTensor) -> tf.Tensor:
     """Each item's row, as int32. `value_rowids` would pad every row to the longest on the way."""
     items = tf.range(lists.row_splits[-1])
-    return tf.searchsorted(lists.row_splits[None], items[None], side="right")[0] - 1
+    rows = upper_bounds(tf.reshape(lists.row_splits, [1, -1]), tf.reshape(items, [1, -1]))
+    return tf.reshape(rows, [-1]) - 1
+
+
+def upper_bounds(rising: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
+    """`tf.searchsorted` to the right, for matrices, without its many ops that reshape them."""
+    return tf.raw_ops.UpperBound(sorted_inputs=rising, values=values)
 
 
 def stable_name(kind: str, owner: str) -> str:

@@ -23,7 +23,8 @@ sys.dont_write_bytecode = False
 
 ROOT = Path(__file__).parent.parent
 # Each takes many seconds to set up, so a test that uses one is slow.
-SLOW_FIXTURES = {"census_model", "shop_model", "visit_model", "spark"}
+SLOW_FIXTURES = {"census_model", "shop_model", "visit_model", "quick_python"}
+COMPILED_LANGUAGES = ("go", "java", "cpp")
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -39,6 +40,10 @@ def pytest_collection_modifyitems(items):
         item.add_marker(pytest.mark.xdist_group(group.name))
         if SLOW_FIXTURES.intersection(item.fixturenames):
             item.add_marker(pytest.mark.slow)
+        parameters = item.callspec.params.values() if hasattr(item, "callspec") else ()
+        words = [each for each in parameters if isinstance(each, str)]
+        if "spark" in item.fixturenames or {*words} & {*COMPILED_LANGUAGES, "spark"}:
+            item.add_marker(pytest.mark.system)
 
 
 def pytest_collection_finish():
@@ -272,3 +277,11 @@ def final_weights():
         return {file.name: file.read_bytes() for file in final.iterdir()}
 
     return read
+
+
+@pytest.fixture(scope="module", autouse=True)
+def frozen_heap():
+    """What a module leaves is collected once, and not walked again by every later collection."""
+    yield
+    gc.collect()
+    gc.freeze()

@@ -4,7 +4,7 @@
     python -S fork_server.py SOCKET - ARGUMENTS...      behaves as `python ARGUMENTS...`
 
 The second passes its streams, folder, environment and signals to a fork of the first, and ends as
-that fork does. If it is killed, so is the fork.
+that fork does. If it is killed, so is the fork. SIGTSTP stops the fork.
 """
 
 import marshal
@@ -13,7 +13,7 @@ import signal
 import socket
 import sys
 
-SIGNALS = (signal.SIGINT, signal.SIGTERM)
+SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGTSTP, signal.SIGCONT)
 
 
 def launch(address, arguments):
@@ -74,7 +74,7 @@ def watch(connection):
 
         def forward_signals():
             while number := connection.recv(1):
-                os.kill(child, number[0])
+                os.kill(child, signal.SIGSTOP if number[0] == signal.SIGTSTP else number[0])
             os.kill(child, signal.SIGKILL)
 
         threading.Thread(target=forward_signals, daemon=True).start()

@@ -89,7 +89,7 @@ def shard(
         raise WideDeepError(f"Training needs at least {needed} rows, got {train.rows}.")
     if request.eval is not None:
         source = open_source(request.eval, job.config.data)
-        validation = shards_of(VALIDATION_DATA, source, _validation_shards)
+        validation = shards_of(VALIDATION_DATA, source, validation_shards)
     inputs: Inputs = {
         TRAINING_DATA: train.describe(),
         VALIDATION_DATA: validation.describe() if validation else "none",
@@ -123,7 +123,7 @@ def discarding_refused_shards(folder: ModelDir, cluster: Cluster) -> Iterator[No
         raise
 
 
-def _validation_shards(source: Source, config: Config, work_dir: Path) -> Shards:
+def validation_shards(source: Source, config: Config, work_dir: Path) -> Shards:
     """Validation rows may lack the group, unless the loss or the stop metric needs it."""
     if (group := config.data.group) and not source.has_column(group):
         if config.needs_whole_groups or StopMetric.of(config).needs_groups:

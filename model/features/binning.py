@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from widedeep.model.features.numeric import LARGEST_NUMBER
-from widedeep.model.layers import pick_columns
+from widedeep.model.layers import pick_columns, upper_bounds
 
 # Bins are padded to one length with a knot above every number, and a missing value is searched
 # for as one above that, so it lands in the last cell.
@@ -27,7 +27,7 @@ class Binning:
         values = pick_columns(numbers, self.columns)
         values = tf.where(tf.math.is_nan(values), _MISSING, values)
         upper = self.pad([knots[1:] for knots in self.knots], _PADDING)[:, :-1]
-        return values, tf.transpose(tf.searchsorted(upper, tf.transpose(values), side="right"))
+        return values, tf.transpose(upper_bounds(upper, tf.transpose(values)))
 
     def locate(self, numbers: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """Each value's cell, and how far through its bin it lies, from 0 to 1."""

@@ -48,4 +48,7 @@ def test_describes_a_model_directory_and_an_export(census_model, capsys):
     assert export.signatures["predict"]["inputs"] == {"examples": "string [?]"}
     for path in (census_model.model_dir, census_model.export):
         assert main(["inspect", str(path)]) == 0
-        assert "Predicts income: binary (<=50K, >50K)" in capsys.readouterr().out
+        assert (
+            "Predicts income: binary (<=50K, >50K; the positive class is '>50K')"
+            in capsys.readouterr().out
+        )

@@ -104,7 +104,7 @@ def test_values_are_kept_in_the_model_directory_and_not_in_the_export(model, sho
 def test_a_stored_model_gives_the_embeddings_of_values_that_are_named(tmp_path):
     shutil.unpack_archive(Path(__file__).parents[1] / "stored" / "version-1.zip", tmp_path)
     stored = api.load(tmp_path / "model")
-    with pytest.raises(api.WideDeepError, match="kept no values"):
+    with pytest.raises(api.WideDeepError, match="has no stored values"):
         stored.embeddings("item")
     assert not stored.embeddings("item", [1, 2, 3]).duplicated().any()
 

@@ -72,7 +72,12 @@ def test_a_file_cannot_steer_the_terminal(tmp_path, capsys, label):
         assert list(tomllib.loads(printed.out)["features"]) == ["hue\x1b[2J", "größe\x9b\u202e"]
 
 
-def test_an_ascii_terminal_gets_escapes_and_a_valid_config(tmp_path, run_cli):
+def test_an_ascii_terminal_gets_escapes_and_a_valid_config(tmp_path, widedeep_command):
+    def run_cli(*arguments, **options):
+        return subprocess.run(
+            [widedeep_command, *arguments], capture_output=True, text=True, **options
+        )
+
     (tmp_path / "t.csv").write_text("größe,y\n" + "Köln,no\n🙂,yes\n" * 20)
     options = {"cwd": tmp_path, "env": os.environ | {"PYTHONIOENCODING": "ascii"}}
     assert "K\\u00f6ln" in run_cli("inspect", "t.csv", **options).stdout

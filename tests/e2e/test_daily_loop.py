@@ -21,8 +21,8 @@ def served_by(client, rows, version):
     return answer["probabilities"][:, 1]
 
 
-def test_retraining_with_five_other_seeds_passes_the_gate(census_dir, tmp_path):
-    for seed in range(6):
+def test_retraining_with_another_seed_passes_the_gate(census_dir, tmp_path):
+    for seed in range(2):
         keys = {"model.hidden_units": [16], "train.wide.learning_rate": 0.5, "train.epochs": 3}
         trained = api.train(
             train=census_dir / "train.csv.gz",

@@ -19,11 +19,15 @@ import pytest
 
 from widedeep import api
 from widedeep.cli.main import main
+from widedeep.config import defaults
 from widedeep.serving import Client
+from widedeep.trainer.fit import trainer
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"^```(sh|python|toml)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+STEP_LIMIT = defaults.step_limit
+WITH_CODE = {page.stem: page for page in PAGES if BLOCK.search(page.read_text())}
 
 
 def free_ports():
@@ -49,11 +53,14 @@ def ports(census_model):
         yield {"8500": grpc_port, "8501": rest_port}
 
 
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.stem
-)
-def test_a_page_runs(page, census_model, ports, tmp_path, monkeypatch):
+@pytest.mark.parametrize("name", WITH_CODE)
+def test_a_page_runs(name, census_model, ports, tmp_path, monkeypatch):
+    page = WITH_CODE[name]
     monkeypatch.chdir(tmp_path)
+    # Small models, briefly trained, run the same code.
+    monkeypatch.setattr(defaults, "choose_members", lambda config, _: config.model.members or 1)
+    monkeypatch.setattr(defaults, "step_limit", lambda *given: min(STEP_LIMIT(*given), 128))
+    monkeypatch.setattr(trainer, "probe_wide_rate", lambda *_: [])
     api.example("census")
     shutil.copytree(census_model.model_dir, "out/model")
     shutil.copytree(census_model.export.parent, "out/export")
@@ -84,7 +91,7 @@ def test_a_page_runs(page, census_model, ports, tmp_path, monkeypatch):
 def test_the_readmes_make_targets(census_model, tmp_path):
     shown = re.findall(r"[\n`]make ([a-z]+)(?: +#|`)", (ROOT / "README.md").read_text())
     assert shown == ["train", "serve", "predict", "evaluate", "test", "help"]
-    shutil.copytree(census_model.model_dir, tmp_path / "model")  # so `train` has only to export
+    shutil.copytree(census_model.model_dir.parent, tmp_path, dirs_exist_ok=True)  # trained already
     port, rest_port = free_ports()
     make = ["make", f"OUT={tmp_path}", f"PORT={port}", f"REST_PORT={rest_port}", "DOCKER=absent"]
     make += ["ARGS=", "INSTALLED=", f"BIN={Path(sys.executable).parent}"]
@@ -118,3 +125,11 @@ def test_links_lead_somewhere(page):
 def test_no_example_writes_into_a_source_folder(page):
     paths = re.findall(r'(?:model_dir|export_dir|output|--to)[ =]"?([\w.-]+)', page.read_text())
     assert [path for path in paths if (ROOT / path / "py.typed").exists()] == []
+
+
+@pytest.mark.parametrize(
+    "name", ["count_head", "cyclic_feature", "attention_block", "target_encoding"]
+)
+def test_the_manual_shows_an_extension_as_it_is_tested(name):
+    code = (ROOT / "tests" / "extension" / f"{name}.py").read_text()
+    assert code in (ROOT / "docs" / "architecture.md").read_text()

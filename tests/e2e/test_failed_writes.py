@@ -4,7 +4,6 @@ import errno
 import json
 import shutil
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -17,6 +16,7 @@ COMMANDS = """
 import contextlib, io, json, resource, sys
 from widedeep.cli.main import main
 
+sys.dont_write_bytecode = True  # truncated bytecode would break every later import
 for limit, command in json.loads(sys.argv[1]):
     resource.setrlimit(resource.RLIMIT_FSIZE, (limit, resource.RLIM_INFINITY))
     with contextlib.redirect_stderr(io.StringIO()) as log, contextlib.redirect_stdout(log):
@@ -27,8 +27,8 @@ TRAIN = "train --train shards --config config.toml --model_dir"
 
 
 @pytest.mark.slow
-def test_each_command_names_the_path_that_it_could_not_write(tmp_path):
-    shutil.unpack_archive(Path(__file__).parents[1] / "stored" / "version-1.zip", tmp_path)
+def test_each_command_names_the_path_that_it_could_not_write(tmp_path, quick_python):
+    shutil.unpack_archive(Path(__file__).parents[1] / "stored" / "version-1-wide.zip", tmp_path)
     for number in "12":
         shutil.copytree(tmp_path / "export" / "1", tmp_path / "live" / number)
         (tmp_path / "live" / number / "notes").write_text(number)  # or they would count as one
@@ -47,8 +47,7 @@ def test_each_command_names_the_path_that_it_could_not_write(tmp_path):
         (10_000, "export --model_dir model --export_dir live", "live"),
     ]
     before = sorted(tmp_path.glob("live/*"))
-    # Without -B, Python would leave truncated bytecode behind, which breaks every later import.
-    arguments = [sys.executable, "-B", "-c", COMMANDS, json.dumps([case[:2] for case in cases])]
+    arguments = [*quick_python, "-c", COMMANDS, json.dumps([case[:2] for case in cases])]
     result = subprocess.run(arguments, cwd=tmp_path, capture_output=True, text=True, timeout=600)
     expected = [f"2 error: Cannot write {tmp_path / case[2]}: File too large." for case in cases]
     assert result.stdout.splitlines() == expected, result.stderr

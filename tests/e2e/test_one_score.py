@@ -25,13 +25,10 @@ def server(visit_model):
         yield server
 
 
-@pytest.fixture
-def score(visit_model, tmp_path):
-    def score(data):
-        api.predict(model=visit_model.export, data=data, output=tmp_path / "scores.parquet")
-        return pd.read_parquet(tmp_path / "scores.parquet")["probability"].to_numpy()
-
-    return score
+@pytest.fixture(scope="module")
+def score(visit_model):
+    model = api.load(visit_model.export)
+    return lambda data: model.predict(data)["probability"].to_numpy()
 
 
 def flat(rows):

@@ -18,6 +18,8 @@ import pytest
 from widedeep import api
 from widedeep.serving.clients.python.inputs import tables
 
+pytestmark = pytest.mark.system
+
 ROOT = Path(__file__).parents[2]
 PIP = [sys.executable, "-m", "pip", "--disable-pip-version-check"]
 OFFLINE = ["--no-deps", "--no-index", "--no-build-isolation", "--no-cache-dir"]
@@ -34,7 +36,6 @@ def files_under(folder):
     return {path.relative_to(folder): path.read_bytes() for path in files if path.is_file()}
 
 
-@pytest.mark.slow
 def test_a_wheel_and_a_git_url_install_one_package_that_trains(tmp_path):
     if not shutil.which("git"):
         pytest.skip("needs git")
@@ -78,7 +79,6 @@ print(api.inspect("shards").rows)
 """
 
 
-@pytest.mark.slow
 def test_the_oldest_pyarrow_that_is_allowed_reads_polars_text(tmp_path, monkeypatch):
     [oldest] = re.findall(r'"pyarrow>=(\d+)', (ROOT / "setup.py").read_text())
     run(*PIP, "install", "--no-deps", "--target=old", f"pyarrow=={oldest}", cwd=tmp_path)

@@ -15,6 +15,8 @@ from local_cluster import LocalCluster
 from widedeep import api
 from widedeep.trainer.stored.model_dir import ModelDir
 
+pytestmark = pytest.mark.system
+
 # Only attention can learn `seen_before`, and no wide side can learn `agree`.
 OWN_LAYER = """
 import logging, sys
@@ -33,7 +35,8 @@ config = {
         "history": item | {"list": True, "attend_to": "item", "context": True},
     },
     "model": {"members": 1},
-    "train": {"max_steps": 800, "patience": 0, "batch_size": 64, "stop_metric": "gauc"},
+    "train": {"max_steps": 400, "patience": 0, "batch_size": 128, "stop_metric": "gauc"}
+    | {"wide": {"learning_rate": 0.05}},
 }
 layers = [keras.layers.Dense(32, "relu"), keras.layers.BatchNormalization(momentum=0.9)]
 result = api.train(
@@ -69,7 +72,7 @@ def train_on(cluster, model_dir):
     wait_until(cluster, lambda: saved_step(model_dir) > step)
 
 
-def test_a_run_outlives_every_kind_of_death(tmp_path, widedeep_command, census_dir, census_model):
+def test_a_run_outlives_every_kind_of_death(tmp_path, quick_command, census_dir, census_model):
     model_dir, export_dir = tmp_path / "model", tmp_path / "export"
     arguments = [f"--train={census_dir}/train.csv.gz", f"--config={census_dir}/census.toml"]
     arguments += [f"--model_dir={model_dir}", f"--export_dir={export_dir}"]
@@ -79,7 +82,7 @@ def test_a_run_outlives_every_kind_of_death(tmp_path, widedeep_command, census_d
         "validate_every=16",
         "patience=99",
     ]
-    command = [widedeep_command, "train", *arguments, *(f"--set=train.{s}" for s in settings)]
+    command = [*quick_command, "train", *arguments, *(f"--set=train.{s}" for s in settings)]
 
     with LocalCluster(command, {"chief": 1, "ps": 2, "worker": 2}) as cluster:
         train_on(cluster, model_dir)
@@ -122,10 +125,10 @@ def test_a_run_outlives_every_kind_of_death(tmp_path, widedeep_command, census_d
     assert together == pytest.approx(alone, abs=0.003)
 
 
-def test_a_cluster_that_cannot_go_on_gives_up(tmp_path, widedeep_command, census_dir, monkeypatch):
+def test_a_cluster_that_cannot_go_on_gives_up(tmp_path, quick_command, census_dir, monkeypatch):
     """A worker that comes back trains only once all are back."""
-    monkeypatch.setenv("WIDEDEEP_CLUSTER_TIMEOUT", "25")
-    command = [widedeep_command, "train", f"--train={census_dir}/train.csv.gz", "--label=income"]
+    monkeypatch.setenv("WIDEDEEP_CLUSTER_TIMEOUT", "8")
+    command = [*quick_command, "train", f"--train={census_dir}/train.csv.gz", "--label=income"]
     command += [
         f"--model_dir={tmp_path}",
         "--set=model.type=wide",
@@ -139,17 +142,17 @@ def test_a_cluster_that_cannot_go_on_gives_up(tmp_path, widedeep_command, census
         cluster.start("worker 0")
         statuses = cluster.wait(120)
     assert statuses == dict.fromkeys(cluster.names, 2) | {"worker 1": -signal.SIGKILL}, cluster.logs
-    assert "No worker took a step within 25 seconds" in cluster.logs["ps 0"]
+    assert "No worker took a step within 8 seconds" in cluster.logs["ps 0"]
     assert "Still missing: worker 1." in cluster.logs["ps 0"]
 
 
 def test_a_worker_that_does_not_see_the_shards_is_named_as_the_cause(
-    tmp_path, widedeep_command, census_dir, monkeypatch
+    tmp_path, quick_command, census_dir, monkeypatch
 ):
     monkeypatch.chdir(tmp_path)
     apart = """case $TF_CONFIG in *'"type": "worker"'*) mkdir own; cd own;; esac; exec "$@" """
-    command = ["sh", "-c", apart, "sh", widedeep_command, "train", "--model_dir=model"]
-    command += [f"--train={census_dir}/train.csv.gz", f"--config={census_dir}/census.toml"]
+    command = ["sh", "-c", apart, "sh", *quick_command, "train", "--model_dir=model"]
+    command += [f"--train={census_dir}/test.csv.gz", "--label=income", "--set=model.type=wide"]
     with LocalCluster(command, {"chief": 1, "ps": 1, "worker": 1}) as cluster:
         assert cluster.wait(300) == dict.fromkeys(cluster.names, 2), cluster.logs
     assert "error: A worker cannot find model/shards/" in cluster.logs["chief 0"]
@@ -167,24 +170,26 @@ def requests(count, seed):
     )
 
 
-def test_several_labels_attention_and_an_own_layer_with_the_estimators_roles(tmp_path):
+def test_several_labels_attention_and_an_own_layer_with_the_estimators_roles(
+    tmp_path, quick_python
+):
     requests(1500, 0).to_parquet(tmp_path / "log.parquet")
     roles = {"master": 1, "ps": 2, "worker": 2, "evaluator": 1}
-    with LocalCluster([sys.executable, "-c", OWN_LAYER, tmp_path], roles) as cluster:
+    with LocalCluster([*quick_python, "-c", OWN_LAYER, tmp_path], roles) as cluster:
         train_on(cluster, tmp_path / "model")
         cluster.processes["worker 1"].kill()
         statuses = cluster.wait(400)
     assert statuses == dict.fromkeys(cluster.names, 0) | {"worker 1": -signal.SIGKILL}, cluster.logs
-    assert f"steps 800 export {tmp_path}/export/1" in cluster.logs["master 0"]
-    assert "steps 800 export None" in cluster.logs["ps 0"]
-    assert "Step 800: validation" in cluster.logs["evaluator 0"]
+    assert f"steps 400 export {tmp_path}/export/1" in cluster.logs["master 0"]
+    assert "steps 400 export None" in cluster.logs["ps 0"]
+    assert "Step 400: validation" in cluster.logs["evaluator 0"]
     rows = requests(100, 1)
     scores = api.load(tmp_path / "export").predict(rows)
     for label in ("seen_before", "agree"):
         assert (scores[f"{label}/prediction"] == rows[label]).mean() > 0.9
 
 
-def test_the_script_ends_every_task_with_the_chiefs_error(tmp_path, widedeep_command, census_dir):
+def test_the_script_ends_every_task_with_the_chiefs_error(tmp_path, quick_command, census_dir):
     script = Path(__file__).parents[2] / "examples" / "local_cluster.py"
     command = [
         sys.executable,
@@ -192,7 +197,7 @@ def test_the_script_ends_every_task_with_the_chiefs_error(tmp_path, widedeep_com
         "--servers=1",
         "--workers=0",
         "--",
-        widedeep_command,
+        *quick_command,
         "train",
     ]
     command += [f"--train={census_dir}/train.csv.gz", "--label=incme", f"--model_dir={tmp_path}/m"]

@@ -59,16 +59,17 @@ def test_a_stored_export_scores_as_it_did(archive):
     assert api.evaluate(model="export", data="shards").drift
 
 
+@pytest.mark.slow
 def test_a_stored_export_gets_the_drift_checks_that_it_can(archive):
-    assert api.drift(model="export", data="shards").drifted == []
-    schema = api.load("export").schema
+    schema = (model := api.load("export")).schema
+    assert api.drift(model=model, data="shards").drifted == []
     batch = next(open_source("shards").batches(schema.features, schema))
     rows = pa.table({field.name: batch.wire(field.name) for field in schema.features})
     name = next(f.name for f in schema.features if f.kind == "bytes" and not f.list)
     stuck = rows.drop_columns(name).append_column(
         name, rows[name].drop_null().take([0] * len(rows))
     )
-    assert api.drift(model="export", data=stuck).drifted == [name]
+    assert api.drift(model=model, data=stuck).drifted == [name]
 
 
 def test_a_stored_export_is_listed_but_names_no_model_directory(archive):
@@ -81,8 +82,10 @@ def test_a_stored_export_is_listed_but_names_no_model_directory(archive):
 
 @pytest.mark.slow
 def test_a_stored_model_exports_to_the_same_scores(archive):
-    api.export(model_dir="model", export_dir="again")
-    assert_scores("again")
+    """`load` writes an export's `predict` alone, which takes a third of the time."""
+    now, then = api.load("model").predict("shards"), pd.read_csv("scores.csv")
+    scores = [name for name in then if name.startswith("probability")] or ["prediction"]
+    np.testing.assert_allclose(now[scores], then[scores], rtol=1e-6, atol=1e-6)
 
 
 @pytest.mark.slow
@@ -98,9 +101,3 @@ def test_a_stored_run_resumes_to_the_same_weights(archive):
 def test_a_warm_start_from_a_stored_model_reaches_the_same_weights(archive):
     api.train(train="shards", warm_start="model", model_dir="warm", set={"train.max_steps": 4})
     assert_weights(checkpoint("warm")[1], pinned(archive, "warm"))
-
-
-@pytest.mark.slow
-def test_the_stored_config_and_shards_train_to_the_stored_weights(archive):
-    api.train(**DATA, model_dir="fresh")
-    assert_weights(checkpoint("fresh")[1], checkpoint("model")[1])

@@ -30,9 +30,10 @@ def unpacked(tmp_path, monkeypatch):
 
 
 def assert_scores(model, stored, tolerance=1e-6):
-    api.predict(model=model, data="table.parquet", output="now.csv")
-    now, then = (pd.read_csv(name)["probability"] for name in ("now.csv", stored))
-    np.testing.assert_allclose(now, then, atol=tolerance)
+    now = api.load(model).predict("table.parquet")
+    np.testing.assert_allclose(
+        now["probability"], pd.read_csv(stored)["probability"], atol=tolerance
+    )
 
 
 def test_the_export_and_a_new_one_score_as_before():
@@ -41,16 +42,16 @@ def test_the_export_and_a_new_one_score_as_before():
 
 
 def test_the_same_command_resumes():
-    api.train(**DATA, model_dir="model", export_dir="new", set=SETTINGS | {"train.max_steps": 32})
-    assert_scores("new", "resumed.csv", 1e-3)
+    api.train(**DATA, model_dir="model", set=SETTINGS | {"train.max_steps": 32})
+    assert_scores("model", "resumed.csv", 1e-3)
     with pytest.raises(api.WideDeepError, match=r"holds another run: features\.age"):
         api.train(**DATA, model_dir="model", categorical=["age"], set=SETTINGS)
 
 
 def test_a_warm_start_inherits_the_earlier_types():
     settings = TRAINING | {"train.max_steps": 8}
-    api.train(**DATA, warm_start="model", model_dir="warm", export_dir="new", set=settings)
-    assert_scores("new", "warm.csv", 1e-3)
+    api.train(**DATA, warm_start="model", model_dir="warm", set=settings)
+    assert_scores("warm", "warm.csv", 1e-3)
 
 
 def test_a_new_run_infers_afresh():

@@ -54,10 +54,15 @@ def gated_layer():
     return Gated(4)
 
 
-def assert_scores(model, stored, tolerance=1e-5):
+def assert_near(model, stored):
+    scores = pd.read_csv(stored).select_dtypes(float)
+    np.testing.assert_allclose(model.predict("later.csv")[scores.columns], scores, 1e-3, 1e-3)
+
+
+def assert_scores(model, stored):
     api.predict(model=model, data="later.csv", output="now.csv")
     now, then = (pd.read_csv(name).select_dtypes(float) for name in ("now.csv", stored))
-    pd.testing.assert_frame_equal(now, then, rtol=tolerance, atol=tolerance)
+    pd.testing.assert_frame_equal(now, then, rtol=1e-5, atol=1e-5)
 
 
 def test_the_export_scores_as_it_did(stored):
@@ -70,8 +75,8 @@ def test_the_model_exports_to_the_same_scores_and_resumes(stored):
     api.export(model_dir="model", export_dir="again", network=stored["network"])
     assert_scores("again", "scores.csv")
     longer = {"train.max_steps": 56}
-    api.train(**stored, config="config.toml", model_dir="model", export_dir="new", set=longer)
-    assert_scores("new", "resumed.csv", 1e-3)
+    resumed = api.train(**stored, config="config.toml", model_dir="model", set=longer)
+    assert_near(resumed.model, "resumed.csv")
 
 
 @pytest.mark.slow
@@ -82,8 +87,8 @@ def test_a_warm_start_follows_the_export_to_its_model(stored, tmp_path):
     metadata["source"]["model_dir"] = str(tmp_path / "model")
     file.write_text(json.dumps(metadata))
     steps = {"train.max_steps": 4}
-    api.train(**stored, warm_start="export", model_dir="warm", export_dir="new", set=steps)
-    assert_scores("new", "warm.csv", 1e-3)
+    warm = api.train(**stored, warm_start="export", model_dir="warm", set=steps)
+    assert_near(warm.model, "warm.csv")
 
 
 def test_the_export_ranks_as_it_predicted(ranking):

@@ -1,5 +1,4 @@
 import os
-import sys
 import time
 
 import pytest
@@ -10,8 +9,7 @@ from widedeep.trainer.stored.model_dir import ModelDir
 
 # The real command, which also prints a digest of this worker's own weights at the end.
 WORKER = """
-import hashlib, os, sys
-os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
+import hashlib, sys
 from widedeep.cli.main import main
 from widedeep.trainer.fit.loop import Loop
 
@@ -25,8 +23,10 @@ sys.exit(main())
 """
 
 
-def cluster_of(arguments, **roles):
-    return LocalCluster([sys.executable, "-c", WORKER, "train", *arguments], roles or {"worker": 2})
+@pytest.fixture
+def cluster_of(quick_python):
+    command = [*quick_python, "-c", WORKER, "train"]
+    return lambda arguments, **roles: LocalCluster([*command, *arguments], roles or {"worker": 2})
 
 
 def digests(cluster):
@@ -34,7 +34,8 @@ def digests(cluster):
     return [line for line in lines if line.startswith("digest")]
 
 
-def test_two_workers_survive_a_kill_and_agree(tmp_path, census_dir, census_model):
+@pytest.mark.system
+def test_two_workers_survive_a_kill_and_agree(cluster_of, tmp_path, census_dir, census_model):
     model_dir = tmp_path / "model"
     arguments = [f"--train={census_dir}/train.csv.gz", f"--config={census_dir}/census.toml"]
     arguments += [f"--model_dir={model_dir}", f"--export_dir={tmp_path}/export"]
@@ -62,26 +63,36 @@ def test_two_workers_survive_a_kill_and_agree(tmp_path, census_dir, census_model
     assert together == pytest.approx(alone, abs=0.003)
 
 
-def test_two_workers_with_uneven_shares_of_groups_stop_together(tmp_path, shop_table):
+def test_two_workers_with_uneven_shares_of_groups_stop_together(cluster_of, tmp_path, shop_table):
     table = shop_table(1200)[["item", "history", "signal", "bought"]]
     table.assign(request=table.index // 30).to_parquet(tmp_path / "log.parquet")
     arguments = [f"--train={tmp_path}/log.parquet", f"--model_dir={tmp_path}/model"]
     arguments += ["--label=bought", "--label=signal", "--group=request"]
-    settings = ["epochs=2", "batch_size=8", "stop_metric=gauc", "wide.learning_rate=0.1"]
-    arguments += ["--set=model.members=1", *(f"--set=train.{each}" for each in settings)]
+    settings = ["epochs=2", "batch_size=40", "stop_metric=gauc", "wide.learning_rate=0.1"]
+    arguments += [
+        "--set=model.members=1",
+        "--set=model.type=wide",
+        *(f"--set=train.{each}" for each in settings),
+    ]
     with cluster_of(arguments) as cluster:
         assert set(cluster.wait(400).values()) == {0}, cluster.logs
     first, second = digests(cluster)
     assert first == second
-    assert ModelDir(tmp_path / "model").read_summary()["steps"] == 2 * 1080 // 8
+    assert ModelDir(tmp_path / "model").read_summary()["steps"] == 2 * 1080 // 40
 
 
-def test_a_master_and_a_worker_stop_together_when_one_has_a_row_more(tmp_path, shop_table):
+def test_a_master_and_a_worker_stop_together_when_one_has_a_row_more(
+    cluster_of, tmp_path, shop_table
+):
     """Its 1,025 rows are three batches of 512, and the other's 1,024 are two."""
     shop_table(2049)[["signal", "bought"]].to_parquet(tmp_path / "rows.parquet")
     arguments = [f"--train={tmp_path}/rows.parquet", f"--model_dir={tmp_path}/model"]
     settings = ["epochs=3", "batch_size=1024", "wide.learning_rate=0.1"]
-    arguments += ["--label=bought", *(f"--set=train.{each}" for each in settings)]
+    arguments += [
+        "--label=bought",
+        "--set=model.type=wide",
+        *(f"--set=train.{each}" for each in settings),
+    ]
     with cluster_of(arguments, master=1, worker=1, evaluator=1) as cluster:
         assert set(cluster.wait(400).values()) == {0}, cluster.logs
     first, second = digests(cluster)

@@ -137,6 +137,10 @@ def test_a_model_of_the_first_release_is_exported_without_its_text(tmp_path):
     assert api.inspect(tmp_path / "export").sample_request["instances"][0]["shop"] == "south"
     old, new = (api.drift(model=m, data=tmp_path / "shards") for m in (tmp_path / "export", again))
     assert old.drifted == new.drifted == []
+    scores = api.load(again).predict(tmp_path / "shards")["probability"]
+    np.testing.assert_allclose(
+        scores, pd.read_csv(tmp_path / "scores.csv")["probability"], atol=1e-6
+    )
 
 
 def test_rare_values_count_among_the_others():

@@ -58,7 +58,7 @@ def test_rows_are_copied_in_the_order_asked_for(tmp_path, monkeypatch):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
-def test_the_exporter_never_holds_a_whole_table(shop_model, shop_table, tmp_path):
+def test_the_exporter_never_holds_a_whole_table(shop_table, tmp_path, quick_python):
     buckets, dim = 2_000_000, 64
     feature = {"type": "categorical", "hash_buckets": buckets, "embedding_dim": dim, "side": "deep"}
     config = {
@@ -68,7 +68,9 @@ def test_the_exporter_never_holds_a_whole_table(shop_model, shop_table, tmp_path
         "train": {"max_steps": 1, "patience": 0, "wide": {"learning_rate": 0.1}},
     }
     table = shop_table(3000)[["when", "bought"]].astype(str)
-    api.train(train=table, config=api.Config.from_dict(config), model_dir=tmp_path / "large")
-    folders = shop_model.model_dir, tmp_path / "large", tmp_path / "export"
-    rise = int(subprocess.check_output([sys.executable, "-c", PEAK, *folders]))
+    given = {"train": table, "config": api.Config.from_dict(config)}
+    api.train(**given, model_dir=tmp_path / "small", set={"features.when.hash_buckets": 100_000})
+    api.train(**given, model_dir=tmp_path / "large")
+    folders = tmp_path / "small", tmp_path / "large", tmp_path / "export"
+    rise = int(subprocess.check_output([*quick_python, "-c", PEAK, *folders]))
     assert rise < 0.3 * 4 * buckets * dim

@@ -69,9 +69,9 @@ def test_versions_and_inspect_show_data_config_metrics_and_verdict(
 
 
 def test_a_warm_start_needs_the_very_model_that_the_version_holds(
-    shop_model, census_model, tmp_path
+    visit_model, census_model, tmp_path
 ):
-    folder = shutil.copytree(shop_model.model_dir, tmp_path / "model")
+    folder = shutil.copytree(visit_model.model_dir, tmp_path / "model")
     export = api.export(model_dir=folder, export_dir=tmp_path / "export", table_bits=8).export
     for given in (export, export.parent):
         assert warm_start_dir(given, tmp_path / "next", overwrite=False) == str(folder)

@@ -55,6 +55,7 @@ def test_the_estimators_callers_need_no_change(tmp_path, caplog, run_cli):
 
     def train(steps, **more):
         settings = {"train.max_steps": steps, "model.members": 1, "model.type": "wide"}
+        settings["train.wide.learning_rate"] = 0.1
         return api.train(train=rows, label="y", set=settings, **more)
 
     train(8, model_dir=model_dir)

@@ -36,7 +36,7 @@ def writer(text):
 
 def content(model):
     with versions.local_version(model) as folder:
-        assert sorted(path.name for path in folder.iterdir()) == ["saved_model.pb", "variables"]
+        assert sorted(path.name for path in folder.glob("[!.]*")) == ["saved_model.pb", "variables"]
         return (folder / "variables" / "variables.index").read_text()
 
 

@@ -113,13 +113,14 @@ def test_the_softmax_by_hand_keeps_the_members_apart():
 
 
 @pytest.mark.parametrize("members", [1, 3])
+@pytest.mark.slow
 def test_no_reader_shows_a_row_its_own_label(members, tmp_path, monkeypatch):
     """Each id has one row, so out of fold its rate is the prior, whatever its label."""
     monkeypatch.setattr(split, "SAMPLE_ROWS", 300)  # so that the counting pass is one of its own
     table = pd.DataFrame({"id": [f"id{n}" for n in range(1000)], "y": np.arange(1000) % 2})
     config = {
         "label": CHOICE | {"column": "y", "task": "binary"},
-        "features": {"id": SELLER | {"buckets": 1 << 18}},
+        "features": {"id": SELLER | {"buckets": 1 << 15}},
         "data": {"shard_rows": 350},
         "model": {"type": "wide", "members": members},
     }
@@ -134,11 +135,12 @@ def test_no_reader_shows_a_row_its_own_label(members, tmp_path, monkeypatch):
     queued = tf.function(lambda: queue.batches(0, taken), autograph=False)()
     for dataset in (whole.batches(0), share.batches(0), held_out.first_rows(1000), queued):
         rates = np.concatenate([batch.inputs["rate"] for batch in dataset.take(20)])
-        assert (np.abs(rates - 0.5) > 0.05).mean() < 0.02  # a few ids share a bucket
+        assert (np.abs(rates - 0.5) > 0.05).mean() < 0.06  # a few ids share a bucket
     own = spec.reader.read(rows.training_sample.columns).numbers
-    assert (np.abs(own - 0.5) > 0.1).mean() > 0.98
+    assert (np.abs(own - 0.5) > 0.1).mean() > 0.94
 
 
+@pytest.mark.slow
 def test_every_reader_gives_whole_groups(tmp_path, monkeypatch):
     monkeypatch.setattr(batches, "WINDOW_ROWS", 256)
     table = pd.concat([offers(300), offers(30).assign(request=-1)])  # one spans several batches

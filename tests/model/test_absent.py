@@ -1,6 +1,5 @@
 """Absent values. The networks are linear and have random weights, so that a mean logit is exact."""
 
-from dataclasses import replace
 from datetime import date
 
 import numpy as np
@@ -48,7 +47,7 @@ def network_of(features, columns, crosses=(), weights=None):
     model = {"hidden_units": [], "members": 2, "embedding_dim": 3}
     config = {"label": LABEL, "features": features, "crosses": crosses, "model": model}
     reader = FeatureReader(defaults.choose_settings(Config.from_dict(config), ROWS, 1, {}))
-    sample = replace(read(reader, columns), label=tf.zeros(ROWS), weight=weights)
+    sample = read(reader, columns)
     numbers = np.empty((0, 0)) if sample.numbers is None else sample.numbers.numpy()
     known = {
         n: fingerprint(f["vocabulary"]).numpy() for n, f in features.items() if "vocabulary" in f
@@ -66,7 +65,9 @@ def network_of(features, columns, crosses=(), weights=None):
         table.name: ShardedRows(*(tf.Variable(table.values[first::2]) for first in (0, 1)))
         for table in network.tables
     }
-    TableMeans(network, sample).update(tables)
+    TableMeans(network, sample, np.ones(ROWS) if weights is None else np.array(weights)).update(
+        tables
+    )
     return network
 
 

@@ -153,7 +153,9 @@ class Trainer:
         self._learner.restart()
 
     def _train(self, run: Run, folder: ModelDir, limit: int, monitor: Monitor) -> None:
-        means = TableMeans(self._network, self._split.last_use_of_sample())
+        rows, spec = self._split.last_use_of_sample(), self._spec
+        means = TableMeans(self._network, rows.read(spec.reader), rows.traffic_weights(spec.config))
+        del rows
         pipeline, validation = self._pipeline, self._validation
         loop = Loop(run, folder, self._learner, means, pipeline, validation, self._split.listings)
         shown = reporting(limit, pipeline.steps_per_epoch, folder)

@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Iterable
 
 import numpy as np
 import tensorflow as tf
@@ -20,7 +21,7 @@ from widedeep.trainer.step.learner import Learner
 
 def validation_of(learner: Learner, split: Split, training: InputPipeline) -> "Validation":
     """Its rows are weighted to stand for unsampled traffic."""
-    spec, cluster, is_shared = learner.network.spec, learner.cluster, True
+    spec, cluster, is_shared, cache = learner.network.spec, learner.cluster, True, True
     if split.folds and not spec.schema.group:
         batches = training.first_rows(MAX_FOLD_VALIDATION_ROWS // cluster.size)
     else:
@@ -30,7 +31,7 @@ def validation_of(learner: Learner, split: Split, training: InputPipeline) -> "V
         cached_rows = rows.rows + training.rows * training.cached
         cache = memory.cache_fits(spec, cached_rows, cluster.holds_tables)
         pipeline = InputPipeline(
-            rows, spec, training.batch_size, cache, split.folds, validates=True
+            rows, spec, training.batch_size, False, split.folds, validates=True
         )
         batches = pipeline.first_rows(rows.rows)
 
@@ -39,13 +40,15 @@ def validation_of(learner: Learner, split: Split, training: InputPipeline) -> "V
 
     if split.validates_on_sampled_rows:
         batches = batches.map(without_autograph(unsampled))
-    return Validation(learner, batches, is_shared)
+    return Validation(learner, list(batches) if cache else batches, is_shared)
 
 
 class Validation:
     """`is_shared` says that each worker's `batches` are its own share of the rows."""
 
-    def __init__(self, learner: Learner, batches: tf.data.Dataset, is_shared: bool = True) -> None:
+    def __init__(
+        self, learner: Learner, batches: Iterable[TrainingBatch], is_shared: bool = True
+    ) -> None:
         spec, self._batches, self._is_shared = learner.network.spec, batches, is_shared
         self._learner, self._spec, self.stop_metric = learner, spec, StopMetric.of(spec.config)
         self._metric_sets = {

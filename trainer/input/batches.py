@@ -85,10 +85,9 @@ class InputPipeline:
         if rows >= self.rows:
             source = self._windows
         elif not self.records.shuffled:
-            source = self._drawn_windows(rows).map(self._encode_window).cache()
+            source = self._drawn_windows(rows).map(self._encode_window)
         else:  # stopping short would leave the whole cache unfinished
-            source = self._serialized.take(-(-rows // self.window_rows))
-            source = source.map(self._encode_window).cache()
+            source = self._serialized.take(-(-rows // self.window_rows)).map(self._encode_window)
 
         def cut(window: TrainingBatch) -> tf.data.Dataset:
             return self._batches_of(window, _VALIDATION_BATCH, None)

@@ -1,6 +1,6 @@
 """The training step, and scoring with the weights that it has reached."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import keras
@@ -103,19 +103,19 @@ class Learner:
         return loss / weight if weight else 0.0
 
     def score(
-        self, batches: tf.data.Dataset, live: bool = False
+        self, batches: Iterable[TrainingBatch], live: bool = False
     ) -> Iterator[tuple[TrainingBatch, np.ndarray, dict[str, tf.Tensor]]]:
         """Each batch with its summed loss and weight, and each label's score output.
 
         It scores with the averaged weights, or with the `live` ones.
         """
-        if live not in self._score_batch:
-            weights = self._live if live else self.averaged_weights()
-            # Traced here, or TensorFlow takes several short runs in a process for retracing.
-            self._score_batch[live] = tf.function(
-                lambda batch: self._score(batch, weights), autograph=False
-            ).get_concrete_function(batches.element_spec)
+        weights = self._live if live else self.averaged_weights()
         for batch in batches:
+            if live not in self._score_batch:
+                # Traced here, or TensorFlow takes several short runs in a process for retracing.
+                function = tf.function(lambda batch: self._score(batch, weights), autograph=False)
+                signature = tf.nest.map_structure(_of_any_rows, batch)
+                self._score_batch[live] = function.get_concrete_function(signature)
             sums, outputs = self._score_batch[live](batch)
             yield batch, sums.numpy().astype(float), outputs
 
@@ -190,3 +190,9 @@ class Learner:
         outputs = spec.head.predict(logits)
         scores = {label: outputs[name] for label, name in spec.score_outputs.items()}
         return tf.stack([loss, tf.reduce_sum(batch.weight)]), scores
+
+
+def _of_any_rows(column: tf.Tensor | tf.RaggedTensor | None) -> tf.TypeSpec | None:
+    if isinstance(column, tf.RaggedTensor):
+        return tf.RaggedTensorSpec([None, None], column.dtype, 1, column.row_splits.dtype)
+    return None if column is None else tf.TensorSpec([None, *column.shape[1:]], column.dtype)

@@ -13,7 +13,6 @@ from widedeep.model.network import WideDeep
 from widedeep.model.spec import NetworkSpec
 from widedeep.model.tables.layers import Table, takes_mean
 from widedeep.model.tables.layout import Lookup
-from widedeep.trainer.input.sample import Sample
 from widedeep.trainer.step.rows import VariableRows
 
 # A cross's mean for one value of its other features is pulled towards its overall mean, as if
@@ -36,9 +35,8 @@ class _Terms(NamedTuple):
 class TableMeans:
     """The sample is counted once. An update then reads only the rows that the sample uses."""
 
-    def __init__(self, network: WideDeep, rows: Sample) -> None:
+    def __init__(self, network: WideDeep, sample: FeatureValues, weights: np.ndarray) -> None:
         spec = network.spec
-        sample, weights = rows.read(spec.reader), rows.traffic_weights(spec.config)
         batch, weights = spec.transform(sample), weights / (weights.mean() or 1)
         self._tables: list[tuple[Table, _Terms]] = []
         for table in (table for table in network.tables if table.spec.means):

@@ -120,7 +120,11 @@ def histories(random, values, length=None, **options):
 
 
 def attention(found):
-    return {name: feature.attend_to for name, feature in found.items() if feature.attend_to}
+    return {
+        name: feature.attend_to
+        for name, feature in found.items()
+        if getattr(feature, "attend_to", None)
+    }
 
 
 ROWS, ITEMS = GROUPS * SIZE, np.arange(1, 201)

@@ -6,8 +6,9 @@ from widedeep import api
 from widedeep.config import override
 from widedeep.core import WideDeepError
 from widedeep.data.inference.infer import infer_config
-from widedeep.data.shards.prepare import training_shards, validation_shards
+from widedeep.data.shards.prepare import training_shards
 from widedeep.data.sources import open_source
+from widedeep.trainer.shard import validation_shards
 
 # Row n has x = n. Every third row has only the first label, and every fifth row has no group.
 TABLE = pd.DataFrame(
@@ -108,10 +109,10 @@ def test_only_validation_rows_may_lack_a_label_or_the_group(converted, tmp_path,
     config, without_b = converted[1], TABLE.assign(b=None)
     api.convert(input=without_b, config=config, output=tmp_path / "stored")
     for data in (without_b, tmp_path / "stored"):
-        assert validation_shards(data, config, tmp_path / "work").rows == 120
+        assert validation_shards(open_source(data), config, tmp_path / "work").rows == 120
         with pytest.raises(WideDeepError, match="the label 'b' is empty in every row"):
             training_shards(open_source(data), config, tmp_path / "work")
-    ungrouped = TABLE.drop(columns="request")
+    ungrouped = open_source(TABLE.drop(columns="request"))
     assert validation_shards(ungrouped, config, tmp_path / "work").rows == 120
     assert "validated without groups" in caplog.text
     with pytest.raises(WideDeepError, match=r"no column 'request', the group, which train\.stop_"):

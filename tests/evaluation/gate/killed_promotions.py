@@ -11,7 +11,10 @@ import shutil
 import signal
 import sys
 
+import pandas  # noqa: F401  (Arrow would import it in each fork)
+
 from widedeep.api import promote
+from widedeep.serving.runtime.library import library
 
 CHANGES = {"os.mkdir", "os.rename", "os.remove", "os.rmdir", "shutil.rmtree", "fcntl.flock"}
 
@@ -32,6 +35,7 @@ def kill_before(number, folder):
 
 if __name__ == "__main__":
     model, data, serving = sys.argv[1:]
+    library()  # once, and not in each fork
     for step in itertools.count(1):
         to = shutil.copytree(serving, f"{serving}-{step}")
         if not (child := os.fork()):

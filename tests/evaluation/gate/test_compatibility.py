@@ -12,7 +12,7 @@ from widedeep.evaluation.gate.compatibility import compatibility_checks
 def model(default="predict", **keys):
     label = {"column": "y", "task": "regression", "kind": "float"}
     config = Config.from_dict({"label": label, "features": {"x": {"kind": "int64", **keys}}})
-    metadata = SimpleNamespace(config=config.model_dump(), default_signature=default)
+    metadata = SimpleNamespace(default_signature=default)
     return SimpleNamespace(
         task=Regression(),
         signatures={"serving_default": ["examples"]},
@@ -20,6 +20,7 @@ def model(default="predict", **keys):
         labels=["y"],
         schema=schema_of(config),
         metadata=metadata,
+        feature_type=lambda name: config.features[name].type,
     )
 
 

@@ -25,11 +25,12 @@ def assert_published(version, candidate):
     assert published == files(candidate)
 
 
-def test_a_kill_at_any_step_publishes_all_or_nothing(handmade, clicks, clicks_csv, tmp_path):
+def test_a_kill_at_any_step_publishes_all_or_nothing(handmade, clicks, tmp_path):
     live, candidate = handmade(west=0.025), handmade()
     shutil.copytree(live, tmp_path / "live" / "1")
     script = Path(__file__).with_name("killed_promotions.py")
-    subprocess.run([sys.executable, script, candidate, clicks_csv, tmp_path / "live"], check=True)
+    clicks[:1000].to_csv(rows := tmp_path / "rows.csv", index=False)
+    subprocess.run([sys.executable, script, candidate, rows, tmp_path / "live"], check=True)
 
     outcomes = []
     for step in range(1, len(list(tmp_path.glob("live-*"))) + 1):
@@ -50,11 +51,11 @@ def test_a_kill_at_any_step_publishes_all_or_nothing(handmade, clicks, clicks_cs
 
 
 def test_of_promotions_at_once_each_is_judged_against_the_one_before_it(
-    handmade, clicks_csv, widedeep_command, tmp_path
+    handmade, clicks_csv, quick_command, tmp_path
 ):
     live, fair, best = (handmade(slope) for slope in (0.01, 0.04, 0.1))
     shutil.copytree(live, tmp_path / "1")
-    command = [widedeep_command, "promote", f"--to={tmp_path}", f"--data={clicks_csv}"]
+    command = [*quick_command, "promote", f"--to={tmp_path}", f"--data={clicks_csv}"]
     processes = [subprocess.Popen([*command, f"--model={model}"]) for model in (best, fair)]
     statuses = [process.wait(120) for process in processes]
 

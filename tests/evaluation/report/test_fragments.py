@@ -12,9 +12,11 @@ import pandas as pd
 import pytest
 
 from widedeep import api
+from widedeep.core.tasks import Binary
 from widedeep.evaluation.report.model_page import model_fragment
 from widedeep.evaluation.report.plots import prediction_plots
 from widedeep.evaluation.results import Drift, Importance
+from widedeep.export.metadata import ExportedFeature
 from widedeep.metrics.metric_sets import GroundTruth
 
 MARKUP = "</style></td><script>alert(1)</script><img src=x> {{ 7*7 }}"
@@ -65,7 +67,7 @@ def test_an_evaluation_holds_no_rows(handmade, clicks, evaluated):
 
 def test_the_plots_of_four_rows():
     truth = GroundTruth(np.array([1, 0, 1, 0]), np.array([1.0, 1, 3, 3]))
-    roc, recall, _, scores = prediction_plots("binary", truth, [np.array([1, 0.61, 0.31, 0])], 0.5)
+    roc, recall, _, scores = prediction_plots(Binary(), truth, [np.array([1, 0.61, 0.31, 0])], 0.5)
     assert roc.series[1].x.tolist() == [0, 0, 0.25, 0.25, 1]
     assert roc.series[1].y.tolist() == [0, 0.25, 0.25, 1, 1]
     assert (recall.series[0].y.tolist(), recall.level) == ([1, 1, 0.5, 0.8, 0.5], 0.5)
@@ -116,8 +118,8 @@ def test_a_foreign_model_shows_its_task_and_signatures(handmade):
 
 def test_a_model_of_thousands_of_features_stays_small(handmade):
     exported = api.load(handmade())._source
-    features = {f"{MARKUP}{n}": {"type": "numeric"} for n in range(3000)}
-    exported.metadata.config["features"] = features
+    features = {f"{MARKUP}{n}": ExportedFeature(type="numeric") for n in range(3000)}
+    exported.metadata.config.features = features
     fragment = model_fragment(exported)
     assert len(fragment) < 30_000 and "<script" not in fragment
     assert "And 2,975 more features." in text(fragment)

@@ -9,6 +9,8 @@ pytestmark = pytest.mark.slow
 
 ROWS = [{"x": 3}]
 
+pytestmark = pytest.mark.system
+
 
 @pytest.fixture
 def client():

@@ -191,6 +191,7 @@ def test_failing_calls_do_not_flood_a_server_with_connections(client):
     assert 0 < len(connections) <= 4 + 2 * (time.monotonic() - start)
 
 
+@pytest.mark.system
 def test_closing_the_java_client_lets_a_split_call_finish(driver_of, scripted):
     client = driver_of("java")
     client.connect(scripted.target, "model", batch_size=1)

@@ -40,31 +40,18 @@ def start(stack, command, case):
     return run
 
 
-@pytest.fixture(scope="module")
-def runs():
-    commands = {"python": None}
-    for language in builds.COMPILED:
-        try:
-            commands[language] = getattr(builds, language)().driver
-        except pytest.skip.Exception:
-            continue
+@pytest.fixture(scope="module", params=["python", *builds.COMPILED])
+def refreshed(request):
+    """A language's cases start together, as each waits for a refresh."""
+    command = None if request.param == "python" else getattr(builds, request.param)().driver
     with ExitStack() as stack:
-        yield {
-            (language, case): start(stack, command, case)
-            for language, command in commands.items()
-            for case in ("held", "unreadable", *REFUSALS)
-        }
+        runs = {case: start(stack, command, case) for case in ("held", "unreadable", *REFUSALS)}
 
+        def refreshed(case):
+            assert runs[case].asked.wait(60)
+            return runs[case]
 
-@pytest.fixture(params=["python", *builds.COMPILED])
-def refreshed(request, runs):
-    def refreshed(case):
-        if (request.param, case) not in runs:
-            pytest.skip(f"needs the {request.param} toolchain")
-        assert runs[request.param, case].asked.wait(60)
-        return runs[request.param, case]
-
-    return refreshed
+        yield refreshed
 
 
 def outcome_after_change(client):

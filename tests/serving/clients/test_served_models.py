@@ -118,10 +118,9 @@ def test_logged_records_train_a_model(compiled_client, census_rows, python_clien
         label="income",
         ignore=unread,
         model_dir=tmp_path / "model",
-        export_dir=tmp_path / "export",
         set={"train.max_steps": 50, "model.members": 1, "train.wide.learning_rate": 0.3},
     )
-    assert api.evaluate(model=trained.export, data=path).metrics["auc"] > 0.7
+    assert trained.model.evaluate(path).metrics["auc"] > 0.7
 
 
 def test_a_model_with_no_schema(client, foreign_target):
@@ -159,6 +158,7 @@ def test_model_status(client, foreign_target):
         client.status()
 
 
+@pytest.mark.system
 def test_go_unit_tests():
     builds.go()
     assert builds.run("go", "test", ".", cwd=builds.CLIENTS / "go").startswith("ok")

@@ -35,20 +35,21 @@ def wait_for_step(model_dir, process, step):
 
 @pytest.mark.slow
 def test_a_killed_run_resumes_to_the_same_weights(
-    tmp_path, clicks, widedeep_command, final_weights, capsys
+    tmp_path, clicks, quick_command, final_weights, capsys
 ):
     clicks(20_000)[0].to_csv(tmp_path / "data.csv", index=False)
     keys = ["model.hidden_units=[16]", "model.members=2", "model.batch_norm=true"]
-    keys += ["train.max_steps=603", "train.patience=100", "train.checkpoint_seconds=0"]
+    keys += ["train.max_steps=403", "train.patience=100", "train.checkpoint_seconds=0"]
     command = ["train", f"--train={tmp_path}/data.csv", "--label=y", *(f"--set={k}" for k in keys)]
-    broken, step = tmp_path / "broken", 100
+    command.append("--set=train.wide.learning_rate=0.1")
+    broken, step = tmp_path / "broken", 40
 
     for stop, status in ((signal.SIGKILL, -signal.SIGKILL), (signal.SIGTERM, 143)):
         with subprocess.Popen(
-            [widedeep_command, *command, f"--model_dir={broken}"], stderr=subprocess.PIPE, text=True
+            [*quick_command, *command, f"--model_dir={broken}"], stderr=subprocess.PIPE, text=True
         ) as process:
-            step = wait_for_step(broken, process, step) + 50
-            process.send_signal(signal.SIGSTOP)
+            step = wait_for_step(broken, process, step) + 20
+            process.send_signal(signal.SIGTSTP)
             assert main([*command, f"--model_dir={broken}"]) == 2
             process.send_signal(stop)
             process.send_signal(signal.SIGCONT)
@@ -57,7 +58,7 @@ def test_a_killed_run_resumes_to_the_same_weights(
         assert "Another trainer is using" in capsys.readouterr().err
     stopped_at = json.loads((broken / "model.json").read_text())["progress"]["step"]
     assert f"checkpoint at step {stopped_at}" in message
-    assert stopped_at < 603
+    assert stopped_at < 403
     assert main(["inspect", str(broken)]) == 0
     printed = capsys.readouterr().out
     assert f"not finished. Its last checkpoint is at step {stopped_at}" in printed

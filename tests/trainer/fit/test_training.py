@@ -160,7 +160,6 @@ def test_more_columns_than_rows_stay_near_a_constant_and_say_so(tmp_path, caplog
     cells = random.normal(size=(1120, 150))
     y = cells[:, :3].sum(1) + random.logistic(size=len(cells)) > 0
     table = pd.DataFrame(cells).add_prefix("f").assign(y=y)
-    folders = {"model_dir": tmp_path / "model", "export_dir": tmp_path / "export"}
-    result = api.train(train=table[:120], test=table[120:], label="y", **folders)
-    assert result.test.metrics["normalized_entropy"] < 1.05
+    result = api.train(train=table[:120], label="y", model_dir=tmp_path)
+    assert result.model.evaluate(table[120:]).metrics["normalized_entropy"] < 1.05
     assert "than a constant" in caplog.text

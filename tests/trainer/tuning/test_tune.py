@@ -281,9 +281,9 @@ def test_found_crosses_and_the_probed_rate_are_repeated_too(tmp_path, monkeypatc
 
 @pytest.mark.slow
 def test_after_signals_it_ends_as_an_unbroken_study(
-    tuned, table, tmp_path, widedeep_command, final_weights
+    tuned, table, tmp_path, quick_command, final_weights
 ):
-    command = [widedeep_command, "tune", *flags(table, tmp_path, SHORT), "--trials=4"]
+    command = [*quick_command, "tune", *flags(table, tmp_path, SHORT), "--trials=4"]
     for number, trial in ((signal.SIGTERM, 1), (signal.SIGKILL, 2)):
         with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
             while not (tmp_path / f"tuning/trial-{trial}/tensorboard").exists():

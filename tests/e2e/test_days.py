@@ -1,4 +1,4 @@
-"""A week of the daily loop. Each command is a process, and a caller never stops calling."""
+"""Four days of the daily loop. Each command is a process, and a caller never stops calling."""
 
 import json
 import subprocess
@@ -13,17 +13,18 @@ import pytest
 
 from widedeep import api
 from widedeep.serving import Client
+from widedeep.trainer.stored.plan import parse_values
 
 pytestmark = pytest.mark.slow
 
-BROKEN_DAY, ROLLED_BACK_DAY = 4, 5
+BROKEN_DAY, ROLLED_BACK_DAY, LAST_DAY = 2, 3, 4
 ROWS, CALL_ROWS, ITEMS, SHOPS = 4000, 100, 100, 60
 CONFIG = """
 label = {column = "clicked", task = "binary", classes = [0, 1], kind = "int64"}
-model = {hidden_units = [8]}
+model = {type = "wide", members = 1}
 train = {batch_size = 100, epochs = 3, wide = {learning_rate = 0.3}}
 [features]
-item = {type = "categorical", kind = "bytes", min_count = 5, max_size = 103}
+item = {type = "categorical", kind = "bytes", min_count = 5}
 shop = {type = "categorical", kind = "bytes", hash_buckets = 100}
 price = {type = "numeric", kind = "float"}
 """
@@ -31,13 +32,13 @@ KEYS = ["widedeep/request_id", "widedeep/row"]
 
 
 def traffic(day, seed=0):
-    """One item dies after the first day, and on each later day one arrives, four times a day."""
+    """One item is gone after the first day. A new one then comes four times a day."""
     random, world = np.random.default_rng([day, seed]), np.random.default_rng(0)
     items, shops = random.integers(0, ITEMS, ROWS), random.integers(0, SHOPS, ROWS)
     price = random.normal(size=ROWS)
     logits = world.normal(size=ITEMS)[items] + 2 * world.normal(size=SHOPS)[shops] - price
     rows = pd.DataFrame({"item": [f"i{n}" for n in items], "shop": [f"s{n}" for n in shops]})
-    rare = [f"new{born}" for born in range(2, day + 1)] * 4 or ["dead"] * 50
+    rare = ["new"] * 4 if day > 1 else ["dead"] * 50
     rows.loc[: len(rare) - 1, "item"] = rare
     return rows.assign(price=price, clicked=(random.logistic(size=ROWS) < logits).astype(int))
 
@@ -84,7 +85,7 @@ def keep_calling(target, answered, stop):
             answered.append(client.predict({"item": "i1", "shop": "s1", "price": 0.5}).version)
 
 
-def test_a_week(run_cli, widedeep_command, tmp_path, monkeypatch):
+def test_four_days(run_cli, quick_command, tmp_path, monkeypatch):
     def run(*arguments, status=0):
         done = run_cli(*arguments)
         assert done.returncode == status, done.stdout + done.stderr
@@ -106,29 +107,29 @@ def test_a_week(run_cli, widedeep_command, tmp_path, monkeypatch):
     answered, stop = [], threading.Event()
     with (
         subprocess.Popen(
-            [widedeep_command, "serve", *flags.split()], stdout=subprocess.PIPE
+            [*quick_command, "serve", *flags.split()], stdout=subprocess.PIPE
         ) as server,
         ThreadPoolExecutor(1) as pool,
     ):
         try:
             target = server.stdout.readline().split()[2].decode()
             caller = pool.submit(keep_calling, target, answered, stop)
-            for day in range(2, 8):
+            for day in range(2, LAST_DAY + 1):
                 wait_for(api.versions("live")[0].number)
                 drift = serve_and_join(target, day, run)
                 assert drift["drifted"] == ["shop"] * (day == BROKEN_DAY)
                 verdict = train_and_promote(day, run, "--warm_start=live")
                 assert ("FAIL  auc" in verdict) == (day == BROKEN_DAY)
                 if day == ROLLED_BACK_DAY:
-                    wait_for(4)
+                    wait_for(2)
                     run("rollback", "--to=live")
-            wait_for(7)
+            wait_for(4)
         finally:
             stop.set()
             pool.shutdown()  # its last call still needs the server
             server.terminate()
     caller.result()  # which raises if any request failed
-    assert list(dict.fromkeys(answered)) == [1, 2, 3, 4, 5, 6, 7]
+    assert list(dict.fromkeys(answered)) == [1, 2, 3, 4]
 
     lineages = [
         each["lineage"] for each in json.loads(run("versions", "live", "--json"))["versions"]
@@ -136,21 +137,14 @@ def test_a_week(run_cli, widedeep_command, tmp_path, monkeypatch):
     assert [
         (Path(each["model_dir"]).name, each["parent"] and Path(each["parent"]["model_dir"]).name)
         for each in reversed(lineages)
-    ] == [
-        *(("model1", None), ("model2", "model1"), ("model3", "model2"), ("model5", "model3")),
-        *(("model3", "model2"), ("model6", "model3"), ("model7", "model6")),
-    ]
+    ] == [("model1", None), ("model3", "model1"), ("model1", None), ("model4", "model1")]
     assert lineages[0]["parent"]["model_id"] == lineages[1]["model_id"]
-    assert lineages[0]["data"]["paths"] == [str(tmp_path / "day7.parquet")]
+    assert lineages[0]["data"]["paths"] == [str(tmp_path / "day4.parquet")]
 
-    rare = {
-        day: {item for item in api.load(f"model{day}").embeddings("item").index if item[0] != "i"}
-        for day in (2, 3, 7)
-    }
-    assert (rare[2], rare[3]) == ({"dead"}, {"dead", "new2"})
-    # There is room for three, and the oldest two have the highest counts.
-    assert len(rare[7]) == 3 and {"new2", "new3"} < rare[7] and "dead" not in rare[7]
+    # The days that were refused or rolled back have left no counts, or `new` would have entered.
+    known = parse_values(Path("model4/vocabularies.parquet").read_bytes())["item"].to_pylist()
+    assert [item for item in known if item[:1] != b"i"] == [b"dead"]
 
     # The same command again finds its own run, though the live version is now that run's.
-    again = "--train=day7.parquet", "--eval=eval.parquet", "--warm_start=live", "--model_dir=model7"
+    again = "--train=day4.parquet", "--eval=eval.parquet", "--warm_start=live", "--model_dir=model4"
     assert "Trained" in run("train", *again)
