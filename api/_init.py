@@ -6,10 +6,9 @@ from typing import Any
 
 from widedeep.config import Config, Overrides
 from widedeep.core import StrPath
-from widedeep.data.inference.config_text import config_text
+from widedeep.data.inference.config_text import check_replaceable, config_text
 from widedeep.data.inference.infer import infer_config
 from widedeep.data.inference.partial_config import Labels, with_flags
-from widedeep.data.inference.written_config import check_replaceable
 from widedeep.data.storage import staged
 
 

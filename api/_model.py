@@ -64,7 +64,7 @@ class Model:
 
     def predict(self, data: Any, *, keep: Names = (), set: Overrides = ()) -> "pd.DataFrame":
         """The columns `keep`, then `prediction` and any probabilities, as `widedeep predict`."""
-        from widedeep.evaluation.predictions.frames import prediction_frame
+        from widedeep.evaluation.predictions.tables import prediction_frame
 
         return prediction_frame(self._exported, data, keep, set)
 
@@ -78,7 +78,7 @@ class Model:
             class_name: Whose logit to explain, of three or more classes. By default it is that of
                 each row's predicted class.
         """
-        from widedeep.evaluation.predictions.frames import explanation_frame
+        from widedeep.evaluation.predictions.tables import explanation_frame
 
         return explanation_frame(self._exported, data, label, class_name, set)
 

@@ -19,7 +19,7 @@ from widedeep.trainer.monitors.base import Monitor
 from widedeep.trainer.pipeline import run_training
 from widedeep.trainer.resolve import TrainingRequest
 from widedeep.trainer.stored.model_dir import ModelDir
-from widedeep.trainer.stored.summary import best_metrics
+from widedeep.trainer.stored.run import best_metrics
 from widedeep.trainer.stored.trained import TrainedModel
 
 if TYPE_CHECKING:

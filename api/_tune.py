@@ -9,15 +9,14 @@ from widedeep.api._model import Model
 from widedeep.api._train import check_export_flags, publish, score_export
 from widedeep.config import Config, Overrides
 from widedeep.core import StrPath, WideDeepError
+from widedeep.data.inference.config_text import check_replaceable, write_config
 from widedeep.data.inference.partial_config import Labels, label_names, names_of, with_flags
-from widedeep.data.inference.written_config import check_replaceable
 from widedeep.export.lineage.listing import warm_start_dir
 from widedeep.trainer.resolve import TrainingRequest
 from widedeep.trainer.stored.trained import TrainedModel
 from widedeep.trainer.tuning.budget import Budget
-from widedeep.trainer.tuning.config_file import write_config
 from widedeep.trainer.tuning.pipeline import run_tuning
-from widedeep.trainer.tuning.study import Study
+from widedeep.trainer.tuning.study_dir import Study
 
 if TYPE_CHECKING:
     import pandas as pd

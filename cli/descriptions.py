@@ -15,7 +15,7 @@ from widedeep.cli.lineage import print_lineage
 from widedeep.core import Schema, printable, task_of
 from widedeep.data.description import DataDescription
 from widedeep.export.description import ExportDescription, ModelDescription
-from widedeep.trainer.stored.summary import Summary
+from widedeep.trainer.stored.run import Summary
 
 _MAX_ITEMS, _MAX_CHARACTERS = 8, 60
 

@@ -12,7 +12,6 @@ from widedeep.config.features import (
 )
 from widedeep.config.label import LabelConfig, with_first_label
 from widedeep.config.model import ModelConfig
-from widedeep.config.overrides import Overrides, assignments, override
 from widedeep.config.root import Config, schema_of
-from widedeep.config.section import Section, validate
+from widedeep.config.section import Overrides, Section, assignments, override, validate
 from widedeep.config.train import OptimizerConfig, TrainConfig

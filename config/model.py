@@ -1,4 +1,4 @@
-"""The config's `[model]` section. Unset keys are chosen from the data."""
+"""The config's `[model]` and `[[crosses]]` sections. Unset keys are chosen from the data."""
 
 from typing import Annotated, Literal
 
@@ -27,3 +27,12 @@ class ModelConfig(Section):
     members: Annotated[int, Field(ge=1, le=32)] | None = None
     # Whether to look for pairs of features to cross, and add them to `crosses`.
     auto_crosses: bool | None = None
+
+
+class CrossConfig(Section):
+    """A hashed conjunction of features."""
+
+    features: Annotated[tuple[str, ...], Field(min_length=2)]
+    hash_buckets: PositiveInt = 100_000
+    side: Literal["both", "wide", "deep"] = "wide"
+    embedding_dim: Annotated[int, Field(ge=1, le=1024)] | None = None

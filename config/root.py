@@ -8,11 +8,10 @@ from typing import Any, Literal, Self, TypeVar
 
 from pydantic import Field as Options, SerializeAsAny, model_validator
 
-from widedeep.config.crosses import CrossConfig
 from widedeep.config.data import DataConfig
 from widedeep.config.features import CategoricalConfig, FeatureConfig, KeysConfig
 from widedeep.config.label import LabelConfig, with_first_label
-from widedeep.config.model import ModelConfig
+from widedeep.config.model import CrossConfig, ModelConfig
 from widedeep.config.section import Section, validate
 from widedeep.config.train import TrainConfig
 from widedeep.core import TASKS, Field, Label, Schema, WideDeepError, suggest, task_of

@@ -1,4 +1,4 @@
-"""Serializes one tf.train.Example. `data/encoding.py` does the same to whole columns."""
+"""Serializes one tf.train.Example, and names the list of them that `rank` takes."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -16,6 +16,12 @@ _Example = build_classes(
     Floats={"value": (1, ["float"])},
     Integers={"value": (1, ["int64"])},
 )["Example"]
+MAX_LISTS = 4096
+MAX_LIST_BYTES = 16 * 2**20
+
+# Its Examples are left serialized. The context may come in parts, as any message may.
+LIST_FIELDS = {"examples": (1, ["bytes"]), "context": (2, ["bytes"])}
+ExampleList = build_classes(List=LIST_FIELDS)["List"]
 
 
 def encode_example(features: Iterable[tuple[str, Kind, Iterable[Any]]]) -> bytes:

@@ -15,7 +15,7 @@ from widedeep.export.metadata import ExportMetadata, read_metadata
 from widedeep.export.versions import holds_model, open_version, versions_up_to
 from widedeep.model.feature_counts import FeatureCounts, common_texts
 from widedeep.trainer.stored.model_dir import ModelDir
-from widedeep.trainer.stored.summary import Summary, best_metrics
+from widedeep.trainer.stored.run import Summary, best_metrics
 
 _SAMPLE_DATE = 1_704_067_200  # 2024-01-01
 

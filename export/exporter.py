@@ -15,8 +15,7 @@ from widedeep.data.learned_rows import samples_file
 from widedeep.data.storage import Location, locate
 from widedeep.export.explanation import baseline_of
 from widedeep.export.lineage.listing import read_lineage
-from widedeep.export.lineage.paths import write_paths
-from widedeep.export.lineage.records import now
+from widedeep.export.lineage.records import now, write_paths
 from widedeep.export.metadata import (
     METADATA_FILE,
     ROWS_FILE,
@@ -31,11 +30,12 @@ from widedeep.export.signatures import (
     PROFILE_SWITCH,
     PROFILE_TENSOR,
     VALUES_TENSOR,
+    blank_tensors,
     write_saved_model,
+    write_warmup,
 )
 from widedeep.export.variables import exported_weights, trained_tables
 from widedeep.export.versions import list_versions, publish, version_path
-from widedeep.export.warmup import blank_tensors, write_warmup
 from widedeep.model.feature_counts import without_text
 from widedeep.model.features.profile import sketched_features
 from widedeep.model.network import WideDeep

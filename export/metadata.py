@@ -15,8 +15,7 @@ from widedeep.model.sketches import ScoreCounts
 from widedeep.serving.runtime.saved_model import METADATA_FILE
 from widedeep.serving.server.versions.checksums import read_checked
 from widedeep.trainer.stored.migrations import migrate_export
-from widedeep.trainer.stored.run import Origin
-from widedeep.trainer.stored.summary import Summary
+from widedeep.trainer.stored.run import Origin, Summary
 
 ROWS_FILE = "assets.extra/widedeep_rows.npz"
 

@@ -6,7 +6,7 @@ import tensorflow as tf
 from google.protobuf import descriptor_pb2
 
 from widedeep.core import Field, Schema
-from widedeep.core.example_list import LIST_FIELDS, MAX_LIST_BYTES, MAX_LISTS
+from widedeep.core.example import LIST_FIELDS, MAX_LIST_BYTES, MAX_LISTS
 from widedeep.core.messages import describe_messages
 from widedeep.export.pieces import PiecewiseScorer
 from widedeep.model.features.parsing import parse

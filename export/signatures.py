@@ -7,7 +7,9 @@ and the Classify and Regress method names, which `tf.saved_model.save` does not.
 from collections.abc import Mapping
 from pathlib import Path
 
+import numpy as np
 import tensorflow as tf
+from tensorflow_serving.apis import input_pb2, prediction_log_pb2
 
 from widedeep.export.explanation import Baseline, add_explanation
 from widedeep.export.metadata import ExplanationTensors
@@ -16,6 +18,7 @@ from widedeep.export.rank import rank_outputs
 from widedeep.export.variables import Weights, write_variables
 from widedeep.model.feature_counts import FeatureProfile
 from widedeep.model.features.profile import sketched_values
+from widedeep.model.features.reader import FeatureReader
 from widedeep.model.network import WideDeep
 
 PROFILE_TENSOR, PROFILE_SWITCH = "profile_counts:0", "count_profile:0"
@@ -29,6 +32,7 @@ _SCHEMA_ROWS, _SCHEMA_BYTES = 8192, 64 * 2**20
 # With a device's number, the optimizer gives loop bodies oneDNN's fused ops, which they cannot run.
 _ANY_CPU = "/device:CPU:*"
 _v1 = tf.compat.v1
+WARMUP_FILE = "assets.extra/tf_serving_warmup_requests"
 
 
 class _RestoringSaver(_v1.train.Saver):  # type: ignore[name-defined]
@@ -132,3 +136,35 @@ def _tensor_info(tensor: tf.Tensor) -> object:
     return _v1.TensorInfo(
         name=tensor.name, dtype=tensor.dtype.as_datatype_enum, tensor_shape=tensor.shape.as_proto()
     )
+
+
+def write_warmup(folder: Path, reader: FeatureReader, signatures: Mapping[str, str]) -> None:
+    """One request for each signature, of a row in which every feature is missing.
+
+    `signatures` maps each name to the signature that it stands for.
+    """
+    with tf.io.TFRecordWriter(str(folder / WARMUP_FILE)) as writer:
+        for alias, signature in signatures.items():
+            log = prediction_log_pb2.PredictionLog()
+            if signature in ("classification", "regression"):
+                call = log.classify_log if signature == "classification" else log.regress_log
+                request = call.request
+                request.input.example_list.examples.add()
+            else:
+                request = log.predict_log.request
+                inputs = blank_tensors(reader) if signature == "features" else {"examples": [b""]}
+                if signature == "rank":
+                    one = input_pb2.ExampleListWithContext(examples=[{}])
+                    inputs = {"examples": [one.SerializeToString()]}
+                for name, values in inputs.items():
+                    request.inputs[name].CopyFrom(tf.make_tensor_proto(values))
+            request.model_spec.signature_name = alias
+            writer.write(log.SerializeToString(deterministic=True))
+
+
+def blank_tensors(reader: FeatureReader) -> dict[str, np.ndarray]:
+    tensors = {}
+    for name, spec in reader.tensor_specs().items():
+        blank = b"" if spec.dtype == tf.string else np.nan
+        tensors[name] = np.full([n or 1 for n in spec.shape], blank, spec.dtype.as_numpy_dtype)
+    return tensors

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from widedeep.config import Config, schema_of
 from widedeep.core import WideDeepError, logger, normalize_name
 from widedeep.data.cells import decoded
+from widedeep.data.shards.folders import remove_shards
 from widedeep.data.shards.prepare import (
     Shards,
     checked_in_place,
@@ -19,7 +20,6 @@ from widedeep.data.shards.prepare import (
     prepare_shards,
     training_shards,
 )
-from widedeep.data.shards.work_folder import remove_shards
 from widedeep.data.sources import RecordSource, Source, open_source
 from widedeep.model.tensorflow_import import import_tensorflow
 from widedeep.trainer.cluster.base import Cluster

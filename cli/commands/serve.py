@@ -22,8 +22,7 @@ from widedeep import api
 from widedeep.cli.flags import Flag
 from widedeep.cli.startup import raise_descriptor_limit
 from widedeep.core import logger
-from widedeep.serving.server.limits import DRAIN_SECONDS
-from widedeep.serving.server.options import ServerOptions
+from widedeep.serving.server.options import DRAIN_SECONDS, ServerOptions
 
 _HELP = {
     "model_base_path": "The folder or URI that holds the numbered versions.",

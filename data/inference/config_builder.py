@@ -15,8 +15,12 @@ from widedeep.data.inference.columns.choice import Choice, SampledColumn
 from widedeep.data.inference.columns.chooser import Chooser, report
 from widedeep.data.inference.columns.lists import BRACKETS
 from widedeep.data.inference.columns.rules import declared_date_keys
-from widedeep.data.inference.groups.column import group_kind
-from widedeep.data.inference.groups.group_features import GroupFeatures, check_context, report_group
+from widedeep.data.inference.groups.group_features import (
+    GroupFeatures,
+    check_context,
+    group_kind,
+    report_group,
+)
 from widedeep.data.inference.label import infer_label
 from widedeep.data.inference.partial_config import (
     as_categorical,

@@ -1,15 +1,17 @@
-"""Writes an inferred config as TOML for people to edit."""
+"""Writes a config as TOML for people to edit. A file is replaced only while it is unedited."""
 
+import zlib
 from collections.abc import Mapping
 from typing import Any
 
 import tomlkit
 
 from widedeep.config import CategoricalConfig, Config
-from widedeep.core.errors import printable
+from widedeep.core import StrPath, WideDeepError
+from widedeep.core.errors import escape, printable
 from widedeep.data.inference.infer import InferredConfig
 from widedeep.data.inference.partial_config import label_sections
-from widedeep.data.inference.written_config import with_checksum
+from widedeep.data.storage import require_local, staged
 
 _WRITTEN = ("version", "label", "labels", "features")
 _NOTES = {
@@ -25,6 +27,9 @@ _SUGGESTIONS = """\
 # features = ["one_feature", "another"]
 # hash_buckets = 100_000
 """
+_CHECKSUM_LINE = "# `widedeep {}` replaces this file only while it is unedited ({:08x}).\n"
+_LARGEST_BYTES = 16 << 20
+_HEADING = "# The best config that `widedeep tune` found. Train with --config.\n"
 
 
 def config_text(inferred: InferredConfig) -> str:
@@ -66,3 +71,33 @@ def _noted(key: str, value: Any, notes: Mapping[str, str]) -> str:
 
 def _comment(text: str) -> str:
     return "# " + printable(text)
+
+
+def with_checksum(text: str, command: str) -> str:
+    # TOML reads these escapes back, and a terminal is not steered by them.
+    text = printable(text, "\n", escape)
+    return text + _CHECKSUM_LINE.format(command, zlib.crc32(text.encode()))
+
+
+def check_replaceable(output: StrPath, command: str) -> None:
+    path = require_local(output, "A config")
+    if not path.exists():
+        return
+    if path.is_file() and path.stat().st_size < _LARGEST_BYTES:
+        text = path.read_text(encoding="utf-8", errors="replace")
+        body = "".join(text.splitlines(keepends=True)[:-1])
+        if not text or text == with_checksum(body, command):
+            return
+    raise WideDeepError(
+        f"{output} exists, and is not as {command} wrote it. Remove it, or give another --output "
+        "(in Python, output=)."
+    )
+
+
+def write_config(config: Config, output: StrPath) -> None:
+    values = config.model_dump(mode="json", exclude_unset=True, exclude_none=True)
+    given = {key: value for key, value in values.items() if value}
+    text = with_checksum(f"{_HEADING}{tomlkit.dumps(given)}\n", "tune")
+    check_replaceable(output, "tune")
+    with staged(output) as scratch:
+        scratch.write_text(text, encoding="utf-8")

@@ -12,9 +12,9 @@ import numpy as np
 from widedeep.config import Config, LabelConfig, schema_of
 from widedeep.core import WideDeepError, logger, task_of
 from widedeep.data.shards.conversion import checked_batches, write_shards
+from widedeep.data.shards.folders import move_shards, noted_folder, whole_manifest
 from widedeep.data.shards.manifest import Manifest
 from widedeep.data.shards.records import file_checksum
-from widedeep.data.shards.work_folder import move_shards, noted_folder, whole_manifest
 from widedeep.data.sources import Listing, RecordSource, Source, open_source
 from widedeep.data.storage import list_files, scratch_beside, staged
 from widedeep.data.storage.compression import compression_of

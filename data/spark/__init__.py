@@ -10,9 +10,8 @@ from pyspark.sql.datasource import DataSource
 from pyspark.sql.types import StructType
 
 from widedeep.data.spark.options import SparkOptions
-from widedeep.data.spark.reader import TFRecordReader
+from widedeep.data.spark.reader import TFRecordReader, infer_schema
 from widedeep.data.spark.save_modes import extend_save
-from widedeep.data.spark.schema_inference import infer_schema
 from widedeep.data.spark.writer import TFRecordWriter
 
 __all__ = ["register"]

@@ -1,21 +1,31 @@
-"""Reads TFRecords into a DataFrame, one file a task."""
+"""Reads TFRecords into a DataFrame, one file a task, and finds their schema if none is given."""
 
+import re
+from collections import defaultdict
 from collections.abc import Iterator
 
 import pyarrow as pa
+from pyspark.sql import types
 from pyspark.sql.datasource import DataSourceReader, InputPartition
 from pyspark.sql.types import StructType
 
 from widedeep.config import DataConfig
-from widedeep.core import WideDeepError
+from widedeep.core import Kind, WideDeepError
+from widedeep.data import arrays
 from widedeep.data.decoding import Examples
 from widedeep.data.locations import RowLocations
 from widedeep.data.shards.records import read_records
 from widedeep.data.sources import RecordSource, open_files, partition_columns
-from widedeep.data.spark.from_records import spark_column
+from widedeep.data.sources.base import MAX_COLUMNS
 from widedeep.data.spark.options import SparkOptions
+from widedeep.data.spark.records import spark_column
 from widedeep.data.spark.types import column_types
 from widedeep.data.storage import DataFile
+
+# Each key's kind, if it ever shows one, and how deep its arrays go.
+Shapes = dict[str, tuple[Kind | None, int]]
+
+_TYPE_OF_KIND = {"int64": types.LongType(), "float": types.FloatType()}
 
 
 def open_records(options: SparkOptions) -> RecordSource:
@@ -58,3 +68,59 @@ class TFRecordReader(DataSourceReader):
                 with locations.locating_errors(column.name):
                     columns.append(spark_column(examples, column))
         return columns
+
+
+def infer_schema(options: SparkOptions) -> types.StructType:
+    source = open_records(options)
+    if options.record_type == "ByteArray":
+        return types.StructType().add("byteArray", types.BinaryType())
+    shapes: Shapes
+    if source.manifest:
+        shapes = {field.name: (field.kind, int(field.list)) for field in source.manifest.columns}
+    else:
+        shapes = _scan(source)
+    for name, shape in _folders(source).items():
+        shapes.setdefault(name, shape)
+    schema = types.StructType()
+    for name, (kind, depth) in shapes.items():
+        data_type: types.DataType = _TYPE_OF_KIND.get(kind or "bytes", types.StringType())
+        for _ in range(depth):
+            data_type = types.ArrayType(data_type)
+        schema.add(name, data_type)
+    return schema
+
+
+def _scan(source: RecordSource) -> Shapes:
+    depths: dict[str, int] = defaultdict(int)
+    first_seen: dict[str, dict[Kind, str]] = defaultdict(dict)
+    for records, locations in source.records():
+        with locations.locating_errors():
+            examples = Examples(records)
+        for name in examples.names:
+            with locations.locating_errors(name):
+                lists, kind, row = examples.column(name)
+            listed = arrays.list_sizes(lists).max() > 1
+            depths[name] = max(depths[name], 2 if name in examples.sequence_names else int(listed))
+            if kind:
+                first_seen[name].setdefault(kind, locations.locate(row))
+        if len(depths) > MAX_COLUMNS:
+            raise WideDeepError(f"{source.name} is over the limit of {MAX_COLUMNS:,} keys.")
+    return {name: (_one_kind(name, first_seen[name]), depths[name]) for name in sorted(depths)}
+
+
+def _one_kind(name: str, first_seen: dict[Kind, str]) -> Kind | None:
+    if "bytes" in first_seen and len(first_seen) > 1:
+        found = " and ".join(f"{kind} in {place}" for kind, place in first_seen.items())
+        raise WideDeepError(
+            f"{name!r} is {found}. Read those files apart, or give a schema without it."
+        )
+    return "float" if "float" in first_seen else next(iter(first_seen), None)
+
+
+def _folders(source: RecordSource) -> Shapes:
+    """The columns that `partitionBy` keeps in the names of folders."""
+    whole: dict[str, bool] = defaultdict(lambda: True)
+    for entry in source.files:
+        for name, value in partition_columns(entry.file).items():
+            whole[name] &= value is None or bool(re.fullmatch(r"-?[0-9]{1,18}", value))
+    return {name: ("int64" if whole[name] else "bytes", 0) for name in whole}

@@ -22,8 +22,8 @@ from widedeep.data.shards.manifest import MANIFEST_NAME, Manifest, Shard
 from widedeep.data.shards.records import ShardWriter
 from widedeep.data.spark.options import SparkOptions
 from widedeep.data.spark.partitions import by_folder, partition_names
+from widedeep.data.spark.records import Serializer
 from widedeep.data.spark.save_plan import SavePlan, plan_save, subfolder
-from widedeep.data.spark.to_records import Serializer
 from widedeep.data.storage import Location, locate
 
 # A task that meets more partitions closes the file that has waited longest, and may start another.

@@ -2,5 +2,10 @@
 
 from widedeep.data.storage.base import Location
 from widedeep.data.storage.paths import DataFile, list_files, locate, require_local
-from widedeep.data.storage.scratch import remove, replace_folder, scratch_beside, staged
-from widedeep.data.storage.write_errors import naming_failed_writes
+from widedeep.data.storage.scratch import (
+    naming_failed_writes,
+    remove,
+    replace_folder,
+    scratch_beside,
+    staged,
+)

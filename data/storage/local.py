@@ -11,8 +11,14 @@ import fsspec
 
 from widedeep.core import WideDeepError
 from widedeep.data.storage.base import Location
-from widedeep.data.storage.scratch import replace_folder, scratch_beside, scratch_in, staged
-from widedeep.data.storage.write_errors import WriteError, naming_failed_writes
+from widedeep.data.storage.scratch import (
+    WriteError,
+    naming_failed_writes,
+    replace_folder,
+    scratch_beside,
+    scratch_in,
+    staged,
+)
 
 
 class LocalLocation(Location):

@@ -14,9 +14,8 @@ from widedeep.core import WideDeepError
 from widedeep.data.storage import uploads
 from widedeep.data.storage.base import Location
 from widedeep.data.storage.listing import is_denial, is_folder, is_listed_folder, walk
-from widedeep.data.storage.scratch import scratch_in
+from widedeep.data.storage.scratch import naming_failed_writes, scratch_in
 from widedeep.data.storage.uploads import Upload
-from widedeep.data.storage.write_errors import naming_failed_writes
 
 
 class RemoteLocation(Location):

@@ -6,15 +6,22 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from widedeep.data import arrays
 from widedeep.data.sources import Batch
 from widedeep.evaluation.drift import chance
 from widedeep.evaluation.drift.features import FeatureSamples, drift_of_features
 from widedeep.evaluation.drift.levels import SHIFTS, DriftCheck, stability_index
-from widedeep.evaluation.drift.names import CellNames
 from widedeep.evaluation.drift.requests import Requests, value_keys
 from widedeep.evaluation.exported_model import ExportedModel, Scored
 from widedeep.evaluation.results import Drift, ScoreDrift
-from widedeep.model.feature_counts import COMMON_CELLS, FeatureCounts
+from widedeep.model.feature_counts import (
+    COMMON_CELLS,
+    MAX_LABEL,
+    FeatureCounts,
+    common_texts,
+    exact_print,
+    loose_print,
+)
 from widedeep.model.sketches import RequestSample, independent_rows
 
 _SAMPLED_REQUESTS, _SAMPLED_VALUES = 1 << 15, 1 << 22
@@ -119,3 +126,30 @@ def _rarely_repeats(entry: FeatureCounts) -> bool:
     """Whether neighbouring rows would seldom share a category by chance."""
     is_rare = max(entry.counts[COMMON_CELLS], default=0) <= _RARE_SHARE * sum(entry.counts[1:])
     return entry.type == "categorical" and is_rare
+
+
+class CellNames:
+    """`labels` are the entry's, with each value that has come by in place of its number."""
+
+    def __init__(self, entry: FeatureCounts, is_normalized: bool) -> None:
+        self._name, self._is_normalized = entry.name, is_normalized
+        self.labels, named = list(entry.labels), common_texts(entry)
+        cells = enumerate(entry.prints, COMMON_CELLS.start)
+        self._sought = {cell: known for cell, known in cells if self.labels[cell] not in named}
+
+    def add(self, batch: Batch, counts: np.ndarray) -> None:
+        """`counts` are the batch's by cell, so a value is sought once, where it is known to be."""
+        if not (present := [cell for cell in self._sought if counts[cell]]):
+            return
+        values = batch.wire(self._name)
+        values = (values.flatten() if arrays.is_list(values.type) else values).drop_null()
+        texts = [_text(value) for value in pc.unique(values).to_pylist()]
+        exact = {exact_print(text): text for text in texts}
+        loose = {loose_print(text): text for text in texts} if self._is_normalized else {}
+        for cell in present:
+            known = self._sought.pop(cell)
+            self.labels[cell] = exact.get(known.exact) or loose.get(known.loose, self.labels[cell])
+
+
+def _text(value: object) -> str:
+    return (value.decode(errors="replace") if isinstance(value, bytes) else str(value))[:MAX_LABEL]

@@ -10,7 +10,7 @@ from widedeep.evaluation.report.notebook import Evaluation
 from widedeep.evaluation.results import Check
 from widedeep.evaluation.scoring import ScoredLabel
 from widedeep.metrics.estimates import Estimate, Undefined, standard_error
-from widedeep.trainer.stored.summary import Summary
+from widedeep.trainer.stored.run import Summary
 
 # With fewer, the intervals cannot be trusted: two models can agree on every row by luck.
 MIN_ROWS, MIN_CLASS_ROWS = 100, 20

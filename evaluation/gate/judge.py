@@ -4,17 +4,24 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
+import pyarrow as pa
+
+from widedeep.core import WideDeepError
+from widedeep.data.decoding import Examples, decode_examples
+from widedeep.data.encoding import encode_examples
+from widedeep.data.sources import RecordSource, Source
 from widedeep.evaluation.evaluator import EvaluationRequest, Evaluator
-from widedeep.evaluation.exported_model import ExportedModel
-from widedeep.evaluation.gate.allowances import waived
-from widedeep.evaluation.gate.checks import GateOptions, parse_gate
+from widedeep.evaluation.exported_model import ExportedModel, Scored
+from widedeep.evaluation.gate.checks import GateOptions, parse_gate, waived
 from widedeep.evaluation.gate.compatibility import batching_checks, compatibility_checks
 from widedeep.evaluation.gate.evidence import column_checks, evidence_checks
-from widedeep.evaluation.gate.new_features import WithoutFeatures, new_features
 from widedeep.evaluation.gate.overlap import OverlapFinder
 from widedeep.evaluation.inputs import path_of
 from widedeep.evaluation.report.notebook import Evaluation
 from widedeep.evaluation.results import Check
+
+_PROBED_ROWS = 1000
 
 
 class Judgement(NamedTuple):
@@ -67,3 +74,41 @@ class Judge:
             overall = replace(self.request, slice=(), report=None)
             result = Evaluator([WithoutFeatures(candidate, absent), live], overall).run()
             yield from self._gate.without_features(result, absent)
+
+
+class WithoutFeatures(ExportedModel):
+    """A model that is sent its Examples without some features."""
+
+    def __init__(self, model: ExportedModel, absent: Collection[str]) -> None:
+        vars(self).update(vars(model))
+        self._absent = absent
+
+    def score(self, examples: pa.Array, profile: bool = False) -> Scored:
+        assert self.schema
+        columns = decode_examples(examples, self.schema.features)
+        blank = {name: pa.nulls(len(examples), columns[name].type) for name in self._absent}
+        return super().score(encode_examples(columns | blank), profile)
+
+
+def new_features(candidate: ExportedModel, live: ExportedModel, source: Source) -> list[str]:
+    if not candidate.schema:
+        return []
+    names = [field.name for field in candidate.schema.features]
+    if live.schema:
+        known = {field.name for field in live.schema.features}
+        return [name for name in names if name not in known]
+    # Another tool's export lists no features. Those that it reads change its scores.
+    assert isinstance(source, RecordSource)
+    records = next(source.records())[0][:_PROBED_ROWS]
+    examples, scores = Examples(records), live.score(records).outputs[0]
+    columns = {name: examples.column(name) for name in examples.names}
+    sent = {name: column.lists for name, column in columns.items() if column.kind}
+
+    def is_read(name: str) -> bool:
+        without = encode_examples(sent | {name: pa.nulls(len(records), sent[name].type)})
+        try:
+            return not np.array_equal(live.score(without).outputs[0], scores)
+        except WideDeepError:  # it requires the feature
+            return True
+
+    return [name for name in names if name in sent and not is_read(name)]

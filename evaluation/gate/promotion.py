@@ -10,15 +10,19 @@ from widedeep.core import StrPath, WideDeepError, logger
 from widedeep.data.storage import Location, locate
 from widedeep.evaluation.evaluator import EvaluationRequest
 from widedeep.evaluation.exported_model import ExportedModel, open_model
-from widedeep.evaluation.gate.allowances import parse_allowances
-from widedeep.evaluation.gate.checks import GateOptions
+from widedeep.evaluation.gate.checks import GateOptions, parse_allowances
 from widedeep.evaluation.gate.judge import Judge
 from widedeep.evaluation.inputs import Names
 from widedeep.evaluation.report.notebook import Evaluation
 from widedeep.evaluation.results import Check
 from widedeep.export import versions
-from widedeep.export.lineage.paths import carry_paths
-from widedeep.export.lineage.records import CheckRecord, GateVerdict, now, write_verdict
+from widedeep.export.lineage.records import (
+    CheckRecord,
+    GateVerdict,
+    carry_paths,
+    now,
+    write_verdict,
+)
 from widedeep.export.rollback import copy_version, model_files
 from widedeep.trainer.stored.run import recorded_paths
 

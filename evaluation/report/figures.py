@@ -11,7 +11,7 @@ from widedeep.evaluation.results import LabelEvaluation, ModelEvaluation
 from widedeep.evaluation.scoring import ScoredLabel
 from widedeep.evaluation.slices import OTHER
 from widedeep.metrics.metric_sets import GroundTruth, count_not_finite
-from widedeep.trainer.stored.summary import Summary
+from widedeep.trainer.stored.run import Summary
 
 MAX_CONFUSED_CLASSES = 15
 

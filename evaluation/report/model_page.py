@@ -12,11 +12,7 @@ from widedeep.core import Schema, Task, WideDeepError
 from widedeep.evaluation.exported_model import ExportedModel
 from widedeep.evaluation.report.plots import training_plots
 from widedeep.evaluation.report.rendering import render_fragment
-from widedeep.trainer.stored.summary import (
-    Summary,
-    best_metrics,
-    distinct_metrics,
-)
+from widedeep.trainer.stored.run import Summary, best_metrics, distinct_metrics
 from widedeep.trainer.stored.trained import TrainedModel
 
 # The sides on which each `model.type`, and each feature's `side`, has weights.

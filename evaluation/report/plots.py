@@ -10,7 +10,7 @@ from widedeep.core import Task
 from widedeep.evaluation.results import ScoreDrift
 from widedeep.metrics.metric_sets import GroundTruth, Scores
 from widedeep.metrics.ranking import Ranking
-from widedeep.trainer.stored.summary import Summary
+from widedeep.trainer.stored.run import Summary
 
 BLUE, ORANGE, GREY = "#2458b3", "#d9730d", "#8a93a0"
 _MODELS = (("Model", BLUE), ("Baseline", ORANGE))

@@ -6,13 +6,17 @@ from typing import Any
 
 from widedeep.core import StrPath, WideDeepError, logger
 from widedeep.data.storage import Location, locate
-from widedeep.export.lineage.paths import PATHS_FOLDER, read_paths
-from widedeep.export.lineage.records import GateVerdict, read_restored, read_verdict
+from widedeep.export.lineage.records import (
+    PATHS_FOLDER,
+    GateVerdict,
+    read_paths,
+    read_restored,
+    read_verdict,
+)
 from widedeep.export.metadata import ExportMetadata, ExportSource, stored_metadata
 from widedeep.export.versions import holds_model, live_version, resolve_version
 from widedeep.trainer.stored.model_dir import ModelDir
-from widedeep.trainer.stored.run import DataOrigin, ParentModel
-from widedeep.trainer.stored.summary import best_metrics
+from widedeep.trainer.stored.run import DataOrigin, ParentModel, best_metrics
 from widedeep.trainer.stored.trained import holds_model_id
 
 

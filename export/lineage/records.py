@@ -1,20 +1,30 @@
-"""What `promote` and `rollback` write into the version that they publish."""
+"""What `promote` and `rollback` record about the version that they publish.
 
+Paths lie beside the version's folder, so that an image of the folder holds none. The version names
+their record by a key, which is known before the version's number is.
+"""
+
+import hashlib
 import json
+import os
+import posixpath
+import re
+import uuid
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
 
-from widedeep.core import FORMAT_VERSION, parse_stored
+from widedeep.core import FORMAT_VERSION, WideDeepError, parse_stored
 from widedeep.data.storage import Location
-from widedeep.export.lineage.paths import read_paths, write_paths
+from widedeep.data.storage.uploads import OWN_FOLDER
 from widedeep.serving.server.versions.checksums import read_checked
 
 GATE_FILE = "assets.extra/widedeep_gate.json"
 ROLLBACK_FILE = "assets.extra/widedeep_rollback.json"
 _PATHS = {"candidate", "data"}
+PATHS_FOLDER = f"{OWN_FOLDER}/lineage"
 
 
 class CheckRecord(BaseModel):
@@ -81,3 +91,47 @@ def read_restored(version: Location) -> int | None:
 def _write(file: Path, content: dict[str, object]) -> None:
     file.parent.mkdir(exist_ok=True)
     file.write_text(json.dumps({"version": FORMAT_VERSION, **content}))
+
+
+def write_paths(root: Location, paths: dict[str, Any]) -> str:
+    """Stores a record for a version of `root`, and returns its key."""
+    # The key is the record's checksum. The salt keeps a path from being guessed from it.
+    content = json.dumps({"version": FORMAT_VERSION, "salt": uuid.uuid4().hex, **paths}).encode()
+    _record(root, key := _key(content)).write(content)
+    return key
+
+
+def read_paths(version: Location, key: str | None) -> dict[str, Any]:
+    """Empty if the version was copied without its record."""
+    if not (file := _beside(version, key)):
+        return {}
+    record = parse_stored(_checked(file), file, dict)
+    return {name: value for name, value in record.items() if name not in ("version", "salt")}
+
+
+def carry_paths(version: Location, key: str | None, root: Location) -> None:
+    """Copies a version's record into another serving folder."""
+    if key and (file := _beside(version, key)) and not _record(root, key).exists():
+        _record(root, key).write(_checked(file))
+
+
+def _beside(version: Location, key: str | None) -> Location | None:
+    if not (key and re.fullmatch(r"[0-9a-f]{32}", key)):
+        return None
+    paths = [version.path, os.path.realpath(version.path)] if version.local else [version.path]
+    records = (_record(version.at(posixpath.dirname(path)), key) for path in paths)
+    return next(filter(Location.exists, records), None)
+
+
+def _record(root: Location, key: str) -> Location:
+    return root / PATHS_FOLDER / f"{key}.json"
+
+
+def _checked(file: Location) -> bytes:
+    if not file.path.endswith(f"/{_key(content := file.read())}.json"):
+        raise WideDeepError(f"{file} is damaged or edited: its checksum differs. Remove it.")
+    return content
+
+
+def _key(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:32]

@@ -17,7 +17,7 @@ import numpy as np
 import tensorflow as tf
 
 from widedeep.config import CategoricalConfig, Config, FeatureConfig, KeysConfig, NumericConfig
-from widedeep.config.crosses import CrossConfig
+from widedeep.config.model import CrossConfig
 from widedeep.core import WideDeepError
 from widedeep.model.attention import attention_width
 from widedeep.model.features.reader import FeatureReader, NumberColumn

@@ -4,6 +4,5 @@ with SavedModel("export/1") as model:
     scores = model.run("predict", {"examples": examples}, ["probabilities"])["probabilities"]
 """
 
-from widedeep.serving.runtime.saved_model import SavedModel
-from widedeep.serving.runtime.signatures import Signature, TensorInfo, shared_outputs
-from widedeep.serving.runtime.status import Code, StatusError
+from widedeep.serving.runtime.library import Code, StatusError
+from widedeep.serving.runtime.saved_model import SavedModel, Signature, TensorInfo, shared_outputs

@@ -1,6 +1,7 @@
-"""ctypes bindings for the C API in the tensorflow wheel."""
+"""ctypes bindings for the C API in the tensorflow wheel, and its status codes."""
 
 import ctypes
+import enum
 import functools
 import importlib.util
 from ctypes import POINTER, c_char, c_char_p, c_int, c_int64, c_size_t, c_void_p
@@ -10,7 +11,34 @@ from typing import Any, Self
 
 from widedeep.core import WideDeepError
 from widedeep.core.quiet import hiding_startup_notes
-from widedeep.serving.runtime.status import Code, StatusError
+
+
+class Code(enum.IntEnum):
+    OK = 0
+    CANCELLED = 1
+    UNKNOWN = 2
+    INVALID_ARGUMENT = 3
+    DEADLINE_EXCEEDED = 4
+    NOT_FOUND = 5
+    ALREADY_EXISTS = 6
+    PERMISSION_DENIED = 7
+    RESOURCE_EXHAUSTED = 8
+    FAILED_PRECONDITION = 9
+    ABORTED = 10
+    OUT_OF_RANGE = 11
+    UNIMPLEMENTED = 12
+    INTERNAL = 13
+    UNAVAILABLE = 14
+    DATA_LOSS = 15
+    UNAUTHENTICATED = 16
+
+
+class StatusError(WideDeepError):
+    """A failed load, run or request, with the code that a server answers it with."""
+
+    def __init__(self, message: str, code: Code = Code.INVALID_ARGUMENT) -> None:
+        super().__init__(message)
+        self.code = code
 
 
 class Buffer(ctypes.Structure):

@@ -1,4 +1,4 @@
-"""A SavedModel in a TensorFlow session."""
+"""A SavedModel in a TensorFlow session, and what its signatures take and give."""
 
 import ctypes
 import functools
@@ -8,23 +8,63 @@ import threading
 import weakref
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from widedeep.core import StrPath, suggest
-from widedeep.serving.runtime.library import Buffer, Output, call, library
+from widedeep.serving.runtime.library import Buffer, Code, Output, StatusError, call, library
 from widedeep.serving.runtime.messages import ConfigProto, MetaGraphDef, RunOptions
-from widedeep.serving.runtime.signatures import read_signatures
-from widedeep.serving.runtime.status import Code, StatusError
-from widedeep.serving.runtime.tensors import Feed, new_tensor, to_array
+from widedeep.serving.runtime.tensors import DTYPES, Feed, new_tensor, to_array
 
 METADATA_FILE = "assets.extra/widedeep.json"
 _VARIABLE_OPS = {"Variable", "VariableV2", "VarHandleOp"}
 # Below this much input, handing ops to the thread pool costs more than it gains.
 _INLINE_BYTES = 256 * 1024
 _INLINE = Buffer.holding(RunOptions(inter_op_thread_pool=-1).SerializeToString())
+
+
+@dataclass(frozen=True)
+class TensorInfo:
+    name: str  # in the graph; empty for a sparse or ragged tensor
+    dtype: np.dtype | None  # `object` for strings; None where numpy has no such type
+    shape: tuple[int, ...] | None  # -1 for any size; None for any rank
+
+
+@dataclass(frozen=True)
+class Signature:
+    inputs: dict[str, TensorInfo]
+    outputs: dict[str, TensorInfo]
+    serialized: bytes = field(repr=False)  # the whole SignatureDef
+
+
+def read_signatures(meta_graph: Any) -> dict[str, Signature]:
+    signatures = {}
+    for entry in sorted(meta_graph.signature_def, key=lambda entry: entry.key):
+        inputs, outputs = _read_tensors(entry.value.inputs), _read_tensors(entry.value.outputs)
+        signatures[entry.key] = Signature(inputs, outputs, entry.value.SerializeToString())
+    return signatures
+
+
+def shared_outputs(signatures: Mapping[str, Signature]) -> list[str]:
+    """Each group of one signature's outputs that name one tensor, as "a and b of predict"."""
+    groups: dict[tuple[str, str], list[str]] = {}
+    for key, signature in signatures.items():
+        for alias, tensor in signature.outputs.items():
+            if tensor.name:
+                groups.setdefault((key, tensor.name), []).append(alias)
+    return [f"{' and '.join(names)} of {key}" for (key, _), names in groups.items() if names[1:]]
+
+
+def _read_tensors(entries: Any) -> dict[str, TensorInfo]:
+    tensors = {}
+    for entry in sorted(entries, key=lambda entry: entry.key):
+        shape = entry.value.tensor_shape
+        sizes = None if shape.unknown_rank else tuple(dim.size for dim in shape.dim)
+        tensors[entry.key] = TensorInfo(entry.value.name, DTYPES.get(entry.value.dtype), sizes)
+    return tensors
 
 
 class SavedModel(AbstractContextManager["SavedModel"]):

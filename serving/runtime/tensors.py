@@ -10,8 +10,7 @@ import ml_dtypes
 import numpy as np
 import pyarrow as pa
 
-from widedeep.serving.runtime.library import library
-from widedeep.serving.runtime.status import Code, StatusError
+from widedeep.serving.runtime.library import Code, StatusError, library
 
 # A list holds the strings of a vector, and so does an Arrow array of text or bytes.
 Feed: TypeAlias = np.ndarray | pa.Array | pa.ChunkedArray | list[bytes]

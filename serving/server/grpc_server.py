@@ -21,13 +21,11 @@ from widedeep.core import WideDeepError
 from widedeep.serving.runtime import Code, StatusError
 from widedeep.serving.server import config_files, inference
 from widedeep.serving.server.backlog import Backlog
-from widedeep.serving.server.limits import DRAIN_SECONDS, Limits
-from widedeep.serving.server.options import ServerOptions
+from widedeep.serving.server.options import DRAIN_SECONDS, Limits, ServerOptions
 from widedeep.serving.server.rpc.calls import MAX_CONTROL_CALLS, Calls
 from widedeep.serving.server.rpc.health import Health
-from widedeep.serving.server.rpc.pool import PredictionPool
 from widedeep.serving.server.rpc.sockets import parse_peer
-from widedeep.serving.server.rpc.watchdog import Watchdog
+from widedeep.serving.server.rpc.watchdog import PredictionPool, Watchdog
 from widedeep.serving.server.service import Service, error_text
 from widedeep.serving.server.versions.manager import Manager
 from widedeep.serving.server.wire import refuse_too_many_examples

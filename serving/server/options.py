@@ -1,4 +1,4 @@
-"""How the server is set up. These are the arguments of `api.serve`, and the command's flags."""
+"""How the server is set up: the arguments of `api.serve`, and each port's limits."""
 
 from dataclasses import dataclass
 
@@ -21,6 +21,10 @@ _RANGES = {
     "max_pending_bytes": (1, 2**63 - 1),
     "idle_timeout_seconds": (0.1, _INT32 // 1000),
 }
+DRAIN_SECONDS = 25  # Kubernetes allows a pod 30 by default
+DRAIN_STALL_SECONDS = 5  # how long a silent caller can delay a shutdown
+_STALL_SECONDS = 30
+_MAX_DESCRIPTORS = 2**20
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,3 +79,35 @@ class ServerOptions:
 
     def address(self, port: int) -> str:
         return f"[{self.host}]:{port}" if ":" in self.host else f"{self.host}:{port}"
+
+
+@dataclass(frozen=True)
+class Limits:
+    request_bytes: int
+    pending_requests: int
+    pending_bytes: int
+    connections: int
+    idle_seconds: float
+    stall_seconds: float
+
+    @classmethod
+    def of(cls, options: ServerOptions) -> "Limits":
+        import resource  # here, as Windows lacks it and is told to use WSL before this
+
+        descriptors = min(resource.getrlimit(resource.RLIMIT_NOFILE)[0], _MAX_DESCRIPTORS)
+        if descriptors == resource.RLIM_INFINITY:
+            descriptors = _MAX_DESCRIPTORS
+        ports = 2 if options.rest_api_port else 1
+        return cls(
+            request_bytes=options.max_request_bytes,
+            pending_requests=options.max_pending_requests,
+            pending_bytes=max(options.max_pending_bytes, options.max_request_bytes),
+            connections=descriptors * 3 // 4 // ports,  # the rest are for loading models
+            idle_seconds=options.idle_timeout_seconds,
+            stall_seconds=min(options.idle_timeout_seconds, _STALL_SECONDS),
+        )
+
+    @property
+    def busy_connections(self) -> int:
+        """The rest are kept for new callers, so that a health check always gets in."""
+        return self.connections * 3 // 4

@@ -13,7 +13,7 @@ from itertools import islice
 import numpy as np
 from google.protobuf.message import DecodeError
 
-from widedeep.core.example_list import MAX_LIST_BYTES, MAX_LISTS, ExampleList
+from widedeep.core.example import MAX_LIST_BYTES, MAX_LISTS, ExampleList
 from widedeep.serving.runtime import Code, Signature, StatusError
 from widedeep.serving.server import pieces, wire
 from widedeep.serving.server.pieces import MAX_ROWS, SHORT_REQUEST_ROWS, Timeout

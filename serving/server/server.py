@@ -6,9 +6,8 @@ from widedeep.core import cpu_count
 from widedeep.serving.server import config_files
 from widedeep.serving.server.batching import Batcher
 from widedeep.serving.server.grpc_server import GrpcServer
-from widedeep.serving.server.limits import Limits
 from widedeep.serving.server.metrics import Metrics
-from widedeep.serving.server.options import ServerOptions
+from widedeep.serving.server.options import Limits, ServerOptions
 from widedeep.serving.server.rest.server import RestServer
 from widedeep.serving.server.service import Service
 from widedeep.serving.server.versions.loader import Loader

@@ -8,7 +8,7 @@ import pytest
 from widedeep import api
 from widedeep.data.storage import locate
 from widedeep.export import versions
-from widedeep.export.lineage.paths import PATHS_FOLDER
+from widedeep.export.lineage.records import PATHS_FOLDER
 from widedeep.export.rollback import copy_version
 from widedeep.serving.server.versions.checksums import CHECKSUMS_FILE, read_checked
 from widedeep.serving.server.versions.live import WARMUP_FILE

@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from widedeep.core.example import encode_example
 from widedeep.export.metadata import read_metadata
-from widedeep.export.warmup import blank_tensors
+from widedeep.export.signatures import blank_tensors
 from widedeep.model.feature_counts import without_text
 from widedeep.model.features.profile import count_profile
 from widedeep.serving.runtime import SavedModel, StatusError

@@ -15,7 +15,7 @@ from widedeep.model.tables.layers import EmbeddingTable, WideTable
 from widedeep.model.tables.layout import SparseFeature, TableSpec
 from widedeep.trainer.plan.statistics import describe_numbers
 from widedeep.trainer.plan.vocabularies import KeyCounter
-from widedeep.trainer.stored.counts import KeyCounts
+from widedeep.trainer.stored.plan import KeyCounts
 
 
 def spec_of(features, numbers=(), crosses=()):

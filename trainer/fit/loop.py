@@ -20,8 +20,7 @@ from widedeep.trainer.step.rows import VariableRows
 from widedeep.trainer.step.table_means import TableMeans
 from widedeep.trainer.stored.inventory import spare_names
 from widedeep.trainer.stored.model_dir import ModelDir
-from widedeep.trainer.stored.run import Run
-from widedeep.trainer.stored.summary import CurvePoint, Summary
+from widedeep.trainer.stored.run import CurvePoint, Run, Summary
 from widedeep.trainer.stored.weights import Diverged
 
 # By default, training runs this many times as long as the last checkpoint took before the next.

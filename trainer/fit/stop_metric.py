@@ -8,7 +8,7 @@ from widedeep.config import Config
 from widedeep.core import WideDeepError, suggest, task_of
 from widedeep.metrics.kinds import kind_of
 from widedeep.metrics.metric_sets import METRIC_SETS, MetricSet
-from widedeep.trainer.stored.summary import CurvePoint
+from widedeep.trainer.stored.run import CurvePoint
 
 
 @dataclass(frozen=True)

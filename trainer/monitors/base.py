@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
-from widedeep.trainer.stored.summary import CurvePoint
+from widedeep.trainer.stored.run import CurvePoint
 
 if TYPE_CHECKING:
     from widedeep.trainer.step.learner import Learner

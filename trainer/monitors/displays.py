@@ -14,7 +14,7 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
 from widedeep.core import logger, printable
 from widedeep.core.notebook import shows_in_notebook
-from widedeep.trainer.stored.summary import distinct_metrics
+from widedeep.trainer.stored.run import distinct_metrics
 
 _SECONDS_BETWEEN_LINES = 2.0
 _REFRESHES_PER_SECOND = 4

@@ -6,7 +6,7 @@ import numpy as np
 import tomlkit
 
 from widedeep.config import Config, override
-from widedeep.config.crosses import CrossConfig
+from widedeep.config.model import CrossConfig
 from widedeep.core import task_of
 from widedeep.model.features import FeatureValues
 from widedeep.model.features.parsing import is_present

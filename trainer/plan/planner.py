@@ -8,11 +8,10 @@ from widedeep.model.features.profile import build_profile
 from widedeep.model.features.reader import FeatureReader
 from widedeep.model.spec import NetworkSpec
 from widedeep.trainer.input.split import STORED_VALIDATION_ROWS, Split
-from widedeep.trainer.plan.codes import with_normalize
 from widedeep.trainer.plan.counting import count_rows, fit_features
 from widedeep.trainer.plan.crosses import search_crosses, with_crosses
 from widedeep.trainer.plan.statistics import compute_statistics
-from widedeep.trainer.plan.vocabularies import Vocabularies
+from widedeep.trainer.plan.vocabularies import Vocabularies, with_normalize
 from widedeep.trainer.stored.plan import Plan, values_file
 from widedeep.trainer.warm_start.parent import Parent
 from widedeep.trainer.warm_start.statistics import (

@@ -19,10 +19,8 @@ from widedeep.core.cells import missing_numbers
 from widedeep.data.learned_rows import samples_file
 from widedeep.model.feature_counts import COMMON_CELLS, value_print
 from widedeep.model.statistics import Statistics
-from widedeep.trainer.stored.counts import CarriedCounts
-from widedeep.trainer.stored.plan import PLAN_FILES, Plan, values_file
-from widedeep.trainer.stored.run import TRAINING_DATA, VALIDATION_DATA, Run
-from widedeep.trainer.stored.summary import Summary
+from widedeep.trainer.stored.plan import PLAN_FILES, CarriedCounts, Plan, values_file
+from widedeep.trainer.stored.run import TRAINING_DATA, VALIDATION_DATA, Run, Summary
 from widedeep.trainer.stored.weights import in_pieces
 
 STUDY_FILE = "tuning/widedeep-study.json"

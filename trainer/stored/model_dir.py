@@ -15,17 +15,15 @@ import numpy as np
 from widedeep.config import validate
 from widedeep.core import StrPath, WideDeepError, parse_stored
 from widedeep.data.learned_rows import parse_samples, samples_file
-from widedeep.data.shards.work_folder import remove_shards
+from widedeep.data.shards.folders import remove_shards
 from widedeep.data.storage import naming_failed_writes, remove, require_local, staged
 from widedeep.data.storage.scratch import scratch_target
 from widedeep.model.feature_counts import FeatureProfile
 from widedeep.model.statistics import Statistics, from_npz, to_npz
 from widedeep.trainer.stored import migrations
-from widedeep.trainer.stored.counts import CarriedCounts
 from widedeep.trainer.stored.inventory import INVENTORY_FILE, Inventory, spare_names
-from widedeep.trainer.stored.plan import PLAN_FILES, Plan
-from widedeep.trainer.stored.run import Progress, Run
-from widedeep.trainer.stored.summary import Summary
+from widedeep.trainer.stored.plan import PLAN_FILES, CarriedCounts, Plan
+from widedeep.trainer.stored.run import Progress, Run, Summary
 from widedeep.trainer.stored.weights import DamagedWeights, save_weights
 
 if TYPE_CHECKING:

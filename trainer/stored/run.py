@@ -1,13 +1,13 @@
-"""`model.json`: what a run began with, where that came from, and how far it has come."""
+"""`model.json` and `summary.json`: what a run began with, and how far it has come."""
 
 import os
 import re
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self, TypedDict
 
 from pydantic import BaseModel
 
 from widedeep.config import Config
-from widedeep.config.crosses import CrossConfig
+from widedeep.config.model import CrossConfig
 from widedeep.data.shards.prepare import Shards
 from widedeep.data.storage import locate
 from widedeep.model.layer_description import LayerDescription
@@ -15,10 +15,11 @@ from widedeep.model.layer_description import LayerDescription
 if TYPE_CHECKING:
     pass
 
-
 # What a resumed run must share besides its config, each under the name that a message calls it.
 Inputs = dict[str, str | int | bool]
 TRAINING_DATA, VALIDATION_DATA = "training data", "validation data"
+# `step`, `epoch`, `train_loss`, and each of the validation's metrics as `validation_NAME`.
+CurvePoint = dict[str, float]
 
 
 class DataOrigin(BaseModel):
@@ -104,3 +105,44 @@ class Run(BaseModel):
     found_crosses: list[CrossConfig] = []
     progress: Progress = Progress()
     previous: Progress | None = None  # at the checkpoint before, in case the last is damaged
+
+
+class AgainstConstant(TypedDict):
+    """The validation loss of the final weights, beside that of the best constant."""
+
+    rows: int
+    loss: float
+    constant_loss: float
+
+
+class Summary(TypedDict, total=False):
+    version: int
+    rows: int
+    steps: int
+    finished: bool
+    best_step: int
+    stopped_early: bool
+    examples_per_second: float
+    first_step_time: float | None
+    # The wide side's step sizes that were tried, best first.
+    probes: list[dict[str, float]]
+    found_crosses: list[list[str]]
+    curve: list[CurvePoint]
+    validation: AgainstConstant
+
+
+def validation_metrics(point: CurvePoint) -> dict[str, float]:
+    prefix = "validation_"
+    return {k.removeprefix(prefix): v for k, v in point.items() if k.startswith(prefix)}
+
+
+def best_metrics(summary: Summary) -> dict[str, float]:
+    """The validation's metrics at the step whose weights were kept."""
+    best = [point for point in summary.get("curve", ()) if point["step"] == summary["best_step"]]
+    return validation_metrics(best[-1]) if best else {}
+
+
+def distinct_metrics(metrics: dict[str, float]) -> dict[str, float]:
+    """The first label's metrics have two names, and are shown under the longer."""
+    first = next((name.rpartition("/")[0] for name in metrics if "/" in name), None)
+    return {name: value for name, value in metrics.items() if f"{first}/{name}" not in metrics}

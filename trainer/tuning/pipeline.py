@@ -14,8 +14,7 @@ from widedeep.trainer.shard import discarding_refused_shards, shard
 from widedeep.trainer.stored.model_dir import ModelDir
 from widedeep.trainer.stored.run import Run
 from widedeep.trainer.tuning.budget import Budget
-from widedeep.trainer.tuning.study import Study
-from widedeep.trainer.tuning.study_dir import START_AFRESH, StudyDir
+from widedeep.trainer.tuning.study_dir import START_AFRESH, Study, StudyDir
 
 if TYPE_CHECKING:
     from widedeep.trainer.tuning.tuner import Tuner

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from widedeep.core import logger
-from widedeep.trainer.tuning.study import Study, Trial
+from widedeep.trainer.tuning.study_dir import Study, Trial
 
 
 def log_trial(study: Study, trial: Trial, metric: str) -> None:

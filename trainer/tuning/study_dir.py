@@ -5,7 +5,9 @@ import shutil
 from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
+
+from pydantic import BaseModel
 
 from widedeep.config import validate
 from widedeep.core import WideDeepError, parse_stored
@@ -14,13 +16,51 @@ from widedeep.data.storage.scratch import remove_abandoned, scratch_target
 from widedeep.trainer.stored.inventory import spare_names
 from widedeep.trainer.stored.migrations import STUDY_FILE, migrate_run
 from widedeep.trainer.stored.model_dir import ModelDir
-from widedeep.trainer.stored.run import Run
+from widedeep.trainer.stored.run import Inputs, Run
 from widedeep.trainer.stored.weights import DamagedWeights
-from widedeep.trainer.tuning.study import Study
 
+# Dotted keys of the config, with their values.
+Settings = dict[str, Any]
+# The epoch of each validation, and its score as a loss.
+Curve = list[tuple[float, float]]
 START_AFRESH = (
     "To replace it, give --overwrite (in Python, overwrite=True). Or give a new --model_dir."
 )
+
+
+class Trial(BaseModel):
+    """One config. A score is the watched metric on the validation rows, at the kept weights."""
+
+    number: int
+    # Its place among each searched key's values. The first trial has none.
+    choices: dict[str, int] = {}
+    state: Literal["unfinished", "finished", "pruned", "failed"] = "unfinished"
+    score: float | None = None
+    # With another seed. Only a trial that might be the best has one.
+    repeat_score: float | None = None
+    curve: Curve = []
+    seconds: float = 0.0
+    # How often it has been started since it last validated or stopped in good order.
+    starts: int = 0
+    error: str | None = None
+    # What `train` would have warned of.
+    warnings: list[str] = []
+
+
+class Study(BaseModel):
+    version: Literal[1] = 1
+    # What a resumed study must share, beyond what a resumed run must.
+    inputs: Inputs = {}
+    # The first trial's run, once it has finished. The other trials take its choices.
+    defaults: Run | None = None
+    # The values of each searched key, kept so that a later release resumes in the same space.
+    space: dict[str, list[Any]] = {}
+    trials: list[Trial] = [Trial(number=0)]
+    best: int = 0
+    seconds: float = 0.0
+
+    def settings(self, trial: Trial) -> Settings:
+        return {key: self.space[key][index] for key, index in trial.choices.items()}
 
 
 class StudyDir:

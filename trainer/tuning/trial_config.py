@@ -10,7 +10,7 @@ from widedeep.trainer.resolve import Resolved
 from widedeep.trainer.stored.plan import Plan
 from widedeep.trainer.stored.run import Run
 from widedeep.trainer.tuning.space import search_space
-from widedeep.trainer.tuning.study import Settings
+from widedeep.trainer.tuning.study_dir import Settings
 
 
 def trial_space(job: Resolved, first: Run, split: Split) -> dict[str, list]:

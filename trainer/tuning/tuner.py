@@ -23,17 +23,12 @@ from widedeep.trainer.resume import arguments_of, refuse_changed_config, refuse_
 from widedeep.trainer.shard import TrainingData
 from widedeep.trainer.stored.model_dir import ModelDir
 from widedeep.trainer.stored.plan import Plan
-from widedeep.trainer.stored.run import Inputs, Run
-from widedeep.trainer.stored.summary import CurvePoint, best_metrics
+from widedeep.trainer.stored.run import CurvePoint, Inputs, Run, best_metrics
 from widedeep.trainer.stored.weights import Diverged
-from widedeep.trainer.tuning.budget import Budget
-from widedeep.trainer.tuning.monitor import TrialMonitor
+from widedeep.trainer.tuning.budget import Budget, TrialMonitor, is_hopeless
 from widedeep.trainer.tuning.progress import held_warnings, log_trial
-from widedeep.trainer.tuning.pruning import is_hopeless
-from widedeep.trainer.tuning.sampler import propose
-from widedeep.trainer.tuning.space import default_choices, is_set
-from widedeep.trainer.tuning.study import Curve, Study, Trial
-from widedeep.trainer.tuning.study_dir import START_AFRESH, StudyDir
+from widedeep.trainer.tuning.space import default_choices, is_set, propose
+from widedeep.trainer.tuning.study_dir import START_AFRESH, Curve, Study, StudyDir, Trial
 from widedeep.trainer.tuning.trial_config import trial_config, trial_plan, trial_space
 
 # A trial that the system kills for its memory would otherwise end every resumed run.

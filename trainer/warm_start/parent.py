@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from widedeep.config import Config
-from widedeep.config.crosses import CrossConfig
 from widedeep.config.defaults import fill
+from widedeep.config.model import CrossConfig
 from widedeep.core import WideDeepError, task_of
 from widedeep.model.layer_description import LayerDescription
 from widedeep.trainer.stored.model_dir import ModelDir

@@ -15,9 +15,8 @@ from widedeep.model.features import State
 from widedeep.model.features.reader import FeatureReader
 from widedeep.model.statistics import Statistics
 from widedeep.trainer.plan.vocabularies import Vocabularies, vocabulary_owners
-from widedeep.trainer.stored.counts import CarriedCounts, KeyCounts
 from widedeep.trainer.stored.migrations import with_rare_cases
-from widedeep.trainer.stored.plan import parse_values
+from widedeep.trainer.stored.plan import CarriedCounts, KeyCounts, parse_values
 from widedeep.trainer.warm_start.parent import Parent
 
 # A feature that changes one of these has rows that start afresh.

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 
 from widedeep.core import Schema, StrPath, WideDeepError, suggest
-from widedeep.serving.clients.python import batches, cancellation, protocol, ranking
+from widedeep.serving.clients.python import batches, cancellation, protocol
 from widedeep.serving.clients.python.candidates import Candidates
 from widedeep.serving.clients.python.forks import PerProcess
 from widedeep.serving.clients.python.log.call_log import CallLog, Sent, checked_folder
@@ -142,10 +142,10 @@ class Client(AbstractContextManager["Client"]):
         The result is that of `predict` on the rows `context | candidate`, in the order given.
         """
         request = Candidates(context, candidates)
-        signature = None if self._signature == ranking.SIGNATURE else self._signature
+        signature = None if self._signature == batches.RANK else self._signature
 
         def encode(model: _VersionInfo) -> Sent:
-            can_rank = signature in (None, "predict") and ranking.SIGNATURE in model.signatures
+            can_rank = signature in (None, "predict") and batches.RANK in model.signatures
             return request.serialize(model.schema, can_rank)
 
         return self._call(signature, encode, request_id, *request.given)
@@ -240,14 +240,14 @@ class Client(AbstractContextManager["Client"]):
         if not examples:
             return _no_rows(model, chosen), sent
         if context is not None:
-            signature = _example_signature(model.signatures, ranking.SIGNATURE)
+            signature = _example_signature(model.signatures, batches.RANK)
 
         def send(choice: ModelChoice, rows: list[bytes]) -> tuple[int, batches.Outputs]:
-            strings = rows if context is None else [ranking.serialize_list(context, rows)]
+            strings = rows if context is None else [batches.serialize_list(context, rows)]
             version, outputs = self._request(
                 self._timeout, self._transport.predict, choice, signature, strings
             )
-            return version, outputs if context is None else ranking.unpad(outputs, len(rows))
+            return version, outputs if context is None else batches.unpad(outputs, len(rows))
 
         pieces = list(batches.split(examples, self._batch_size, len(context or b"")))
         version, first = send(self._choice, pieces[0])
@@ -265,7 +265,7 @@ class Client(AbstractContextManager["Client"]):
                 return None
             raise
         if context is not None and model.schema:
-            outputs |= ranking.class_outputs(outputs, model.schema)
+            outputs |= batches.class_outputs(outputs, model.schema)
         return _prediction(outputs, version, model), sent
 
     def _refresh(self) -> _VersionInfo:

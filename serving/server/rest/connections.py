@@ -6,7 +6,7 @@ from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any
 
-from widedeep.serving.server.limits import DRAIN_SECONDS, DRAIN_STALL_SECONDS, Limits
+from widedeep.serving.server.options import DRAIN_SECONDS, DRAIN_STALL_SECONDS, Limits
 
 _PERIOD, _DRAIN_PERIOD = 0.5, 0.05  # seconds
 

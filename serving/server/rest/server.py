@@ -22,9 +22,8 @@ from aiohttp import web
 from widedeep.core import WideDeepError, logger
 from widedeep.serving.runtime import Code, StatusError
 from widedeep.serving.server.backlog import Backlog
-from widedeep.serving.server.limits import Limits
 from widedeep.serving.server.metrics import Metrics
-from widedeep.serving.server.options import ServerOptions
+from widedeep.serving.server.options import Limits, ServerOptions
 from widedeep.serving.server.pacer import LARGE_BYTES
 from widedeep.serving.server.rest import api, json_values
 from widedeep.serving.server.rest.connections import Connection, Connections

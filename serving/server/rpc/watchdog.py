@@ -1,23 +1,58 @@
-"""The thread that ends stalled gRPC calls, and keeps room for new connections and requests.
-
-It also tells those who watch the server's health of a change.
-"""
+"""The threads that run gRPC calls, and the one that ends stalled calls to keep room for new."""
 
 import threading
 import time
 from collections import defaultdict
+from collections.abc import Callable
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
+from typing import Any
 
-from widedeep.serving.server.limits import DRAIN_STALL_SECONDS, Limits
+from widedeep.serving.server.options import DRAIN_STALL_SECONDS, Limits
 from widedeep.serving.server.rpc import sockets
 from widedeep.serving.server.rpc.calls import Call, Calls
 from widedeep.serving.server.rpc.health import Health
-from widedeep.serving.server.rpc.pool import PredictionPool
 from widedeep.serving.server.rpc.sockets import Peer, TcpConnection
 
+_MAX_WAIT_SECONDS = 0.25
 _PERIOD = 0.1  # seconds
 _CONGESTION_BYTES = 2**20  # for one upload, between inspections
 _CPU_SHARE = 0.02  # with very many connections, inspections are spaced out towards this
+
+
+class PredictionPool(ThreadPoolExecutor):
+    """A few threads, which cost less CPU than one a call for as long as they keep up.
+
+    A call in the queue has not been read, counted or timed. So once it has waited, or slow uploads
+    hold these threads, it moves to a thread of its own in `overflow`.
+    """
+
+    def __init__(self, threads: int, overflow: Executor) -> None:
+        super().__init__(threads, "widedeep-grpc")
+        self._overflow, self._is_bypassed = overflow, False
+        self._jobs: dict[Future[Any], tuple[float, Callable[[], Any]]] = {}
+
+    @property
+    def has_work(self) -> bool:
+        return bool(self._jobs)
+
+    def submit(self, function: Callable[..., Any], /, *arguments: Any, **named: Any) -> Future[Any]:
+        job = partial(function, *arguments, **named)
+        return self._start(self._overflow if self._is_bypassed else super(), job)
+
+    def relieve(self, has_slow_uploads: bool) -> None:
+        self._is_bypassed = has_slow_uploads
+        cutoff = time.monotonic() - (0 if has_slow_uploads else _MAX_WAIT_SECONDS)
+        for future, (submitted, job) in self._jobs.copy().items():
+            if submitted < cutoff and future.cancel():
+                self._start(self._overflow, job)
+
+    def _start(self, pool: Any, job: Callable[[], Any]) -> Future[Any]:
+        future = pool.submit(job)
+        self._jobs[future] = (float("inf") if pool is self._overflow else time.monotonic()), job
+        future.add_done_callback(self._jobs.pop)
+        return future
 
 
 class Watchdog:

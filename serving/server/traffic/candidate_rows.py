@@ -8,7 +8,7 @@ import numpy as np
 from tensorflow.core.example.example_pb2 import Example
 
 from widedeep.core import Schema
-from widedeep.core.example_list import ExampleList
+from widedeep.core.example import ExampleList
 
 
 def take_candidates(lists: np.ndarray, sizes: list[int], positions: Sequence[int]) -> list[bytes]:

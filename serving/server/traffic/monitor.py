@@ -12,12 +12,13 @@ import numpy as np
 from widedeep.core import logger
 from widedeep.serving.runtime import SavedModel
 from widedeep.serving.runtime.saved_model import METADATA_FILE
-from widedeep.serving.server.traffic.buckets import PROBABILITY_BOUNDS, value_bounds
 from widedeep.serving.server.traffic.replay import Replay
 from widedeep.serving.server.traffic.sample import RowSample, SampledRow, Take
 
 _BATCH_ROWS = 256
 _BATCH_BYTES = 2**20  # counting each row as the longest, to which lists may be padded
+_STEPS = (1, 1.5, 2, 3, 5, 7)
+_EVEN_STEPS = 20  # on each side of a typical value
 
 
 class TrafficCounts:
@@ -148,3 +149,30 @@ def _largest_error(metadata: dict[str, Any], label: str) -> float:
     key = f"validation_{label}/rmse" if metadata["schema"].get("labels") else "validation_rmse"
     errors = [point.get(key) or 0 for point in metadata["training"].get("curve", ())]
     return max(filter(math.isfinite, errors), default=0)
+
+
+def _decades(first: int, last: int) -> list[float]:
+    return [float(f"{step}e{power}") for power in range(first, last + 1) for step in _STEPS]
+
+
+PROBABILITY_BOUNDS = [
+    *(1e-5, 2e-5, 5e-5),
+    *_decades(-4, -2),
+    *(step / 20 for step in range(2, 20)),
+    *(0.98, 0.99, 0.999),
+]
+
+
+def value_bounds(typical: float, spread: float) -> list[float]:
+    """For a regression whose values lie around `typical`. `spread` is 0 if it is not known."""
+    top = math.ceil(math.log10(max(abs(typical), spread) or 1))
+    positive = _decades(top - 4, top)
+    bounds = {0.0, *positive, *(-bound for bound in positive)}
+    if 0 < 4 * spread < abs(typical):
+        # Values such as 1,000 give or take 10 would all fall in two of those buckets.
+        power = math.floor(math.log10(spread))
+        step = max(each for each in (1, 2, 5) if each <= max(spread / 10**power, 1))
+        middle = round(typical / (step * 10**power))
+        places = range(middle - _EVEN_STEPS, middle + _EVEN_STEPS + 1)
+        bounds |= {float(f"{place * step}e{power}") for place in places}
+    return sorted(bounds)

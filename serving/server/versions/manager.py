@@ -9,11 +9,16 @@ from functools import partial
 from tensorflow_serving.config.model_server_config_pb2 import ModelConfig
 
 from widedeep.core import WideDeepError, logger
+from widedeep.data.storage import locate
 from widedeep.serving.runtime import Code, StatusError
 from widedeep.serving.server import config_files
 from widedeep.serving.server.options import ServerOptions
-from widedeep.serving.server.versions import discovery
-from widedeep.serving.server.versions.live import fingerprint, is_unreadable, newest_that_load
+from widedeep.serving.server.versions.live import (
+    GRAPH_FILE,
+    fingerprint,
+    is_unreadable,
+    newest_that_load,
+)
 from widedeep.serving.server.versions.loader import Loader
 from widedeep.serving.server.versions.registry import END, LOADING, ServedModels, VersionState
 
@@ -53,7 +58,7 @@ class Manager:
         """Returns once every model has a version available."""
         configs = config_files.read_models(self._options)
         for config in configs.values():
-            discovery.refuse_version_folder(config)
+            refuse_version_folder(config)
         self._thread.start()
         self.reload(configs)
 
@@ -123,9 +128,9 @@ class Manager:
         if config is None:
             model.candidates = {}
         elif rescan or config != model.config or not model.candidates:
-            model.candidates = discovery.candidates(config)
+            model.candidates = candidates(config)
         model.config = config
-        count = discovery.versions_to_serve(config) if config else None
+        count = versions_to_serve(config) if config else None
         serving = newest_that_load(model.candidates, partial(self._loads, name, model), count)
         unwanted = sorted(model.loaded.keys() - set(serving))
         if model.candidates and not serving:
@@ -219,3 +224,35 @@ class _Timer:
         if due:
             self._last = time.monotonic()
         return due
+
+
+def candidates(config: ModelConfig) -> dict[int, str]:
+    """The path of each version that the policy allows, by its number.
+
+    It raises if the folder is absent or cannot be listed, so that what is loaded stays loaded.
+    """
+    base = locate(config.base_path)
+    found = {number: folder.name for number, folder in base.numbered().items()}
+    if not found and not base.is_dir():
+        raise WideDeepError(f"There is no folder {base}. Waiting for it.")
+    policy = config.model_version_policy
+    if policy.HasField("specific"):
+        return {number: found[number] for number in policy.specific.versions if number in found}
+    return found
+
+
+def versions_to_serve(config: ModelConfig) -> int | None:
+    """How many of the candidates to serve, or None for all."""
+    policy = config.model_version_policy
+    if policy.HasField("specific") or policy.HasField("all"):
+        return None
+    return policy.latest.num_versions or 1
+
+
+def refuse_version_folder(config: ModelConfig) -> None:
+    """Catches the commonest mistake, which would otherwise mean waiting for ever."""
+    if (locate(config.base_path) / GRAPH_FILE).exists() and not candidates(config):
+        raise WideDeepError(
+            f"{config.base_path} is a SavedModel. The base path is the folder above, which holds "
+            "numbered versions, such as export for export/1."
+        )

@@ -14,7 +14,7 @@ from pyspark.sql import types as T
 
 from widedeep.core import WideDeepError
 from widedeep.data.shards.manifest import Manifest
-from widedeep.data.spark.to_records import Serializer
+from widedeep.data.spark.records import Serializer
 
 
 def records_in(folder, compression=""):

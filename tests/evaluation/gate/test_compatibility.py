@@ -5,7 +5,7 @@ import pytest
 from widedeep.config import Config, schema_of
 from widedeep.core import Field
 from widedeep.core.tasks import Regression
-from widedeep.evaluation.gate.allowances import ALLOWANCES, waived
+from widedeep.evaluation.gate.checks import ALLOWANCES, waived
 from widedeep.evaluation.gate.compatibility import compatibility_checks
 
 

@@ -20,7 +20,7 @@ from widedeep.api import WideDeepError
 from widedeep.cli.commands import serve
 from widedeep.cli.main import main
 from widedeep.serving.server import config_files
-from widedeep.serving.server.limits import DRAIN_SECONDS
+from widedeep.serving.server.options import DRAIN_SECONDS
 
 from . import wire
 from .caller import PATIENCE, Caller, assert_healthy, eventually, model_config

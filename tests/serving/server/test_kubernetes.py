@@ -11,7 +11,7 @@ import yaml
 
 from widedeep.cli.commands import serve
 from widedeep.cli.flags import define
-from widedeep.serving.server.limits import DRAIN_SECONDS
+from widedeep.serving.server.options import DRAIN_SECONDS
 
 from .caller import PATIENCE, Caller, assert_grpc_healthy, refused
 from .servers import PROGRAM, ROOT, free_ports, listening, real_server, tool

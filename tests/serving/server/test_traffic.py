@@ -20,7 +20,7 @@ from tensorflow_serving.apis.input_pb2 import ExampleListWithContext
 from tensorflow_serving.apis.regression_pb2 import RegressionRequest
 
 from widedeep.serving.server.traffic import collector, sample
-from widedeep.serving.server.traffic.buckets import PROBABILITY_BOUNDS, value_bounds
+from widedeep.serving.server.traffic.monitor import PROBABILITY_BOUNDS, value_bounds
 from widedeep.serving.server.traffic.replay import Replay
 
 from .caller import PATIENCE, assert_healthy, eventually, model_config, model_spec, refused

@@ -8,7 +8,7 @@ from dataclasses import replace
 import pytest
 
 from widedeep.core import WideDeepError, memory_limit
-from widedeep.trainer.cluster.evaluator import follow_directory
+from widedeep.trainer.cluster.joining import follow_directory
 from widedeep.trainer.cluster.link import ChiefLink, follow_chief, free_address
 from widedeep.trainer.cluster.tf_config import ClusterConfig, ClusterTask
 from widedeep.trainer.stored.model_dir import ModelDir

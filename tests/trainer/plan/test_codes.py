@@ -4,7 +4,7 @@ import tensorflow as tf
 from widedeep.config import Config, schema_of
 from widedeep.core.example import encode_example
 from widedeep.trainer.input.sample import Sample
-from widedeep.trainer.plan.codes import with_normalize
+from widedeep.trainer.plan.vocabularies import with_normalize
 
 
 def chosen(columns, **keys):

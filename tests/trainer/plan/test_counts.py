@@ -10,7 +10,7 @@ from widedeep.config import Config
 from widedeep.model.features import fingerprint
 from widedeep.model.features.reader import FeatureReader
 from widedeep.trainer.plan.vocabularies import Vocabularies, VocabularyLearner
-from widedeep.trainer.stored.counts import CarriedCounts
+from widedeep.trainer.stored.plan import CarriedCounts
 
 
 def days(*counts_by_day, decay=None, **keys):

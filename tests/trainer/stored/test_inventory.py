@@ -18,8 +18,7 @@ from widedeep.trainer.step.rows import VariableRows
 from widedeep.trainer.stored.model_dir import ModelDir
 from widedeep.trainer.stored.run import Progress
 from widedeep.trainer.stored.trained import TrainedModel
-from widedeep.trainer.tuning.study import Study
-from widedeep.trainer.tuning.study_dir import StudyDir
+from widedeep.trainer.tuning.study_dir import Study, StudyDir
 
 KEYS = {"model.type": "wide", "model.members": 1, "train.wide.learning_rate": 0.1}
 KEYS |= {"train.validate_every": 16, "train.checkpoint_seconds": 0, "train.max_steps": 48}

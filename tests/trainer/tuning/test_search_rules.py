@@ -4,11 +4,10 @@ import pytest
 
 from widedeep.config import Config, defaults, override
 from widedeep.core import WideDeepError
-from widedeep.trainer.tuning.config_file import write_config
-from widedeep.trainer.tuning.pruning import is_hopeless
-from widedeep.trainer.tuning.sampler import propose
-from widedeep.trainer.tuning.space import default_choices, search_space
-from widedeep.trainer.tuning.study import Study, Trial
+from widedeep.data.inference.config_text import write_config
+from widedeep.trainer.tuning.budget import is_hopeless
+from widedeep.trainer.tuning.space import default_choices, propose, search_space
+from widedeep.trainer.tuning.study_dir import Study, Trial
 
 TABLE = Config.from_dict(
     {

@@ -1,8 +1,11 @@
 """A caller's rows, as a table or as dicts, read a column at a time."""
 
+import math
 import sys
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import datetime
+from decimal import Decimal
 from functools import cached_property
 from typing import Any
 
@@ -10,7 +13,6 @@ import numpy as np
 
 from widedeep.core import Field, WideDeepError
 from widedeep.core.names import NameMatcher
-from widedeep.serving.clients.python.inputs.categories import category_texts
 
 _OLDEST_ARROW = 24
 
@@ -179,3 +181,24 @@ def _needs_arrow(data: Any) -> WideDeepError:
         f"Reading the {type(data).__name__} needs pyarrow {_OLDEST_ARROW} or later. Install that, "
         "or pass dicts or a DataFrame."
     )
+
+
+def category_texts(series: Any) -> list[str | None]:
+    """A categorical's fractions and times, as `data.cells.category_text` has Arrow write them."""
+    spell = _time_text if series.cat.categories.dtype.kind == "M" else _float_text
+    texts = [*map(spell, series.cat.categories.tolist()), None]  # a missing value's code is -1
+    return [texts[code] for code in series.cat.codes.tolist()]
+
+
+def _float_text(number: float) -> str:
+    if math.isinf(number):
+        return str(number)
+    shortest = Decimal(repr(number))
+    text = f"{shortest:f}" if -6 <= shortest.adjusted() < 10 else f"{shortest:e}"
+    digits, mark, exponent = text.partition("e")
+    return (digits.rstrip("0").rstrip(".") if "." in digits else digits) + mark + exponent
+
+
+def _time_text(moment: datetime) -> str:
+    zone = "Z" if str(moment.tzinfo) == "UTC" else f"{moment:%z}"[: len("+0100")]
+    return f"{moment.year:04}-{moment:%m-%d %H:%M:%S.%f}{zone}"

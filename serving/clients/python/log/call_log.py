@@ -8,9 +8,8 @@ from pathlib import Path
 from widedeep.core import Schema, StrPath, WideDeepError
 from widedeep.serving.clients.python.forks import PerProcess
 from widedeep.serving.clients.python.log.labels import LabelCopier
-from widedeep.serving.clients.python.log.logged_call import LoggedCall
+from widedeep.serving.clients.python.log.logged_call import LoggedCall, copy_scores
 from widedeep.serving.clients.python.log.request_ids import is_sampled
-from widedeep.serving.clients.python.log.scores import copy_scores
 from widedeep.serving.clients.python.log.writer import LogWriter
 from widedeep.serving.clients.python.protocol import Prediction
 from widedeep.serving.clients.python.rows import Rows

@@ -1,20 +1,20 @@
 """One process's queue of calls to log, and the thread that writes them."""
 
 import atexit
+import math
 import multiprocessing.util
 import threading
 import time
 import weakref
 from collections import deque
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from widedeep.core import logger
 from widedeep.serving.clients.python.forks import PerProcess
-from widedeep.serving.clients.python.log.files import recover
+from widedeep.serving.clients.python.log.files import RotatingFiles, day_of, recover
 from widedeep.serving.clients.python.log.logged_call import LoggedCall
-from widedeep.serving.clients.python.log.rare_warning import RareWarning
-from widedeep.serving.clients.python.log.rotation import RotatingFiles, day_of
 
 _QUEUE_BYTES = 64 * 2**20
 _WRITE_BYTES = 2**20
@@ -27,6 +27,7 @@ _IDLE_SECONDS = 90.0
 # Python would let the thread keep the GIL from a call for 5 ms. It lets go much sooner, unless
 # it is so far behind that it needs its full turn.
 _TURN_SECONDS, _BEHIND_SECONDS = 0.0002, 0.5
+_INTERVAL_SECONDS = 60.0
 
 
 @dataclass
@@ -205,3 +206,29 @@ def _flush_at_worker_exit(_: object = None) -> None:
 atexit.register(_flush_all)
 _flush_at_worker_exit()
 multiprocessing.util.register_after_fork(_writers, _flush_at_worker_exit)
+
+
+class RareWarning:
+    """Is given at most once a minute. `message` may use the keys `count` and `reason`."""
+
+    def __init__(self, message: str, **values: object) -> None:
+        self._message, self._values = message, values
+        self._lock = threading.RLock()
+        self._count, self._reason = 0, ""
+        self._given_at = -math.inf
+
+    def add(self, reason: str, count: int = 1) -> None:
+        with self._lock:
+            self._count, self._reason = self._count + count, reason
+        self.give()
+
+    def give(self, at_once: bool = False) -> None:
+        """Reports what was added since the last warning, if anything."""
+        with self._lock:
+            now = time.monotonic()
+            if not self._count or not (at_once or now - self._given_at >= _INTERVAL_SECONDS):
+                return
+            values = self._values | {"count": self._count, "reason": self._reason}
+            self._count, self._given_at = 0, now
+        with suppress(Exception):  # a handler may write to the same full disk
+            logger.warning(self._message, values)

@@ -44,9 +44,9 @@ def children():
 
 def held():
     """Keeps its file open until it is killed."""
-    from widedeep.serving.clients.python.log import rotation
+    from widedeep.serving.clients.python.log import files
 
-    rotation._OPEN_SECONDS = (600, 600)
+    files._OPEN_SECONDS = (600, 600)
     call("held")
     wait_until_written()
     print("written", flush=True)

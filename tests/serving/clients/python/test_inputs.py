@@ -15,7 +15,7 @@ from widedeep.serving import WideDeepError
 from widedeep.serving.clients.python import rows as rows_module
 from widedeep.serving.clients.python.candidates import Candidates
 from widedeep.serving.clients.python.inputs import tables
-from widedeep.serving.clients.python.inputs.categories import category_texts
+from widedeep.serving.clients.python.inputs.tables import category_texts
 from widedeep.serving.clients.python.protocol import wire
 from widedeep.serving.clients.python.rows import collect_rows, serialize_rows
 

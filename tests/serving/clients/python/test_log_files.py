@@ -13,7 +13,7 @@ from types import SimpleNamespace
 import pytest
 
 from widedeep.serving import Client
-from widedeep.serving.clients.python.log import call_log, files, rotation, writer
+from widedeep.serving.clients.python.log import call_log, files, writer
 
 from .reading import files_in, ids_in, rows_in, wait_for
 
@@ -47,7 +47,7 @@ def test_an_open_clients_calls_become_readable(scripted, tmp_path):
 def test_a_file_ends_at_its_size_and_at_midnight_but_not_within_a_call(
     scripted, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(rotation, "_FILE_BYTES", 2000)
+    monkeypatch.setattr(files, "_FILE_BYTES", 2000)
     monkeypatch.setattr(writer, "_WRITE_BYTES", 1)
     clock = iter([86_397, 86_398, 86_399, 86_400])
     monkeypatch.setattr(call_log, "time", SimpleNamespace(time=clock.__next__))
