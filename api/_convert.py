@@ -62,13 +62,13 @@ def convert(
     if not parts and (split_key or split_time):
         raise WideDeepError("--split_key and --split_time need --split, as in train=0.8,test=0.2.")
     target = locate(output)
-    earlier = [target / name for name in converted_files(target)]
+    replaced = [target / name for name in converted_files(target)]
     overrides = with_flags(set, positive, group)
     inferred = infer_config(input, config, label, categorical, ignore, overrides)
     source = inferred.source
     if isinstance(source, RecordSource):
         inputs = {entry.file.location.identity for entry in source.files}
-        if any(file.identity in inputs for file in earlier):
+        if any(file.identity in inputs for file in replaced):
             raise WideDeepError(f"{output} holds the input. Give another folder.")
     splitter = Splitter(parts, source, inferred.config, split_key, split_time) if parts else None
     with target.replacing(lambda: converted_files(target), MANIFEST_NAME) as folder:

@@ -37,7 +37,7 @@ def load(path: StrPath, *, network: Any = None) -> "Model":
 
     A model directory that was trained with `network` needs the same layer here. An export does not.
     """
-    if locate(path).local and ModelDir.is_at(path):
+    if ModelDir.is_at(path):
         trained = TrainedModel.read(ModelDir(path))
         trained.check_layer_is_given(network)
         return Model(trained, network)

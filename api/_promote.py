@@ -1,6 +1,6 @@
 """Publishing an export if it passes the gate."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from widedeep.config import Overrides
 from widedeep.core import StrPath
@@ -8,9 +8,6 @@ from widedeep.evaluation.evaluator import EvaluationRequest
 from widedeep.evaluation.gate.checks import MIN_SLICE_ROWS, GateOptions, Limits
 from widedeep.evaluation.gate.promotion import Promotion, promote_version
 from widedeep.evaluation.inputs import Names
-
-if TYPE_CHECKING:
-    pass
 
 
 def promote(

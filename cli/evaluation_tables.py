@@ -22,7 +22,8 @@ from widedeep.evaluation.report.wording import (
     sampling_note,
     verdict,
 )
-from widedeep.evaluation.results import Check, Drift, LabelEvaluation, Slice
+from widedeep.evaluation.results import Drift, LabelEvaluation, Slice
+from widedeep.export.lineage.records import Check
 from widedeep.metrics.comparison import Comparison
 
 MAX_SLICES = 30

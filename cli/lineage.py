@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from widedeep.core import printable
+from widedeep.core import listed, printable
 from widedeep.evaluation.report.wording import number
 from widedeep.export.lineage.listing import Lineage, Version
 from widedeep.export.lineage.records import GateVerdict
@@ -65,8 +65,7 @@ def _data(data: DataOrigin) -> str:
 def _rows(rows: int, paths: Sequence[str] | None) -> str:
     if paths is None:
         return f"{rows:,} rows"
-    more = f" and {len(paths) - 3} more" if len(paths) > 3 else ""
-    return f"{rows:,} rows " + (f"of {', '.join(paths[:3])}{more}" if paths else "in memory")
+    return f"{rows:,} rows " + (f"of {listed(paths, 3)}" if paths else "in memory")
 
 
 def _verdict(gate: GateVerdict) -> Iterator[tuple[str, str]]:
@@ -82,11 +81,8 @@ def _metrics(metrics: Mapping[str, float | None]) -> str:
 
 
 def _brief(value: object) -> str:
-    return (
-        textwrap.shorten(repr(value), 80, placeholder=" ...]")
-        if isinstance(value, list)
-        else repr(value)
-    )
+    text = repr(value)
+    return textwrap.shorten(text, 80, placeholder=" ...]") if isinstance(value, list) else text
 
 
 def _settings(config: Mapping[str, Any], prefix: str = "") -> Iterator[str]:

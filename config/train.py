@@ -34,7 +34,7 @@ class TrainConfig(Section):
     validate_every: PositiveInt | None = None
     validation_fraction: Annotated[float, Field(gt=0, le=0.5)] | None = None
     average_steps: NonNegativeInt | None = None
-    # The share of the earlier counts of values that a warm start keeps, at least.
+    # A warm start keeps at least this share of its parent's counts of values.
     count_decay: Annotated[float, Field(ge=0, le=1)] | None = None
     checkpoint_seconds: NonNegativeFloat | None = None
     cache: bool = True

@@ -4,7 +4,7 @@ import logging
 import os
 
 from widedeep.core.cells import CellRules, Fault
-from widedeep.core.errors import WideDeepError, printable, suggest
+from widedeep.core.errors import WideDeepError, listed, printable, suggest
 from widedeep.core.formats import FORMAT_VERSION, parse_stored
 from widedeep.core.machine import cpu_count, memory_limit
 from widedeep.core.names import normalize_name

@@ -1,7 +1,7 @@
 """The one error class that users see, and the wording of messages."""
 
 import difflib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 
 class WideDeepError(Exception):
@@ -15,6 +15,10 @@ def suggest(name: str, known: Iterable[str]) -> str:
         return f"Did you mean {by_folded[nearest[0]]!r}?"
     shown = ", ".join(repr(candidate) for candidate in list(by_folded.values())[:30])
     return f"Choose from {shown}{', ...' if len(by_folded) > 30 else ''}."
+
+
+def listed(names: Sequence[str], most: int = 5) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if names[most:] else "")
 
 
 def printable(text: str, keep: str = "", spell: Callable[[str], str] | None = None) -> str:

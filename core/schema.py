@@ -117,5 +117,5 @@ class Schema(BaseModel):
         }
 
     def output_name(self, label: str, output: str) -> str:
-        """What a label's output or metric is called. The first label's has the plain name too."""
+        """What a label's output or metric is called. The first label's also has no prefix."""
         return f"{label}/{output}" if self.labels else output

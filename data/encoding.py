@@ -23,7 +23,7 @@ _KIND_OF_TYPE = {
     pa.int64(): INT64_LIST,
 }
 # Byte strings as data and offsets, and which of them each row gets.
-_Pieces = tuple[np.ndarray, np.ndarray, np.ndarray]
+_Fragments = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 def encode_examples(columns: Mapping[str, pa.Array]) -> pa.Array:
@@ -64,18 +64,18 @@ def delimited(number: int, values: pa.Array) -> pa.Array:
 
 
 class _RowBuilder:
-    """Rows of byte strings, each the concatenation of one piece for each slot."""
+    """Rows of byte strings, each the concatenation of one fragment for each slot."""
 
     def __init__(self, rows: int, slots: int) -> None:
         self.sizes = np.zeros(rows, np.int64)
         self._choices = np.empty((slots, rows), np.int32)
         self._data = [np.empty(0, np.uint8)]
-        self._offsets = [np.zeros(1, np.int64)]  # piece 0 is empty
+        self._offsets = [np.zeros(1, np.int64)]  # fragment 0 is empty
         self._pieces, self._bytes = 1, 0
 
-    def put(self, slot: int, pieces: _Pieces, kept: np.ndarray | bool = True) -> None:
-        """Gives row i its piece, if `kept[i]`."""
-        data, offsets, choices = pieces
+    def put(self, slot: int, fragments: _Fragments, kept: np.ndarray | bool = True) -> None:
+        """Gives row i its fragment, if `kept[i]`."""
+        data, offsets, choices = fragments
         self._choices[slot] = (choices + self._pieces) * kept
         self.sizes += np.diff(offsets)[choices] * kept
         self._data.append(data)
@@ -108,7 +108,7 @@ def _framed(items: pa.Array, number: int = 1) -> tuple[np.ndarray, np.ndarray]:
     return builder.join()
 
 
-def _headers(sizes: np.ndarray, header_of: Callable[[int], bytes]) -> _Pieces:
+def _headers(sizes: np.ndarray, header_of: Callable[[int], bytes]) -> _Fragments:
     """The distinct headers, and the one that each size needs."""
     if sizes.max(initial=0) <= 4 * len(sizes):  # counting beats sorting
         occurs = np.bincount(sizes) > 0

@@ -29,9 +29,8 @@ class ExampleSample:
     def add(self, examples: pa.Array) -> None:
         kept = self._reservoir.add(row_keys(self._seen, len(examples), seed=0))
         self.rows = np.append(self.rows, self._seen + np.arange(len(examples)))[kept]
-        self.examples = pa.concat_arrays([self.examples, examples.cast(pa.large_binary())]).take(
-            kept
-        )
+        joined = pa.concat_arrays([self.examples, examples.cast(pa.large_binary())])
+        self.examples = joined.take(kept)
         self._seen += len(examples)
 
 

@@ -89,11 +89,11 @@ class DataDrift:
     # The names of the features that are not stable, the worst first.
     drifted: list[str]
     features: Sequence[Drift]
-    # Empty for an export that was stored without its scores.
+    # Empty if the export holds no counts of its scores.
     scores: Sequence[ScoreDrift]
 
     def to_dict(self) -> Mapping[str, Any]:
-        """Plain values, ready for `json.dumps`."""
+        """Built-in types, ready for `json.dumps`."""
         return {"version": FORMAT_VERSION, **asdict(self)}
 
 
@@ -146,16 +146,5 @@ class ModelEvaluation(LabelEvaluation):
         return self.labels or {self.label: self}
 
     def to_dict(self) -> Mapping[str, Any]:
-        """Plain values, ready for `json.dumps`."""
+        """Built-in types, ready for `json.dumps`."""
         return {"version": FORMAT_VERSION, **asdict(self)}
-
-
-@dataclass(frozen=True)
-class Check:
-    """One of the gate's checks."""
-
-    name: str
-    passed: bool
-    detail: str
-    # The name by which `--allow` waives it. A bound that the user set has none.
-    allowance: str | None = None

@@ -52,12 +52,12 @@ def warn_if_sampled(label: ScoredLabel, share: float) -> None:
     if not (observed := weights[positive].sum()):
         return
     predicted = weights * label.scores[0]
-    plain = predicted.sum() / observed
+    unweighted = predicted.sum() / observed
     weighted = (predicted[positive].sum() + predicted[~positive].sum() / share) / observed
-    if 0 < plain < _SUSPECT_CALIBRATION and abs(math.log(weighted)) < -math.log(plain):
+    if 0 < unweighted < _SUSPECT_CALIBRATION and abs(math.log(weighted)) < -math.log(unweighted):
         logger.warning(
-            f"The scores of %r are {plain:.2f} times its rate in these rows. The model corrects "
-            f"for training rows that kept {share:g} of the negatives. If these rows were sampled "
-            f"so too, give --sampled_negatives {share:g}, which makes that {weighted:.2f}.",
+            f"The scores of %r are {unweighted:.2f} times its rate in these rows. The model "
+            f"corrects for training rows that kept {share:g} of the negatives. If these rows were "
+            f"sampled so too, give --sampled_negatives {share:g}, which makes that {weighted:.2f}.",
             label.target.name,
         )

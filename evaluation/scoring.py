@@ -31,12 +31,12 @@ class ScoredLabel:
     metric_set: MetricSet
     truth: GroundTruth
     scores: Scores
-    # Which they are, as a mask over the rows that have any label.
+    # Of the rows that have any label, those that have this one.
     mask: np.ndarray
     groups: Groups | None = None
 
     def among(self, rows: np.ndarray) -> np.ndarray:
-        """Of `rows`, which are numbered as the mask is, the numbers in `truth` of those it has."""
+        """Maps positions in `mask` to positions in `truth`, and drops rows without the label."""
         if len(self.truth.labels) == len(self.mask):
             return rows
         return self._numbers[rows[self.mask[rows]]]
@@ -157,7 +157,7 @@ def score_rows(
 
 
 def _labelled(batch: Batch, targets: Sequence[Target], skip_unlabelled: bool) -> list[np.ndarray]:
-    """The rows to read of each label. One that has none is the first's, which then refuses it."""
+    """A mask for each label. A row with no label is in the first mask, so that it is refused."""
     masks = [
         labels.labelled(batch, target.schema) if target.has_column else np.zeros(len(batch), bool)
         for target in targets

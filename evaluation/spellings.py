@@ -61,8 +61,8 @@ def _fault(field: Field, batch: Batch, model: ExportMetadata) -> str | None:
 def _respellings(text: str) -> Iterator[str]:
     """The likeliest other spellings of a value."""
     for form in ("NFC", "NFD", "NFKC"):
-        plain = unicodedata.normalize(form, text)
-        for stem in (plain, plain.strip(". '\""), f"{plain}."):
+        normal = unicodedata.normalize(form, text)
+        for stem in (normal, normal.strip(". '\""), f"{normal}."):
             yield from (stem, stem.lower(), stem.upper(), stem.title(), stem.capitalize())
     yield from (text.lstrip("0").zfill(width) for width in range(1, 21))
 

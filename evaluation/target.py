@@ -53,7 +53,7 @@ def resolve_targets(
             field = learned[label].label
         elif is_given and label is not None:
             field = _field(source, label, field.kind)
-        # Reading reports the absence of a column that cannot be done without.
+        # A required column counts as present, so that reading reports its absence.
         has_column = len(learned) == 1 or is_given or _has_column(source, name)
         heads = [head, *(at for other in models[1:] for at in _heads_like(models[0], head, other))]
         targets.append(Target(name, _schema(task, field, weight_field), task, heads, has_column))
@@ -92,7 +92,7 @@ def class_order(model: ExportedModel, head: int, target: Target) -> list[int]:
 def _foreign_target(
     models: Sequence[ExportedModel], source: Source, label: str | None, weight: Field | None
 ) -> Target:
-    """A model without a schema learns what it can of its label from the baseline's."""
+    """A model without a schema takes its label's name, kind and classes from the baseline."""
     model, baseline = models[0], models[-1]
     head = baseline.labels.index(label) if label in baseline.labels else 0
     ours = baseline.schema.by_label()[baseline.labels[head]] if baseline.schema else None

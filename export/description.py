@@ -12,7 +12,7 @@ from widedeep.data.sources import open_source
 from widedeep.data.storage import locate
 from widedeep.export.lineage.listing import Lineage, read_lineage
 from widedeep.export.metadata import ExportMetadata, read_metadata
-from widedeep.export.versions import holds_model, open_version, versions_up_to
+from widedeep.export.versions import holds_model, is_export, open_version, versions_up_to
 from widedeep.model.feature_counts import FeatureCounts, common_texts
 from widedeep.trainer.stored.model_dir import ModelDir
 from widedeep.trainer.stored.run import Summary, best_metrics
@@ -56,9 +56,9 @@ def inspect(
     """Describes TFRecords or a table, a model directory, or an export."""
     if records < 0:
         raise WideDeepError(f"--records must be 0 or more, got {records}.")
-    if locate(path).local and ModelDir.is_at(path):
+    if ModelDir.is_at(path):
         return _model(ModelDir(path))
-    if holds_model(path) or any(map(holds_model, locate(path).numbered().values())):
+    if is_export(path):
         return _export(path)
     options = partial_config(None, None, set).data
     return describe(open_source(path, options), options, records)

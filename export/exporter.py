@@ -24,7 +24,7 @@ from widedeep.export.metadata import (
     ExportSource,
     Profile,
     check_default_signature,
-    stored_metadata,
+    read_metadata,
 )
 from widedeep.export.signatures import (
     PROFILE_SWITCH,
@@ -224,7 +224,7 @@ def _rank_call(
 def _metadata(version: Location) -> ExportMetadata | None:
     """None if widedeep did not export the version, or if it is damaged."""
     with suppress(WideDeepError):
-        return stored_metadata(version)
+        return read_metadata(version)
     return None
 
 

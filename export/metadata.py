@@ -116,27 +116,21 @@ def check_default_signature(name: str, schema: Schema) -> None:
         )
 
 
-def read_metadata(version_dir: StrPath) -> ExportMetadata | None:
+def read_metadata(version_dir: StrPath | Location) -> ExportMetadata | None:
     """None for a SavedModel that widedeep did not export."""
-    return stored_metadata(locate(version_dir))
 
-
-def stored_metadata(version: Location) -> ExportMetadata | None:
-    """`read_metadata`, of a version that may be remote."""
-    content = read_checked(version, METADATA_FILE)
-    return None if content is None else parse_metadata(content, version / METADATA_FILE)
-
-
-def parse_metadata(content: bytes, origin: object) -> ExportMetadata:
     def build(stored: dict[str, Any]) -> ExportMetadata:
         stored = migrate_export(stored)
-        schema, profile = Schema(**stored["schema"]), Profile(**stored["profile"])
-        config, training = ExportedConfig(**stored["config"]), stored["training"]
-        default = stored.get("default_signature", "predict")
-        tensors = stored.get("explanation") and ExplanationTensors(**stored["explanation"])
-        source = stored.get("source") and ExportSource(**stored["source"])
         return ExportMetadata(
-            stored["model_id"], schema, config, training, profile, default, tensors, source
+            stored["model_id"],
+            Schema(**stored["schema"]),
+            ExportedConfig(**stored["config"]),
+            stored["training"],
+            Profile(**stored["profile"]),
+            stored.get("default_signature", "predict"),
+            stored.get("explanation") and ExplanationTensors(**stored["explanation"]),
+            stored.get("source") and ExportSource(**stored["source"]),
         )
 
-    return parse_stored(content, origin, build)
+    content = read_checked(version := locate(version_dir), METADATA_FILE)
+    return None if content is None else parse_stored(content, version / METADATA_FILE, build)

@@ -53,10 +53,10 @@ def model_files(folder: Path) -> dict[str, int]:
 
 
 def _model_in(folder: Path) -> object:
-    """Also equal for two exports of one model, whose graphs differ in the names of their ops."""
+    """A value that is equal for two exports of one model, even if their ops' names differ."""
     with suppress(WideDeepError):  # damaged metadata must not stand in the way of a rollback
         metadata = read_metadata(folder)
-        # Without a record of paths, it has an id that leaves out the vocabularies.
+        # The id is used only with a record of paths, as only then it covers the vocabularies.
         if metadata and metadata.source and metadata.source.paths:
             return metadata.model_id, metadata.default_signature
     return model_files(folder)
@@ -108,13 +108,13 @@ def rollback(*, to: StrPath, version: int | None = None) -> Rollback:
             raise WideDeepError(f"Version {live} is live already. {to} holds {held}.")
         raise WideDeepError(f"There is no version {version}. {to} holds {held}.")
     while True:
-        with serving.open_live(choices) as earlier:
-            if not earlier:
+        with serving.open_live(choices) as restored:
+            if not restored:
                 raise WideDeepError(refusal)
-            if version is not None or _model_in(earlier.model.path) != live_model:
-                record = partial(write_restored, restores=first_published_as(to, earlier.number))
-                write = partial(copy_version, earlier.model.path, record=record)
+            if version is not None or _model_in(restored.model.path) != live_model:
+                record = partial(write_restored, restores=first_published_as(to, restored.number))
+                write = partial(copy_version, restored.model.path, record=record)
                 export = serving.publish(write, lambda now: now == live)
-                return Rollback(export, earlier.number, live)
+                return Rollback(export, restored.number, live)
         # Going back to a copy of the live model would change nothing.
-        choices = {number: folder for number, folder in choices.items() if number < earlier.number}
+        choices = {number: folder for number, folder in choices.items() if number < restored.number}

@@ -1,6 +1,6 @@
 """Writes the SavedModel: one graph in which all signatures share one set of variables.
 
-It is built as a plain graph, as the Estimator's was. That allows any feature name as an input key
+It is a TensorFlow 1 graph, as the Estimator's was. That allows any feature name as an input key
 and the Classify and Regress method names, which `tf.saved_model.save` does not.
 """
 

@@ -50,21 +50,21 @@ Weights = Mapping[str, np.ndarray | MappedTable]
 def exported_weights(network: WideDeep, model: TrainedModel, table_bits: int) -> Weights:
     """What an export stores, named as `network.using` takes it."""
 
-    def folded(table: Table, key: str, rows: np.ndarray) -> np.ndarray:
-        return table.fold_rows(rows, table_bits)[key]
+    def exported(table: Table, key: str, rows: np.ndarray) -> np.ndarray:
+        return table.exported_rows(rows, table_bits)[key]
 
     weights: dict[str, np.ndarray | MappedTable] = {
-        name: np.asarray(values) for name, values in network.fold().items()
+        name: np.asarray(values) for name, values in network.precompute().items()
     }
     for table in network.tables:
         mapped, replaced = model.weight(table.name), table.rows_of_means()
-        for key in table.fold_rows(mapped[:1], table_bits):
+        for key in table.exported_rows(mapped[:1], table_bits):
             weights[f"{table.name}/{key}"] = MappedTable(
-                mapped, partial(folded, table, key), replaced
+                mapped, partial(exported, table, key), replaced
             )
         if table.means is not None:
             means = _means(table, table_bits)
-            weights[f"{table.name}/means"] = table.fold_rows(means, 32)["values"]
+            weights[f"{table.name}/means"] = table.exported_rows(means, 32)["values"]
     return weights
 
 

@@ -112,6 +112,11 @@ def holds_model(folder: StrPath | Location) -> bool:
     return (locate(folder) / GRAPH_FILE).is_file()
 
 
+def is_export(path: StrPath) -> bool:
+    """Whether it is a version, or a folder of versions."""
+    return holds_model(path) or any(map(holds_model, locate(path).numbered().values()))
+
+
 def check_export_dir(root: StrPath) -> None:
     """Refuses an export directory before the long work that ends in it."""
     locate(root).check_writable()
@@ -225,7 +230,7 @@ def _no_version(model: StrPath) -> WideDeepError:
             f"{model} is a model directory, not an export. "
             f"Run `widedeep export --model_dir {model} --export_dir DIR` and give DIR."
         )
-    if any(map(holds_model, location.numbered().values())):
+    if is_export(model):
         return WideDeepError(f"No version of {model} loads. Export or copy one again.")
     return WideDeepError(
         f"{model} holds no {GRAPH_FILE}, nor does a numbered folder in it. "

@@ -4,7 +4,7 @@ import numpy as np
 import tensorflow as tf
 
 from widedeep.model.ensemble import by_member, offset_ids, repeat_rows
-from widedeep.model.layers import FoldingLayer, item_rows
+from widedeep.model.layers import BuiltinLayer, item_rows
 
 # Each head starts out weighing an item by its age to the power of minus this.
 _RECENCY = (0.0, 1.0, 2.5)
@@ -15,7 +15,7 @@ def attention_width(dim: int) -> int:
     return len(_RECENCY) * (dim + 1)
 
 
-class Attention(FoldingLayer):
+class Attention(BuiltinLayer):
     """Each head multiplies a weighted mean of the items by its projection of the query.
 
     Its weights are a softmax of `sharpness * (query . item) + recency[age]`, where the last item's
@@ -52,9 +52,8 @@ class Attention(FoldingLayer):
         # The axes are the member, the list, the query, the head and the item.
         dots = tf.reshape(dots, [members, lists, each, 1, length])
         weights = tf.reshape(weights, [members, lists, 1, 1, length])
-        bias = self.recency[:, None, None, :, :length] + tf.where(
-            tf.equal(weights, 0), _MASKED, 0.0
-        )
+        padding = tf.where(tf.equal(weights, 0), _MASKED, 0.0)
+        bias = self.recency[:, None, None, :, :length] + padding
         shares = tf.nn.softmax(dots * self.sharpness[:, None, None] + bias) * weights
         means = tf.matmul(tf.reshape(shares, [members * lists, each * heads, length]), items)
         if stand_ins is not None:

@@ -1,4 +1,4 @@
-"""The network as a Keras model of plain tensors, for use outside of widedeep."""
+"""The network as a Keras model of named tensors, for use outside of widedeep."""
 
 import warnings
 from typing import Any, Self

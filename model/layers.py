@@ -14,7 +14,7 @@ _NORM_EPSILON = 1e-3
 _NORM_MOMENTUM = 0.95
 
 
-class FoldingLayer(keras.layers.Layer):
+class BuiltinLayer(keras.layers.Layer):
     """A layer that may compute ahead, for an export, what depends only on its weights.
 
     Its weights' names are those of their files in a model directory, and must not change.
@@ -23,15 +23,15 @@ class FoldingLayer(keras.layers.Layer):
     def __init__(self, name: str) -> None:
         super().__init__(name=name, autocast=False, dtype="float32")
         self.built = True
-        # While an export is traced, its variables that hold the results of `fold`.
-        self.folded: Mapping[str, tf.Variable] = {}
+        # While an export is traced, its variables that hold the results of `precompute`.
+        self.exported: Mapping[str, tf.Variable] = {}
 
-    def fold(self) -> dict[str, Any]:
+    def precompute(self) -> dict[str, Any]:
         """Arrays that replace all of this layer's weights in an export; none to keep them."""
         return {}
 
 
-class Norm(FoldingLayer):
+class Norm(BuiltinLayer):
     """Batch normalisation."""
 
     def __init__(self, name: str, members: int, units: int) -> None:
@@ -57,8 +57,8 @@ class Norm(FoldingLayer):
         return scale, self.shift.numpy() - self.mean.numpy() * scale
 
 
-class Dense(FoldingLayer):
-    """A dense layer, after an optional `norm`, which an export folds into it.
+class Dense(BuiltinLayer):
+    """A dense layer, after an optional `norm`, which an export merges into it.
 
     `widths` names the parts of the input. The kernel is stored as one weight for each. The parts
     in `context` may have a single row for each member, whose product then serves all rows.
@@ -89,14 +89,14 @@ class Dense(FoldingLayer):
     def call(self, parts: Sequence[tf.Tensor], training: bool = False) -> tf.Tensor:
         if self._context:
             return self._call_with_context(parts)
-        if len(parts) > 1 and self._members == 1 and not self.folded:
+        if len(parts) > 1 and self._members == 1 and not self.exported:
             # Joining the parts, and splitting their gradient, would slow a step by some percent.
             pairs = zip(parts, self.kernels, strict=True)
             products = [tf.matmul(part, tf.squeeze(kernel, 0)) for part, kernel in pairs]
             return tf.nn.bias_add(tf.add_n(products), tf.reshape(self.bias, [-1]))
         inputs = concat(parts, 1)
-        if self.folded:
-            kernel, bias = self.folded["kernel"], self.folded["bias"]
+        if self.exported:
+            kernel, bias = self.exported["kernel"], self.exported["bias"]
         else:
             inputs = self.norm(inputs, training=training) if self.norm else inputs
             kernel, bias = self._squeezed(concat(self.kernels, 1), self.bias)
@@ -105,7 +105,7 @@ class Dense(FoldingLayer):
         outputs = tf.matmul(by_member(inputs, self._members), kernel) + bias
         return tf.reshape(outputs, [-1, self.units])
 
-    def fold(self) -> dict[str, Any]:
+    def precompute(self) -> dict[str, Any]:
         if self._context:
             return self._joined_by_side()
         kernel, bias = np.concatenate([part.numpy() for part in self.kernels], 1), self.bias.numpy()
@@ -116,7 +116,7 @@ class Dense(FoldingLayer):
         return {"kernel": kernel, "bias": bias}
 
     def _call_with_context(self, parts: Sequence[tf.Tensor]) -> tf.Tensor:
-        weights, (own, context) = self.folded or self._joined_by_side(), self._by_side(parts)
+        weights, (own, context) = self.exported or self._joined_by_side(), self._by_side(parts)
         if self._members == 1:
             shared = tf.nn.bias_add(tf.matmul(context, weights["context_kernel"]), weights["bias"])
             return tf.matmul(own, weights["kernel"]) + shared
@@ -141,7 +141,7 @@ class Dense(FoldingLayer):
         return tf.squeeze(kernel, 0), tf.reshape(bias, [-1])
 
 
-class Curves(FoldingLayer):
+class Curves(BuiltinLayer):
     """Embeds each number as a point on a learned piecewise-linear curve through its bins.
 
     The weights are each bin's rise, so a row also moves the bins beyond its own, which keeps
@@ -162,13 +162,13 @@ class Curves(FoldingLayer):
 
     def call(self, cells: tf.Tensor, fractions: tf.Tensor, use_means: bool = True) -> tf.Tensor:
         """[N, numbers] each -> [members * N, numbers * dim]."""
-        lines = self.folded or self.fold(use_means)
+        lines = self.exported or self.precompute(use_means)
         cells += np.arange(self._members, dtype=np.int32)[:, None, None] * self._shares.size
         starts, slopes = tf.gather(lines["starts"], cells), tf.gather(lines["slopes"], cells)
         points = starts + slopes * fractions[:, :, None]
         return tf.reshape(points, [-1, len(self._shares) * self._dim])
 
-    def fold(self, use_means: bool = True) -> dict[str, Any]:
+    def precompute(self, use_means: bool = True) -> dict[str, Any]:
         """Where each cell's line starts, and how far it rises: both [members * cells, dim]."""
         rises, is_bin = self.rises.value, (self._shares > 0).astype(np.float32)[:, :, None]
         slopes = rises * (is_bin / np.sqrt(is_bin.sum(1, keepdims=True)))
@@ -180,7 +180,7 @@ class Curves(FoldingLayer):
         return {"starts": tf.reshape(starts, shape), "slopes": tf.reshape(slopes, shape)}
 
 
-class Logits(FoldingLayer):
+class Logits(BuiltinLayer):
     """Adds up the bias, the wide tables' sums and the deep side's output."""
 
     def __init__(self, members: int, initial_logits: np.ndarray, has_context: bool) -> None:
@@ -197,13 +197,13 @@ class Logits(FoldingLayer):
         be 1 in any of them.
         """
         terms, members = [], self._members
-        if self.folded and not self._has_context:
+        if self.exported and not self._has_context:
             terms += [repeat_rows(tf.add_n(sums), members)] if sums else []
             terms += [] if deep is None else [deep]
-            return tf.nn.bias_add(tf.add_n(terms), self.folded["bias"])
+            return tf.nn.bias_add(tf.add_n(terms), self.exported["bias"])
         logits = (
-            tf.tile(self.folded["bias"][None, None], [members, 1, 1])
-            if self.folded
+            tf.tile(self.exported["bias"][None, None], [members, 1, 1])
+            if self.exported
             else self.bias.value
         )
         if sums:
@@ -214,7 +214,7 @@ class Logits(FoldingLayer):
             logits = logits + by_member(deep, members)
         return tf.reshape(logits, [-1, self._width])
 
-    def fold(self) -> dict[str, Any]:
+    def precompute(self) -> dict[str, Any]:
         return {"bias": self.bias.numpy().mean(0)[0]}
 
 

@@ -21,7 +21,7 @@ from widedeep.model.blocks.user_layer import UserBlock
 from widedeep.model.ensemble import by_member, mean_of_members, repeat_rows, spread_rows
 from widedeep.model.features.transform import Encoded
 from widedeep.model.layer_description import LayerDescription
-from widedeep.model.layers import Curves, Dense, FoldingLayer, Logits, Norm, concat, stable_name
+from widedeep.model.layers import BuiltinLayer, Curves, Dense, Logits, Norm, concat, stable_name
 from widedeep.model.spec import NetworkSpec
 from widedeep.model.statistics import Statistics
 from widedeep.model.tables.layers import EmbeddingTable, Table, WideTable
@@ -136,7 +136,7 @@ class WideDeep(keras.Model):
 
         Other layers' weights are numbered, as the names that Keras makes up differ between runs.
         """
-        named = {w.name: w for layer in self._folding_layers() for w in layer.weights}
+        named = {w.name: w for layer in self._builtin_layers() for w in layer.weights}
         if isinstance(self.block, UserBlock):  # its weights may have no names of their own
             named |= {f"network{n}": weight for n, weight in enumerate(self.block.weights)}
         own = {id(weight) for weight in named.values()}
@@ -156,35 +156,35 @@ class WideDeep(keras.Model):
         tables = {weight.name for table in self.tables for weight in table.weights}
         return {name: weight for name, weight in self.named_weights().items() if name not in tables}
 
-    def fold(self) -> dict[str, Any]:
-        """What an export stores beside the tables: what the layers fold, and the other weights."""
+    def precompute(self) -> dict[str, Any]:
+        """What an export stores beside the tables: precomputed arrays, and the other weights."""
         stored: dict[str, Any] = self.dense_weights()
-        for layer in self._folding_layers():
-            if folded := layer.fold():
+        for layer in self._builtin_layers():
+            if exported := layer.precompute():
                 for weight in layer.weights:
                     del stored[weight.name]
-                stored |= {f"{layer.name}/{key}": values for key, values in folded.items()}
+                stored |= {f"{layer.name}/{key}": values for key, values in exported.items()}
         return stored
 
     @contextmanager
     def using(self, variables: Mapping[str, Any]) -> Iterator[keras.StatelessScope]:
         """Calls made within read `variables` instead, and the scope takes their assignments.
 
-        They are named as by `named_weights` or `fold`, or like `TABLE/values` for `fold_rows`.
+        Names are those of `named_weights` or `precompute`, or `TABLE/KEY` for `exported_rows`.
         """
-        weights, folded = self.named_weights(), defaultdict[str, dict](dict)
+        weights, exported = self.named_weights(), defaultdict[str, dict](dict)
         for name in variables.keys() - weights.keys():
             layer_name, _, key = name.partition("/")
-            folded[layer_name][key] = variables[name]
+            exported[layer_name][key] = variables[name]
         replaced = [(weight, variables[n]) for n, weight in weights.items() if n in variables]
         try:
-            for layer in self._folding_layers():
-                layer.folded = folded[layer.name]
+            for layer in self._builtin_layers():
+                layer.exported = exported[layer.name]
             with keras.StatelessScope(replaced, collect_losses=True) as scope:
                 yield scope
         finally:
-            for layer in self._folding_layers():
-                layer.folded = {}
+            for layer in self._builtin_layers():
+                layer.exported = {}
 
     def get_config(self) -> dict[str, Any]:
         return {
@@ -291,22 +291,22 @@ class WideDeep(keras.Model):
         if self.spec.schema.context:
             total = tf.reduce_max([tf.shape(part)[0] for part in parts])
             parts, lists = tf.nest.map_structure(lambda t: spread_rows(t, total), (parts, lists))
-        flat, pieces = concat(parts, 1), defaultdict(list)
+        flat, by_name = concat(parts, 1), defaultdict(list)
         inputs = [each for part in self.spec.layout.deep_inputs().values() for each in part]
         columns = tf.split(flat, [width for _, width in inputs], 1)
-        for ((kind, *names), _), piece in zip(inputs, columns, strict=True):
-            pieces[" x ".join(names) if kind == "cross" else names[0]].append(piece)
-        fields = {name: concat(each, 1) for name, each in pieces.items()}
+        for ((kind, *names), _), column in zip(inputs, columns, strict=True):
+            by_name[" x ".join(names) if kind == "cross" else names[0]].append(column)
+        fields = {name: concat(each, 1) for name, each in by_name.items()}
         sequences = {
             name: (tf.reverse(items, [1]), tf.reverse(tf.not_equal(weights, 0), [1]))
             for name, (items, weights) in lists.items()
         }
         return {"flat": flat, "fields": fields, "sequences": sequences}
 
-    def _folding_layers(self) -> list[FoldingLayer]:
+    def _builtin_layers(self) -> list[BuiltinLayer]:
         stacks = [getattr(each, "layers", ()) for each in (self, self.block, *self.towers)]
         layers = [layer for stack in stacks for layer in stack]
-        return [layer for layer in layers if isinstance(layer, FoldingLayer)]
+        return [layer for layer in layers if isinstance(layer, BuiltinLayer)]
 
 
 @contextmanager

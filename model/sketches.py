@@ -44,7 +44,7 @@ class RequestSample(Reservoir):
 
 
 def independent_rows(weights: np.ndarray) -> float:
-    """How many independent rows tell as much as requests of these sizes (Kish's formula)."""
+    """The effective sample size of requests of these sizes, by Kish's formula."""
     return float(weights.sum() ** 2 / (weights.astype(float) ** 2).sum()) if len(weights) else 0.0
 
 

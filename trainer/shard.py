@@ -74,11 +74,8 @@ def shard(
                 from widedeep.trainer.input.record_parser import parse_records
 
                 source.parser = parse_records
-            if (
-                run
-                and key in run.read_in_place
-                and not (source.manifest and source.manifest.shuffled)
-            ):
+            is_shuffled = source.manifest and source.manifest.shuffled
+            if run and key in run.read_in_place and not is_shuffled:
                 own = checked_in_place(source, job.config)
                 if own and own.describe() == run.inputs[key]:
                     return own
@@ -140,12 +137,9 @@ def validation_shards(source: Source, config: Config, work_dir: Path) -> Shards:
 
 
 def _unused_columns(job: Resolved) -> str:
-    """The shards lack these, but one that is new, or is filled in now, might make a feature."""
-    used = [
-        *(field.name for field in schema_of(job.config).training_fields),
-        *job.arguments["ignore"],
-    ]
-    taken, states = set(map(normalize_name, used)), []
+    """Describes the columns that the shards leave out, as a change there may add a feature."""
+    used = [field.name for field in schema_of(job.config).training_fields]
+    taken, states = set(map(normalize_name, used + job.arguments["ignore"])), []
     if names := sorted(name for name in job.source.columns if normalize_name(name) not in taken):
         table = next(iter(job.source.chunks(names))).table[:_UNUSED_ROWS]
         states = [f"{name} ({_variety(decoded(table[name]))})" for name in table.column_names]
@@ -155,7 +149,5 @@ def _unused_columns(job: Resolved) -> str:
 def _variety(column: pa.Array) -> str:
     if column.null_count == len(column):
         return "empty"
-    is_flat = not pa.types.is_nested(column.type) and not isinstance(
-        column.type, pa.BaseExtensionType
-    )
+    is_flat = not (pa.types.is_nested(column.type) or isinstance(column.type, pa.BaseExtensionType))
     return "constant" if is_flat and len(pc.unique(column)) == 1 else "varying"

@@ -54,7 +54,7 @@ def _print_validation(metrics: dict[str, float]) -> None:
     for name, value in metrics.items():
         label, _, metric = name.rpartition("/")
         by_label.setdefault(label, {})[metric] = value
-    # The first label's metrics have their plain names too.
+    # The first label's metrics also appear without its name.
     first = next((values for label, values in by_label.items() if label), {})
     by_label[""] = {name: v for name, v in by_label[""].items() if v != first.get(name)}
     for label, values in by_label.items():

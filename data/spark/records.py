@@ -93,7 +93,7 @@ class Serializer:
 
     @property
     def fields(self) -> list[Field]:
-        """The columns for the manifest, which can describe only plain Examples."""
+        """The columns for the manifest, which cannot describe SequenceExamples."""
         if self._record_type == "ByteArray" or any(column.depth == 2 for column in self._columns):
             return []
         return [column.field for column in self._columns]

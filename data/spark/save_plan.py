@@ -50,8 +50,8 @@ def plan_save(
         )
     filled = set(map(subfolder, data))
     listing = {subfolder(name) for name in names if posixpath.basename(name) == MANIFEST_NAME}
-    earlier = {sub: m for sub in sorted(filled & listing) if (m := Manifest.load(folder / sub))}
-    listed = {sub + shard.name for sub, manifest in earlier.items() for shard in manifest.shards}
+    existing = {sub: m for sub in sorted(filled & listing) if (m := Manifest.load(folder / sub))}
+    listed = {sub + shard.name for sub, manifest in existing.items() for shard in manifest.shards}
     for name in set(data) - listed:
         if not _holds_records(folder / name):
             raise WideDeepError(
@@ -65,7 +65,7 @@ def plan_save(
     replaces_all = overwrite and not (partition_by and options.dynamic_overwrite)
     if partition_by and not replaces_all:
         _require_layout(folder, data, partition_by)
-        for manifest in earlier.values():
+        for manifest in existing.values():
             _merged(manifest.columns, fields, folder.name)
     if overwrite:
         old = [*data, *filter(_LEFT_BY_WRITERS.search, names)]
@@ -73,7 +73,7 @@ def plan_save(
         replaced = (name for name in old if replaces_all or subfolder(name) in written)
         return SavePlan(manifests, [name for name in replaced if name not in rewritten])
     for sub in written:
-        if before := earlier.get(sub):
+        if before := existing.get(sub):
             columns = _merged(before.columns, fields, folder.name)
             joined = {
                 "columns": columns,
@@ -103,11 +103,11 @@ def _holds_records(file: Location) -> bool:
     return not head or starts_record(head)
 
 
-def _merged(earlier: Sequence[Field], added: Sequence[Field], folder: str) -> list[Field]:
-    if not earlier or not added:
+def _merged(existing: Sequence[Field], added: Sequence[Field], folder: str) -> list[Field]:
+    if not existing or not added:
         return []
     # What `convert` knew about a column, such as its length, need not hold for the new rows.
-    merged = {f.name: Field(name=f.name, kind=f.kind, list=f.list, date=f.date) for f in earlier}
+    merged = {f.name: Field(name=f.name, kind=f.kind, list=f.list, date=f.date) for f in existing}
     for field in added:
         before = merged.setdefault(field.name, field)
         if (before.kind, before.list) != (field.kind, field.list):

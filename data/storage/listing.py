@@ -23,7 +23,7 @@ _FLAT_STORES = {"s3", "gs"}
 
 
 def is_denial(error: OSError) -> bool:
-    """For HTTP 403, gcsfs raises a plain OSError that only its text tells from others."""
+    """For HTTP 403, gcsfs raises a bare OSError that only its text tells from others."""
     return isinstance(error, PermissionError) or str(error).startswith("Forbidden")
 
 

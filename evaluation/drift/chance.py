@@ -28,7 +28,7 @@ def of_distinct(before: float, after: float) -> float:
 
 
 def of_means(before: float, after: float, spread: float, rows: tuple[float, float]) -> float:
-    """Of positive values whose standard deviation is `spread` times their mean."""
+    """Compares means of positive values whose standard deviation is `spread` times their mean."""
     return _two_sided(math.log(after / before) / spread / math.sqrt(1 / rows[0] + 1 / rows[1]))
 
 

@@ -17,12 +17,13 @@ MISSING_CELL, UNSEEN_CELL = 0, 1
 MISSING, NEW_VALUES, COMMONEST = "missing", "new values", "commonest value"
 DISTINCT, LENGTH = "distinct values", "mean length"
 
-# A category with this share of its rows outside the commonest values is taken for an id. Some new
-# ids arrive every day, so they count only once a third of the known ones' share is gone.
+# A category is an id if this share of its rows lies outside the commonest values. New ids arrive
+# every day, so drift is moderate only when the share of rows with a known id falls by a third, and
+# large when it falls by two thirds.
 _ID_SHARE, _KNOWN_LOST = 0.2, (1 / 3, 2 / 3)
 _COMMONEST_GAIN = 0.1, 0.25
 _DISTINCT_FALL, _LENGTH_CHANGE = (math.log(2), math.log(4)), (math.log(1.5), math.log(3))
-# For a model that was stored without the spread of its lists' lengths.
+# The spread of a list's length, where the export does not give it.
 _ASSUMED_SPREAD = 3.0
 _ALL_CELLS = 13  # missing, unseen, ten common values, and the others
 _TEN_YEARS = 10 * 365 * 86_400
@@ -35,9 +36,9 @@ class FeatureSamples:
     feature: str
     trained: FeatureCounts
     counts: np.ndarray
-    # In training, if that is known, and now.
+    # The number of rows in training, if it is known, and now.
     rows: tuple[int | None, int]
-    # The same, as so many independent rows.
+    # The effective sample sizes, which are smaller if rows come in requests.
     draws: tuple[float, float]
     # A sample of its keys or dates, with their weights.
     values: tuple[np.ndarray, np.ndarray] | None = None
@@ -50,7 +51,7 @@ class FeatureSamples:
     def checks(self) -> Iterator[DriftCheck]:
         rates, rows = self.missing_rates, (self.rows[0] or self._before.sum(), self.rows[1])
         cells = [np.array([rate, 1 - rate]) * n for rate, n in zip(rates, rows, strict=True)]
-        if self.rows[0] or not rates[0]:  # else its gaps are known only as a share of its items
+        if self.rows[0] or not rates[0]:  # else training's share of empty rows is unknown
             odds = chance.of_shares(*rates, self.draws)
             yield DriftCheck(MISSING, *rates, stability_index(*cells), SHIFTS, odds)
         if self.is_later_date:
@@ -103,7 +104,7 @@ class FeatureSamples:
 
     @cached_property
     def _compared_cells(self) -> tuple[np.ndarray, np.ndarray]:
-        """An id's unseen values count as others. Training has fewer, as it made the vocabulary."""
+        """An id's unseen values join the uncommon ones, as training rows have too few unseen."""
         before, after = self._before.copy(), self.counts.copy()
         for cells in (before, after) if self._is_id else ():
             cells[-1], cells[UNSEEN_CELL] = cells[-1] + cells[UNSEEN_CELL], 0
@@ -118,7 +119,7 @@ class FeatureSamples:
 
     @property
     def is_later_date(self) -> bool:
-        """A later period has other days and months, which is no fault. In doubt, it is one."""
+        """Whether the dates may follow training's. Then other days and months are no drift."""
         if not self.is_date:
             return False
         if self.trained.recent is None or not self.values or not len(self.values[0]):
@@ -141,7 +142,7 @@ class FeatureSamples:
             return
         filled = [1 - rate for rate in self.missing_rates]
         before, after = items[0] / self.rows[0] / filled[0], items[1] / self.rows[1] / filled[1]
-        # A few rows' mean is far from normal, so a small spread is not relied on.
+        # 1 is added to the spread, as the mean of a few rows is far from normally distributed.
         spread = self.trained.length_spread
         odds = chance.of_means(
             before, after, _ASSUMED_SPREAD if spread is None else 1 + spread, self._present_draws
@@ -170,7 +171,7 @@ class FeatureSamples:
             yield _new_values(then[UNSEEN_CELL], now[UNSEEN_CELL], draws, lost)
         # Where no value was common enough for a cell, one row stands for the commonest.
         commonest = float(then[COMMON_CELLS].max(initial=1 / self._before[1:].sum()))
-        # A few values each have a cell. Outside a given vocabulary, one may be commoner than all.
+        # Skip it if every value has a cell, or if the commonest may lie outside a given vocabulary.
         if (len(then) < _ALL_CELLS and not then[-1]) or (
             self.has_given_values and then[UNSEEN_CELL] > commonest
         ):
@@ -190,7 +191,7 @@ def _new_values(
 
 
 def _commonest(before: float, after: float, draws: tuple[float, float]) -> DriftCheck:
-    # Any of up to 1 / before values might have come out on top.
+    # A Bonferroni correction: any of up to 1 / before values could be the commonest now.
     odds = chance.of_shares(before, after, draws) / before
     return DriftCheck(COMMONEST, before, after, after - before, _COMMONEST_GAIN, odds)
 

@@ -18,7 +18,7 @@ class DriftCheck(NamedTuple):
     statistic: str
     before: float
     after: float
-    # How far it moved, and from where that is moderate and large.
+    # How far it moved, and the effects at which drift is moderate and large.
     effect: float
     thresholds: tuple[float, float]
     chance: float
@@ -39,7 +39,7 @@ class DriftCheck(NamedTuple):
 
 
 def stability_index(before: np.ndarray, after: np.ndarray) -> float:
-    """Of two histograms of counts."""
+    """The population stability index of two histograms of counts."""
     if not before.any() or not after.any():
         return 0.0
     # An empty cell counts as half a row of the smaller sample, which keeps the logarithm finite.

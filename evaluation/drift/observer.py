@@ -70,7 +70,7 @@ class Observer:
 
     @property
     def independent_rows(self) -> float:
-        """How many independent rows would tell as much."""
+        """The effective sample size."""
         return independent_rows(self._sample.weights) * self.rows / self._sample.weights.sum()
 
     def features(self) -> list[Drift]:
@@ -129,7 +129,7 @@ def _rarely_repeats(entry: FeatureCounts) -> bool:
 
 
 class CellNames:
-    """`labels` are the entry's, with each value that has come by in place of its number."""
+    """Finds the text of a feature's commonest values, which an export lacks, in the given rows."""
 
     def __init__(self, entry: FeatureCounts, is_normalized: bool) -> None:
         self._name, self._is_normalized = entry.name, is_normalized
@@ -138,7 +138,7 @@ class CellNames:
         self._sought = {cell: known for cell, known in cells if self.labels[cell] not in named}
 
     def add(self, batch: Batch, counts: np.ndarray) -> None:
-        """`counts` are the batch's by cell, so a value is sought once, where it is known to be."""
+        """`counts` are the batch's by cell. A value is sought in the first batch that has it."""
         if not (present := [cell for cell in self._sought if counts[cell]]):
             return
         values = batch.wire(self._name)

@@ -21,7 +21,7 @@ _LONGEST_RUN = 1000
 class Requests:
     """By the group if there is one, else by runs of rows with one context, else each row alone.
 
-    If the model has no `context`, those of the features `ids` that come in runs stand for it.
+    If the model has no `context`, the features in `ids` whose values come in runs are used.
     """
 
     def __init__(self, context: Sequence[str], ids: Sequence[str], is_table: bool) -> None:

@@ -8,7 +8,8 @@ from typing import NamedTuple
 from widedeep.core import WideDeepError, suggest
 from widedeep.evaluation.report.notebook import Evaluation
 from widedeep.evaluation.report.wording import SIGNIFICANCE, number
-from widedeep.evaluation.results import Check, LabelEvaluation, Slice
+from widedeep.evaluation.results import LabelEvaluation, Slice
+from widedeep.export.lineage.records import Check
 from widedeep.metrics.comparison import Comparison
 from widedeep.metrics.kinds import kind_of
 from widedeep.metrics.metric_sets import MetricSet

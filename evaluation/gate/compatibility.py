@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from widedeep.core import Field, Schema
+from widedeep.core import Field, Schema, listed
 from widedeep.core.dates import is_integer_format
 from widedeep.evaluation.exported_model import ExportedModel
-from widedeep.evaluation.results import Check
+from widedeep.export.lineage.records import Check
 
 _DEFAULT = "serving_default"
 
@@ -54,7 +54,7 @@ def batching_checks(candidate: ExportedModel) -> Iterator[Check]:
 
 
 def _labels_kept(candidate: Schema | None, live: Schema | None) -> Iterator[Check]:
-    """Callers read `LABEL/OUTPUT`, or the plain outputs, which are the first label's."""
+    """Callers read `LABEL/OUTPUT`, or outputs without a prefix, which are the first label's."""
     if not live or not (live.labels or (candidate and candidate.labels)):
         return
     new, old = candidate.by_label() if candidate else {}, live.by_label()
@@ -124,7 +124,7 @@ def _answers_default(candidate: ExportedModel, signature: str, live: ExportedMod
 
 
 def _outputs_kept(candidate: ExportedModel, live: ExportedModel) -> Check:
-    """What the checks of the task, of the labels and of the default signature do not tell."""
+    """Lists the outputs that would go, except those that another check reports."""
     prefixed = candidate.labels if candidate.labels[1:] else []
     told = tuple(f"{label}/" for label in live.labels if live.labels[1:] and label not in prefixed)
     gone = [
@@ -133,8 +133,7 @@ def _outputs_kept(candidate: ExportedModel, live: ExportedModel) -> Check:
         for output in sorted(set(live.outputs[key]) - set(candidate.outputs[key]))
         if not output.startswith(told) and candidate.task.schema_name == live.task.schema_name
     ]
-    more = f" and {len(gone) - 5} more" if len(gone) > 5 else ""
-    detail = f"{', '.join(gone[:5])}{more} would go" if gone else "all"
+    detail = f"{listed(gone)} would go" if gone else "all"
     return Check("outputs kept", not gone, detail, "outputs")
 
 

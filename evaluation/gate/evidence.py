@@ -7,8 +7,8 @@ import numpy as np
 from widedeep.evaluation.evaluator import EvaluationRequest
 from widedeep.evaluation.exported_model import ExportedModel
 from widedeep.evaluation.report.notebook import Evaluation
-from widedeep.evaluation.results import Check
 from widedeep.evaluation.scoring import ScoredLabel
+from widedeep.export.lineage.records import Check
 from widedeep.metrics.estimates import Estimate, Undefined, standard_error
 from widedeep.trainer.stored.run import Summary
 
@@ -18,14 +18,14 @@ _SIGNIFICANCE = 0.001
 # A model that learned nothing is a random function of the features, and may by luck beat a constant
 # on any number of rows. Its own validation shows that, and it must then gain far more.
 _LEAST_GAIN_UNVALIDATED, _LEAST_GAIN_UNRECORDED = 0.1, 0.02
-# The loss saved over all validation rows that luck hardly reaches: a likelihood ratio of e^8.
+# The summed validation loss that a model must save over a constant: a likelihood ratio of e^8.
 _VALIDATED_SAVING = 8
 
 
 def column_checks(
     candidate: ExportedModel, request: EvaluationRequest, result: Evaluation
 ) -> Iterator[Check]:
-    """Without the weight, the metrics are of other traffic. Without the group, they seem surer."""
+    """A missing weight column biases the metrics, and a missing group narrows their intervals."""
     grouped = any(head.groups for head in result.by_label().values())
     for name, is_used in (("weight", result.weight), ("group", grouped)):
         field = getattr(candidate.schema, name, None)

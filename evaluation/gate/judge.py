@@ -19,7 +19,7 @@ from widedeep.evaluation.gate.evidence import column_checks, evidence_checks
 from widedeep.evaluation.gate.overlap import OverlapFinder
 from widedeep.evaluation.inputs import path_of
 from widedeep.evaluation.report.notebook import Evaluation
-from widedeep.evaluation.results import Check
+from widedeep.export.lineage.records import Check
 
 _PROBED_ROWS = 1000
 

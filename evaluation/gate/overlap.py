@@ -14,7 +14,7 @@ from widedeep.data.shards.prepare import prepare_shards
 from widedeep.data.sources import Source
 from widedeep.data.storage import locate
 from widedeep.evaluation.exported_model import ExportedModel
-from widedeep.evaluation.results import Check
+from widedeep.export.lineage.records import Check
 from widedeep.export.metadata import ROWS_FILE
 from widedeep.serving.server.versions.checksums import read_checked
 
@@ -56,7 +56,7 @@ class OverlapFinder:
         return Check(name, True, "not known, as it holds no sample of its training rows", "overlap")
 
     def _is_training_data(self, source: Source) -> bool:
-        """In a table of few categories every row repeats, and only the whole can be told."""
+        """Compares the whole data's fingerprint, as single rows repeat in a table of few values."""
         metadata = self._metadata
         data = metadata.source.origin.data if metadata and metadata.source else None
         if metadata and data and data.rows == self._rows:

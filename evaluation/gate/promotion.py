@@ -14,10 +14,9 @@ from widedeep.evaluation.gate.checks import GateOptions, parse_allowances
 from widedeep.evaluation.gate.judge import Judge
 from widedeep.evaluation.inputs import Names
 from widedeep.evaluation.report.notebook import Evaluation
-from widedeep.evaluation.results import Check
 from widedeep.export import versions
 from widedeep.export.lineage.records import (
-    CheckRecord,
+    Check,
     GateVerdict,
     carry_paths,
     now,
@@ -72,7 +71,7 @@ def promote_version(
                 data=data,
                 rows=evaluation.rows,
                 metrics=_metrics(evaluation),
-                checks=[CheckRecord(**vars(check)) for check in checks],
+                checks=checks,
                 allowed=allowed,
             )
             record = partial(_record, candidate, verdict, serving.location)

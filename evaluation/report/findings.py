@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from widedeep.core import listed
 from widedeep.evaluation.report import wording
 from widedeep.evaluation.results import Drift, LabelEvaluation, ScoreDrift
 from widedeep.metrics.kinds import kind_of
@@ -52,13 +53,13 @@ def label_findings(result: LabelEvaluation) -> Findings:
     # Among many slices some look worse by chance, so the level is divided among them.
     level = wording.SIGNIFICANCE / max(len(result.slices), 1)
     if losers := [p for p in result.slices if wording.verdict(p, metric, level) == "worse"]:
-        where = _some([f"{part.column} is {part.value}" for part in losers])
+        where = listed([f"{part.column} is {part.value}" for part in losers])
         yield "worse", f"{title} is worse than the baseline's where {where}."
 
 
 def drift_findings(features: Sequence[Drift]) -> Findings:
     if moved := [drift.feature for drift in features if drift.level != "stable"]:
-        yield "moderate", f"These features have drifted from the training data: {_some(moved)}."
+        yield "moderate", f"These features have drifted from the training data: {listed(moved)}."
     elif features:
         yield "", "No feature has drifted from the training data."
 
@@ -69,7 +70,3 @@ def score_findings(labels: Sequence[ScoreDrift]) -> Findings:
         now, then = wording.number(scores.mean), wording.number(scores.training_mean)
         details = f"their mean was {then} and is {now}, and their shift is {scores.shift:.3f}"
         yield scores.level, f"The scores of {scores.label} {state}: {details}."
-
-
-def _some(names: Sequence[str]) -> str:
-    return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")

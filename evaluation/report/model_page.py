@@ -45,7 +45,7 @@ def _fragment(
     training: Summary,
     trained: TrainedModel | None,
 ) -> str:
-    """`config` is plain, since an export may name types that this process has not registered."""
+    """`config` is a dict, since an export may name types that this process has not registered."""
     network = config.get("model", {})
     sides = _SIDES[network.get("type", "wide_deep")]
     vocabularies = trained.plan.statistics.vocabularies if trained else {}
@@ -97,7 +97,7 @@ def _input(
 
 
 def _foreign_task(model: ExportedModel) -> Task | None:
-    """It shows only in an answer. None if the model refuses an empty Example."""
+    """Finds the task by scoring an empty Example. None if the model refuses that."""
     with suppress(WideDeepError):
         (asked := copy.copy(model)).probe(pa.array([b""]))
         return asked.task

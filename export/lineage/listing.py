@@ -13,8 +13,8 @@ from widedeep.export.lineage.records import (
     read_restored,
     read_verdict,
 )
-from widedeep.export.metadata import ExportMetadata, ExportSource, stored_metadata
-from widedeep.export.versions import holds_model, live_version, resolve_version
+from widedeep.export.metadata import ExportMetadata, ExportSource, read_metadata
+from widedeep.export.versions import holds_model, is_export, live_version, resolve_version
 from widedeep.trainer.stored.model_dir import ModelDir
 from widedeep.trainer.stored.run import DataOrigin, ParentModel, best_metrics
 from widedeep.trainer.stored.trained import holds_model_id
@@ -22,7 +22,7 @@ from widedeep.trainer.stored.trained import holds_model_id
 
 @dataclass(frozen=True, kw_only=True)
 class Lineage:
-    """What a version records. A part is None or empty if it was stored without it."""
+    """What a version records. A part that it does not record is None or empty."""
 
     model_id: str | None = None
     # In ISO 8601.
@@ -70,7 +70,7 @@ def versions(path: StrPath) -> Sequence[Version]:
 
 def read_lineage(version: Location) -> Lineage:
     gate, restores = read_verdict(version), read_restored(version)
-    if not (metadata := stored_metadata(version)):
+    if not (metadata := read_metadata(version)):
         return Lineage(gate=gate, restores=restores)
     source = source_with_paths(version, metadata)
     return Lineage(
@@ -93,13 +93,13 @@ def source_with_paths(version: Location, metadata: ExportMetadata) -> ExportSour
 
 def warm_start_dir(given: StrPath | None, model_dir: StrPath, overwrite: bool) -> StrPath | None:
     """`given`, or if it is an export, the model directory of that version or of the live one."""
-    if given is None or not _is_export(given):
+    if given is None or ModelDir.is_at(given) or not is_export(given):
         return given
     run = None if overwrite else ModelDir(model_dir).read_run()
     if run and run.origin.parent:  # another version may have gone live since the run began
         return run.origin.parent.model_dir
     version = resolve_version(given)
-    metadata = stored_metadata(locate(version))
+    metadata = read_metadata(locate(version))
     source = source_with_paths(locate(version), metadata) if metadata else None
     if not (metadata and source and source.model_dir):
         why = f", as it was copied without the {PATHS_FOLDER} beside it" if source else ""
@@ -110,12 +110,6 @@ def warm_start_dir(given: StrPath | None, model_dir: StrPath, overwrite: bool) -
     _require_its_model(version, source.model_dir, metadata)
     logger.info("Starting from %s, the model directory of %s.", source.model_dir, version)
     return source.model_dir
-
-
-def _is_export(path: StrPath) -> bool:
-    if locate(path).local and ModelDir.is_at(path):
-        return False
-    return holds_model(path) or any(map(holds_model, locate(path).numbered().values()))
 
 
 def _require_its_model(version: str, folder: str, metadata: ExportMetadata) -> None:

@@ -10,6 +10,7 @@ import os
 import posixpath
 import re
 import uuid
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -27,10 +28,14 @@ _PATHS = {"candidate", "data"}
 PATHS_FOLDER = f"{OWN_FOLDER}/lineage"
 
 
-class CheckRecord(BaseModel):
+@dataclass(frozen=True)
+class Check:
+    """One of the gate's checks."""
+
     name: str
     passed: bool
     detail: str
+    # The name by which `--allow` waives it. A bound that the user set has none.
     allowance: str | None = None
 
 
@@ -48,7 +53,7 @@ class GateVerdict(BaseModel):
     rows: int
     # With several labels, the others' are named `LABEL/METRIC`.
     metrics: dict[str, float | None]
-    checks: list[CheckRecord]
+    checks: list[Check]
     # What `--allow` let pass.
     allowed: list[str]
 
@@ -61,7 +66,7 @@ def write_verdict(version: Path, verdict: GateVerdict, root: Location) -> None:
     """`root` is the serving folder that the version will lie in."""
     key = write_paths(root, verdict.model_dump(include={*_PATHS, "checks"}))
     # A slice's check is named after a value of the data, so it lies with the paths alone.
-    checks = [check.model_dump() for check in verdict.checks if check.allowance != "slices"]
+    checks = [vars(check) for check in verdict.checks if check.allowance != "slices"]
     stored = verdict.model_dump(exclude=_PATHS) | {"checks": checks, "paths": key}
     _write(version / GATE_FILE, stored)
 

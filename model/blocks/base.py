@@ -18,8 +18,8 @@ class Block(keras.layers.Layer):
     `attend_to`, oldest first and padded in front.
     """
 
-    # True to be given only `parts`, the pieces of `flat`, which saves joining them. In a `rank`
-    # request, the context's pieces then have one row for each member.
+    # True to be given only `parts`, which is `flat` before it is joined. In a `rank`
+    # request, the context's parts then have one row for each member.
     reads_parts = False
 
     def __init__(self, config: ModelConfig, **kwargs: Any) -> None:

@@ -19,7 +19,7 @@ from widedeep.model.features.base import (
 from widedeep.model.layers import item_rows
 
 _LARGEST_ITEM_WEIGHT = 1e12
-_PLAIN_FORMS = (
+_PARSED_FORMS = (
     (r"^(?:\+|(-))?0*(\d+)(?:\.0*)?$", r"\1\2"),
     ("^(?i:true)$", "true"),
     ("^(?i:false)$", "false"),
@@ -28,8 +28,8 @@ _PLAIN_FORMS = (
 
 def normalized(text: tf.Tensor) -> tf.Tensor:
     """Text as it comes back from a reader that parses it: 00501 and 501.0 as 501, TRUE as true."""
-    for pattern, plain in _PLAIN_FORMS:
-        text = tf.strings.regex_replace(text, pattern, plain)
+    for pattern, parsed in _PARSED_FORMS:
+        text = tf.strings.regex_replace(text, pattern, parsed)
     return text
 
 
@@ -80,10 +80,10 @@ class Categorical(FeatureType[CategoricalConfig]):
             return values if feature.identity_buckets else fingerprint(text), text
         text = tf.strings.strip(values) if self.rules.trim else values
         # The `features` signature takes integers as text too.
-        plain = normalized(text) if feature.normalize or feature.kind == "int64" else text
+        parsed = normalized(text) if feature.normalize or feature.kind == "int64" else text
         if not feature.identity_buckets:
-            return fingerprint(plain), text
-        digits = tf.where(tf.strings.regex_full_match(plain, r"\d{1,18}"), plain, "-1")
+            return fingerprint(parsed), text
+        digits = tf.where(tf.strings.regex_full_match(parsed, r"\d{1,18}"), parsed, "-1")
         missing = tf.reduce_any(tf.equal(text[..., None], self._markers), -1)
         ids = tf.strings.to_number(digits, tf.int64)
         return tf.where(missing, tf.constant(MISSING_INT64, tf.int64), ids), text

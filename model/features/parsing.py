@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import accumulate
 
 import numpy as np
@@ -98,14 +98,8 @@ def parse(
             matrices.append(tf.concat(columns, 1))
         else:
             matrices.append(_matrix(stack, columns, [splits[field] for field in stack]))
-    return Parsed(
-        stacks,
-        matrices,
-        {
-            f.name: tf.RaggedTensor.from_row_splits(values[f], splits[f], validate=False)
-            for f in lists
-        },
-    )
+    to_ragged = partial(tf.RaggedTensor.from_row_splits, validate=False)
+    return Parsed(stacks, matrices, {f.name: to_ragged(values[f], splits[f]) for f in lists})
 
 
 def _gaps(kind: Kind, count: int) -> tf.Tensor:

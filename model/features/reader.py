@@ -27,7 +27,7 @@ class NumberColumn(NamedTuple):
 
 
 class FeatureReader:
-    """Reads the features of a complete config from Examples or from plain tensors.
+    """Reads the features of a complete config from Examples or from named tensors.
 
     `numbers` and `categories` name the columns of what it reads, and `lists` its lists of keys.
     `states` holds what each fitted feature has learned.

@@ -16,7 +16,7 @@ import tensorflow as tf
 
 from widedeep.model.ensemble import offset_ids, repeat_rows
 from widedeep.model.features.transform import Encoded
-from widedeep.model.layers import FoldingLayer, item_rows, seeded_uniform
+from widedeep.model.layers import BuiltinLayer, item_rows, seeded_uniform
 from widedeep.model.tables.layout import Lookup, MeanSpec, SparseFeature, TableSpec
 from widedeep.model.tables.precision import quantize
 
@@ -29,7 +29,7 @@ Means = Mapping[SparseFeature, MeanSpec]
 _NONE = MeanSpec(0, 1, range(0))
 
 
-class Table(FoldingLayer):
+class Table(BuiltinLayer):
     """A variable with `blocks` copies of the rows of `spec`, one copy after another.
 
     Unless it is `held`, the variable is empty, and the rows are on parameter servers or in a file.
@@ -46,7 +46,7 @@ class Table(FoldingLayer):
                 shape = (blocks * spec.mean_count, width)
                 self.means = self.add_weight(shape, "zeros", trainable=False, name=f"{name}.means")
 
-    def fold_rows(self, rows: np.ndarray, table_bits: int) -> dict[str, np.ndarray]:
+    def exported_rows(self, rows: np.ndarray, table_bits: int) -> dict[str, np.ndarray]:
         """What an export stores for some of the rows."""
         return {"values": rows}
 
@@ -72,11 +72,11 @@ class Table(FoldingLayer):
 
     def _read(self, ids: tf.Tensor) -> tf.Tensor:
         numbers = self.row_numbers(ids)
-        if not self.folded:
+        if not self.exported:
             return tf.gather(self.values.value, numbers)
-        rows = tf.cast(self.folded["values"].sparse_read(numbers), tf.float32)
-        if "scales" in self.folded:
-            rows *= tf.cast(self.folded["scales"].sparse_read(numbers), tf.float32)
+        rows = tf.cast(self.exported["values"].sparse_read(numbers), tf.float32)
+        if "scales" in self.exported:
+            rows *= tf.cast(self.exported["scales"].sparse_read(numbers), tf.float32)
         return rows
 
     def rows_of(self, rows: Rows, batch: Encoded, lookup: Lookup) -> tf.Tensor:
@@ -92,7 +92,7 @@ class Table(FoldingLayer):
     ) -> tf.Tensor:
         """A row for each block, example and feature: [blocks * N * features, width]."""
         own = (self._list_sums if lookup.is_list else self.rows_of)(rows, batch, lookup)
-        stored = self.spec.storable_means if "means" in self.folded else {}
+        stored = self.spec.storable_means if "means" in self.exported else {}
         means = {sparse: each for sparse, each in self.spec.means.items() if sparse not in stored}
         if not use_means or means.keys().isdisjoint(lookup.features):
             return own
@@ -101,7 +101,7 @@ class Table(FoldingLayer):
         return tf.compat.v1.where(takes, self._read_means(numbers), own)  # it picks whole rows
 
     def _read_means(self, numbers: tf.Tensor) -> tf.Tensor:
-        means = self.folded.get("means", self.means.value)
+        means = self.exported.get("means", self.means.value)
         return tf.gather(means, offset_ids(numbers, self.blocks, self.spec.mean_count))
 
     def _list_sums(self, rows: Rows, batch: Encoded, lookup: Lookup) -> tf.Tensor:
@@ -117,7 +117,7 @@ class Table(FoldingLayer):
         if lookup.name in rows:
             return sums(rows[lookup.name], slice(None))
         # An item takes a byte or two to send, and its rows take hundreds.
-        ids, width = lookup.flat_ids(batch), self.folded.get("values", self.values).shape[1]
+        ids, width = lookup.flat_ids(batch), self.exported.get("values", self.values).shape[1]
         step = math.ceil(_VALUES_AT_ONCE / (self.blocks * width))
 
         def add_part(start: tf.Tensor, total: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
@@ -153,7 +153,7 @@ class WideTable(Table):
         own = self._feature_rows(rows, batch, lookup, use_means)
         return tf.reshape(own, [-1, len(lookup.features), own.shape[1]])
 
-    def fold_rows(self, rows: np.ndarray, table_bits: int) -> dict[str, np.ndarray]:
+    def exported_rows(self, rows: np.ndarray, table_bits: int) -> dict[str, np.ndarray]:
         return {"values": rows.reshape(len(rows), self._members, -1).mean(1)}
 
 
@@ -186,7 +186,7 @@ class EmbeddingTable(Table):
         is_empty = tf.cast(takes_mean(self.spec.means, lookup, batch), tf.float32)
         return self._read_means(numbers) * repeat_rows(is_empty, self.blocks)
 
-    def fold_rows(self, rows: np.ndarray, table_bits: int) -> dict[str, np.ndarray]:
+    def exported_rows(self, rows: np.ndarray, table_bits: int) -> dict[str, np.ndarray]:
         return {"values": rows} if table_bits == 32 else quantize(rows, table_bits)
 
 

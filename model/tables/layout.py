@@ -65,7 +65,7 @@ class Lookup:
 
 
 class MeanSpec(NamedTuple):
-    """A feature's places among its table's means, and the rows in whose stead they are read.
+    """A feature's places among its table's means, and the rows that those means replace.
 
     A cross has many: the bucket that it hashes to, with a part absent, picks the mean for the parts
     that are present. A history has a second, which is the mean of one item.

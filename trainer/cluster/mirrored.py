@@ -38,8 +38,8 @@ class MirroredWorkers(Cluster):
         leaves = tf.nest.flatten(tensors)
         packed = tf.concat([tf.reshape(leaf, [-1]) for leaf in leaves], 0)
         total = tf.distribute.get_replica_context().all_reduce("SUM", packed)
-        pieces = tf.split(total, [leaf.shape.num_elements() for leaf in leaves])
-        sums = [tf.reshape(piece, leaf.shape) for piece, leaf in zip(pieces, leaves, strict=True)]
+        parts = tf.split(total, [leaf.shape.num_elements() for leaf in leaves])
+        sums = [tf.reshape(part, leaf.shape) for part, leaf in zip(parts, leaves, strict=True)]
         return tf.nest.pack_sequence_as(tensors, sums)
 
     def table_store(self, tables: Sequence[Table], make_optimizer: MakeOptimizer) -> TableStore:

@@ -52,7 +52,7 @@ def _start_server(job: str, index: int, address: str) -> None:
 
 
 def _fail_fast() -> None:
-    """Or a call to a task that has died, or has gone silent, would wait for it."""
+    """Makes a call to a dead or silent task fail, instead of waiting for it."""
     os.environ["GRPC_FAIL_FAST"] = "use_caller"
     os.environ.setdefault("TF_GRPC_DEFAULT_OPTIONS", _GRPC_OPTIONS)
 

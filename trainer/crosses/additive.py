@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from widedeep.trainer.crosses.search import Cells
+from widedeep.trainer.crosses.columns import Cells
 
 # A term's weights are shrunk as if each cell had this many more rows, which show no effect.
 _PRIOR_ROWS = (0.25, 1, 4, 16, 64, 256, 1024)

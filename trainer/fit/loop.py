@@ -148,7 +148,7 @@ class Loop:
         return point
 
     def _finish(self, reporter: Reporter) -> None:
-        """Picks the final weights. It follows the last checkpoint, so a raised limit undoes it."""
+        """Picks the final weights. No checkpoint holds them, so a run can still train on."""
         progress = self._progress
         curve, best_step, final = list(progress.curve), progress.best_step, progress.best
         if progress.step % AVERAGE_EVERY and not stopped_early(self._run):

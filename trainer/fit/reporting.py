@@ -24,11 +24,11 @@ class _ChiefReporter(Reporter):
         self._display = display
         runs = ("train", "validation")
         self._logs = logs = folder.tensorboard
-        earlier = set(logs.glob("*/*"))
+        existing = set(logs.glob("*/*"))
         with naming_failed_writes(logs):
             self._writers = {run: tf.summary.create_file_writer(str(logs / run)) for run in runs}
         # TensorFlow names the files, and a user's callback may write others beside them.
-        fresh = {file for run in runs for file in (logs / run).glob("events.*")} - earlier
+        fresh = {file for run in runs for file in (logs / run).glob("events.*")} - existing
         folder.files.add({file.relative_to(folder.path).as_posix(): [] for file in fresh})
 
     def advance(self, step: int) -> None:

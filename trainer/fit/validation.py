@@ -105,13 +105,8 @@ class Validation:
         used = ~np.isnan(targets) & ((weights := batch.weight.numpy()) > 0)
         labels, classes = heads[label].labels_of(targets[used]), range(len(metric_set.task.classes))
         scores = metric_set.scores(output[used] if classes else output[used, 0], [*classes], labels)
-        layout = [
-            ("label", labels.dtype),
-            ("weight", "f8"),
-            ("group", "i8"),
-            ("scores", scores.dtype),
-        ]
-        rows = np.zeros(len(labels), np.dtype(layout, align=True))
+        layout = {"label": labels.dtype, "weight": "f8", "group": "i8", "scores": scores.dtype}
+        rows = np.zeros(len(labels), np.dtype([*layout.items()], align=True))
         rows["label"], rows["weight"], rows["scores"] = labels, weights[used], scores
         rows["group"] = 0 if batch.group is None else batch.group.numpy()[used]
         return rows
@@ -121,13 +116,9 @@ class Validation:
         metric_set, stop = self._metric_sets[label], self.stop_metric
         rows = self._learner.cluster.concatenate(rows) if self._is_shared else rows
         names = [*metric_set.task.validation_metrics]
-        names += (
-            [stop.metric]
-            if stop.metric and stop.label == label and stop.metric not in names
-            else []
-        )
+        if stop.metric and stop.label == label and stop.metric not in names:
+            names.append(stop.metric)
         groups = np.unique(rows["group"], return_inverse=True)[1] if stop.needs_groups else None
-        found = metric_set.measure(
-            GroundTruth(rows["label"], rows["weight"], groups), rows["scores"], names
-        )
+        truth = GroundTruth(rows["label"], rows["weight"], groups)
+        found = metric_set.measure(truth, rows["scores"], names)
         return {n: e.value for n, e in found if isinstance(e, Estimate) and math.isfinite(e.value)}

@@ -29,7 +29,7 @@ def probe_wide_rate(
     steps = min(max(_EPOCHS * pipeline.steps_per_epoch, _STEP_RANGE[0]), _STEP_RANGE[1])
     stride = steps // 2 // AVERAGE_EVERY * AVERAGE_EVERY
     if defaults.is_short(pipeline.rows, len(learner.network.spec.reader.numbers)):
-        stride = AVERAGE_EVERY  # or the deep side has learned the rows by heart before any look
+        stride = AVERAGE_EVERY  # else the deep side overfits before the first validation
     validations = _SMALL_BATCH_STEPS // stride if pipeline.batch_size <= _SMALL_BATCH else 2
 
     def trial(tried: float) -> float:

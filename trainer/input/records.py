@@ -62,9 +62,8 @@ class Records:
         """One of `workers` equal runs of the records, so that shards may be few or uneven."""
         if workers == 1:
             return self
-        start, stop = self.cuts(
-            self.stored_rows * np.array([worker, worker + 1]) // workers
-        ).tolist()
+        even = self.stored_rows * np.array([worker, worker + 1]) // workers
+        start, stop = self.cuts(even).tolist()
         parts = []
         for part in self.parts:
             low, high = max(start, 0), min(stop, part.rows)
@@ -120,10 +119,8 @@ class Records:
             low, high = np.searchsorted(rising, [first, first + ROWS_AT_ONCE])
             found.append([tf.gather(each, rising[low:high] - first) for each in window])
         order = np.searchsorted(rising, drawn)
-        numbers, examples = (
-            tf.gather(tf.concat(each, 0), order) for each in zip(*found, strict=True)
-        )
-        return numbers, examples
+        numbers, examples = (tf.concat(each, 0) for each in zip(*found, strict=True))
+        return tf.gather(numbers, order), tf.gather(examples, order)
 
     def examples(
         self, start: Place = 0, stop: Place | None = None, places: bool = False

@@ -55,12 +55,9 @@ class Sample:
 
     @property
     def weights(self) -> np.ndarray:
-        weight = self.schema.weight
-        return (
-            as_float(self.columns[weight.name]).numpy().astype(float)
-            if weight
-            else np.ones(len(self))
-        )
+        if not (weight := self.schema.weight):
+            return np.ones(len(self))
+        return as_float(self.columns[weight.name]).numpy().astype(float)
 
     def labels(self, config: Config) -> dict[str, np.ndarray]:
         """By column: each row's class index or value, and NaN where the row lacks that label."""

@@ -41,20 +41,16 @@ def make_plan(config: Config, split: Split, parent: Parent | None = None) -> Pla
     if found is None:
         found = search_crosses(spec, split) if config.model.auto_crosses else []
 
-    traffic, stored = (
-        sample.unsampled(config),
-        split.validation_sample.first(STORED_VALIDATION_ROWS),
-    )
-    stored = stored.first(split.sample_rows)
+    traffic = sample.unsampled(config)
+    traffic_values = values if traffic is sample else traffic.read(reader)
+    stored = split.validation_sample.first(min(STORED_VALIDATION_ROWS, split.sample_rows))
     stored = stored.unsampled(config) if split.validates_on_sampled_rows else stored
     examples = pa.array(sample.examples.numpy(), pa.large_binary())
     learned = LearnedRows.of(row_fingerprints(examples, spec.schema.features), rows)
     return Plan(
         config=with_crosses(config, found),
         statistics=statistics,
-        profile=build_profile(
-            spec, values if traffic is sample else traffic.read(reader), traffic.requests
-        ),
+        profile=build_profile(spec, traffic_values, traffic.requests),
         sample=stored.examples.numpy().tolist(),
         values=values_file(vocabularies.values),
         counts=vocabularies.counts,

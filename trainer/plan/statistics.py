@@ -70,10 +70,8 @@ def _rare_label(config: Config, name: str, records: Records) -> tuple[np.ndarray
     for examples in with_options(records.examples().batch(_LABELS_AT_ONCE)):
         new = _labelled(config, name, Sample.of(examples, schema, records.plain))
         kept, seen = reservoir.add(row_keys(seen, len(new[0]), records.seed)), seen + len(new[0])
-        found = [
-            np.append(old, each)[kept]
-            for old, each in zip(found or [e[:0] for e in new], new, strict=True)
-        ]
+        pairs = zip(found or [each[:0] for each in new], new, strict=True)
+        found = [np.append(*pair)[kept] for pair in pairs]
         if records.shuffled and seen >= _ENOUGH_LABELS:
             break
     return found[0], found[1]

@@ -18,11 +18,12 @@ from widedeep.trainer.stored.plan import VALUE_TYPE, CarriedCounts, KeyCounts
 
 DEFAULT_MAX_VOCABULARY = 1_000_000
 _PENDING_KEYS = 1 << 18
-# As shares of `min_count`: below the first a value leaves, and below the second its count goes.
+# Shares of `min_count`. Below the first, a value leaves the vocabulary. Below the second, its count
+# is forgotten.
 _STAYS, _REMEMBERED = 0.5, 0.2
 _PARSED = r"[-+]?\d+(\.0*)?|(?i:true|false)"
 _FIRST_LOOK = 512
-# Below this share, as among hex ids, digits are an accident and not worth a regular expression.
+# Normalizing is slow, so it is off unless this share of the values look like numbers or booleans.
 _MIN_SHARE = 0.1
 
 

@@ -61,9 +61,8 @@ class TableMeans:
                 tf.math.unsorted_segment_sum(sums, groups, len(totals)),
                 np.bincount(groups, totals, len(totals))[:, None, None],
             ).numpy()
-            means = (sums + _PRIOR_EXAMPLES * overall[groups]) / (totals + _PRIOR_EXAMPLES)[
-                :, None, None
-            ]
+            examples = (totals + _PRIOR_EXAMPLES)[:, None, None]
+            means = (sums + _PRIOR_EXAMPLES * overall[groups]) / examples
             table.means.assign(means.swapaxes(0, 1).reshape(table.means.shape))
 
 

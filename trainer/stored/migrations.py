@@ -95,8 +95,8 @@ def with_rare_cases(plan: Plan) -> Statistics:
 
 def unlisted_files(root: Path) -> list[str]:
     """Training's files in a model directory that has no list. In doubt, a file is the user's."""
-    plain = [root / name for name in ("model.json", "summary.json", *PLAN_FILES, STUDY_FILE)]
-    found = (*plain, *_weights(root), *_events(root / "tensorboard"), *_trials(root))
+    named = [root / name for name in ("model.json", "summary.json", *PLAN_FILES, STUDY_FILE)]
+    found = (*named, *_weights(root), *_events(root / "tensorboard"), *_trials(root))
     return [path.relative_to(root).as_posix() for path in found if path.exists()]
 
 

@@ -16,7 +16,7 @@ from widedeep.config import validate
 from widedeep.core import StrPath, WideDeepError, parse_stored
 from widedeep.data.learned_rows import parse_samples, samples_file
 from widedeep.data.shards.folders import remove_shards
-from widedeep.data.storage import naming_failed_writes, remove, require_local, staged
+from widedeep.data.storage import locate, naming_failed_writes, remove, require_local, staged
 from widedeep.data.storage.scratch import scratch_target
 from widedeep.model.feature_counts import FeatureProfile
 from widedeep.model.statistics import Statistics, from_npz, to_npz
@@ -51,7 +51,8 @@ class ModelDir:
     @staticmethod
     def is_at(path: StrPath) -> bool:
         """Whether training has begun at a local path."""
-        return Path(path, "model.json").is_file() or Path(path, _LOCK).is_file()
+        local = locate(path).local
+        return bool(local and any((local / name).is_file() for name in ("model.json", _LOCK)))
 
     def is_in_use(self) -> bool:
         """Whether a trainer holds the lock."""
@@ -184,7 +185,7 @@ class ModelDir:
         self.files.remove(f for f in self.files.names("weights/") if f.split("/")[1] not in kept)
 
     def write_plan(self, plan: Plan) -> None:
-        """But for the parts that `model.json` holds."""
+        """Writes all but its config, crosses and probes, which `model.json` holds."""
         examples = [np.frombuffer(example, np.uint8) for example in plan.sample]
         files = {
             "statistics.npz": plan.statistics.to_bytes(),

@@ -49,13 +49,13 @@ class KeyCounts(NamedTuple):
 
 @dataclass(frozen=True)
 class CarriedCounts:
-    """`rows` were counted, and decay as the counts do. Features that share a vocabulary are one."""
+    """How often each value was seen in `rows` rows. A warm start decays both numbers."""
 
     rows: float = 0.0
     features: dict[str, KeyCounts] = field(default_factory=dict)
 
     def decay_factor(self, new_rows: int, decay: float | None) -> float:
-        """It forgets no more rows than arrive, so that a small update drops no values."""
+        """The share of the counts to keep. After 30 days of rows, one more day removes 1/30."""
         return max(DEFAULT_DECAY if decay is None else decay, 1 - new_rows / max(self.rows, 1))
 
     def scaled(self, factor: float) -> "CarriedCounts":

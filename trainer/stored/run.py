@@ -2,7 +2,7 @@
 
 import os
 import re
-from typing import TYPE_CHECKING, Any, Literal, Self, TypedDict
+from typing import Any, Literal, Self, TypedDict
 
 from pydantic import BaseModel
 
@@ -11,9 +11,6 @@ from widedeep.config.model import CrossConfig
 from widedeep.data.shards.prepare import Shards
 from widedeep.data.storage import locate
 from widedeep.model.layer_description import LayerDescription
-
-if TYPE_CHECKING:
-    pass
 
 # What a resumed run must share besides its config, each under the name that a message calls it.
 Inputs = dict[str, str | int | bool]

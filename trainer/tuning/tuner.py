@@ -166,7 +166,7 @@ class Tuner:
         state = self._fit(trial, self.config(trial), folder, prunes=True)
         self._record(trial, folder)
         if state == "finished" and is_better(trial.score, best.score):
-            with suppress(_TrialFailed):  # that is the best's fault, and it then loses
+            with suppress(_TrialFailed):  # if the best trial fails with another seed, it loses
                 if not self._repeat(best, running=trial):
                     return
             if not self._repeat(trial, running=trial):
@@ -193,10 +193,8 @@ class Tuner:
 
     def _fit(self, running: Trial, config: Config, folder: ModelDir, prunes: bool) -> _Outcome:
         self._files.claim(folder)
-        job, run = (
-            replace(self._job, config=config, arguments=arguments_of(config)),
-            folder.read_run(),
-        )
+        job = replace(self._job, config=config, arguments=arguments_of(config))
+        run = folder.read_run()
         finished = [each.curve for each in self.study.trials if each.state == "finished"]
 
         def should_prune(points: list[CurvePoint]) -> bool:
@@ -227,9 +225,8 @@ class Tuner:
         monitor = TrialMonitor(self._budget, prunes, self._save)
         with held_warnings() as warnings:
             trainer = Trainer(job, plan, self._split, Cluster())
-            run = folder.read_run() or trainer.begin(
-                trainer.with_wide_rate(plan), self._data, folder
-            )
+            if not (run := folder.read_run()):
+                run = trainer.begin(trainer.with_wide_rate(plan), self._data, folder)
             trainer.fit(run, folder, monitor)
         if not monitor.should_stop or folder.read_summary()["stopped_early"]:
             return "finished", warnings
@@ -278,10 +275,7 @@ class Tuner:
 
 def _study_inputs(job: Resolved) -> Inputs:
     """What a run may change on resuming, but which would make trials unlike the finished ones."""
-    limits = {
-        "train.epochs": job.config.train.epochs,
-        "train.max_steps": job.config.train.max_steps,
-    }
+    limits = {f"train.{key}": getattr(job.config.train, key) for key in ("epochs", "max_steps")}
     parent = "none"
     if job.parent:
         parent = hashlib.sha256((job.parent.path / "model.json").read_bytes()).hexdigest()[:12]

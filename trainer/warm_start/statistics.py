@@ -27,11 +27,8 @@ def carried_counts(
     parent: Parent, config: Config, new_rows: int
 ) -> tuple[Vocabularies, Mapping[str, State]]:
     """The vocabularies and the fitted features' states, with their counts decayed."""
-    old, stored, vocabularies = (
-        parent.spec.reader,
-        parent.plan.counts,
-        parent.plan.statistics.vocabularies,
-    )
+    old, stored = parent.spec.reader, parent.plan.counts
+    vocabularies = parent.plan.statistics.vocabularies
     owners, counts = vocabulary_owners(old.config), {}
     for name, keys in vocabularies.items():
         # A vocabulary without counts, as one from the config, has just enough to stay.

@@ -112,9 +112,8 @@ class ParentWeights:
                 piece = copy_rows(values, old_first + (inherited := row_map(rows)))
                 if means:  # these rows start from the mean that was read in their place
                     mean = stored(self._weights, f"{name}.means")[block * old_table.mean_count :]
-                    piece[np.isin(old_table.offsets[old] + inherited, means.rows)] = mean[
-                        means.start
-                    ]
+                    replaced = np.isin(old_table.offsets[old] + inherited, means.rows)
+                    piece[replaced] = mean[means.start]
                 if side == "wide":
                     by_member = piece.reshape(len(piece), spec.members, -1)
                     piece = self._by_logit(by_member).reshape(len(piece), -1)

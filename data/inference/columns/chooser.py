@@ -1,13 +1,13 @@
 """Applies the rules to the columns of one source, and says what they chose."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from widedeep.config import FEATURE_CONFIGS, DataConfig
-from widedeep.core import logger, normalize_name
+from widedeep.core import listed, logger, normalize_name
 from widedeep.core.schema import LOG_PREFIX
 from widedeep.data import arrays
 from widedeep.data.inference.columns import rules
@@ -92,15 +92,10 @@ class Chooser:
         return rules.choose(column, wanted, name in declared.categorical)
 
 
-def listed(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _MAX_NAMES} more" if len(names) > _MAX_NAMES else ""
-    return ", ".join(names[:_MAX_NAMES]) + more
-
-
 def report(choices: dict[str, Choice]) -> None:
     for feature_type in FEATURE_CONFIGS:
         if names := [name for name, c in choices.items() if c.keys.get("type") == feature_type]:
-            logger.info("Inferred as %s: %s", feature_type, listed(names))
+            logger.info("Inferred as %s: %s", feature_type, listed(names, _MAX_NAMES))
     told = [name for name, choice in choices.items() if choice.tell and not choice.warn]
     for name in told[:_MAX_NAMES]:
         logger.info("%r is %s: %s.", name, choices[name].keys["type"], choices[name].reason)

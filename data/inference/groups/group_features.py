@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 
 from widedeep.config import CategoricalConfig, Config, NumericConfig, schema_of
-from widedeep.core import Kind, WideDeepError, logger
+from widedeep.core import Kind, WideDeepError, listed, logger
 from widedeep.core.schema import REQUEST_ID
 from widedeep.data.inference.column_stats import ColumnStats
 from widedeep.data.inference.columns import names
 from widedeep.data.inference.columns.choice import Choice, SampledColumn
-from widedeep.data.inference.columns.chooser import listed
 from widedeep.data.inference.columns.integers import is_spread_like_a_quantity
 from widedeep.data.inference.groups.context import GroupConstants
 from widedeep.data.inference.groups.history import IdColumn, ValueSample, match
@@ -130,7 +129,7 @@ class GroupFeatures:
 
 def report_group(config: Config) -> None:
     if context := [name for name, feature in config.features.items() if feature.context]:
-        logger.info("Context, the same throughout a %r: %s", config.data.group, listed(context))
+        logger.info("Context, the same throughout a %r: %s", config.data.group, listed(context, 30))
     for name, feature in config.features_of(CategoricalConfig).items():
         if feature.attend_to:
             logger.info(

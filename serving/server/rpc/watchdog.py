@@ -96,8 +96,8 @@ class Watchdog:
             connection = self._connections.get(peer) if peer else None
             self._cancel_stalled(calls, connection.silence if connection else 0)
             if connection:
-                earlier = previous.get(connection.peer)
-                self._charge(calls, connection.received - (earlier.received if earlier else 0))
+                last = previous.get(connection.peer)
+                self._charge(calls, connection.received - (last.received if last else 0))
         self._shed_uploads()
         self._shed_connections(by_peer)
 
