@@ -1,15 +1,13 @@
 """How often `drift` alarms on fresh samples of the same traffic, and on a broken column.
 
-    python benchmarks/drift.py [--criteo FILE] [--log FOLDER] [--without_sketches]
+    python benchmarks/drift.py [--criteo FILE] [--log FOLDER]
 
 Each table is split at random, by request if it has any, and a model is trained on the one part.
 Samples are drawn from the other, again in whole requests. FOLDER is that of ranking.py.
 """
 
 import argparse
-import json
 import logging
-import shutil
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -21,7 +19,6 @@ import shop_log
 import workload
 
 from widedeep import api
-from widedeep.export.metadata import METADATA_FILE
 
 SIZES = [10, 30, 100, 300, 1000, 10_000]
 HELD_OUT = 0.4
@@ -55,17 +52,6 @@ def tables(arguments: argparse.Namespace) -> Iterator[Table]:
         yield "film log", rows, film, {"cut to 1": "history"}
 
 
-def without_sketches(export: Path) -> Path:
-    """A copy that says no more of its training rows than an export of format version 1 must."""
-    copy = shutil.copytree(export, export.parent.with_name("plain"), dirs_exist_ok=True)
-    stored = json.loads((copy / METADATA_FILE).read_text())
-    profile, kept = stored["profile"], ("name", "type", "labels", "counts")
-    features = [{key: entry[key] for key in kept} for entry in profile["features"]]
-    stored["profile"] = {key: profile[key] for key in ("tensor", "switch")} | {"features": features}
-    (copy / METADATA_FILE).write_text(json.dumps(stored))
-    return copy
-
-
 def measure(table: Table, arguments: argparse.Namespace) -> None:
     name, rows, training, faults = table
     random, rows = np.random.default_rng(arguments.seed), rows.reset_index(drop=True)
@@ -74,7 +60,7 @@ def measure(table: Table, arguments: argparse.Namespace) -> None:
     folder = workload.WORK_DIR / "drift" / f"{name}-{arguments.seed}"
     folders = {"model_dir": folder / "model", "export_dir": folder / "export"}
     export = api.train(train=rows[~np.isin(requests, held_out)], **folders, **training).export
-    model = api.load(without_sketches(export) if arguments.without_sketches else export)
+    model = api.load(export)
     ((fault, column),) = faults.items()
     request_rows = len(rows) / (requests.max() + 1)
     for size in SIZES:
@@ -103,7 +89,6 @@ def main() -> None:
     parser.add_argument("--log", type=Path, help="the film log's folder")
     parser.add_argument("--samples", type=int, default=100, help="of each size; a tenth of 10,000")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--without_sketches", action="store_true", help="as for an older export")
     arguments = parser.parse_args()
     logging.getLogger("widedeep").setLevel(logging.ERROR)
     for table in tables(arguments):

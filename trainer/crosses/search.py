@@ -8,7 +8,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from widedeep.config.crosses import CrossConfig
+from widedeep.config.model import CrossConfig
 from widedeep.core.tasks import Task
 from widedeep.model.features import FeatureValues
 from widedeep.model.features.reader import FeatureReader
