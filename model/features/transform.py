@@ -3,6 +3,7 @@
 Training and serving both run it, inside the graph.
 """
 
+import zlib
 from collections.abc import Collection, Mapping, Sequence
 from functools import reduce
 from typing import Any
@@ -285,8 +286,9 @@ class FunctionKeyTable:
     def __init__(self, keys: np.ndarray, rows: np.ndarray, default: int) -> None:
         with tf.init_scope():  # as constants of the function, they would be sent to every task
             entries = {"keys": tf.constant(keys), "values": tf.constant(rows)}
-        # A process trains one model, so the name can be fixed, and a second run fills nothing.
-        table = tf.raw_ops.HashTableV2(key_dtype=tf.int64, value_dtype=tf.int32, shared_name="keys")
+        # Named by its content, so that a second call finds it filled.
+        name = f"keys_{zlib.crc32(keys.tobytes() + rows.tobytes())}"
+        table = tf.raw_ops.HashTableV2(key_dtype=tf.int64, value_dtype=tf.int32, shared_name=name)
         with tf.control_dependencies(
             [tf.raw_ops.LookupTableImportV2(table_handle=table, **entries)]
         ):

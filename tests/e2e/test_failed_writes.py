@@ -24,6 +24,7 @@ for limit, command in json.loads(sys.argv[1]):
     print(status, log.getvalue().splitlines()[-1])
 """
 TRAIN = "train --train shards --config config.toml --model_dir"
+ONE_CHECKPOINT = "--set train.max_steps=49 --set train.checkpoint_seconds=999"
 
 
 @pytest.mark.slow
@@ -43,7 +44,7 @@ def test_each_command_names_the_path_that_it_could_not_write(tmp_path, quick_pyt
         (200, "promote --model export --to live --data shards --allow rows,constant", "live"),
         (200, "rollback --to live", "live"),
         (200, f"{TRAIN} out/model", "out/model/statistics.npz"),
-        (10_000, f"{TRAIN} model --set train.max_steps=49", "model/weights/checkpoint-49"),
+        (10_000, f"{TRAIN} model {ONE_CHECKPOINT}", "model/weights/checkpoint-49"),
         (10_000, "export --model_dir model --export_dir live", "live"),
     ]
     before = sorted(tmp_path.glob("live/*"))

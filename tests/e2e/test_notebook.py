@@ -71,7 +71,7 @@ def test_the_example_is_stored_without_outputs():
     assert not any(cell.get("outputs") or cell.get("execution_count") for cell in notebook.cells)
 
 
-@pytest.mark.slow
+@pytest.mark.system
 def test_the_example_serves_and_explains_the_model_that_it_tuned(passes, example_kernel):
     scores = value(example_kernel, "scores['probability'].tolist()")
     served = value(example_kernel, "served['probabilities'][:, 1].tolist()")
@@ -83,7 +83,7 @@ def test_the_example_serves_and_explains_the_model_that_it_tuned(passes, example
     assert value(example_kernel, "[len(tuned.trials), model is tuned.model]") == [3, True]
 
 
-@pytest.mark.slow
+@pytest.mark.system
 def test_the_example_shows_progress_and_results_and_no_noise(passes, example_kernel):
     auc = value(example_kernel, "evaluation.metrics['auc']")
     for outputs in passes:
@@ -107,7 +107,7 @@ def test_the_example_shows_progress_and_results_and_no_noise(passes, example_ker
     assert shown(example_kernel("trained")) == [model]
 
 
-@pytest.mark.slow
+@pytest.mark.system
 def test_an_interrupted_cell_checkpoints_and_says_how_to_resume(passes, example_kernel):
     example_kernel("""
 import keras, os, signal
@@ -121,7 +121,7 @@ button = keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: os.kill(os.getpi
     assert f"Resuming from step {step}." in printed(example_kernel("api.train(**options);"))
 
 
-@pytest.mark.slow
+@pytest.mark.system
 def test_serving_again_on_the_same_port_says_what_to_do(passes, example_kernel):
     example_kernel("first = api.serve(model_base_path='out/notebook/export', port=0)")
     again = "api.serve(model_base_path='out/notebook/export', port=int(first.target.split(':')[1]))"
@@ -129,7 +129,7 @@ def test_serving_again_on_the_same_port_says_what_to_do(passes, example_kernel):
     example_kernel(f"first.stop(); {again}.stop()")
 
 
-@pytest.mark.slow
+@pytest.mark.system
 @pytest.mark.parametrize(
     "first",
     [

@@ -24,7 +24,7 @@ from widedeep.export.rollback import ROLLBACK_FILE
 from widedeep.serving import Client
 from widedeep.serving.server.versions.checksums import CHECKSUMS_FILE
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.system
 
 QUICK = {"train.max_steps": 40, "model.members": 1, "train.wide.learning_rate": 0.3}
 # What each key may do. Its secret is its name and "-secret".

@@ -150,7 +150,7 @@ def test_a_history_is_found_without_names(random, spelling):
     found = features(table)
     assert attention(found) == {"d": "c"}
     assert {(found[n].type, found[n].shared_embedding) for n in "cd"} == {("categorical", "c")}
-    assert (found["d"].is_list, found["d"].length, found["d"].context) == (True, None, True)
+    assert (found["d"].type, found["d"].is_list, found["d"].context) == ("categorical", True, True)
 
 
 def test_each_list_attends_to_its_own_candidate_column(random, caplog):

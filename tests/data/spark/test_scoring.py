@@ -96,7 +96,7 @@ def test_dates_vectors_lists_and_structs_score_alike_from_shards(spark, tmp_path
         export_dir=tmp_path / "export",
         set=QUICK,
     )
-    features = read_metadata(trained.export).config["features"]
+    features = read_metadata(trained.export).config.as_dict()["features"]
     assert (features["day"]["type"], features["vector"]["length"]) == ("date", 2)
     scored = api.score_spark(model=trained.export, data=frame, keep="id").toArrow()
     assert scored.column_names == ["id", "prediction", *(f"probability_{n}" for n in range(3))]

@@ -65,6 +65,7 @@ def test_a_feature_stays_in_its_part_of_a_rank_request(new, old, refusals):
         fields = [Field(name=name, kind="int64") for name in is_context]
         context = [name for name in is_context if is_context[name]]
         made.schema = made.schema.model_copy(update={"features": fields, "context": context})
+        made.feature_type = lambda name: "numeric"
         made.signatures = {"rank": ["examples"]} if context else {}
         return made
 
