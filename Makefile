@@ -57,7 +57,7 @@ test: $(DEV_INSTALLED) ## Run the tests, in under ten minutes
 test-fast: $(DEV_INSTALLED) ## Run the tests that are not marked slow, in under two minutes
 	$(pytest) -m "not slow and not system and not sklearn_checks" $(ARGS)
 
-test-system: $(DEV_INSTALLED) ## Run the tests of Spark, the compiled clients, pip and dying clusters
+test-system: $(DEV_INSTALLED) ## Run the tests of Spark, the compiled clients, pip, clusters and killed processes
 	$(pytest) -m system $(ARGS)
 
 test-sklearn: $(DEV_INSTALLED) ## Run all of scikit-learn's estimator checks, which train many models

@@ -9,6 +9,7 @@ import tempfile
 import time
 from contextlib import ExitStack
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 from filelock import FileLock
@@ -95,9 +96,13 @@ def fork_server():
 
 @pytest.fixture(scope="session", autouse=True)
 def forked_checker(fork_server):
-    """Each export is still checked in a process of its own, which has not imported TensorFlow."""
+    """Each export is still checked in a process of its own, which has not imported TensorFlow.
+
+    The check uses the graph optimizer only for the shared models that ask for it.
+    """
     from widedeep.serving.runtime import checker
 
+    os.environ["FORK_SERVER_OPTIMIZER"] = "off"
     checker.PYTHON = fork_server("library")
 
 
@@ -127,13 +132,13 @@ def run_cli(quick_command):
 def train_once(tmp_path_factory):
     """Trains and exports in whichever test process asks first."""
 
-    def train(name, **arguments):
+    def train(name, optimizer="off", **arguments):
         from widedeep import api
 
         base = tmp_path_factory.getbasetemp()
         folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / name
         result = folder / "result.pickle"
-        with FileLock(f"{folder}.lock"):
+        with FileLock(f"{folder}.lock"), patch.dict(os.environ, FORK_SERVER_OPTIMIZER=optimizer):
             if not result.exists():
                 folders = {"model_dir": folder / "model", "export_dir": folder / "export"}
                 result.write_bytes(pickle.dumps(api.train(**arguments, **folders)))
@@ -146,7 +151,10 @@ def train_once(tmp_path_factory):
 def census_model(train_once, census_dir):
     """The result of training on census: `.model_dir`, and `.export`, the version folder."""
     return train_once(
-        "census", train=census_dir / "train.csv.gz", config=census_dir / "census.toml"
+        "census",
+        optimizer="on",
+        train=census_dir / "train.csv.gz",
+        config=census_dir / "census.toml",
     )
 
 
@@ -222,7 +230,9 @@ def shop_config():
 def shop_model(train_once, shop_table, shop_config):
     from widedeep import api
 
-    return train_once("shop", train=shop_table(4000), config=api.Config.from_dict(shop_config))
+    return train_once(
+        "shop", optimizer="on", train=shop_table(4000), config=api.Config.from_dict(shop_config)
+    )
 
 
 @pytest.fixture(scope="session")

@@ -83,6 +83,14 @@ def watch(connection):
         os._exit(0)
 
 
+def turn_off_optimizer():
+    """TensorFlow's graph optimizer takes most of the time of an export's check."""
+    from widedeep.serving.runtime import saved_model
+
+    config, off = saved_model.ConfigProto, {"rewrite_options": {"disable_meta_optimizer": True}}
+    saved_model.ConfigProto = lambda **options: config(**options | {"graph_options": off})
+
+
 def run(streams, arguments, folder, environment):
     import atexit
     import runpy
@@ -96,6 +104,8 @@ def run(streams, arguments, folder, environment):
     os.chdir(folder)
     os.environ.clear()
     os.environ.update(environment)
+    if environment.get("FORK_SERVER_OPTIMIZER") == "off" and arguments[0] == "-m":
+        turn_off_optimizer()
     try:
         if arguments[0] == "-c":
             sys.argv = ["-c", *arguments[2:]]

@@ -64,6 +64,7 @@ def test_a_wrong_path_or_flag_is_reported_before_tensorflow_is_imported(folder):
 
 
 @pytest.mark.parametrize("first", ["", "api.load(sys.argv[1])"], ids=["python", "c"])
+@pytest.mark.system
 def test_the_api_prints_nothing_whichever_of_tensorflows_libraries_starts_first(
     folder, visit_model, first
 ):

@@ -61,6 +61,7 @@ def container(body, *prefix, **options):
     ],
     ids=["stuck", "checkpointing", "interrupted"],
 )
+@pytest.mark.slow
 def test_a_signal_acts_as_in_any_other_process(body, number, status):
     with container(body) as (outer, first):
         os.kill(first, number)

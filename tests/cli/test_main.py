@@ -72,6 +72,7 @@ def test_a_file_cannot_steer_the_terminal(tmp_path, capsys, label):
         assert list(tomllib.loads(printed.out)["features"]) == ["hue\x1b[2J", "größe\x9b\u202e"]
 
 
+@pytest.mark.slow
 def test_an_ascii_terminal_gets_escapes_and_a_valid_config(tmp_path, widedeep_command):
     def run_cli(*arguments, **options):
         return subprocess.run(

@@ -140,5 +140,6 @@ def test_an_id_has_one_form_whatever_its_type():
     st.sampled_from([INT, FLOAT, BYTES, DATE, TAGS, EPOCH, COMPACT, BRACKETED]),
     st.sampled_from([RULES, DataConfig(decimal=",", trim=False)]),
 )
+@pytest.mark.slow
 def test_the_fast_paths_agree_with_the_rules_for_one_value(values, field, rules):
     assert both_ways(values, field, rules) is not None

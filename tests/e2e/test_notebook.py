@@ -178,6 +178,7 @@ def test_each_line_shows_once_and_the_users_own_logging_is_obeyed(tmp_path):
         assert seen(own) == ([], ["news", "trouble", LINE], [])
 
 
+@pytest.mark.slow
 def test_a_script_prints_only_warnings():
     done = subprocess.run([sys.executable, "-c", LOG_AND_TRAIN], capture_output=True, text=True)
     assert (done.stdout, done.stderr) == ("", "trouble\n")

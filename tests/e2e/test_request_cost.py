@@ -97,6 +97,7 @@ def test_the_export_scores_each_row_as_it_would_alone(run_export, example, count
     np.testing.assert_allclose(run_export([example] * count + [b""] * blanks), expected, 1e-5, 1e-5)
 
 
+@pytest.mark.system
 def test_predict_scores_a_csv_file_with_one_long_list(
     shop_model, shop_table, widedeep_command, tmp_path
 ):
@@ -148,6 +149,7 @@ def server(census_model, widedeep_command):
             process.kill()
 
 
+@pytest.mark.system
 def test_every_call_gives_a_long_requests_rows_in_order(server, census_model):
     ages = np.random.default_rng(0).integers(17, 90, 9000).tolist()  # several pieces
     examples = [encode_example([("age", "int64", [age])]) for age in ages]
@@ -184,6 +186,7 @@ def test_every_call_gives_a_long_requests_rows_in_order(server, census_model):
         np.testing.assert_allclose(scores, expected, atol=1e-6)
 
 
+@pytest.mark.system
 def test_the_server_scores_a_million_empty_examples(server):
     (alone,) = server.predict([b""])["logits"].float_val
     with bounded(server.process):
@@ -191,12 +194,14 @@ def test_the_server_scores_a_million_empty_examples(server):
     np.testing.assert_allclose(np.array(logits), np.full(1_000_000, alone), atol=1e-5)
 
 
+@pytest.mark.system
 def test_a_long_json_reply_is_held_only_once(server):
     with bounded(server.process):
         reply = server.post("predict", {"instances": [{"b64": ""}] * 300_000})
     assert reply.content.count(b'"logits"') == 300_000
 
 
+@pytest.mark.system
 def test_the_server_refuses_what_is_past_its_limits(server):
     classify = ClassificationRequest(model_spec={"name": "default"})
     classify.input.example_list.MergeFromString(b"\n\0" * 5_000_000)

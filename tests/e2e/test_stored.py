@@ -54,6 +54,7 @@ def assert_scores(model):
     pd.testing.assert_frame_equal(now, then, rtol=1e-6, atol=1e-6)
 
 
+@pytest.mark.slow
 def test_a_stored_export_scores_as_it_did(archive):
     assert_scores("export")
     assert api.evaluate(model="export", data="shards").drift

@@ -65,6 +65,7 @@ def assert_scores(model, stored):
     pd.testing.assert_frame_equal(now, then, rtol=1e-5, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_the_export_scores_as_it_did(stored):
     assert_scores("export", "scores.csv")
     assert api.drift(model="export", data=stored["train"]).drifted == []
@@ -105,6 +106,7 @@ def test_the_export_ranks_as_it_predicted(ranking):
     )
 
 
+@pytest.mark.slow
 def test_the_log_keeps_its_rows_scores_and_labels(ranking):
     keys = ["widedeep/request_id", "widedeep/score", "film"]
     api.predict(model="export", data="log", keep=keys, output="again.parquet")

@@ -127,6 +127,7 @@ def test_the_group_of_training_counts_unless_it_is_absent_or_turned_off(handmade
     assert "no column 'user'" in caplog.text
 
 
+@pytest.mark.slow
 def test_the_terminal_the_json_and_the_report_show_every_head(handmade, actions, tmp_path, capsys):
     model = handmade(others=((MARKUP, 0.5, ()), ("absent", 0.1, YES)))
     actions.rename(columns={"spent": MARKUP}).to_parquet(tmp_path / "data.parquet")

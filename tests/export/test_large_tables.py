@@ -58,6 +58,7 @@ def test_rows_are_copied_in_the_order_asked_for(tmp_path, monkeypatch):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+@pytest.mark.system
 def test_the_exporter_never_holds_a_whole_table(shop_table, tmp_path, quick_python):
     buckets, dim = 2_000_000, 64
     feature = {"type": "categorical", "hash_buckets": buckets, "embedding_dim": dim, "side": "deep"}

@@ -26,7 +26,8 @@ def export(train_once, shop_table, shop_config):
     config = shop_config | {"features": features, "labels": labels, "crosses": crosses}
     table = shop_table(2000)
     table["size"] = np.array(["s", "m", "l", None])[table["item"] % 4]
-    return train_once("shop-rank", train=table, config=api.Config.from_dict(config)).export
+    config = api.Config.from_dict(config)
+    return train_once("shop-rank", optimizer="on", train=table, config=config).export
 
 
 @pytest.fixture(scope="module")

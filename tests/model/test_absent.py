@@ -101,6 +101,7 @@ def without(columns, *names):
         (ABC | {"list": True, "combiner": "sum"}, draw(list("abc"), 3)),
     ],
 )
+@pytest.mark.slow
 def test_an_absent_value_scores_as_its_features_mean(feature, column):
     features = {"x": feature, "other": ABC | {"shared_embedding": "both"}}
     columns = {"x": column, "other": draw(list("abc"), seed=1)}
@@ -202,6 +203,7 @@ def test_a_request_scores_absent_values_as_whole_rows_do(absent):
         ),
     ],
 )
+@pytest.mark.slow
 def test_an_absent_value_counts_as_its_default(feature, column, sent):
     plain = {key: value for key, value in feature.items() if key != "default"}
     columns = {"x": column, "y2": column[::-1]}

@@ -28,7 +28,9 @@ TABLE = pd.DataFrame(
         "y": np.random.default_rng(1).permutation(ROWS) < 100,
     }
 )
-FIRST = {"labels": ["y"], "ignore": ["note"], "overrides": {"model.hidden_units": [8]}}
+# With several members, no rows are held out.
+KEYS = {"model.members": 5, "model.hidden_units": [8]}
+FIRST = {"labels": ["y"], "ignore": ["note"], "overrides": KEYS}
 
 
 def stages(folder, run=None, train=TABLE, **arguments):
@@ -52,7 +54,8 @@ def begun(tmp_path_factory):
 def test_a_plan_has_the_defaults_and_what_the_rows_say(begun):
     folder, run, plan = begun
     assert list(plan.config.features) == ["x", "colour"]
-    assert (plan.config.model.members, plan.config.model.hidden_units) == (5, (8,))
+    assert plan.config.model.hidden_units == (8,)
+    assert plan.config.train.batch_size and plan.config.features["colour"].embedding_dim
     for each in (plan, folder.read_plan(run)):
         known = each.statistics.vocabularies["colour"]
         assert known.tolist() == fingerprint(["red", "green"]).numpy().tolist()
@@ -67,7 +70,7 @@ def test_a_plan_has_the_defaults_and_what_the_rows_say(begun):
 def test_a_resumed_run_infers_nothing(begun, monkeypatch, keys):
     folder, run, _ = begun
     monkeypatch.delattr(resolve, "infer_config")
-    job, data = stages(folder, run, overrides=FIRST["overrides"] | keys)
+    job, data = stages(folder, run, overrides=KEYS | keys)
     assert job.config.features == run.config.features
     assert job.config.train.epochs == keys.get("train.epochs")
     assert (job.members, data.inputs) == (5, run.inputs)
@@ -76,8 +79,8 @@ def test_a_resumed_run_infers_nothing(begun, monkeypatch, keys):
 @pytest.mark.parametrize(
     ("changed", "message"),
     [
-        ({"overrides": {}}, r"model.hidden_units was \[8\] and is now None"),
-        ({"overrides": {"model.hidden_units": [9]}}, r"was \[8\] and is now \[9\]"),
+        ({"overrides": {"model.members": 5}}, r"model.hidden_units was \[8\] and is now None"),
+        ({"overrides": KEYS | {"model.hidden_units": [9]}}, r"was \[8\] and is now \[9\]"),
         ({"ignore": []}, "'note' was ignored"),
         ({"ignore": ["note", "x"]}, "'x' was a feature"),
         ({"categorical": ["x"]}, "features.x.type was .* and is now 'categorical'"),
@@ -101,7 +104,7 @@ def test_a_run_that_has_no_stored_arguments_is_compared_by_its_config(begun):
     run = run.model_copy(update={"arguments": {}})
     assert stages(folder, run)[0].config.features == run.config.features
     with pytest.raises(api.WideDeepError, match=r"was \[8\] and is now \[9\]"):
-        stages(folder, run, overrides={"model.hidden_units": [9]})
+        stages(folder, run, overrides=KEYS | {"model.hidden_units": [9]})
 
 
 def test_a_config_file_may_have_the_key_interpret_numbers(tmp_path):
@@ -124,7 +127,7 @@ def test_a_census_run_opens_each_shard_at_most_three_times(census_dir, tmp_path,
         return data
 
     monkeypatch.setattr(pipeline, "shard", watched)
-    keys = {"train.epochs": 2, "train.wide.learning_rate": 0.1, "model.hidden_units": [4]}
+    keys = KEYS | {"train.epochs": 2, "train.wide.learning_rate": 0.1}
     api.train(train=census_dir / "train.csv.gz", label="income", model_dir=tmp_path, set=keys)
     with open(events, "rb", buffering=0) as stream:
         found = struct.iter_unpack("iIII", stream.read(1 << 16))

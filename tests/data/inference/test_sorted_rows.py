@@ -12,6 +12,7 @@ from widedeep.data.inference.infer import infer_config
 from widedeep.data.sources import open_source
 
 
+@pytest.mark.slow
 def test_words_before_many_numbers_do_not_make_them_categories(tmp_path):
     pd.DataFrame({"y": 0, "price": [f"ask {n % 12}" for n in range(1100)]}).to_csv(tmp_path / "a")
     pd.DataFrame({"y": 1, "price": np.arange(250_000) % 999 / 8}).to_csv(tmp_path / "b")

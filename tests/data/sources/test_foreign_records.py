@@ -143,6 +143,7 @@ def test_a_float_label_may_have_classes_and_ids_may_have_weights(records):
         ("tfx_sequence", "i"),
     ],
 )
+@pytest.mark.slow
 def test_real_records_are_all_kept(external_data, name, label, tmp_path):
     path = external_data / "tfrecords" / name
     config = infer_config(path, label=label, overrides=["data.skip_unlabelled=true"]).config

@@ -228,6 +228,7 @@ def test_what_does_not_fit_the_schema_is_located(tmp_path, load, second, field, 
 
 
 @pytest.mark.parametrize("name", ["tfx_sequence/data_tfrecord_eval.gz", "gdmix/data.tfrecord"])
+@pytest.mark.slow
 def test_other_peoples_sequences_equal_tensorflows(external_data, load, name):
     path = external_data / "tfrecords" / name
     rows = load(path, recordType="SequenceExample").to_pylist()

@@ -74,6 +74,7 @@ def test_the_worst_feature_comes_first():
 
 
 @pytest.mark.parametrize("rows", [1, 5, 50, 500])
+@pytest.mark.slow
 def test_small_samples_of_the_training_distribution_are_stable(rows):
     random = np.random.default_rng(0)
     shares = random.dirichlet(np.ones(12) / 2)

@@ -34,6 +34,7 @@ def refusals(tmp_path, clicks):
     return promote
 
 
+@pytest.mark.slow
 def test_a_first_version_must_beat_a_constant(refusals, handmade, clicks):
     assert refusals(handmade()) == {}
     assert list(refusals(handmade(0.0))) == ["constant"]
@@ -90,6 +91,7 @@ def test_the_weight_and_the_group_of_training_must_be_there(refusals, handmade, 
 
 
 @pytest.mark.parametrize("foreign", [False, True])
+@pytest.mark.slow
 def test_callers_who_send_no_new_feature_must_not_lose(
     refusals, handmade, clicks, write_records, tmp_path, foreign
 ):

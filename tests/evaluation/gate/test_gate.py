@@ -66,6 +66,7 @@ def test_a_loss_on_one_slice_alone_is_refused_if_the_slice_is_large_enough():
     assert failures(y, models, np.where(parts == 7, 7, 0), min_slice_rows=401) == {}
 
 
+@pytest.mark.slow
 def test_many_slices_raise_no_more_false_alarms_than_one():
     """Two equally good models, no tolerance, 40 tests: uncorrected, 4 runs in 5 would fail."""
     alarms = 0

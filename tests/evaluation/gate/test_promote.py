@@ -109,6 +109,7 @@ def test_a_version_that_goes_live_meanwhile_is_compared_with(
     assert (result.live, failed(result), numbers(to)) == (1, ["auc", "log_loss"], ["1"])
 
 
+@pytest.mark.slow
 def test_promotions_at_once_each_follow_the_one_before(handmade, clicks, serving):
     models = [handmade(slope) for slope in (0.098, 0.099, 0.101, 0.102)]
     with ThreadPoolExecutor(4) as pool:
@@ -181,6 +182,7 @@ def test_a_rollback_passes_over_copies_of_the_live_model(handmade, serving):
 
 
 @pytest.mark.parametrize("remote", [False, True])
+@pytest.mark.slow
 def test_each_rollback_undoes_one_more_promotion(handmade, clicks, tmp_path, remote):
     to = f"memory://{uuid.uuid4().hex}/serving" if remote else tmp_path
     models = [handmade(west=-0.1), handmade(west=0.025), handmade()]

@@ -18,6 +18,7 @@ READERS = {
 
 
 @pytest.mark.parametrize("ending", READERS)
+@pytest.mark.slow
 def test_one_row_out_for_each_row_in_in_order(handmade, clicks, tmp_path, ending):
     data = pd.concat([clicks.drop(columns="y")] * 7)  # several batches
     output = tmp_path / "new" / f"out.{ending}"

@@ -105,6 +105,7 @@ def test_the_summary_names_a_slice_that_lost(handmade, clicks, tmp_path):
     ids=["constant regression", "multiclass", "one class", "not finite", "no weight"],
 )
 @pytest.mark.filterwarnings("error")
+@pytest.mark.slow
 def test_degenerate_data_still_gives_a_report(handmade, clicks, tmp_path, model, rows, expected):
     page, data = tmp_path / "report.html", clicks[:200].assign(**rows)
     api.evaluate(

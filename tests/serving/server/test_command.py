@@ -245,6 +245,7 @@ def test_sigterm_drains(process, held_request):
         assert process.wait(DRAIN_SECONDS - 7) == 0
 
 
+@pytest.mark.system
 def test_a_second_signal_does_not_wait(launch, held_request):
     with launch("odd") as server, held_request(caller := caller_of(server)):
         server.terminate()
@@ -268,6 +269,7 @@ def test_an_echo_of_the_first_signal_is_ignored_and_time_runs_out(monkeypatch):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@pytest.mark.system
 def test_sigterm_while_tensorflow_is_imported(launch):
     with launch("odd", stderr=subprocess.PIPE) as server:
         eventually(lambda: "libtensorflow" in Path(f"/proc/{server.pid}/maps").read_text())
@@ -276,6 +278,7 @@ def test_sigterm_while_tensorflow_is_imported(launch):
         assert server.returncode == 0
 
 
+@pytest.mark.system
 def test_sigterm_while_it_waits_for_a_first_version(launch, tmp_path):
     with launch(tmp_path, stderr=subprocess.PIPE) as server:
         assert any("Waiting for a numbered version" in line for line in server.stderr)

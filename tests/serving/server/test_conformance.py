@@ -246,6 +246,7 @@ def test_25_rest_malformed_paths(server, verb, path):
     assert_error(server.http(verb, path), 400)
 
 
+@pytest.mark.slow
 def test_26_config_file_is_polled(server, config_file):
     models, rewrite = config_file
     rewrite(models["two"])

@@ -129,6 +129,7 @@ def proxied(serving, built_models, tmp_path):
                 yield caller
 
 
+@pytest.mark.slow
 def test_the_proxy_passes_on_every_call_but_a_reload(proxied):
     with refused("PERMISSION_DENIED"):
         proxied.reload()

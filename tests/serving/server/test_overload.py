@@ -25,6 +25,7 @@ from widedeep.serving.server.rpc import calls, sockets
 from . import wire
 from .caller import PATIENCE, PROBE_PATIENCE, assert_healthy, eventually, model_config, refused
 
+pytestmark = pytest.mark.slow
 MONITORING = Path(__file__).parents[3] / "serving/config/monitoring.config"
 TOTAL = {"signature_name": "total", "inputs": [1, 2]}
 ONE_THREAD = {"grpc_max_threads": 1, "rest_api_num_threads": 1}

@@ -139,6 +139,7 @@ VALUES = st.recursive(
 
 @settings(derandomize=True, deadline=None, max_examples=200, database=None)
 @given(st.sampled_from(["float32", "string", "pair", "labelled"]), st.booleans(), VALUES)
+@pytest.mark.slow
 def test_no_json_is_the_servers_fault(odd, signature, by_row, value):
     inputs = {"instances": [value]} if by_row else {"inputs": value}
     body = json.dumps({"signature_name": signature, "examples": [value], **inputs})

@@ -84,6 +84,7 @@ def regress_log(signature):
     return PredictionLog(regress_log={"request": request}).SerializeToString()
 
 
+@pytest.mark.slow
 def test_no_request_fails_while_versions_good_and_bad_are_published(server, publish):
     stop = threading.Event()
 
@@ -178,6 +179,7 @@ def test_start_waits_for_a_version_and_fails_on_a_bad_one(start, base, publish, 
     "damage",
     [drop_graph, drop_variables, truncate_variables, corrupt, garble_variables, truncate_warm_up],
 )
+@pytest.mark.slow
 def test_server_and_commands_agree_on_the_newest_version_that_loads(
     start, base, publish, built_models, caplog, damage
 ):

@@ -58,6 +58,7 @@ def test_a_task_of_another_cluster_is_turned_away(config, follow):
         assert "has another cluster" in str(follow(other, other.servers[0]).exception(10))
 
 
+@pytest.mark.slow
 def test_no_task_waits_for_ever(config, follow, monkeypatch, tmp_path):
     monkeypatch.setenv("WIDEDEEP_CLUSTER_TIMEOUT", "0.3")
     assert "did not answer" in str(follow(config, config.workers[0]).exception(10))

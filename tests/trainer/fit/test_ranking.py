@@ -45,6 +45,7 @@ def row_numbers(records):
     return [int(each.features.feature["y"].float_list.value[0]) for each in examples]
 
 
+@pytest.mark.slow
 def test_whole_groups_are_held_out(tmp_path):
     """The last 200 rows name no group, so each is one."""
     groups = [f"r{n % 200}" for n in range(1000)] + [None] * 200
@@ -122,6 +123,7 @@ def test_a_stop_metric_that_cannot_be_measured(clicks, fit, metric, message):
         fit(clicks(100)[0], train__stop_metric=metric)
 
 
+@pytest.mark.slow
 def test_it_says_when_the_first_weights_were_the_best(clicks, fit, caplog):
     rows = clicks(500)[0]
     opposite = rows.assign(y=1 - rows["y"])

@@ -33,7 +33,7 @@ def wait_for_step(model_dir, process, step):
     pytest.fail(f"The trainer ended early: {process.stderr.read()}")
 
 
-@pytest.mark.slow
+@pytest.mark.system
 def test_a_killed_run_resumes_to_the_same_weights(
     tmp_path, clicks, quick_command, final_weights, capsys
 ):

@@ -29,6 +29,7 @@ def test_it_is_a_default_for_large_tables_only(rows, train, expected):
     assert defaults.choose_settings(config, rows, 1, {}).train.stop_rise == expected
 
 
+@pytest.mark.slow
 def test_a_run_that_overfits_stops_before_its_patience_ends(shop_table, tmp_path):
     keys = {"model.members": 1, "model.auto_crosses": False, "train.wide.learning_rate": 0.1}
     keys |= {"train.patience": 99, "train.stop_rise": 0.01, "train.max_steps": 4000}

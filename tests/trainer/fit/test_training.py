@@ -76,6 +76,7 @@ def test_regression_on_large_labels_with_dirty_columns(fit, clicks, answers):
     assert np.sqrt(np.mean(errors**2)) < 0.15 * table["y"].std()
 
 
+@pytest.mark.slow
 def test_example_weights_count(fit, answers):
     table = pd.DataFrame({"c": ["a", "a", "b", "b"], "y": [0, 1] * 2, "w": [100, 900, 900, 100]})
     result = fit(pd.concat([table] * 500), label__weight="w", train__max_steps=200)
@@ -108,6 +109,7 @@ def test_the_wide_rate_with_the_best_validation_loss_is_chosen(census_model):
     assert run.resolved.train.wide.learning_rate == best["learning_rate"]
 
 
+@pytest.mark.slow
 def test_a_diverging_run_stops_and_exports_nothing(tmp_path, clicks):
     table, signal = clicks(500)
     with pytest.raises(api.WideDeepError, match="finite"):
@@ -121,6 +123,7 @@ def test_a_diverging_run_stops_and_exports_nothing(tmp_path, clicks):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_a_record_that_fails_in_the_graph_gets_a_plain_message(tmp_path):
     many = list(range(400))
     table = pd.DataFrame({"a": [many] * 20, "b": [many] * 20, "y": [0, 1] * 10})

@@ -38,6 +38,7 @@ def targets(batches, count=-1):
     return [batch.target.numpy().astype(int).tolist() for batch in batches.take(count)]
 
 
+@pytest.mark.slow
 def test_order_depends_only_on_the_seed_and_the_step(pipeline_of, monkeypatch):
     monkeypatch.setattr(module, "WINDOW_ROWS", 200)
     cached, uncached = pipeline_of(True), pipeline_of(False)
@@ -82,6 +83,7 @@ def test_the_public_dataset_feeds_a_users_own_model(shop_table, shop_config):
     assert padded == table["history"].tolist()
 
 
+@pytest.mark.slow
 def test_workers_of_any_speed_read_each_row_once_an_epoch(pipeline_of):
     def in_three_parts(records):
         [part] = records.parts

@@ -147,6 +147,7 @@ def test_by_default_records_get_the_copy_that_a_reshuffle_makes(table, tmp_path)
         ({"seen": pa.array([[1] * 9])}, "'stays'.* weights for the 9 values"),
     ],
 )
+@pytest.mark.slow
 def test_a_fault_is_named_as_the_decoder_names_it(table, tmp_path, cells, message):
     folder = write(tmp_path / "in", table, {20_006: one_row(table, **cells)})
     for parser in (parse_records, None):

@@ -17,6 +17,7 @@ from widedeep.trainer.input.batches import InputPipeline
 from widedeep.trainer.input.split import split_rows
 from widedeep.trainer.plan import statistics
 
+pytestmark = pytest.mark.slow
 FILES, FILE_ROWS = 20, 1000
 ROWS = FILES * FILE_ROWS
 NUMBERS = np.arange(ROWS)

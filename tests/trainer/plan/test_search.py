@@ -96,6 +96,7 @@ def test_the_gain_is_the_share_of_the_loss_that_the_cross_removes(table):
 
 @pytest.mark.parametrize("classes", [0, 2, 3])
 @pytest.mark.parametrize("strength", [0, 1, 4])
+@pytest.mark.slow
 def test_noise_and_additive_effects_give_none(classes, strength):
     table = Table(seed=classes + strength)
     table.keys["chain"] = table.keys["user"] // 10

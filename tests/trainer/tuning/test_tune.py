@@ -279,7 +279,7 @@ def test_found_crosses_and_the_probed_rate_are_repeated_too(tmp_path, monkeypatc
     assert final_weights(tmp_path / "trained") == final_weights(result.model_dir)
 
 
-@pytest.mark.slow
+@pytest.mark.system
 def test_after_signals_it_ends_as_an_unbroken_study(
     tuned, table, tmp_path, quick_command, final_weights
 ):

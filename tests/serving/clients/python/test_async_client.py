@@ -37,6 +37,7 @@ def test_it_has_every_call_of_client():
         assert inspect.signature(call) == inspect.signature(getattr(Client, name))
 
 
+@pytest.mark.slow
 def test_many_calls_each_get_their_own_answer(tmp_path, caplog):
     async def main(address):
         async with AsyncClient(address, "m", timeout=60) as client:

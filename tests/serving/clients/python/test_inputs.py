@@ -66,6 +66,7 @@ def in_any_form(cells):
 
 
 @pytest.mark.parametrize("case", VECTORS["cases"].values(), ids=VECTORS["cases"])
+@pytest.mark.slow
 def test_the_shared_vectors(both_ways, case):
     schema = Schema(**schema_of(case))
     for cell, expected in case["gives"]:
@@ -121,6 +122,7 @@ COLUMNS = {
 
 
 @pytest.mark.parametrize("column", COLUMNS.values(), ids=COLUMNS)
+@pytest.mark.slow
 def test_typed_columns(both_ways, column):
     column = pd.concat([column] * MANY, ignore_index=True)
     forms = [pd.DataFrame({"x": column}), {"x": column, "n": np.arange(len(column))}]

@@ -36,6 +36,7 @@ def twice(*ids):
     return [id for id in ids for _ in ROWS]
 
 
+@pytest.mark.slow
 def test_an_open_clients_calls_become_readable(scripted, tmp_path):
     with Client(scripted.target, "m", log_to=tmp_path) as client:
         for number in range(20):
@@ -72,6 +73,7 @@ def test_logging_recovers_once_the_folder_can_be_written(scripted, tmp_path, cap
     assert ids_in(folder) == twice("kept")
 
 
+@pytest.mark.slow
 def test_a_hung_disk_holds_up_no_call_and_no_close(scripted, tmp_path, monkeypatch, caplog):
     disk, append = threading.Event(), files.LogFile.append
     monkeypatch.setattr(files.LogFile, "append", lambda *given: disk.wait() and append(*given))
