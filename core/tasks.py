@@ -48,10 +48,8 @@ class Task:
     tolerances: ClassVar[dict[str, str]]
 
     def __init__(self, classes: Sequence[str] | None = None, loss: str | None = None) -> None:
-        self.classes, self.loss = (
-            list(classes or ()),
-            self.losses.get(loss or "", self.default_loss),
-        )
+        self.classes = list(classes or ())
+        self.loss = self.losses.get(loss or "", self.default_loss)
 
     @property
     def has_positive_class(self) -> bool:

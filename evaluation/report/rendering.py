@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import jinja2
 
+from widedeep.core import TASKS
 from widedeep.evaluation.report import wording
 from widedeep.evaluation.report.charts import chart_uri
 from widedeep.metrics.kinds import kind_of
@@ -48,6 +49,7 @@ def _environment(**options: Any) -> jinja2.Environment:
     templates.filters.update(count="{:,.0f}".format, change=wording.change, chart_uri=chart_uri)
     templates.filters.update(before_and_after=wording.before_and_after, rows_text=wording.rows_text)
     templates.globals.update(verdict=wording.verdict, sampling_note=wording.sampling_note)
+    templates.globals["task_named"] = lambda name, classes: TASKS[name](classes)
     return templates
 
 
