@@ -88,6 +88,7 @@ def test_a_page_runs(name, census_model, ports, tmp_path, monkeypatch):
                     subprocess.run([program, "--fail", "--noproxy", "*", *arguments], check=True)
 
 
+@pytest.mark.system
 def test_the_readmes_make_targets(census_model, tmp_path):
     shown = re.findall(r"[\n`]make ([a-z]+)(?: +#|`)", (ROOT / "README.md").read_text())
     assert shown == ["train", "serve", "predict", "evaluate", "test", "help"]

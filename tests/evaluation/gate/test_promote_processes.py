@@ -42,8 +42,6 @@ def test_a_kill_at_any_step_publishes_all_or_nothing(handmade, clicks, tmp_path)
             assert_published(folder / "2", candidate)
         left = sum(len(files(hidden / "new")) for hidden in folder.glob(".tmp-*"))
         outcomes.append((len(visible), left))
-        if outcomes.count(outcomes[-1]) > 2:  # many steps only read, and leave the same state
-            continue
         again = api.promote(model=candidate, to=folder, data=clicks[:1000])
         assert (again.live, again.export.name) == (len(visible), "2")
         assert api.versions(folder)[0].lineage.gate.candidate == str(candidate)

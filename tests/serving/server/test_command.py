@@ -161,6 +161,7 @@ def test_a_port_in_use(start, odd, built_models, flag):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux routes all of 127.0.0.0/8")
+@pytest.mark.system
 def test_it_listens_on_one_address_only(process):
     for address in (process.caller.target, process.caller.rest_url):
         port = int(address.rpartition(":")[2])
@@ -170,6 +171,7 @@ def test_it_listens_on_one_address_only(process):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@pytest.mark.system
 def test_memory_levels_off_over_reloads(process, built_models, tmp_path):
     root = tf.Module()
     root.table = tf.Variable(tf.ones(WEIGHTS_MB * 2**18))
@@ -191,6 +193,7 @@ def test_memory_levels_off_over_reloads(process, built_models, tmp_path):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="gRPC's connections are found through /proc")
 @pytest.mark.parametrize("upload", [False, True], ids=["idle", "stalled"])
+@pytest.mark.system
 def test_health_with_more_connections_than_descriptors(process, upload):
     caller = process.caller
     by_rest = wire.post("total", [1])[:-1] if upload else b""
@@ -203,6 +206,7 @@ def test_health_with_more_connections_than_descriptors(process, upload):
         assert len(os.listdir(f"/proc/{process.pid}/fd")) < DESCRIPTORS - 10  # to load models with
 
 
+@pytest.mark.system
 def test_sigterm_drains(process, held_request):
     caller = process.caller
     post = wire.post("total", [3, 4])
