@@ -51,10 +51,10 @@ include benchmarks/benchmarks.mk
 
 pytest = $(BIN)/pytest --numprocesses 2 --dist loadgroup --no-loadscope-reorder
 
-test: $(DEV_INSTALLED) ## Run the tests, in under ten minutes
+test: $(DEV_INSTALLED) ## Run the tests that are not marked system
 	$(pytest) -m "not system and not sklearn_checks" $(ARGS)
 
-test-fast: $(DEV_INSTALLED) ## Run the tests that are not marked slow, in under two minutes
+test-fast: $(DEV_INSTALLED) ## Run the tests that are not marked slow
 	$(pytest) -m "not slow and not system and not sklearn_checks" $(ARGS)
 
 test-system: $(DEV_INSTALLED) ## Run the tests of Spark, the compiled clients, pip, clusters and killed processes
