@@ -39,9 +39,12 @@ class PiecewiseScorer:
         self.row_bytes += _PER_PADDED_VALUE * self._spec.members * padded
 
     def score_examples(
-        self, examples: tf.Tensor, profile: list[FeatureProfile], counting: tf.Tensor
+        self, examples: tf.Tensor, profile: list[FeatureProfile], counting: tf.Tensor, inline: bool
     ) -> tuple[tf.Tensor, tf.Tensor]:
-        """The logits, and the counts in the cells of `profile`, which are 0 unless `counting`."""
+        """The logits, and the counts in the cells of `profile`, which are 0 unless `counting`.
+
+        `inline` makes a short call quicker, and takes twice as long to trace.
+        """
         zeros = tf.zeros([1, sum(len(entry.labels) for entry in profile)], tf.int64)
 
         def score(start: tf.Tensor, stop: tf.Tensor) -> list[tf.Tensor]:
@@ -58,7 +61,8 @@ class PiecewiseScorer:
             return [self._network(self.transform(values)), counts]
 
         outputs = [self._logits_spec(), tf.TensorSpec.from_tensor(zeros)]
-        logits, counts = _first_piece_inline(score, self._costs(examples), outputs)
+        in_pieces = _first_piece_inline if inline else _in_pieces
+        logits, counts = in_pieces(score, self._costs(examples), outputs)
         return logits, tf.reduce_sum(counts, 0)
 
     def score_request(self, context: tf.Tensor, candidates: tf.Tensor) -> tf.Tensor:

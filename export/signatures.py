@@ -88,7 +88,7 @@ def _signatures(
 
     examples = _v1.placeholder(tf.string, [None], "examples")
     counting = _v1.placeholder_with_default(False, [], PROFILE_SWITCH.split(":")[0])
-    logits, counts = scorer.score_examples(examples, profile, counting)
+    logits, counts = scorer.score_examples(examples, profile, counting, inline=not predict_only)
     tf.identity(counts, PROFILE_TENSOR.split(":")[0])
     values = sketched_values(spec, scorer.transform, reader.from_examples(examples))
     tf.identity(values, VALUES_TENSOR.split(":")[0])
