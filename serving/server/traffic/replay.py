@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from widedeep.core import MISSING_INT64, MISSING_NUMBER, Field, Schema, task_of
+from widedeep.data.cells import WIRE_TYPE
 from widedeep.data.encoding import encode_examples
 from widedeep.serving.runtime import SavedModel, Signature
 from widedeep.serving.runtime.tensors import Feed
@@ -18,7 +19,6 @@ from widedeep.serving.server.traffic import candidate_rows
 Replayed = tuple[list[np.ndarray], np.ndarray]
 Tensors = Mapping[str, np.ndarray]
 
-_ARROW_TYPES = {"int64": pa.int64(), "float": pa.float32(), "bytes": pa.binary()}
 _INTEGER = re.compile(rb"([+-]?[0-9]{1,18})(?:\.0*)?")
 # Stands for any value that is not missing. Some, such as 1.5, are no int64.
 _PRESENT = 2**62 + 1
@@ -126,7 +126,7 @@ class TensorRows:
         columns = {}
         for field in self._fields:
             tensor = tensors[field.name]
-            column = pa.array(self._on_the_wire(field, tensor.ravel()), _ARROW_TYPES[field.kind])
+            column = pa.array(self._on_the_wire(field, tensor.ravel()), WIRE_TYPE[field.kind])
             if field.list:
                 offsets = np.arange(len(tensor) + 1, dtype=np.int32) * tensor.shape[1]
                 column = pa.ListArray.from_arrays(offsets, column)

@@ -5,12 +5,12 @@ A version that was stored without them, or by another tool, opens unchecked.
 
 import json
 from collections.abc import Iterable
-from functools import partial
 from pathlib import Path
 
 import google_crc32c
 
 from widedeep.core import FORMAT_VERSION, WideDeepError, parse_stored
+from widedeep.data.shards.records import file_checksum
 from widedeep.data.storage import Location, locate
 
 EXTRAS = "assets.extra/"
@@ -58,11 +58,8 @@ def read_checked(version: Location, name: str) -> bytes | None:
 
 
 def _checksum(file: Path) -> int:
-    checksum = 0
     with file.open("rb") as content:
-        for piece in iter(partial(content.read, 1 << 20), b""):
-            checksum = google_crc32c.extend(checksum, piece)
-    return checksum
+        return int(file_checksum(content), 16)
 
 
 def _damaged(file: object) -> WideDeepError:
