@@ -21,6 +21,8 @@ os.environ.update(TF_CPP_MIN_LOG_LEVEL="3", TF_ENABLE_ONEDNN_OPTS="0", TF_NUM_IN
 # Hundreds of commands start. None should compile the source again, or spin up BLAS's threads.
 os.environ.update(PYTHONDONTWRITEBYTECODE="", OPENBLAS_NUM_THREADS="1")
 sys.dont_write_bytecode = False
+# No test's files need to outlast a power cut. This still refuses a bad descriptor.
+os.fsync = os.fstat
 
 ROOT = Path(__file__).parent.parent
 # Each takes many seconds to set up, so a test that uses one is slow.
@@ -32,9 +34,9 @@ COMPILED_LANGUAGES = ("go", "java", "cpp")
 def pytest_collection_modifyitems(items):
     """Keeps a folder's tests in one process, where they share its servers, builds and models.
 
-    The long tests of whole processes go first, so that none is left to run alone at the end.
+    The longest groups go first, so that none is left to run alone at the end. Those are the files
+    of e2e/, and among the system tests the folders of Spark and of the clients.
     """
-    items.sort(key=lambda item: item.path.parent.name != "e2e")
     for item in items:
         folder = item.path.parent
         group = item.path if folder.name in ("tests", "e2e") else folder
@@ -45,6 +47,7 @@ def pytest_collection_modifyitems(items):
         words = [each for each in parameters if isinstance(each, str)]
         if "spark" in item.fixturenames or {*words} & {*COMPILED_LANGUAGES, "spark"}:
             item.add_marker(pytest.mark.system)
+    items.sort(key=lambda i: (i.path.parent.name == "e2e") == bool(i.get_closest_marker("system")))
 
 
 def pytest_collection_finish():

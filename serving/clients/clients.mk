@@ -14,7 +14,7 @@ with_tool = @if command -v $(1) >/dev/null; then $(2); \
 	elif [ "$(WIDEDEEP_REQUIRE_TOOLS)" = 1 ]; then echo "$@: $(1) is not installed" >&2; exit 1; \
 	else echo "$@: skipped what needs $(1), which is not installed"; fi
 
-.PHONY: clients client-go client-java client-cpp client-python lint-clients format-clients proto
+.PHONY: clients client-go client-java client-cpp client-cpp-test client-python lint-clients format-clients proto
 
 clients: client-go client-java client-cpp ## Build the Go, Java and C++ clients
 
@@ -27,6 +27,11 @@ client-java:
 client-cpp:
 	cmake -S $(CLIENTS)/cpp -B $(CLIENTS)/cpp/build/release -DCMAKE_BUILD_TYPE=Release
 	cmake --build $(CLIENTS)/cpp/build/release
+
+# What the tests run. It is not optimized, and so builds sooner.
+client-cpp-test:
+	cmake -S $(CLIENTS)/cpp -B $(CLIENTS)/cpp/build/test
+	cmake --build $(CLIENTS)/cpp/build/test --target driver census
 
 # The sources are laid out as they are imported, in a temporary folder. The version is setup.py's.
 client-python: ## Build the Python client's wheel, which needs no TensorFlow

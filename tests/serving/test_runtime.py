@@ -1,5 +1,3 @@
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -158,17 +156,3 @@ def test_incomplete_folders_do_not_load(folder, tmp_path):
     (tmp_path / "saved_model.pb").symlink_to(folder / "saved_model.pb")
     with pytest.raises(StatusError, match=r"variables\.index is missing"):
         SavedModel(tmp_path)
-
-
-@pytest.mark.slow
-def test_tensorflow_is_not_imported_and_may_be_later(folder):
-    script = """
-import sys
-from widedeep.serving.runtime import SavedModel
-model = SavedModel(sys.argv[1])
-print("tensorflow" in sys.modules)
-import tensorflow as tf
-print(model.run("scale", {"x": tf.ones([1, 2]).numpy()})["y"].tolist())
-"""
-    output = subprocess.check_output([sys.executable, "-c", script, folder], text=True)
-    assert output.splitlines() == ["False", "[[3.0, 3.0]]"]

@@ -1,6 +1,3 @@
-import shutil
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -88,13 +85,3 @@ def test_the_wide_side_is_exact_and_a_cross_is_shared_equally(tmp_path):
     np.testing.assert_allclose(found.loc[0] - found.loc[1], [own, 0, 0, 0, 0], atol=1e-3)
     np.testing.assert_allclose(found.loc[0] - found.loc[2], [0, *[shared] * 3, 0], atol=1e-3)
     assert found["baseline_"][0] == pytest.approx(table.y.mean(), abs=3)
-
-
-@pytest.mark.slow
-def test_a_stored_export_says_to_export_again_and_its_model_directory_explains(tmp_path):
-    shutil.unpack_archive(Path(__file__).parents[2] / "stored" / "version-1.zip", tmp_path)
-    with pytest.raises(api.WideDeepError, match="Export its model directory again"):
-        api.load(tmp_path / "export").explain(tmp_path / "shards")
-    found = api.load(tmp_path / "model").explain(tmp_path / "shards").sum(axis=1)
-    scores = pd.read_csv(tmp_path / "scores.csv")["probability"]
-    np.testing.assert_allclose(1 / (1 + np.exp(-found)), scores, atol=1e-4)

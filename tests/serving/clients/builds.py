@@ -60,7 +60,6 @@ def java():
 @functools.cache
 def cpp():
     require("cmake", "c++", "protoc", "grpc_cpp_plugin")
+    run("make", "client-cpp-test", cwd=SERVING.parent)
     build = CLIENTS / "cpp/build/test"
-    run("cmake", "-S", CLIENTS / "cpp", "-B", build)
-    run("cmake", "--build", build, "--target", "driver", "census")
     return Programs([build / "driver"], [build / "census"])

@@ -1,14 +1,17 @@
 """A server comes back with another model under the same version number.
 
-A client looks for that every 10 seconds, so one fixture starts them all, to wait together.
+A client looks for that every 10 seconds. Only the Python client can be told to look sooner.
 """
 
 import threading
 import time
 from contextlib import ExitStack
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import pytest
+
+from widedeep.serving.clients.python import refresher
 
 from . import builds
 from .drivers import ProcessDriver, PythonDriver, Refusal
@@ -45,6 +48,7 @@ def refreshed(request):
     """A language's cases start together, as each waits for a refresh."""
     command = None if request.param == "python" else getattr(builds, request.param)().driver
     with ExitStack() as stack:
+        stack.enter_context(patch.object(refresher, "_INTERVAL_SECONDS", 1.0))
         runs = {case: start(stack, command, case) for case in ("held", "unreadable", *REFUSALS)}
 
         def refreshed(case):
@@ -55,7 +59,7 @@ def refreshed(request):
 
 
 def outcome_after_change(client):
-    for _ in range(500):  # well before the next refresh
+    for _ in range(500):
         try:
             if (kind := client.predict(ROWS)["kind"][0]) != "int64_list":
                 return kind

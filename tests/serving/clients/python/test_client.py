@@ -128,7 +128,7 @@ def test_logged_records_are_evaluated_and_trained_on(server, frame, census_model
     assert logged == pytest.approx(given)
     unfinished.close()
     unread = [name for name in frame if name not in ("age", "income")]
-    short = {"train.max_steps": 2, "model.members": 1}
+    short = {"train.max_steps": 2, "model.members": 1, "train.wide.learning_rate": 0.1}
     arguments = {"label": "income", "ignore": unread, "model_dir": tmp_path / "model", "set": short}
     assert api.train(train=tmp_path / "log", **arguments).steps == 2
 
@@ -180,32 +180,23 @@ def test_the_servers_refusal_is_reported(address, name, options, rows, code):
     assert refusal.value.message
 
 
-def run_python(program):
-    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-
-
 @pytest.mark.slow
-def test_it_needs_no_tensorflow_and_the_official_protos_can_follow(server):
-    run_python(f"""
+def test_it_and_the_runtime_need_no_tensorflow_which_may_be_imported_later(server, census_model):
+    program = f"""
 import sys
-import widedeep.serving.runtime
+from widedeep.serving.runtime import SavedModel
 assert not {{"grpc", "requests", "widedeep.serving.clients"}} & set(sys.modules)
 
 from widedeep.serving import Client
 clients = [Client(address, "census") for address in {[server.target, server.rest_url]}]
-before = [client.predict({{"age": 40}})["logits"] for client in clients]
+model, examples = SavedModel(sys.argv[1]), clients[0].encode({{"age": 40}})
+def logits():
+    own = model.run("predict", {{"examples": examples}})
+    return [each["logits"].item() for each in (own, *(c.predict(examples) for c in clients))]
+before = logits()
 assert "tensorflow" not in sys.modules
 
 from tensorflow_serving.apis import prediction_service_pb2_grpc
-assert [client.predict({{"age": 40}})["logits"] for client in clients] == before
-""")
-
-
-@pytest.mark.slow
-def test_it_can_follow_the_official_protos(server):
-    run_python(f"""
-from tensorflow_serving.apis import prediction_service_pb2_grpc
-from widedeep.serving import Client
-assert Client({server.target!r}, "census").predict({{"age": 40}})["logits"].shape == (1, 1)
-""")
+assert "tensorflow" in sys.modules and logits() == before
+"""
+    subprocess.run([sys.executable, "-c", program, census_model.export], check=True)
