@@ -1,6 +1,5 @@
 """The loop of docs/evaluation.md, with real training and a real server."""
 
-import shutil
 import time
 
 import numpy as np
@@ -84,10 +83,3 @@ def test_warm_start_evaluate_promote_serve_and_roll_back(
 
         assert main(["rollback", "--to=serving"]) == 0
         np.testing.assert_allclose(served_by(client, rows[:100], 3), yesterday, atol=1e-6)
-
-    # Apart from its folder, the warm start's version still knows its own rows and its parent's.
-    alone = shutil.copytree("candidates/1", "copied/1")
-    for learned in (rows[:1000], pd.read_csv(census_dir / "train.csv.gz", nrows=1000)):
-        checks = api.promote(model=alone, to="other", data=learned).checks
-        assert "overlap" in [check.allowance for check in checks if not check.passed]
-    assert api.promote(model=alone, to="other", data=rows[4000:7000]).passed

@@ -1,5 +1,7 @@
 """What was trained is what is live, and the gate knows a trained model's own rows."""
 
+import shutil
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -45,8 +47,22 @@ def test_the_last_model_trained_is_live_and_only_its_own_table_is_overlap(tmp_pa
         api.train(train=right, label="y", model_dir=tmp_path / "a", export_dir=tmp_path / "a")
 
 
-def test_the_gate_refuses_rows_of_training(census_model, census_dir, tmp_path):
+def test_the_gate_refuses_rows_of_training_and_of_a_warm_starts_parent(
+    census_model, census_dir, tmp_path
+):
     train, test = (pd.read_csv(census_dir / f"{name}.csv.gz") for name in ("train", "test"))
     mixed, to = pd.concat([test[:2700], train[:300]]), tmp_path / "live"
     for data in (census_dir / "train.csv.gz", train[5000:5300], mixed):
         assert refusals(census_model.export, data, to) == ["overlap"]
+
+    warm = api.train(
+        train=test[:3000],
+        warm_start=census_model.export,
+        model_dir=tmp_path / "warm",
+        export_dir=tmp_path / "export",
+        set={"train.max_steps": 2},
+    )
+    alone = shutil.copytree(warm.export, tmp_path / "copied" / "1")
+    for data in (train[:1000], test[:1000]):
+        assert refusals(alone, data, to) == ["overlap"]
+    assert refusals(alone, test[3000:6000], to) == []

@@ -1,6 +1,6 @@
 """A server comes back with another model under the same version number.
 
-A client looks for that every 10 seconds. Only the Python client can be told to look sooner.
+A client looks for that every 10 seconds, so one fixture starts them all, to wait together.
 """
 
 import threading
@@ -48,8 +48,9 @@ def refreshed(request):
     """A language's cases start together, as each waits for a refresh."""
     command = None if request.param == "python" else getattr(builds, request.param)().driver
     with ExitStack() as stack:
-        stack.enter_context(patch.object(refresher, "_INTERVAL_SECONDS", 1.0))
-        runs = {case: start(stack, command, case) for case in ("held", "unreadable", *REFUSALS)}
+        # The Python client's first refresh comes sooner. Its next one keeps the usual interval.
+        with patch.object(refresher, "_INTERVAL_SECONDS", 1.0):
+            runs = {case: start(stack, command, case) for case in ("held", "unreadable", *REFUSALS)}
 
         def refreshed(case):
             assert runs[case].asked.wait(60)
@@ -59,7 +60,7 @@ def refreshed(request):
 
 
 def outcome_after_change(client):
-    for _ in range(500):
+    for _ in range(500):  # well before the next refresh
         try:
             if (kind := client.predict(ROWS)["kind"][0]) != "int64_list":
                 return kind
