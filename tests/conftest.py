@@ -32,11 +32,7 @@ COMPILED_LANGUAGES = ("go", "java", "cpp")
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Keeps a folder's tests in one process, where they share its servers, builds and models.
-
-    The longest groups go first, so that none is left to run alone at the end. Those are the files
-    of e2e/, and among the system tests the folders of Spark and of the clients.
-    """
+    """Keeps a folder's tests in one process, where they share its servers, builds and models."""
     for item in items:
         folder = item.path.parent
         group = item.path if folder.name in ("tests", "e2e") else folder
@@ -47,7 +43,14 @@ def pytest_collection_modifyitems(items):
         words = [each for each in parameters if isinstance(each, str)]
         if "spark" in item.fixturenames or {*words} & {*COMPILED_LANGUAGES, "spark"}:
             item.add_marker(pytest.mark.system)
-    items.sort(key=lambda i: (i.path.parent.name == "e2e") == bool(i.get_closest_marker("system")))
+    items.sort(key=goes_first, reverse=True)
+
+
+def goes_first(item):
+    """The longest groups go first, so that none is left to run alone at the end."""
+    in_e2e = item.path.parent.name == "e2e"
+    # Among the system tests, the folders of Spark and of the clients outlast any file of e2e/.
+    return not in_e2e if item.get_closest_marker("system") else in_e2e
 
 
 def pytest_collection_finish():

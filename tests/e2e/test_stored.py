@@ -83,7 +83,7 @@ def test_a_stored_export_is_listed_but_names_no_model_directory(archive):
 
 @pytest.mark.slow
 def test_a_stored_model_exports_to_the_same_scores_and_explains(archive):
-    """`load` writes an export's `predict` alone, which takes a third of the time."""
+    """`load` writes an export's `predict` alone, which is quicker than a whole export."""
     now, then = (model := api.load("model")).predict("shards"), pd.read_csv("scores.csv")
     scores = [name for name in then if name.startswith("probability")] or ["prediction"]
     np.testing.assert_allclose(now[scores], then[scores], rtol=1e-6, atol=1e-6)

@@ -38,7 +38,7 @@ def run(*command, **options):
 @functools.cache
 def go():
     require("go")
-    run("go", "build", "-o", "build/", "./...", cwd=CLIENTS / "go")
+    run("make", "client-go", cwd=SERVING.parent)
     return Programs([CLIENTS / "go/build/driver"], [CLIENTS / "go/build/example"])
 
 
@@ -48,7 +48,7 @@ def java():
     require("mvn", "javac")
     folder = CLIENTS / "java"
     options = f"{os.environ.get('MAVEN_OPTS', '')} {QUICK_JVM}"
-    run("mvn", "-B", "-q", "package", cwd=folder, env=os.environ | {"MAVEN_OPTS": options})
+    run("make", "client-java", cwd=SERVING.parent, env=os.environ | {"MAVEN_OPTS": options})
     target = folder / "target"
     jars = [target / "classes", target / "test-classes", (target / "classpath.txt").read_text()]
     command = ["java", QUICK_JVM, *JVM_LOCALE, "-cp", os.pathsep.join(map(str, jars))]
