@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import selectors
 import statistics
 import struct
 import threading
@@ -67,11 +68,17 @@ def test_health_while_every_thread_is_busy_and_the_queues_are_full(serve, held_r
 
 def test_health_while_uploads_stall_at_the_pending_limit(serve, connect):
     server = serve(max_pending_requests=20)
-    for _ in range(20):
-        connect(server.rest_url, wire.post("total", [1])[:-1])
+    uploads = [connect(server.rest_url, wire.post("total", [1])[:-1]) for _ in range(21)]
     streams = b"".join(wire.headers(wire.PREDICT, 2 * n + 1) for n in range(40))
-    connect(server.target, wire.PREFACE + streams)
-    eventually(lambda: (grpc_code(server), rest_code(server)) == ("RESOURCE_EXHAUSTED", 429))
+    replies = wire.frames(connect(server.target, wire.PREFACE + streams))
+    # A refusal shows that a port is full. A prediction sent sooner could take an upload's place.
+    with selectors.DefaultSelector() as answered:
+        for upload in uploads:
+            answered.register(upload, selectors.EVENT_READ)
+        [(key, _)] = answered.select(PATIENCE)
+    assert b" 429 " in key.fileobj.recv(100)
+    assert any(b"20 requests are pending" in payload for _, _, payload in replies)
+    assert (grpc_code(server), rest_code(server)) == ("RESOURCE_EXHAUSTED", 429)
     assert_healthy(server, "odd")
 
 
