@@ -172,6 +172,7 @@ class _WithList(_WithDefault):
     @model_validator(mode="after")
     def _check_list(self) -> Self:
         list_keys = {"separator", "max_length", "combiner", "weights", "attend_to"}
+        list_keys.add("weight_separator")
         if not self.is_list and (given := self.model_dump(include=list_keys, exclude_none=True)):
             raise ValueError(f"{min(given)} needs list = true")
         if self.default is not None and self.list and not self.is_vector:
@@ -186,6 +187,8 @@ class NumericConfig(BinnedConfig, _WithList):
 
     length: _Length | None = None
     boundaries: Annotated[Sequence[float], Constraint(min_length=1)] | None = None
+    # Subtracted in 64 bits, for numbers that lie too close together for 32.
+    offset: int | None = None
 
     @property
     def is_vector(self) -> bool:
@@ -214,6 +217,8 @@ class CategoricalConfig(KeysConfig, _WithList):
 
     # The column that holds a weight for each of the list's items.
     weights: str | None = None
+    # Or else what stands between an item and its own weight, as in t3:0.71.
+    weight_separator: Annotated[str, Constraint(min_length=1)] | None = None
     # The feature, such as the candidate item, that weighs this list's items.
     attend_to: str | None = None
     # Whether 00501, 501.0 and 501 are one value. Unset, the training rows decide.
@@ -247,9 +252,12 @@ class CategoricalConfig(KeysConfig, _WithList):
         return {"side": "deep"} | values if is_history else values
 
     @model_validator(mode="after")
-    def _check_identity(self) -> Self:
+    def _check_items(self) -> Self:
+        self._refuse_both("weight_separator", "weights", "identity_buckets")
         if self.identity_buckets and self.kind == "bytes":
             raise ValueError("kind must be int64, got bytes")
+        if self.weight_separator and self.kind == "int64":
+            raise ValueError("kind must be bytes, got int64")
         return self
 
 

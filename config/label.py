@@ -20,6 +20,8 @@ class LabelConfig(Section):
     # The class that a binary model scores. It becomes the last of `classes`.
     positive: Token | None = None
     kind: Kind | None = None
+    # Subtracted in 64 bits, for a regression whose labels lie too close together for 32.
+    offset: int | None = None
     # The column of example weights. It is a float on the wire unless `weight_kind` says otherwise.
     weight: str | None = None
     weight_kind: Literal["int64", "float"] | None = None
