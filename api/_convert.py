@@ -5,9 +5,12 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from widedeep.config import Config, Overrides
+from widedeep.config import Config, Overrides, schema_of
 from widedeep.core import StrPath, WideDeepError
-from widedeep.data.inference.infer import infer_config
+from widedeep.core.names import normalize_name
+from widedeep.data.holdout.choice import Holdout
+from widedeep.data.holdout.chooser import choose_holdout
+from widedeep.data.inference.infer import InferredConfig, infer_config
 from widedeep.data.inference.partial_config import Labels, with_flags
 from widedeep.data.shards.conversion import write_shards
 from widedeep.data.shards.folders import converted_files
@@ -46,6 +49,7 @@ def convert(
     positive: str | int | None = None,
     categorical: Iterable[str] = (),
     ignore: Iterable[str] = (),
+    include: Iterable[str] = (),
     set: Overrides = (),
     gzip: bool = False,
     split: str | Mapping[str, Any] | None = None,
@@ -63,19 +67,33 @@ def convert(
         raise WideDeepError("--split_key and --split_time need --split, as in train=0.8,test=0.2.")
     target = locate(output)
     replaced = [target / name for name in converted_files(target)]
-    overrides = with_flags(set, positive, group)
-    inferred = infer_config(input, config, label, categorical, ignore, overrides)
+    overrides = with_flags(set, positive, group=group)
+    inferred = infer_config(input, config, label, categorical, ignore, overrides, include)
     source = inferred.source
     if isinstance(source, RecordSource):
         inputs = {entry.file.location.identity for entry in source.files}
         if any(file.identity in inputs for file in replaced):
             raise WideDeepError(f"{output} holds the input. Give another folder.")
-    splitter = Splitter(parts, source, inferred.config, split_key, split_time) if parts else None
+    holdout = _holdout(inferred, bool(parts))
+    splitter = None
+    if parts:
+        splitter = Splitter(parts, source, inferred.config, split_key, split_time, holdout)
     with target.replacing(lambda: converted_files(target), MANIFEST_NAME) as folder:
         targets = {part: folder / (part or "") for part in parts or [None]}
-        manifests = write_shards(source, inferred.config, targets, gzip, splitter)
+        manifests = write_shards(source, inferred.config, targets, gzip, splitter, holdout=holdout)
     folders = (
         ConvertedFolder(posixpath.join(output, m.split or "").rstrip("/"), m.rows, len(m.shards))
         for m in manifests
     )
     return ConvertResult(inferred.config, tuple(folders))
+
+
+def _holdout(inferred: InferredConfig, is_split: bool) -> Holdout:
+    """`train` chooses from the shards, so they must hold a time or a key that is no feature."""
+    source, config = inferred.source, inferred.config
+    used = {normalize_name(field.name) for field in schema_of(config).training_fields}
+    is_whole = source.is_table and used.issuperset(map(normalize_name, source.columns))
+    has_lists = any(feature.is_list for feature in config.features.values())
+    if is_whole and not (is_split or has_lists):
+        return Holdout()
+    return choose_holdout(source, config, inferred.table_stats)

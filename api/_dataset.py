@@ -27,6 +27,7 @@ def dataset(
     positive: str | int | None = None,
     categorical: Iterable[str] = (),
     ignore: Iterable[str] = (),
+    include: Iterable[str] = (),
     set: Overrides = (),
     batch_size: int = 1024,
 ) -> "tf.data.Dataset":
@@ -36,8 +37,8 @@ def dataset(
     the class's index, or the value; with several labels, a dict of those by column. With a weight
     column, the weights come third.
     """
-    overrides = with_flags(set, positive, group)
-    inferred = infer_config(data, config, label, categorical, ignore, overrides)
+    overrides = with_flags(set, positive, group=group)
+    inferred = infer_config(data, config, label, categorical, ignore, overrides, include)
     work_dir = tempfile.mkdtemp(prefix="widedeep-")
     atexit.register(shutil.rmtree, work_dir, ignore_errors=True)
     shards = training_shards(inferred.source, inferred.config, Path(work_dir))

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import check_array, column_or_1d
 
-from widedeep.config import Config, DataConfig
+from widedeep.config import Config, DataConfig, NumericConfig
 from widedeep.core import WideDeepError, logger, normalize_name, suggest
 from widedeep.core.cells import clean_text
 from widedeep.data import arrays
@@ -95,8 +95,6 @@ def feature_types(frame: pd.DataFrame, categorical: Any, is_named: bool) -> dict
     given = [categorical] if isinstance(categorical, str | Integral) else categorical
     for column in () if given is None else given:
         types[_column_name(column, list(frame.columns))] = {"type": "categorical"}
-    for name in (name for name, keys in types.items() if keys["type"] == "numeric"):
-        warn_of_rounding(f"The column {name}", frame[name].to_numpy(float, na_value=np.nan))
     return types
 
 
@@ -114,27 +112,19 @@ def _column_name(column: Any, names: Sequence[str]) -> str:
     return names[column]
 
 
-def warn_of_rounding(what: str, values: np.ndarray) -> None:
-    distinct = np.unique(values[np.isfinite(values)])
-    with np.errstate(over="ignore"):
-        rounded = np.unique(distinct.astype(np.float32))
-    # Among millions of values some always fall together, and thousands of steps are enough.
-    if len(rounded) < min(1000, 0.9 * len(distinct)) and np.ptp(distinct) < abs(distinct[0]):
-        logger.warning(
-            "%s has %s values, but only %s as 32-bit floats. Subtract an offset from it.",
-            *(what, f"{len(distinct):,}", f"{len(rounded):,}"),
-        )
-
-
 def config_of(table: pd.DataFrame, label: str, settings: dict[str, Any]) -> Config:
     """What `api.train` infers, but that numbers which were whole in one fold need not stay so."""
-    inferred = infer_config(table, label=label, overrides=settings)
+    inferred = infer_config(table, label=label, overrides=settings, trusted=list(table))
     for name, choice in inferred.choices.items():
         # Elsewhere these are only told, but in scikit-learn a number is expected to stay one.
         if choice.tell and not choice.warn:
             logger.warning("%r is %s: %s.", name, choice.keys["type"], choice.reason)
     features = dict(inferred.config.features)
     for name, feature in features.items():
-        if feature.type == "numeric" and f"features.{name}.kind" not in settings:
+        if (
+            isinstance(feature, NumericConfig)
+            and not feature.offset
+            and f"features.{name}.kind" not in settings
+        ):
             features[name] = feature.model_copy(update={"kind": "float"})
     return inferred.config.model_copy(update={"features": features})

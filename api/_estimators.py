@@ -236,7 +236,7 @@ class WideDeepRegressor(RegressorMixin, _WideDeepEstimator):
     """
 
     def predict(self, X: Any) -> np.ndarray:
-        """`[rows]`, as 32-bit floats."""
+        """`[rows]`, as 32-bit floats, or as 64-bit ones if `y` needed an offset."""
         return self._predictions(X)["prediction"].to_numpy(copy=True)
 
     def _label_column(
@@ -245,10 +245,7 @@ class WideDeepRegressor(RegressorMixin, _WideDeepEstimator):
         if labels.dtype.kind in "mM":
             raise InputError(f"y holds {labels.dtype}. Give it as numbers, in a unit of your own.")
         values = check_array(labels, ensure_2d=False, dtype=np.float64, input_name="y")
-        inputs.warn_of_rounding("y", values[kept])
-        return _LabelColumn(
-            values, {"label.task": default_task(()).schema_name, "label.kind": "float"}
-        )
+        return _LabelColumn(values, {"label.task": default_task(()).schema_name})
 
 
 @contextmanager

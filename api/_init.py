@@ -29,13 +29,14 @@ def init(
     positive: str | int | None = None,
     categorical: Iterable[str] = (),
     ignore: Iterable[str] = (),
+    include: Iterable[str] = (),
     set: Overrides = (),
 ) -> InitResult:
     """Infers a config from all rows of `data`, and writes it to `output`, if given."""
     if output is not None:
         check_replaceable(output, "init")
-    overrides = with_flags(set, positive, group)
-    inferred = infer_config(data, None, label, categorical, ignore, overrides)
+    overrides = with_flags(set, positive, group=group)
+    inferred = infer_config(data, None, label, categorical, ignore, overrides, include)
     text = config_text(inferred)
     if output is not None:
         with staged(output) as scratch:

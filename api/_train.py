@@ -37,6 +37,10 @@ class TrainResult:
     metrics: dict[str, float]
     examples_per_second: float
     test: "Evaluation | None" = None
+    # Which rows those are, and why. Empty if they were given.
+    validated_on: str = ""
+    # If they are the latest rows, the steps for which the model then trained afresh on all rows.
+    refit_steps: int = 0
 
     @property
     def model(self) -> Model:
@@ -52,6 +56,7 @@ def train(
     train: Any,
     model_dir: StrPath,
     eval: Any = None,
+    eval_sampled_negatives: float | None = None,
     test: Any = None,
     config: StrPath | Config | None = None,
     label: Labels | None = None,
@@ -59,6 +64,9 @@ def train(
     positive: str | int | None = None,
     categorical: Iterable[str] = (),
     ignore: Iterable[str] = (),
+    include: Iterable[str] = (),
+    split_time: str | None = None,
+    split_key: str | None = None,
     set: Overrides = (),
     export_dir: StrPath | None = None,
     warm_start: StrPath | None = None,
@@ -71,8 +79,10 @@ def train(
         train(train="clicks.csv", label="clicked", model_dir="out/model", export_dir="out/export")
 
     `train`, `eval` and `test` are paths, DataFrames, dicts of arrays, iterables of rows or
-    `tf.data.Dataset`s. `eval` steers early stopping; without it, rows are held out. `test` only
-    scores the export. Give a `config` or a `label`, or neither to keep `warm_start`'s config.
+    `tf.data.Dataset`s. `eval` steers early stopping. Without it, the latest rows by `split_time`
+    are held out, or whole values of `split_key`, or random rows; both are inferred unless they are
+    "none". `test` only scores the export. `include` keeps columns that look like leaks.
+    Give a `config` or a `label`, or neither to keep `warm_start`'s config.
     `label` may list several columns. `group` is the column that names each row's request.
 
     `warm_start` is a model directory, or an export, which stands for the one that it came from.
@@ -80,15 +90,18 @@ def train(
     layer that takes the place of the dense layers, and `callbacks` are Keras callbacks.
     """
     check_export_flags(export_dir, model_dir, test)
+    splits = split_flags(split_time, split_key, eval)
     request = TrainingRequest(
         train=train,
         eval=eval,
+        eval_sampled_negatives=eval_sampled_negatives,
         test=test,
         config=config,
         labels=label_names(label),
         categorical=names_of(categorical),
         ignore=names_of(ignore),
-        overrides=with_flags(set, positive, group),
+        include=names_of(include),
+        overrides=with_flags(set, positive, group=group, **splits),
         warm_start=warm_start_dir(warm_start, model_dir, overwrite),
         overwrite=overwrite,
         layer=network,
@@ -106,9 +119,19 @@ def train(
         metrics=best_metrics(summary),
         examples_per_second=summary["examples_per_second"],
         test=score_export(version, test),
+        validated_on=trained.run.holdout.reason,
+        refit_steps=summary.get("refit_steps", 0),
     )
     vars(result)["_model"] = Model(trained, network)
     return result
+
+
+def split_flags(time: str | None, key: str | None, eval: Any) -> dict[str, str | None]:
+    if eval is not None and {time, key} - {None, "none"}:
+        raise WideDeepError(
+            "--eval gives the validation rows, so give no --split_time or --split_key."
+        )
+    return {"split_time": time, "split_key": key}
 
 
 def check_export_flags(export_dir: StrPath | None, model_dir: StrPath, test: Any) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from widedeep.api._model import Model
-from widedeep.api._train import check_export_flags, publish, score_export
+from widedeep.api._train import check_export_flags, publish, score_export, split_flags
 from widedeep.config import Config, Overrides
 from widedeep.core import StrPath, WideDeepError
 from widedeep.data.inference.config_text import check_replaceable, write_config
@@ -53,6 +53,7 @@ def tune(
     trials: int | None = None,
     output: StrPath | None = None,
     eval: Any = None,
+    eval_sampled_negatives: float | None = None,
     test: Any = None,
     config: StrPath | Config | None = None,
     label: Labels | None = None,
@@ -60,6 +61,9 @@ def tune(
     positive: str | int | None = None,
     categorical: Iterable[str] = (),
     ignore: Iterable[str] = (),
+    include: Iterable[str] = (),
+    split_time: str | None = None,
+    split_key: str | None = None,
     set: Overrides = (),
     export_dir: StrPath | None = None,
     warm_start: StrPath | None = None,
@@ -82,15 +86,18 @@ def tune(
             raise WideDeepError(
                 "--output must be another file than --config, which resuming reads."
             )
+    splits = split_flags(split_time, split_key, eval)
     request = TrainingRequest(
         train=train,
         eval=eval,
+        eval_sampled_negatives=eval_sampled_negatives,
         test=test,
         config=config,
         labels=label_names(label),
         categorical=names_of(categorical),
         ignore=names_of(ignore),
-        overrides=with_flags(set, positive, group),
+        include=names_of(include),
+        overrides=with_flags(set, positive, group=group, **splits),
         warm_start=warm_start_dir(warm_start, model_dir, overwrite),
         overwrite=overwrite,
     )

@@ -39,9 +39,10 @@ SERVING_FOLDER = Flag("The folder that the server watches.", required=True)
 TABLE_OPTIONS = Flag("A table option, such as data.separator=';'. May be repeated.", [])
 INFERENCE = {
     "group": Flag("The column that names each row's request, for ranking. It is no feature."),
-    "positive": Flag("The class that the first label scores. By default, the one that sorts last."),
+    "positive": Flag("The class that the first label scores. By default, the event."),
     "categorical": Flag("Columns to treat as categories, as in a,b.", ()),
     "ignore": Flag("Columns to leave out, as in c,d.", ()),
+    "include": Flag("Columns to keep although they look like leaks, as in e,f.", ()),
     "set": Flag("A config key, as in train.epochs=3. May be repeated.", []),
 }
 EVALUATION = {

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 from pydantic.types import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from widedeep.config.section import Section
+from widedeep.config.section import Section, Token
 
 
 class OptimizerConfig(Section):
@@ -33,6 +33,10 @@ class TrainConfig(Section):
     stop_metric: str | None = None
     validate_every: PositiveInt | None = None
     validation_fraction: Annotated[float, Field(gt=0, le=0.5)] | None = None
+    # Validate on the latest rows by a column, or on whole entities. "none" keeps either from
+    # being inferred.
+    split_time: Token | None = None
+    split_key: Token | None = None
     average_steps: NonNegativeInt | None = None
     # A warm start keeps at least this share of its parent's counts of values.
     count_decay: Annotated[float, Field(ge=0, le=1)] | None = None
@@ -45,6 +49,8 @@ class TrainConfig(Section):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
+        if not {self.split_time, self.split_key} & {None, "none"}:
+            raise ValueError("give split_time or split_key, not both")
         for part in ("wide", "deep", "embeddings"):
             section = getattr(self, part)
             optimizer = section.optimizer or ("ftrl" if part == "wide" else None)

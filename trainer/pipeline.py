@@ -26,11 +26,11 @@ def train(request: TrainingRequest, folder: ModelDir, cluster: Cluster) -> None:
 
         import_tensorflow()
         from widedeep.trainer.fit.trainer import Trainer
-        from widedeep.trainer.input.split import split_rows
+        from widedeep.trainer.input.split import split_job
         from widedeep.trainer.plan.planner import make_plan
 
         with data.unchanged():
-            split = split_rows(job.config, data.train, data.validation, job.members, cluster)
+            split = split_job(job, data, cluster)
             plan = folder.read_plan(run) if run else make_plan(job.config, split, job.parent)
             trainer = Trainer(job, plan, split, cluster)
             if not run:

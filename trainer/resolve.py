@@ -2,12 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from widedeep.config import Config, Overrides, assignments
 from widedeep.config.model import USER_BLOCK
-from widedeep.core import StrPath, WideDeepError
+from widedeep.core import StrPath, WideDeepError, logger
+from widedeep.data.holdout.choice import Holdout
+from widedeep.data.holdout.chooser import choose_holdout
 from widedeep.data.inference.infer import infer_config
 from widedeep.data.inference.partial_config import load_config
 from widedeep.data.sources import Source, open_source
@@ -29,11 +32,13 @@ class TrainingRequest:
 
     train: Any
     eval: Any = None
+    eval_sampled_negatives: float | None = None
     test: Any = None
     config: StrPath | Config | None = None
     labels: Sequence[str] = ()
     categorical: Sequence[str] = ()
     ignore: Sequence[str] = ()
+    include: Sequence[str] = ()
     overrides: Overrides = ()
     warm_start: StrPath | None = None
     overwrite: bool = False
@@ -59,6 +64,8 @@ class Resolved:
     chose_features: bool
     # The ensemble's size, if a stored model has fixed it.
     members: int | None
+    holdout: Holdout
+    eval_sampled_negatives: float | None
     parent: Parent | None
     layer: "keras.layers.Layer | None"
 
@@ -76,7 +83,7 @@ def resolve(request: TrainingRequest, folder: ModelDir, run: Run | None) -> Reso
             raise WideDeepError(f"network= takes the place of model.block, which is {block!r}.")
         overrides["model.block"] = USER_BLOCK
     flags = request.labels, request.categorical, request.ignore
-    arguments = arguments_of(given, *flags, overrides)
+    arguments = arguments_of(given, *flags, overrides, request.include)
 
     parent = None if run else read_parent(request, folder)
     if run:
@@ -86,7 +93,8 @@ def resolve(request: TrainingRequest, folder: ModelDir, run: Run | None) -> Reso
         if parent:
             given = given or (None if request.labels else parent.config)
             overrides = parent.inherited_keys(given, request.labels) | overrides
-        inferred = infer_config(request.train, given, *flags, overrides)
+        kept = parent.config.features if parent else ()
+        inferred = infer_config(request.train, given, *flags, overrides, request.include, kept)
         config, source, chose_features = inferred.config, inferred.source, inferred.chose_features
         members = parent.plan.config.model.members if parent else None
 
@@ -100,7 +108,37 @@ def resolve(request: TrainingRequest, folder: ModelDir, run: Run | None) -> Reso
     StopMetric.of(config)  # a wrong name is reported before the data is converted
     if parent:
         parent.refuse_changed_contract(config)
-    return Resolved(config, arguments, source, chose_features, members, parent, request.layer)
+    share = _eval_sampled_negatives(request, config)
+    holdout = run.holdout if run else Holdout()
+    if not run and request.eval is None:
+        holdout = choose_holdout(source, config, inferred.table_stats)
+        logger.info("Validating on %s.", holdout.reason)
+    return Resolved(
+        config, arguments, source, chose_features, members, holdout, share, parent, request.layer
+    )
+
+
+def _eval_sampled_negatives(request: TrainingRequest, config: Config) -> float | None:
+    """Their share of positives cannot tell sampled rows from those of a quieter day."""
+    share = request.eval_sampled_negatives
+    label = next((each for each in config.labels.values() if each.sampled_negatives), None)
+    if label and request.eval is not None and share is None:
+        raise WideDeepError(
+            f"The training rows keep {label.sampled_negatives:g} of the negatives of "
+            f"{label.column!r}. Say what the --eval rows keep: --eval_sampled_negatives "
+            f"{label.sampled_negatives:g} if they were sampled alike, or 1 if they were not sampled."
+        )
+    if share is None:
+        return None
+    if not (isinstance(share, Real) and 0 < share <= 1):
+        raise WideDeepError(
+            f"--eval_sampled_negatives must be above 0 and at most 1, got {share!r}."
+        )
+    if share < 1 and not (label and request.eval is not None):
+        raise WideDeepError(
+            "--eval_sampled_negatives needs --eval, and a label with sampled_negatives."
+        )
+    return float(share) if label and request.eval is not None else None
 
 
 def read_parent(request: TrainingRequest, folder: ModelDir) -> Parent | None:

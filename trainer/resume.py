@@ -13,7 +13,8 @@ from widedeep.core.names import spelled_as
 from widedeep.data.inference.partial_config import as_categorical, partial_config
 from widedeep.trainer.stored.run import Inputs, Run
 
-# The config keys that the user gave, nested as in the TOML file, and the columns to `ignore`.
+# The config keys that the user gave, nested as in the TOML file, and the columns to `ignore`
+# and to `include`.
 Arguments = dict[str, Any]
 _Change = tuple[tuple[str, ...], Any, Any]
 # These change how long or how fast a run trains, but no step of it.
@@ -30,6 +31,7 @@ def arguments_of(
     categorical: Sequence[str] = (),
     ignore: Sequence[str] = (),
     overrides: Overrides = (),
+    include: Sequence[str] = (),
 ) -> Arguments:
     given = partial_config(config, labels, overrides)
     if labels or config:
@@ -39,7 +41,7 @@ def arguments_of(
     for name in categorical:
         name = spelled_as(name, features)
         features[name] = as_categorical(features.get(name, {}))
-    return values | {"ignore": sorted(ignore)}
+    return values | {"ignore": sorted(ignore), "include": sorted(include)}
 
 
 def resumed_config(folder: Path, run: Run, arguments: Arguments) -> Config:
@@ -54,6 +56,12 @@ def resumed_config(folder: Path, run: Run, arguments: Arguments) -> Config:
     for (section, *path), then, now in (*changes, *settings):
         if section == "ignore":
             refuse(folder, [f"{name!r} was ignored" for name in then or () if name not in now])
+        elif section == "include":
+            refuse(folder, [f"{name!r} was included" for name in then or () if name not in now])
+            refuse(
+                folder,
+                [f"{n!r} was no feature" for n in now if spelled_as(n, features) not in features],
+            )
         elif section == "features":
             _put(features, [spelled_as(path[0], features), *path[1:]], now)
         else:

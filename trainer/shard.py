@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
@@ -81,7 +82,8 @@ def shard(
                     return own
         return prepare(source, job.config, folder.shards)
 
-    train, validation = shards_of(TRAINING_DATA, job.source, training_shards), None
+    train = shards_of(TRAINING_DATA, job.source, partial(training_shards, holdout=job.holdout))
+    validation = None
     if train.rows < (needed := _MIN_ROWS * workers):
         raise WideDeepError(f"Training needs at least {needed} rows, got {train.rows}.")
     if request.eval is not None:
@@ -93,6 +95,8 @@ def shard(
         "number of workers": workers,
         "warm start": request.warm_start is not None,
     }
+    if job.eval_sampled_negatives:
+        inputs["share of the validation data's negatives"] = f"{job.eval_sampled_negatives:g}"
     if job.source.is_table and (_UNUSED_COLUMNS in run.inputs if run else job.chose_features):
         inputs[_UNUSED_COLUMNS] = _unused_columns(job)
     if run:

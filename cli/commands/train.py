@@ -14,6 +14,12 @@ from widedeep.core import printable
 FLAGS = {
     "train": DATA,
     "eval": Flag("Validation data for early stopping. Without it, rows are held out."),
+    "eval_sampled_negatives": Flag(
+        "The share of the negatives that --eval keeps, if a label has sampled_negatives.",
+        kind=float,
+    ),
+    "split_time": Flag("Validate on the latest rows by this column. Inferred, unless it is none."),
+    "split_key": Flag("Validate on unseen values of this column. Inferred, unless it is none."),
     "test": Flag("Data on which to score the export at the end."),
     "config": Flag("A TOML file, as `widedeep init` writes."),
     "label": LABEL,
@@ -27,7 +33,13 @@ FLAGS = {
 
 def run(*, model_dir: str, export_dir: str | None, **flags: Any) -> None:
     result = api.train(model_dir=model_dir, export_dir=export_dir, **flags)
-    print(f"Trained {result.steps:,} steps, and kept the weights of step {result.best_step:,}.")
+    kept = f"and kept the weights of step {result.best_step:,}"
+    if result.refit_steps:
+        kept = (
+            f"of which step {result.best_step:,} did best on the latest rows. The model then "
+            f"trained afresh on all rows for {result.refit_steps:,} steps"
+        )
+    print(f"Trained {result.steps:,} steps, {kept}.")
     _print_validation(result.metrics)
     print_test_and_export(result, model_dir, export_dir)
 

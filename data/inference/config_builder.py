@@ -14,6 +14,7 @@ from widedeep.data.inference import stored as inherited
 from widedeep.data.inference.columns.choice import Choice, SampledColumn
 from widedeep.data.inference.columns.chooser import Chooser, report
 from widedeep.data.inference.columns.lists import BRACKETS
+from widedeep.data.inference.columns.numbers import quantity_keys
 from widedeep.data.inference.columns.rules import declared_date_keys
 from widedeep.data.inference.groups.group_features import (
     GroupFeatures,
@@ -43,6 +44,9 @@ class ConfigBuilder:
         self.ignored: set[str] = set()
         # Columns that become features only if they are asked for.
         self.reserved: set[str] = set()
+        # Columns that are never left out, and those that are not for looking like a leak.
+        self.included: set[str] = set()
+        self.trusted: set[str] = set()
         self.choices: dict[str, Choice] = {}
         if not source.is_table:
             inherited.inherit_rules(values, stored)
@@ -60,14 +64,24 @@ class ConfigBuilder:
             data |= {"missing": markers} if len(markers) < len(DataConfig().missing) else {}
         self.options = DataConfig(**data)
 
-    def correct(self, categorical: Sequence[str], ignore: Sequence[str]) -> None:
+    def correct(
+        self, categorical: Sequence[str], ignore: Sequence[str], include: Sequence[str]
+    ) -> None:
         for name in categorical:
             name = self._feature_name(name)
             self.features[name] = as_categorical(self.features.get(name, {}))
         for name in ignore:
             self.ignored.add(name := self._feature_name(name))
             self.features.pop(name, None)
+        self.included = {self._column(self._feature_name(name)) for name in include}
+        if both := self.included & set(map(self._column, self.ignored)):
+            raise WideDeepError(f"{min(both)!r} is under both --ignore and --include.")
         features, columns = set(map(self._column, self.features)), self._label_columns
+        if unlisted := not self.infer and self.included - features:
+            raise WideDeepError(
+                f"--include {min(unlisted)}: the features are not inferred, so add it to the config."
+            )
+        features |= self.included
         for name, column in zip(self.labels, columns, strict=True):
             if column in self.ignored | features:
                 raise WideDeepError(f"{name!r} is the label, so it is no feature.")
@@ -96,12 +110,15 @@ class ConfigBuilder:
             self.values["model"] = {"auto_crosses": True} | self.values.get("model", {})
         for name, keys in self.features.items():
             self._complete(name, keys)
+        if self.infer:
+            self._leave_out_leaks()
         if not self.features:
-            raise WideDeepError(f"{self.source.name} has no column that can be a feature.")
+            left_out = [f" {n!r} is left out: {c.reason}." for n, c in self.choices.items()]
+            raise WideDeepError(
+                f"{self.source.name} has no column that can be a feature.{''.join(left_out[:3])}"
+            )
         if self.options.group:
             self._use_group(Config.from_dict(self.values))
-        for name, keys in self.features.items() if self.infer else ():
-            self._chooser.warn_of_leak(self._column(name), keys)
         config = Config.from_dict(self.values)
         for name, label in config.labels.items():
             classes = f" ({task_of(label).describe_classes()})"
@@ -110,6 +127,19 @@ class ConfigBuilder:
         if self.infer and self.options.group:
             report_group(config)
         return config
+
+    def _leave_out_leaks(self) -> None:
+        kept = {*map(self._column, self.trusted), *self.included, *self._referenced}
+        for name in self._chooser.leaks(self.features, kept):
+            del self.features[name]
+
+    @property
+    def _referenced(self) -> set[str]:
+        """The features that the user's crosses and histories need."""
+        crossed = {name for cross in self.values.get("crosses", ()) for name in cross["features"]}
+        return crossed | {
+            keys["attend_to"] for keys in self.features.values() if keys.get("attend_to")
+        }
 
     def _use_group(self, config: Config) -> None:
         if self.infer:
@@ -121,12 +151,9 @@ class ConfigBuilder:
         for name, keys in self.label_keys.items():
             has_task = keys.get("task") and (keys.get("classes") or not self._has_classes(name))
             if not (has_task and keys.get("kind")):
-                column, origin, section = (
-                    self._existing(name),
-                    self.source.name,
-                    self._section(name),
-                )
-                keys |= infer_label(self.labels[name], column, self.table_stats, origin, section)
+                column, is_ranked = self._existing(name), bool(self.options.group)
+                place = self.source.name, self._section(name)
+                keys |= infer_label(self.labels[name], column, self.table_stats, *place, is_ranked)
         first = self.values["label"]
         if self.weight and not first.get("weight_kind") and not self.source.is_table:
             first["weight_kind"] = self.table_stats.column(self._existing(self.weight)).stored_kind
@@ -162,7 +189,10 @@ class ConfigBuilder:
 
     @cached_property
     def _chooser(self) -> Chooser:
-        labels = {self._column(name): self._has_classes(name) for name in self.labels}
+        labels = {
+            self._column(name): validate(LabelConfig, keys, self._section(name))
+            for name, keys in self.label_keys.items()
+        }
         group = self.options.group and self._column(self.options.group)
         return Chooser(self.source, self.options, self.table_stats, labels, group)
 
@@ -199,7 +229,7 @@ class ConfigBuilder:
         others += self.stored.item_weights.values() if self.stored else []
         taken = {*labels, *self.ignored, *(self._existing(name) for name in others if name)}
         taken |= set(map(self._column, self.reserved)) - given.keys()
-        crossed = {name for cross in self.values.get("crosses", ()) for name in cross["features"]}
+        wanted = self._referenced | self.included
         for name, parts in self.source.vectors.items():
             # A Spark ML vector is one feature, unless its fields were asked for.
             taken |= {name} if given.keys() & set(parts) else set(parts)
@@ -219,7 +249,7 @@ class ConfigBuilder:
                 if table_stats.column(name).is_list:
                     keys.setdefault("list", True)
             else:
-                chosen = chooser.choose(name, wanted=bool(keys) or name in crossed | attended)
+                chosen = chooser.choose(name, wanted=bool(keys) or name in wanted)
                 keys = chosen and chosen | keys
                 if keys.get("type") == "numeric" and (keys.get("attend_to") or name in attended):
                     self.choices[name].retype("categorical", "ids, as attend_to needs")
@@ -255,10 +285,12 @@ class ConfigBuilder:
         elif column_type == "numeric":
             if stats.stored_kind == "bytes":
                 raise WideDeepError(f"{self.source.name} holds {name!r} as bytes, so not numeric.")
-            keys["kind"] = stats.number_kind if stats.counts else "float"
+            column = SampledColumn(self._existing(name), stats, self.table_stats, np.empty(0))
+            keys |= (quantity_keys(column) if stats.counts else {"kind": "float"}) | keys
         elif stats.stored_kind == "float":
             raise inherited.float_category(self.source.name, name)
         else:
             words = any(not str(v).lstrip("-").isdigit() for v in keys.get("vocabulary") or ())
             wanted = "int64" if keys.get("identity_buckets") else "bytes" if words else None
+            wanted = "bytes" if keys.get("weight_separator") else wanted
             keys["kind"] = stats.stored_kind or wanted or stats.category_kind

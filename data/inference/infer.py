@@ -1,6 +1,6 @@
 """Completes a config from the data, or from its manifest where that says enough."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +16,7 @@ from widedeep.data.inference.partial_config import (
     names_of,
     partial_config,
 )
+from widedeep.data.inference.table_stats import TableStats
 from widedeep.data.sources import Source, open_source
 
 
@@ -27,6 +28,8 @@ class InferredConfig:
     choices: dict[str, Choice]
     # False if the config, or the manifest, lists all the features.
     chose_features: bool
+    # Of all columns, if inference has read them all.
+    table_stats: TableStats | None
 
 
 def infer_config(
@@ -36,8 +39,13 @@ def infer_config(
     categorical: Iterable[str] = (),
     ignore: Iterable[str] = (),
     overrides: Overrides = (),
+    include: Iterable[str] = (),
+    trusted: Collection[str] = (),
 ) -> InferredConfig:
-    """Completes a config, so that `schema_of` works. Equal data gives an equal config."""
+    """Completes a config, so that `schema_of` works. Equal data gives an equal config.
+
+    The columns to `include` are never left out. Those `trusted` are not, for looking like a leak.
+    """
     given, labels = load_config(config), label_names(label)
     overrides = assignments(overrides)
     partial = partial_config(given, labels, overrides)
@@ -60,5 +68,10 @@ def infer_config(
     builder.reserved = inherited.reserved_columns(given) | inherited.reserved_columns(
         stored or None
     )
-    builder.correct(names_of(categorical), names_of(ignore))
-    return InferredConfig(builder.finish(), source, builder.choices, infer)
+    builder.trusted = {*trusted}
+    if stored and stored.labels.keys() >= builder.labels.keys():
+        builder.trusted |= stored.features.keys()
+    builder.correct(names_of(categorical), names_of(ignore), names_of(include))
+    complete = builder.finish()
+    table_stats = builder.table_stats if infer and not builder.ignored else None
+    return InferredConfig(complete, source, builder.choices, infer, table_stats)

@@ -7,10 +7,14 @@ from collections.abc import Sequence
 from decimal import Decimal
 from typing import Any
 
+import numpy as np
+
 from widedeep.config import LabelConfig
 from widedeep.core import TASKS, WideDeepError, default_task, logger
 from widedeep.core.cells import BOOLEANS, NUMBER
+from widedeep.core.columns import quoted
 from widedeep.core.names import normalize_spelling
+from widedeep.data.inference.columns.choice import SampledColumn
 from widedeep.data.inference.columns.names import (
     is_id_name,
     is_quantity_name,
@@ -18,6 +22,7 @@ from widedeep.data.inference.columns.names import (
     is_time_name,
     word_set,
 )
+from widedeep.data.inference.columns.numbers import quantity_keys
 from widedeep.data.inference.columns.rules import refuse_non_numbers
 from widedeep.data.inference.table_stats import MAX_CLASSES, TableStats
 from widedeep.data.locations import cell_error
@@ -36,11 +41,17 @@ _NON_EVENTS = word_set("""
 
 
 def infer_label(
-    label: LabelConfig, column: str, table_stats: TableStats, origin: str, section: str
+    label: LabelConfig,
+    column: str,
+    table_stats: TableStats,
+    origin: str,
+    section: str,
+    is_ranked: bool,
 ) -> dict[str, Any]:
     """The task, classes and kind of the label, which the source calls `column`.
 
-    `section` is where the config has it, as hints name it: `label` or `labels.NAME`.
+    `section` is where the config has it, as hints name it: `label` or `labels.NAME`. With a group
+    the rows are ranked, so small whole numbers are grades.
     """
     stats, counts = table_stats.column(column), table_stats.label_counts[column]
     tokens, places = counts, table_stats.label_places[column]
@@ -50,13 +61,22 @@ def infer_label(
     if not counts:
         raise WideDeepError(f"{where} is empty in every row.")
     task, classes = label.task, label.classes
+
+    def as_quantity() -> dict[str, Any]:
+        sampled = SampledColumn(column, stats, table_stats, np.empty(0))
+        return (
+            {"kind": label.kind}
+            if label.kind
+            else quantity_keys(sampled) | label.model_dump(include={"offset"}, exclude_none=True)
+        )
+
     if not classes and not stats.only_numbers and not stats.typed:
         numbers = sum(bool(re.fullmatch(NUMBER, token)) for token in counts)
         refuse_non_numbers(column, stats, numbers)
     if task and not TASKS[task].has_classes:
         if stats.stored_kind == "bytes":
             raise WideDeepError(f"{where} holds bytes, but a regression needs numbers.")
-        return {"task": task, "kind": label.kind or stats.number_kind}
+        return {"task": task} | as_quantity()
 
     numeric = stats.only_numbers and not (stats.category_kind == "bytes" and not stats.fractional)
     kind = label.kind or (stats.number_kind if numeric else "bytes")
@@ -64,8 +84,15 @@ def infer_label(
         if kind != "bytes" and stats.only_numbers:
             counts = _by_number(counts, stats.booleans == stats.counts["number"])
         quantity = stats.fractional or len(counts) > min(_FEW_VALUES, max(5, counts.total() / 2))
+        quantity |= is_ranked and stats.low >= 0 and not _is_nominal(column)
         if not task and stats.only_numbers and len(counts) > 2 and quantity and not stats.padded:
-            return {"task": default_task(()).schema_name, "kind": label.kind or stats.number_kind}
+            return {"task": default_task(()).schema_name} | as_quantity()
+        if not task and len(counts) > max(_FEW_VALUES, counts.total() / 2):
+            raise WideDeepError(
+                f"{where} has another value in most rows, such as {quoted(next(iter(counts)))}, so "
+                "it holds no classes. If a cell lists a request's candidates and their labels, "
+                "give each candidate a row of its own, and name the request with --group."
+            )
         classes = _classes(counts, places, column, where, section)
         if task and (most := TASKS[task].max_classes) and len(classes) > most:
             rarest = min(tokens, key=tokens.__getitem__)
@@ -73,35 +100,23 @@ def infer_label(
             raise cell_error(places[rarest], column, rarest, reason)
     task = task or default_task(classes).schema_name
     if not (label.classes or label.positive) and len(classes) == 2:
-        _warn_of_the_positive_class(where, classes, counts, section)
+        classes = _event_last(classes, counts)
     if not (label.task or label.classes) and _is_rating(column, classes):
-        logger.warning(
+        logger.info(
             "%s is taken as %d classes in no order. If it is a rating or a count, add --set %s",
             *(where, len(classes), shlex.quote(f"{section}.task=regression")),
         )
     return {"task": task, "classes": classes, "kind": kind}
 
 
-def _warn_of_the_positive_class(
-    where: str, classes: Sequence[str], counts: Counter[str], section: str
-) -> None:
-    """Classes are sorted, which puts no_click after click."""
+def _event_last(classes: tuple[str, ...], counts: Counter[str]) -> tuple[str, ...]:
+    """Sorting alone would make no_click positive beside click."""
     first, last = classes
     if all(re.fullmatch(NUMBER, name) for name in classes):
-        return
+        return classes
     lean = _affirmation(first, last) - _affirmation(last, first)
     # Where the words do not say, the event that people predict is the rare one.
-    if lean > 0 or (not lean and counts[last] > 3 * counts[first]):
-        flag = ["--set", f"{section}.positive={first}"]
-        logger.warning(
-            "%s has the positive class %r, as that sorts last. To score %r, add %s",
-            *(
-                where,
-                last,
-                first,
-                shlex.join(["--positive", first] if section == "label" else flag),
-            ),
-        )
+    return (last, first) if lean > 0 or (not lean and counts[last] > 3 * counts[first]) else classes
 
 
 def _affirmation(name: str, other: str) -> int:
@@ -124,8 +139,11 @@ def _is_rating(column: str, classes: Sequence[str]) -> bool:
     low, high = int(classes[0]), int(classes[-1])
     is_scale = (low, high) in {(1, 5), (0, 5), (1, 7), (1, 10), (0, 10)} and len(classes) > 3
     is_named = is_quantity_name(column) or bool(re.search("(?i)star|quality|grade|review", column))
-    is_nominal = is_id_name(column) or is_thing_name(column) or is_time_name(column)
-    return (is_named or is_scale) and not is_nominal
+    return (is_named or is_scale) and not _is_nominal(column)
+
+
+def _is_nominal(column: str) -> bool:
+    return is_id_name(column) or is_thing_name(column) or is_time_name(column)
 
 
 def _by_number(counts: Counter[str], booleans: bool) -> Counter[str]:
@@ -161,6 +179,10 @@ def _classes(
             fix = f"Spell them alike, or list both in {section}.classes."
             raise cell_error(locations[token], column, token, reason, fix)
         if count == 1 and counts.total() > 20 * len(counts):
+            if len(counts) == 3 and token in locations:
+                fix = f"Correct it, or if it is a third class, list all in {section}.classes."
+                reason = "stands just once in a label of two other values"
+                raise cell_error(locations[token], column, token, reason, fix)
             logger.warning("%s has the class %r just once.", where, token)
     if all(re.fullmatch(NUMBER, token) for token in counts):
         return tuple(sorted(counts, key=float))

@@ -28,6 +28,12 @@ from widedeep.data.storage import locate, require_local
 Labels = str | Sequence[str]
 # A longer list of names, or of numbers, is taken for the label's values.
 _MAX_LABELS, _MAX_NUMBERED_LABELS = 100, 10
+_FLAG_KEYS = {
+    "positive": "label.positive",
+    "group": "data.group",
+    "split_time": "train.split_time",
+    "split_key": "train.split_key",
+}
 _POSSIBLE_INFERENCES: list[dict[str, Any]] = [
     {"type": "categorical", "list": True},
     {"type": "numeric", "list": True},
@@ -106,12 +112,18 @@ def _not_a_name(given: str) -> WideDeepError:
     )
 
 
-def with_flags(overrides: Overrides, positive: str | int | None, group: Any) -> dict[str, Any]:
-    """`--positive` and `--group` are short for `--set label.positive=` and `--set data.group=`."""
-    if not (group is None or isinstance(group, str | Integral)):
-        raise WideDeepError(f"group takes the name of one column, got a {type(group).__name__}.")
-    given = {"label.positive": positive, "data.group": group}
+def with_flags(overrides: Overrides, positive: str | int | None, **columns: Any) -> dict[str, Any]:
+    """Adds the flags that are short for a `--set`. `columns` are those that name a column."""
+    for flag, column in columns.items():
+        if not (column is None or isinstance(column, str | Integral)):
+            raise WideDeepError(
+                f"{flag} takes the name of one column, got a {type(column).__name__}."
+            )
+    given = {_FLAG_KEYS[flag]: value for flag, value in (columns | {"positive": positive}).items()}
     flags = {key: str(to_builtin(value)) for key, value in given.items() if value is not None}
+    splits = _FLAG_KEYS["split_time"], _FLAG_KEYS["split_key"]
+    if any(flags.get(key, "none") != "none" for key in splits):
+        flags = dict.fromkeys(splits, "none") | flags  # in place of a config's other split
     return assignments(overrides) | flags
 
 

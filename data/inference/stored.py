@@ -21,6 +21,7 @@ def inherit_rules(values: dict[str, Any], stored: Config | None) -> None:
     for column, keys in label_sections(values).items():
         if known := stored.labels.get(column):
             keys.setdefault("kind", known.kind)
+            keys |= {"offset": known.offset} | keys if known.offset else {}
             # A loss implies its task.
             if keys.get("task") in (None, known.task) and not (
                 keys.get("classes") or keys.get("loss")

@@ -8,10 +8,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from widedeep.core import MISSING_INT64, CellRules
+from widedeep.core.names import spelled_as
 from widedeep.core.sampling import Reservoir, row_keys
+from widedeep.core.schema import Field
 from widedeep.data import arrays
-from widedeep.data.cells import clean, decoded, is_text, split_lists
+from widedeep.data.cells import clean, decoded, is_text, split_lists, to_wire
 from widedeep.data.inference.column_stats import ColumnStats, Locate, without_marked_numbers
+from widedeep.data.locations import RowLocations
 from widedeep.data.sources.base import Chunk
 
 MAX_CLASSES = 1000
@@ -20,7 +23,10 @@ _SAMPLE_ROWS = (1000, 50_000)
 
 
 class TableStats:
-    """Reads `chunks` through. `separators` splits the text of columns known to be lists."""
+    """Reads `chunks` through. `separators` splits the text of columns known to be lists.
+
+    With `of_sample`, the columns' facts are those of the sample alone, which is quicker.
+    """
 
     def __init__(
         self,
@@ -29,6 +35,7 @@ class TableStats:
         typed: bool,
         labels: Collection[str] = (),
         separators: Mapping[str, str] = {},
+        of_sample: bool = False,
     ) -> None:
         self._rules, self._typed, self._separators = rules, typed, separators
         self.rows = 0
@@ -40,17 +47,22 @@ class TableStats:
         self._sampled: list[tuple[np.ndarray, pa.Table]] = []
         self._samples: dict[str, pa.Array] = {}
         for table, locations in chunks:
-            for name, column in zip(table.column_names, table.columns, strict=True):
-                with locations.locating_errors(name):
-                    values, locate = self.column(name).add(column, locations)
-                if name in labels and not self.column(name).unusable_type:
-                    self._count_labels(name, values, locate)
+            if not of_sample:
+                self._count(table, locations)
             self._add_to_sample(table)
             self.rows += len(table)
         if not self.rows:  # TFRecords with no keys
             self._add_to_sample(pa.table({"": [None]}))
         self._prune()
         self._order = np.argsort(np.concatenate([keys for keys, _ in self._sampled]))
+        for _, table in self._sampled if of_sample and self.rows else ():
+            self._count(table, RowLocations(locations.origin, 0, "sampled row"))
+
+    @property
+    def names(self) -> list[str]:
+        return list(
+            dict.fromkeys(name for _, table in self._sampled for name in table.column_names)
+        )
 
     def column(self, name: str) -> ColumnStats:
         if name not in self._stats:
@@ -63,6 +75,14 @@ class TableStats:
             parts = [self._as_text(table, name) for _, table in self._sampled]
             self._samples[name] = pa.concat_arrays(parts).take(self._order)
         return self._samples[name]
+
+    def wire_sample(self, field: Field) -> pa.Array:
+        """`sample` in the field's kind. Raises `CellError`."""
+        name = spelled_as(field.name, self.names)
+        cells = [t[name] if name in t.column_names else pa.nulls(len(t)) for _, t in self._sampled]
+        return pa.concat_arrays([to_wire(each, field, self._rules) for each in cells]).take(
+            self._order
+        )
 
     def sample_items(self, name: str, separator: str | None) -> tuple[np.ndarray, pa.Array]:
         """The items of the sample's lists as text, and the place in `sample` of each one's row."""
@@ -96,6 +116,13 @@ class TableStats:
             sizes = arrays.list_sizes(column)
             column = decoded(column.flatten()).take(pa.array(np.cumsum(sizes) - 1, mask=sizes == 0))
         return self._cleaned(column)
+
+    def _count(self, table: pa.Table, locations: RowLocations) -> None:
+        for name, column in zip(table.column_names, table.columns, strict=True):
+            with locations.locating_errors(name):
+                values, locate = self.column(name).add(column, locations)
+            if name in self.label_counts and not self.column(name).unusable_type:
+                self._count_labels(name, values, locate)
 
     def _count_labels(self, name: str, values: pa.Array, locate: Locate) -> None:
         counts, places = self.label_counts[name], self.label_places[name]

@@ -13,12 +13,15 @@ import pyarrow as pa
 from widedeep.config import Config, schema_of
 from widedeep.core import Schema, WideDeepError, logger
 from widedeep.data import arrays, labels
+from widedeep.data.encoding import encode_examples
+from widedeep.data.holdout.choice import Holdout
 from widedeep.data.locations import cell_error
 from widedeep.data.parallel import ordered_map, prefetched
 from widedeep.data.shards.manifest import Manifest, Shard
 from widedeep.data.shards.records import ShardWriter, frame_records
 from widedeep.data.shards.shuffle import Shuffler
 from widedeep.data.shards.splits import Splitter
+from widedeep.data.shards.wild_labels import WildLabels
 from widedeep.data.sources import Batch, Source, with_progress
 
 _SHARD_BYTES = 256 << 20
@@ -43,6 +46,11 @@ def checked_batches(
     by_label = schema.by_label()
     # Without the label by which rows were sampled, a row's share of the data is unknown.
     sampled = next((name for name, label in config.labels.items() if label.sampled_negatives), None)
+    wild = {
+        name: WildLabels(name, f"labels.{name}" if schema.labels else "label")
+        for name, label in config.labels.items()
+        if label.task == "regression" and not label.loss
+    }
     for batch in with_progress(source.batches(schema.training_fields, config.data, keep)):
         has = {name: labels.labelled(batch, each) for name, each in by_label.items()}
         rows = has[sampled] if sampled else np.any(list(has.values()), axis=0)
@@ -50,6 +58,9 @@ def checked_batches(
             _refuse_unlabelled(batch, schema, rows, sampled)
         has = {name: filled & rows for name, filled in has.items()}
         targets = [labels.targets(batch, each, has[name]) for name, each in by_label.items()]
+        for name, values in zip(by_label, targets, strict=True):
+            if name in wild:
+                wild[name].add(values, np.flatnonzero(has[name]), batch.locate)
         labels.example_weights(batch, schema, rows)
         for name, weights in config.item_weights.items():
             _check_list_weights(batch, name, weights)
@@ -58,6 +69,8 @@ def checked_batches(
     label = f"label {sampled!r}" if sampled and schema.labels else "label"
     if skipped == read:
         raise WideDeepError(f"No row of {source.name} has a {label}.")
+    for each in wild.values():
+        each.refuse()
     if skipped:
         logger.warning(
             "Skipped %s of %s rows, which have no %s.", f"{skipped:,}", f"{read:,}", label
@@ -91,16 +104,26 @@ def write_shards(
     gzip: bool = False,
     splitter: Splitter | None = None,
     by_group: bool = False,
+    holdout: Holdout | None = None,
 ) -> list[Manifest]:
     """Fills a new folder for each part of a split, or the one folder under None.
 
-    `by_group` shuffles the groups, and keeps the rows of each together.
+    `by_group` shuffles the groups, and keeps the rows of each together. `holdout` gets its column.
     """
-    options, plain, keep = config.data, True, splitter.keep if splitter else []
+    options, plain, columns = config.data, True, schema_of(config).training_fields
+    keep = [*splitter.keep] if splitter else []
+    if holdout:
+        columns += [field for field in holdout.fields if field not in columns]
+        keep += [f.name for f in holdout.source_fields if holdout.carried and f.name not in keep]
     buffer_bytes = ((options.memory_mb - _RUNTIME_MB) << 19) // len(folders)
 
     def frame(checked: CheckedBatch) -> tuple[CheckedBatch, pa.Array]:
         batch = checked.batch
+        if holdout and holdout.carried:  # Examples merge when they are joined
+            added = encode_examples(
+                {holdout.fields[0].name: holdout.carried_values(batch, options)}
+            )
+            return checked, frame_records(arrays.joined([batch.examples, added]))
         return checked, frame_records(batch.examples) if batch.framed is None else batch.framed
 
     with ExitStack() as stack:
@@ -129,7 +152,7 @@ def write_shards(
             with closing(prefetched(shuffler.drain())) as pieces:
                 shards = _write(pieces, shuffler.rows, count, folder, gzip)
             manifest = Manifest(
-                columns=schema_of(config).training_fields,
+                columns=columns,
                 shards=shards,
                 shuffled=True,
                 config=config.model_dump(mode="json", exclude_unset=True, exclude_none=True),

@@ -11,6 +11,7 @@ import numpy as np
 
 from widedeep.config import Config, LabelConfig, schema_of
 from widedeep.core import WideDeepError, logger, task_of
+from widedeep.data.holdout.choice import Holdout
 from widedeep.data.shards.conversion import checked_batches, write_shards
 from widedeep.data.shards.folders import move_shards, noted_folder, whole_manifest
 from widedeep.data.shards.manifest import Manifest
@@ -60,7 +61,9 @@ class Shards:
         return f"{self.rows:,} rows with fingerprint {self.fingerprint}{order}"
 
 
-def prepare_shards(data: Any, config: Config, work_dir: Path) -> Shards:
+def prepare_shards(
+    data: Any, config: Config, work_dir: Path, holdout: Holdout | None = None
+) -> Shards:
     """Checked shards: a shuffled copy in `work_dir`, unless the user's own files will do.
 
     They do if widedeep has shuffled them, or with `data.reshuffle = false`.
@@ -71,22 +74,26 @@ def prepare_shards(data: Any, config: Config, work_dir: Path) -> Shards:
     recipe = (source.stamp, schema_of(config).model_dump_json(), config.data.model_dump_json())
     recipe += tuple(name for name, label in config.labels.items() if label.sampled_negatives)
     recipe += ("whole groups",) * config.needs_whole_groups
+    holdout = holdout if holdout and holdout.carried else None  # any other changes no shard
+    recipe += tuple(map(repr, holdout.source_fields if holdout else ()))
     note = work_dir / f"{_digest(recipe)}.source"
     if source.stamp and (noted := noted_folder(note)) and (shards := _stored(work_dir / noted)):
         return shards
     with source.listing.explaining_errors():
-        if isinstance(source, RecordSource) and (shards := _own(source, config)):
+        if isinstance(source, RecordSource) and not holdout and (shards := _own(source, config)):
             return shards
-        shards = _shuffled_copy(source, config, work_dir)
+        shards = _shuffled_copy(source, config, work_dir, holdout)
     if source.stamp and shards.folder:
         with staged(note) as fresh:
             fresh.write_text(shards.folder.name)
     return shards
 
 
-def training_shards(source: Source, config: Config, work_dir: Path) -> Shards:
+def training_shards(
+    source: Source, config: Config, work_dir: Path, holdout: Holdout | None = None
+) -> Shards:
     """`prepare_shards` for rows to learn from, which must have values of every label."""
-    shards = prepare_shards(source, config, work_dir)
+    shards = prepare_shards(source, config, work_dir, holdout)
     if empty := [name for name in config.labels if name in shards.empty_labels]:
         raise WideDeepError(f"{source.name}: the label {empty[0]!r} is empty in every row.")
     return shards
@@ -124,12 +131,14 @@ def _copy_at(folder: Path, manifest: Manifest) -> Shards:
     return replace(_listed(manifest, folder, Listing(files=files)), folder=folder)
 
 
-def _shuffled_copy(source: Source, config: Config, work_dir: Path) -> Shards:
+def _shuffled_copy(
+    source: Source, config: Config, work_dir: Path, holdout: Holdout | None
+) -> Shards:
     if is_large(source):
         logger.info("Checking %s, and writing a shuffled copy to %s...", source.name, work_dir)
     with scratch_beside(work_dir / "shards") as scratch:
         [manifest] = write_shards(
-            source, config, {None: scratch}, by_group=config.needs_whole_groups
+            source, config, {None: scratch}, by_group=config.needs_whole_groups, holdout=holdout
         )
         folder = work_dir / _fingerprint(manifest)
         if not _stored(folder):

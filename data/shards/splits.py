@@ -10,11 +10,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from widedeep.config import Config, DateConfig
-from widedeep.core import Field, WideDeepError
+from widedeep.config import Config, DateConfig, schema_of
+from widedeep.core import Field, WideDeepError, logger
 from widedeep.core.sampling import mix, row_keys
 from widedeep.data import arrays
-from widedeep.data.cells import CellError, from_values, interpreted, to_wire
+from widedeep.data.cells import CellError, from_values, interpreted, is_text, to_wire
+from widedeep.data.holdout.choice import Holdout, kept_values
 from widedeep.data.inference.columns.rules import date_keys
 from widedeep.data.inference.table_stats import TableStats
 from widedeep.data.sources import Batch, Source
@@ -42,13 +43,25 @@ class Splitter:
     """Gives each row a position, and cuts the positions into parts. Call it on batches in order."""
 
     def __init__(
-        self, parts: Parts, source: Source, config: Config, key: str | None, time: str | None
+        self,
+        parts: Parts,
+        source: Source,
+        config: Config,
+        key: str | None,
+        time: str | None,
+        holdout: Holdout,
     ) -> None:
+        """Without a `key` or a `time`, the entities of `holdout` stay whole."""
         if key and time:
             raise WideDeepError("Give --split_key or --split_time, not both.")
         self._rules, self._seed, self._rows = config.data, config.data.seed + 2, 0
         self._field = Field(name=key, kind="bytes") if key else None
         self.keep = [column for column in (key, time) if column]
+        self._entity = () if self.keep else holdout.key
+        if self._entity:
+            logger.info("The parts hold %s.", holdout.reason)
+            stored = schema_of(config).training_fields
+            self.keep = [field.name for field in self._entity if field not in stored]
         self._by_time, self._group = bool(time), config.data.group
         values = list(parts.values())
         if time:
@@ -60,10 +73,9 @@ class Splitter:
         if not self._field:
             positions = row_keys(self._rows, len(batch), self._seed)
             self._rows += len(batch)
-            if self._group:
-                keys = batch.wire(self._group)
-                keys = keys.cast(pa.string()) if keys.type == pa.int64() else keys
-                keys = keys.cast(pa.binary()).fill_null(b"")
+            if columns := self._together(batch):
+                texts = (c if is_text(c.type) else c.cast(pa.string()) for c in columns)
+                keys = arrays.joined([text.cast(pa.binary()).fill_null(b"") for text in texts])
                 grouped = pc.binary_length(keys).to_numpy() > 0
                 positions = np.where(grouped, self._positions(keys), positions)
         elif self._by_time:
@@ -72,15 +84,20 @@ class Splitter:
             positions = self._positions(self._values(batch, self._field))
         return np.searchsorted(self._cuts, positions, side="right")
 
+    def _together(self, batch: Batch) -> list[pa.Array]:
+        """The columns whose equal values stay in one part."""
+        if self.keep:
+            return [kept_values(batch, field, self._rules) for field in self._entity]
+        names = [field.name for field in self._entity] or filter(None, [self._group])
+        return list(map(batch.wire, names))
+
     def _positions(self, values: pa.Array) -> np.ndarray:
         keys = values.dictionary_encode()
         hashes = np.fromiter(map(google_crc32c.value, keys.dictionary.to_pylist()), np.uint64)
         return mix(hashes, self._seed)[keys.indices.to_numpy()]
 
     def _values(self, batch: Batch, field: Field) -> pa.Array:
-        with batch.locations.locating_errors(field.name):
-            values = to_wire(batch.kept[field.name], field, self._rules)
-        if values.null_count:
+        if (values := kept_values(batch, field, self._rules)).null_count:
             place = batch.locate(int(arrays.present(values).argmin()))
             raise WideDeepError(f"{place}, column {field.name!r}: the split needs a value here.")
         return values

@@ -3,9 +3,9 @@
 import math
 import signal
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 from widedeep.core import logger
 from widedeep.data.sources import Listing
@@ -21,7 +21,7 @@ from widedeep.trainer.step.table_means import TableMeans
 from widedeep.trainer.stored.inventory import spare_names
 from widedeep.trainer.stored.model_dir import ModelDir
 from widedeep.trainer.stored.run import CurvePoint, Run, Summary
-from widedeep.trainer.stored.weights import Diverged
+from widedeep.trainer.stored.weights import Diverged, load_weights
 
 # By default, training runs this many times as long as the last checkpoint took before the next.
 _TRAINING_PER_CHECKPOINT_TIME = 50
@@ -42,6 +42,15 @@ class Interrupted(KeyboardInterrupt):
         self.signal_number = signal_number
 
 
+class Refit(NamedTuple):
+    """What it takes to train afresh on all rows, once the latest have shown for how long."""
+
+    pipeline: InputPipeline
+    # From the best step to the steps to take.
+    steps: Callable[[int], int]
+    initialise: Callable[[], None]
+
+
 class Loop:
     """Trains until `limit`, or until validation stops improving."""
 
@@ -54,7 +63,9 @@ class Loop:
         pipeline: InputPipeline,
         validation: Validation,
         data_files: Sequence[Listing],
+        refit: Refit | None = None,
     ) -> None:
+        self._refit, self._refit_steps = refit, 0
         self._stop_metric, self._data_files = validation.stop_metric, data_files
         self._run, self._folder, self._learner = run, folder, learner
         self._pipeline, self._validation, self._cluster = pipeline, validation, learner.cluster
@@ -78,6 +89,8 @@ class Loop:
             while progress.step < limit and not (asked_to_stop or stopped_early(self._run)):
                 ends = (_next_multiple(progress.step, n) for n in (between_checks, every))
                 until = monitor.before_steps(progress.step, min(limit, *ends))
+                if self._refit and monitor.needs_whole_model:
+                    self._note_rates()
                 self._take_steps(batches, until)
                 reporter.advance(progress.step)
                 monitor.after_steps(progress.step)
@@ -92,9 +105,16 @@ class Loop:
                 if stop:
                     raise Interrupted(signals[0] if signals else signal.SIGTERM, progress.step)
             self._checkpoint()
-            self._finish(reporter)
+            curve, best_step, final = self._pick_weights(reporter)
+            if self._refit and best_step and monitor.keeps_model(curve):
+                monitor.end()  # while the weights are those that it has watched
+                final, monitor = self._refitted(self._refit, best_step, signals), Monitor()
+            progress.final, progress.refit, progress.refit_step = final, None, 0
+            self._commit(curve, best_step)
         if self._cluster.any_worker(bool(signals))[0]:  # one came while the last weights were saved
             raise Interrupted(signals[0] if signals else signal.SIGTERM, progress.step)
+        if self._cluster.is_chief and len(curve) > 1 and best_step == curve[0]["step"]:
+            _warn_of_first_weights(best_step, self._stop_metric)
         monitor.end()
 
     def validate(self, reporter: Reporter) -> None:
@@ -147,8 +167,8 @@ class Loop:
         reporter.validated(point, self._speed())
         return point
 
-    def _finish(self, reporter: Reporter) -> None:
-        """Picks the final weights. No checkpoint holds them, so a run can still train on."""
+    def _pick_weights(self, reporter: Reporter) -> tuple[list[CurvePoint], int, str | None]:
+        """The curve, and the best step and weights. No checkpoint holds them, so a run can still train on."""
         progress = self._progress
         curve, best_step, final = list(progress.curve), progress.best_step, progress.best
         if progress.step % AVERAGE_EVERY and not stopped_early(self._run):
@@ -158,12 +178,44 @@ class Loop:
             curve.append(self._measure(reporter))
         if progress.best_loss is None or self._stop_metric.loss_at(curve[-1]) < progress.best_loss:
             best_step, final = progress.step, self._save_model("final")
-        progress.final = final
         candidates = curve if self._settings.patience else curve[-1:]
         self.final_loss = min(point["validation_loss"] for point in candidates)
-        self._commit(curve, best_step)
-        if self._cluster.is_chief and len(curve) > 1 and best_step == curve[0]["step"]:
-            _warn_of_first_weights(best_step, self._stop_metric)
+        return curve, best_step, final
+
+    def _note_rates(self) -> None:
+        rates = {section: float(rate) for section, rate in self._learner.rates.items()}
+        if rates != next(reversed(self._progress.rates.values()), None):
+            self._progress.rates[self._progress.step] = rates
+
+    def _refitted(self, refit: Refit, best_step: int, signals: Sequence[int]) -> str:
+        """Trains afresh on all rows, or goes on from a refit's checkpoint. Returns the weights."""
+        learner, progress, cluster = self._learner, self._progress, self._cluster
+        self._refit_steps = steps = refit.steps(best_step)
+        logger.info("Training afresh for %s steps on all rows, the latest too...", f"{steps:,}")
+        refit.initialise()
+        if step := progress.refit_step:
+            load_weights(learner.state(), self._folder.weights(progress.refit or ""))
+            learner.step.assign(step)
+        cluster.barrier()  # all have read the checkpoint before the chief may remove it
+        batches = learner.batches(refit.pipeline, step)
+        while step < steps:
+            if begun := [first for first in progress.rates if first <= step]:
+                for section, rate in progress.rates[begun[-1]].items():
+                    learner.rates[section].assign(rate)
+            changes = (first for first in progress.rates if first > step)
+            until = min(steps, _next_multiple(step, cluster.steps_between_checks), *changes)
+            step = learner.train(batches, step, until)
+            stop, due = cluster.any_worker(cluster.is_interrupted(), self._checkpoint_is_due())
+            if stop or due:
+                progress.refit, progress.refit_step = self._save("refit", learner.state()), step
+                progress.final = None
+                self._commit(progress.curve, progress.best_step)
+                self._saved_at = time.monotonic()
+            if stop:
+                raise Interrupted(signals[0] if signals else signal.SIGTERM, progress.step)
+        if step % AVERAGE_EVERY:
+            learner.average.update(step)
+        return self._save_model("final")
 
     def _checkpoint_is_due(self) -> bool:
         interval = self._run.config.train.checkpoint_seconds
@@ -176,8 +228,10 @@ class Loop:
         if progress.checkpoint and progress.step == self._saved.step:
             return
         progress.checkpoint, progress.final = self._save("checkpoint", self._learner.state()), None
+        progress.refit, progress.refit_step = None, 0  # the best step may have moved
         if self._saved.checkpoint:
-            self._run.previous = self._saved.model_copy(update={"final": None})
+            unused = {"final": None, "refit": None, "refit_step": 0}
+            self._run.previous = self._saved.model_copy(update=unused)
         self._commit(progress.curve, progress.best_step)
         self._saved_at = time.monotonic()
         self._checkpoint_cost = self._saved_at - started
@@ -211,6 +265,11 @@ class Loop:
             found_crosses=[list(cross.features) for cross in self._run.found_crosses],
             curve=curve,
         )
+        if self._run.holdout.reason:
+            summary["holdout"] = self._run.holdout.model_dump(mode="json", exclude_defaults=True)
+        if self._refit and self._refit_steps and summary["finished"]:
+            summary["rows"] = self._refit.pipeline.rows * self._cluster.size
+            summary["refit_steps"] = self._refit_steps
         self._folder.write_summary(summary)
         self._folder.write_run(self._run)
         self._folder.prune_weights(self._run.previous, self._saved)

@@ -49,6 +49,8 @@ class Recovery:
         if not self._open(chosen.final, self._weights):
             logger.warning("The final weights in %s are damaged.", self._folder.path)
             chosen = chosen.model_copy(update={"final": None})
+        if not self._open(chosen.refit, state):  # it starts again, and ends with the same weights
+            chosen = chosen.model_copy(update={"refit": None, "refit_step": 0})
         if chosen is not last:
             run.progress = chosen
             if self._cluster.is_chief:  # before any weights that it names are removed

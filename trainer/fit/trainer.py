@@ -12,13 +12,14 @@ from widedeep.trainer.cluster.async_learner import AsyncLearner
 from widedeep.trainer.cluster.base import Cluster
 from widedeep.trainer.cluster.parameter_servers import ParameterServers
 from widedeep.trainer.fit.devices import describe_device
-from widedeep.trainer.fit.loop import Loop, stopped_early
+from widedeep.trainer.fit.loop import Loop, Refit, stopped_early
 from widedeep.trainer.fit.recovery import Recovery
 from widedeep.trainer.fit.reporting import Reporter, reporting
 from widedeep.trainer.fit.servable import refuse_unservable
 from widedeep.trainer.fit.validation import Validation, validation_of
 from widedeep.trainer.fit.wide_rate import probe_wide_rate
 from widedeep.trainer.input.batches import InputPipeline, window_steps
+from widedeep.trainer.input.records import Records
 from widedeep.trainer.input.split import MAX_FOLD_VALIDATION_ROWS, Split
 from widedeep.trainer.monitors.base import Monitor
 from widedeep.trainer.plan import memory
@@ -41,7 +42,7 @@ class Trainer:
 
     def __init__(self, job: Resolved, plan: Plan, split: Split, cluster: Cluster) -> None:
         self._config, self._arguments, self._parent = job.config, job.arguments, job.parent
-        self._split, self._cluster = split, cluster
+        self._split, self._holdout, self._cluster = split, job.holdout, cluster
         self._spec = spec = NetworkSpec(plan.config, plan.statistics)
         self._batch_size = -(-(plan.config.train.batch_size or 1) // cluster.size)
         memory.refuse_oversized(spec, cluster.server_memory)
@@ -78,6 +79,7 @@ class Trainer:
             config=self._config,
             inputs=data.inputs,
             origin=data.origin,
+            holdout=self._holdout,
             layer=self._layer,
             resolved=plan.config,
             probes=plan.probes,
@@ -119,11 +121,16 @@ class Trainer:
 
     @cached_property
     def _pipeline(self) -> InputPipeline:
+        return self._pipeline_of(self._split.training)
+
+    def _pipeline_of(self, records: Records, cached_rows: int = 0) -> InputPipeline:
         cluster, spec = self._cluster, self._spec
-        own = self._split.training.share(cluster.index, cluster.size)
+        own = records.share(cluster.index, cluster.size)
         # With parameter servers a worker reads other rows each epoch, so a cache is of no use.
         cache = (
-            self._config.train.cache and cluster.holds_tables and memory.cache_fits(spec, own.rows)
+            self._config.train.cache
+            and cluster.holds_tables
+            and memory.cache_fits(spec, own.rows + cached_rows)
         )
         return InputPipeline(own, spec, self._batch_size, cache, self._split.folds)
 
@@ -131,12 +138,26 @@ class Trainer:
     def _validation(self) -> Validation:
         return validation_of(self._learner, self._split, self._pipeline)
 
-    def _step_limit(self, run: Run, folder: ModelDir) -> int:
+    def _steps_per_epoch(self, records: Records) -> int:
         # Not from this worker's own rows, as all must stop at the same step.
-        steps = window_steps(
-            self._split.training, self._spec, self._batch_size * self._cluster.size
-        )
-        if (limit := defaults.step_limit(self._config, int(steps.sum()))) < run.progress.step:
+        return int(window_steps(records, self._spec, self._batch_size * self._cluster.size).sum())
+
+    def _refit(self) -> Refit | None:
+        if not (records := self._split.all_rows):
+            return None
+        pipeline = self._pipeline_of(records, self._pipeline.rows * self._pipeline.cached)
+        before, epoch = map(self._steps_per_epoch, (self._split.training, records))
+        limit = defaults.step_limit(self._config, epoch)
+
+        def steps(best_step: int) -> int:
+            # As many epochs as the best weights had, but at least one, so that no row is missed.
+            return min(limit, round(max(best_step / before, 1) * epoch))
+
+        return Refit(pipeline, steps, partial(self._initialise, report=False))
+
+    def _step_limit(self, run: Run, folder: ModelDir) -> int:
+        limit = defaults.step_limit(self._config, self._steps_per_epoch(self._split.training))
+        if limit < run.progress.step:
             raise WideDeepError(
                 f"{folder.path} is already at step {run.progress.step:,}, past this run's "
                 f"last, {limit:,}. train.epochs and train.max_steps may only rise. To start "
@@ -157,7 +178,8 @@ class Trainer:
         means = TableMeans(self._network, rows.read(spec.reader), rows.traffic_weights(spec.config))
         del rows
         pipeline, validation = self._pipeline, self._validation
-        loop = Loop(run, folder, self._learner, means, pipeline, validation, self._split.listings)
+        listings, refit = self._split.listings, self._refit()
+        loop = Loop(run, folder, self._learner, means, pipeline, validation, listings, refit)
         shown = reporting(limit, pipeline.steps_per_epoch, folder)
         with shown if self._cluster.is_chief else nullcontext(Reporter()) as reporter:
             if self._parent and not run.progress.step:

@@ -36,9 +36,13 @@ def validation_of(learner: Learner, split: Split, training: InputPipeline) -> "V
         batches = pipeline.first_rows(rows.rows)
 
     def unsampled(batch: TrainingBatch) -> TrainingBatch:
-        return batch._replace(weight=batch.weight * spec.head.sampling_weights(batch.target))
+        [column] = [
+            at for at, each in enumerate(spec.config.labels.values()) if each.sampled_negatives
+        ]
+        stands_for = tf.where(tf.equal(batch.target[:, column], 0), 1 / split.kept_negatives, 1.0)
+        return batch._replace(weight=batch.weight * stands_for)
 
-    if split.validates_on_sampled_rows:
+    if split.kept_negatives < 1:
         batches = batches.map(without_autograph(unsampled))
     return Validation(learner, list(batches) if cache else batches, is_shared)
 

@@ -128,7 +128,7 @@ class InputPipeline:
         if schema.group and self._has_groups:
             group = group_keys(parsed[schema.group.name], examples)
         if self._has_folds:
-            fold = self.records.fold_of(numbers, group, fold_count(spec.members))
+            fold = self.records.fold_of(numbers, group, fold_count(spec.members), examples)
         inputs, target = transform(spec.reader.read(parsed, fold)), spec.head.targets_in(parsed)
         return TrainingBatch(inputs, target, weight, group, fold if self._folds else None)
 

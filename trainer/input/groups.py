@@ -1,13 +1,15 @@
-"""Records that are split by the column that names their request."""
+"""Records that are split by their request, their entity or their time."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 import tensorflow as tf
 
 from widedeep.core import Field, WideDeepError
+from widedeep.core.dates import integer_seconds
+from widedeep.data.holdout.choice import Holdout
 from widedeep.model.features import fingerprint
 from widedeep.model.features.parsing import is_present, parse_fields
 from widedeep.trainer.input.records import (
@@ -25,9 +27,13 @@ MAX_GROUP_ROWS = 1 << 14
 
 @dataclass(frozen=True)
 class GroupedRecords(HashedRecords):
-    """A record's key is that of its group, so a group is in the same bucket every day."""
+    """A record's key is that of its entity or its group, which is in the same bucket every day.
 
-    group: Field
+    With a time to hold out by, the latest rows are in bucket 0 and all others in bucket 1.
+    """
+
+    group: Field | None
+    holdout: Holdout = field(default_factory=Holdout)
 
     @property
     def least_groups(self) -> int:
@@ -35,12 +41,23 @@ class GroupedRecords(HashedRecords):
         return int(np.count_nonzero(self._own_buckets))
 
     def split(self, rows: int) -> tuple[Records, Records]:
-        if self.least_groups < 2:
+        if self.least_groups > 1:
+            return super().split(rows)
+        if self.group and not self.holdout.fields:
             raise WideDeepError(
                 f"Validation holds out whole groups, but {self.group.name!r} has one value. Give "
                 "--eval, or the column that names a request as --group."
             )
-        return super().split(rows)
+        raise WideDeepError(
+            f"Validation holds out {self.holdout.reason}, but that is all rows or none. Give "
+            "--eval, or another --split_time or --split_key."
+        )
+
+    def fold_of(
+        self, numbers: tf.Tensor, groups: tf.Tensor | None, folds: int, examples: tf.Tensor = None
+    ) -> tf.Tensor:
+        keys = self.keys_of(examples) if groups is None or self.holdout.key else groups
+        return super().fold_of(numbers, keys, folds, examples)
 
     def examples(
         self, start: Place = 0, stop: Place | None = None, places: bool = False
@@ -51,17 +68,33 @@ class GroupedRecords(HashedRecords):
             return stored
 
         def kept(examples: tf.Tensor) -> tf.Tensor:
-            return examples[self._is_inside(self._keys_of(examples))]
+            return examples[self._is_inside(self.keys_of(examples))]
 
         return stored.batch(ROWS_AT_ONCE).map(without_autograph(kept)).unbatch()
 
     def _stored_keys(self) -> Iterator[np.ndarray]:
-        batches = super().examples().batch(4 * ROWS_AT_ONCE).map(without_autograph(self._keys_of))
+        batches = super().examples().batch(4 * ROWS_AT_ONCE).map(without_autograph(self.keys_of))
         return with_options(batches.prefetch(1)).as_numpy_iterator()
 
-    def _keys_of(self, examples: tf.Tensor) -> tf.Tensor:
-        parsed = parse_fields(examples, [self.group], plain=self.plain)
-        return group_keys(parsed[self.group.name], examples)
+    def keys_of(self, examples: tf.Tensor) -> tf.Tensor:
+        holdout = self.holdout
+        fields = list(dict.fromkeys([*filter(None, [self.group]), *holdout.fields]))
+        # No check has shown that a column which the model does not read is plain.
+        parsed = parse_fields(examples, fields, plain=self.plain and not holdout.fields)
+        values = [parsed[each.name] for each in holdout.fields]
+        if len(holdout.key) > 1:
+            return fingerprint(tf.strings.join(list(map(_as_text, values)), "\0"))
+        if holdout.key:
+            return group_keys(values[0], examples)
+        keys = (
+            group_keys(parsed[self.group.name], examples) if self.group else fingerprint(examples)
+        )
+        if not holdout.time:
+            return keys
+        [time], [times] = holdout.fields, values
+        times = integer_seconds(times, time.date_format, tf.where) if time.date else times
+        is_latest = is_present(values[0]) & (tf.cast(times, tf.float64) >= holdout.since)
+        return keys // BUCKETS * BUCKETS + tf.cast(~is_latest, tf.int64)
 
 
 @dataclass(frozen=True)
@@ -102,7 +135,7 @@ class WholeGroups(GroupedRecords):
             starts.append(rows + firsts)
             rows, last = rows + len(batch), batch[-1]
         sizes = np.diff(np.concatenate([*starts, [rows]]))
-        if sizes.max(initial=0) > MAX_GROUP_ROWS:
+        if self.group and sizes.max(initial=0) > MAX_GROUP_ROWS:
             raise WideDeepError(
                 f"One {self.group.name!r} has {sizes.max():,} rows, but this loss takes groups of "
                 f"at most {MAX_GROUP_ROWS:,}. Give the column that names a request as --group."
@@ -112,5 +145,10 @@ class WholeGroups(GroupedRecords):
 
 def group_keys(groups: tf.Tensor, examples: tf.Tensor) -> tf.Tensor:
     """A key for each of the group's wire values. An Example without one is a group of its own."""
-    text = groups if groups.dtype == tf.string else tf.strings.as_string(groups)
-    return fingerprint(tf.where(is_present(groups), text, examples))
+    return fingerprint(tf.where(is_present(groups), _as_text(groups), examples))
+
+
+def _as_text(values: tf.Tensor) -> tf.Tensor:
+    if values.dtype == tf.float32:  # as text, a float has six decimals
+        values = tf.bitcast(values, tf.int32)
+    return values if values.dtype == tf.string else tf.strings.as_string(values)

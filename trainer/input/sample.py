@@ -64,19 +64,23 @@ class Sample:
         heads = {name: head_of(label, self.schema) for name, label in config.labels.items()}
         return {name: _values(self.columns[name], head) for name, head in heads.items()}
 
-    def sampling_weights(self, config: Config) -> np.ndarray:
-        """How many rows each stands for: a kept negative counts for those that were dropped."""
+    def sampling_weights(self, config: Config, kept: float | None = None) -> np.ndarray:
+        """How many rows each stands for: a kept negative counts for those that were dropped.
+
+        `kept` is the share of the negatives in these rows, if not that in the training rows.
+        """
         for name, label in config.labels.items():
             if label.sampled_negatives:
-                return np.where(self.labels(config)[name] == 0, 1 / label.sampled_negatives, 1.0)
+                share = kept or label.sampled_negatives
+                return np.where(self.labels(config)[name] == 0, 1 / share, 1.0)
         return np.ones(len(self))
 
     def traffic_weights(self, config: Config) -> np.ndarray:
         return self.weights * self.sampling_weights(config)
 
-    def unsampled(self, config: Config) -> "Sample":
+    def unsampled(self, config: Config, share: float | None = None) -> "Sample":
         """Drops as large a share of the other rows as the data dropped of the negatives."""
-        weights = self.sampling_weights(config)
+        weights = self.sampling_weights(config, share)
         kept = np.random.default_rng(0).random(len(weights)) * weights.max() < weights
         return self if kept.all() else self.take(np.flatnonzero(kept))
 

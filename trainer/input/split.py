@@ -3,10 +3,8 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-import numpy as np
-
 from widedeep.config import Config, defaults, schema_of
-from widedeep.core import logger
+from widedeep.data.holdout.choice import Holdout
 from widedeep.data.shards.prepare import Shards
 from widedeep.data.sources import Listing
 from widedeep.model.features.reader import FeatureReader
@@ -15,12 +13,16 @@ from widedeep.trainer.crosses import search_rows
 from widedeep.trainer.input.groups import GroupedRecords, WholeGroups
 from widedeep.trainer.input.records import Records, UnshuffledRecords
 from widedeep.trainer.input.sample import Sample
+from widedeep.trainer.resolve import Resolved
+from widedeep.trainer.shard import TrainingData
 
 MAX_FOLD_VALIDATION_ROWS = 1 << 14
 SAMPLE_ROWS, _SAMPLE_VALUES = 1 << 15, 1 << 25
 STORED_VALIDATION_ROWS = 4096
 # With fewer groups, the members' shares would be far from even.
 _MIN_GROUPS_A_FOLD = 20
+# Uneven shares are still better than a tenth of a few dozen entities.
+_MIN_ENTITIES_A_FOLD = 4
 _MIN_FOLDS = 10
 
 
@@ -36,9 +38,20 @@ class Split:
     training: Records
     validation: Records
     folds: bool
-    # Whether the user gave the validation rows.
-    given: bool
     listings: list[Listing]
+    # The share of its negatives that the validation rows keep of a label that declares sampling.
+    kept_negatives: float = 1.0
+    # Set if the latest rows validate. The final weights are then fitted on these.
+    all_rows: Records | None = None
+
+    @cached_property
+    def _with_all_rows(self) -> "Split":
+        return replace(self, training=self.all_rows or self.training, all_rows=None)
+
+    @property
+    def final(self) -> "Split":
+        """With the rows that the final weights learn from as its `training`."""
+        return self._with_all_rows if self.all_rows else self
 
     @property
     def sample_rows(self) -> int:
@@ -58,49 +71,33 @@ class Split:
         searched = sum(self.search_rows) if self.folds else self.search_rows[0]
         numbers, examples = self.training.head(max(self.sample_rows, searched))
         sample = Sample.of(examples, self.reader.schema, self.training.plain)
-        fold = self.training.fold_of(numbers, sample.groups, fold_count(self.members))
+        fold = self.training.fold_of(numbers, sample.groups, fold_count(self.members), examples)
         return replace(sample, fold=fold)
 
     @cached_property
     def validation_sample(self) -> Sample:
         if self.folds:
             return self.training_sample
-        rows = self.sample_rows if self._has_sampled_negatives else STORED_VALIDATION_ROWS
+        rows = self.sample_rows if self.kept_negatives < 1 else STORED_VALIDATION_ROWS
         _, examples = self.validation.head(max(min(rows, self.sample_rows), self.search_rows[1]))
         return Sample.of(examples, self.reader.schema, self.validation.plain)
 
     def last_use_of_sample(self) -> Sample:
         """The rows that describe the data. The samples then take no memory while a run trains."""
-        sample = self.training_sample.first(self.sample_rows)
-        for name in ("training_sample", "validation_sample"):
+        sample = self.final.training_sample.first(self.sample_rows)
+        for name in ("training_sample", "validation_sample", "_with_all_rows"):
             vars(self).pop(name, None)
         return sample
-
-    @cached_property
-    def validates_on_sampled_rows(self) -> bool:
-        """Whether the validation rows lack negatives, as the training rows do."""
-        if not (self._has_sampled_negatives and self.given):
-            return self._has_sampled_negatives
-        config, log_odds = self.reader.config, []
-        label = next(label for label in config.labels.values() if label.sampled_negatives)
-        for sample in (self.training_sample, self.validation_sample):
-            values = sample.first(self.sample_rows).labels(config)[label.column]
-            log_odds.append(np.log(((values == 1).sum() + 0.5) / ((values == 0).sum() + 0.5)))
-        alike = bool(log_odds[1] - log_odds[0] > np.log(label.sampled_negatives or 1) / 2)
-        logger.info(
-            "By their share of positives, the validation rows are taken as %s.",
-            "sampled like the training rows" if alike else "unsampled",
-        )
-        return alike
-
-    @property
-    def _has_sampled_negatives(self) -> bool:
-        return any(label.sampled_negatives for label in self.reader.config.labels.values())
 
 
 def fold_count(members: int) -> int:
     """Enough for out-of-fold features, and as many for each member."""
     return -(-_MIN_FOLDS // members) * members
+
+
+def split_job(job: Resolved, data: TrainingData, cluster: Cluster | None = None) -> Split:
+    shards, holdout, share = (data.train, data.validation), job.holdout, job.eval_sampled_negatives
+    return split_rows(job.config, *shards, job.members, cluster, holdout, share)
 
 
 def split_rows(
@@ -109,31 +106,39 @@ def split_rows(
     validation: Shards | None = None,
     members: int | None = None,
     cluster: Cluster | None = None,
+    holdout: Holdout | None = None,
+    eval_sampled_negatives: float | None = None,
 ) -> Split:
     """With a group, no group lies on both sides. `members` is chosen if it is not given."""
-    reader, group = FeatureReader(config), schema_of(config).group
+    reader, group, holdout = FeatureReader(config), schema_of(config).group, holdout or Holdout()
     members = members or defaults.choose_members(config, train.rows)
     seed, listings = config.data.seed, [each.listing for each in (train, validation) if each]
-    folds = members > 1 and not (validation or config.train.validation_fraction)
+    folds = members > 1 and not (validation or holdout.time or config.train.validation_fraction)
     # A row must keep its fold in the counting pass, and in whichever piece a worker finds it.
     is_fitted = any(each.fits_on for each in reader.types.values())
-    by_place = not group and (is_fitted or (folds and bool(cluster and not cluster.holds_tables)))
+    by_place = not (group or holdout.fields) and (
+        is_fitted or (folds and bool(cluster and not cluster.holds_tables))
+    )
 
     def records_of(shards: Shards, is_split: bool) -> Records:
         if config.needs_whole_groups:
-            return WholeGroups.of(shards, group=group)
-        if group and is_split:
-            return GroupedRecords.of(shards, seed=seed, group=group)
+            return WholeGroups.of(shards, group=group, holdout=holdout)
+        if (group or holdout.fields) and is_split:
+            return GroupedRecords.of(shards, seed=seed, group=group, holdout=holdout)
         kind = Records if shards.shuffled else UnshuffledRecords
         return kind.of(shards, seed=seed, by_place=by_place)
 
-    training = held_out = records_of(train, not validation)
+    training = held_out = every = records_of(train, not validation)
     if folds and isinstance(training, GroupedRecords):
-        folds = training.least_groups >= _MIN_GROUPS_A_FOLD * members
+        least = _MIN_ENTITIES_A_FOLD if holdout.key else _MIN_GROUPS_A_FOLD
+        folds = training.least_groups >= least * members
     if validation:
         held_out = records_of(validation, False)
     elif not folds:
         held_out, training = training.split(defaults.held_out_rows(config, training.rows))
     elif group and training.rows > MAX_FOLD_VALIDATION_ROWS:
         held_out = training.split(MAX_FOLD_VALIDATION_ROWS)[0]
-    return Split(reader, members, training, held_out, folds, validation is not None, listings)
+    shares = [label.sampled_negatives for label in config.labels.values()]
+    kept = (eval_sampled_negatives if validation else next(filter(None, shares), None)) or 1.0
+    all_rows = every if holdout.time else None
+    return Split(reader, members, training, held_out, folds, listings, kept, all_rows)

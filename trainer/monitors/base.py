@@ -37,5 +37,9 @@ class Monitor:
     def validated(self, step: int, loss: float) -> None:
         """`loss` is what early stopping lowers: the validation loss, or the stop metric as one."""
 
+    def keeps_model(self, curve: list[CurvePoint]) -> bool:
+        """Whether anyone will use the final weights. If not, no time is spent on a refit."""
+        return True
+
     def end(self) -> None:
         """The run has finished, and was neither interrupted nor failed."""

@@ -12,6 +12,7 @@ from widedeep.model.features import FeatureValues
 from widedeep.model.features.parsing import is_present
 from widedeep.model.spec import NetworkSpec
 from widedeep.trainer.crosses import find_crosses
+from widedeep.trainer.input.groups import GroupedRecords
 from widedeep.trainer.input.sample import Sample
 from widedeep.trainer.input.split import Split
 
@@ -21,7 +22,9 @@ def search_crosses(spec: NetworkSpec, split: Split) -> list[CrossConfig]:
     label, (trained, held) = spec.config.label, split.search_rows
     training, validation = split.training_sample, split.validation_sample
     if split.folds:  # all rows train, so some requests are held out for the search alone
-        requests = training.requests
+        records, requests = split.training, training.requests
+        if isinstance(records, GroupedRecords) and records.holdout.key:
+            requests = records.keys_of(training.examples).numpy()
         is_held = requests <= np.sort(requests)[max(held - 1, 0)]
         training, validation = (training.take(np.flatnonzero(is_held == n)) for n in (0, 1))
 

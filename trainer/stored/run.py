@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 from widedeep.config import Config
 from widedeep.config.model import CrossConfig
+from widedeep.data.holdout.choice import Holdout
 from widedeep.data.shards.prepare import Shards
 from widedeep.data.storage import locate
 from widedeep.model.layer_description import LayerDescription
@@ -79,11 +80,16 @@ class Progress(BaseModel):
     examples: int = 0
     # Set while the run is finished: the weights to export.
     final: str | None = None
+    # The checkpoint of an unfinished refit on all rows, and its step.
+    refit: str | None = None
+    refit_step: int = 0
+    # From which steps on a callback has changed the step sizes, which a refit repeats.
+    rates: dict[int, dict[str, float]] = {}
 
     @property
     def weights(self) -> dict[str, str]:
         """The folders that it names, by their keys."""
-        return self.model_dump(include={"checkpoint", "best", "final"}, exclude_none=True)
+        return self.model_dump(include={"checkpoint", "best", "final", "refit"}, exclude_none=True)
 
 
 class Run(BaseModel):
@@ -95,6 +101,7 @@ class Run(BaseModel):
     # Those of `inputs` that are the user's own records, read in their order as if it were random.
     read_in_place: list[str] = []
     origin: Origin = Origin()
+    holdout: Holdout = Holdout()
     layer: LayerDescription | None = None  # the user's own, in place of the block
     # The part of the `Plan` that has no file of its own. `resolved` is its config.
     resolved: Config
@@ -119,6 +126,10 @@ class Summary(TypedDict, total=False):
     finished: bool
     best_step: int
     stopped_early: bool
+    # Which rows validated and why, unless the user gave them.
+    holdout: dict[str, Any]
+    # If the latest rows validated, the steps for which the final weights were fitted on all rows.
+    refit_steps: int
     examples_per_second: float
     first_step_time: float | None
     # The wide side's step sizes that were tried, best first.

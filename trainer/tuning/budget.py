@@ -58,7 +58,9 @@ class TrialMonitor(Monitor):
         budget: Budget,
         is_hopeless: Callable[[list[CurvePoint]], bool],
         save: Callable[[], None],
+        may_win: Callable[[list[CurvePoint]], bool],
     ) -> None:
+        self._may_win = may_win
         self._budget, self._is_hopeless, self._save = budget, is_hopeless, save
         self._saved_at = time.monotonic()
         self.is_pruned = self.is_cut_off = False
@@ -76,6 +78,9 @@ class TrialMonitor(Monitor):
     def validated(self, step: int, loss: float) -> None:
         if self._is_hopeless(self._curve) and step < self._limit:
             self.is_pruned = self.should_stop = True
+
+    def keeps_model(self, curve: list[CurvePoint]) -> bool:
+        return self._may_win(curve)
 
 
 def is_hopeless(curve: Curve, finished: Sequence[Curve]) -> bool:

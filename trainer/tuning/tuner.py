@@ -15,7 +15,7 @@ from widedeep.model.spec import NetworkSpec
 from widedeep.trainer.cluster.base import Cluster
 from widedeep.trainer.fit.stop_metric import StopMetric
 from widedeep.trainer.fit.trainer import Trainer
-from widedeep.trainer.input.split import split_rows
+from widedeep.trainer.input.split import split_job
 from widedeep.trainer.plan.memory import Oversized, refuse_oversized
 from widedeep.trainer.plan.planner import make_plan
 from widedeep.trainer.resolve import Resolved
@@ -69,7 +69,7 @@ class Tuner:
         if study.defaults:
             self._files.promote(study.best, data.folders)
             self._refuse_replaced_model(study.defaults)
-        self._split = split_rows(job.config, data.train, data.validation, job.members)
+        self._split = split_job(job, data)
         if first:
             self._plan = self.folder.read_plan(first)
             return
@@ -103,9 +103,7 @@ class Tuner:
         has_model = trial.score is not None and run and run.progress.final
         if self._budget.allows(0) or not has_model:
             with self._timed(trial):
-                state, trial.warnings = self._train(
-                    self._job, self._plan, self.folder, lambda _: False
-                )
+                state, trial.warnings = self._train(self._job, self._plan, self.folder)
                 self._record(trial, self.folder)
                 if state == "finished":
                     self._begin_search()
@@ -201,9 +199,14 @@ class Tuner:
             running.starts = 0
             return prunes and is_hopeless(self._curve(points), finished)
 
+        def may_win(points: list[CurvePoint]) -> bool:
+            best = self.study.trials[self.study.best].score
+            lowest = min(loss for _, loss in self._curve(points))
+            return prunes and (best is None or lowest < self.metric.as_loss(best))
+
         try:
             plan = folder.read_plan(run) if run else trial_plan(job, self._plan, self._split)
-            state, warnings = self._train(job, plan, folder, should_prune)
+            state, warnings = self._train(job, plan, folder, should_prune, may_win)
         except Oversized as error:
             raise _TrialFailed(error) from None
         except Diverged:
@@ -219,10 +222,11 @@ class Tuner:
         job: Resolved,
         plan: Plan,
         folder: ModelDir,
-        prunes: Callable[[list[CurvePoint]], bool],
+        prunes: Callable[[list[CurvePoint]], bool] = lambda _: False,
+        may_win: Callable[[list[CurvePoint]], bool] = lambda _: True,
     ) -> tuple[_Outcome, list[str]]:
         gc.collect()  # the last run's graphs and cached rows hold cycles
-        monitor = TrialMonitor(self._budget, prunes, self._save)
+        monitor = TrialMonitor(self._budget, prunes, self._save, may_win)
         with held_warnings() as warnings:
             trainer = Trainer(job, plan, self._split, Cluster())
             if not (run := folder.read_run()):

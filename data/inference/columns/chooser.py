@@ -1,19 +1,19 @@
 """Applies the rules to the columns of one source, and says what they chose."""
 
-from collections.abc import Mapping
+import shlex
+from collections.abc import Collection, Mapping
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from widedeep.config import FEATURE_CONFIGS, DataConfig
+from widedeep.config import FEATURE_CONFIGS, DataConfig, LabelConfig
 from widedeep.core import listed, logger, normalize_name
 from widedeep.core.schema import LOG_PREFIX
-from widedeep.data import arrays
 from widedeep.data.inference.columns import rules
 from widedeep.data.inference.columns.choice import Choice, SampledColumn
 from widedeep.data.inference.columns.integers import label_targets
-from widedeep.data.inference.columns.leaks import find_leak
+from widedeep.data.inference.columns.leaks import LeakFinder
 from widedeep.data.inference.columns.lists import find_separator
 from widedeep.data.inference.columns.names import is_index_name
 from widedeep.data.inference.table_stats import TableStats
@@ -23,14 +23,14 @@ _MAX_NAMES = 30
 
 
 class Chooser:
-    """`labels` says for each label's column whether it holds classes."""
+    """`labels` are complete, and by their columns."""
 
     def __init__(
         self,
         source: Source,
         options: DataConfig,
         stats: TableStats,
-        labels: Mapping[str, bool],
+        labels: Mapping[str, LabelConfig],
         group: str | None,
     ) -> None:
         self._source, self._options, self._table_stats = source, options, stats
@@ -42,29 +42,28 @@ class Chooser:
         self.choices[name] = self._choose(name, wanted)
         return self.choices[name].keys
 
-    def warn_of_leak(self, name: str, keys: dict[str, Any]) -> None:
-        stats = self._table_stats.column(name)
-        if stats.unusable_type:
-            return
-        sample = self._table_stats.sample(name)  # of a list, its sizes
-        present = sample.to_numpy(False) != "0" if stats.is_list else arrays.present(sample)
-        leaks = []
-        for label, has_classes in self._labels.items():
-            if what := find_leak(sample, present, self._table_stats.sample(label), has_classes):
-                which = f" {label!r}" if len(self._labels) > 1 else ""
-                leaks.append(f"{what} gives the label{which} away")
-        if leaks:
-            choice = self.choices.setdefault(name, Choice("as given", keys))
-            choice.reason += (
-                f"; {'; '.join(leaks)}; use --ignore unless it is known when you predict"
-            )
-            choice.warn = True
+    def leaks(self, features: Mapping[str, dict[str, Any]], trusted: Collection[str]) -> set[str]:
+        """The `features` to leave out, as they give a label away. Both are by column."""
+        stats, found = self._table_stats, set()
+        usable = {n: keys for n, keys in features.items() if not stats.column(n).unusable_type}
+        for column, label in self._labels.items():
+            finder = LeakFinder(stats, column, label)
+            which = f"the label {column!r}" if len(self._labels) > 1 else "the label"
+            for name in [name for name in usable if name not in trusted and name not in found]:
+                if how := finder.leak(name, usable):
+                    fix = f"If it is known when you predict, add --include {shlex.quote(name)}"
+                    self.choices[name] = Choice(f"{how} {which}. {fix}", warn=True)
+                    found.add(name)
+                elif usable[name]["type"] == "numeric" and finder.separates(name):
+                    reason = f"it all but gives {which}; if the label is made from it, use --ignore"
+                    self.choices[name] = Choice(reason, usable[name], warn=True)
+        return found
 
     @cached_property
     def _targets(self) -> np.ndarray:
         sample = self._table_stats.sample
         fullest = min(self._labels, key=lambda label: sample(label).null_count)
-        return label_targets(sample(fullest), self._labels[fullest])
+        return label_targets(sample(fullest), bool(self._labels[fullest].classes))
 
     @cached_property
     def _group_rows(self) -> np.ndarray:
@@ -81,10 +80,10 @@ class Chooser:
         if not wanted and (name in declared.indexes or is_index_name(name)):
             return Choice("it is a pandas index or a row id", warn=True)
         sample = self._table_stats.sample(name)
-        separator = find_separator(stats, sample)
+        separator = find_separator(name, stats, sample)
         if separator is None and self._group:
             # A history recurs in every row of its group, which makes it look like one category.
-            separator = find_separator(stats, sample.take(self._group_rows))
+            separator = find_separator(name, stats, sample.take(self._group_rows))
         if separator is not None:
             chunks = self._source.chunks([name])
             stats = TableStats(chunks, self._options, False, (), {name: separator}).column(name)

@@ -1,5 +1,6 @@
 """Finds how a column of text or of numbers spells its dates."""
 
+import re
 from collections.abc import Sequence
 from itertools import product
 
@@ -11,22 +12,18 @@ from widedeep.core.dates import EPOCH_FORMAT, ISO_DATE, ZONE, digit_count, read_
 from widedeep.data.inference.columns import names
 
 _MONTH = "(?i:(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*)"
-DATE_LIKE = (
-    rf"{ISO_DATE}|(?:\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/]\d\d?[-/](?:\d\d)?\d\d"
-    rf"|\d\d?\.\d\d?\.\d{{4}}|\d\d\.\d\d\.\d\d"
-    rf"|\d\d?[-/ ]{_MONTH}[-/ ](?:\d\d)?\d\d|{_MONTH} \d\d?,? \d{{4}})"
-    rf"(?:(?:,? |[T:])\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: (?i:[ap]m))?(?: UTC| ?{ZONE})?)?"
-)
+_WEEKDAY = r"(?:(?i:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*)\.?,? +)?"
+_MARK, _DAY = r"(?:[-/.,]| +|[.,] +| [-/] )", r"\d\d?(?:st|nd|rd|th)?"
 _DAYS = (
-    *("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d.%m.%y", "%y-%m-%d"),
-    *("%d/%m/%Y", "%m/%d/%Y", "%d/%m/%y", "%m/%d/%y"),
-    *("%d-%m-%Y", "%m-%d-%Y", "%d-%m-%y", "%m-%d-%y"),
-    *("%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d-%b-%y", "%d %b %y", "%d/%b/%Y"),
-    *("%b %d, %Y", "%B %d, %Y", "%b %d %Y", "%B %d %Y"),
+    rf"\d{{4}}{_MARK}(?:\d\d?|{_MONTH}){_MARK}\d\d?|\d\d?{_MARK}\d\d?{_MARK}(?:19|20)\d\d"
+    rf"|\d\d?[-/]\d\d?[-/](?:\d\d)?\d\d|\d\d\.\d\d\.\d\d|{_MONTH}{_MARK}\d{{4}}|\d{{4}}{_MARK}{_MONTH}"
+    rf"|(?:{_DAY}{_MARK}?{_MONTH}{_MARK}?|{_MONTH}{_MARK}{_DAY}{_MARK})(?:\d\d)?\d\d"
 )
-_TIMES = ("%H:%M", "%H:%M:%S", "%H:%M:%S.%f", "%I:%M %p", "%I:%M:%S %p")
-_GAPS, _ZONES = (" ", ", ", "T", ":"), ("", " UTC", " %z", "%z")
-_FORMATS = (*_DAYS, *map("".join, product(_DAYS, _GAPS, _TIMES, _ZONES)))
+DATE_LIKE = (
+    rf"{ISO_DATE}|{_WEEKDAY}(?:{_DAYS})"
+    rf"(?:(?:,? +|[T:]| at )\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?(?i:[ap]m))?(?: UTC| GMT| ?{ZONE})?)?"
+)
+_CLOCK = re.compile(r"(,? +|[T:]| at )\d\d?:\d\d(:\d\d)?(\.\d+)?(?: ?(?i:[ap]m))?(.*)")
 # Each with whether so many digits fit a date only if they are one.
 _INTEGER_FORMATS = {
     **dict.fromkeys(("%Y%m%d", "%Y%m%d%H", "%Y%m%d%H%M", "%Y%m%d%H%M%S"), True),
@@ -37,11 +34,10 @@ _MAX_UNREADABLE = 20
 
 
 class DateFormats:
-    """Narrows the known formats down to those that read a column's dates. ISO 8601 needs none."""
+    """Narrows the formats down to those that read a column's dates. ISO 8601 needs none."""
 
     def __init__(self) -> None:
-        self._fitting: Sequence[str] = _FORMATS
-        self._example: str | None = None
+        self._fitting: Sequence[str] = ()
         self._unreadable = 0
 
     def add(self, dates: pa.Array) -> None:
@@ -52,24 +48,54 @@ class DateFormats:
             if len(self._fitting) == 1 or self._unreadable > _MAX_UNREADABLE:
                 return
             # A date that fits no format is left for the conversion to refuse, with its row.
-            # strptime is slow to learn a format, and these marks rule most of them out.
-            likely = (f for f in self._fitting if all((m in f) == (m in text) for m in ",/.:"))
-            if fitting := [form for form in likely if read_date(text, form)]:
-                self._fitting, self._example = fitting, self._example or text
+            if fitting := [f for f in self._fitting or _formats_like(text) if read_date(text, f)]:
+                self._fitting = fitting
             else:
                 self._unreadable += 1
 
     @property
     def unreadable(self) -> bool:
-        return self._unreadable > 0 and self._example is None
+        return self._unreadable > 0 and not self._fitting
 
     @property
     def choices(self) -> list[str]:
         """None if all dates are ISO 8601; several if day and month cannot be told apart."""
-        if self._example is None:
-            return []
         # Dates that are all in May fit both %b and %B.
         return list({form.replace("%B", "%b"): form for form in reversed(self._fitting)}.values())
+
+
+def _formats_like(text: str) -> list[str]:
+    """The formats that have the marks of a date, with each order of its parts that is in use."""
+    time, clock = "", _CLOCK.search(text, 6)
+    if clock:
+        gap, seconds, fraction, zone = clock.groups()
+        half = re.search("(?i)( ?)[ap]m", clock[0])
+        time = f"{gap}%{'I' if half else 'H'}:%M" + ":%S" * bool(seconds) + ".%f" * bool(fraction)
+        time += (f"{half[1]}%p" if half else "") + re.sub(f"{ZONE}$", "%z", zone)
+    day = re.sub(" +", " ", text[: clock.start()] if clock else text)
+    weekday = re.match(f"({_WEEKDAY})", day)[1]
+    shape = re.sub(r"\d+|[A-Za-z]+", "%{}", day := day.removeprefix(weekday))
+    parts = re.findall(r"\d+|[A-Za-z]+", day)
+    if len(parts) == 2:
+        orders = ["mY", "Ym"]
+    elif len(parts[0]) == 4 and parts[0].isdigit():
+        orders = ["Ymd"]
+    else:
+        is_dotted = (
+            "." in day and parts[0].isdigit()
+        )  # which only those who put the day first write
+        orders = ["dmy"] + ["mdy"] * (not is_dotted)
+        orders += ["ymd"] * bool(re.fullmatch(r"\d\d-\d+-\d\d?", day))
+    letters = [
+        [
+            "bB" if part.isalpha() else "Y" if len(part) == 4 else letter
+            for part, letter in zip(parts, order)
+        ]
+        for order in orders
+        if len(order) == len(parts) and all(l == "m" for p, l in zip(parts, order) if p.isalpha())
+    ]
+    weekday = re.sub("[A-Za-z]+", lambda name: "%a" if len(name[0]) == 3 else "%A", weekday)
+    return [weekday + shape.format(*each) + time for order in letters for each in product(*order)]
 
 
 def integer_date_format(name: str, ends: Sequence[float], sample: np.ndarray) -> str | None:
@@ -110,4 +136,4 @@ def _is_epoch(sample: np.ndarray, distinct: np.ndarray, named: bool) -> bool:
 def is_day_serial(name: str, sample: np.ndarray) -> bool:
     """Days since 1900, from 1954 to 2064, under a date's name."""
     in_range = len(sample) and sample.min() > 20_000 and sample.max() < 60_000
-    return bool(in_range and names.is_time_name(name))
+    return bool(in_range and names.is_time_name(name) and not names.is_duration_name(name))

@@ -1,9 +1,11 @@
 """Finds the lists that a column of text holds."""
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from widedeep.core.cells import NUMBER
+from widedeep.core.cells import NUMBER, PRINTED_LIST
+from widedeep.data import arrays
 from widedeep.data.inference.column_stats import ColumnStats, share_matching
 
 # In place of a separator: the list is written as `[a, b]`.
@@ -13,13 +15,20 @@ _SEPARATORS = "|;^\x02,"
 _FEW_ROWS = 20
 
 
-def find_separator(stats: ColumnStats, sample: pa.Array) -> str | None:
+def find_separator(name: str, stats: ColumnStats, sample: pa.Array) -> str | None:
     """What splits a column's text into items that recur, if anything does."""
     cells = sample.drop_null()
     if stats.typed or stats.is_list or not stats.counts["word"] or not len(cells):
         return None
     if not share_matching(cells, rf"[\[ {_SEPARATORS}]"):
         return None
+    if share_matching(
+        cells, rf"^([^:]+:{NUMBER}[ {_SEPARATORS}]*)+$"
+    ) > 0.95 and not share_matching(cells, "^\\["):
+        # Tags recur, but not with their weights.
+        cells = pc.replace_substring_regex(cells, f":{NUMBER}", "")
+        if not share_matching(cells, f"[{_SEPARATORS}]") and _when_split(pc.unique(cells), " ")[2]:
+            return " "
     if _in_brackets(cells):
         return BRACKETS
     if share_matching(cells, r"^[\[{(]|://") > 0.5 or stats.counts["date"] > stats.counts["word"]:
@@ -35,20 +44,22 @@ def find_separator(stats: ColumnStats, sample: pa.Array) -> str | None:
             return separator
     if share_matching(cells, " ") > 0.2 and stats.counts["formatted"] < stats.counts["word"]:
         numbers, uneven, recurring = _when_split(distinct, " ")
-        if numbers and uneven and recurring:
+        if name.endswith("_seq") or (uneven and recurring and (numbers or _are_tags(distinct))):
             return " "
     if share_matching(cells, r"^-?\d+ days?\b") > 0.5:  # a duration, as pandas writes it
         return None
     words = pc.split_pattern(distinct, " ").flatten()
-    wordy = len(words) >= 3 * len(distinct) and len(distinct) >= max(_FEW_ROWS, len(cells) / 4)
+    # Short phrases that recur are names. Long ones are text, even if several rows share each.
+    least = 3 if len(distinct) >= len(cells) / 4 else 8
+    wordy = len(words) >= least * len(distinct) and len(distinct) >= _FEW_ROWS
     return " " if wordy and len(pc.unique(words)) < len(words) * 0.75 else None
 
 
 def _in_brackets(cells: pa.Array) -> bool:
     """Not `[deleted]`, the range `[0, 10]` among `(10, 20]`, or lists of lists or of objects."""
-    if share_matching(cells, r"(?s)^\[.*\]$") < 0.95 or share_matching(cells, r"^\[\s*[\[{(]"):
+    if share_matching(cells, f"^{PRINTED_LIST}$") < 0.95 or share_matching(cells, r"^\[\s*[\[{(]"):
         return False
-    return bool(share_matching(cells, r"""[,'"]|\d\.?\s+[-\d]|^\[\]$"""))
+    return bool(share_matching(cells, r"""[,'"]|\d\.?\s+[-\d]|^\[\]$|^array|^\[np\."""))
 
 
 def _when_split(distinct: pa.Array, separator: str) -> tuple[bool, bool, bool]:
@@ -58,3 +69,21 @@ def _when_split(distinct: pa.Array, separator: str) -> tuple[bool, bool, bool]:
     numbers = share_matching(items, f"^(?:{NUMBER})?$") == 1
     uneven = len(pc.unique(lists.value_lengths())) > 1
     return numbers, uneven, len(pc.unique(items)) <= len(items) / 2
+
+
+def has_weights(rows: np.ndarray, items: pa.Array) -> bool:
+    """t3:0.71 and apple:2, but not 12:30, or genre:3 beside genre:7. `rows` has each item's."""
+    rows, items = rows[arrays.present(items)], items.drop_null()
+    if share_matching(items, f"^.+:{NUMBER}$") < 0.95:
+        return False
+    tags = pc.replace_substring_regex(items, ":[^:]*$", "").dictionary_encode()
+    if share_matching(items, r":[^:]*\.[^:]*$") > 0.1:
+        return True
+    pairs = np.unique([rows, tags.indices.to_numpy()], axis=1)
+    return pairs.shape[1] > 0.95 * len(rows) and share_matching(items, r"^\d\d?:\d\d$") < 0.9
+
+
+def _are_tags(distinct: pa.Array) -> bool:
+    """Far fewer words than combinations of them, as in Action Comedy Drama."""
+    words = pc.unique(pc.split_pattern(distinct, " ").flatten())
+    return len(distinct) >= max(_FEW_ROWS, 3 * len(words))

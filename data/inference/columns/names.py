@@ -43,6 +43,20 @@ _HISTORY_WORDS = word_set("""
     bought click clicked hist history last liked past played prev previous purchase
     purchased recent seen seq sequence view viewed visited watched
 """)
+_INDIVIDUALS = word_set("""
+    case child household individual name participant patient person respondent speaker student
+    subject
+""")
+_EVENTS = word_set("""
+    action booking click departure event flight impression invoice log observation order payment
+    pickup purchase request sale session sold transaction trip txn visit
+""")
+# The times of a person or a thing, and of what is yet to come.
+_NO_EVENT = re.compile(
+    r"birth|expir|regist|enrol|sign ?(ed )?up|\b(join|releas|launch|install|activat|renew|hire|open)"
+    r"|\b(born|dob|since|exp|due|until|valid|deadline|maturity|first|last|prev|previous|next|built"
+    r"|founded|updated|modified|death)\b"
+)
 _POSITION_WORDS = word_set("idx index pos position rank slot")
 _ROW_NUMBER = re.compile(r"(?i)unnamed: \d+|index|idx|row ?[_.]?(num(ber)?|names)?|no\.?|#")
 
@@ -82,6 +96,26 @@ def is_time_name(name: str) -> bool:
     words = _words(name)
     is_joined = words[-1].endswith(("date", "time")) or bool(re.search("(?i)yymm", name))
     return not is_id_name(name) and (is_joined or not _TIME_WORDS.isdisjoint(words))
+
+
+def is_duration_name(name: str) -> bool:
+    """response_time and sales_per_day, but not order_date or day."""
+    return is_quantity_name(name) and len(_words(name)) > 1 and "date" not in name.lower()
+
+
+def time_role(name: str) -> Literal["event", "time"] | None:
+    """order_date is an event's time, and policy_start_date may be one. birth_date is none."""
+    words = _words(name.rpartition("/")[2])
+    if _NO_EVENT.search(" ".join(words)):
+        return None
+    if not _EVENTS.isdisjoint(words) or _TIME_WORDS.issuperset(words):
+        return "event" if is_time_name(name) else None
+    is_time = is_time_name(name) or "day" in words[-1]
+    return "time" if is_time and _OWNERS.isdisjoint(words) else None
+
+
+def is_entity_name(name: str) -> bool:
+    return is_id_name(name) or _words(name)[-1] in _INDIVIDUALS | _OWNERS
 
 
 def is_history_name(name: str) -> bool:

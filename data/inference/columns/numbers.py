@@ -1,10 +1,12 @@
 """The rules for a column of numbers: a quantity, ids or times."""
 
+import shlex
 from typing import Any
 
 import numpy as np
 
 from widedeep.config.features import MAX_LENGTH
+from widedeep.core import WideDeepError
 from widedeep.core.dates import EPOCH_FORMAT
 from widedeep.data.inference.columns import integers, names
 from widedeep.data.inference.columns.choice import Choice, SampledColumn
@@ -37,7 +39,7 @@ def _are_ids_after_all(column: SampledColumn, date_format: str) -> bool:
 
 def choose_for_numbers(column: SampledColumn) -> Choice:
     stats, category = column.stats, column.keys("categorical", column.stats.category_kind)
-    keys = column.keys("numeric", stats.number_kind)
+    keys = column.keys("numeric", stats.number_kind) | quantity_keys(column)
     is_vector = stats.is_list and stats.min_size == stats.max_size and stats.max_size > 1
     if not stats.fractional and stats.stored_kind != "float":
         if names.is_id_name(column.name):
@@ -89,16 +91,27 @@ def _reason_for_ids(column: SampledColumn, is_vector: bool) -> str | None:
 def _quantity(column: SampledColumn, keys: dict[str, Any]) -> Choice:
     stats, values = column.stats, column.numbers[1]
     if is_day_serial(column.name, values):
-        reason = "it looks like a spreadsheet's day numbers; for its weekdays, save it as dates"
-        return Choice(reason, keys, warn=True)
+        raise WideDeepError(
+            f"{column.name!r} looks like a spreadsheet's day numbers. Save it as dates, or if it is "
+            f"a quantity, add --set {shlex.quote(f'features.{column.name}.type=numeric')}"
+        )
     if names.is_time_name(column.name) and (
         date_format := integer_date_format(column.name, (), values)
     ):
         reason = f"most of it looks like times in the format {date_format}; to read it so, add any "
         return Choice(reason + "fillers to data.missing, and store it as integers", keys, warn=True)
-    # A 32-bit float has 24 bits, so this range holds fewer than a thousand distinct ones.
-    if stats.varies and 0 < stats.high - stats.low < max(-stats.low, stats.high) / 2**14:
-        reason = "its values differ too little for 32-bit floats; subtract an offset, or if they "
-        return Choice(reason + "are ids, use --categorical", keys, warn=True)
     kind = "numbers" if stats.fractional else "whole numbers"
     return Choice(f"{kind} from {stats.low:.10g} to {stats.high:.10g}", keys)
+
+
+def quantity_keys(column: SampledColumn) -> dict[str, Any]:
+    """Its kind, and an offset if most of its numbers lie too close together for 32 bits."""
+    stats = column.stats
+    values = column.numbers[1][np.isfinite(column.numbers[1])]
+    if len(values) and stats.stored_kind != "float" and max(-stats.low, stats.high) < 2**63:
+        low, middle, high = np.quantile(values, [0.05, 0.5, 0.95])
+        is_exact = not stats.fractional and abs(middle) < 2**24
+        # A 32-bit float has 24 bits, so this range holds fewer than a thousand distinct ones.
+        if 0 < high - low < abs(middle) / 2**14 and abs(middle) >= 1 and not is_exact:
+            return {"kind": "int64", "offset": int(middle)}
+    return {"kind": stats.number_kind}

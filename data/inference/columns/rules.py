@@ -9,7 +9,7 @@ from widedeep.core import Fault, WideDeepError
 from widedeep.core.cells import NUMBER
 from widedeep.core.columns import quoted
 from widedeep.core.dates import EPOCH_FORMAT, digit_count, reads_integers
-from widedeep.core.names import is_decomposed, normalize_spelling
+from widedeep.core.names import normalize_spelling
 from widedeep.data.inference.column_stats import (
     MANY_WORDS,
     ColumnStats,
@@ -19,6 +19,7 @@ from widedeep.data.inference.column_stats import (
 from widedeep.data.inference.columns import names
 from widedeep.data.inference.columns.choice import Choice, SampledColumn
 from widedeep.data.inference.columns.dates import integer_date_format, is_day_serial
+from widedeep.data.inference.columns.lists import has_weights
 from widedeep.data.inference.columns.numbers import choose_for_numbers, choose_time
 from widedeep.data.locations import cell_error
 
@@ -73,8 +74,9 @@ def _reason_to_leave_out(column: SampledColumn, is_time: bool) -> str | None:
 def _for_dates(column: SampledColumn) -> Choice:
     name, stats = column.name, column.stats
     if stats.date_formats.unreadable:
-        reason = "it looks like dates, but in no known format"
-        return Choice(reason, column.keys("categorical", "bytes"), warn=True)
+        cell, reason = stats.firsts["date"], "looks like a date, but is in no known format"
+        fix = "Save the column like 2024-01-31, or put it under --categorical or --ignore."
+        raise cell_error(cell.place, name, cell.value, reason, fix)
     for sort in ("word", "formatted", "number"):
         if stray := stats.firsts.get(sort):
             reason = "is not a date, unlike most here"
@@ -88,6 +90,9 @@ def _for_text(column: SampledColumn) -> Choice:
     if stats.is_list:
         if counts["date"] and not stats.firsts:
             return Choice("lists of dates are not supported", warn=True)
+        items = column.table_stats.sample_items(name, stats.separator)
+        if not stats.typed and has_weights(*items):
+            return Choice("lists of tags with weights", category | {"weight_separator": ":"})
         reason = "free text, as words" if stats.separator == " " else "lists of text"
         return Choice(reason, category)
     sample = column.sample
@@ -102,10 +107,6 @@ def _for_text(column: SampledColumn) -> Choice:
             return Choice(hint, category, warn=True)
     if twins := _spelled_two_ways(sample):
         return Choice(f"text in which {twins} are different values", category, warn=True)
-    values = pc.unique(sample[:2000].drop_null().view(pa.binary()))[:_FEW_CATEGORIES].to_pylist()
-    if odd := next(filter(is_decomposed, (v.decode(errors="replace") for v in values)), None):
-        reason = f"{odd!a} has its accents as separate characters, and callers must send it so"
-        return Choice(reason, category, warn=True)
     return Choice("text", category)
 
 
