@@ -24,10 +24,18 @@ BOOLEANS = {"false": 0, "true": 1}
 NUMBER = r"[+-]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?|(?i:inf|infinity|nan))"
 _NUMBER = re.compile(NUMBER)
 _EPOCH_COUNT = re.compile(r"-?[0-9]{1,19}(?:\.[0-9]*)?")
+# A whole cell that is a list as Python or NumPy prints it. RE2 reads this pattern too.
+PRINTED_LIST = r"(?s:\[(.*)\]|array\(\[(.*)\](?:,[^\]]*)?\))"
+_PRINTED_LIST = re.compile(PRINTED_LIST)
+_QUOTED = r"""[bu]?(?:"(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+')"""
+_FLAGS = re.ASCII | re.DOTALL
 # An item between brackets is quoted, or runs to the next comma.
-_ITEM = re.compile(r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|[^,\s][^,]*""", re.ASCII | re.DOTALL)
-# NumPy puts only spaces between numbers.
-_SPACED_NUMBERS = re.compile(r"(?:[-+.\d\seE]|nan|inf)*+", re.ASCII)
+_ITEM = re.compile(rf"np\.\w+\({_QUOTED}\)|{_QUOTED}|[^,\s][^,]*", _FLAGS)
+# NumPy puts only spaces between items.
+_SPACED = re.compile(rf"(?:{_QUOTED}|\.\.\.,|[-+.\d\seE]|nan|inf|True|False|None)*+", _FLAGS)
+_WORD = re.compile(rf"{_QUOTED}|\S+", _FLAGS)
+_NUMPY_SCALAR = re.compile(r"np\.(?:\w+\((.*)\)|(True|False)_)", _FLAGS)
+_IN_QUOTES = re.compile(r"""[bu]?(?:"(.*)"|'(.*)')""", _FLAGS)
 # Python's escapes and bare double quotes, as JSON spells them.
 _JSON_ESCAPES = {"\\'": "'", "\\x": "\\u00", '"': '\\"'}
 
@@ -35,7 +43,7 @@ _JSON_ESCAPES = {"\\'": "'", "\\x": "\\u00", '"': '\\"'}
 class Fault(enum.Enum):
     """The faults of a cell for which a message offers a fix."""
 
-    NOT_WHOLE, NOT_NUMBER, NOT_COMMA_NUMBER, NOT_DATE, WRONG_KIND = range(5)
+    NOT_WHOLE, NOT_NUMBER, NOT_COMMA_NUMBER, NOT_DATE, WRONG_KIND, CUT_SHORT = range(6)
 
 
 class BadValue(ValueError):
@@ -97,27 +105,35 @@ def missing_numbers(rules: CellRules, kind: Kind) -> list[Any]:
 
 
 def split_list(text: str, separator: str | None) -> list[str]:
-    """The items in a list's text: between its separators, or else in brackets, as `[1, 2]`."""
-    if separator:
-        return text.split(separator)
-    if not (text.startswith("[") and text.endswith("]")):
-        return [text]
-    inner = text[1:-1]
-    if _SPACED_NUMBERS.fullmatch(inner):
-        return inner.split()
-    return [_unquoted(item) for item in _ITEM.findall(inner)]
+    """The items in a list's text: in brackets, as `[1, 2]`, or else between its separators."""
+    printed = _PRINTED_LIST.fullmatch(text)
+    inner = printed[1] or printed[2] or "" if printed else ""
+    is_separated = separator is not None and separator in inner
+    if not printed or (is_separated and "]" in inner):  # such as [a]|[b]
+        return text.split(separator) if separator else [text]
+    if _SPACED.fullmatch(inner):
+        items = _WORD.findall(inner)
+    elif is_separated and not re.search("['\"]|, ", inner):
+        return inner.split(separator)
+    else:
+        items = [item.rstrip(WHITE_SPACE) for item in _ITEM.findall(inner)]
+    if len(items) > 1 and ("..." in items or "...," in items):
+        raise BadValue("is a list that NumPy cut short with '...'", Fault.CUT_SHORT)
+    return list(map(_unquoted, items))
 
 
 def _unquoted(item: str) -> str:
-    if len(item) < 2 or item[0] not in "'\"" or item[-1] != item[0]:
-        return item.rstrip(WHITE_SPACE)
-    if "\\" not in item:
-        return item[1:-1]
-    escaped = re.sub(r'\\.|"', lambda found: _JSON_ESCAPES.get(found[0], found[0]), item[1:-1])
-    try:
-        return json.loads(f'"{escaped}"')
-    except ValueError:
-        raise BadValue("holds an item with an unknown escape") from None
+    if scalar := _NUMPY_SCALAR.fullmatch(item):
+        item = scalar[1] or scalar[2] or ""
+    if not (quoted := _IN_QUOTES.fullmatch(item)):
+        return item
+    if "\\" not in (text := quoted[1] or quoted[2] or ""):
+        return text
+    escaped = re.sub(r'\\.|"', lambda found: _JSON_ESCAPES.get(found[0], found[0]), text)
+    with suppress(ValueError):
+        if not (item[0] == "b" and "\\x" in text):  # which is a byte, and no character
+            return json.loads(f'"{escaped}"')
+    raise BadValue("holds an item with an unknown escape")
 
 
 def wire_value(value: Any, field: Field, rules: CellRules) -> int | float | bytes | None:

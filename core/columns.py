@@ -122,7 +122,7 @@ def _items(cell: Any, field: Field, rules: CellRules, row: int) -> Sequence[Any]
         try:
             return split_list(cell, field.separator)
         except BadValue as error:
-            raise CellError(row, cell, str(error)) from None
+            raise CellError(row, cell, str(error), error.fault) from None
     return [] if cell is None else [cell]
 
 

@@ -113,17 +113,22 @@ def split_lists(text: pa.Array, separator: str | None) -> pa.Array:
     """Does `split_list` to a cleaned column. The items are binary."""
     cells = text.view(pa.binary())
     if separator:
-        return pc.split_pattern(cells, separator)
-    if not pc.match_substring_regex(cells, _PLAIN_LIST).false_count:
+        if not any(pc.starts_with(cells, start).true_count for start in ("[", "array([")):
+            return pc.split_pattern(cells, separator)
+    elif not (
+        pc.match_substring_regex(cells, _PLAIN_LIST).false_count
+        or pc.match_substring_regex(cells, r"\.\.\.|np\.").true_count
+    ):
         lists = pc.split_pattern_regex(pc.binary_slice(cells, 1, -1), ", ?")
         return lists.cast(pa.list_(pa.binary()))
     encoded, lists = cells.dictionary_encode(), []
     for index, cell in enumerate(encoded.dictionary.to_pylist()):
         try:
-            items = split_list(cell.decode(errors="surrogateescape"), None)
+            items = split_list(cell.decode(errors="surrogateescape"), separator)
             lists.append([item.encode(errors="surrogateescape") for item in items])
         except ValueError as error:
-            raise CellError(pc.index(encoded.indices, index).as_py(), cell, str(error)) from None
+            row, fault = pc.index(encoded.indices, index).as_py(), getattr(error, "fault", None)
+            raise CellError(row, cell, str(error), fault) from None
     return pa.array(lists, pa.list_(pa.binary())).take(encoded.indices)
 
 

@@ -59,6 +59,8 @@ def _usual_fix(column: str | None, value: object, fault: Fault) -> str:
     text = value.decode(errors="replace") if isinstance(value, bytes) else str(value)
     if fault is Fault.NOT_WHOLE:
         return 'Correct it, or train with kind = "float" for this column.'
+    if fault is Fault.CUT_SHORT:
+        return "Its other items are lost. Save the table as Parquet, or each array's tolist()."
     if fault is Fault.NOT_DATE:
         return f"Correct it, add it to data.missing, or set features.{column}.date_format."
     if fault is Fault.WRONG_KIND:

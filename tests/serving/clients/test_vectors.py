@@ -109,7 +109,8 @@ def test_a_row_with_no_known_feature_is_refused(client, row):
     [
         *("integers", "floats", "decimal_comma", "iso_dates", "day_first_dates", "worded_dates"),
         *("dates_that_lost_a_zero", "epoch_times", "zone_offsets"),
-        *("numbers_in_brackets", "text_in_brackets"),
+        *("numbers_in_brackets", "text_in_brackets", "brackets_in_place_of_a_separator"),
+        *("numbers_as_numpy_prints_them", "text_as_numpy_prints_it"),
     ],
 )
 def test_damaged_text_is_read_as_python_reads_it(compiled_client, driver_of, name):

@@ -4,13 +4,14 @@ Whatever can be one row is one row. A dict is a table if all that the model read
 and one of them cannot be a row's value.
 """
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from widedeep.core import Field, Schema, WideDeepError
-from widedeep.core.cells import clean_text
+from widedeep.core.cells import PRINTED_LIST, clean_text
 from widedeep.core.names import NameMatcher, as_object
 from widedeep.serving.clients.python.inputs.tables import Frame, Wording, features_in, is_series
 
@@ -78,6 +79,5 @@ def _is_nested(item: Any) -> bool:
 
 def _holds_list_text(array: Any, field: Field, schema: Schema) -> bool:
     texts = (clean_text(item, schema) or "" for item in array if isinstance(item, str))
-    if field.separator:
-        return any(field.separator in text for text in texts)
-    return any(text.startswith("[") and text.endswith("]") for text in texts)
+    separator = field.separator
+    return any((separator and separator in t) or re.fullmatch(PRINTED_LIST, t) for t in texts)
