@@ -126,7 +126,7 @@ def _eval_sampled_negatives(request: TrainingRequest, config: Config) -> float |
         raise WideDeepError(
             f"The training rows keep {label.sampled_negatives:g} of the negatives of "
             f"{label.column!r}. Say what the --eval rows keep: --eval_sampled_negatives "
-            f"{label.sampled_negatives:g} if they were sampled alike, or 1 if they were not sampled."
+            f"{label.sampled_negatives:g} if they were sampled alike, or 1 if not."
         )
     if share is None:
         return None

@@ -19,7 +19,8 @@ from widedeep.data.holdout.choice import CARRIED_PREFIX, Holdout
 from widedeep.data.holdout.entities import EntityFinder
 from widedeep.data.inference.columns import names
 from widedeep.data.inference.table_stats import TableStats
-from widedeep.data.sources import Chunk, RecordSource, Source
+from widedeep.data.sources import RecordSource, Source
+from widedeep.data.sources.base import Chunk
 
 OFF = "none"
 # The latest tenth grows to the second of these, if that is at most a fifth of the rows.

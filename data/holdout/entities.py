@@ -3,6 +3,7 @@
 A model learns such a label by heart, which rows that are held out at random would reward.
 """
 
+import math
 from collections.abc import Collection, Sequence
 
 import numpy as np
@@ -26,7 +27,7 @@ _ALIKE, _EQUAL = 0.1, 0.001
 _FEW_PAIRS = 15
 # Near copies agree this many times as often as rows with independent columns would.
 _COPY_LIFT = 5
-_PROBED_ROWS, _CLOSEST = 100, 10
+_PROBED_ROWS, _CLOSEST, _COMPARED_CELLS = 100, 10, 400_000
 
 
 class EntityFinder:
@@ -35,7 +36,8 @@ class EntityFinder:
     def __init__(self, sample: TableStats, label: str, has_classes: bool, rows: int) -> None:
         self._sample, self._has_classes, labels = sample, has_classes, sample.sample(label)
         self._labelled, self._rows_a_sampled = labels.is_valid(), max(rows / len(labels), 1)
-        self._labels = _ranks(labels.drop_null(), "dense" if has_classes else "min")
+        self._labels = _ranks(labels.drop_null())
+        self._classes = len(np.unique(self._labels)) if has_classes else 0
 
     def entity(
         self, columns: Sequence[str], categories: Collection[str], is_dated: bool
@@ -44,17 +46,19 @@ class EntityFinder:
         found = {}
         for name in columns:
             values, is_named = self._values(name), names.is_entity_name(name)
-            keys, rows = _ranks(values, "dense"), np.flatnonzero(values.is_valid())
+            keys, rows = self._codes(name), np.flatnonzero(values.is_valid())
             if not is_named and keys.max(initial=0) * _ROWS_AN_ENTITY < len(rows):
+                continue
+            if not self._are_entities(keys[rows]):
                 continue
             limit = _ALIKE if self._has_classes or (is_named and not is_dated) else _EQUAL
             first, second = _twins(keys, rows)
-            if not (self._are_entities(keys[rows]) and self._differ(first, second, first) <= limit):
+            if not self._differ(first, second, first) <= limit:
                 continue
             # Where neighbouring numbers have like labels too, the number is a strong feature.
             is_number = not is_named and name not in categories and sortable(values).type == "f8"
-            each = rows[np.unique(keys[rows], return_index=True)[1]]
-            if not (is_number and self._differ(each[1:], each[:-1], rows) < 0.5):
+            each = rows[np.unique(_ranks(values)[rows], return_index=True)[1]]
+            if not is_number or self._differ(each[1:], each[:-1], rows) >= 0.5:
                 found[name] = is_named, len(first)
         return max(found, key=found.__getitem__, default=None)
 
@@ -62,7 +66,7 @@ class EntityFinder:
         """Those of `columns` in which some rows are copies of others, label and all."""
         if len(columns) < 2 or len(self._labels) < _PROBED_ROWS:
             return []
-        codes = np.stack([_ranks(self._values(name), "dense") for name in columns])
+        codes = np.stack(list(map(self._codes, columns)))
         key = np.flatnonzero(_agreement_of_closest_rows(codes) >= 0.9).tolist()
         hashes = {at: mix(codes[at].astype(np.uint64), at + 1) for at in key}
         keys = sum(hashes.values(), np.zeros(codes.shape[1], np.uint64))
@@ -77,6 +81,9 @@ class EntityFinder:
     def _values(self, name: str) -> pa.Array:
         return self._sample.sample(name).filter(self._labelled)
 
+    def _codes(self, name: str) -> np.ndarray:
+        return self._values(name).dictionary_encode("encode").indices.to_numpy()
+
     def _are_copies(self, keys: np.ndarray, codes: np.ndarray) -> bool:
         rows, possible = np.arange(len(keys)), len(keys) * (len(keys) - 1) / 2
         by_chance = possible * np.prod([_pairs(column) / possible for column in codes])
@@ -86,31 +93,31 @@ class EntityFinder:
 
     def _are_entities(self, keys: np.ndarray) -> bool:
         sizes = np.unique(keys, return_counts=True)[1]
-        classes = self._labels.max() if self._has_classes else 0
-        if len(sizes) < max(_FEW_ENTITIES, 3 * classes) or sizes.max() > _LARGEST_ENTITY * len(
-            keys
-        ):
+        if len(sizes) < max(
+            _FEW_ENTITIES, 3 * self._classes
+        ) or sizes.max() > _LARGEST_ENTITY * len(keys):
             return False
         # A sample holds few of an entity's rows.
         return (len(keys) - len(sizes)) * self._rows_a_sampled >= _REPEATS * len(self._labels)
 
     def _differ(self, first: np.ndarray, second: np.ndarray, pool: np.ndarray) -> float:
-        """How much the labels of pairs of rows differ, as a share of how much those of `pool` do."""
+        """How much the labels of pairs of rows differ, over how much those of `pool` do.
+
+        It is NaN, and so neither small nor large, if the pairs are too few to tell.
+        """
         drawn = np.random.default_rng(0).choice(pool, (2, len(first)))
         paired, by_chance = (
             np.subtract(*self._labels[np.array(rows)]) for rows in ((first, second), drawn)
         )
         if np.count_nonzero(by_chance) < _FEW_PAIRS:
-            return 1.0
+            return math.nan
         if self._has_classes:
             return np.count_nonzero(paired) / np.count_nonzero(by_chance)
         return float((paired**2).sum() / (by_chance**2).sum())
 
 
-def _ranks(text: pa.Array, ties: str) -> np.ndarray:
-    """From 1, by value if they are numbers. Long ids would fall together as floats."""
-    is_long = (pc.max(pc.binary_length(text)).as_py() or 0) > 15 and ties == "dense"
-    return pc.rank(text if is_long else sortable(text), tiebreaker=ties).to_numpy().astype(np.int64)
+def _ranks(text: pa.Array) -> np.ndarray:
+    return pc.rank(sortable(text), tiebreaker="min").to_numpy().astype(np.int64)
 
 
 def _twins(keys: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -128,12 +135,11 @@ def _pairs(keys: np.ndarray) -> float:
 
 def _agreement_of_closest_rows(codes: np.ndarray) -> np.ndarray:
     """For each column, the share of the closest pairs of rows that agree in it."""
-    shares = np.stack([np.bincount(c)[c[:_PROBED_ROWS]] / len(c) for c in codes])
-    closest = []
-    for row in range(_PROBED_ROWS):
-        equal = codes == codes[:, row, None]
-        surprise = -np.log(shares[:, row], dtype=np.float32) @ equal
-        surprise[row] = -1
-        closest.append((surprise.max(), equal[:, surprise.argmax()].copy()))
-    closest.sort(key=lambda pair: -pair[0])
-    return np.mean([equal for _, equal in closest[:_CLOSEST]], 0)
+    probed, rows = np.arange(_PROBED_ROWS), min(codes.shape[1], _COMPARED_CELLS // len(codes))
+    surprise = np.zeros((_PROBED_ROWS, max(rows, _PROBED_ROWS)), np.float32)
+    for column in codes[:, : surprise.shape[1]]:
+        rarity = -np.log(np.bincount(column)[column[probed]] / len(column), dtype=np.float32)
+        surprise += rarity[:, None] * (column[probed, None] == column)
+    surprise[probed, probed] = -1
+    closest = np.argsort(-surprise.max(1), kind="stable")[:_CLOSEST]
+    return (codes[:, closest] == codes[:, surprise[closest].argmax(1)]).mean(1)

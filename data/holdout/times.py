@@ -25,7 +25,12 @@ def time_field(name: str, sample: TableStats) -> Field:
     """How to read a column that is no feature as times: as dates, or else as numbers."""
     stats = sample.column(name)
     if not stats.only_numbers:
-        return Field(name=name, kind="int64", date=True, **date_keys(name, stats))
+        return Field(
+            name=name,
+            kind="int64",
+            date=True,
+            date_format=date_keys(name, stats).get("date_format"),
+        )
     no_labels = np.full((len(sample.sample(name)), 1), np.nan)
     if time := stats.counts and choose_time(SampledColumn(name, stats, sample, no_labels)):
         return Field(name=name, kind="int64", date=True, date_format=time.keys["date_format"])

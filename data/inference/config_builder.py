@@ -79,7 +79,7 @@ class ConfigBuilder:
         features, columns = set(map(self._column, self.features)), self._label_columns
         if unlisted := not self.infer and self.included - features:
             raise WideDeepError(
-                f"--include {min(unlisted)}: the features are not inferred, so add it to the config."
+                f"--include {min(unlisted)}: no feature is inferred, so add it to the config."
             )
         features |= self.included
         for name, column in zip(self.labels, columns, strict=True):

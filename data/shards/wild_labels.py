@@ -55,7 +55,7 @@ class WildLabels:
                     f"{distances[wild]:.3g} of {self._centre:.6g}, and would ruin their fit"
                 )
                 fix = (
-                    f"Correct the row, or leave it out. If it is real, add --set {self._section}.loss="
-                    "squared to fit it too, or for a new model, loss=huber to let it pull little."
+                    f"Correct it, or leave its row out. If it is real, add --set {self._section}"
+                    ".loss=squared to fit it too, or in a new model, huber to let it pull little."
                 )
                 raise cell_error(place, self._column, float(value), reason, fix)

@@ -168,7 +168,7 @@ class Loop:
         return point
 
     def _pick_weights(self, reporter: Reporter) -> tuple[list[CurvePoint], int, str | None]:
-        """The curve, and the best step and weights. No checkpoint holds them, so a run can still train on."""
+        """The curve, the best step and its weights. They are no checkpoint, so a run can go on."""
         progress = self._progress
         curve, best_step, final = list(progress.curve), progress.best_step, progress.best
         if progress.step % AVERAGE_EVERY and not stopped_early(self._run):

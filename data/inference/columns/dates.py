@@ -1,7 +1,7 @@
 """Finds how a column of text or of numbers spells its dates."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import product
 
 import numpy as np
@@ -16,12 +16,14 @@ _WEEKDAY = r"(?:(?i:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*)\.?,? +)?"
 _MARK, _DAY = r"(?:[-/.,]| +|[.,] +| [-/] )", r"\d\d?(?:st|nd|rd|th)?"
 _DAYS = (
     rf"\d{{4}}{_MARK}(?:\d\d?|{_MONTH}){_MARK}\d\d?|\d\d?{_MARK}\d\d?{_MARK}(?:19|20)\d\d"
-    rf"|\d\d?[-/]\d\d?[-/](?:\d\d)?\d\d|\d\d\.\d\d\.\d\d|{_MONTH}{_MARK}\d{{4}}|\d{{4}}{_MARK}{_MONTH}"
+    rf"|\d\d?[-/]\d\d?[-/](?:\d\d)?\d\d|\d\d\.\d\d\.\d\d"
+    rf"|{_MONTH}{_MARK}\d{{4}}|\d{{4}}{_MARK}{_MONTH}"
     rf"|(?:{_DAY}{_MARK}?{_MONTH}{_MARK}?|{_MONTH}{_MARK}{_DAY}{_MARK})(?:\d\d)?\d\d"
 )
 DATE_LIKE = (
     rf"{ISO_DATE}|{_WEEKDAY}(?:{_DAYS})"
-    rf"(?:(?:,? +|[T:]| at )\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?(?i:[ap]m))?(?: UTC| GMT| ?{ZONE})?)?"
+    rf"(?:(?:,? +|[T:]| at )\d\d?:\d\d(?::\d\d(?:\.\d+)?)?"
+    rf"(?: ?(?i:[ap]m))?(?: UTC| GMT| ?{ZONE})?)?"
 )
 _CLOCK = re.compile(r"(,? +|[T:]| at )\d\d?:\d\d(:\d\d)?(\.\d+)?(?: ?(?i:[ap]m))?(.*)")
 # Each with whether so many digits fit a date only if they are one.
@@ -73,29 +75,28 @@ def _formats_like(text: str) -> list[str]:
         time = f"{gap}%{'I' if half else 'H'}:%M" + ":%S" * bool(seconds) + ".%f" * bool(fraction)
         time += (f"{half[1]}%p" if half else "") + re.sub(f"{ZONE}$", "%z", zone)
     day = re.sub(" +", " ", text[: clock.start()] if clock else text)
-    weekday = re.match(f"({_WEEKDAY})", day)[1]
+    weekday = re.findall(f"^{_WEEKDAY}", day)[0]
     shape = re.sub(r"\d+|[A-Za-z]+", "%{}", day := day.removeprefix(weekday))
     parts = re.findall(r"\d+|[A-Za-z]+", day)
+    weekday = re.sub("[A-Za-z]+", lambda name: "%a" if len(name[0]) == 3 else "%A", weekday)
+    return [weekday + shape.format(*each) + time for each in _directives(day, parts)]
+
+
+def _directives(day: str, parts: list[str]) -> Iterator[tuple[str, ...]]:
+    """The letters that may stand for a day's parts."""
     if len(parts) == 2:
         orders = ["mY", "Ym"]
-    elif len(parts[0]) == 4 and parts[0].isdigit():
+    elif re.match(r"\d{4}", day):
         orders = ["Ymd"]
-    else:
-        is_dotted = (
-            "." in day and parts[0].isdigit()
-        )  # which only those who put the day first write
-        orders = ["dmy"] + ["mdy"] * (not is_dotted)
+    else:  # only those who put the day first write dots, and only dashes follow a short year
+        orders = ["dmy"] + ["mdy"] * (not re.match(r"\d+\.", day))
         orders += ["ymd"] * bool(re.fullmatch(r"\d\d-\d+-\d\d?", day))
-    letters = [
-        [
-            "bB" if part.isalpha() else "Y" if len(part) == 4 else letter
-            for part, letter in zip(parts, order)
-        ]
-        for order in orders
-        if len(order) == len(parts) and all(l == "m" for p, l in zip(parts, order) if p.isalpha())
-    ]
-    weekday = re.sub("[A-Za-z]+", lambda name: "%a" if len(name[0]) == 3 else "%A", weekday)
-    return [weekday + shape.format(*each) + time for order in letters for each in product(*order)]
+    for order in (order for order in orders if len(order) == len(parts)):
+        pairs = list(zip(parts, order, strict=True))
+        if all(letter == "m" for part, letter in pairs if part.isalpha()):
+            yield from product(
+                *("bB" if p.isalpha() else "Y" if p[3:] else letter for p, letter in pairs)
+            )
 
 
 def integer_date_format(name: str, ends: Sequence[float], sample: np.ndarray) -> str | None:

@@ -35,11 +35,12 @@ class LeakFinder:
         self._codes = self._labels.dictionary_encode().indices.to_numpy()
         self._counts = np.bincount(self._codes)
         self._is_quantity = not label.classes and len(self._counts) > _FEW_VALUES
-        # The rows in which something happened: the positive class, or an amount besides the usual.
+        # The rows in which something happened: the positive class, or an amount that is often 0.
         self._events = np.zeros(len(self._codes), bool)
-        if not label.classes:
-            self._events = self._codes != self._counts.argmax()
-        elif len(label.classes) == 2:
+        if not label.classes and self._labels.type == "f8":
+            amounts = self._labels.to_numpy() != 0
+            self._events = amounts if amounts.mean() <= 0.9 else self._events
+        elif label.classes and len(label.classes) == 2 and label.kind:
             field, rules = Field(name=column, kind=label.kind), table_stats.column(column).rules
             with suppress(CellError, BadValue):  # the conversion names the row
                 positive = wire_value(label.classes[-1], field, rules)
@@ -47,7 +48,7 @@ class LeakFinder:
                 self._events = pc.equal(values, positive).fill_null(False).to_numpy(False)
 
     def leak(self, name: str, features: Mapping[str, dict[str, Any]]) -> str | None:
-        """How one of the `features`, which are by column, gives the label away, as "it is ... of"."""
+        """How one of the `features` gives the label away, in words that its name can follow."""
         cells, keys = self._table_stats.sample(name).filter(self._rows), features[name]
         has_sizes = self._table_stats.column(name).is_list
         filled = cells.to_numpy(False) != "0" if has_sizes else arrays.present(cells)
@@ -70,7 +71,7 @@ class LeakFinder:
         values = sortable(self._table_stats.sample(name).filter(self._rows))
         if len(self._counts) != 2 or self._counts.min() < 2 * _FEW_ROWS or values.type != "f8":
             return False
-        ranks = sum(pc.rank(values, tiebreaker=tie).to_numpy() for tie in ("min", "max")) / 2
+        ranks = np.mean([pc.rank(values, tiebreaker=tie).to_numpy() for tie in ("min", "max")], 0)
         auc = (ranks[self._codes == 1].mean() - (self._counts[1] + 1) / 2) / self._counts[0]
         return bool(max(auc, 1 - auc) >= _VALUES_ALIKE)
 
@@ -79,7 +80,7 @@ class LeakFinder:
         outcomes = (
             [self._codes == code for code in common] if filled.any() and not filled.all() else []
         )
-        if len(self._counts) == 2 and any(_implies(filled, each) for each in outcomes):
+        if len(outcomes) == 2 and _implies(filled, outcomes[1]):  # the rarer may not be positive
             return True
         mirrored = (_mirrors(filled, each, _FILLED_ALIKE) for each in outcomes)
         return _implies(filled, self._events) or any(mirrored)
@@ -144,7 +145,7 @@ def _rise_together(values: pa.Array, labels: pa.Array) -> bool:
     for sign in (1, -1):
         order = np.lexsort((sign * y, x))
         steps, is_edge = np.diff(sign * y[order]), np.diff(x[order]) != 0
-        edges, inside = steps[is_edge], steps[~is_edge & (steps > 0)]
+        edges, inside = steps[is_edge & (steps != 0)], steps[~is_edge & (steps > 0)]
         if len(edges) < 2 or len(x) < 2 * _FEW_ROWS or (edges < 0).mean() > 4 * _EXCEPTIONS:
             continue
         # Bands of a label touch. The labels at each value of a strong feature lie apart.

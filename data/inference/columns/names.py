@@ -53,9 +53,9 @@ _EVENTS = word_set("""
 """)
 # The times of a person or a thing, and of what is yet to come.
 _NO_EVENT = re.compile(
-    r"birth|expir|regist|enrol|sign ?(ed )?up|\b(join|releas|launch|install|activat|renew|hire|open)"
+    r"birth|expir|regist|enrol|sign ?(ed )?up|\b(join|releas|launch|install|activat|renew|hire)"
     r"|\b(born|dob|since|exp|due|until|valid|deadline|maturity|first|last|prev|previous|next|built"
-    r"|founded|updated|modified|death)\b"
+    r"|founded|opened|updated|modified|death)\b"
 )
 _POSITION_WORDS = word_set("idx index pos position rank slot")
 _ROW_NUMBER = re.compile(r"(?i)unnamed: \d+|index|idx|row ?[_.]?(num(ber)?|names)?|no\.?|#")

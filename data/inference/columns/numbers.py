@@ -92,8 +92,8 @@ def _quantity(column: SampledColumn, keys: dict[str, Any]) -> Choice:
     stats, values = column.stats, column.numbers[1]
     if is_day_serial(column.name, values):
         raise WideDeepError(
-            f"{column.name!r} looks like a spreadsheet's day numbers. Save it as dates, or if it is "
-            f"a quantity, add --set {shlex.quote(f'features.{column.name}.type=numeric')}"
+            f"{column.name!r} looks like a spreadsheet's day numbers. Save it as dates, or if it "
+            f"is a quantity, add --set {shlex.quote(f'features.{column.name}.type=numeric')}"
         )
     if names.is_time_name(column.name) and (
         date_format := integer_date_format(column.name, (), values)
