@@ -93,6 +93,7 @@ def run_widedeep(
         result = api.train(
             train=folder / "train.csv",
             label=label,
+            positive=max(train[label]) if task == "binary" else None,  # as the trees order them
             set={"train.seed": seed} | ({} if crosses else {"model.auto_crosses": False}),
             model_dir=folder / "model",
             export_dir=folder / "export",

@@ -87,7 +87,8 @@ class EntityFinder:
     def _are_copies(self, keys: np.ndarray, codes: np.ndarray) -> bool:
         rows, possible = np.arange(len(keys)), len(keys) * (len(keys) - 1) / 2
         by_chance = possible * np.prod([_pairs(column) / possible for column in codes])
-        if _pairs(keys) < _COPY_LIFT * by_chance or not self._are_entities(keys):
+        is_fine = len(np.unique(keys)) * _ROWS_AN_ENTITY >= len(keys)
+        if _pairs(keys) < _COPY_LIFT * by_chance or not (is_fine and self._are_entities(keys)):
             return False
         return self._differ(*_twins(keys, rows), rows) <= (_ALIKE if self._has_classes else _EQUAL)
 

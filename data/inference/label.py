@@ -1,5 +1,6 @@
 """Chooses the task and the classes."""
 
+import difflib
 import re
 import shlex
 from collections import Counter
@@ -102,7 +103,7 @@ def infer_label(
     if not (label.classes or label.positive) and len(classes) == 2:
         classes = _event_last(classes, counts)
     if not (label.task or label.classes) and _is_rating(column, classes):
-        logger.info(
+        logger.warning(
             "%s is taken as %d classes in no order. If it is a rating or a count, add --set %s",
             *(where, len(classes), shlex.quote(f"{section}.task=regression")),
         )
@@ -179,9 +180,10 @@ def _classes(
             fix = f"Spell them alike, or list both in {section}.classes."
             raise cell_error(locations[token], column, token, reason, fix)
         if count == 1 and counts.total() > 20 * len(counts):
-            if len(counts) == 3 and token in locations:
-                fix = f"Correct it, or if it is a third class, list all in {section}.classes."
-                reason = "stands just once in a label of two other values"
+            common = [name for name, rows in counts.items() if rows > 20 and name.isalpha()]
+            if token in locations and (near := difflib.get_close_matches(token, common, 1, 0.75)):
+                fix = f"Correct it, or if it is a class, list all in {section}.classes."
+                reason = f"stands just once, and looks like a typo of {near[0]!r}"
                 raise cell_error(locations[token], column, token, reason, fix)
             logger.warning("%s has the class %r just once.", where, token)
     if all(re.fullmatch(NUMBER, token) for token in counts):

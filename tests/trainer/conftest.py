@@ -27,7 +27,7 @@ def clicks():
 def fit(tmp_path):
     """Trains a small model without trial runs. Keys are given with `__` for the dot."""
 
-    def train(table, name="model", label="y", warm_start=None, eval=None, **keys):
+    def train(table, name="model", label="y", warm_start=None, eval=None, flags=(), **keys):
         settings = {"model.hidden_units": [16], "train.wide.learning_rate": 0.1}
         settings |= {key.replace("__", "."): value for key, value in keys.items()}
         return api.train(
@@ -37,6 +37,7 @@ def fit(tmp_path):
             model_dir=tmp_path / name,
             warm_start=warm_start,
             set=settings,
+            **dict(flags),
         )
 
     return train

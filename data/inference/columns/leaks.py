@@ -145,8 +145,8 @@ def _rise_together(values: pa.Array, labels: pa.Array) -> bool:
     for sign in (1, -1):
         order = np.lexsort((sign * y, x))
         steps, is_edge = np.diff(sign * y[order]), np.diff(x[order]) != 0
-        edges, inside = steps[is_edge & (steps != 0)], steps[~is_edge & (steps > 0)]
-        if len(edges) < 2 or len(x) < 2 * _FEW_ROWS or (edges < 0).mean() > 4 * _EXCEPTIONS:
+        edges, inside = steps[is_edge], steps[~is_edge & (steps > 0)]
+        if len(edges) < 2 or len(x) < 2 * _FEW_ROWS or (edges <= 0).mean() > 4 * _EXCEPTIONS:
             continue
         # Bands of a label touch. The labels at each value of a strong feature lie apart.
         return bool(

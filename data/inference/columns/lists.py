@@ -46,8 +46,6 @@ def find_separator(name: str, stats: ColumnStats, sample: pa.Array) -> str | Non
         numbers, uneven, recurring = _when_split(distinct, " ")
         if name.endswith("_seq") or (uneven and recurring and (numbers or _are_tags(distinct))):
             return " "
-    if share_matching(cells, r"^-?\d+ days?\b") > 0.5:  # a duration, as pandas writes it
-        return None
     words = pc.split_pattern(distinct, " ").flatten()
     # Short phrases that recur are names. Long ones are text, even if several rows share each.
     least = 3 if len(distinct) >= len(cells) / 4 else 8

@@ -16,20 +16,18 @@ def table(*classes):
         (("Yes", "no"), "Yes"),
         (("Churned", "Not Churned"), "Churned"),
         (("subscribed", "unsubscribed"), "subscribed"),
-        (("a b", "c", "c", "c", "c"), "'a b'"),
-        (("no", "yes", "yes", "yes", "yes"), None),
-        (("ham", "spam"), None),
-        (("<=50K", ">50K"), None),
-        (("cat", "dog"), None),
-        ((0, 1, 1, 1, 1), None),
-        ((False, True, True, True, True), None),
+        (("a b", "c", "c", "c", "c"), "a b"),
+        (("no", "yes", "yes", "yes", "yes"), "yes"),
+        (("ham", "spam"), "spam"),
+        (("<=50K", ">50K"), ">50K"),
+        (("cat", "dog"), "dog"),
+        ((0, 1, 1, 1, 1), "1"),
+        ((False, True, True, True, True), "true"),
     ],
 )
-def test_a_warning_names_the_class_that_a_person_would_mean(classes, meant, caplog):
-    found = api.init(data=table(*classes), label="y").config.label.classes
-    assert list(found) == sorted(found)
-    assert not meant or f"--positive {meant}" in caplog.text
-    assert ("--positive" in caplog.text) == bool(meant)
+def test_the_event_is_the_positive_class(classes, meant, caplog):
+    assert api.init(data=table(*classes), label="y").config.label.classes[-1] == meant
+    assert not caplog.text
 
 
 @pytest.mark.parametrize(
@@ -83,3 +81,11 @@ def test_the_label_is_a_name():
         api.init(data=frame, label=frame["y"])
     numbered = frame.set_axis([0, 1], axis=1)
     assert api.init(data=numbered, label=0, ignore=numbered.columns[:0]).config.label.column == "0"
+
+
+def test_grades_are_ranked_within_a_group_but_classes_are_not():
+    rows = pd.DataFrame(table(0, 1, 2)).assign(request=lambda t: t.index // 4)
+    assert api.init(data=rows, label="y", group="request").config.label.task == "regression"
+    assert api.init(data=rows, label="y").config.label.task == "multiclass"
+    named = rows.rename(columns={"y": "action_type"})
+    assert api.init(data=named, label="action_type", group="request").config.label.classes

@@ -1,5 +1,5 @@
 import logging
-from datetime import date, timedelta
+from datetime import UTC, date, datetime, timedelta
 
 import numpy as np
 import pandas as pd
@@ -128,6 +128,9 @@ def test_chooses_the_type(name, read_wire):
         ("x", [f"r{n}" for n in range(ROWS)], "row id"),
         ("x", [timedelta(n) for n in NOISE], "not supported"),
         ("x", cycle([[1], [2]]), "not supported"),
+        ("x", [f"{y}{n % 2}" for y, n in zip(LABELS, NOISE, strict=True)], "a recoding"),
+        ("x", [n if y == "yes" else None for y, n in zip(LABELS, NOISE, strict=True)], "is filled"),
+        ("x", [["a"] * (y == "yes") for y in LABELS], "is filled"),
     ],
 )
 def test_leaves_out_with_a_warning(name, values, reason, caplog):
@@ -138,15 +141,10 @@ def test_leaves_out_with_a_warning(name, values, reason, caplog):
 @pytest.mark.parametrize(
     ("values", "warning"),
     [
-        ([f"{y}{n % 2}" for y, n in zip(LABELS, NOISE, strict=True)], "gives the label away"),
-        (RANDOM.random(ROWS) + np.equal(LABELS, "yes"), "gives the label away"),
-        ([n if y == "yes" else None for y, n in zip(LABELS, NOISE, strict=True)], "is filled"),
-        ([["a"] * (y == "yes") for y in LABELS], "is filled"),
+        (RANDOM.random(ROWS) + np.equal(LABELS, "yes"), "all but gives the label"),
         ([f"{n} days" for n in NOISE], "durations"),
         ([f"{n} days 03:00:00" for n in NOISE], "durations"),
         ([f"(8,[{n % 8}],[{n}.0])" for n in NOISE], "sparse vectors"),
-        (cycle("Ko\u0308ln", "Rome"), "accents as separate"),
-        (cycle(16777216, 16777217), "32-bit floats"),
         (cycle("0", "1", "5more"), "mixes numbers and text"),
         (cycle("Paris", "paris", "Rome"), "'Paris' and 'paris'|'paris' and 'Paris'"),
     ],
@@ -157,10 +155,13 @@ def test_keeps_with_a_warning(values, warning, caplog):
     assert any(part in record.getMessage() for part in warning.split("|"))
 
 
-def test_day_numbers_get_a_hint_and_are_never_taken_for_seconds(caplog):
+def test_day_numbers_are_taken_neither_for_a_quantity_nor_for_seconds():
     serials = [45_000.5 + n for n in NOISE]
-    assert infer(serials, "order_date")[0] == numeric("float")
-    assert "spreadsheet's day numbers" in caplog.text
+    with pytest.raises(WideDeepError, match=r"day numbers.*features.order_date.type=numeric"):
+        infer(serials, "order_date")
+    advised = ["features.order_date.type=numeric"]
+    assert infer(serials, "order_date", overrides=advised)[0] == numeric("float")
+    assert infer(serials, "response_time")[0] == numeric("float")
     with pytest.raises(WideDeepError, match="spreadsheet's day numbers"):
         infer(serials, overrides=["features.x.type=date"])
 
@@ -189,6 +190,7 @@ def test_census_needs_no_warning(census_dir, caplog):
         ([n if n % 3 else "unknown" for n in NOISE], "'unknown' is not a number"),
         ([f"{n}%" for n in NOISE], "is not a number"),
         ([*map(str, DAYS[1:]), "soon"], "row 120, column 'x': 'soon' is not a date"),
+        (cycle("1st May 2024", "2nd May 2024"), "row 1, .*in no known format"),
         (cycle("01/02/2024", "03/04/2024"), "row 1, .*ambiguous.*features.x.date_format=%d/%m/%Y"),
     ],
 )
@@ -256,7 +258,7 @@ def test_the_last_row_counts_as_much_as_the_first():
     ],
 )
 def test_chooses_the_task(values, task, classes, kind):
-    label = infer_config({"y": values, "x": NOISE}, label="y").config.label
+    label = infer_config({"y": values, "x": NOISE[::-1]}, label="y").config.label
     assert (label.task, label.classes, label.kind) == (task, classes, kind)
 
 
@@ -267,6 +269,8 @@ def test_chooses_the_task(values, task, classes, kind):
         (cycle(""), [], "empty in every row"),
         (cycle([1, 2]), [], "one number or one class"),
         ([*cycle(0, 1)[1:], "x"], [], "row 120, column 'y': 'x' is not a number"),
+        ([*LABELS[1:], "ys"], [], "row 120.*'ys' stands just once, and looks like a typo of 'yes'"),
+        ([f"f{n}-1 f{n + 1}-0" for n in range(ROWS)], [], "give each candidate a row"),
         ([*LABELS[1:], "maybe"], ["label.task=binary"], "row 120.*a binary label has 2"),
     ],
 )
@@ -295,3 +299,68 @@ def test_a_config_chooses_the_features_and_the_data_their_kinds():
     }
     assert inferred.label.classes == ("Some", "None")
     assert "None" not in inferred.data.missing
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        *("%Y %m %d", "%d %m %Y", "%m %d %Y", "%d. %m. %Y", "%d / %m / %Y", "%Y-%b-%d", "%Y %B %d"),
+        *("%d%b%Y", "%d. %B %Y", "%b. %d, %Y", "%b-%d-%Y", "%B %d, %Y at %I:%M%p", "%b %Y"),
+        *("%a, %d %b %Y %H:%M:%S GMT", "%A, %B %d, %Y", "%d %b %y %H:%M %z", "%Y-%b"),
+    ],
+)
+def test_dates_with_spaces_or_names(form):
+    moments = [datetime(day.year, day.month, day.day, 15, tzinfo=UTC) for day in DAYS]
+    assert infer([moment.strftime(form) for moment in moments])[0] == dated(date_format=form)
+
+
+def test_numbers_too_close_for_32_bits_get_an_offset():
+    def keys(values, **options):
+        return infer(values, **options)[0]
+
+    assert keys(cycle(16777216, 16777217, 16777218)) == numeric("int64", offset=16777217)
+    near = [1e9 + n / 8 for n in NOISE]
+    assert keys([0.0, *near[1:]]) == numeric("int64", offset=int(np.median([0, *near[1:]])))
+    assert keys(near, overrides=["features.x.type=numeric"])["offset"] == int(np.median(near))
+    assert keys(cycle(1000000, 1000001, 1000002)) == numeric("int64")  # which 32 bits hold exactly
+    assert keys([1e8 + 1e5 * n + 0.5 for n in NOISE]) == numeric("float")
+    label = infer_config({"y": near, "x": NOISE[::-1]}, label="y").config.label
+    assert (label.kind, label.offset) == ("int64", int(np.median(near)))
+
+
+def tags(spell, separator="|"):
+    random = np.random.default_rng(1)
+    picked = (random.choice(12, random.integers(1, 5), replace=False) for _ in range(ROWS))
+    return [separator.join(spell(n, random.random()) for n in row) for row in picked]
+
+
+WEIGHTED = categorical("bytes", list=True, weight_separator=":")
+GENRES = ["Action", "Comedy", "Drama", "Horror", "Musical", "War"]
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "expected"),
+    [
+        ("x", tags(lambda n, w: f"t{n}:{w:.3f}"), WEIGHTED | {"separator": "|"}),
+        ("x", tags(lambda n, w: f"{n}:{w:.3f}", " "), WEIGHTED | {"separator": " "}),
+        ("x", tags(lambda n, w: f"t{n}:{w * 9:.0f}", ","), WEIGHTED | {"separator": ","}),
+        ("x", tags(lambda n, w: f"genre:{n}"), categorical("bytes", list=True, separator="|")),
+        ("x", tags(lambda n, w: f"{n}:30"), categorical("bytes", list=True, separator="|")),
+        (
+            "x",
+            tags(lambda n, w: GENRES[n % 6], " "),
+            categorical("bytes", list=True, separator=" "),
+        ),
+        ("g:token_seq", cycle("War Drama", "War"), categorical("bytes", list=True, separator=" ")),
+        ("x", cycle("New York", "York", "New Delhi"), categorical("bytes")),
+        ("x", cycle("['a' 'b']", "['c']"), categorical("bytes", list=True)),
+        ("x", cycle("[np.str_('a'), np.str_('b')]", "[]"), categorical("bytes", list=True)),
+    ],
+)
+def test_lists_of_tags_and_of_words(name, values, expected):
+    assert infer(values, name)[0] == expected
+
+
+def test_long_text_is_words_even_if_rows_share_it():
+    words = np.random.default_rng(0).choice([f"w{n}" for n in range(99)], (25, 12))
+    assert infer(cycle(*map(" ".join, words)))[0]["separator"] == " "

@@ -95,5 +95,5 @@ def test_a_leak_is_seen_through_some_wrong_rows_and_a_strong_feature_is_none(wro
         "sparse": np.where(random.random(ROWS) < 0.1 + 0.6 * y, 1.5, np.nan),
     }
     infer_config(table | {"y": y}, label="y")
-    leaks = [r.getMessage().split("'")[1] for r in caplog.records if "label away" in r.getMessage()]
+    leaks = [r.getMessage().split("'")[1] for r in caplog.records if "--include" in r.getMessage()]
     assert leaks == ["paid", "refund", "status"]

@@ -31,14 +31,13 @@ def test_each_label_is_inferred_and_written_for_editing(tmp_path, capsys):
     config = api.Config.from_dict(tomllib.loads(text))
     assert [(name, each.task, each.classes, each.kind) for name, each in config.labels.items()] == [
         ("clicked", "binary", ("1", "0"), "int64"),
-        ("paid, in full", "binary", ("buy", "no_buy"), "bytes"),
+        ("paid, in full", "binary", ("no_buy", "buy"), "bytes"),
         ("stars", "multiclass", tuple("12345"), "int64"),
         ("min.s", "regression", None, "float"),
     ]
     assert (config.label.sampled_negatives, config.labels["min.s"].loss) == (0.25, "huber")
     assert list(config.features) == ["x"]
     assert "--set labels.stars.task=regression" in notes
-    assert "--set 'labels.paid, in full.positive=buy'" in notes
 
 
 @pytest.mark.parametrize(
@@ -66,12 +65,10 @@ def test_mistakes(options, message):
 
 
 def test_a_leak_names_its_label(caplog):
-    api.init(data=TABLE, label="clicked")
-    assert "whether it is filled gives the label away" in caplog.text
-    caplog.clear()
     # In the rows without the label, the column is noise.
     receipt = np.where(CLICKED, TABLE["paid, in full"] == "buy", RANDOM.random(ROWS) < 0.5)
-    api.init(data=TABLE.assign(receipt=receipt), label=["clicked", "paid, in full"])
-    [leak] = [message for message in caplog.messages if " away" in message]
-    assert leak.startswith("'receipt'")
-    assert leak.count(" away") == leak.count("it gives the label 'paid, in full' away") == 1
+    result = api.init(data=TABLE.assign(receipt=receipt), label=["clicked", "paid, in full"])
+    [leak] = [message for message in caplog.messages if "--include" in message]
+    assert leak.startswith("'receipt' is left out: it is a copy")
+    assert "of the label 'paid, in full'" in leak
+    assert "receipt" not in result.config.features

@@ -97,14 +97,12 @@ def test_sampled_negatives_leave_every_head_calibrated(log, fit, answers):
 
 
 @pytest.mark.slow
-def test_it_stops_on_the_metric_of_any_label(log, fit, answers, caplog):
+def test_it_stops_on_the_metric_of_any_label(log, fit, answers):
     rows, held = log(2000).drop(columns="minutes"), log(1000, seed=1)
     settings = {"train__stop_metric": "z/gauc", "train__validate_every": 8, "train__patience": 4}
-    caplog.set_level("INFO", "widedeep")
     settings |= {"label__sampled_negatives": 0.2, "data__group": "request"}
     rows = rows[(rows["y"] == 1) | (rows.index % 5 == 0)]
-    result = fit(rows, label=["y", "z"], eval=held, **settings)
-    assert "taken as unsampled" in caplog.text
+    result = fit(rows, label=["y", "z"], eval=held, flags={"eval_sampled_negatives": 1}, **settings)
     curve = ModelDir(result.model_dir).read_summary()["curve"]
     assert result.best_step == max(curve, key=lambda point: point["validation_z/gauc"])["step"]
     assert result.best_step != min(curve, key=lambda point: point["validation_loss"])["step"]

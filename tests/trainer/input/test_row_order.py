@@ -130,16 +130,3 @@ def test_a_rare_labels_prior_counts_rows_from_all_over(prepared, monkeypatch):
     split = split_rows(config, shards, members=5)
     mean, _ = statistics.label_prior(config, "z", split.training, split.training_sample, 1)
     assert mean == pytest.approx(495, abs=40)  # three standard errors
-
-
-def test_validation_rows_are_known_to_be_sampled_wherever_their_positives_lie(
-    prepared, monkeypatch
-):
-    monkeypatch.setattr(split_module, "SAMPLE_ROWS", 2000)
-    values = CONFIG.model_dump(include={"features"}, exclude_unset=True)
-    config = Config.from_dict(
-        values | {"label": {"column": "y", "sampled_negatives": 0.1} | BINARY}
-    )
-    training = prepared(config, y=(NUMBERS % 5 == 0).astype(int))
-    validation = prepared(config, "eval", y=(NUMBERS % FILE_ROWS >= 800).astype(int))
-    assert split_rows(config, training, validation).validates_on_sampled_rows
