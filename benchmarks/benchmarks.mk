@@ -26,12 +26,15 @@ $(VENV)/.bench-installed: $(INSTALLED)
 		pandas pyarrow==17.0.0 scikit-learn
 	touch $@
 
-.PHONY: bench bench-quality bench-auc bench-tuning bench-ranking bench-din
+.PHONY: bench bench-quality bench-validation bench-auc bench-tuning bench-ranking bench-din
 bench: $(INSTALLED) $(ESTIMATOR_INSTALLED) .venv-torch/.installed ## Measure speed beside the Estimator, stock Keras and PyTorch
 	$(BIN)/python benchmarks/compare.py $(BENCH_FLAGS)
 
 bench-quality: $(VENV)/.bench-installed ## Measure untuned quality beside LightGBM and CatBoost
 	$(BIN)/python benchmarks/quality.py $(BENCH_FLAGS)
+
+bench-validation: $(VENV)/.bench-installed ## Compare validation figures with those on later rows and new entities
+	$(BIN)/python benchmarks/validation.py $(BENCH_FLAGS)
 
 bench-auc: $(VENV)/.bench-installed ## Measure the time to a given AUC beside LightGBM and CatBoost
 	$(BIN)/python benchmarks/time_to_auc.py $(BENCH_FLAGS)

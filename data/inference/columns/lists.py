@@ -22,15 +22,14 @@ def find_separator(name: str, stats: ColumnStats, sample: pa.Array) -> str | Non
         return None
     if not share_matching(cells, rf"[\[ {_SEPARATORS}]"):
         return None
-    if share_matching(
-        cells, rf"^([^:]+:{NUMBER}[ {_SEPARATORS}]*)+$"
-    ) > 0.95 and not share_matching(cells, "^\\["):
-        # Tags recur, but not with their weights.
-        cells = pc.replace_substring_regex(cells, f":{NUMBER}", "")
-        if not share_matching(cells, f"[{_SEPARATORS}]") and _when_split(pc.unique(cells), " ")[2]:
-            return " "
     if _in_brackets(cells):
         return BRACKETS
+    if share_matching(cells, r"^-?\d+ days?\b") > 0.5:  # a duration, as pandas writes it
+        return None
+    if share_matching(cells, rf"^([^:]+:{NUMBER}[ {_SEPARATORS}]*)+$") > 0.95:
+        cells = pc.replace_substring_regex(cells, f":{NUMBER}", "")  # tags recur, and weights not
+        if not share_matching(cells, f"[{_SEPARATORS}]") and _when_split(pc.unique(cells), " ")[2]:
+            return " "
     if share_matching(cells, r"^[\[{(]|://") > 0.5 or stats.counts["date"] > stats.counts["word"]:
         return None
     distinct = pc.unique(cells)
