@@ -50,7 +50,7 @@ def figures(name: str, seed: int, flags: dict[str, str]) -> tuple[str, float, fl
         keys = {"train.seed": seed}
         result = api.train(train=train, test=back, label=label, set=keys, **places, **flags)
     metric = "auc" if "auc" in result.metrics else "rmse"
-    return metric, result.metrics[metric], result.test.metrics[metric].value, result.validated_on
+    return metric, result.metrics[metric], result.test.metrics[metric], result.validated_on
 
 
 def main() -> None:
