@@ -14,6 +14,7 @@ from widedeep.evaluation.drift.levels import SHIFTS, DriftCheck, stability_index
 from widedeep.evaluation.drift.requests import Requests, value_keys
 from widedeep.evaluation.exported_model import ExportedModel, Scored
 from widedeep.evaluation.results import Drift, ScoreDrift
+from widedeep.export.metadata import ExportedFeature
 from widedeep.model.feature_counts import (
     COMMON_CELLS,
     MAX_LABEL,
@@ -46,10 +47,7 @@ class Observer:
         self._requests = Requests(self._schema.context, ids, is_table)
         self.rows = 0
         self._counts = np.zeros(sum(len(each.counts) for each in self._profile.features), np.int64)
-        self._names = [
-            CellNames(each, each.name in self._config and bool(self._config[each.name].normalize))
-            for each in self._profile.features
-        ]
+        self._names = [CellNames(e, self._config.get(e.name)) for e in self._profile.features]
         scores = self._profile.scores
         self._score_counts = {label: np.zeros(len(scores[label].counts), int) for label in scores}
         self._score_sums = dict.fromkeys(scores, 0.0)
@@ -131,8 +129,8 @@ def _rarely_repeats(entry: FeatureCounts) -> bool:
 class CellNames:
     """Finds the text of a feature's commonest values, which an export lacks, in the given rows."""
 
-    def __init__(self, entry: FeatureCounts, is_normalized: bool) -> None:
-        self._name, self._is_normalized = entry.name, is_normalized
+    def __init__(self, entry: FeatureCounts, feature: ExportedFeature | None) -> None:
+        self._name, self._weight_separator = entry.name, getattr(feature, "weight_separator", None)
         self.labels, named = list(entry.labels), common_texts(entry)
         cells = enumerate(entry.prints, COMMON_CELLS.start)
         self._sought = {cell: known for cell, known in cells if self.labels[cell] not in named}
@@ -144,8 +142,10 @@ class CellNames:
         values = batch.wire(self._name)
         values = (values.flatten() if arrays.is_list(values.type) else values).drop_null()
         texts = [_text(value) for value in pc.unique(values).to_pylist()]
+        if self._weight_separator:
+            texts += [text.rpartition(self._weight_separator)[0] for text in texts]
         exact = {exact_print(text): text for text in texts}
-        loose = {loose_print(text): text for text in texts} if self._is_normalized else {}
+        loose = {loose_print(text): text for text in texts}
         for cell in present:
             known = self._sought.pop(cell)
             self.labels[cell] = exact.get(known.exact) or loose.get(known.loose, self.labels[cell])

@@ -16,6 +16,7 @@ from widedeep.model.features.base import (
     fingerprint,
     most_recent,
 )
+from widedeep.model.features.list_text import split_joined, split_weights
 from widedeep.model.layers import item_rows
 
 _LARGEST_ITEM_WEIGHT = 1e12
@@ -59,13 +60,18 @@ class Categorical(FeatureType[CategoricalConfig]):
         self, name: str, feature: CategoricalConfig, lists: Mapping[str, tf.RaggedTensor]
     ) -> FeatureValues:
         raw = lists[name]
-        keys, text = self._keys_and_text(raw.values, feature)
+        if raw.dtype == tf.string:
+            raw = split_joined(raw, feature.separator, name)
+        values, weights = raw.values, None
+        if feature.weight_separator:
+            values, weights = split_weights(values, feature.weight_separator, self.rules)
+            weights = _usable(weights)
+        elif feature.weights:
+            weights = _item_weights(raw, lists[feature.weights], name, feature.weights)
+        keys, text = self._keys_and_text(values, feature)
         present = tf.reduce_all(tf.not_equal(keys[:, None], self.missing_keys(feature)), 1)
         present = most_recent(present, raw, feature.kept_items)
-        if feature.weights:
-            weights = _item_weights(raw, lists[feature.weights], name, feature.weights)
-        else:
-            weights = tf.ones_like(keys, tf.float32)
+        weights = tf.ones_like(keys, tf.float32) if weights is None else weights
         kept = tf.where(present)[:, 0]
         splits = tf.gather(tf.cumsum(tf.pad(tf.cast(present, tf.int64), [[1, 0]])), raw.row_splits)
         keys = tf.RaggedTensor.from_row_splits(tf.gather(keys, kept), splits, validate=False)
@@ -100,6 +106,10 @@ def _item_weights(
     )
     with tf.control_dependencies([aligned]):
         weighted = tf.where(tf.gather(given > 0, item_rows(items)))
-        values = tf.where(tf.math.is_nan(weights.values), 1.0, weights.values)
-        values = tf.clip_by_value(values, -_LARGEST_ITEM_WEIGHT, _LARGEST_ITEM_WEIGHT)
-        return tf.tensor_scatter_nd_update(tf.ones_like(items.values, tf.float32), weighted, values)
+        ones = tf.ones_like(items.values, tf.float32)
+        return tf.tensor_scatter_nd_update(ones, weighted, _usable(weights.values))
+
+
+def _usable(weights: tf.Tensor) -> tf.Tensor:
+    weights = tf.where(tf.math.is_nan(weights), 1.0, weights)
+    return tf.clip_by_value(weights, -_LARGEST_ITEM_WEIGHT, _LARGEST_ITEM_WEIGHT)
