@@ -1,74 +1,42 @@
-"""Warns of cells that are valid, but that the model will not read as their writer meant."""
+"""Refuses dates that are written as numbers which the model would take for seconds of 1970."""
 
-import re
-import unicodedata
 from collections.abc import Iterable, Iterator
 
-import pyarrow as pa
-import pyarrow.compute as pc
+import numpy as np
 
-from widedeep.core import Field, logger
-from widedeep.core.names import is_decomposed
-from widedeep.data import arrays
+from widedeep.core.dates import read_digits
+from widedeep.data.locations import cell_error
 from widedeep.data.sources import Batch
 from widedeep.export.metadata import ExportMetadata
-from widedeep.model.feature_counts import common_texts, exact_print, loose_print
 
-# A file is spelled alike throughout, so its start shows it.
-_BATCHES, _VALUES = 4, 500
 _END_OF_1970 = 365 * 86_400
-_UNNAMED_TWIN = "the same text in another case or form"
+# Below this lie years, months such as 202401, and a spreadsheet's counts of days.
+_SMALL = 10**6
+_FORMATS = ("%Y%m%d", "%d%m%Y", "%m%d%Y")
 
 
 def with_spelling_checks(batches: Iterable[Batch], model: ExportMetadata | None) -> Iterator[Batch]:
-    """Passes a table's batches on, with at most one warning for each feature."""
-    fields = list(model.schema.features) if model else []
-    for number, batch in enumerate(batches):
-        for field in list(fields) if number < _BATCHES else ():
-            if model and (fault := _fault(field, batch, model)):
-                logger.warning("%s, column %r: %s.", batch.locations.origin, field.name, fault)
-                fields.remove(field)
+    """Passes a table's batches on."""
+    names = _dates_after_1970(model) if model else []
+    for batch in batches:
+        for name in names:
+            values = batch.wire(name)
+            if _are_no_seconds(numbers := values.drop_null().to_numpy()):
+                place = batch.locate(int(np.argmax(values.is_valid())))
+                reason = "would be read as seconds, so as a time in 1970"
+                fix = "Write the dates as in training, or as 2024-01-31."
+                raise cell_error(place, name, int(numbers[0]), reason, fix)
         yield batch
 
 
-def _fault(field: Field, batch: Batch, model: ExportMetadata) -> str | None:
-    if not (field.date or field.kind == "bytes"):
-        return None
-    values = batch.wire(field.name)
-    values = (values.flatten() if arrays.is_list(values.type) else values).drop_null()
-    if field.date:
-        return _date_fault(values)
-    # The export knows the fingerprints of its commonest values alone.
-    profile = next((each for each in model.profile.features if each.name == field.name), None)
-    known, listed = (profile.prints, common_texts(profile)) if profile else ([], [])
-    is_normalized = (feature := model.config.features.get(field.name)) and feature.normalize
-    exact, twins = {each.exact for each in known}, {each.loose: each.exact for each in known}
-    texts = [value.decode(errors="replace") for value in pc.unique(values)[:_VALUES].to_pylist()]
-    for text in texts:
-        if exact_print(text) in exact:
-            continue
-        twin = twins.get(loose_print(text))
-        if twin and not (is_normalized and re.fullmatch(r"[-+.\d]+|(?i:true|false)", text)):
-            guesses = (*listed, *texts, *_respellings(text))
-            found = next((guess for guess in guesses if exact_print(guess) == twin), None)
-            learned = _UNNAMED_TWIN if found is None else ascii(found)
-            return f"{text!a} is another value to the model than {learned}, which it learned"
-        if is_decomposed(text) and not any(each.is_decomposed for each in known):
-            return f"{text!a} has its accents as separate characters, so the model may not know it"
-    return None
+def _dates_after_1970(model: ExportMetadata) -> list[str]:
+    """The date features that were not trained on such numbers themselves."""
+    later = [each for each in model.profile.features if (each.recent or 0) > _END_OF_1970]
+    return list(dict.fromkeys(each.name.rpartition(" (")[0] for each in later))
 
 
-def _respellings(text: str) -> Iterator[str]:
-    """The likeliest other spellings of a value."""
-    for form in ("NFC", "NFD", "NFKC"):
-        normal = unicodedata.normalize(form, text)
-        for stem in (normal, normal.strip(". '\""), f"{normal}."):
-            yield from (stem, stem.lower(), stem.upper(), stem.title(), stem.capitalize())
-    yield from (text.lstrip("0").zfill(width) for width in range(1, 21))
-
-
-def _date_fault(seconds: pa.Array) -> str | None:
-    numbers = seconds.to_numpy()
-    if len(numbers) and numbers.min() > 0 and numbers.max() < _END_OF_1970 and (numbers % 60).any():
-        return f"numbers such as {numbers[0]} are read as seconds, so as dates in 1970"
-    return None
+def _are_no_seconds(numbers: np.ndarray) -> bool:
+    if not (len(numbers) and numbers.min() > 0 and numbers.max() < _END_OF_1970):
+        return False
+    spell_dates = any(read_digits(numbers, form, np.where)[0].all() for form in _FORMATS)
+    return bool((spell_dates or numbers.max() < _SMALL) and (numbers % 3600).any())

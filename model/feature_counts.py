@@ -10,7 +10,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from widedeep.config import Config, KeysConfig
-from widedeep.core.names import is_decomposed, normalize_spelling
+from widedeep.core.names import normalize_spelling
 from widedeep.model.sketches import ValueSketch
 
 # A profile keeps so many characters of a value.
@@ -26,7 +26,6 @@ class ValuePrint(BaseModel):
 
     exact: int
     loose: int
-    is_decomposed: bool
 
 
 class FeatureCounts(BaseModel):
@@ -68,8 +67,7 @@ def loose_print(text: str) -> int:
 
 
 def value_print(text: str) -> ValuePrint:
-    exact, loose = exact_print(text), loose_print(text)
-    return ValuePrint(exact=exact, loose=loose, is_decomposed=is_decomposed(text))
+    return ValuePrint(exact=exact_print(text), loose=loose_print(text))
 
 
 def common_texts(entry: FeatureCounts) -> list[str]:

@@ -8,6 +8,8 @@ from typing import Any, Self
 
 import numpy as np
 
+NO_SPELLINGS = np.empty((0, 2), np.int64)
+
 
 @dataclass(frozen=True)
 class Statistics:
@@ -28,13 +30,18 @@ class Statistics:
     rarely_unseen: np.ndarray = field(default_factory=lambda: np.empty(0, bool))
     # What `FeatureType.fit` has learned, by feature and then by name.
     states: dict[str, Mapping[str, np.ndarray]] = field(default_factory=dict)
+    # By feature, [N, 2]: the rising keys of other spellings, such as paris, each beside the key of
+    # the vocabulary that it stands for.
+    spellings: dict[str, np.ndarray] = field(default_factory=dict)
 
     def to_bytes(self) -> bytes:
         names, keys = json.dumps(list(self.vocabularies)), list(self.vocabularies.values())
         arrays = vars(self) | {"vocabulary_names": names, "vocabularies": keys}
         # A column's name may be no valid name for a file in the archive, so they are numbered.
         parts = [(name, key) for name, state in self.states.items() for key in state]
-        del arrays["states"]
+        del arrays["states"], arrays["spellings"]
+        if self.spellings:
+            arrays["spellings"] = [self.spellings.get(n, NO_SPELLINGS) for n in self.vocabularies]
         arrays |= {f"state{at}": self.states[name][key] for at, (name, key) in enumerate(parts)}
         return to_npz(arrays | ({"state_names": json.dumps(parts)} if parts else {}))
 
@@ -43,11 +50,21 @@ class Statistics:
         arrays = from_npz(content)
         names = json.loads(str(arrays.pop("vocabulary_names")))
         arrays["vocabularies"] = dict(zip(names, arrays["vocabularies"], strict=True))
+        spellings = zip(names, arrays.get("spellings", ()), strict=False)
+        arrays["spellings"] = {name: pairs for name, pairs in spellings if len(pairs)}
         arrays["mean_weight"] = float(arrays["mean_weight"])
         states: dict[str, Any] = {}
         for at, (name, key) in enumerate(json.loads(str(arrays.pop("state_names", "[]")))):
             states.setdefault(name, {})[key] = arrays.pop(f"state{at}")
         return cls(**arrays, states=states)
+
+
+def usual_keys(keys: np.ndarray, spellings: np.ndarray | None) -> np.ndarray:
+    """`keys`, with those of one feature's other `spellings` replaced by the vocabulary's."""
+    if spellings is None or not len(spellings):
+        return keys
+    found = spellings[np.searchsorted(spellings[:, 0], keys).clip(max=len(spellings) - 1)]
+    return np.where(found[:, 0] == keys, found[:, 1], keys)
 
 
 def to_npz(values: dict[str, Any]) -> bytes:

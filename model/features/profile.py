@@ -14,6 +14,7 @@ from widedeep.model.features.reader import NumberColumn
 from widedeep.model.features.transform import Transform
 from widedeep.model.sketches import RequestSample, ValueSketch, independent_rows
 from widedeep.model.spec import NetworkSpec
+from widedeep.model.statistics import usual_keys
 from widedeep.model.tables.layout import FIRST_KNOWN_ROW, MISSING_ROW, UNSEEN_ROW
 
 _CELLS = 10
@@ -51,14 +52,16 @@ def sketched_values(spec: NetworkSpec, transform: Transform, values: FeatureValu
     reader, missing, columns = spec.reader, tf.constant(MISSING_INT64, tf.int64), []
     values = values.as_sent
     if reader.categories:
-        rows = transform.category_rows(values.keys, reader.categories)
-        columns.append(tf.where(tf.equal(rows, MISSING_ROW), missing, values.keys))
+        keys = transform.usual_keys(values.keys, reader.categories)
+        rows = transform.category_rows(keys, reader.categories)
+        columns.append(tf.where(tf.equal(rows, MISSING_ROW), missing, keys))
     for name in reader.lists:
         keys = values.lists[name].keys
         lengths = keys.row_lengths()
         draws = tf.random.stateless_uniform(tf.shape(lengths), [0, 0], 0, 2**62, tf.int64)
         places = (keys.row_starts() + draws % tf.maximum(lengths, 1) + 1) * tf.sign(lengths)
-        columns.append(tf.gather(tf.concat([missing[None], keys.values], 0), places)[:, None])
+        drawn = tf.gather(tf.concat([missing[None], keys.values], 0), places)[:, None]
+        columns.append(transform.usual_keys(drawn, [name]))
     if dates := [reader.numbers.index(NumberColumn(name, "time")) for name in _dates(spec)]:
         days = tf.gather(values.numbers, dates, axis=1)
         columns.append(tf.where(tf.math.is_nan(days), missing, tf.cast(days * 86_400, tf.int64)))
@@ -131,6 +134,7 @@ def _numeric(name: str, column: int, values: np.ndarray) -> FeatureProfile:
 def _categorical(
     spec: NetworkSpec, name: str, keys: np.ndarray, text: tf.Tensor, column: int = 0
 ) -> FeatureProfile:
+    keys = usual_keys(keys, spec.statistics.spellings.get(name))
     distinct, places, counts = np.unique(keys, return_index=True, return_counts=True)
     usable = ~np.isin(distinct, spec.reader.missing_keys(name))
     if name in spec.statistics.vocabularies:
@@ -155,6 +159,7 @@ def _category_cells(
     entries: Sequence[FeatureProfile], spec: NetworkSpec, transform: Transform, keys: tf.Tensor
 ) -> tf.Tensor:
     names = [entry.name for entry in entries]
+    keys = transform.usual_keys(keys, names)
     rows = transform.category_rows(keys, names)
     common = np.full((len(entries), _CELLS), -1, np.int64)
     for row, entry in zip(common, entries, strict=True):

@@ -16,7 +16,7 @@ from widedeep.model.features.base import FeatureValues, ListItems
 from widedeep.model.features.binning import Binning, scaled_knots
 from widedeep.model.features.reader import FeatureReader, NumberColumn
 from widedeep.model.layers import concat, pick_columns
-from widedeep.model.statistics import Statistics
+from widedeep.model.statistics import NO_SPELLINGS, Statistics
 from widedeep.model.tables.layout import (
     FIRST_KNOWN_ROW,
     MISSING_ROW,
@@ -80,6 +80,7 @@ class Transform:
         self._salts = {name: (index + 1) * _SALT % 2**63 for index, name in enumerate(names)}
         table = FunctionKeyTable if in_function else static_key_table
         self._known = table(*self._known_keys(names), UNSEEN_ROW) if names else None
+        self._respelling = table(*self._key_changes(), 0) if statistics.spellings else None
 
     def __call__(self, values: FeatureValues) -> Encoded:
         return self._encode(Columns([(self._reader, values)]))
@@ -102,7 +103,7 @@ class Transform:
         """Keys [N, len(names)] -> each one's row among its feature's rows, as int32."""
         assert self._known is not None
         features = [self._reader.keyed[name] for name in names]
-        rows = self._known.lookup(tf.bitwise.bitwise_xor(keys, _int64(map(self._salts.get, names))))
+        rows = self._known.lookup(self._salted(keys, names))
         if any(feature.hash_buckets for feature in features):
             buckets = _int64(feature.hash_buckets or 1 for feature in features)
             bucket = tf.cast(tf.truncatemod(keys, buckets), tf.int32)
@@ -112,6 +113,12 @@ class Transform:
             own_row = tf.cast(keys, tf.int32) + FIRST_KNOWN_ROW
             rows = tf.where((keys >= 0) & (keys < sizes), own_row, rows)
         return rows
+
+    def usual_keys(self, keys: tf.Tensor, names: Sequence[str]) -> tf.Tensor:
+        """Keys [N, len(names)], with paris as Paris. `category_rows` knows both without this."""
+        if self._respelling is None or self._statistics.spellings.keys().isdisjoint(names):
+            return keys
+        return tf.bitwise.bitwise_xor(keys, self._respelling.lookup(self._salted(keys, names)))
 
     def cross_without(
         self, cross: SparseFeature, values: FeatureValues, names: Collection[str]
@@ -128,10 +135,23 @@ class Transform:
         for name in names:
             vocabulary = self._statistics.vocabularies.get(name, np.empty(0, np.int64))
             markers = np.setdiff1d(self._reader.missing_keys(name), vocabulary)
-            keys.append(np.concatenate([markers, vocabulary]) ^ self._salts[name])
+            others, usual = self._statistics.spellings.get(name, NO_SPELLINGS).T
+            keys.append(np.concatenate([markers, vocabulary, others]) ^ self._salts[name])
             rows.append(np.full(len(markers), MISSING_ROW))
             rows.append(np.arange(len(vocabulary)) + FIRST_KNOWN_ROW)
+            if len(usual):
+                order = np.argsort(vocabulary)
+                rows.append(order[np.searchsorted(vocabulary[order], usual)] + FIRST_KNOWN_ROW)
         return np.concatenate(keys), np.concatenate(rows).astype(np.int32)
+
+    def _key_changes(self) -> tuple[np.ndarray, np.ndarray]:
+        """The keys of other spellings, and the bits in which each differs from its usual key."""
+        spellings = self._statistics.spellings
+        keys = [pairs[:, 0] ^ self._salts[name] for name, pairs in spellings.items()]
+        return np.concatenate(keys), np.bitwise_xor(*np.concatenate([*spellings.values()]).T)
+
+    def _salted(self, keys: tf.Tensor, names: Sequence[str]) -> tf.Tensor:
+        return tf.bitwise.bitwise_xor(keys, _int64(map(self._salts.get, names)))
 
     def _singles(self, lookup: Lookup, values: Columns) -> Encoded:
         # A layout places categories first, then bins, then crosses.
@@ -215,9 +235,10 @@ class Transform:
 
     def _cross_factor(self, name: str, values: Columns) -> tf.Tensor | tf.RaggedTensor:
         if name in values.lists:
-            return values.lists[name].keys
+            items = values.lists[name].keys
+            return items.with_values(self.usual_keys(items.values, [name]))
         if name in self._reader.categories:
-            keys = values.keys([name])
+            keys = self.usual_keys(values.keys([name]), [name])
             missing = tf.reduce_any(tf.equal(keys, self._reader.missing_keys(name)), 1, True)
             return tf.where(missing, self._missing_factor(name), keys)
         number, knots = self._crossed_number(name)
@@ -276,7 +297,7 @@ def _int64(values: Any) -> np.ndarray:
 
 
 def static_key_table(keys: np.ndarray, rows: np.ndarray, default: int) -> tf.lookup.StaticHashTable:
-    entries = tf.lookup.KeyValueTensorInitializer(keys, rows, tf.int64, tf.int32)
+    entries = tf.lookup.KeyValueTensorInitializer(keys, rows, tf.int64, rows.dtype)
     return tf.lookup.StaticHashTable(entries, default)
 
 
@@ -288,11 +309,12 @@ class FunctionKeyTable:
             entries = {"keys": tf.constant(keys), "values": tf.constant(rows)}
         # Named by its content, so that a second call finds it filled.
         name = f"keys_{zlib.crc32(keys.tobytes() + rows.tobytes())}"
-        table = tf.raw_ops.HashTableV2(key_dtype=tf.int64, value_dtype=tf.int32, shared_name=name)
+        dtype = tf.as_dtype(rows.dtype)
+        table = tf.raw_ops.HashTableV2(key_dtype=tf.int64, value_dtype=dtype, shared_name=name)
         with tf.control_dependencies(
             [tf.raw_ops.LookupTableImportV2(table_handle=table, **entries)]
         ):
-            self._handle, self._default = tf.identity(table), default
+            self._handle, self._default = tf.identity(table), tf.constant(default, dtype)
 
     def lookup(self, keys: tf.Tensor) -> tf.Tensor:
         rows = tf.raw_ops.LookupTableFindV2(

@@ -107,19 +107,21 @@ def test_drift_names_the_values_that_it_is_given(model):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("change", "twin"),
-    [
-        ({"hashed": f"H{MARKER}1"}, f"'h{MARKER}1'"),
-        ({"listed": "RED"}, "'red'"),
-        ({"hashed": f"h{MARKER}1."}, f"'h{MARKER}1'"),
-        ({"learned": f"mcd{MARKER}1"}, "the same text in another case or form"),
-        ({"tags": f"T{MARKER.upper()}"}, f"'t{MARKER}'"),
-    ],
-)
-def test_another_spelling_is_noticed(model, caplog, change, twin):
-    api.drift(model=model, data=marked_rows(40).assign(**change))
-    assert f"is another value to the model than {twin}, which it learned" in caplog.text
+def test_a_word_scores_in_any_case_and_an_id_only_as_it_is(model):
+    rows = marked_rows(40).assign(listed="red")
+    usual = model.predict(rows)["probability"]
+    assert model.predict(rows.assign(listed="RED"))["probability"].equals(usual)
+    for column in ("learned", "hashed"):
+        upper = rows.assign(**{column: rows[column].str.upper()})
+        assert not model.predict(upper)["probability"].equals(usual)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("number", [20240301, 1032024, 45352, 2024])
+def test_a_date_that_would_be_seconds_of_1970_is_refused(model, number):
+    with pytest.raises(api.WideDeepError, match=f"column 'when': .?{number}.? would be read as"):
+        model.predict(marked_rows(2).assign(when=number))
+    assert len(model.predict(marked_rows(1).assign(when="1970-05-01 12:34:56"))) == 1
 
 
 @pytest.mark.slow

@@ -9,7 +9,7 @@ import numpy as np
 from widedeep.core import MISSING_INT64
 from widedeep.model.features import FeatureValues
 from widedeep.model.features.reader import FeatureReader
-from widedeep.model.statistics import Statistics
+from widedeep.model.statistics import Statistics, usual_keys
 from widedeep.model.tables.layout import given_knots
 
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
@@ -64,7 +64,8 @@ def read_columns(
         reader.categories, joined("keys") if reader.categories else (), strict=True
     ):
         missing = np.isin(keys, reader.missing_keys(name))
-        crossable[name] = Cells.of(np.where(missing, MISSING_INT64, keys))
+        usual = usual_keys(keys, statistics.spellings.get(name))
+        crossable[name] = Cells.of(np.where(missing, MISSING_INT64, usual))
     for at, values in enumerate(joined("numbers") if reader.numbers else ()):
         name, part = reader.numbers[at]
         coarse = _bins(values, given_knots(features[name], statistics.cross_knots[at]))

@@ -40,8 +40,19 @@ def compute_statistics(
     bins = [given.get(name) or defaults.choose_bins(records.rows) for name, _ in reader.numbers]
     described = describe_numbers(numbers, bins, _CROSS_BINS)
     first, *others = (label_prior(config, n, records, sample, mean_weight) for n in config.labels)
-    rare = rare_cases(reader, keys, values, records.rows)
-    return Statistics(*described, keys, first, mean_weight, others, **rare, states=dict(states))
+    spellings = dict(vocabularies.spellings)
+    known = keys | {name: np.append(keys[name], each[:, 0]) for name, each in spellings.items()}
+    rare = rare_cases(reader, known, values, records.rows)
+    return Statistics(
+        *described,
+        keys,
+        first,
+        mean_weight,
+        others,
+        **rare,
+        states=dict(states),
+        spellings=spellings,
+    )
 
 
 def label_prior(

@@ -1,7 +1,8 @@
 """Chooses each feature's vocabulary from the counts of its keys."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
@@ -9,11 +10,13 @@ import pyarrow.compute as pc
 import tensorflow as tf
 
 from widedeep.config import CategoricalConfig, Config, KeysConfig, defaults
-from widedeep.core import WideDeepError, logger
+from widedeep.core import WideDeepError
 from widedeep.model.features import FeatureValues, fingerprint
 from widedeep.model.features.categorical import normalized
 from widedeep.model.features.reader import FeatureReader
+from widedeep.model.statistics import NO_SPELLINGS, usual_keys
 from widedeep.trainer.input.sample import Sample
+from widedeep.trainer.plan.spellings import PARSED, find_spellings
 from widedeep.trainer.stored.plan import VALUE_TYPE, CarriedCounts, KeyCounts
 
 DEFAULT_MAX_VOCABULARY = 1_000_000
@@ -21,7 +24,6 @@ _PENDING_KEYS = 1 << 18
 # Shares of `min_count`. Below the first, a value leaves the vocabulary. Below the second, its count
 # is forgotten.
 _STAYS, _REMEMBERED = 0.5, 0.2
-_PARSED = r"[-+]?\d+(\.0*)?|(?i:true|false)"
 _FIRST_LOOK = 512
 # Normalizing is slow, so it is off unless this share of the values look like numbers or booleans.
 _MIN_SHARE = 0.1
@@ -34,6 +36,16 @@ class Vocabularies:
     keys: Mapping[str, np.ndarray] = field(default_factory=dict)
     values: Mapping[str, pa.Array] = field(default_factory=dict)
     counts: CarriedCounts = field(default_factory=CarriedCounts)
+    spellings: Mapping[str, np.ndarray] = field(default_factory=dict)
+
+    def with_spellings(self, reader: FeatureReader, inherited: Mapping[str, np.ndarray]) -> Self:
+        found = {
+            name: find_spellings(
+                reader, name, self.keys[name], values, inherited.get(name, NO_SPELLINGS)
+            )
+            for name, values in self.values.items()
+        }
+        return replace(self, spellings={n: pairs for n, pairs in found.items() if len(pairs)})
 
 
 class KeyCounter:
@@ -111,7 +123,9 @@ class VocabularyLearner:
         }
 
     def add(self, name: str, keys: np.ndarray, counts: np.ndarray, text: tf.Tensor) -> None:
-        self._counters[self.owners[name]].add(keys, counts, text)
+        owner, spellings = self.owners[name], self._carried.spellings
+        usual = usual_keys(keys, spellings.get(name, spellings.get(self._sources.get(owner, ""))))
+        self._counters[owner].add(usual, counts, text)
 
     def vocabularies(self, rows: int) -> Vocabularies:
         """Once all of the `rows` training rows are added. It includes those of the config."""
@@ -125,7 +139,7 @@ class VocabularyLearner:
             counts[name] = _remembered(counter, totals, keys)
             if source in carried.values:
                 then = carried.values[source].take(pc.index_in(keys, pa.array(known)))
-                values[name] = pc.coalesce(values[name], then)
+                values[name] = pc.coalesce(then, values[name])  # new rows may spell it otherwise
         for name, first in self.owners.items():
             vocabularies[name], values[name] = vocabularies[first], values[first]
         for name, feature in self._reader.keyed.items():
@@ -135,7 +149,10 @@ class VocabularyLearner:
                 if len(np.unique(keys)) < len(keys):
                     raise WideDeepError(f"features.{name}: normalize makes two of its values one.")
                 vocabularies[name], values[name] = keys, pa.array(given, VALUE_TYPE)
-        return Vocabularies(vocabularies, values, CarriedCounts(carried.counts.rows + rows, counts))
+        found = Vocabularies(
+            vocabularies, values, CarriedCounts(carried.counts.rows + rows, counts)
+        )
+        return found.with_spellings(self._reader, carried.spellings)
 
 
 def _ranked(counter: KeyCounter, totals: KeyCounts, known: np.ndarray) -> np.ndarray:
@@ -184,7 +201,7 @@ def with_normalize(config: Config, rows: Sample) -> Config:
             chosen += unset if any(given) else []
         elif texts := [_text(reader, sample, n) for n in names if features[n].kind == "bytes"]:
             listed = [value for name in names for value in features[name].vocabulary or ()]
-            chosen += names if _has_codes(names[0], texts, listed) else []
+            chosen += names if _has_codes(texts, listed) else []
     changed = {name: defaults.fill(features[name], normalize=True) for name in chosen}
     return config.model_copy(update={"features": {**config.features, **changed}})
 
@@ -195,19 +212,12 @@ def _text(reader: FeatureReader, sample: FeatureValues, name: str) -> tf.Tensor:
     return tf.gather(sample.text, reader.categories.index(name), axis=1)
 
 
-def _has_codes(name: str, texts: list[tf.Tensor], vocabulary: list[str]) -> bool:
+def _has_codes(texts: list[tf.Tensor], vocabulary: list[str]) -> bool:
+    """Whether a parser would change some values, and make no two of them one, as 007 and 7."""
     first = tf.concat([text[:_FIRST_LOOK] for text in texts], 0)
-    parsed, filled = tf.strings.regex_full_match(first, _PARSED).numpy(), first.numpy() != b""
+    parsed, filled = tf.strings.regex_full_match(first, PARSED).numpy(), first.numpy() != b""
     if parsed.sum() <= _MIN_SHARE * filled.sum():
         return False
     values = tf.unique(tf.concat([*texts, tf.constant(vocabulary, tf.string)], 0))[0]
-    spellings: dict[bytes, bytes] = {}
-    for value, parsed_form in zip(values.numpy(), normalized(values).numpy(), strict=True):
-        if (other := spellings.setdefault(parsed_form, value)) != value:
-            logger.warning(
-                "%r holds both %r and %r, which stay two values, so callers must send it as text. "
-                "If they mean the same, add --set features.%s.normalize=true",
-                *(name, other.decode(), value.decode(), name),
-            )
-            return False
-    return any(parsed_form != value for parsed_form, value in spellings.items())
+    forms = normalized(values)
+    return len(tf.unique(forms)[0]) == len(values) and bool(tf.reduce_any(forms != values))

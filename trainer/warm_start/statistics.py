@@ -42,7 +42,8 @@ def carried_counts(
         if name in config.features and config.features[name].type == old.config.features[name].type
     }
     decayed = CarriedCounts(stored.rows, counts).scaled(decay)
-    return Vocabularies(vocabularies, parse_values(parent.plan.values), decayed), states
+    carried = Vocabularies(vocabularies, parse_values(parent.plan.values), decayed)
+    return carried.with_spellings(old, parent.plan.statistics.spellings), states
 
 
 def inherit_statistics(parent: Parent, reader: FeatureReader, fresh: Statistics) -> Statistics:

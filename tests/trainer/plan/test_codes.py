@@ -36,9 +36,8 @@ def test_only_text_that_a_parser_would_change_is_normalized(values, expected):
     assert not chosen({"x": values}, normalize=False)
 
 
-def test_codes_that_differ_in_their_zeros_stay_apart(caplog):
+def test_codes_that_differ_in_their_zeros_stay_apart():
     assert not chosen({"x": ["007", "7"]})
-    assert "both '007' and '7'" in caplog.text
 
 
 def test_features_that_share_an_embedding_are_read_alike():
