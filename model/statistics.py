@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
+CROSS_BINS = 10
 NO_SPELLINGS = np.empty((0, 2), np.int64)
 
 
@@ -33,6 +34,12 @@ class Statistics:
     # By feature, [N, 2]: the rising keys of other spellings, such as paris, each beside the key of
     # the vocabulary that it stands for.
     spellings: dict[str, np.ndarray] = field(default_factory=dict)
+    # A warm start may add bins or join them. It keeps `shares`, on which the curves are centred,
+    # and sets these: what the deep side sees at each knot; the share of the latest runs' values in
+    # each bin; and what a cross hashes for each of its bins, and last for a missing value.
+    heights: list[np.ndarray] = field(default_factory=list)
+    recent_shares: list[np.ndarray] = field(default_factory=list)
+    cross_ids: list[np.ndarray] = field(default_factory=list)
 
     def to_bytes(self) -> bytes:
         names, keys = json.dumps(list(self.vocabularies)), list(self.vocabularies.values())

@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from widedeep.model.features.numeric import LARGEST_NUMBER
 from widedeep.model.layers import pick_columns, upper_bounds
+from widedeep.model.statistics import Statistics
 
 # Bins are padded to one length with a knot above every number, and a missing value is searched
 # for as one above that, so it lands in the last cell.
@@ -63,8 +64,26 @@ def scaled_knots(knots: np.ndarray, shares: np.ndarray, mean: float, spread: flo
     normal = np.array([NormalDist().inv_cdf(rank) for rank in ranks])
     if not spread:
         return normal
-    standard = (knots.astype(float) - mean) / spread
-    return (normal + standard / np.sqrt(1 + (standard / 5) ** 2)) / 2
+    return (normal + soft_scores(knots, mean, spread)) / 2
+
+
+def soft_scores(values: np.ndarray, mean: float, spread: float) -> np.ndarray:
+    """Standard scores, bent so that they stay between -5 and 5."""
+    standard = (values.astype(float) - mean) / spread
+    return standard / np.sqrt(1 + (standard / 5) ** 2)
+
+
+def heights_of(statistics: Statistics, column: int) -> np.ndarray:
+    if statistics.heights:
+        return statistics.heights[column]
+    knots, shares = statistics.knots[column], statistics.shares[column]
+    return scaled_knots(knots, shares, *statistics.moments[column])
+
+
+def cross_ids_of(statistics: Statistics, column: int) -> np.ndarray:
+    if statistics.cross_ids:
+        return statistics.cross_ids[column]
+    return np.arange(len(statistics.cross_knots[column]) + 1)
 
 
 def find_knots(values: np.ndarray, bins: int) -> np.ndarray:

@@ -13,7 +13,7 @@ import tensorflow as tf
 
 from widedeep.core import MISSING_INT64
 from widedeep.model.features.base import FeatureValues, ListItems
-from widedeep.model.features.binning import Binning, scaled_knots
+from widedeep.model.features.binning import Binning, cross_ids_of, heights_of
 from widedeep.model.features.reader import FeatureReader, NumberColumn
 from widedeep.model.layers import concat, pick_columns
 from widedeep.model.statistics import NO_SPELLINGS, Statistics
@@ -241,20 +241,20 @@ class Transform:
             keys = self.usual_keys(values.keys([name]), [name])
             missing = tf.reduce_any(tf.equal(keys, self._reader.missing_keys(name)), 1, True)
             return tf.where(missing, self._missing_factor(name), keys)
-        number, knots = self._crossed_number(name)
-        return tf.cast(self._bins(values, [number], [knots]), tf.int64)
+        number, knots, ids = self._crossed_number(name)
+        return tf.gather(ids, self._bins(values, [number], [knots]))
 
     def _missing_factor(self, name: str) -> tf.Tensor:
         is_key = name in self._reader.categories
-        return tf.constant(
-            MISSING_INT64 if is_key else len(self._crossed_number(name)[1]), tf.int64
-        )
+        return tf.constant(MISSING_INT64 if is_key else self._crossed_number(name)[2][-1], tf.int64)
 
-    def _crossed_number(self, name: str) -> tuple[NumberColumn, np.ndarray]:
-        """The number by which a feature is crossed, and its knots."""
+    def _crossed_number(self, name: str) -> tuple[NumberColumn, np.ndarray, np.ndarray]:
+        """The number by which a feature is crossed, its knots, and what is hashed for each bin."""
         number = next(number for number in self._reader.numbers if number.feature == name)
-        learned = self._statistics.cross_knots[self._columns[number]]
-        return number, given_knots(self._features[name], learned)
+        learned = self._statistics.cross_knots[column := self._columns[number]]
+        if (knots := given_knots(self._features[name], learned)) is learned:
+            return number, knots, cross_ids_of(self._statistics, column)
+        return number, knots, np.arange(len(knots) + 1)
 
     def _deep_numbers(self, part: str, values: Columns) -> Encoded:
         statistics, scaled = self._statistics, self._layout.scaled[part]
@@ -262,10 +262,7 @@ class Transform:
         # A request's numbers lie in other columns than those that the statistics follow.
         matrix, columns = values.numbers(scaled)
         cells, fractions = Binning(columns, binning.knots).locate(matrix)
-        heights = [
-            scaled_knots(statistics.knots[c], statistics.shares[c], *statistics.moments[c])
-            for c in binning.columns
-        ]
+        heights = [heights_of(statistics, column) for column in binning.columns]
         encoded = {part: binning.interpolate(heights, cells, fractions)}
         for name, curves in self._layout.curves.items():
             if curves.scaled != part:

@@ -14,12 +14,11 @@ from widedeep.model.features.parsing import is_present
 from widedeep.model.features.rare_cases import rare_cases
 from widedeep.model.features.reader import FeatureReader
 from widedeep.model.heads.multi import head_of
-from widedeep.model.statistics import Statistics
+from widedeep.model.statistics import CROSS_BINS, Statistics
 from widedeep.trainer.input.records import Records, with_options
 from widedeep.trainer.input.sample import Sample
 from widedeep.trainer.plan.vocabularies import Vocabularies
 
-_CROSS_BINS = 10
 _ENOUGH_LABELS, _LABELS_AT_ONCE = 1000, 1 << 15
 
 
@@ -36,9 +35,7 @@ def compute_statistics(
     if not (mean_weight := float(sample.weights.mean())):
         raise WideDeepError(f"The example weights in {config.label.weight!r} are all zero.")
     numbers = np.empty((0, 0)) if values.numbers is None else values.numbers.numpy()
-    given = {name: each.bins for name, each in config.features_of(BinnedConfig).items()}
-    bins = [given.get(name) or defaults.choose_bins(records.rows) for name, _ in reader.numbers]
-    described = describe_numbers(numbers, bins, _CROSS_BINS)
+    described = describe_numbers(numbers, bin_counts(reader, records.rows), CROSS_BINS)
     first, *others = (label_prior(config, n, records, sample, mean_weight) for n in config.labels)
     spellings = dict(vocabularies.spellings)
     known = keys | {name: np.append(keys[name], each[:, 0]) for name, each in spellings.items()}
@@ -53,6 +50,11 @@ def compute_statistics(
         states=dict(states),
         spellings=spellings,
     )
+
+
+def bin_counts(reader: FeatureReader, rows: int) -> list[int]:
+    given = {name: each.bins for name, each in reader.config.features_of(BinnedConfig).items()}
+    return [given.get(name) or defaults.choose_bins(rows) for name, _ in reader.numbers]
 
 
 def label_prior(

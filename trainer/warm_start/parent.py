@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 # What a label's weights and callers rely on, and what describes its data.
 _FIXED_LABEL_KEYS = ("task", "classes", "kind", "loss")
 _DATA_LABEL_KEYS = ("sampled_negatives", "loss_weight")
+_SHAPE_KEYS = {"type", "activation", "batch_norm"}
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,10 @@ class Parent:
             keys |= {f"data.{key}": value for key, value in data.items()}
         if config and "interpret_numbers" not in config.data.model_fields_set:
             keys["data.interpret_numbers"] = old.data.interpret_numbers
+        # Unlike the sizes, these have defaults, which must not stand for the user's choice.
+        shape = old.model.model_dump(include=_SHAPE_KEYS, exclude_defaults=True)
+        chosen = config.model.model_fields_set if config else ()
+        keys |= {f"model.{key}": value for key, value in shape.items() if key not in chosen}
         for name, feature in old.features.items():
             if not (config and config.features):  # it would be inferred, and maybe differently
                 inherited = feature.model_dump(exclude_defaults=True)
@@ -100,7 +105,7 @@ class Parent:
         old = self.plan.config
         keys = ("block", "hidden_units", "tower_units", "embedding_dim", "members")
         model = fill(config.model, **{key: getattr(old.model, key) for key in keys})
-        for key in ("block", "hidden_units", "members", "batch_norm", "activation", "type"):
+        for key in ("block", "hidden_units", "members", *sorted(_SHAPE_KEYS)):
             self._require_same(f"model.{key}", getattr(old.model, key), getattr(model, key))
         if old.model.tower_units:
             self._require_same("model.tower_units", old.model.tower_units, model.tower_units)

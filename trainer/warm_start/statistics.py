@@ -9,14 +9,16 @@ import numpy as np
 
 from widedeep.config import Config
 from widedeep.config.defaults import choose_min_count
-from widedeep.core import Schema
+from widedeep.core import Schema, logger
 from widedeep.data.learned_rows import MAX_RUNS, LearnedRows
-from widedeep.model.features import State
+from widedeep.model.features import FeatureValues, State
 from widedeep.model.features.reader import FeatureReader
 from widedeep.model.statistics import Statistics
+from widedeep.trainer.plan.statistics import bin_counts
 from widedeep.trainer.plan.vocabularies import Vocabularies, vocabulary_owners
 from widedeep.trainer.stored.migrations import with_rare_cases
 from widedeep.trainer.stored.plan import CarriedCounts, KeyCounts, parse_values
+from widedeep.trainer.warm_start.bins import Bins, grown
 from widedeep.trainer.warm_start.parent import Parent
 
 # A feature that changes one of these has rows that start afresh.
@@ -46,17 +48,15 @@ def carried_counts(
     return carried.with_spellings(old, parent.plan.statistics.spellings), states
 
 
-def inherit_statistics(parent: Parent, reader: FeatureReader, fresh: Statistics) -> Statistics:
-    """Keeps the parent's bins, label scale, and learned rows for missing and unseen values."""
-    old = parent.plan.statistics
-    columns = {number: column for column, number in enumerate(parent.spec.reader.numbers)}
-    per_number: dict[str, Any] = {
-        field: [
-            getattr(old, field)[columns[number]] if number in columns else new
-            for number, new in zip(reader.numbers, getattr(fresh, field), strict=True)
-        ]
-        for field in ("knots", "shares", "cross_knots", "moments")
-    }
+def inherit_statistics(
+    parent: Parent, reader: FeatureReader, fresh: Statistics, sample: FeatureValues, rows: int
+) -> Statistics:
+    """Keeps the parent's bins, label scale, and learned rows for missing and unseen values.
+
+    `sample` is of the new rows, of which there are `rows`.
+    """
+    bins = _carried_bins(parent, reader, fresh, sample, rows)
+    per_number: dict[str, Any] = {key: [getattr(b, key) for b in bins] for key in Bins._fields}
     per_number["moments"] = np.reshape(per_number["moments"], (-1, 2))
     names = list(reader.config.labels)
     priors = dict(zip(names, [fresh.label, *fresh.other_labels], strict=True))
@@ -64,6 +64,24 @@ def inherit_statistics(parent: Parent, reader: FeatureReader, fresh: Statistics)
     first, *others = priors.values()
     rare = _still_rare(parent, reader, fresh)
     return replace(fresh, **per_number, **rare, label=first, other_labels=others)
+
+
+def _carried_bins(
+    parent: Parent, reader: FeatureReader, fresh: Statistics, sample: FeatureValues, rows: int
+) -> list[Bins]:
+    columns = {number: column for column, number in enumerate(parent.spec.reader.numbers)}
+    counts = bin_counts(reader, max(rows, round(parent.plan.counts.rows)))
+    numbers, found, moved = np.asarray(sample.numbers), [], []
+    for column, number in enumerate(reader.numbers):
+        if number not in columns:
+            found.append(Bins.of(fresh, column))
+            continue
+        old = Bins.of(parent.plan.statistics, columns[number])
+        found.append(grown(old, numbers[:, column], counts[column], number.part == "time"))
+        moved += [] if np.array_equal(found[-1].knots, old.knots) else [number.feature]
+    if moved:
+        logger.info("New bins, for values that have moved: %s", ", ".join(dict.fromkeys(moved)))
+    return found
 
 
 def _still_rare(parent: Parent, reader: FeatureReader, fresh: Statistics) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from widedeep.model.tables.layers import Table, WideTable
 from widedeep.model.tables.layout import FIRST_KNOWN_ROW, CurveSpec, SparseFeature
 from widedeep.trainer.step.rows import VariableRows
 from widedeep.trainer.stored.weights import copy_rows, load_weights, stored
+from widedeep.trainer.warm_start.bins import bins_of
 from widedeep.trainer.warm_start.parent import Parent
 
 _ROWS_AT_ONCE = 1 << 16
@@ -140,9 +141,12 @@ class ParentWeights:
             if not now.hash_buckets or now.hash_buckets != then.hash_buckets:
                 return None
         if sparse.kind == "bins":
-            number, old_knots = NumberColumn(*sparse.name), self._old.layout.wide_knots
-            if not np.array_equal(spec.layout.wide_knots[number], old_knots[number]):
+            number = NumberColumn(*sparse.name)
+            knots, old_knots = spec.layout.wide_knots[number], self._old.layout.wide_knots[number]
+            are_given = np.isinf([knots[0], old_knots[0]]).any()  # as `boundaries`
+            if are_given and not np.array_equal(knots, old_knots):
                 return None
+            return np.append(bins_of(knots, old_knots), len(old_knots)).take
         return np.asarray if sparse.rows == old.rows else None
 
     def _carry_curves(self, curves: CurveSpec, target: VariableRows) -> None:
@@ -157,8 +161,9 @@ class ParentWeights:
             if number in inherited:
                 file, old_place = inherited[number]
                 old = stored(self._weights, file)[:, old_place]
-                bins = min(old.shape[1], rises.shape[2]) - 1
-                rises[:, place, :bins], rises[:, place, -1] = old[:, :bins], old[:, -1]
+                then, now = (_knots(spec, number) for spec in (self._old, self._network.spec))
+                rises[:, place, : len(now) - 1] = _same_curve(old[:, : len(then) - 1], then, now)
+                rises[:, place, -1] = old[:, -1]
                 if number in self._old.layout.rarely_missing:
                     rises[:, place, -1] = 0  # the parent read the mean, which is 0
         target.write(0, rises)
@@ -183,6 +188,17 @@ class ParentWeights:
                     kernel[:, start : start + width] = 0
                 start += width
             weights[f"dense0.{part}"].write(0, kernel)
+
+
+def _knots(spec: NetworkSpec, number: NumberColumn) -> np.ndarray:
+    return spec.statistics.knots[spec.reader.numbers.index(number)].astype(float)
+
+
+def _same_curve(rises: np.ndarray, then: np.ndarray, now: np.ndarray) -> np.ndarray:
+    """`rises` between the knots `then`, [members, bins, dim], as those between the knots `now`."""
+    passed = ((now[:, None] - then[:-1]) / np.diff(then)).clip(0, 1)
+    # `Curves` divides by the root of the number of knots.
+    return np.diff(passed, axis=0) @ rises * np.sqrt(len(now) / len(then))
 
 
 def _logit_columns(spec: NetworkSpec) -> dict[str, np.ndarray]:

@@ -74,7 +74,9 @@ def test_a_parent_that_was_stored_without_means_keeps_the_rows_that_it_learned(t
         rarely_missing=np.ones(len(reader.columns), bool),
         rarely_unseen=np.ones(len(reader.categories), bool),
     )
-    found = inherit_statistics(Parent.read(folder), reader, without_gaps)
+    parent = Parent.read(folder)
+    sample = reader.from_examples(np.array(parent.plan.sample, object))
+    found = inherit_statistics(parent, reader, without_gaps, sample, len(parent.plan.sample))
     learned = {column[0] for column in compress(reader.columns, ~found.rarely_missing)}
     assert learned == {"unit price", "ratings", "history", "tags"}
     assert {"age", "年龄"} <= set(compress(reader.categories, ~found.rarely_unseen))

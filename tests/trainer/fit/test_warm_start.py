@@ -41,6 +41,34 @@ def test_rows_follow_their_tokens_into_a_new_vocabulary(fit, clicks, answers):
         fit(table, "other", warm_start=yesterday.model_dir, label__classes=[0, 1])
 
 
+@pytest.mark.slow
+def test_a_moved_range_is_learned_and_the_old_one_scores_as_before(fit, clicks, answers):
+    old = clicks(2000)[0]
+    old["x"] = old["x"].mask(old.index % 10 == 0)
+    keys = {"crosses": [{"features": ["x", "item"], "hash_buckets": 1000}], "train__max_steps": 96}
+    yesterday = fit(old, "yesterday", model__activation="tanh", **keys)
+    # Some values fall below the old range, some above it, and some crowd one of its bins.
+    new, signal = clicks(3000, seed=1)
+    x = new["x"].to_numpy()
+    new["x"] = np.choose(new.index % 3, [x - 20, x + 20, x / 1000 + 2.5])
+    today = fit(new, warm_start=yesterday.model_dir, **keys)
+    counts = [len(ModelDir(r.model_dir).read_statistics().knots[0]) for r in (yesterday, today)]
+    assert counts[1] > 1.8 * counts[0]
+
+    after = answers(today.model_dir, new)["logits"][:, 0]
+    for part in (0, 1):
+        rows = (new.index % 3 == part) & (new["item"] == "i1")
+        assert np.corrcoef(after[rows], signal[rows])[0, 1] > 0.8
+
+    still = fit(
+        new, "still", warm_start=yesterday.model_dir, **keys | {"train__max_steps": 1}, **STILL
+    )
+    probe = old[~(old["x"].abs() > 2.7)]
+    before, after = (answers(run.model_dir, probe)["logits"] for run in (yesterday, still))
+    assert before.std() > 1
+    np.testing.assert_allclose(after, before, atol=1e-4)
+
+
 def test_every_feature_type_is_carried_over(shop_model, shop_table, answers, tmp_path):
     still = {key.replace("__", "."): value for key, value in STILL.items()}
     api.train(
