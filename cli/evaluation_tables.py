@@ -10,7 +10,8 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from widedeep.core import printable
-from widedeep.evaluation.report.findings import score_findings
+from widedeep.evaluation.drift.levels import MOVED
+from widedeep.evaluation.report.findings import row_findings, score_findings
 from widedeep.evaluation.report.notebook import DriftResult, Evaluation
 from widedeep.evaluation.report.wording import (
     before_and_after,
@@ -147,7 +148,7 @@ def print_drift(result: DriftResult) -> None:
 
 
 def _print_features(features: Sequence[Drift]) -> None:
-    moved = [drift for drift in features if drift.level != "stable"]
+    moved = [drift for drift in features if drift.level in MOVED]
     total, count = (len({drift.column for drift in some}) for some in (features, moved))
     title = f"\nDrift since training: {count} of {total} features have moved"
     rows: list[list[str | Text]] = []
@@ -160,6 +161,8 @@ def _print_features(features: Sequence[Drift]) -> None:
         _print_table(title, ["feature", "drift", "what changed", "in training", "now"], rows)
     else:
         _print_title(title)
+    for style, sentence in row_findings(features):
+        _console().print(_text(sentence), style=_COLOURS[style], soft_wrap=True)
 
 
 def _difference(result: Comparison, metric: str) -> Text:

@@ -28,6 +28,16 @@ class ValuePrint(BaseModel):
     loose: int
 
 
+class RequestCounts(BaseModel):
+    """How many of training's requests hold something. A request's rows may all hold it, or one."""
+
+    total: int
+    by_cell: list[int]
+    with_a_value: int
+    # With a value outside the fullest cell.
+    with_another_value: int
+
+
 class FeatureCounts(BaseModel):
     """Training rows by cell: missing values, unseen ones, then bins or common values."""
 
@@ -38,6 +48,7 @@ class FeatureCounts(BaseModel):
     # The rows that were counted, which a list's cells do not tell, as they count its items.
     rows: int | None = None
     independent_rows: float | None = None
+    requests: RequestCounts | None = None
     sketch: ValueSketch | None = None
     # The standard deviation of a list's length over its mean, where it is not empty.
     length_spread: float | None = None
@@ -90,16 +101,21 @@ def _categorical(entry: FeatureProfile, feature: KeysConfig) -> FeatureProfile:
     if feature.context and entry.rows and entry.independent_rows:
         least *= entry.rows / entry.independent_rows  # each candidate's row repeats the value
     labels, counts, keys, prints = entry.labels[:2], entry.counts[:2], list[int](), []
+    kept = [0, 1]
     cells = zip(entry.labels[COMMON_CELLS], entry.counts[COMMON_CELLS], entry.keys, strict=True)
     for rank, (text, count, key) in enumerate(cells, 1):
         if text in listed or count >= least:
             labels.append(text if text in listed else f"common value {rank}")
             counts.append(count)
             keys.append(key)
+            kept.append(rank + 1)
             prints.append(value_print(text))
     labels.append(entry.labels[-1])
     counts.append(sum(entry.counts) - sum(counts))
     # The key of an identity id is the id itself.
     sketch = entry.sketch.scrambled() if entry.sketch and feature.identity_buckets else entry.sketch
     cells_now = {"labels": labels, "counts": counts, "keys": keys, "prints": prints}
-    return entry.model_copy(update=cells_now | {"sketch": sketch})
+    if requests := entry.requests:
+        by_cell = [requests.by_cell[cell] for cell in (*kept, -1)]
+        requests = requests.model_copy(update={"by_cell": by_cell})
+    return entry.model_copy(update=cells_now | {"sketch": sketch, "requests": requests})

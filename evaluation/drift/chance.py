@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from scipy.special import chdtrc, ndtr, rel_entr
+from scipy.special import betainc, chdtrc, ndtr, rel_entr
 
 
 def of_cells(before: np.ndarray, after: np.ndarray, rows: tuple[float, float]) -> float:
@@ -20,6 +20,11 @@ def of_cells(before: np.ndarray, after: np.ndarray, rows: tuple[float, float]) -
 
 def of_shares(before: float, after: float, rows: tuple[float, float]) -> float:
     return of_cells(np.array([before, 1 - before]), np.array([after, 1 - after]), rows)
+
+
+def of_fall(before: float, after: float, ratio: float) -> float:
+    """That a count falls so far, in `ratio` times as many draws. It is exact for rare events."""
+    return float(betainc(before, after + 1, 1 / (1 + ratio))) if before else 1.0
 
 
 def of_distinct(before: float, after: float) -> float:

@@ -2,25 +2,35 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from widedeep.evaluation.drift import chance
-from widedeep.evaluation.drift.levels import SHIFTS, DriftCheck, stability_index
-from widedeep.evaluation.results import Drift
+from widedeep.evaluation.drift.levels import (
+    ENOUGH_ROWS,
+    MOVED,
+    SHIFTS,
+    TOO_FEW_ROWS,
+    DriftCheck,
+    stability_index,
+)
+from widedeep.evaluation.results import Drift, Level
 from widedeep.model.feature_counts import COMMON_CELLS, FeatureCounts
 from widedeep.model.sketches import ValueSketch, independent_rows
 
 MISSING_CELL, UNSEEN_CELL = 0, 1
 MISSING, NEW_VALUES, COMMONEST = "missing", "new values", "commonest value"
-DISTINCT, LENGTH = "distinct values", "mean length"
+DISTINCT, LENGTH, PRESENT = "distinct values", "mean length", "present"
 
 # A category is an id if this share of its rows lies outside the commonest values. New ids arrive
 # every day, so drift is moderate only when the share of rows with a known id falls by a third, and
 # large when it falls by two thirds.
 _ID_SHARE, _KNOWN_LOST = 0.2, (1 / 3, 2 / 3)
+# The stability index hardly notices the loss of a share below the first. That is moderate drift
+# when nine tenths of it are gone, and never large.
+_RARE, _RARE_LOST = 0.1, (0.9, 2)
 _COMMONEST_GAIN = 0.1, 0.25
 _DISTINCT_FALL, _LENGTH_CHANGE = (math.log(2), math.log(4)), (math.log(1.5), math.log(3))
 # The spread of a list's length, where the export does not give it.
@@ -54,6 +64,10 @@ class FeatureSamples:
         if self.rows[0] or not rates[0]:  # else training's share of empty rows is unknown
             odds = chance.of_shares(*rates, self.draws)
             yield DriftCheck(MISSING, *rates, stability_index(*cells), SHIFTS, odds)
+        # The likeliest of them, with a Bonferroni correction.
+        if falls := list(self._falls()):
+            worst = min(falls, key=lambda each: (each.effect < _RARE_LOST[0], each.chance))
+            yield worst._replace(chance=worst.chance * len(falls))
         if self.is_later_date:
             return
         yield from self._cells()
@@ -63,6 +77,19 @@ class FeatureSamples:
             yield from self._sketches(self.trained.sketch)
         elif self.trained.type == "categorical" and self._before[1:].any():
             yield from self._without_sketch()
+
+    def could_show_drift(self, checks: int) -> bool:
+        """Whether these rows would tell if the feature had stuck at what it mostly is."""
+        if self.draws[1] < ENOUGH_ROWS:
+            return False
+        stuck = np.zeros_like(self.counts)
+        if 0.5 < self.missing_rates[0] < 1:
+            stuck[MISSING_CELL] = self.rows[1]
+        elif self._is_id or self.is_later_date or np.count_nonzero(self._before[2:]) < 2:
+            return True
+        else:
+            stuck[MISSING_CELL], stuck[self._fullest] = self.counts[0], self.counts[1:].sum()
+        return any(each.level(checks) in MOVED for each in replace(self, counts=stuck).checks())
 
     @property
     def missing_rates(self) -> tuple[float, float]:
@@ -98,6 +125,10 @@ class FeatureSamples:
         return np.array(self.trained.counts)
 
     @cached_property
+    def _fullest(self) -> int:
+        return int(_present(self._before).argmax())
+
+    @cached_property
     def _is_id(self) -> bool:
         uncommon = self._before[UNSEEN_CELL] + self._before[-1]
         return self.trained.type == "categorical" and uncommon >= _ID_SHARE * self._before[1:].sum()
@@ -129,12 +160,51 @@ class FeatureSamples:
     def _cells(self) -> Iterator[DriftCheck]:
         then, now = map(_present, self._compared_cells)
         cell, before, after = _largest_change(then, now)
+        odds, shift = chance.of_cells(then, now, self._present_draws), stability_index(then, now)
+        yield DriftCheck(self._name_of(cell), before, after, shift, SHIFTS, odds)
+
+    def _name_of(self, cell: int) -> str:
         names = {UNSEEN_CELL: "out of range"}
         if self.trained.type == "categorical":
-            names = {UNSEEN_CELL: "unseen values", len(now) - 1: "uncommon values"}
-        name = names.get(cell, f"share of {self.trained.labels[cell]}")
-        odds = chance.of_cells(then, now, self._present_draws)
-        yield DriftCheck(name, before, after, stability_index(then, now), SHIFTS, odds)
+            names = {UNSEEN_CELL: "unseen values", len(self.counts) - 1: "uncommon values"}
+        return names.get(cell, f"share of {self.trained.labels[cell]}")
+
+    def _falls(self) -> Iterator[DriftCheck]:
+        """A check for each rare thing: any value at all, any but the usual one, and each value."""
+        then, now, labels = _present(self._before), _present(self.counts), self.trained.labels
+        known = self.trained.requests
+        requests = known.total if known else self.draws[0]
+
+        def fall(
+            name: str, before: float, after: float, held_by: float | None, of: Sequence[float]
+        ) -> Iterator[DriftCheck]:
+            """`before` and `after` are counts, out of `of`. `held_by` requests had the first."""
+            if not (0 < before < _RARE * of[0] and of[1]):
+                return
+            shares, rows = (before / of[0], after / of[1]), self.rows[0] or of[0]
+            if held_by is None:  # at the least, whole requests had it
+                held_by = shares[0] * min(of[0] / rows, 1) * requests
+            # Fewer requests, or shorter ones, give it fewer chances to show.
+            ratio = of[1] / of[0] * min(self.draws[1] / self.rows[1] * rows / requests, 1)
+            odds = chance.of_fall(held_by, after, ratio)
+            yield DriftCheck(name, *shares, 1 - shares[1] / shares[0], _RARE_LOST, odds)
+
+        if self.rows[0]:
+            filled = self.rows[0] - self._before[0], self.rows[1] - self.counts[0]
+            held_by = known.with_a_value if known else None
+            yield from fall(PRESENT, *filled, held_by, (self.rows[0], self.rows[1]))
+        if self._is_id or self.is_later_date:  # ids come and go
+            return
+        totals, cells = (then.sum(), now.sum()), np.flatnonzero(then)
+        if len(cells) > 2:
+            before, after = (each.sum() - each[self._fullest] for each in (then, now))
+            held_by = known.with_another_value if known else None
+            yield from fall(f"other than {labels[self._fullest]}", before, after, held_by, totals)
+        has_ranges = self.trained.type == "numeric" and any(" to " in each for each in labels)
+        # Values that are unseen in training's own rows are too rare to be expected again.
+        for cell in cells[cells != UNSEEN_CELL] if len(cells) == 2 or not has_ranges else ():
+            held_by = known.by_cell[cell] if known else None
+            yield from fall(self._name_of(cell), then[cell], now[cell], held_by, totals)
 
     def _length(self) -> Iterator[DriftCheck]:
         items = [cells[1:].sum() for cells in (self._before, self.counts)]
@@ -218,9 +288,10 @@ def drift_of_features(features: Sequence[FeatureSamples]) -> list[Drift]:
     for feature, own in zip(features, checks, strict=True):
         moved = [each for each in own if each.level(count) != "stable"]
         moved.sort(key=lambda each: -each.severity)
+        level: Level = moved[0].level(count) if moved else "stable"
         drift = Drift(
             feature=feature.trained.name,
-            level=moved[0].level(count) if moved else "stable",
+            level=level if moved or feature.could_show_drift(count) else TOO_FEW_ROWS,
             shift=feature.shift,
             missing_rate=feature.missing_rates[1],
             training_missing_rate=feature.missing_rates[0],

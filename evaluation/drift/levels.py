@@ -1,6 +1,6 @@
 """When a change counts: it must be large enough to matter, and too large to be chance."""
 
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 import numpy as np
 
@@ -10,6 +10,11 @@ from widedeep.evaluation.results import Change, Level
 FALSE_ALARMS = 0.001
 # The customary thresholds of the population stability index.
 SHIFTS = 0.1, 0.25
+# With fewer independent rows, only the grossest faults are told from chance.
+ENOUGH_ROWS = 30
+# The level of what has not moved, in rows that could not have shown it.
+TOO_FEW_ROWS: Final = "too few rows"
+MOVED = "moderate", "large"
 
 
 class DriftCheck(NamedTuple):

@@ -10,7 +10,13 @@ from widedeep.data import arrays
 from widedeep.data.sources import Batch
 from widedeep.evaluation.drift import chance
 from widedeep.evaluation.drift.features import FeatureSamples, drift_of_features
-from widedeep.evaluation.drift.levels import SHIFTS, DriftCheck, stability_index
+from widedeep.evaluation.drift.levels import (
+    ENOUGH_ROWS,
+    SHIFTS,
+    TOO_FEW_ROWS,
+    DriftCheck,
+    stability_index,
+)
 from widedeep.evaluation.drift.requests import Requests, value_keys
 from widedeep.evaluation.exported_model import ExportedModel, Scored
 from widedeep.evaluation.results import Drift, ScoreDrift
@@ -86,6 +92,11 @@ class Observer:
             level = DriftCheck(label, then.mean, mean, shift, SHIFTS, odds).level(
                 len(self._profile.scores)
             )
+            if (
+                level == "stable"
+                and min(then.independent_rows, self.independent_rows) < ENOUGH_ROWS
+            ):
+                level = TOO_FEW_ROWS
             shares = [(counts / counts.sum()).tolist() for counts in (after, before)]
             found.append(ScoreDrift(label, level, shift, mean, then.mean, then.edges, *shares))
         return found

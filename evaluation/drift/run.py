@@ -6,15 +6,13 @@ from widedeep.config import Overrides
 from widedeep.core import StrPath, WideDeepError, logger, suggest
 from widedeep.data.parallel import ordered_map
 from widedeep.data.sources import Source, with_progress
+from widedeep.evaluation.drift.levels import MOVED
 from widedeep.evaluation.drift.observer import Observer
 from widedeep.evaluation.exported_model import ExportedModel
 from widedeep.evaluation.inputs import Names, check_report, column_names, open_data, path_of
 from widedeep.evaluation.report.figures import version_of
 from widedeep.evaluation.report.notebook import DriftResult
 from widedeep.evaluation.spellings import with_spelling_checks
-
-# With fewer, even a feature that has broken in every row may pass for chance.
-_ENOUGH_ROWS = 30
 
 
 def measure_drift(
@@ -49,11 +47,6 @@ def measure_drift(
         values = batch.kept[group] if is_kept else batch.wire(group) if group else None
         observer.add(batch, scored, values)
 
-    if observer.independent_rows < _ENOUGH_ROWS:
-        logger.warning(
-            "The data is worth only %.0f independent rows, so even a broken feature may pass.",
-            observer.independent_rows,
-        )
     if not metadata.profile.features[0].independent_rows:
         logger.warning(
             "%s was trained without sketches of its values, so new hashed ids, the number of "
@@ -66,7 +59,7 @@ def measure_drift(
         data=path_of(data),
         rows=observer.rows,
         independent_rows=round(observer.independent_rows),
-        drifted=list(dict.fromkeys(drift.column for drift in found if drift.level != "stable")),
+        drifted=list(dict.fromkeys(drift.column for drift in found if drift.level in MOVED)),
         features=found,
         scores=observer.scores(),
     )

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from widedeep.core import listed
+from widedeep.evaluation.drift.levels import MOVED, TOO_FEW_ROWS
 from widedeep.evaluation.report import wording
 from widedeep.evaluation.results import Drift, LabelEvaluation, ScoreDrift
 from widedeep.metrics.kinds import kind_of
@@ -58,15 +59,24 @@ def label_findings(result: LabelEvaluation) -> Findings:
 
 
 def drift_findings(features: Sequence[Drift]) -> Findings:
-    if moved := [drift.feature for drift in features if drift.level != "stable"]:
+    if moved := [drift.feature for drift in features if drift.level in MOVED]:
         yield "moderate", f"These features have drifted from the training data: {listed(moved)}."
-    elif features:
+    elif features and all(drift.level == "stable" for drift in features):
         yield "", "No feature has drifted from the training data."
+    yield from row_findings(features)
+
+
+def row_findings(features: Sequence[Drift]) -> Findings:
+    if unknown := [drift.feature for drift in features if drift.level == TOO_FEW_ROWS]:
+        which = "any feature has" if len(unknown) == len(features) else "these have"
+        names = "" if len(unknown) == len(features) else f": {listed(unknown)}"
+        yield "moderate", f"There are too few rows to tell whether {which} drifted{names}."
 
 
 def score_findings(labels: Sequence[ScoreDrift]) -> Findings:
     for scores in labels:
         state = "are stable" if scores.level == "stable" else f"have moved ({scores.level})"
+        state = "come from too few rows to judge" if scores.level == TOO_FEW_ROWS else state
         now, then = wording.number(scores.mean), wording.number(scores.training_mean)
         details = f"their mean was {then} and is {now}, and their shift is {scores.shift:.3f}"
         yield scores.level, f"The scores of {scores.label} {state}: {details}."

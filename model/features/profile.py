@@ -1,12 +1,12 @@
 """Counts how each feature's values are spread, in training and later, so that drift shows."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import tensorflow as tf
 
 from widedeep.core import MISSING_INT64
-from widedeep.model.feature_counts import MAX_LABEL, FeatureProfile
+from widedeep.model.feature_counts import MAX_LABEL, FeatureProfile, RequestCounts
 from widedeep.model.features.base import FeatureValues
 from widedeep.model.features.binning import Binning, find_knots
 from widedeep.model.features.numeric import LARGEST_NUMBER
@@ -39,6 +39,7 @@ def build_profile(
     for entry in profile:
         entry.counts, counts = counts[: len(entry.labels)], counts[len(entry.labels) :]
     _add_sketches(profile, spec, sample, requests)
+    _add_request_counts(profile, spec, sample, requests)
     return profile
 
 
@@ -93,26 +94,55 @@ def _add_sketches(
             entry.length_spread = float(lengths[lengths > 0].std() / lengths[lengths > 0].mean())
 
 
+def _add_request_counts(
+    profile: list[FeatureProfile], spec: NetworkSpec, values: FeatureValues, requests: np.ndarray
+) -> None:
+    distinct, of_row = np.unique(requests, return_inverse=True)
+    blocks = _cells(profile, spec, spec.transform, values)
+    columns = (column for block in blocks for column in block.numpy().T)
+    for entry, cells in zip(profile, columns, strict=True):
+        owners = of_row
+        if entry.name in values.lists:
+            lengths = values.lists[entry.name].keys.row_lengths().numpy()
+            owners = np.append(of_row.repeat(lengths), of_row[lengths == 0])
+        holds = np.zeros((len(entry.labels), len(distinct)), bool)
+        holds[cells, owners] = True
+        entry.requests = RequestCounts(
+            total=len(distinct),
+            by_cell=holds.sum(1).tolist(),
+            with_a_value=holds[1:].any(0).sum(),
+            with_another_value=np.delete(holds[1:], np.argmax(entry.counts[1:]), 0).any(0).sum(),
+        )
+
+
 def count_profile(
     profile: list[FeatureProfile], spec: NetworkSpec, transform: Transform, values: FeatureValues
 ) -> tf.Tensor:
     """A batch's counts in every cell of the profile, as one int64 vector."""
     starts = np.cumsum([0, *(len(entry.labels) for entry in profile)], dtype=np.int32)
+    cells, first = [], 0
+    for block in _cells(profile, spec, transform, values.as_sent):
+        cells.append(tf.reshape(block + starts[first : first + block.shape[1]], [-1]))
+        first += block.shape[1]
+    flat = tf.concat(cells, 0)
+    return tf.math.unsorted_segment_sum(tf.ones_like(flat, tf.int64), flat, starts[-1])
+
+
+def _cells(
+    profile: list[FeatureProfile], spec: NetworkSpec, transform: Transform, values: FeatureValues
+) -> Iterator[tf.Tensor]:
+    """Matrices with a column for each entry. A list's has its items, and then its empty rows."""
     numeric = [entry for entry in profile if entry.type == "numeric"]
     singles = profile[len(numeric) : len(numeric) + len(spec.reader.categories)]
-    cells, values = [], values.as_sent
     if numeric:
-        cells.append(_numeric_cells(numeric, values.numbers) + starts[: len(numeric)])
+        yield tf.ensure_shape(_numeric_cells(numeric, values.numbers), [None, len(numeric)])
     if singles:
-        first = starts[len(numeric) : len(numeric) + len(singles)]
-        cells.append(_category_cells(singles, spec, transform, values.keys) + first)
-    for index in range(len(numeric) + len(singles), len(profile)):
-        keys = values.lists[profile[index].name].keys
-        own = _category_cells([profile[index]], spec, transform, keys.values[:, None])
+        yield _category_cells(singles, spec, transform, values.keys)
+    for entry in profile[len(numeric) + len(singles) :]:
+        keys = values.lists[entry.name].keys
+        own = _category_cells([entry], spec, transform, keys.values[:, None])
         empty = tf.zeros_like(tf.where(tf.equal(keys.row_lengths(), 0)), tf.int32)
-        cells.append(tf.concat([own, empty], 0) + starts[index])
-    flat = tf.concat([tf.reshape(part, [-1]) for part in cells], 0)
-    return tf.math.unsorted_segment_sum(tf.ones_like(flat, tf.int64), flat, starts[-1])
+        yield tf.concat([own, empty], 0)
 
 
 def _numeric(name: str, column: int, values: np.ndarray) -> FeatureProfile:

@@ -100,6 +100,24 @@ def test_a_day_in_lower_case_goes_on_training_the_known_words():
     assert read_as(["LYON"], "paris", second) == "Paris"
 
 
+def test_the_profile_counts_the_requests_that_hold_each_word():
+    config = config_of({"c": WORD | {"list": True}}, model={"type": "wide"})
+    spec = spec_of(config, learned(config, CITIES))
+    rows = [
+        ["Paris", "paris"],
+        ["Paris", "Zürich"],
+        ["", ""],
+        ["PARIS", ""],
+        ["Lyon", ""],
+        ["", ""],
+    ]
+    values = spec.reader.from_tensors({"c": tf.constant(rows)})
+    [entry] = build_profile(spec, values, np.array([7, 7, 8, 9, 5, 5]))
+    assert entry.counts == [2, 1, 4, 1, 0]
+    expected = {"by_cell": [2, 1, 2, 1, 0], "with_a_value": 3, "with_another_value": 2}
+    assert entry.requests.model_dump() == expected | {"total": 4}
+
+
 @pytest.mark.parametrize("in_function", [False, True])
 def test_crosses_lists_and_drift_read_a_spelling_as_its_word(in_function):
     shared = WORD | {"shared_embedding": "cities", "embedding_dim": 2}

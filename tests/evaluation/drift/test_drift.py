@@ -56,7 +56,8 @@ def test_unsampled_traffic_is_stable_whatever_its_requests_sizes(loaded):
             rows.drop(columns=["request", "clicked"]),
         ):
             result = api.drift(model=loaded, data=data)
-            assert (result.drifted, result.scores[0].level) == ([], "stable")
+            level = "stable" if rows.request.nunique() >= 30 else "too few rows"
+            assert (result.drifted, result.scores[0].level) == ([], level)
             assert (result.rows, result.independent_rows) == (len(rows), rows.request.nunique())
 
 
@@ -106,15 +107,22 @@ def test_the_command_prints_writes_and_exits_3(model, loaded, tmp_path, capsys):
         assert "mean length: 30.0 → 18.0" in page and "&lt;b&gt;x" in page and MARKUP not in page
 
 
-def test_mistakes_are_named(loaded, handmade, caplog):
+def test_mistakes_are_named(loaded, handmade):
     with pytest.raises(api.WideDeepError, match="Did you mean 'item'"):
         api.drift(model=loaded, data=log(5, 0), ignore="itme")
     with pytest.raises(api.WideDeepError, match="no column 'item'"):
         api.drift(model=loaded, data=log(5, 0).drop(columns="item"))
     with pytest.raises(api.WideDeepError, match="not exported by widedeep"):
         api.drift(model=handmade(foreign=True), data=log(5, 0))
-    api.drift(model=loaded, data=log(5, 0))
-    assert "worth only 5 independent rows" in caplog.text
+
+
+def test_too_few_rows_are_not_called_stable(model, loaded, tmp_path, capsys):
+    log(5, 0).to_parquet(file := tmp_path / "rows.parquet")
+    assert main(["drift", f"--model={model.export}", f"--data={file}"]) == 4
+    result = api.drift(model=loaded, data=file)
+    assert {each["level"] for each in result.to_dict()["features"]} == {"too few rows"}
+    for text in (capsys.readouterr().out, result._repr_html_()):
+        assert "too few rows to tell" in text and "are stable" not in text
 
 
 def test_every_feature_type_is_stable_on_fresh_rows_and_named_without_its_part(

@@ -9,7 +9,7 @@ from scipy import stats
 
 from widedeep.evaluation.drift import chance
 from widedeep.evaluation.drift.features import FeatureSamples, drift_of_features
-from widedeep.model.feature_counts import FeatureCounts
+from widedeep.model.feature_counts import FeatureCounts, RequestCounts
 from widedeep.model.sketches import ValueSketch
 
 LABELS = ["missing", "out of range", "a", "b"]
@@ -80,7 +80,41 @@ def test_small_samples_of_the_training_distribution_are_stable(rows):
     shares = random.dirichlet(np.ones(12) / 2)
     trained = random.multinomial(30_000, shares).tolist()
     samples = (histogram(trained, random.multinomial(rows, shares)) for _ in range(500))
-    assert sum(drift_of_features([each])[0].level != "stable" for each in samples) <= 1
+    assert sum(bool(drift_of_features([each])[0].changes) for each in samples) <= 1
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "expected"),
+    [
+        ([0, 0, 3960, 40], [0, 0, 2000, 0], {"share of b": (0.01, 0)}),
+        ([0, 0, 39_600, 400], [0, 0, 19_995, 5], {"share of b": (0.01, 0.00025)}),
+        ([3960, 0, 20, 20], [2000, 0, 0, 0], {"present": (0.01, 0)}),
+        ([0, 0, 3960, *[8] * 5], [0, 0, 2000, *[0] * 5], {"other than a": (0.01, 0)}),
+        ([0, 0, 2000, 40, 1960], [0, 0, 1000, 0, 1000], {"share of b": (0.01, 0)}),
+        ([0, 0, 3960, 40], [0, 0, 1990, 10], "stable"),
+        ([0, 0, 3960, 40], [0, 0, 200, 0], "too few rows"),
+        ([0, 0, 3960, 40], [0, 0, 198, 2], "too few rows"),
+        ([3960, 0, 20, 20], [200, 0, 0, 0], "too few rows"),
+        ([40, 0, 3960, 0], [2, 0, 198, 0], "stable"),
+    ],
+)
+def test_something_rare_that_has_gone(before, after, expected):
+    (drift,) = drift_of_features([histogram(before, after)])
+    assert (changed(drift) if drift.level == "moderate" else drift.level) == expected
+
+
+@pytest.mark.parametrize(("held_by", "level"), [(40, "moderate"), (2, "too few rows")])
+def test_a_flag_of_a_few_requests_may_be_absent_by_chance(held_by, level):
+    samples = replace(histogram([0, 0, 3960, 40], [0, 0, 2000, 0]), draws=(200, 100))
+    samples.trained.requests = RequestCounts(
+        total=200, by_cell=[0, 0, 200, held_by], with_a_value=200, with_another_value=held_by
+    )
+    assert drift_of_features([samples])[0].level == level
+
+
+def test_the_chance_of_a_fall_is_binomial():
+    assert chance.of_fall(40, 0, 0.5) == pytest.approx((2 / 3) ** 40)
+    assert chance.of_fall(40, 3, 0.5) == pytest.approx(stats.binom.cdf(3, 43, 1 / 3))
 
 
 LAWS = {
@@ -95,8 +129,8 @@ LAWS = {
 def test_fresh_ids_are_stable(law, options):
     random = np.random.default_rng(1)
     drift = ids(LAWS[law](random, 8000), **options)
-    sizes = [3, 20, 200] * 20 + [5000] * 3
-    assert {drift(LAWS[law](random, rows)).level for rows in sizes} == {"stable"}
+    for rows in [3, 20, 200] * 20 + [5000] * 3:
+        assert drift(LAWS[law](random, rows)).level == ("stable" if rows > 20 else "too few rows")
 
 
 @pytest.mark.parametrize("sketch", [True, False])
