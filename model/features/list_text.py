@@ -10,12 +10,13 @@ from widedeep.model.layers import upper_bounds
 
 # These patterns are RE2's, in which \C is any byte.
 _QUOTED = r"""'[^']*'|"[^"]*\""""
-_BRACKETED = rf"\s*\[(?:{_QUOTED}|[^\[\]])*\]\s*"
+_OPENING, _CLOSING = r"\s*(?:array\()?\[\s*", r"\s*\](?:(?:,[^\]]*)?\))?\s*"
+_BRACKETED = rf"{_OPENING}(?:{_QUOTED}|[^\[\]])*{_CLOSING}"
 # Escapes, and the dots with which NumPy shortens a long array.
 _UNREADABLE = r"\C*(?:\\|\s\.\.\.[\s,])\C*"
 _NUMPY_SCALAR = rf"np\.\w+\(({_QUOTED}|[^()]*)\)"
 _SPACED_NUMBERS = r"[-+.\d\seE]*"
-_ITEM = r"""\s*(?:'([^']*)'|"([^"]*)"|([^,]*[^,\s]))\s*,?|\s*,"""
+_ITEM = r"""\s*(?:[bu]?'([^']*)'|[bu]?"([^"]*)"|([^,]*[^,\s]))\s*,?|\s*,"""
 _ITEM_END = "\x1f"
 
 
@@ -47,8 +48,11 @@ def _items(texts: tf.Tensor, separator: str | None, name: str) -> tf.RaggedTenso
     message = f"The feature {name} is one text with an escape or with '...'. Send it as a list."
     is_readable = ~tf.reduce_any(in_brackets & matches(texts, _UNREADABLE))
     with tf.control_dependencies([tf.raw_ops.Assert(condition=is_readable, data=[message])]):
-        inner = replace(replace(texts, r"^\s*\[\s*|\s*\]\s*$", ""), _NUMPY_SCALAR, r"\1")
+        inner = replace(replace(texts, f"^{_OPENING}|{_CLOSING}$", ""), _NUMPY_SCALAR, r"\1")
     inner = tf.where(matches(inner, _SPACED_NUMBERS), replace(inner, r"\s+", ","), inner)
+    if separator:  # as in [a|b]
+        has_commas = matches(inner, r"""\C*(?:['"]|, )\C*""")
+        inner = tf.where(has_commas, inner, replace(inner, re.escape(separator), ","))
     marked = replace(replace(inner, _ITEM, rf"\1\2\3{_ITEM_END}"), f"{_ITEM_END}$", "")
     if separator:
         marked = tf.where(in_brackets, marked, replace(texts, re.escape(separator), _ITEM_END))

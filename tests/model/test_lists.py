@@ -38,6 +38,7 @@ BRACKETED = {
     "[f1]": ["f1"],
     "[]": [],
     "['f1' 'f3'\n 'f4']": ["f1", "f3", "f4"],
+    "array([b'a', u'b'], dtype=object)": ["a", "b"],
     "[ 1  2 30]": ["1", "2", "30"],
     "[np.str_('a'), np.int64(7)]": ["a", "7"],
     """['b, c', "it's", '[x]', 'p|q', None]""": ["b, c", "it's", "[x]", "p|q"],
@@ -51,6 +52,7 @@ def test_a_list_in_one_text_is_split(separator):
     cases += [([], []), (["a"], ["a"]), (["[a]", "b|c"], ["[a]", "b|c"])]
     if separator:
         cases += [([f"a{separator}b{separator}{separator}NA{separator}c"], ["a", "b", "c"])]
+        cases += [([f"[a{separator}b]"], ["a", "b"])]
         cases += [(["", f"[a]{separator}[b]", ""], ["[a]", "[b]"])]
     else:
         cases += [(["a|b c"], ["a|b c"])]

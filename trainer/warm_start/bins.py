@@ -57,7 +57,7 @@ def grown(old: Bins, values: np.ndarray, bins: int, is_time: bool = False) -> Bi
         # Rows to score are later still, and read the last bin. A bin of a few hours would teach
         # it noise, so time gets a new one only when a usual bin's length has passed.
         step = max(np.median(np.diff(old.knots)) if len(old.knots) > 1 else 0, 1)
-        wanted = np.float32(wanted // step * step)
+        wanted = (wanted // step * step).astype(np.float32)
     knots = np.union1d(old.knots, _where_needed(old.knots, wanted, values, _CROWDED / bins))
     today = np.bincount(bins_of(values, knots), minlength=len(knots)) / len(values)
     recent = _DECAY * _moved(old.recent_shares, old.knots, knots) + (1 - _DECAY) * today

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from widedeep.config import Config
 from widedeep.config.defaults import fill
-from widedeep.config.model import CrossConfig
+from widedeep.config.model import USER_BLOCK, CrossConfig
 from widedeep.core import WideDeepError, task_of
 from widedeep.model.layer_description import LayerDescription
 from widedeep.trainer.stored.model_dir import ModelDir
@@ -105,6 +105,10 @@ class Parent:
         old = self.plan.config
         keys = ("block", "hidden_units", "tower_units", "embedding_dim", "members")
         model = fill(config.model, **{key: getattr(old.model, key) for key in keys})
+        if model.block == USER_BLOCK != old.model.block:
+            raise WideDeepError(
+                f"{self.path} was trained without network=. Leave that out, or warm_start=."
+            )
         for key in ("block", "hidden_units", "members", *sorted(_SHAPE_KEYS)):
             self._require_same(f"model.{key}", getattr(old.model, key), getattr(model, key))
         if old.model.tower_units:

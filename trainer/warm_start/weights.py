@@ -50,7 +50,8 @@ class ParentWeights:
         elif spec.layout.deep_inputs() != self._old.layout.deep_inputs():
             raise WideDeepError(
                 f"A warm start cannot change the deep features of the block "
-                f"{spec.config.model.block!r}. Keep them, or train without --warm_start."
+                f"{spec.config.model.block!r}, but {_changed_inputs(self._old, spec)}. Give "
+                "neither --config nor --label to keep the parent's, or train without --warm_start."
             )
         carried |= first_layer | self._carry_attention(weights) | self._carry_towers(weights)
         for name in self._logit_weights() - carried:
@@ -188,6 +189,15 @@ class ParentWeights:
                     kernel[:, start : start + width] = 0
                 start += width
             weights[f"dense0.{part}"].write(0, kernel)
+
+
+def _changed_inputs(old: NetworkSpec, new: NetworkSpec) -> str:
+    then, now = (
+        {(part, *each) for part, inputs in spec.layout.deep_inputs().items() for each in inputs}
+        for spec in (old, new)
+    )
+    names = ", ".join(sorted({key[1] for _, key, _ in then ^ now}))
+    return f"these are new, gone or changed: {names}" if names else "their order differs"
 
 
 def _knots(spec: NetworkSpec, number: NumberColumn) -> np.ndarray:
