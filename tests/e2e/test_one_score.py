@@ -135,17 +135,19 @@ def test_the_graph_reads_callers_who_know_no_rule(visit_model, visit_rows, score
 
 
 @pytest.mark.parametrize(
-    ("change", "warning"),
+    ("usual", "untidy"),
     [
-        ({}, None),
-        ({"zip": 501}, None),
-        ({"tags": ["A"]}, "'A' is another value to the model than 'a'"),
-        ({"tags": ["Ko\u0308ln"]}, "is another value to the model than 'K\\xf6ln'"),
-        ({"tags": ["Mu\u0308nchen"]}, "accents as separate characters"),
-        ({"paid": 45_547}, "45547 are read as seconds"),
+        ({"zip": "00501"}, {"zip": 501}),
+        ({"tags": ["a"]}, {"tags": ["A"]}),
+        ({"tags": ["Köln", "it's"]}, {"tags": ["Ko\u0308ln", "IT'S"]}),
     ],
 )
-def test_what_cannot_be_read_alike_gets_a_warning(visit_rows, score, caplog, change, warning):
-    score([row | change for row in visit_rows(5, 1)])
-    warnings = [record.getMessage() for record in caplog.records if record.levelname == "WARNING"]
-    assert [warning in text for text in warnings] == [True] if warning else not warnings
+def test_another_spelling_gets_the_same_score(visit_rows, score, caplog, usual, untidy):
+    expected, found = (score([r | each for r in visit_rows(5, 1)]) for each in (usual, untidy))
+    np.testing.assert_array_equal(found, expected)
+    assert not [record for record in caplog.records if record.levelname == "WARNING"]
+
+
+def test_a_spreadsheets_count_of_days_is_refused(visit_rows, score):
+    with pytest.raises(api.WideDeepError, match="'paid': 45547 would be read as seconds"):
+        score([row | {"paid": 45_547} for row in visit_rows(5, 1)])
