@@ -47,7 +47,9 @@ def _print_data(data: DataDescription) -> None:
     else:
         files = f"{len(data.files):,} files" if len(data.files) > 1 else "1 file"
         checked = ", as its manifest says" if data.has_manifest else ""
-        print(f"{data.path}: {data.rows:,} {data.format} records in {files}{checked}")
+        records = sum(data.files.values())
+        held = "" if records == data.rows else f", with {data.rows:,} candidates"
+        print(f"{data.path}: {records:,} {data.format} records in {files}{checked}{held}")
     names = {name: f"{name} ({role})" for name, role in data.roles.items()}
     rows = [
         [names.get(c.name, c.name), _kind(c.kind, c.list), _share(c.missing), c.summary]

@@ -1,5 +1,6 @@
 """The config's `[data]` section: how tables are read and converted."""
 
+import re
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, field_validator
@@ -10,6 +11,7 @@ MISSING_MARKERS = (
     *("?", "NA", "N/A", "n/a", "#N/A", "<NA>", "\\N"),
     *("NaN", "nan", "NULL", "null", "None"),
 )
+_SEPARATOR = r"[\x01\t -!#-~]|[!#-&(-/:-@^|~]+"
 
 
 def _as_texts(value: Any) -> Any:
@@ -32,13 +34,13 @@ class DataConfig(Section):
     decimal: Literal[".", ","] | None = None
 
     # Unset, the separator and the header's line are found in each file.
-    separator: Annotated[str, Field(pattern=r"^[\x01\t -!#-~]$")] | None = None
+    separator: str | None = None
     skip_lines: NonNegativeInt | None = None
     quote: Literal['"', "'", ""] = '"'
     encoding: str = "utf-8"
     # The names of the columns of a file that has no header.
     columns: Texts | None = None
-    # The sheet of a workbook. Unset, it is the one with the most rows.
+    # The sheet of a workbook. Unset, only one may hold a table.
     sheet: Token | None = None
 
     # The column that names a row's request, and its kind on the wire.
@@ -53,10 +55,17 @@ class DataConfig(Section):
     shard_rows: PositiveInt = 100_000
     memory_mb: Annotated[int, Field(ge=512)] = 1024
 
-    @field_validator("separator", mode="before")
+    @field_validator("separator")
     @classmethod
-    def _spell_tab(cls, separator: Any) -> Any:
-        return "\t" if separator == r"\t" else separator
+    def _check_separator(cls, separator: str | None) -> str | None:
+        if separator == r"\t":
+            return "\t"
+        if separator is not None and not re.fullmatch(_SEPARATOR, separator):
+            raise ValueError(
+                f"must be one ASCII character but a quote, \\t for a tab, or marks such as ::, "
+                f"got {separator!r}"
+            )
+        return separator
 
     @field_validator("encoding")
     @classmethod

@@ -13,7 +13,7 @@ from widedeep.core.columns import quoted
 from widedeep.data.inference.column_stats import ColumnStats
 from widedeep.data.inference.table_stats import TableStats
 from widedeep.data.shards.folders import verify_checksum
-from widedeep.data.sources import RecordSource, Source
+from widedeep.data.sources import ExampleSource, ListSource, Source
 from widedeep.data.sources.base import Chunk
 
 
@@ -32,7 +32,7 @@ class ColumnDescription:
 @dataclass(frozen=True)
 class DataDescription:
     path: str
-    # "Example", "SequenceExample" or "table".
+    # "Example", "SequenceExample", "ExampleListWithContext" or "table".
     format: str
     rows: int
     # The records in each TFRecord file.
@@ -40,7 +40,7 @@ class DataDescription:
     has_manifest: bool
     columns: tuple[ColumnDescription, ...]
     first_rows: tuple[dict[str, Any], ...]
-    # In a converted folder, the columns that are a "label", the "weight", the "group" or "context".
+    # If the data says: the columns that are a "label", the "weight", the "group" or "context".
     roles: dict[str, str] = field(default_factory=dict)
 
 
@@ -56,15 +56,18 @@ def describe(source: Source, options: DataConfig, first_rows: int) -> DataDescri
     rules = options if source.is_table else DataConfig(trim=False, missing=())
     table_stats = TableStats(chunks(), rules, typed=not source.is_table)
     layout, files = "table", {}
-    if isinstance(source, RecordSource):
+    if isinstance(source, ExampleSource):
         layout, files = "SequenceExample" if source.sequence_names else "Example", source.rows
         for entry in source.files:
             if entry.shard:
                 verify_checksum(entry.file, entry.shard)
+    rows = sum(files.values()) or table_stats.rows
+    if isinstance(source, ListSource):
+        layout, rows = "ExampleListWithContext", table_stats.rows
     return DataDescription(
         path=source.name,
         format=layout,
-        rows=sum(files.values()) or table_stats.rows,
+        rows=rows,
         files=files,
         has_manifest=source.manifest is not None,
         columns=tuple(_column(name, table_stats) for name in source.columns),
@@ -74,6 +77,8 @@ def describe(source: Source, options: DataConfig, first_rows: int) -> DataDescri
 
 
 def _roles(source: Source) -> dict[str, str]:
+    if isinstance(source, ListSource):
+        return dict.fromkeys(source.own_context, "context") | {source.own_group: "group"}
     if not (source.manifest and source.manifest.config):
         return {}
     schema = schema_of(Config.from_dict(source.manifest.config))

@@ -70,6 +70,13 @@ class Evaluator:
             target.name: METRIC_SETS[target.schema.task](target.task, *options)
             for target in self._targets
         }
+        for name, metric_set in self.metric_sets.items():
+            if metric_set.grouped and not metric_set.group_names:
+                logger.warning(
+                    "%r has no ranking metrics, as its classes have no order to rank by. If they "
+                    "are grades, write them as numbers and train with --set %s.task=regression.",
+                    *(name, "label" if name == self._targets[0].name else f"labels.{name}"),
+                )
         self._sampled_head, self._trained_share = sampled_negatives.sampled_head(models[0])
         if request.sampled_negatives:
             sampled_negatives.require_binary(self._targets[self._sampled_head])
@@ -92,7 +99,7 @@ class Evaluator:
         if share := self._request.sampled_negatives:
             labels = sampled_negatives.unsampled(labels, sampled, share)
         elif self._trained_share:
-            sampled_negatives.warn_if_sampled(labels[sampled], self._trained_share)
+            sampled_negatives.refuse_if_in_doubt(labels[sampled], self._trained_share)
         if group:
             labels = [grouped(label, scored.columns[group]) for label in labels]
         return replace(scored, labels=labels)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from widedeep.config import DataConfig, Overrides, Section, override, validate
 from widedeep.core import Schema, StrPath, WideDeepError
 from widedeep.data.decoding import Examples
-from widedeep.data.sources import Batch, RecordSource, Source, open_source
+from widedeep.data.sources import Batch, ExampleSource, Source, open_source
 from widedeep.data.storage import list_files, locate
 from widedeep.evaluation.exported_model import ExportedModel
 from widedeep.evaluation.spellings import with_spelling_checks
@@ -42,12 +42,14 @@ def table_options(
     return override(validate(_DataSection, {"data": values}, "the export's config"), overrides).data
 
 
-def open_data(data: Any, models: Sequence[ExportedModel], overrides: Overrides) -> list[ModelInput]:
+def open_data(
+    data: Any, models: Sequence[ExportedModel], overrides: Overrides, keep_blank: bool = False
+) -> list[ModelInput]:
     """A reading for each model. The first export of ours decides a file's layout."""
     ours = next((model.metadata for model in models if model.metadata), None)
     schema, layout = (ours.schema, ours.config.data) if ours else (None, DataConfig())
     options = [table_options(m.schema or schema, overrides, _layout(m, layout)) for m in models]
-    source = open_source(data, options[0])
+    source = open_source(data, options[0], keep_blank)
     for model in models:
         if not model.schema:
             records, _ = next(require_records(source, model.name).records())
@@ -64,8 +66,8 @@ def open_data(data: Any, models: Sequence[ExportedModel], overrides: Overrides) 
 def batches_to_score(
     data: Any, model: ExportedModel, keep: Names, overrides: Overrides
 ) -> Iterator[Batch]:
-    """Every row, in order, with the columns `keep`. It needs no label."""
-    source, options = open_data(data, [model], overrides)[0]
+    """Every row, blank or not, in order, with the columns `keep`. It needs no label."""
+    source, options = open_data(data, [model], overrides, keep_blank=True)[0]
     features = model.schema.features if model.schema else ()
     batches = source.batches(features, options, column_names(keep, source))
     return with_spelling_checks(batches, model.metadata if source.is_table else None)
@@ -77,8 +79,8 @@ def _layout(model: ExportedModel, shared: DataConfig) -> DataConfig:
     return shared.model_copy(update={"interpret_numbers": interprets})
 
 
-def require_records(source: Source, model: str) -> RecordSource:
-    if not isinstance(source, RecordSource):
+def require_records(source: Source, model: str) -> ExampleSource:
+    if not isinstance(source, ExampleSource):
         raise WideDeepError(
             f"{model} was not exported by widedeep, so it does not say how to encode a table. "
             f"Give TFRecords with the keys and kinds that it parses instead of {source.name}."

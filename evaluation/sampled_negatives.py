@@ -6,13 +6,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from widedeep.core import WideDeepError, logger
+from widedeep.core import WideDeepError
 from widedeep.evaluation.exported_model import ExportedModel
 from widedeep.evaluation.scoring import ScoredLabel
 from widedeep.evaluation.target import Target
 
 # A calibration above this is too near 1 to blame on sampling.
 _SUSPECT_CALIBRATION = 0.9
+# Below this, the rows may also have been sampled at another share than those of training.
+_LOW_CALIBRATION = 0.8
+_STANDARD_ERRORS = 3
 
 
 def sampled_head(model: ExportedModel) -> tuple[int, float | None]:
@@ -46,18 +49,23 @@ def unsampled(labels: Sequence[ScoredLabel], head: int, share: float) -> list[Sc
     ]
 
 
-def warn_if_sampled(label: ScoredLabel, share: float) -> None:
-    """Warns if the scores are too low for these rows, and fit better once they are weighted."""
-    positive, weights = label.truth.labels == 1, label.truth.weights
-    if not (observed := weights[positive].sum()):
+def refuse_if_in_doubt(label: ScoredLabel, share: float) -> None:
+    """Rows are taken as unsampled traffic, unless they hold too many positives for that.
+
+    The scores cannot tell sampling from a rate that has risen, so the user must then say which.
+    """
+    positive, weights, scores = label.truth.labels == 1, label.truth.weights, label.scores[0]
+    observed, predicted = weights[positive].sum(), weights * scores
+    noise = math.sqrt((weights * predicted * (1 - scores)).sum())
+    if not 0 < predicted.sum() < observed - _STANDARD_ERRORS * noise:
         return
-    predicted = weights * label.scores[0]
     unweighted = predicted.sum() / observed
     weighted = (predicted[positive].sum() + predicted[~positive].sum() / share) / observed
-    if 0 < unweighted < _SUSPECT_CALIBRATION and abs(math.log(weighted)) < -math.log(unweighted):
-        logger.warning(
-            f"The scores of %r are {unweighted:.2f} times its rate in these rows. The model "
-            f"corrects for training rows that kept {share:g} of the negatives. If these rows were "
-            f"sampled so too, give --sampled_negatives {share:g}, which makes that {weighted:.2f}.",
-            label.target.name,
+    fits_better = abs(math.log(weighted)) < -math.log(unweighted)
+    if unweighted < (_SUSPECT_CALIBRATION if fits_better else _LOW_CALIBRATION):
+        raise WideDeepError(
+            f"These rows may be sampled: the scores of {label.target.name!r} are {unweighted:.2f} "
+            f"times its rate in them, and the model's training rows kept {share:g} of the "
+            "negatives. Give `evaluate` or `promote` the share that these rows keep, as in "
+            f"--sampled_negatives {share:g}, or --sampled_negatives 1 if they keep all."
         )

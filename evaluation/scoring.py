@@ -15,11 +15,12 @@ from widedeep.data.parallel import ordered_map
 from widedeep.data.sources import Batch, with_progress
 from widedeep.evaluation.drift.observer import Observer
 from widedeep.evaluation.exported_model import ExportedModel, Scored
+from widedeep.evaluation.group_contexts import GroupContexts
 from widedeep.evaluation.inputs import ModelInput
 from widedeep.evaluation.results import Drift, Groups
 from widedeep.evaluation.slices import ColumnValues
 from widedeep.evaluation.spellings import with_spelling_checks
-from widedeep.evaluation.target import Target, class_order
+from widedeep.evaluation.target import ClassOrderCheck, Target, class_order
 from widedeep.metrics.metric_sets import GroundTruth, MetricSet, Scores
 
 
@@ -62,8 +63,13 @@ class _Collector:
         self, models: Sequence[ExportedModel], target: Target, metric_set: MetricSet
     ) -> None:
         self._target, self._metric_set = target, metric_set
-        heads = zip(models, target.heads, strict=False)
+        heads = list(zip(models, target.heads, strict=False))
         self._orders = [class_order(model, head, target) for model, head in heads]
+        self._checks = {
+            at: ClassOrderCheck(model, target)
+            for at, (model, head) in enumerate(heads)
+            if set(model.tasks[head].classes) != set(target.task.classes)
+        }
         self._masks: list[np.ndarray] = []
         self._labels: list[np.ndarray] = []
         self._weights: list[np.ndarray] = []
@@ -93,6 +99,8 @@ class _Collector:
         self._late_rows, self._late_labels = self._late_rows + len(rows), self._late_labels + len(y)
 
     def result(self, kept: np.ndarray) -> ScoredLabel:
+        for check in self._checks.values():
+            check.finish()
         (y,), (mask,) = self._labels, self._masks
         weights = np.concatenate(self._weights) if self._weights else np.broadcast_to(1.0, len(y))
         truth, scores = GroundTruth(y, weights), [np.concatenate(parts) for parts in self._scores]
@@ -102,6 +110,8 @@ class _Collector:
         if model < len(self._target.heads):
             output = scored.outputs[self._target.heads[model]][rows]
             self._scores[model].append(self._metric_set.scores(output, self._orders[model], y))
+            if model in self._checks:
+                self._checks[model].add(output, y)
 
 
 def score_rows(
@@ -124,7 +134,7 @@ def score_rows(
     values = {name: ColumnValues(name, options, _column_type(name, models[0])) for name in columns}
     keep = [name for name in columns if name not in fields]
 
-    labelled = []
+    labelled, contexts = [], GroupContexts(models[0], group)
     observer = Observer(models[0], source.is_table) if models[0].metadata else None
     batches = source.batches([*fields.values()], options, keep)
     batches = with_spelling_checks(batches, models[0].metadata if source.is_table else None)
@@ -136,6 +146,7 @@ def score_rows(
         cells = {name: batch.wire(name) if name in fields else batch.kept[name] for name in values}
         for name, collected in values.items():
             collected.add(cells[name].filter(rows))
+        contexts.add(batch, rows)
         if observer:
             observer.add(batch, scored[0], cells[group] if group else None)
         if watch:
@@ -147,6 +158,8 @@ def score_rows(
         raise WideDeepError(f"No row of {source.name} has a label in {names}.")
     if not kept.all():
         logger.info(f"Skipped {len(kept) - kept.sum():,} rows without a label.")
+    if group:
+        contexts.refuse_reused_ids(values[group], source.name)
     for collector in collectors:
         collector.join()
     for late in () if shared else _second_pass(models[1], features[1], model_inputs[1], len(kept)):

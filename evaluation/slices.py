@@ -45,6 +45,9 @@ class ColumnValues:
             raise WideDeepError(f"{self.name!r} holds lists, but a row can be in one group only.")
         return self._codes()[0]
 
+    def text_of(self, code: int) -> str:
+        return self._codes()[1][code].as_py().decode(errors="backslashreplace")
+
     def slices(self, keep_rows: int | None = None) -> Iterator[tuple[str, np.ndarray]]:
         """Each slice's name and rows. A row with a list is in the slice of each of its items.
 

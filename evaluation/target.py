@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import pyarrow as pa
 
 from widedeep.core import (
@@ -15,9 +16,13 @@ from widedeep.core import (
     normalize_name,
     task_of,
 )
+from widedeep.core.schema import REQUEST_ID
 from widedeep.data.cells import KIND_OF_TYPE
-from widedeep.data.sources import Source
+from widedeep.data.sources import ListSource, Source
 from widedeep.evaluation.exported_model import ExportedModel
+
+# Another order of the classes is believed if it saves this much log loss, in all and as a share.
+_CLEAR_SAVING, _CLEAR_GAIN = 8, 0.1
 
 
 @dataclass(frozen=True)
@@ -63,14 +68,20 @@ def resolve_targets(
 
 
 def resolve_group(models: Sequence[ExportedModel], source: Source, group: str | None) -> str | None:
-    """The column that is given, or else that of training if the data has it."""
+    """The column that is given, or else that of training, or else the data's own request id."""
     trained = next((model.schema.group for model in models if model.schema), None)
-    if group is not None or not trained:
+    if group is not None:
         return group or None
-    if _has_column(source, trained.name):
+    if trained and _has_column(source, trained.name):
         return trained.name
-    message = "%s has no column %r, the group in training, so there are no ranking metrics."
-    logger.warning(message, source.name, trained.name)
+    if isinstance(source, ListSource) or (trained and _has_column(source, REQUEST_ID)):
+        return REQUEST_ID
+    if trained:
+        logger.warning(
+            "%s has no column %r, the group in training, so there are no ranking metrics, and the "
+            "intervals count each row as one draw.",
+            *(source.name, trained.name),
+        )
     return None
 
 
@@ -81,12 +92,36 @@ def class_order(model: ExportedModel, head: int, target: Target) -> list[int]:
         return [own.index(name) for name in wanted]
     if _is_numbered(model) and len(own) == len(wanted):
         message = "%s numbers its classes; they are taken to be %s, in that order."
-        logger.warning(message, model.name, wanted)
+        logger.info(message, model.name, wanted)
         return list(range(len(own)))
     raise WideDeepError(
         f"The models cannot be compared on {target.name!r}: {model.name} predicts "
         f"{own or 'a value'}, and the other {wanted or 'a value'}."
     )
+
+
+class ClassOrderCheck:
+    """Refuses to match a model's numbered classes by position, if the rows contradict that."""
+
+    def __init__(self, model: ExportedModel, target: Target) -> None:
+        self._model, self._classes = model.name, target.task.classes
+        # For each true class, the log loss of its rows if each output were that class's.
+        self._losses = np.zeros((len(self._classes),) * 2)
+
+    def add(self, probabilities: np.ndarray, labels: np.ndarray) -> None:
+        np.add.at(self._losses, labels, -np.log(np.nan_to_num(probabilities).clip(1e-7)))
+
+    def finish(self) -> None:
+        from scipy.optimize import linear_sum_assignment  # slow to import
+
+        classes, outputs = linear_sum_assignment(self._losses)
+        as_given, best = self._losses.trace(), self._losses[classes, outputs].sum()
+        if as_given - best > max(_CLEAR_SAVING, _CLEAR_GAIN * as_given):
+            order = ", ".join(self._classes[at] for at in np.argsort(outputs))
+            raise WideDeepError(
+                f"{self._model} numbers its classes, and on these rows they behave as {order}, not "
+                f"as {', '.join(self._classes)}. Train with label.classes in the first order."
+            )
 
 
 def _foreign_target(

@@ -10,6 +10,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import chain, islice
+from operator import methodcaller
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,12 +28,15 @@ from widedeep.data.sources.header import (
     find_header,
     is_like_data,
     regularity,
+    table_above,
     usual_width,
 )
 from widedeep.data.sources.text import MAX_LINE, Lines, open_lines
 from widedeep.data.storage import DataFile
 
-_SEPARATORS = ",\t;|\x01"
+_SEPARATORS = (*",\t;|\x01", "::")
+# Both parsers split at one character, so this one stands in for a longer separator.
+_STAND_IN = "\x1f"
 _HEAD_LINES = 300
 _FRACTION = r"-?[0-9]*\.[0-9]{2,}"
 _NAME_THE_COLUMNS = "If the file has no header, name its columns: --set data.columns=a,b,c"
@@ -46,9 +50,9 @@ class _FileLayout(NamedTuple):
 
 
 class DelimitedReader(Reader):
-    def __init__(self, file: DataFile, options: DataConfig) -> None:
+    def __init__(self, file: DataFile, options: DataConfig, keep_blank: bool) -> None:
         self._file, self._options, self.name = file, options, file.name
-        self._skips_reported = False
+        self._keep_blank, self._skips_reported = keep_blank, False
         csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
 
     def header(self) -> list[str]:
@@ -61,10 +65,13 @@ class DelimitedReader(Reader):
             rows, before, skipped = 0, lines.count, list[int]()
             # Each column of a chunk has a fixed cost, so wide tables get larger ones.
             size = CHUNK_BYTES * (2 if len(self._layout.names) > 200 else 1)
-            while block := lines.block(size):
+            # In one column, a blank line is how a missing value is written, even at the end.
+            read = lines.block if len(self._layout.names) == 1 else lines.filled_block
+            while block := read(size):
                 table, numbers = self._split_plain(block) or self._split(block, lines, before)
-                unwanted = self._all(table, lambda cells, name: pc.equal(cells, ""))
-                unwanted |= self._all(table, pc.equal)  # a header, in files that were joined
+                unwanted = self._all(table, pc.equal)  # a header, in files that were joined
+                if not self._keep_blank:
+                    unwanted |= self._all(table, lambda cells, name: pc.equal(cells, ""))
                 if unwanted.any():
                     skipped += self._noteworthy(block, numbers[unwanted], before)
                     table, numbers = table.filter(~unwanted), numbers[~unwanted]
@@ -72,8 +79,9 @@ class DelimitedReader(Reader):
                 rows, before = rows + len(table), lines.count
         if skipped and not self._skips_reported:
             self._skips_reported = True
-            message = "%s: skipped %s rows that are blank or repeat the header, from line %d on."
-            logger.warning(message, self.name, f"{len(skipped):,}", skipped[0])
+            what = "repeat the header" if self._keep_blank else "are blank or repeat the header"
+            message = "%s: skipped %s rows that %s, from line %d on."
+            logger.warning(message, self.name, f"{len(skipped):,}", what, skipped[0])
 
     def advice(self, absent: str, columns: Sequence[str]) -> str:
         wanted, layout = normalize_name(absent), self._layout
@@ -104,6 +112,8 @@ class DelimitedReader(Reader):
         quote, separator = self._options.quote, self._layout.separator
         if (quote and quote in block) or separator == " ":
             return None
+        if len(separator) > 1:
+            block, separator = block.replace(separator, _STAND_IN), _STAND_IN
         data, names = block.encode(), self.header()
         size = len(data) + 1
         read = pa_csv.ReadOptions(use_threads=False, block_size=size, column_names=names)
@@ -145,10 +155,14 @@ class DelimitedReader(Reader):
                 "Correct it, or if quotes are ordinary text in this file, add --set data.quote="
             ) from None
         flat, starts = pa.array(cells, pa.string()), np.arange(0, len(cells), width)
+        if len(self._layout.separator) > 1:  # it may stand in quotes
+            flat = pc.replace_substring(flat, _STAND_IN, self._layout.separator)
         columns = [flat.take(starts + index) for index in range(width)]
         return pa.table(columns, self.header()), np.array(numbers)
 
     def _reader(self, lines: Iterable[str], separator: str, strict: bool) -> Any:
+        if len(separator) > 1:
+            lines, separator = map(methodcaller("replace", separator, _STAND_IN), lines), _STAND_IN
         return csv.reader(
             lines,
             delimiter=separator,
@@ -163,20 +177,30 @@ class DelimitedReader(Reader):
         options = self._options
         skipped = options.skip_lines or 0
         head = self._head()
-        candidates = {mark: self._rows(head, mark) for mark in options.separator or _SEPARATORS}
+        marks = [options.separator] if options.separator else _SEPARATORS
+        candidates = {mark: self._rows(head, mark) for mark in marks}
         separator = max(candidates, key=lambda mark: regularity(candidates[mark]))
         if not (rows := candidates[separator]):
             return _FileLayout(separator, [], skipped + len(head))
         at = 0 if options.skip_lines is not None else find_header(rows)
-        names = [cell.strip() for cell in rows[at].cells]
+        names = [cell.strip().replace(_STAND_IN, separator) for cell in rows[at].cells]
         if options.columns and not {*map(str.lower, options.columns)} <= {*map(str.lower, names)}:
             return _FileLayout(separator, list(options.columns), skipped)
         line, below = rows[at].last_line, rows[at + 1 :]
+        as_header = f"--set data.skip_lines={rows[at - 1].last_line if at else 0}"
+        if first := table_above(rows, at):
+            raise WideDeepError(
+                f"{self.name}: the rows have {first.width} cells from line {first.last_line}, but "
+                f"{rows[at].width} at line {line}. Give all rows the same columns. Or, if line "
+                f"{line} is the header and all above it is to be skipped, add {as_header}"
+            )
         if self._has_row_names(names, below):
             names = ["", *names]
-        elif is_like_data(rows[at:]) and not options.columns:
-            message = "%s: line %d looks like data, but is taken for the header. %s"
-            logger.warning(message, self.name, line, _NAME_THE_COLUMNS)
+        elif not options.columns and options.skip_lines is None and is_like_data(rows[at:]):
+            raise WideDeepError(
+                f"{self.name}: line {line} looks like data, not like a header. If it is the "
+                f"header, add {as_header}. {_NAME_THE_COLUMNS}"
+            )
         if at:
             message = "%s: the header is on line %d; what is above it is skipped."
             logger.info(message, self.name, line)

@@ -2,6 +2,7 @@
 
 import csv
 import dataclasses
+import shlex
 import shutil
 import tempfile
 import weakref
@@ -17,7 +18,7 @@ from widedeep.data.storage import DataFile, list_files
 
 
 class ExcelReader(DelimitedReader):
-    def __init__(self, file: DataFile, options: DataConfig) -> None:
+    def __init__(self, file: DataFile, options: DataConfig, keep_blank: bool) -> None:
         try:
             import python_calamine as calamine
         except ImportError:
@@ -36,7 +37,7 @@ class ExcelReader(DelimitedReader):
             csv.writer(saved, quoting=csv.QUOTE_MINIMAL).writerows(rows)
         as_saved = {"separator": ",", "quote": '"', "encoding": "utf-8"}
         copy = dataclasses.replace(list_files(folder / "sheet")[0], name=file.name)
-        super().__init__(copy, options.model_copy(update=as_saved))
+        super().__init__(copy, options.model_copy(update=as_saved), keep_blank)
 
 
 def _sheet(workbook: Any, origin: str, wanted: str | None) -> Any:
@@ -51,11 +52,16 @@ def _sheet(workbook: Any, origin: str, wanted: str | None) -> Any:
         raise WideDeepError(f"{origin} has no rows.")
     hidden = {s.name for s in workbook.sheets_metadata if "Hidden" in str(s.visible)}
     chosen = max(filled, key=lambda sheet: (sheet.name not in hidden, sheet.height))
-    if others := [sheet.name for sheet in filled if sheet is not chosen]:
-        logger.warning(
-            "%s: the sheet %r is read, and not %s. To choose, add --set data.sheet=NAME",
-            *(origin, chosen.name, ", ".join(map(repr, others))),
+    # A note in one cell, row or column is no second table.
+    least_width = min(chosen.width, 2)
+    tables = [s.name for s in filled if s.height > 1 and s.width >= least_width]
+    if len(shown := [name for name in tables if name not in hidden]) > 1:
+        raise WideDeepError(
+            f"{origin} has data in several sheets: {', '.join(map(repr, shown))}. Choose one, as "
+            f"in --set {shlex.quote(f'data.sheet={chosen.name}')}, or save each as its own file."
         )
+    if filled[1:]:
+        logger.info("%s: the sheet %r is read.", origin, chosen.name)
     return chosen
 
 

@@ -59,9 +59,9 @@ def head_of(file: DataFile) -> bytes:
             return content.read(4096)
 
 
-def reader_for(file: DataFile, head: bytes, options: DataConfig) -> Reader:
+def reader_for(file: DataFile, head: bytes, options: DataConfig, keep_blank: bool) -> Reader:
     if head.startswith(_WORKBOOK):
-        return ExcelReader(file, options)
+        return ExcelReader(file, options, keep_blank)
     if re.match(b"|".join([_PARQUET, _FEATHER, _ORC]), head):
         from widedeep.data.sources import columnar  # slow to import
 
@@ -84,5 +84,5 @@ def reader_for(file: DataFile, head: bytes, options: DataConfig) -> Reader:
         return JsonArrayReader(file, options.encoding)
     is_named = _JSON_NAME.search(file.name) or (file.name.endswith(".json") and '":' in text)
     if is_named or re.match(r'\s*\{\s*["}]', text):
-        return JsonLinesReader(file, options.encoding)
-    return DelimitedReader(file, options)
+        return JsonLinesReader(file, options.encoding, keep_blank)
+    return DelimitedReader(file, options, keep_blank)

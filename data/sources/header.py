@@ -3,13 +3,13 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
-from itertools import dropwhile, pairwise
+from itertools import dropwhile, groupby, pairwise
 from typing import NamedTuple
 
 from widedeep.core.cells import NUMBER
 
 _NUMBER = re.compile(f"{NUMBER}|[-+]?[0-9]+,[0-9]+")
-_FEW_ROWS = 5
+_FEW_ROWS, _TABLE_ROWS = 5, 3
 
 
 class HeadRow(NamedTuple):
@@ -51,6 +51,26 @@ def find_header(rows: list[HeadRow]) -> int:
             return index - 1
         return index
     return 0
+
+
+def table_above(rows: list[HeadRow], header: int) -> HeadRow | None:
+    """The first row of a narrower table above the header. None if only a title is there."""
+    above = [row for row in rows[:header] if not row.cells[0].startswith("#")]
+    names = _names(rows[header])
+    for row in above[:-1]:
+        if len(_names(row) & names) > max(1, row.width / 2):
+            return row
+    for width, alike in groupby(above, lambda row: row.width):
+        run = list(alike)
+        # Lines of prose, and pairs such as `Year,2024`, each start with words of their own.
+        words = {cell for row in run if not _NUMBER.fullmatch(cell := row.cells[0].strip())}
+        if len(run) >= _TABLE_ROWS and (width > 2 or len(words) <= len(run) / 2):
+            return run[0]
+    return None
+
+
+def _names(row: HeadRow) -> set[str]:
+    return {cell.strip().casefold() for cell in row.cells} - {""}
 
 
 def is_like_data(rows: list[HeadRow]) -> bool:

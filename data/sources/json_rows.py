@@ -22,15 +22,19 @@ _MARK = re.compile(r"\s*(.?)\s*", re.DOTALL)
 
 
 class JsonLinesReader(Reader):
-    def __init__(self, file: DataFile, encoding: str) -> None:
+    def __init__(self, file: DataFile, encoding: str, keep_blank: bool = False) -> None:
         self._file, self._encoding, self.name = file, encoding, file.name
+        self._keep_blank = keep_blank
 
     def chunks(self, names: Sequence[str] | None) -> Iterator[Chunk]:
         with open_lines(self._file, self._encoding) as lines:
             rows, before = 0, 0
-            while block := lines.block(CHUNK_BYTES):
-                numbered = enumerate(block.split("\n"), before + 1)
-                parsed = {n: self._parse(line, n) for n, line in numbered if line.strip()}
+            while block := lines.filled_block(CHUNK_BYTES):
+                parsed = {
+                    number: self._parse(line, number) if line.strip() else {}
+                    for number, line in enumerate(block.removesuffix("\n").split("\n"), before + 1)
+                    if self._keep_blank or line.strip()
+                }
                 locations = RowLocations(self.name, rows, lines=np.array(list(parsed)))
                 yield Chunk(table_of(list(parsed.values())), locations)
                 rows, before = rows + len(parsed), lines.count

@@ -3,44 +3,52 @@
 import dataclasses
 import os
 import re
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 from urllib.parse import unquote
 
 from widedeep.config import DataConfig
-from widedeep.core import StrPath, WideDeepError, logger
+from widedeep.core import StrPath, WideDeepError
 from widedeep.core.tfrecord import starts_record
 from widedeep.data import arrays
 from widedeep.data.shards.folders import match_manifests
 from widedeep.data.sources.base import Source
+from widedeep.data.sources.copies import ListedFile, refuse_copies
+from widedeep.data.sources.example_lists import lists_or_examples
 from widedeep.data.sources.formats import head_of, reader_for
 from widedeep.data.sources.listing import Listing
 from widedeep.data.sources.memory import MemoryReader, Spool
 from widedeep.data.sources.tables import TableSource
 from widedeep.data.sources.tfrecords import RecordFile, RecordSource
 from widedeep.data.storage import DataFile, list_files, locate
+from widedeep.data.storage.managed import refuse_tables_around
 
 NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 # Excel keeps a `~$` file beside an open workbook.
-_COMPANIONS = re.compile(r"(^|/)(README|LICENSE|~\$)[^/]*$|\.(md|toml|pbtxt)$")
-_FORMAT_SUFFIXES = re.compile(
-    r"(\.(csv|tsv|txt|jsonl?|ndjson|parquet|feather|arrow|orc|xlsx?|gz|bz2|xz|zst|lz4|zip|bak))+$"
+_COMPANIONS = re.compile(
+    r"(^|/)(((?i:README)|LICEN[CS]E(-MIT|-APACHE)?)(\.(txt|rst|html|pdf))?|~\$[^/]*)$"
+    r"|\.(md|toml|pbtxt)$"
 )
 
 
-def open_source(data: Any, options: DataConfig | None = None) -> Source:
+def open_source(data: Any, options: DataConfig | None = None, keep_blank: bool = False) -> Source:
     """Opens paths or URIs of files, folders or globs, or data in memory. A Source passes through.
 
     In memory: a DataFrame, an Arrow table, a dict of arrays, an iterable of dicts or of serialized
-    Examples, or a `tf.data.Dataset` of either.
+    Examples, or a `tf.data.Dataset` of either. With `keep_blank`, a text file's or a sheet's blank
+    rows count as rows.
     """
-    options = options or DataConfig()
     if isinstance(data, Source):
         return data
+    source = _open(data, options or DataConfig(), keep_blank)
+    return lists_or_examples(source) if isinstance(source, RecordSource) else source
+
+
+def _open(data: Any, options: DataConfig, keep_blank: bool) -> Source:
     if isinstance(data, str | os.PathLike):
-        return open_files([data], options)
+        data = [data]
     if isinstance(data, list | tuple) and data and isinstance(data[0], str | os.PathLike):
-        return open_files(data, options)
+        return open_files(data, options, keep_blank=keep_blank)
     if type(data).__module__.startswith("pyspark"):
         raise WideDeepError("Write a Spark DataFrame as tfrecords or Parquet, and give the folder.")
     is_frame = arrays.is_lazy_frame(data) or hasattr(data, "columns")
@@ -60,7 +68,10 @@ def open_source(data: Any, options: DataConfig | None = None) -> Source:
 
 
 def open_files(
-    paths: Sequence[StrPath], options: DataConfig, wanted: Callable[[str], bool] | None = None
+    paths: Sequence[StrPath],
+    options: DataConfig,
+    wanted: Callable[[str], bool] | None = None,
+    keep_blank: bool = False,
 ) -> Source:
     """`wanted` picks files by their names."""
     name = ", ".join(os.fspath(path) for path in paths)
@@ -68,13 +79,19 @@ def open_files(
     every_file, files = files, [file for file in files if not wanted or wanted(file.name)]
     if every_file and not files:
         raise WideDeepError(f"No file of {name} passes the filter.")
+    refuse_tables_around(file.location for file in files)
     listing = Listing([locate(path) for path in paths], files)
     with listing.explaining_errors():
-        return _source_of(name, files, listing, options, picked=len(files) < len(every_file))
+        return _source_of(name, files, listing, options, len(files) < len(every_file), keep_blank)
 
 
 def _source_of(
-    name: str, files: Sequence[DataFile], listing: Listing, options: DataConfig, picked: bool
+    name: str,
+    files: Sequence[DataFile],
+    listing: Listing,
+    options: DataConfig,
+    picked: bool,
+    keep_blank: bool,
 ) -> Source:
     stamp = repr([(file.location.path, file.stamp) for file in files])
     shards, manifest = match_manifests(name, files, picked)
@@ -85,31 +102,24 @@ def _source_of(
         if file.name in shards or starts_record(head):
             records.append(RecordFile(file, shards.get(file.name)))
         elif head:
-            tables.append((reader_for(file, head, options), partition_columns(file)))
+            tables.append((reader_for(file, head, options, keep_blank), partition_columns(file)))
     if records and tables:
         raise WideDeepError(
             f"{name} holds both TFRecords ({records[0].file.name}) and other files "
             f"({tables[0][0].name}). Pick one kind with a glob."
         )
-    _warn_of_copies(files, heads)
+    readers = {reader.name: reader for reader, _ in tables}
+    refuse_copies(
+        ListedFile(
+            file, head, partition_columns(file), shards.get(file.name), readers.get(file.name)
+        )
+        for file, head in zip(files, heads, strict=True)
+    )
     if tables:
         return TableSource(name, tables, stamp, listing)
     if not records:
         raise WideDeepError(f"{name} has no rows.")
     return RecordSource(name, records, manifest, stamp, listing)
-
-
-def _warn_of_copies(files: Sequence[DataFile], heads: Sequence[bytes]) -> None:
-    """One file given twice, a copy of it, or the same table in another format."""
-    seen: dict[Hashable, DataFile] = {}
-    for file, head in zip(files, heads, strict=True):
-        keys: list[Hashable] = [_FORMAT_SUFFIXES.sub("", file.name)]
-        keys += [(file.size, head, *partition_columns(file).items())] if head else []
-        for other in (seen.setdefault(key, file) for key in keys):
-            if other is not file:
-                message = "%s and %s look like the same rows, and both are read."
-                logger.warning(message, other.name, file.name)
-                return
 
 
 def partition_columns(file: DataFile) -> dict[str, str | None]:

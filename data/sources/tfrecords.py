@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from widedeep.core import CellRules, Fault, Field, Kind, WideDeepError, logger
+from widedeep.core import CellRules, Fault, Field, Kind, WideDeepError, logger, normalize_name
 from widedeep.data import arrays
 from widedeep.data.cells import WIRE_TYPE, assemble, interpreted
 from widedeep.data.decoding import Column, Examples, as_field
@@ -22,6 +22,7 @@ from widedeep.data.shards.manifest import Manifest, Shard
 from widedeep.data.shards.records import read_framed
 from widedeep.data.sources.base import MAX_COLUMNS, Batch, Chunk, Source
 from widedeep.data.sources.listing import Listing
+from widedeep.data.sources.messages import holds_lists
 from widedeep.data.storage import DataFile
 
 
@@ -43,12 +44,16 @@ class ParsedRecords(ABC):
         """A field's values, and how many of them each record has."""
 
 
+# Serialized records, their places, and the same records framed if a file holds them so.
+Read = tuple[pa.Array, RowLocations, pa.Array | None]
 # It gives None for the records that it leaves to the decoder, which can say where a fault lies.
 RecordParser = Callable[[pa.Array, Sequence[Field]], ParsedRecords | None]
 
 
 @dataclass(eq=False)
-class RecordSource(Source):
+class ExampleSource(Source):
+    """Files of records, from which `_read` gives an Example for each row."""
+
     is_table = False
 
     name: str
@@ -81,16 +86,25 @@ class RecordSource(Source):
         return sum(entry.file.size for entry in self.files)
 
     def records(self) -> Iterator[tuple[pa.Array, RowLocations]]:
-        """The serialized records, with their checksums and the manifest's counts verified."""
+        """The serialized Examples, with their checksums and the manifest's counts verified."""
         with self.listing.unchanged():
             yield from ((records, locations) for records, locations, _ in self._read())
 
-    def _read(self) -> Iterator[tuple[pa.Array, RowLocations, pa.Array]]:
-        """`records`, and the same records framed."""
+    @abstractmethod
+    def _read(self) -> Iterator[Read]: ...
+
+    def _stored(self, are_lists: bool) -> Iterator[Read]:
+        """The records as the files hold them."""
         for entry in self.files:
             rows, name = 0, entry.file.name
             with entry.file.open() as file:
                 for records, framed in read_framed(file, name):
+                    if not entry.shard and holds_lists(records) not in (None, are_lists):
+                        kinds = ["Example", "ExampleListWithContext"]
+                        raise WideDeepError(
+                            f"{name} holds {kinds[not are_lists]} records, where "
+                            f"{kinds[are_lists]} records are being read. Give one kind at a time."
+                        )
                     yield records, RowLocations(name, rows, "record"), framed
                     rows += len(records)
             if entry.shard and entry.shard.rows != rows:
@@ -143,7 +157,7 @@ class RecordSource(Source):
         unseen = set() if declared else set(by_name)
 
         def parsed_batch(
-            parsed: ParsedRecords, records: pa.Array, at: RowLocations, framed: pa.Array
+            parsed: ParsedRecords, records: pa.Array, at: RowLocations, framed: pa.Array | None
         ) -> Batch:
             @cache
             def wire(name: str) -> pa.Array:
@@ -159,7 +173,7 @@ class RecordSource(Source):
                 at, len(records), wire, lambda: records, pa.table({}), parsed.plain, framed
             )
 
-        def batch(read: tuple[pa.Array, RowLocations, pa.Array]) -> Batch:
+        def batch(read: Read) -> Batch:
             records, locations, framed = read
             if self.parser and not (declared or keep) and (parsed := self.parser(records, fields)):
                 return parsed_batch(parsed, records, locations, framed)
@@ -196,7 +210,19 @@ class RecordSource(Source):
         if absent and len(absent) == len(fields):
             raise self.no_column(absent[0])
         if absent:
-            logger.warning("No record of %s has %s.", self.name, ", ".join(map(repr, absent)))
+            self._refuse_misspelled(absent, by_name)
+            message = "No record of %s has %s, which counts as missing in every row."
+            logger.warning(message, self.name, ", ".join(map(repr, absent)))
+
+    def _refuse_misspelled(self, absent: Sequence[str], known: Collection[str]) -> None:
+        """Any key may be absent, but not while an unknown key is spelled almost like it."""
+        unknown = {normalize_name(key): key for key in self.columns if key not in known}
+        for name in absent:
+            if key := unknown.get(normalize_name(name)):
+                raise WideDeepError(
+                    f"No record of {self.name} has {name!r}, but some have {key!r}. In TFRecords a "
+                    "key must be spelled exactly, so write them with the model's spelling."
+                )
 
     def _parse(self, records: pa.Array, locations: RowLocations) -> Examples:
         with locations.locating_errors():
@@ -240,6 +266,13 @@ class RecordSource(Source):
             field = Field(name=name, kind=kind, list=name in listed)
             fields[field] = pa.list_(shown) if field.list else shown
         return fields
+
+
+class RecordSource(ExampleSource):
+    """Each record is one row, so TensorFlow may read the files where they lie."""
+
+    def _read(self) -> Iterator[Read]:
+        return self._stored(are_lists=False)
 
 
 def _column(examples: Examples, name: str, locations: RowLocations) -> Column:

@@ -7,24 +7,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
-from widedeep.core import StrPath, WideDeepError, logger
+from widedeep.core import StrPath, WideDeepError
 from widedeep.data.storage.base import Location
 from widedeep.data.storage.listing import glob_matches, is_folder, is_listed_folder, type_of, walk
 from widedeep.data.storage.local import LocalLocation
+from widedeep.data.storage.managed import refuse_tables_below
 from widedeep.data.storage.remote import RemoteLocation
 
 _REMOTE = re.compile(r"(?!file://)[A-Za-z][A-Za-z0-9+.-]+://")
 # Stores read this far ahead. Their default would fetch 50 MB for a look at a header.
 _BLOCK_BYTES = 4 << 20
-_MANAGED_TABLES = {
-    "a Delta Lake": r"/_delta_log/",
-    "an Iceberg": r"/metadata/[^/]+\.metadata\.json$",
-    "a Hudi": r"/\.hoodie/",
-    "a Paimon": r"/snapshot/snapshot-\d+$",
-    "a Lance": r"/_versions/[^/]+\.manifest$",
-    "a transactional Hive": r"/(delete_)?delta_\d+_\d+[^/]*/bucket_\d+",
-}
-_STALE_FILES = "Its files may hold rows that were since changed or deleted."
 
 
 def locate(path: StrPath | Location) -> Location:
@@ -80,7 +72,7 @@ def list_files(path: StrPath | Location) -> list[DataFile]:
             return [describe(root, fs.info(root), "")]
         files, listing = [], walk(fs, root, lambda path: _is_marker(path.removeprefix(root)))
         listing = {found: info for found, info in listing.items() if not is_listed_folder(info)}
-        _refuse_managed(given.at(root), [found.removeprefix(root) for found in listing])
+        refuse_tables_below(given.at(root), [found.removeprefix(root) for found in listing])
         for found, info in sorted(listing.items()):
             relative = found.removeprefix(root).lstrip("/")
             if _is_marker(relative):
@@ -99,20 +91,7 @@ def list_files(path: StrPath | Location) -> list[DataFile]:
             raise WideDeepError(f"{given} does not exist.")
     if not files:
         raise WideDeepError(f"{given} holds no data files.")
-    if picked := files[0].location.local:
-        for table in picked.parents if picked.suffix == ".parquet" else ():
-            if (table / "_delta_log").is_dir() or (table / ".hoodie").is_dir():
-                logger.warning("%s is part of a managed table. %s", given, _STALE_FILES)
     return files
-
-
-def _refuse_managed(folder: Location, paths: list[str]) -> None:
-    for table, pattern in _MANAGED_TABLES.items():
-        if any(map(re.compile(pattern).search, paths)):
-            raise WideDeepError(
-                f"{folder} holds {table} table. {_STALE_FILES} Read it with its own library or "
-                "with Spark, and give the rows as a DataFrame or as plain Parquet."
-            )
 
 
 def _is_marker(path: str) -> bool:

@@ -10,7 +10,7 @@ import pyarrow as pa
 from widedeep.core import WideDeepError
 from widedeep.data.decoding import Examples, decode_examples
 from widedeep.data.encoding import encode_examples
-from widedeep.data.sources import RecordSource, Source
+from widedeep.data.sources import ExampleSource, Source
 from widedeep.evaluation.evaluator import EvaluationRequest, Evaluator
 from widedeep.evaluation.exported_model import ExportedModel, Scored
 from widedeep.evaluation.gate.checks import GateOptions, parse_gate, waived
@@ -98,7 +98,7 @@ def new_features(candidate: ExportedModel, live: ExportedModel, source: Source) 
         known = {field.name for field in live.schema.features}
         return [name for name in names if name not in known]
     # Another tool's export lists no features. Those that it reads change its scores.
-    assert isinstance(source, RecordSource)
+    assert isinstance(source, ExampleSource)
     records = next(source.records())[0][:_PROBED_ROWS]
     examples, scores = Examples(records), live.score(records).outputs[0]
     columns = {name: examples.column(name) for name in examples.names}

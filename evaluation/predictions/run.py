@@ -38,7 +38,7 @@ def predict(
     set: Overrides = (),
     explain: int = 0,
 ) -> Predictions:
-    """Writes one row for each row of `data`, in order: the kept columns, then the prediction.
+    """Writes one row for each row of `data`, blank or not: the kept columns, then the prediction.
 
         api.predict(model="out/export", data="new.csv", keep="id", output="scores.parquet")
 
@@ -107,7 +107,7 @@ def _from_server(
             f"--model_base_path=DIR`, or score a local export with --model. ({error})"
         ) from None
     options = inputs.table_options(schema, overrides)
-    source = open_source(data, options)
+    source = open_source(data, options, keep_blank=True)
     if not schema:
         inputs.require_records(source, served)
     features = schema.features if schema else ()

@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 
 from widedeep.config import Overrides
-from widedeep.core import Schema, Task, WideDeepError, default_task, logger, task_of
+from widedeep.core import Schema, Task, WideDeepError, default_task, task_of
 from widedeep.core.cells import class_values
 from widedeep.data.parallel import ordered_map
 from widedeep.data.sources import Batch, with_progress
@@ -39,15 +39,17 @@ def local_predictions(
 def served_predictions(
     batches: Iterator[Batch], client: "Client", schema: Schema | None, name: str
 ) -> Iterator[pa.Table]:
-    """`batches` were encoded by `schema`, so every version that answers must have it."""
+    """`batches` were encoded by `schema`, and one version that has it must answer them all."""
     version = None
     answers = ordered_map(lambda b: (b, client.predict(b.examples)), with_progress(batches))
     for batch, answer in answers:
         if answer.schema != schema:
             raise WideDeepError(f"{name} changed its features during the run. Run it again.")
         if version not in (None, answer.version):
-            message = "%s: version %d takes over from version %d."
-            logger.warning(message, batch.locate(0), answer.version, version)
+            raise WideDeepError(
+                f"{name} went from version {version} to {answer.version} during the run, and their "
+                "scores do not compare. Run it again, or score the export itself with --model."
+            )
         version = answer.version
         yield prediction_table(batch.kept, *_heads_in(answer, schema, len(batch), name))
 

@@ -42,6 +42,8 @@ def rows_text(result: DataDrift) -> str:
 
 def sampling_note(result: ModelEvaluation, head: LabelEvaluation) -> str:
     assert result.sampled_negatives
+    if result.sampled_negatives == 1:
+        return "The rows keep all their negatives."
     times = f"{1 / result.sampled_negatives:.4g} times"
     note = f"A row that is negative for {result.sampled_label} counts {times}, to undo sampling."
     if any("@" in name for name in head.metrics):
