@@ -16,9 +16,8 @@ from widedeep.core import (
     normalize_name,
     task_of,
 )
-from widedeep.core.schema import REQUEST_ID
 from widedeep.data.cells import KIND_OF_TYPE
-from widedeep.data.sources import ListSource, Source
+from widedeep.data.sources import Source, group_in
 from widedeep.evaluation.exported_model import ExportedModel
 
 # Another order of the classes is believed if it saves this much log loss, in all and as a share.
@@ -72,17 +71,15 @@ def resolve_group(models: Sequence[ExportedModel], source: Source, group: str | 
     trained = next((model.schema.group for model in models if model.schema), None)
     if group is not None:
         return group or None
-    if trained and _has_column(source, trained.name):
-        return trained.name
-    if isinstance(source, ListSource) or (trained and _has_column(source, REQUEST_ID)):
-        return REQUEST_ID
-    if trained:
+    group = group_in(source, trained.name if trained else None)
+    if trained and group == trained.name and not _has_column(source, group):
         logger.warning(
             "%s has no column %r, the group in training, so there are no ranking metrics, and the "
             "intervals count each row as one draw.",
-            *(source.name, trained.name),
+            *(source.name, group),
         )
-    return None
+        return None
+    return group
 
 
 def class_order(model: ExportedModel, head: int, target: Target) -> list[int]:
