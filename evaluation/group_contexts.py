@@ -1,5 +1,7 @@
 """Notices one id that stands for several requests: the model's context then varies within it."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from widedeep.core import WideDeepError, listed, normalize_name
@@ -9,6 +11,7 @@ from widedeep.data.encoding import encode_examples
 from widedeep.data.sources import Batch
 from widedeep.evaluation.exported_model import ExportedModel
 from widedeep.evaluation.slices import ColumnValues
+from widedeep.evaluation.target import trained_groups
 
 # So few rows in mixed groups, as from a stray retry, cannot move a metric by more than this.
 _STRAY_SHARE = 0.01
@@ -17,9 +20,8 @@ _STRAY_SHARE = 0.01
 class GroupContexts:
     """A checksum of each row's context. Other groups than requests, such as users, may vary."""
 
-    def __init__(self, model: ExportedModel, group: str | None) -> None:
-        schema = model.schema
-        requests = [REQUEST_ID, *([schema.group.name] if schema and schema.group else [])]
+    def __init__(self, models: Sequence[ExportedModel], group: str | None) -> None:
+        schema, requests = models[0].schema, [REQUEST_ID, *trained_groups(models)]
         is_request = normalize_name(group or "") in map(normalize_name, requests)
         self._names = schema.context if schema and is_request else ()
         self._checksums: list[np.ndarray] = []

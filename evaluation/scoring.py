@@ -134,7 +134,7 @@ def score_rows(
     values = {name: ColumnValues(name, options, _column_type(name, models[0])) for name in columns}
     keep = [name for name in columns if name not in fields]
 
-    labelled, contexts = [], GroupContexts(models[0], group)
+    labelled, contexts = [], GroupContexts(models, group)
     observer = Observer(models[0], source.is_table) if models[0].metadata else None
     batches = source.batches([*fields.values()], options, keep)
     batches = with_spelling_checks(batches, models[0].metadata if source.is_table else None)

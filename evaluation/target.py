@@ -68,18 +68,23 @@ def resolve_targets(
 
 def resolve_group(models: Sequence[ExportedModel], source: Source, group: str | None) -> str | None:
     """The column that is given, or else that of training, or else the data's own request id."""
-    trained = next((model.schema.group for model in models if model.schema), None)
     if group is not None:
         return group or None
-    group = group_in(source, trained.name if trained else None)
-    if trained and group == trained.name and not _has_column(source, group):
+    trained = trained_groups(models)
+    for name in trained:
+        if (found := group_in(source, name)) and _has_column(source, found):
+            return found
+    if trained:
         logger.warning(
             "%s has no column %r, the group in training, so there are no ranking metrics, and the "
             "intervals count each row as one draw.",
-            *(source.name, group),
+            *(source.name, trained[0]),
         )
-        return None
-    return group
+    return group_in(source, None)
+
+
+def trained_groups(models: Sequence[ExportedModel]) -> list[str]:
+    return [model.schema.group.name for model in models if model.schema and model.schema.group]
 
 
 def class_order(model: ExportedModel, head: int, target: Target) -> list[int]:
