@@ -13,8 +13,8 @@ from widedeep.evaluation.exported_model import ExportedModel
 from widedeep.evaluation.slices import ColumnValues
 from widedeep.evaluation.target import trained_groups
 
-# So few rows in mixed groups, as from a stray retry, cannot move a metric by more than this.
-_STRAY_SHARE = 0.01
+# A few mixed groups, or some that hold few of the rows, come from stray cells and not from the ids.
+_STRAY_GROUPS, _STRAY_SHARE = 2, 0.01
 
 
 class GroupContexts:
@@ -39,7 +39,8 @@ class GroupContexts:
         one_of_each = np.zeros(codes.max(initial=0) + 1, np.uint32)
         one_of_each[codes] = checksums
         mixed = np.unique(codes[checksums != one_of_each[codes]])
-        if np.isin(codes, mixed).sum() > _STRAY_SHARE * len(codes):
+        are_few = len(mixed) <= min(_STRAY_GROUPS, len(one_of_each) / 4)
+        if not are_few and np.isin(codes, mixed).sum() > _STRAY_SHARE * len(codes):
             raise WideDeepError(
                 f"{origin}: {len(mixed):,} of the {len(one_of_each):,} values of {column.name!r}, "
                 f"such as {column.text_of(mixed[0])!r}, each stand for several requests, as the "

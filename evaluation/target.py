@@ -94,7 +94,7 @@ def class_order(model: ExportedModel, head: int, target: Target) -> list[int]:
         return [own.index(name) for name in wanted]
     if _is_numbered(model) and len(own) == len(wanted):
         message = "%s numbers its classes; they are taken to be %s, in that order."
-        logger.info(message, model.name, wanted)
+        logger.warning(message, model.name, wanted)
         return list(range(len(own)))
     raise WideDeepError(
         f"The models cannot be compared on {target.name!r}: {model.name} predicts "

@@ -189,10 +189,11 @@ class DelimitedReader(Reader):
         line, below = rows[at].last_line, rows[at + 1 :]
         as_header = f"--set data.skip_lines={rows[at - 1].last_line if at else 0}"
         if first := table_above(rows, at):
+            wide = max(rows[at : at + 2], key=lambda row: row.width)
             raise WideDeepError(
                 f"{self.name}: the rows have {first.width} cells from line {first.last_line}, but "
-                f"{rows[at].width} at line {line}. Give all rows the same columns. Or, if line "
-                f"{line} is the header and all above it is to be skipped, add {as_header}"
+                f"{wide.width} at line {wide.last_line}. Give all rows the same columns. Or, if "
+                f"line {line} is the header and all above it is to be skipped, add {as_header}"
             )
         if self._has_row_names(names, below):
             names = ["", *names]

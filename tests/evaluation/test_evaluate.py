@@ -63,6 +63,20 @@ def test_the_weight_of_training_counts_unless_it_is_absent_or_turned_off(handmad
     assert "no column 'w'" in caplog.text
 
 
+def test_numbered_classes_are_matched_by_position_unless_the_rows_contradict_it(
+    handmade, clicks, write_records, tmp_path
+):
+    records = write_records(clicks[:500], tmp_path / "records")
+    same, reverse = (handmade(slope, classes=("0", "1"), foreign=True) for slope in (0.1, -0.1))
+    result = api.evaluate(model=handmade(), baseline=same, data=records)
+    assert result.baseline.metrics["auc"] == pytest.approx(auc(clicks[:500]), abs=1e-6)
+    with pytest.raises(api.WideDeepError, match="behave as yes, no, not as no, yes"):
+        api.evaluate(model=handmade(), baseline=reverse, data=records)
+    reordered = handmade(-0.1, classes=("yes", "no"))
+    result = api.evaluate(model=reordered, baseline=reverse, data=records)
+    assert result.baseline.metrics["auc"] == pytest.approx(auc(clicks[:500]), abs=1e-4)  # ties
+
+
 def test_groups_that_are_left_out_are_counted(handmade):
     data = pd.DataFrame(
         {

@@ -22,19 +22,25 @@ def test_a_sampled_negative_counts_as_its_copies_would_for_every_head(handmade, 
         assert [tenth.lift for tenth in found.labels[name].lift] == pytest.approx(lifts, abs=1e-3)
 
 
-def test_rows_that_look_sampled_get_a_warning(handmade, clicks, tmp_path, caplog):
+def test_rows_that_may_be_sampled_need_their_share(handmade, clicks, tmp_path, caplog):
     model = handmade(sampled=("y", 0.25))
     sampled = clicks[(clicks.y == "yes") | (clicks.index % 4 == 0)]
     api.evaluate(model=model, data=clicks)
     corrected = api.evaluate(model=model, data=sampled, sampled_negatives=0.25)
     assert corrected.metrics["calibration"] == pytest.approx(1, abs=0.03)
     assert not caplog.messages
-    api.evaluate(model=model, data=sampled)
-    assert "give --sampled_negatives 0.25" in caplog.text
+    # The second model's own share fits the rows even worse than none.
+    for trained, data in ((model, sampled), (handmade(sampled=("y", 0.01)), sampled)):
+        with pytest.raises(WideDeepError, match="or --sampled_negatives 1 if they keep all"):
+            api.evaluate(model=trained, data=data)
+    as_they_are = api.evaluate(model=handmade(), data=sampled).metrics
+    assert api.evaluate(model=model, data=sampled, sampled_negatives=1).metrics == as_they_are
+    assert api.evaluate(model=model, data=sampled[:10]).rows == 10  # so few may be chance
 
     sampled.to_csv(tmp_path / "data.csv")
     flags = ["promote", f"--model={model}", f"--to={tmp_path}/live", f"--data={tmp_path}/data.csv"]
-    assert main([*flags, "--min=calibration=0.95"]) == 3
+    assert main(flags) == 2
+    assert main([*flags, "--min=calibration=0.95", "--sampled_negatives=1"]) == 3
     assert main([*flags, "--min=calibration=0.95", "--sampled_negatives=0.25"]) == 0
 
 

@@ -64,8 +64,8 @@ def test_sampled_rows_give_the_metrics_of_all_rows_once_that_is_said(export, tmp
     data, report = log(20_000, 2), tmp_path / "report.html"
     whole = api.evaluate(model=export, data=data).labels
     assert "--sampled_negatives" not in caplog.text
-    api.evaluate(model=export, data=sampled(data))
-    assert "--sampled_negatives 0.25" in caplog.text
+    with pytest.raises(api.WideDeepError, match=r"--sampled_negatives 0\.25"):
+        api.evaluate(model=export, data=sampled(data))
     found = api.evaluate(model=export, data=sampled(data), sampled_negatives=0.25, report=report)
     for label, metric in (("clicked", "calibration"), ("clicked", "pr_auc"), ("plays", "mae")):
         expected = whole[label].metrics[metric]

@@ -2,12 +2,16 @@
 
 import pytest
 import tensorflow as tf
+from google.protobuf.empty_pb2 import Empty
 
 from widedeep import api
 from widedeep.config import schema_of
 from widedeep.core import WideDeepError
+from widedeep.core.schema import REQUEST_ID
+from widedeep.core.wire import field_header
 from widedeep.data.inference.infer import infer_config
 from widedeep.data.shards.prepare import prepare_shards
+from widedeep.data.sources import example_lists
 from widedeep.data.sources.opening import open_source
 
 NO_KIND, EMPTY = tf.train.Feature(), tf.train.Feature(int64_list={})
@@ -114,6 +118,71 @@ def test_feature_lists_become_lists_and_say_so(records, caplog, tmp_path):
     written = next(iter(tf.data.TFRecordDataset(file.path).batch(9)))
     clicks = tf.io.parse_example(written, {"clicks": tf.io.RaggedFeature(tf.string)})["clicks"]
     assert sorted(clicks.to_list()) == [[], [b"a"], [b"a", b"b", b"c"]]
+
+
+def example_list(context, *candidates):
+    """An ExampleListWithContext, which has its candidates in field 1 and its context in 2."""
+    parts = [(1, each.SerializeToString()) for each in candidates]
+    parts += [(2, context.SerializeToString())] if context else []
+    data = b"".join(field_header(number, len(part)) + part for number, part in parts)
+    return Empty.FromString(data)
+
+
+LISTS = [
+    example_list(example(user=b"u0")),
+    example_list(example(user=b"u1", item=9), example(y=1, item=4), example(y=0)),
+    example_list(None, example(y=0, item=5)),
+]
+
+
+@pytest.mark.parametrize("chunk_bytes", [1, 1000])
+def test_lists_give_a_row_a_candidate_and_a_group_a_record(
+    records, read_wire, monkeypatch, tmp_path, chunk_bytes
+):
+    monkeypatch.setattr(example_lists, "CHUNK_BYTES", chunk_bytes)
+    records("a", LISTS)
+    folder = records("b", LISTS[1:2], "GZIP").parent
+    source = open_source(folder)
+    assert (source.own_group, source.own_context) == (REQUEST_ID, ["user"])
+    settings = [f"data.group={REQUEST_ID}", "data.reshuffle=false"]
+    config = infer_config(folder, label="y", overrides=settings).config
+    columns = read_wire(folder, config)
+    groups = columns.pop(REQUEST_ID)
+    assert [groups.index(group) for group in groups] == [0, 0, 2, 3, 3]
+    assert columns == {
+        "item": [4, 9, 5, 4, 9],
+        "user": [b"u1", b"u1", None, b"u1", b"u1"],
+        "y": [1, 0, 0, 1, 0],
+    }
+    found = api.inspect(folder)
+    assert (found.format, found.rows) == ("ExampleListWithContext", 5)
+    assert list(found.files.values()) == [3, 1]
+
+    [file] = prepare_shards(folder, config, tmp_path / "work").files
+    written = next(iter(tf.data.TFRecordDataset(file.path).batch(9)))
+    parsed = tf.io.parse_example(written, {"item": tf.io.FixedLenFeature([], tf.int64)})
+    assert sorted(parsed["item"].numpy()) == [4, 4, 5, 9, 9]
+
+    bad = records("c", [*LISTS, example_list(None, example(y=1), example(y=0, item=[1, 2]))])
+    with pytest.raises(WideDeepError, match="c, record 4, candidate 2, column 'item'"):
+        read_wire(bad, config)
+
+
+def test_lists_and_examples_do_not_mix(records):
+    lists, examples = records("a", LISTS), records("b", [example(y=1, item=3)])
+    with pytest.raises(WideDeepError, match="b holds Example records, where ExampleListWith"):
+        infer_config([lists, examples], label="y")
+    with pytest.raises(WideDeepError, match="a holds ExampleListWithContext records, where"):
+        infer_config([examples, lists], label="y")
+    with pytest.raises(WideDeepError, match="c has no rows"):
+        infer_config(records("c", LISTS[:1]), label="y")
+
+
+def test_a_key_may_be_absent_but_not_misspelled(records, read_wire):
+    config = infer_config(records("a", [example(y=n, age=n) for n in (0, 1)]), label="y").config
+    assert read_wire(records("b", [example(y=1, height=3)]), config)["age"] == [None]
+    with pytest.raises(WideDeepError, match="has 'age', but some have 'Age'"):
+        read_wire(records("c", [example(y=1, Age=3)]), config)
 
 
 def test_warns_of_sorted_records_that_are_not_reshuffled(records, caplog, tmp_path):

@@ -10,6 +10,7 @@ import zipfile
 import zlib
 from datetime import date, datetime
 
+import fsspec
 import openpyxl
 import pandas as pd
 import polars as pl
@@ -75,6 +76,11 @@ FORMS = {
     "tabs": TABS,
     "semicolons": TABS.replace("\t", ";"),
     "pipes": TABS.replace("\t", "|"),
+    "double colons": TABS.replace("\t", "::"),
+    "double colons and quotes": TABS.replace("\t", "::").replace("Paris", '"Paris"'),
+    "a CR too many": CLEAN.replace("\n", "\r\r\n"),
+    "lines of a title": "People\n2024\nBy age\nA draft\n" + CLEAN,
+    "pairs as the title": "City,all\nYear,2024\nRows,3\nBy,Ann\n\n" + CLEAN,
     "Excel's hint": "sep=;\n" + TABS.replace("\t", ";"),
     "BOM and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
     "CR": TABS.replace("\n", "\r"),
@@ -102,6 +108,7 @@ FORMS = {
     "R's row names": 'age,city,y\n"1",31,Paris,no\n"2",NA,"Austin, TX",yes\n"3",45,Köln,no\n',
     "workbook": workbook(People=CELLS),
     "workbook with a title": workbook(Notes=[["a"]], People=[["People"], [], *CELLS], Empty=[]),
+    "workbook with notes": workbook(Notes=[["a"], ["b"]], People=CELLS),
     "Feather": written_by(feather.write_feather),
     "ORC": written_by(orc.write_table),
     "Polars' Feather": written_by(lambda table, file: pl.from_arrow(table).write_ipc(file)),
@@ -141,6 +148,9 @@ def test_columns_are_picked_by_name_in_each_file(write, read_wire):
         (CLEAN.encode("cp1252"), "data.encoding=cp1252"),
         (CLEAN.encode("utf-16"), "data.encoding=utf-16"),
         (TABS.replace("\t", "~"), "data.separator=~"),
+        (TABS.replace("\t", "::"), "data.separator=::"),
+        (TABS.replace("\t", "~|~"), "data.separator=~|~"),
+        ("age,y\n1,no\n" + CLEAN + CLEAN.partition("\n")[0], "data.skip_lines=2"),
         (CLEAN.replace('"', "'"), "data.quote='"),
         ("a,b,c\n" + CLEAN, "data.skip_lines=1"),
         (CLEAN.replace("\n,", "\n-999,"), "data.missing=-999"),
@@ -162,7 +172,10 @@ def test_a_config_key_settles_the_rest(write, read_wire, content, setting):
         (CLEAN + "1,Rome,yes.\n", r"row 4 .*'yes\.' looks like the class 'yes'"),
         (CLEAN.encode("cp1252"), "line 4: the byte 0xf6 is not utf-8.*data.encoding"),
         (CLEAN.encode("utf-16"), "data.encoding"),
-        (CLEAN.partition("\n")[2], "no column 'y'.*data.columns"),
+        (CLEAN.partition("\n")[2], "line 1 looks like data.*data.columns"),
+        ("age,y\n1,no\n" + CLEAN, "2 cells from line 1, but 3 at line 3.*data.skip_lines=2"),
+        ("x,y\n1,0\n2,1\n3,0\n" + "4,1,7\n5,0,8\n" * 9, "2 cells from line 1, but 3 at line 5"),
+        ("y\n1\n0\n1\n" + CLEAN + "9,Rome,no\n" * 2, "1 cells from line 1, but 3 at line 5"),
         (CLEAN.replace("city", "age"), "2 columns named 'age'"),
         ("age,y\n", "has no rows"),
         ("", "has no rows"),
@@ -279,11 +292,12 @@ def test_a_json_array_may_be_cut_into_blocks_anywhere(write, read_wire, monkeypa
         assert read_wire(path) == EXPECTED
 
 
-def test_a_workbook_keeps_its_types_and_names_the_sheets_it_skips(write, read_wire, caplog):
-    cells = [["when", "x", "y"], [date(1970, 1, 2), 0.5, True], [datetime(1970, 1, 1, 1), 2, False]]
-    path = write("t.xlsx", workbook(People=CELLS, Times=cells))
-    assert read_wire(path) == EXPECTED
-    assert "'People' is read, and not 'Times'" in caplog.text
+def test_a_workbook_keeps_its_types_and_one_of_two_tables_must_be_chosen(write, read_wire):
+    times = [["when", "x", "y"], [date(1970, 1, 2), 0.5, True], [datetime(1970, 1, 1, 1), 2, False]]
+    path = write("t.xlsx", workbook(People=CELLS, Times=times))
+    with pytest.raises(WideDeepError, match=r"sheets: 'People', 'Times'.*data\.sheet=People"):
+        read_wire(path)
+    assert read_wire(path, overrides=["data.sheet=People"]) == EXPECTED
     overrides = ["data.sheet=Times", "data.decimal=,"]
     assert read_wire(path, overrides=overrides) == {
         "when": [86400, 3600],
@@ -300,14 +314,61 @@ def test_a_workbook_names_the_extra_that_reads_it(write, monkeypatch):
         open_source(write("t.xlsx", FORMS["workbook"]))
 
 
+HEADLESS = "".join(f"{n % 2},{n}.25,{'red' if n % 3 else 'blue'}\n" for n in range(60))
+
+
+@pytest.mark.parametrize("header", ["y,x,hue", "0,1,2", "#,2023,hue"])
+def test_names_may_be_numbers(write, header):
+    assert open_source(write("t.csv", f"{header}\n{HEADLESS}")).columns == header.split(",")
+
+
+def test_a_first_row_like_data_is_refused_until_the_user_says_which_it_is(write):
+    path = write("t.csv", HEADLESS)
+    with pytest.raises(WideDeepError, match=r"line 1 looks like data.*skip_lines=0.*data\.columns"):
+        _ = open_source(path).columns
+    assert open_source(path, DataConfig(skip_lines=0)).columns == ["0", "0.25", "blue"]
+    assert cells(open_source(path, DataConfig(columns="y,x,hue")), "x")[:2] == ["0.25", "1.25"]
+
+
+def cells(source, name):
+    return [cell for table, _ in source.chunks([name]) for cell in table[name].to_pylist()]
+
+
+def test_a_long_separator_may_stand_in_quotes_and_part_of_it_anywhere(write):
+    path = write("t.dat", 'id::title\n1::Alien: Covenant\n2::"std::map"\n')
+    assert cells(open_source(path), "title") == ["Alien: Covenant", "std::map"]
+    path = write("t.csv", "ip,y\nfe80::1,0\nfe80::2,1\n")
+    assert cells(open_source(path), "ip") == ["fe80::1", "fe80::2"]
+    with pytest.raises(ValueError, match="marks such as ::, got 'tab'"):
+        DataConfig(separator="tab")
+
+
+@pytest.mark.parametrize("block", [1, 1000])
 @pytest.mark.parametrize(
-    ("header", "warns"),
-    [("", True), ("y,x,hue\n", False), ("0,1,2\n", False), ("#,2023,hue\n", False)],
+    ("content", "expected"),
+    [
+        ("x,z\n1,a\n\n,\n  \n2,b\n", "1___2"),
+        ('Title\n\nx,z\n\n1,"a"\n\n2,b\n,\n\n \n', "_1_2_"),
+        ("x\tz\n1\ta\n\t\n\n", "1_"),
+        ("x,z\r\r\n1,a\r\r\n\r\r\n2,b\r\r\n", "1_2"),
+        ("x\n\n1\n\n2\n\n", "_1_2_"),
+        ('x\r\r\n1\r\r\n""\r\r\n', "1_"),
+        ("x,z\n1,a\n\nx,z\n2,b", "1_2"),
+        ('\n{"x": "1"}\n\n{}\n{"x": "2"}\n\n\n', "_1__2"),
+        (workbook(A=[["x", "z"], [1, "a"], [], [2, "b"]]), "1_2"),
+        (workbook(A=[["x"], [1], [], [2]]), "1_2"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_a_first_row_of_data_is_not_silently_the_header(write, caplog, header, warns):
-    rows = "".join(f"{n % 2},{n}.25,{'red' if n % 3 else 'blue'}\n" for n in range(60))
-    assert len(open_source(write("t.csv", header + rows)).columns) == 3
-    assert ("looks like data" in caplog.text) == warns
+def test_blank_rows_are_rows_only_when_asked_for(write, monkeypatch, content, expected, block):
+    monkeypatch.setattr(delimited, "CHUNK_BYTES", block)
+    monkeypatch.setattr(json_rows, "CHUNK_BYTES", block)
+    path = write("t", content)
+    kept = cells(open_source(path, keep_blank=True), "x")
+    assert "".join((cell or "").strip() or "_" for cell in kept) == expected
+    # An empty object is a row that was written, unlike a blank line.
+    rows = len(expected.replace("_", "")) + ("{}" in str(content))
+    assert len(cells(open_source(path), "x")) == rows
 
 
 def test_skipped_rows_are_counted_once(write, read_wire, caplog):
@@ -318,13 +379,33 @@ def test_skipped_rows_are_counted_once(write, read_wire, caplog):
 
 
 @pytest.mark.parametrize(
-    ("name", "content", "warns"),
-    [("a (1).csv", CLEAN, True), ("a.parquet", FORMS["Parquet"], True), ("b.csv", TABS, False)],
+    ("name", "content"),
+    [("a (1).csv", CLEAN), ("b.gz", FORMS["gzip"]), ("a.parquet", FORMS["Parquet"])],
+    ids=["copy", "compressed", "format"],
 )
-def test_the_same_rows_twice_get_a_warning(write, caplog, name, content, warns):
-    write("t/a.csv", CLEAN)
-    open_source(write(f"t/{name}", content).parent)
-    assert ("the same rows" in caplog.text) == warns
+def test_the_same_rows_twice_are_refused(write, name, content):
+    first, second = write("t/a.csv", CLEAN), write(f"t/{name}", content)
+    for data in (first.parent, [first, second], [second, second]):
+        with pytest.raises(WideDeepError, match="the same rows"):
+            open_source(data)
+
+
+def test_files_that_are_only_alike_are_all_read(write, tmp_path):
+    start = "x,y\n" + "1,a\n" * 300_000
+    files = {"a": start + "2,b\n", "b": start + "3,b\n", "day=1/a": CLEAN, "day=2/a": CLEAN}
+    files |= {"none": "x,y\n", "none too": "x,y\n", "one": "x,y\n1,a\n", "one too": "x,y\n1,a\n"}
+    files |= {f"{n}.xlsx": workbook(A=[["y"], [n], [n]]) for n in (1, 2)}
+    for name, content in files.items():
+        write(f"t/{name}", content)
+    assert len(cells(open_source(tmp_path / "t"), "y")) == 2 * (300_001 + 3 + 1 + 2)
+
+
+def test_only_real_companions_are_skipped(write):
+    data = ["LICENSES_feb.csv", "LICENSE.csv", "LICENSE-2024", "README_counts.txt"]
+    others = ["LICENSE", "LICENSE.txt", "README", "readme.txt", "README.md", "_a.csv", ".a", "~$a"]
+    for name in data + others:
+        folder = write(f"t/{name}", f"name\n{name}\n").parent
+    assert sorted(cells(open_source(folder), "name")) == sorted(data)
 
 
 @pytest.mark.parametrize(
@@ -337,16 +418,21 @@ def test_the_same_rows_twice_get_a_warning(write, caplog, name, content, warns):
 )
 def test_a_managed_table_is_refused_by_name(write, marker, name):
     write(f"lake/t/{marker}", "{}")
-    table = write("lake/t/part-0.parquet", FORMS["Parquet"]).parent
-    for folder in (table, table.parent):
+    file = write("lake/t/data/day=1/part-0.parquet", FORMS["Parquet"])
+    lake = file.parents[3]
+    plain = write("lake/plain/part-0.parquet", parquet(x=[1]))
+    for data in (file, *file.parents[:4], lake / "**/*.parquet"):
         with pytest.raises(WideDeepError, match=f"{name} table"):
-            open_source(folder)
+            open_source(data)
+    assert open_source(plain).columns == ["x"]
 
 
-def test_files_picked_from_a_managed_table_get_a_warning(write, caplog):
-    write("t/_delta_log/0.json", "{}")
-    open_source(write("t/day=1/part-0.parquet", FORMS["Parquet"]).parent)
-    assert "changed or deleted" in caplog.text
+def test_a_glob_inside_a_managed_table_is_refused_at_a_uri_too(tmp_path):
+    store = fsspec.filesystem("memory")
+    store.pipe({f"{tmp_path}/_delta_log/0.json": b"{}", f"{tmp_path}/a.parquet": FORMS["Parquet"]})
+    with pytest.raises(WideDeepError, match=r"a\.parquet is part of a Delta Lake table"):
+        open_source(f"memory://{tmp_path}/*.parquet")
+    store.rm(str(tmp_path), recursive=True)
 
 
 @pytest.mark.parametrize("form", ["parquet", "feather", "frame", "polars", "lazy", "views"])

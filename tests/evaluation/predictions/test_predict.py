@@ -1,5 +1,7 @@
+import itertools
 import os
 import socket
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -9,6 +11,9 @@ from scipy.special import expit, softmax
 from widedeep import api
 from widedeep.api import WideDeepError
 from widedeep.cli.main import main
+from widedeep.data.sources import open_source
+from widedeep.evaluation.predictions.tables import served_predictions
+from widedeep.serving import Prediction
 
 READERS = {
     "csv": lambda path: pd.read_csv(path, dtype={"id": str}),
@@ -28,6 +33,31 @@ def test_one_row_out_for_each_row_in_in_order(handmade, clicks, tmp_path, ending
     assert found[["id", "x"]].values.tolist() == data[["id", "x"]].values.tolist()
     assert found.prediction.tolist() == np.where(data.x > 0, "yes", "no").tolist()
     np.testing.assert_allclose(found.probability, expit(data.x / 10), atol=1e-6)
+
+
+@pytest.mark.parametrize("ending", READERS)
+def test_a_blank_row_scores_as_missing_in_its_place(handmade, tmp_path, ending):
+    data, output = tmp_path / "data.csv", tmp_path / f"out.{ending}"
+    data.write_text("x,region,y\n10,north,yes\n\n,,\n-20,south,no\n\n")
+    expected = expit([1, 0, 0, -2])
+    api.predict(model=handmade(), data=data, keep="region", output=output)
+    np.testing.assert_allclose(READERS[ending](output).probability, expected, atol=1e-6)
+    model = api.load(handmade())
+    np.testing.assert_allclose(model.predict(data).probability, expected, atol=1e-6)
+    assert model.evaluate(data).rows == 2
+
+
+def test_two_versions_of_a_served_model_never_share_a_file(handmade, clicks):
+    schema, versions = api.load(handmade()).schema, itertools.count(1)
+
+    def predict(examples):
+        answer = Prediction(probabilities=np.full((len(examples), 2), 0.5))
+        answer.schema, answer.version = schema, next(versions)
+        return answer
+
+    batches = list(open_source(clicks[:5]).batches(schema.features, schema)) * 2
+    with pytest.raises(WideDeepError, match=r"m went from version \d to \d during the run"):
+        list(served_predictions(iter(batches), SimpleNamespace(predict=predict), schema, "m"))
 
 
 def test_the_columns_of_other_tasks(handmade, clicks, tmp_path):
