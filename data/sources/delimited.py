@@ -200,7 +200,7 @@ class DelimitedReader(Reader):
         elif not options.columns and options.skip_lines is None and is_like_data(rows[at:]):
             raise WideDeepError(
                 f"{self.name}: line {line} looks like data, not like a header. If it is the "
-                f"header, add {as_header}. {_NAME_THE_COLUMNS}"
+                f"header, add {as_header}. {_NAME_THE_COLUMNS}{f' {as_header}' if at else ''}"
             )
         if at:
             message = "%s: the header is on line %d; what is above it is skipped."

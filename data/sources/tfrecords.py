@@ -211,7 +211,7 @@ class ExampleSource(Source):
             raise self.no_column(absent[0])
         if absent:
             self._refuse_misspelled(absent, by_name)
-            message = "No record of %s has %s, which counts as missing in every row."
+            message = "No record of %s has %s. It counts as missing in every row."
             logger.warning(message, self.name, ", ".join(map(repr, absent)))
 
     def _refuse_misspelled(self, absent: Sequence[str], known: Collection[str]) -> None:

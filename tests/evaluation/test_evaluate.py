@@ -69,7 +69,7 @@ def test_numbered_classes_are_matched_by_position_unless_the_rows_contradict_it(
     records = write_records(clicks[:500], tmp_path / "records")
     same, reverse = (handmade(slope, classes=("0", "1"), foreign=True) for slope in (0.1, -0.1))
     result = api.evaluate(model=handmade(), baseline=same, data=records)
-    assert result.baseline.metrics["auc"] == pytest.approx(auc(clicks[:500]), abs=1e-6)
+    assert result.baseline.metrics["auc"] == pytest.approx(auc(clicks[:500]), abs=1e-4)  # ties
     with pytest.raises(api.WideDeepError, match="behave as yes, no, not as no, yes"):
         api.evaluate(model=handmade(), baseline=reverse, data=records)
     reordered = handmade(-0.1, classes=("yes", "no"))

@@ -173,6 +173,7 @@ def test_a_config_key_settles_the_rest(write, read_wire, content, setting):
         (CLEAN.encode("cp1252"), "line 4: the byte 0xf6 is not utf-8.*data.encoding"),
         (CLEAN.encode("utf-16"), "data.encoding"),
         (CLEAN.partition("\n")[2], "line 1 looks like data.*data.columns"),
+        ("Ages\n1,0,4\n2,1,9\n3,0,7\n", "line 2 looks like data.*a,b,c --set data.skip_lines=1"),
         ("age,y\n1,no\n" + CLEAN, "2 cells from line 1, but 3 at line 3.*data.skip_lines=2"),
         ("x,y\n1,0\n2,1\n3,0\n" + "4,1,7\n5,0,8\n" * 9, "2 cells from line 1, but 3 at line 5"),
         ("y\n1\n0\n1\n" + CLEAN + "9,Rome,no\n" * 2, "1 cells from line 1, but 3 at line 5"),
