@@ -8,6 +8,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field as Constraint, PositiveInt, field_validator, model_validator
 
+from widedeep.config.offsets import Offset, with_kind_of_offset
 from widedeep.config.section import Section, Token
 from widedeep.core import CellRules, Field, Kind, Registry
 from widedeep.core.cells import missing_numbers, wire_value
@@ -46,10 +47,10 @@ class FeatureConfig(Section):
         """Its keys in an Example. The first has its own name."""
         assert self.kind, f"the kind of {name} is not inferred yet"
         same_keys = self.model_dump(include={"kind", "separator", "length", "date_format"})
-        date = self.column_type == "date"
-        return [
-            Field(name=name, list=self.is_list, keep_gaps=self.is_vector, date=date, **same_keys)
-        ]
+        same_keys["offset"] = getattr(self, "offset", None) or None
+        same_keys["date"] = self.column_type == "date"
+        same_keys["fractions"] = self.column_type == "numeric" and self.kind == "int64"
+        return [Field(name=name, list=self.is_list, keep_gaps=self.is_vector, **same_keys)]
 
     def default_values(self, rules: CellRules) -> Sequence[Any]:
         """What an absent value counts as, if anything, as the `features` signature takes it."""
@@ -188,7 +189,7 @@ class NumericConfig(BinnedConfig, _WithList):
     length: _Length | None = None
     boundaries: Annotated[Sequence[float], Constraint(min_length=1)] | None = None
     # Subtracted in 64 bits, for numbers that lie too close together for 32.
-    offset: int | None = None
+    offset: Offset | None = None
 
     @property
     def is_vector(self) -> bool:
@@ -200,6 +201,11 @@ class NumericConfig(BinnedConfig, _WithList):
         if len(self.default) != self.length:
             raise ValueError(f"must be one value, or {self.length} numbers")
         return self.default
+
+    @model_validator(mode="before")
+    @classmethod
+    def _kind_of_an_offset(cls, values: Any) -> Any:
+        return with_kind_of_offset(values)
 
     @model_validator(mode="after")
     def _check_numbers(self) -> Self:
@@ -223,6 +229,8 @@ class CategoricalConfig(KeysConfig, _WithList):
     attend_to: str | None = None
     # Whether 00501, 501.0 and 501 are one value. Unset, the training rows decide.
     normalize: bool | None = None
+    # Whether np.str_('a') in a printed list is the item a. If not, it is an item as it stands.
+    unwrap_items: bool = True
 
     @property
     def kept_items(self) -> int | None:
@@ -230,8 +238,10 @@ class CategoricalConfig(KeysConfig, _WithList):
         return self.max_length or (_ATTENDED_LENGTH if self.attend_to else None)
 
     def wire_fields(self, name: str) -> Sequence[Field]:
-        own = super().wire_fields(name)[0].model_copy(update={"keep_gaps": bool(self.weights)})
-        as_weights = {"name": self.weights, "kind": "float"}
+        unwraps = self.unwrap_items and self.list and self.kind == "bytes"
+        keys = {"keep_gaps": bool(self.weights), "unwrap_items": unwraps}
+        own = super().wire_fields(name)[0].model_copy(update=keys)
+        as_weights = {"name": self.weights, "kind": "float", "unwrap_items": False}
         return [own, own.model_copy(update=as_weights)] if self.weights else [own]
 
     def _default_value(self, value: float | str, rules: CellRules) -> bytes:

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PositiveFloat, model_validator
 
+from widedeep.config.offsets import Offset, with_kind_of_offset
 from widedeep.config.section import Section, Token
 from widedeep.core import TASKS, Kind, normalize_name, suggest
 from widedeep.core.cells import BOOLEANS, NUMBER
@@ -21,7 +22,7 @@ class LabelConfig(Section):
     positive: Token | None = None
     kind: Kind | None = None
     # Subtracted in 64 bits, for a regression whose labels lie too close together for 32.
-    offset: int | None = None
+    offset: Offset | None = None
     # The column of example weights. It is a float on the wire unless `weight_kind` says otherwise.
     weight: str | None = None
     weight_kind: Literal["int64", "float"] | None = None
@@ -41,6 +42,20 @@ class LabelConfig(Section):
         if str(loss) not in tasks:
             raise ValueError(f"there is no loss {loss!r}. {suggest(str(loss), tasks)}")
         return values | {"task": tasks[loss]}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _kind_of_an_offset(cls, values: Any) -> Any:
+        return with_kind_of_offset(values)
+
+    @model_validator(mode="after")
+    def _check_offset(self) -> Self:
+        task = None if self.task is None else TASKS[self.task]
+        if self.offset and (self.classes or self.positive or (task and task.has_classes)):
+            raise ValueError("offset is for a regression, but this label has classes")
+        if self.offset and self.loss == "poisson":
+            raise ValueError("the loss poisson learns a label's ratios, so it takes no offset")
+        return self
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -150,13 +150,13 @@ def schema_of(config: Config) -> Schema:
         fields |= own
         context += own if feature.context else ()
     labels, data = tuple(map(_published, config.labels.values())), config.data
-    first, weight, weight_kind = labels[0], config.label.weight, config.label.weight_kind
+    first, weight, kind = labels[0], config.label.weight, config.label.weight_kind or "float"
     return Schema(
         task=first.task,
         classes=first.classes,
         features=tuple(fields.values()),
-        label=Field(name=first.name, kind=first.kind),
-        weight=Field(name=weight, kind=weight_kind or "float") if weight else None,
+        label=first.field,
+        weight=Field(name=weight, kind=kind, fractions=kind == "int64") if weight else None,
         trim=data.trim,
         missing=data.missing,
         decimal=data.decimal or ".",
@@ -170,4 +170,12 @@ def schema_of(config: Config) -> Schema:
 def _published(label: LabelConfig) -> Label:
     assert label.task and label.kind, f"the label {label.column} is not inferred yet"
     task, classes = TASKS[label.task].schema_name, label.classes or ()
-    return Label(name=label.column, kind=label.kind, task=task, classes=classes, loss=label.loss)
+    return Label(
+        name=label.column,
+        kind=label.kind,
+        task=task,
+        classes=classes,
+        loss=label.loss,
+        fractions=label.kind == "int64" and not classes,
+        offset=label.offset or None,
+    )

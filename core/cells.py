@@ -15,6 +15,7 @@ import numpy as np
 
 from widedeep.core.dates import EPOCH_FORMAT, read_date, seconds_of
 from widedeep.core.errors import WideDeepError
+from widedeep.core.fractions import as_received
 from widedeep.core.schema import Field, Kind, Schema
 
 WHITE_SPACE = " \t\n\v\f\r"
@@ -38,6 +39,8 @@ _NUMPY_SCALAR = re.compile(r"np\.(?:\w+\((.*)\)|(True|False)_)", _FLAGS)
 _IN_QUOTES = re.compile(r"""[bu]?(?:"(.*)"|'(.*)')""", _FLAGS)
 # Python's escapes and bare double quotes, as JSON spells them.
 _JSON_ESCAPES = {"\\'": "'", "\\x": "\\u00", '"': '\\"'}
+# A schema does not say which of its integers are quantities.
+NOT_WHOLE_ADVICE = "If it is a quantity, export the model again: older exports take no fractions."
 
 
 class Fault(enum.Enum):
@@ -104,8 +107,18 @@ def missing_numbers(rules: CellRules, kind: Kind) -> list[Any]:
     return whole if kind == "int64" else [str(number).encode() for number in whole]
 
 
-def split_list(text: str, separator: str | None) -> list[str]:
-    """The items in a list's text: in brackets, as `[1, 2]`, or else between its separators."""
+def missing_quantities(rules: CellRules) -> list[float]:
+    """`missing_numbers` as float64. -99.9 may have come in two parts, or as a float32."""
+    numbers = missing_numbers(rules, "float")
+    inexact = [number for number in numbers if math.isfinite(number) and number % 1]
+    return [*numbers, *as_received(inexact).tolist(), *np.array(inexact, np.float32).tolist()]
+
+
+def split_list(text: str, separator: str | None, unwrap: bool = True) -> list[str]:
+    """The items in a list's text: in brackets, as `[1, 2]`, or else between its separators.
+
+    With `unwrap`, the items `np.int64(1)` and `b'1'` are `1`.
+    """
     printed = _PRINTED_LIST.fullmatch(text)
     inner = printed[1] or printed[2] or "" if printed else ""
     is_separated = separator is not None and separator in inner
@@ -119,7 +132,7 @@ def split_list(text: str, separator: str | None) -> list[str]:
         items = [item.rstrip(WHITE_SPACE) for item in _ITEM.findall(inner)]
     if len(items) > 1 and ("..." in items or "...," in items):
         raise BadValue("is a list that NumPy cut short with '...'", Fault.CUT_SHORT)
-    return list(map(_unquoted, items))
+    return [_unquoted(item) if unwrap or item[0] in "'\"" else item for item in items]
 
 
 def _unquoted(item: str) -> str:
@@ -137,7 +150,10 @@ def _unquoted(item: str) -> str:
 
 
 def wire_value(value: Any, field: Field, rules: CellRules) -> int | float | bytes | None:
-    """One scalar in `field`'s kind, or None if missing. A BadValue says why it is neither."""
+    """One scalar in `field`'s kind, or None if missing. A BadValue says why it is neither.
+
+    With `field.fractions`, a number that is not whole stays a float.
+    """
     value = to_builtin(value)
     if isinstance(value, bytes | bytearray):
         value = value.decode(errors="surrogateescape")
@@ -164,7 +180,10 @@ def wire_value(value: Any, field: Field, rules: CellRules) -> int | float | byte
         return float(Decimal(value))  # an integer too large for a float becomes inf
     if not -(2**63) <= value < 2**63:
         raise BadValue("does not fit in 64 bits")
-    return _whole(value)
+    if field.fractions and value == int(value):
+        return int(value)
+    is_exact = field.fractions and abs(float(value)) < EXACT_FLOAT_LIMIT
+    return float(value) if is_exact else _whole(value)
 
 
 def class_values(schema: Schema) -> list[Any]:

@@ -120,7 +120,7 @@ def _items(cell: Any, field: Field, rules: CellRules, row: int) -> Sequence[Any]
         cell = cell.decode(errors="surrogateescape")
     if isinstance(cell, str) and (cell := clean_text(cell, rules)) and field.list:
         try:
-            return split_list(cell, field.separator)
+            return split_list(cell, field.separator, field.unwraps)
         except BadValue as error:
             raise CellError(row, cell, str(error), error.fault) from None
     return [] if cell is None else [cell]

@@ -27,6 +27,15 @@ LOGGED_TIME = f"{LOG_PREFIX}time"
 LOGGED_SCORE = f"{LOG_PREFIX}score"
 
 
+# With a field's name, the key of its fractions.
+FRACTION_PREFIX = "widedeep.fraction/"
+
+
+def _optional(default: Any) -> Any:
+    """A key that is written only where it is used, so that other models' schemas stay the same."""
+    return Options(default, exclude_if=lambda value: not value)
+
+
 class Field(BaseModel):
     """One key of a tf.Example."""
 
@@ -37,6 +46,8 @@ class Field(BaseModel):
     list: bool = False
     # Splits a text cell into a list's items. Without one, text in brackets is a list.
     separator: str | None = None
+    # Whether the text items np.str_('a') and b'a' of a list in brackets are a. Numbers always are.
+    unwrap_items: bool = _optional(False)
     # A vector has exactly this many items, or none.
     length: int | None = None
     # Missing items are dropped from a list unless their position matters (vectors, weighted
@@ -45,11 +56,17 @@ class Field(BaseModel):
     # A date travels as int64 UTC seconds. Text is read by `date_format`, or else as ISO 8601.
     date: bool = False
     date_format: str | None = None
+    # A quantity that travels as int64 keeps every digit: -97.5 is -97 under its own key, and the
+    # float -0.5 under FRACTION_PREFIX and its name. That key has a float for each item, or is
+    # left out if all are whole.
+    fractions: bool = _optional(False)
+    # The graph subtracts it. The `features` signature takes such a feature as float64, and such a
+    # label is predicted as float64.
+    offset: int | None = _optional(None)
 
-
-def _optional(default: Any) -> Any:
-    """A key that is written only where it is used, so that other models' schemas stay the same."""
-    return Options(default, exclude_if=lambda value: not value)
+    @property
+    def unwraps(self) -> bool:
+        return self.unwrap_items or self.kind != "bytes"
 
 
 class Label(BaseModel):
@@ -62,6 +79,12 @@ class Label(BaseModel):
     task: TaskName
     classes: Sequence[str] = ()
     loss: str | None = _optional(None)
+    fractions: bool = _optional(False)
+    offset: int | None = _optional(None)
+
+    @property
+    def field(self) -> Field:
+        return Field(name=self.name, kind=self.kind, fractions=self.fractions, offset=self.offset)
 
 
 class Schema(BaseModel):
@@ -111,7 +134,7 @@ class Schema(BaseModel):
         return {
             each.name: self.model_copy(
                 update={"task": each.task, "classes": each.classes, "loss": each.loss, "labels": ()}
-                | {"label": Field(name=each.name, kind=each.kind)}
+                | {"label": each.field}
             )
             for each in self.labels
         }

@@ -2,6 +2,8 @@
 
 Common cases run in Arrow. Whatever Arrow cannot do, or would do differently, goes through
 `core.cells.wire_value`, once for each distinct value.
+
+A column of a field with `fractions` is float64 if it needs to be, and is split as it is encoded.
 """
 
 from collections.abc import Callable, Sequence
@@ -14,7 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from widedeep.core import MISSING_VALUE, CellRules, Fault, Field, Kind
-from widedeep.core.cells import EXACT_FLOAT_LIMIT, missing_numbers, split_list
+from widedeep.core.cells import EXACT_FLOAT_LIMIT, missing_numbers, missing_quantities, split_list
 from widedeep.core.columns import CellError, check_sizes, wire_items, wire_values
 from widedeep.core.dates import (
     EPOCH_FORMAT,
@@ -27,6 +29,7 @@ from widedeep.data import arrays
 
 WIRE_TYPE: dict[Kind, Any] = {"int64": pa.int64(), "float": pa.float32(), "bytes": pa.binary()}
 KIND_OF_TYPE = {wire_type: kind for kind, wire_type in WIRE_TYPE.items()}
+KIND_OF_TYPE[pa.float64()] = "int64"  # with fractions
 _TEXT_TYPES = {pa.string(), pa.large_string(), pa.binary(), pa.large_binary()}
 # Few of Arrow's functions take these.
 _VIEW_TYPES = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
@@ -95,7 +98,7 @@ def to_wire(column: pa.Array, field: Field, rules: CellRules) -> pa.Array:
     elif not field.list:
         return _scalars(column, field, rules)
     elif is_text(column.type):
-        lists = split_lists(clean(column, rules), field.separator)
+        lists = split_lists(clean(column, rules), field.separator, field.unwraps)
         items, sizes = lists.flatten(), arrays.list_sizes(lists)
     else:
         values = _scalars(column, field, rules)
@@ -109,7 +112,7 @@ def category_text(column: pa.Array, field: Field) -> pa.Array:
     return column.cast(pa.string()) if needs_text and field.kind == "bytes" else column
 
 
-def split_lists(text: pa.Array, separator: str | None) -> pa.Array:
+def split_lists(text: pa.Array, separator: str | None, unwrap: bool = True) -> pa.Array:
     """Does `split_list` to a cleaned column. The items are binary."""
     cells = text.view(pa.binary())
     if separator:
@@ -124,7 +127,7 @@ def split_lists(text: pa.Array, separator: str | None) -> pa.Array:
     encoded, lists = cells.dictionary_encode(), []
     for index, cell in enumerate(encoded.dictionary.to_pylist()):
         try:
-            items = split_list(cell.decode(errors="surrogateescape"), separator)
+            items = split_list(cell.decode(errors="surrogateescape"), separator, unwrap)
             lists.append([item.encode(errors="surrogateescape") for item in items])
         except ValueError as error:
             row, fault = pc.index(encoded.indices, index).as_py(), getattr(error, "fault", None)
@@ -135,7 +138,7 @@ def split_lists(text: pa.Array, separator: str | None) -> pa.Array:
 def from_values(values: Sequence[Any], field: Field, rules: CellRules) -> pa.Array:
     """Converts Python values, of mixed types if need be, as `to_wire` converts a column."""
     items, sizes = wire_items(values, field, rules)
-    column = pa.array(items, WIRE_TYPE[field.kind])
+    column = _array_of(items, field)
     if sizes is None:
         return interpreted(column, field, rules)
     return assemble(by_row(lambda: interpreted(column, field, rules), sizes), sizes, field, values)
@@ -155,7 +158,7 @@ def assemble(items: pa.Array, sizes: np.ndarray, field: Field, cells: Sequence[A
     if not field.list:
         return items.take(pa.array(np.cumsum(sizes) - 1, mask=sizes == 0))
     if field.keep_gaps:
-        items = items.fill_null(MISSING_VALUE[field.kind])
+        items = items.fill_null(pa.scalar(MISSING_VALUE[field.kind]).cast(items.type, safe=False))
     elif items.null_count:
         sizes = np.diff(arrays.offsets_of(arrays.present(items))[arrays.offsets_of(sizes)])
         items = items.drop_null()
@@ -163,12 +166,19 @@ def assemble(items: pa.Array, sizes: np.ndarray, field: Field, cells: Sequence[A
 
 
 def _each(values: Sequence[Any], field: Field, rules: CellRules) -> pa.Array:
-    return pa.array(wire_values(values, field, rules), WIRE_TYPE[field.kind])
+    return _array_of(wire_values(values, field, rules), field)
+
+
+def _array_of(items: list[Any], field: Field) -> pa.Array:
+    if field.fractions and float in map(type, items):
+        return pa.array([None if item is None else float(item) for item in items], pa.float64())
+    return pa.array(items, WIRE_TYPE[field.kind])
 
 
 def interpreted(values: pa.Array, field: Field, rules: CellRules) -> pa.Array:
     """Reads wire numbers as the graph would: -999 may be missing, and 20240131 a date."""
-    if markers := missing_numbers(rules, field.kind):
+    is_exact = values.type == pa.float64()
+    if markers := missing_quantities(rules) if is_exact else missing_numbers(rules, field.kind):
         values = pc.if_else(pc.is_in(values, pa.array(markers, values.type)), None, values)
     if not (field.date and rules.interpret_numbers):
         return values
@@ -194,9 +204,13 @@ def _converted(column: pa.Array, field: Field, rules: CellRules) -> pa.Array:
         column = pc.if_else(pc.is_nan(column), None, column)
     if column.null_count == len(column):
         return pa.nulls(len(column), WIRE_TYPE[field.kind])
-    with suppress(pa.ArrowInvalid):
-        if (converted := _in_arrow(column, field, rules)) is not None:
-            return converted
+    as_floats = [field.model_copy(update={"kind": "float"})] if field.fractions else []
+    for wanted in (field, *as_floats):
+        with suppress(pa.ArrowInvalid):
+            if (converted := _in_arrow(column, wanted, rules)) is None:
+                break
+            if wanted is field or (pc.max(pc.abs(converted)).as_py() or 0) < EXACT_FLOAT_LIMIT:
+                return converted
     if pa.types.is_nested(column.type):
         return _each(column.to_pylist(), field, rules)
     encoded = (column.view(pa.binary()) if is_text(column.type) else column).dictionary_encode()
@@ -222,7 +236,8 @@ def _in_arrow(column: pa.Array, field: Field, rules: CellRules) -> pa.Array | No
     if field.kind == "bytes":
         return column.cast(pa.string()).view(target)
     if field.kind == "float":
-        return column.cast(pa.float64(), safe=False).cast(target, safe=False)
+        exact = column.cast(pa.float64(), safe=False)
+        return exact if field.fractions else exact.cast(target, safe=False)
     return column.cast(target)
 
 

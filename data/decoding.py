@@ -5,19 +5,23 @@ then the second, and so on. Values are only read for the columns that are asked 
 """
 
 from collections.abc import Sequence
+from functools import partial
+from types import SimpleNamespace
 from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
 
-from widedeep.core import Fault, Field, Kind
+from widedeep.core import MISSING_INT64, Fault, Field, Kind
+from widedeep.core.schema import FRACTION_PREFIX
 from widedeep.core.wire import MAX_VARINT_BYTES, read_varints
 from widedeep.data import arrays
-from widedeep.data.cells import WIRE_TYPE, CellError, assemble
+from widedeep.data.cells import WIRE_TYPE, CellError, assemble, by_row, to_wire
 from widedeep.data.encoding import BYTES_LIST, FLOAT_LIST, INT64_LIST
 
 _KINDS: dict[int, Kind] = {BYTES_LIST: "bytes", FLOAT_LIST: "float", INT64_LIST: "int64"}
 _VARINT, _FIXED64, _DELIMITED, _FIXED32 = 0, 1, 2, 5
+_AS_STORED = SimpleNamespace(trim=False, missing=(), decimal=".", interpret_numbers=False)
 
 
 class _Spans(NamedTuple):
@@ -40,6 +44,7 @@ class Column(NamedTuple):
     """One key of a batch of Examples."""
 
     # A list for each record: null if the key is absent or has no kind, else maybe empty.
+    # Integers are float64 if any record gives them fractions.
     lists: pa.Array
     kind: Kind | None
     # The first record that shows the kind.
@@ -66,7 +71,8 @@ class Examples:
 
     @property
     def names(self) -> list[str]:
-        return [*self._context, *self._sequences]
+        keys = (*self._context, *self._sequences)
+        return [key for key in keys if not key.startswith(FRACTION_PREFIX)]
 
     @property
     def sequence_names(self) -> list[str]:
@@ -77,7 +83,10 @@ class Examples:
             features = self._children(self._sequences[name]).messages(1)
         else:
             features = self._context.get(name) or _Spans(*np.empty((4, 0), np.int64))
-        return self._column(features, self.rows)
+        column = self._column(features, self.rows)
+        if column.kind == "int64" and (second := self._context.get(FRACTION_PREFIX + name)):
+            return _with_fractions(column, self._column(second, self.rows))
+        return column
 
     def steps(self, name: str) -> Column:
         """A feature list, with a list of lists for each record."""
@@ -198,15 +207,34 @@ class Examples:
             raise CellError(row, record, "is not a serialized tf.train.Example")
 
 
+def _with_fractions(whole: Column, fractions: Column) -> Column:
+    sizes, counts = arrays.list_sizes(whole.lists), arrays.list_sizes(fractions.lists)
+    if (wrong := (counts > 0) & ((counts != sizes) | (fractions.kind != "float"))).any():
+        row = int(wrong.argmax())
+        reason = "are its fractions, which must be one float for each of its values"
+        raise CellError(row, fractions.lists[row].as_py(), reason)
+    numbers = whole.lists.flatten().to_numpy().astype(np.float64)
+    numbers[np.repeat(counts > 0, sizes)] += fractions.lists.flatten().cast("float32").to_numpy()
+    items = pa.array(numbers, mask=numbers == MISSING_INT64)
+    return whole._replace(lists=arrays.lists_of(items, sizes, ~arrays.present(whole.lists)))
+
+
 def as_field(column: Column, field: Field) -> pa.Array:
     """`column` in `field`'s shape, with null for missing, refusing what a model would refuse."""
     item_type = WIRE_TYPE[field.kind]
     if column.kind is None:
         return pa.nulls(len(column.lists), pa.list_(item_type) if field.list else item_type)
-    if column.kind != field.kind:
+    if column.kind != field.kind and not (field.fractions and column.kind == "float"):
         reason = f"is its kind, but must be {field.kind!r}"
         raise CellError(column.first_row, column.kind, reason, Fault.WRONG_KIND)
-    return assemble(column.lists.flatten(), arrays.list_sizes(column.lists), field, column.lists)
+    items, sizes = column.lists.flatten(), arrays.list_sizes(column.lists)
+    if items.type != item_type:  # numbers with fractions
+        items = by_row(partial(to_wire, items, _item_of(field), _AS_STORED), sizes)
+    return assemble(items, sizes, field, column.lists)
+
+
+def _item_of(field: Field) -> Field:
+    return Field(name=field.name, kind=field.kind, fractions=field.fractions)
 
 
 def decode_examples(serialized: pa.Array, fields: Sequence[Field]) -> dict[str, pa.Array]:

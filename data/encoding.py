@@ -11,6 +11,8 @@ from functools import lru_cache, partial
 import numpy as np
 import pyarrow as pa
 
+from widedeep.core.fractions import split_fractions
+from widedeep.core.schema import FRACTION_PREFIX
 from widedeep.core.wire import field_header, varints
 from widedeep.data import arrays
 
@@ -29,12 +31,13 @@ _Fragments = tuple[np.ndarray, np.ndarray, np.ndarray]
 def encode_examples(columns: Mapping[str, pa.Array]) -> pa.Array:
     """Serializes one Example a row from int64, float32 or binary columns, or lists of those.
 
-    A null leaves the key out, and an empty list is written as a typed empty list.
+    A null leaves the key out, and an empty list is written as a typed empty list. A float64
+    column is written as int64, and its fractions under a second key.
     """
+    columns = dict(entry for named in columns.items() for entry in _entries(*named))
     rows = len(next(iter(columns.values())))
     builder = _RowBuilder(rows, 1 + 2 * len(columns))
     for position, (name, column) in enumerate(columns.items()):
-        column = arrays.single_chunk(column)
         listed = arrays.is_list(column.type)
         items = column.flatten() if listed else column
         kind = _KIND_OF_TYPE[items.type]
@@ -47,6 +50,24 @@ def encode_examples(columns: Mapping[str, pa.Array]) -> pa.Array:
         builder.put(2 + 2 * position, (data, offsets, np.arange(rows)), kept)
     builder.put(0, _headers(builder.sizes, _first_field_header))
     return arrays.binary_of(*builder.join()).cast(pa.binary())
+
+
+def _entries(name: str, column: pa.Array) -> list[tuple[str, pa.Array]]:
+    column = arrays.single_chunk(column)
+    listed = arrays.is_list(column.type)
+    if (column.type.value_type if listed else column.type) != pa.float64():
+        return [(name, column)]
+    numbers = (column.flatten() if listed else column).fill_null(0).to_numpy()
+    (whole, fractions), missing = split_fractions(numbers), ~arrays.present(column)
+    if listed:
+        sizes = arrays.list_sizes(column)
+        has_any = np.diff(arrays.offsets_of(fractions != 0)[arrays.offsets_of(sizes)]) > 0
+        own = arrays.lists_of(pa.array(whole), sizes, missing)
+        kept = pa.array(fractions[np.repeat(has_any, sizes)])
+        second = arrays.lists_of(kept, sizes * has_any, ~has_any)
+    else:
+        own, second = pa.array(whole, mask=missing), pa.array(fractions, mask=fractions == 0)
+    return [(name, own), (FRACTION_PREFIX + name, second)]
 
 
 def encode_features(lists: pa.Array) -> pa.Array:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from widedeep.core import Fault, WideDeepError
+from widedeep.core.cells import NOT_WHOLE_ADVICE
 from widedeep.core.columns import CellError, quoted
 
 # Digits with marks that Python's float() would not take: 1,5 or 1 234 or $5 or 12% or (7).
@@ -58,7 +59,7 @@ def cell_error(
 def _usual_fix(column: str | None, value: object, fault: Fault) -> str:
     text = value.decode(errors="replace") if isinstance(value, bytes) else str(value)
     if fault is Fault.NOT_WHOLE:
-        return 'Correct it, or train with kind = "float" for this column.'
+        return f'{NOT_WHOLE_ADVICE} Otherwise correct it, or train a category with kind = "bytes".'
     if fault is Fault.CUT_SHORT:
         return "Its other items are lost. Save the table as Parquet, or each array's tolist()."
     if fault is Fault.NOT_DATE:

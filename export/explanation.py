@@ -60,12 +60,12 @@ def add_explanation(
         inputs = _mixed_inputs(network, batch, baseline, coalitions, deep_columns)
         logits = mean_of_members(network.logits_from([wide_baseline], *inputs), spec.members)
 
-        scale, shift = spec.head.logit_units().astype(np.float32)
+        scale = spec.head.logit_units()[0].astype(np.float32)
         return ExplanationTensors(
             examples=examples.name,
             coalitions=coalitions.name,
             wide=tf.identity(wide * scale, "wide").name,
-            deep=tf.reshape(logits * scale + shift, [rows, sets, width], "deep").name,
+            deep=tf.reshape(spec.head.in_units(logits), [rows, sets, width], "deep").name,
             columns=columns,
             deep_columns=deep_columns,
             row_bytes=scorer.row_bytes,

@@ -11,6 +11,7 @@ import tensorflow as tf
 from tensorflow_serving.apis import input_pb2
 
 from widedeep.core import Schema, StrPath, WideDeepError, logger, task_of
+from widedeep.core.schema import FRACTION_PREFIX
 from widedeep.data.learned_rows import samples_file
 from widedeep.data.storage import Location, locate
 from widedeep.export.explanation import baseline_of
@@ -213,7 +214,11 @@ def _rank_call(
         message = input_pb2.ExampleListWithContext()
         candidate = message.examples.add()
         for name, feature in tf.train.Example.FromString(serialized).features.feature.items():
-            side = message.context if name in schema.context else candidate
+            side = (
+                message.context
+                if name.removeprefix(FRACTION_PREFIX) in schema.context
+                else candidate
+            )
             side.features.feature[name].CopyFrom(feature)
         message.examples.append(candidate)
         lists.append(message.SerializeToString())

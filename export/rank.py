@@ -5,7 +5,7 @@ from typing import Any
 import tensorflow as tf
 from google.protobuf import descriptor_pb2
 
-from widedeep.core import Field, Schema
+from widedeep.core import Schema
 from widedeep.core.example import LIST_FIELDS, MAX_LIST_BYTES, MAX_LISTS
 from widedeep.core.messages import describe_messages
 from widedeep.export.pieces import PiecewiseScorer
@@ -101,7 +101,7 @@ def _decode(serialized: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
 
 def _check_sides(context: tf.Tensor, candidates: tf.Tensor, schema: Schema) -> tf.Operation:
     """Refuses a feature that is sent only where it is not read. The first candidate tells."""
-    fields: list[Field] = list(schema.features)
+    fields = [field.model_copy(update={"fractions": False}) for field in schema.features]
     pair = tf.concat([context[None], candidates[:1], context[None]], 0)[:2]
     parsed = parse(pair, [], fields).lists
     splits = tf.stack([parsed[field.name].row_splits for field in fields])

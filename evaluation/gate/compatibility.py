@@ -23,6 +23,7 @@ def compatibility_checks(candidate: ExportedModel, live: ExportedModel) -> Itera
             "wire kinds kept", True, "both versions must parse the same TFRecords", "wire_kinds"
         )
         return
+    yield from _precision_kept(candidate.schema, live.schema)
     if live.schema.context:
         yield _context_kept(candidate.schema, live.schema)
     new = {field.name: field for field in candidate.schema.features}
@@ -30,7 +31,7 @@ def compatibility_checks(candidate: ExportedModel, live: ExportedModel) -> Itera
     shared = [name for name in old if name in new]
     changed = [name for name in shared if not _takes(new[name], old[name])]
     for name in changed:
-        yield _same(f"wire kind of {name}", _on_wire(new[name]), _on_wire(old[name]), "wire_kinds")
+        yield _changed_kind(new[name], old[name])
     if not changed:
         notes = [f"{len(shared)} features"]
         if added := [name for name in new if name not in old]:
@@ -41,6 +42,8 @@ def compatibility_checks(candidate: ExportedModel, live: ExportedModel) -> Itera
             name for name in shared if _is_text(candidate, name) != _is_text(live, name)
         ]:
             notes.append(f"text in place of numbers, or back, in `features`: {', '.join(retyped)}")
+        if wide := [name for name in shared if bool(new[name].offset) != bool(old[name].offset)]:
+            notes.append(f"float64 in place of float32, or back, in `features`: {', '.join(wide)}")
         yield Check("wire kinds kept", True, "; ".join(notes), "wire_kinds")
 
 
@@ -140,6 +143,27 @@ def _outputs_kept(candidate: ExportedModel, live: ExportedModel) -> Check:
 def _same(what: str, new: object, old: object, allowance: str) -> Check:
     detail = f"{new}" if new == old else f"{new}, live {old}"
     return Check(f"{what} kept", new == old, detail, allowance)
+
+
+def _changed_kind(new: Field, old: Field) -> Check:
+    detail = f"{_on_wire(new)}, live {_on_wire(old)}"
+    as_before = new.model_copy(update={"kind": old.kind})
+    if {new.kind, old.kind} == {"int64", "float"} and _takes(as_before, old):
+        keys = [f"kind={old.kind}", *["offset=0"] * bool(new.offset)]
+        detail += "; train with " + " ".join(f"--set features.{new.name}.{key}" for key in keys)
+        detail += ", which takes fractions too" if old.kind == "int64" else ""
+    return Check(f"wire kind of {new.name} kept", False, detail, "wire_kinds")
+
+
+def _precision_kept(candidate: Schema, live: Schema) -> Iterator[Check]:
+    """Go, Java and C++ read an output as one type, and a label's offset makes it float64."""
+    new = candidate.by_label() | {live.label.name: candidate}
+    for name, old in live.by_label().items():
+        if name in new and bool(new[name].label.offset) != bool(offset := old.label.offset):
+            change = "float32, live float64" if offset else "float64, live float32"
+            key = f"labels.{name}.offset" if live.labels else "label.offset"
+            detail = f"{change}; train with --set {key}={offset or 0}"
+            yield Check(f"type of the predictions of {name} kept", False, detail, "outputs")
 
 
 def _takes(new: Field, old: Field) -> bool:

@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 
+import numpy as np
 import tensorflow as tf
 
-from widedeep.config import NumericConfig
+from widedeep.config import FeatureConfig, NumericConfig
 from widedeep.core import MISSING_INT64
 from widedeep.model.features.base import FEATURE_TYPES, FeatureType, FeatureValues, most_recent
 from widedeep.model.layers import item_rows
@@ -27,13 +28,27 @@ class Numeric(FeatureType[NumericConfig]):
         # A long vector would crowd the other features out of the report.
         return not part.isdigit() or int(part) < _VECTOR_PARTS_TRACKED
 
+    def stack(self, feature: NumericConfig) -> int:
+        return bool(feature.offset)
+
+    def from_tensor(self, values: tf.Tensor) -> tf.Tensor:
+        """A float64 loses the digits that it would in an Example, so that both score alike."""
+        if values.dtype != tf.float64:
+            return values
+        values = tf.clip_by_value(values, -LARGEST_NUMBER, LARGEST_NUMBER)
+        whole = tf.sign(values) * tf.floor(tf.abs(values))
+        return whole + tf.cast(tf.cast(values - whole, tf.float32), tf.float64)
+
     def read(self, values: tf.Tensor, features: Sequence[NumericConfig]) -> FeatureValues:
+        if features[0].offset:
+            values -= np.array([each.offset for each in features for _ in self.parts(each)], float)
         return FeatureValues(as_float(values))
 
     def read_list(
         self, name: str, feature: NumericConfig, lists: Mapping[str, tf.RaggedTensor]
     ) -> FeatureValues:
-        values, rows = as_float(lists[name].values), item_rows(lists[name])
+        values, rows = lists[name].values, item_rows(lists[name])
+        values = as_float(values - float(feature.offset) if feature.offset else values)
         kept = most_recent(~tf.math.is_nan(values), lists[name], feature.max_length)
         present = tf.where(kept)[:, 0]
         values, rows = tf.gather(values, present), tf.gather(rows, present)
@@ -48,4 +63,10 @@ def as_float(values: tf.Tensor) -> tf.Tensor:
     """Wire numbers as float32, with NaN for missing."""
     if values.dtype == tf.int64:
         return tf.where(tf.equal(values, MISSING_INT64), float("nan"), tf.cast(values, tf.float32))
+    values = tf.cast(values, tf.float32)
     return tf.clip_by_value(values, -LARGEST_NUMBER, LARGEST_NUMBER)  # NaN stays NaN
+
+
+def offset_of(feature: FeatureConfig, part: str = "") -> int:
+    """What has been subtracted from one of the numbers that a feature gives."""
+    return feature.offset or 0 if isinstance(feature, NumericConfig) and part != "count" else 0

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from itertools import accumulate
+from itertools import accumulate, product
 
 import numpy as np
 import tensorflow as tf
 
-from widedeep.core import MISSING_VALUE, Field, Kind
+from widedeep.core import MISSING_INT64, MISSING_VALUE, Field, Kind
+from widedeep.core.schema import FRACTION_PREFIX
 from widedeep.model.layers import pick_columns
 
 DTYPES: dict[Kind, tf.DType] = {"int64": tf.int64, "float": tf.float32, "bytes": tf.string}
@@ -19,6 +20,7 @@ class Parsed:
     """The wire values of some rows: a matrix for each stack of fixed-width fields, and the lists.
 
     `matrices` are [N, width] with MISSING_VALUE in the gaps. `lists` are ragged, [N, None].
+    A field with `fractions` is float64, with NaN in the gaps.
     """
 
     stacks: Sequence[Sequence[Field]]
@@ -62,20 +64,27 @@ def is_present(values: tf.Tensor) -> tf.Tensor:
 
 def parse_fields(examples: tf.Tensor, fields: Sequence[Field], *, plain: bool = False) -> Parsed:
     """`parse`, with a stack for each kind."""
-    stacks = [[f for f in fields if f.kind == kind and not is_ragged(f)] for kind in DTYPES]
+    fixed = [field for field in fields if not is_ragged(field)]
+    kinds = product(DTYPES, (False, True))
+    stacks = [[f for f in fixed if (f.kind, f.fractions) == kind] for kind in kinds]
     return parse(examples, list(filter(None, stacks)), list(filter(is_ragged, fields)), plain=plain)
 
 
 def parse(
     examples: tf.Tensor, stacks: Sequence[list[Field]], lists: list[Field], *, plain: bool = False
 ) -> Parsed:
-    """Joins each stack of fixed-width fields, all of one kind, into one matrix.
+    """Joins each stack of fixed-width fields, alike in `kind` and `fractions`, into one matrix.
 
     `plain` promises that no such field is a typed empty list, which allows a faster parser.
     """
     fixed = [field for stack in stacks for field in stack]
     # The dense parser refuses a typed empty list, or else pads each field to its longest row.
     dense, ragged = (fixed, lists) if plain else ([], [*fixed, *lists])
+    defaults = [_gaps(field.kind, field.length or 1) for field in dense]
+    second = {field: _fractions_of(field) for field in (*fixed, *lists) if field.fractions}
+    dense = [*dense, *(second[field] for field in fixed if field.fractions)]
+    defaults += [tf.zeros([field.length or 1]) for field in dense[len(defaults) :]]
+    ragged = [*ragged, *(second[field] for field in lists if field.fractions)]
     result = tf.raw_ops.ParseExampleV2(
         serialized=examples,
         names=tf.constant([], tf.string),
@@ -83,7 +92,7 @@ def parse(
         num_sparse=0,
         sparse_types=[],
         dense_keys=tf.constant([field.name for field in dense], tf.string),
-        dense_defaults=[_gaps(field.kind, field.length or 1) for field in dense],
+        dense_defaults=defaults,
         dense_shapes=[[field.length or 1] for field in dense],
         ragged_keys=tf.constant([field.name for field in ragged], tf.string),
         ragged_value_types=[DTYPES[field.kind] for field in ragged],
@@ -95,11 +104,43 @@ def parse(
     for stack in stacks:
         columns = [values[field] for field in stack]
         if plain:
-            matrices.append(tf.concat(columns, 1))
+            matrix = tf.concat(columns, 1)
         else:
-            matrices.append(_matrix(stack, columns, [splits[field] for field in stack]))
+            matrix = _matrix(stack, columns, [splits[field] for field in stack])
+        if stack[0].fractions:
+            matrix = _added(matrix, tf.concat([values[second[field]] for field in stack], 1))
+        matrices.append(matrix)
+    for field in filter(second.__contains__, lists):
+        fractions = _for_each_item(
+            field, splits[field], values[second[field]], splits[second[field]]
+        )
+        values[field] = _added(values[field], fractions)
     to_ragged = partial(tf.RaggedTensor.from_row_splits, validate=False)
     return Parsed(stacks, matrices, {f.name: to_ragged(values[f], splits[f]) for f in lists})
+
+
+def _fractions_of(field: Field) -> Field:
+    return Field(name=FRACTION_PREFIX + field.name, kind="float", length=field.length)
+
+
+def _added(whole: tf.Tensor, fractions: tf.Tensor) -> tf.Tensor:
+    numbers = tf.cast(whole, tf.float64) + tf.cast(fractions, tf.float64)
+    return tf.where(tf.equal(whole, MISSING_INT64), tf.constant(np.nan, tf.float64), numbers)
+
+
+def _for_each_item(
+    field: Field, item_splits: tf.Tensor, fractions: tf.Tensor, splits: tf.Tensor
+) -> tf.Tensor:
+    """A list's fractions, with 0 for each item of the rows that give none."""
+    sizes, counts = item_splits[1:] - item_splits[:-1], splits[1:] - splits[:-1]
+    message = f"An Example must hold one fraction for each item of {field.name}, or none."
+    fits = tf.reduce_all(tf.equal(counts, 0) | tf.equal(counts, sizes))
+    items = tf.range(item_splits[-1])
+    rows = tf.searchsorted(item_splits[1:], items, side="right")
+    # Place 0 holds the 0.
+    places = (items + tf.gather(splits - item_splits + 1, rows)) * tf.gather(tf.sign(counts), rows)
+    with tf.control_dependencies([tf.raw_ops.Assert(condition=fits, data=[message])]):
+        return tf.gather(tf.concat([[0.0], fractions], 0), places)
 
 
 def _gaps(kind: Kind, count: int) -> tf.Tensor:

@@ -13,8 +13,9 @@ import tensorflow as tf
 
 from widedeep.config import Config, FeatureConfig, KeysConfig, schema_of
 from widedeep.core import MISSING_NUMBER, MISSING_VALUE, Field, Kind
-from widedeep.core.cells import missing_numbers
+from widedeep.core.cells import missing_numbers, missing_quantities
 from widedeep.model.features.base import FEATURE_TYPES, FeatureType, FeatureValues, State
+from widedeep.model.features.numeric import offset_of
 from widedeep.model.features.parsing import Parsed, is_ragged, parse
 from widedeep.model.layers import concat
 
@@ -95,7 +96,9 @@ class FeatureReader:
 
     def tensor_specs(self) -> dict[str, tf.TensorSpec]:
         """What `from_tensors` takes. A field that is no feature holds a list's weights."""
-        dtypes = {name: feature_type.tensor_dtype for name, feature_type in self.types.items()}
+        dtypes = {
+            name: _dtype(self.types[name], each) for name, each in self.config.features.items()
+        }
         shapes = {f.name: [None, f.length] if f.list else [None] for f in self.schema.features}
         return {name: tf.TensorSpec(shapes[name], dtypes.get(name, tf.float32)) for name in shapes}
 
@@ -136,7 +139,9 @@ class FeatureReader:
     def marked(self, values: tf.Tensor) -> tf.Tensor:
         """Makes the numbers that `data.missing` lists missing, for every caller."""
         kind: Kind = "int64" if values.dtype == tf.int64 else "float"
-        if values.dtype == tf.string or not (markers := missing_numbers(self.config.data, kind)):
+        rules, is_exact = self.config.data, values.dtype == tf.float64
+        markers = missing_quantities(rules) if is_exact else missing_numbers(rules, kind)
+        if values.dtype == tf.string or not markers:
             return values
         marked = tf.reduce_any(tf.equal(values[..., None], tf.constant(markers, values.dtype)), -1)
         return tf.where(marked, tf.constant(MISSING_VALUE[kind], values.dtype), values)
@@ -151,6 +156,11 @@ class FeatureReader:
             text=concat([part.text for part in keyed], 1) if keyed else None,
             lists={name: lists[name] for name in self.lists},
         )
+
+
+def _dtype(feature_type: FeatureType, feature: FeatureConfig) -> tf.DType:
+    """A feature's type in the `features` signature."""
+    return tf.float64 if offset_of(feature) else feature_type.tensor_dtype
 
 
 def _feature_types(config: Config) -> dict[str, FeatureType]:
@@ -179,7 +189,7 @@ def with_defaults(
     row: list[object] = []
     for feature, own in zip(features, given, strict=True):
         row += own or [gap] * (feature.wire_fields("")[0].length or 1)
-    tensor = feature_type.from_tensor(tf.constant([row], feature_type.tensor_dtype))
+    tensor = feature_type.from_tensor(tf.constant([row], _dtype(feature_type, features[0])))
     defaults = feature_type.read(tensor, features)
     if values.keys is None:
         absent = tf.math.is_nan(values.numbers)

@@ -36,6 +36,13 @@ class Head(ABC):
         """[2, width]: the scale and then the shift that give logits as users know them."""
         return np.repeat([[1.0], [0.0]], self.width, 1)
 
+    def in_units(self, logits: tf.Tensor) -> tf.Tensor:
+        """Logits by `logit_units`: float32, or float64 if a label has an offset."""
+        is_exact = any(head.schema.label.offset for head in self.heads.values())
+        dtype = tf.float64 if is_exact else tf.float32
+        scale, shift = self.logit_units().astype(dtype.as_numpy_dtype)
+        return tf.cast(logits, dtype) * scale + shift
+
     @abstractmethod
     def label_prior(self, labels: tf.Tensor, weights: np.ndarray) -> np.ndarray:
         """What the head needs to know of a sample of wire labels."""

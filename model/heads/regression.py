@@ -48,10 +48,13 @@ class RegressionHead(Head):
         return 0.5 * tf.square(tf.squeeze(logits, -1) - targets)
 
     def predict(self, logits: tf.Tensor) -> Outputs:
-        return {"predictions": self.predicted_targets(logits) * self.scale + float(self.prior[0])}
+        # The prior's centre is subtracted in 64 bits already, so an offset only widens the output.
+        dtype = tf.float64 if self.schema.label.offset else tf.float32
+        targets = tf.cast(self.predicted_targets(logits), dtype)
+        return {"predictions": targets * self.scale + float(self.prior[0])}
 
     def other_signatures(self, outputs: Outputs) -> dict[str, Outputs]:
-        return {"regression": {"outputs": outputs["predictions"]}}
+        return {"regression": {"outputs": tf.cast(outputs["predictions"], tf.float32)}}
 
 
 @HEADS.register("poisson")

@@ -16,5 +16,5 @@ def test_tensorflow_reads_what_is_encoded():
 
 
 def test_a_value_of_another_kind_names_its_feature():
-    with pytest.raises(ValueError, match=r"feature 'a': \[0.5\] is not int64"):
-        encode_example([("a", "int64", [0.5])])
+    with pytest.raises(ValueError, match=r"feature 'a': \[b'x'\] is not int64"):
+        encode_example([("a", "int64", [b"x"])])

@@ -22,7 +22,8 @@ def named_dataset(shards: Shards, config: Config, batch_size: int) -> tf.data.Da
 
     def column(parsed: Parsed, field: Field) -> tf.Tensor:
         if is_ragged(field):
-            return parsed.lists[field.name].to_tensor(MISSING_VALUE[field.kind])
+            gap = MISSING_VALUE["float" if field.fractions else field.kind]
+            return parsed.lists[field.name].to_tensor(gap)
         return parsed.matrix([field]) if field.length else parsed[field.name]
 
     def to_batch(examples: tf.Tensor) -> tuple:
@@ -42,12 +43,12 @@ def _label(values: tf.Tensor, head: Head) -> tf.Tensor:
     """The class's index or the value; -1 or NaN where a row lacks one of several labels."""
     if head.schema.classes:
         return tf.where(is_present(values), head.targets(values), -1)
-    return _cast(values, tf.float32)
+    return _cast(values, tf.float64 if head.schema.label.offset else tf.float32)
 
 
 def _cast(values: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
     if values.dtype != tf.int64:
-        return values
+        return tf.cast(values, dtype)
     missing = tf.equal(values, MISSING_INT64)
     if dtype == tf.string:
         return tf.where(missing, "", tf.strings.as_string(values))

@@ -41,4 +41,7 @@ class _Tensors(ParsedRecords):
             values = self._parsed.matrix([field])
             filled = is_present(values).numpy().any(1)
             items, sizes = values.numpy()[filled].ravel(), filled * values.shape[1]
-        return pa.array(items, WIRE_TYPE[field.kind]), sizes
+        is_exact = items.dtype == np.float64
+        return pa.array(
+            items, None if is_exact else WIRE_TYPE[field.kind], from_pandas=is_exact
+        ), sizes

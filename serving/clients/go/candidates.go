@@ -1,6 +1,7 @@
 package widedeep
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -13,14 +14,15 @@ import (
 
 // encodeCandidates converts the context once. If canRank, and the candidates agree on the model's
 // context features, it keeps those apart. Otherwise each Example is whole.
-func (s *Schema) encodeCandidates(context, candidates any, canRank bool) (encoded, error) {
-	shared, rows, err := s.convertCandidates(context, candidates)
+func (s *Schema) encodeCandidates(context, candidates any, canRank, allowSimilarKeys bool) (encoded, error) {
+	shared, rows, err := s.convertCandidates(context, candidates, allowSimilarKeys)
 	if err != nil || len(rows) == 0 {
 		return encoded{}, asCandidateError(err)
 	}
 	var lifted featureMap
 	if canRank {
-		lifted = lift(s.Context, shared, rows)
+		fractions := mapSlice(s.Context, func(name string) string { return fractionPrefix + name })
+		lifted = lift(slices.Concat(s.Context, fractions), shared, rows)
 	}
 	request := encoded{examples: make([][]byte, len(rows)), ranks: lifted != nil}
 	copied := maps.Clone(shared)
@@ -40,7 +42,7 @@ func (s *Schema) encodeCandidates(context, candidates any, canRank bool) (encode
 	return request, err
 }
 
-func (s *Schema) convertCandidates(context, candidates any) (featureMap, []featureMap, error) {
+func (s *Schema) convertCandidates(context, candidates any, allowSimilarKeys bool) (featureMap, []featureMap, error) {
 	given, ok := rowOf(context)
 	if !ok {
 		return nil, nil, &RowError{Row: ContextRow, Reason: fmt.Sprintf("is a %T, not a struct or a map with string keys", context)}
@@ -55,13 +57,43 @@ func (s *Schema) convertCandidates(context, candidates any) (featureMap, []featu
 		return nil, nil, err
 	}
 	rows := make([]featureMap, len(cells))
-	for index, given := range cells {
-		if rows[index], err = reader.read(given, index, len(shared) == 0); err != nil {
+	for index, own := range cells {
+		if rows[index], err = reader.read(own, index, len(shared) == 0); err == nil && !allowSimilarKeys {
+			err = cmp.Or(reader.refuseNearMisses(given, ContextRow, rows[index], shared), reader.refuseNearMisses(own, index, rows[index], shared))
+		}
+		if err != nil {
 			return nil, nil, err
 		}
 	}
-	reader.warnOfMisspellings()
-	return shared, rows, nil
+	return shared, rows, reader.requireCandidateFeature(cells, rows, shared)
+}
+
+// Candidates may differ only in the context's features, if none of their keys is unknown.
+func (r *rowReader) requireCandidateFeature(given []Row, rows []featureMap, shared featureMap) error {
+	if r.schema == nil || len(rows) == 0 {
+		return nil
+	}
+	features := mapSlice(r.fields, func(field Field) string { return field.Name })
+	wanted := slices.DeleteFunc(slices.Clone(features), func(name string) bool { return slices.Contains(r.schema.Context, name) })
+	if len(wanted) == 0 {
+		wanted = features
+	}
+	isGiven := func(name string) bool {
+		return slices.ContainsFunc(rows, func(row featureMap) bool { return row.has(name) })
+	}
+	givesAny := slices.ContainsFunc(rows, func(row featureMap) bool { return len(row) > 0 })
+	if givesAny && (slices.ContainsFunc(wanted, shared.has) || slices.ContainsFunc(wanted, isGiven)) {
+		return nil
+	}
+	all := Row{}
+	for _, row := range given {
+		maps.Copy(all, row)
+	}
+	keys := slices.Sorted(maps.Keys(all))
+	if givesAny && !slices.ContainsFunc(keys, func(key string) bool { return !r.matcher.reads(key) }) {
+		return nil
+	}
+	return &RowError{Reason: fmt.Sprintf("has no feature of a candidate, nor has any other; they have %q, and the model wants %q", keys, wanted)}
 }
 
 // lift returns the value that all rows have for each of names, or nil if they differ.

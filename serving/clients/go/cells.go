@@ -22,7 +22,7 @@ var (
 	specialPattern = regexp.MustCompile(`^[+-]?(?i:inf|infinity|nan)$`)
 
 	errNotNumber = errors.New("is not a number")
-	errNotWhole  = errors.New("is not a whole number")
+	errNotWhole  = errors.New("is not a whole number; if it is a quantity, export the model again: older exports take no fractions")
 	errTooWide   = errors.New("does not fit in 64 bits")
 )
 
@@ -92,7 +92,7 @@ func (s *Schema) items(cell any, field *Field) ([]any, error) {
 			return nil, nil
 		}
 		if field.List {
-			items, err := splitList(value, field.Separator)
+			items, err := splitList(value, field.Separator, field.UnwrapItems || field.Kind != Bytes)
 			return mapSlice(items, func(item string) any { return item }), err
 		}
 	}
@@ -111,7 +111,16 @@ func (s *Schema) convert(item any, field *Field) (any, error) {
 		case field.Kind == Bytes:
 			return text, nil
 		}
-		return s.parseNumber(text, field.Kind)
+		whole, err := s.parseNumber(text, field.Kind)
+		if field.Fractions && err == errNotWhole {
+			if number, _ := s.parseNumber(text, Float); math.Abs(number.(float64)) < exactFloatLimit {
+				return number, nil
+			}
+		}
+		return whole, err
+	}
+	if number, ok := value.(float64); ok && field.Fractions && math.Abs(number) < 1<<63 {
+		return number, nil
 	}
 	if moment, ok := value.(time.Time); ok && field.Date {
 		return moment.Unix(), nil

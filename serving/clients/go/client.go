@@ -38,6 +38,9 @@ type Options struct {
 	TLS         *tls.Config
 	DialOptions []grpc.DialOption // for interceptors, credentials and the like
 	BatchSize   int               // the most rows in one request, 1000 by default; larger inputs are split
+	// AllowSimilarKeys ignores an unknown key that looks like a misspelling of an absent feature.
+	// By default that is an error.
+	AllowSimilarKeys bool
 }
 
 // Client calls one model. It is safe for concurrent use.
@@ -99,10 +102,11 @@ func (c *Client) Close() error {
 //
 // A row is a [Row], another map with string keys, or a struct. A struct field's tag names its
 // feature: `widedeep:"age"`. With `widedeep:"age,omitempty"` its zero value is missing, and with
-// `widedeep:"-"` it is left out. Keys that the model does not read are ignored.
+// `widedeep:"-"` it is left out. Keys that the model does not read are ignored, unless they look
+// like a misspelling of an absent feature.
 func (c *Client) Predict(ctx context.Context, rows any) (*Result, error) {
 	return c.score(ctx, c.options.Signature, func(known *model) (encoded, error) {
-		examples, err := known.schema.encode(rows, known.schema.fields())
+		examples, err := known.schema.encode(rows, known.schema.fields(), c.options.AllowSimilarKeys)
 		return encoded{examples: examples}, err
 	})
 }
@@ -118,7 +122,7 @@ func (c *Client) Rank(ctx context.Context, shared, candidates any) (*Result, err
 	}
 	return c.score(ctx, signature, func(known *model) (encoded, error) {
 		hasRank := known.signatures[rankSignature] != nil && known.schema != nil && len(known.schema.Context) > 0
-		return known.schema.encodeCandidates(shared, candidates, hasRank && cmp.Or(signature, "predict") == "predict")
+		return known.schema.encodeCandidates(shared, candidates, hasRank && cmp.Or(signature, "predict") == "predict", c.options.AllowSimilarKeys)
 	})
 }
 

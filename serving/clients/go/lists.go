@@ -24,7 +24,8 @@ var (
 )
 
 // splitList returns the items in a text's brackets, as in [1, 2], or else between its separators.
-func splitList(text, separator string) ([]string, error) {
+// With unwrap, the items np.int64(1) and b'1' are 1.
+func splitList(text, separator string, unwrap bool) ([]string, error) {
 	inner, isPrinted := inside(printedListPattern, text)
 	isSeparated := separator != "" && strings.Contains(inner, separator)
 	var items []string
@@ -44,6 +45,9 @@ func splitList(text, separator string) ([]string, error) {
 		return nil, errors.New("is a list that NumPy cut short with '...'")
 	}
 	for i, item := range items {
+		if !unwrap && item[0] != '"' && item[0] != '\'' {
+			continue
+		}
 		item, _ = inside(numpyScalarPattern, item)
 		text, isQuoted := inside(inQuotesPattern, item)
 		if items[i] = text; !isQuoted || !strings.Contains(text, `\`) {

@@ -1,87 +1,64 @@
 package widedeep
 
 import (
-	"cmp"
-	"log/slog"
+	"regexp"
 	"slices"
-	"sync"
+	"strings"
 )
 
-const (
-	// How alike two names must be for one to be taken for a misspelling of the other.
-	nearMiss = 0.85
-	// Rows may bring ever new keys, so these bound what is remembered of them.
-	mostNames, longestName = 4096, 1000
+// Rows may bring ever new keys, so these bound what is remembered of them.
+const mostNames, longestName = 4096, 1000
+
+var (
+	humpPattern     = regexp.MustCompile(`([a-z])([A-Z])`)
+	nameWordPattern = regexp.MustCompile(`[0-9]+|[^0-9 _.-]+`)
 )
 
-var warned = struct {
-	sync.Mutex
-	names map[string]bool
-}{names: map[string]bool{}}
-
-// warnOfMisspelling warns once of a key that is nearly the name of a field for which absent holds.
-func (m *nameMatcher) warnOfMisspelling(key string, absent func(string) bool) {
-	if len(key) > longestName {
-		return
-	}
-	near := m.near.get(key, mostNames, func() []string { return m.namesNear(key) })
-	at := slices.IndexFunc(near, absent)
-	if at < 0 {
-		return
-	}
-	warned.Lock()
-	first := !warned.names[key] && len(warned.names) < mostNames
-	if first {
-		warned.names[key] = true
-	}
-	warned.Unlock()
-	if first {
-		slog.Warn("widedeep: the model does not read this key, and its feature of a similar name is not given and counts as missing",
-			"key", key, "feature", near[at])
-	}
-}
-
-// namesNear lists the nearest first.
+// namesNear lists the fields of which an unknown key may be a misspelling.
 func (m *nameMatcher) namesNear(key string) []string {
-	folded := fold(key)
-	if m.alike[folded] != nil || m.below[folded] != nil {
+	if m.exact[key] || len(key) > longestName {
 		return nil
 	}
-	var near []string
-	likeness := map[string]float64{}
-	for name := range m.exact {
-		if likeness[name] = similarity([]rune(folded), []rune(fold(name))); likeness[name] >= nearMiss {
-			near = append(near, name)
-		}
-	}
-	slices.SortFunc(near, func(a, b string) int { return cmp.Or(cmp.Compare(likeness[b], likeness[a]), cmp.Compare(a, b)) })
-	return near
-}
-
-func similarity(a, b []rune) float64 {
-	mean := float64(len(a)+len(b)) / 2
-	if float64(min(len(a), len(b)))/mean < nearMiss { // too different in length to be worth counting
-		return 0
-	}
-	return float64(matching(a, b)) / mean
-}
-
-// matching counts as Python's difflib does: the longest common run, then those on either side of it.
-func matching(a, b []rune) int {
-	var inA, inB, longest int
-	for i := range a {
-		for j := range b {
-			size := 0
-			for i+size < len(a) && j+size < len(b) && a[i+size] == b[j+size] {
-				size++
-			}
-			if size > longest {
-				inA, inB, longest = i, j, size
+	return m.near.get(key, mostNames, func() (near []string) {
+		given := wordsOf(key)
+		for name := range m.exact {
+			if isNearMiss(given, wordsOf(name)) {
+				near = append(near, name)
 			}
 		}
+		slices.Sort(near)
+		return near
+	})
+}
+
+func wordsOf(name string) []string {
+	return nameWordPattern.FindAllString(fold(humpPattern.ReplaceAllString(name, "${1}_$2")), -1)
+}
+
+// isNearMiss reports whether two names differ only in how their words are joined, or by a slip within words.
+func isNearMiss(given, wanted []string) bool {
+	slips := func(a, b string) bool { return isSlip(a, b, len(given) > 1) }
+	return len(given) > 0 && (strings.Join(given, "") == strings.Join(wanted, "") || slices.EqualFunc(given, wanted, slips))
+}
+
+// Numbers, short words and first letters tell names apart: price2, src_ip, height.
+func isSlip(given, wanted string, amongWords bool) bool {
+	a, b := []rune(given), []rune(wanted)
+	if given == wanted || '0' <= a[0] && a[0] <= '9' {
+		return given == wanted
+	} else if len(a) > len(b) {
+		a, b = b, a
 	}
-	if longest == 0 {
-		return 0
+	at := 0
+	for at < len(a) && a[at] == b[at] {
+		at++
 	}
-	return longest + matching(a[:inA], b[:inB]) + matching(a[inA+longest:], b[inB+longest:])
+	switch {
+	case len(a) < len(b):
+		return at > 0 && len(b) >= 4 && slices.Equal(a[at:], b[at+1:])
+	case slices.Equal(a[at+1:], b[at+1:]):
+		return at > 0 && (len(b) >= 5 || len(b) == 4 && amongWords)
+	}
+	isSwap := a[at] == b[at+1] && a[at+1] == b[at] && slices.Equal(a[at+2:], b[at+2:])
+	return isSwap && (len(b) >= 4 || len(b) == 3 && at > 0)
 }

@@ -53,6 +53,12 @@ func newNameMatcher(fields []Field) *nameMatcher {
 	return m
 }
 
+// reads reports whether a key names a field, or an object that holds one.
+func (m *nameMatcher) reads(key string) bool {
+	folded := fold(key)
+	return m.alike[folded] != nil || m.below[folded] != nil
+}
+
 // cells returns the row with each field under its own name. A key that is spelled exactly wins.
 func (m *nameMatcher) cells(row Row) (Row, error) {
 	flat := maps.Clone(row)

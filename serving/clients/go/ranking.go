@@ -31,12 +31,18 @@ func unpad(result *Result, candidates int) error {
 	}
 	delete(result.Outputs, "sizes")
 	for name, padded := range result.Outputs {
-		values, ok := padded.Values.([]float32)
-		if !ok || len(padded.Shape) < 2 || padded.Shape[0] != 1 || padded.Shape[1] < sizes[0] {
+		if len(padded.Shape) < 2 || padded.Shape[0] != 1 || padded.Shape[1] < sizes[0] {
 			return errShape
 		}
 		tensor := Tensor{Shape: slices.Concat(sizes, padded.Shape[2:])}
-		tensor.Values = values[:tensor.size()]
+		switch values := padded.Values.(type) {
+		case []float32:
+			tensor.Values = values[:tensor.size()]
+		case []float64: // of a label with an offset
+			tensor.Values = values[:tensor.size()]
+		default:
+			return errShape
+		}
 		result.Outputs[name] = tensor
 	}
 	return nil

@@ -33,12 +33,10 @@ type rowReader struct {
 	schema  *Schema
 	fields  []Field
 	matcher *nameMatcher
-	absent  []Field         // the features that no row has given
-	unknown map[string]bool // the keys that name no field
 }
 
 func (s *Schema) newReader(fields []Field) *rowReader {
-	return &rowReader{s, fields, matcherFor(fields), slices.Clone(s.fields()), map[string]bool{}}
+	return &rowReader{s, fields, matcherFor(fields)}
 }
 
 func (r *rowReader) read(given Row, index int, needsFeature bool) (featureMap, error) {
@@ -47,13 +45,6 @@ func (r *rowReader) read(given Row, index int, needsFeature bool) (featureMap, e
 		return nil, &RowError{Row: index, Reason: err.Error()}
 	}
 	isGiven := func(field Field) bool { _, ok := row[field.Name]; return ok }
-	if r.absent = slices.DeleteFunc(r.absent, isGiven); len(r.absent) > 0 {
-		for key := range given {
-			if !r.matcher.exact[key] {
-				r.unknown[key] = true
-			}
-		}
-	}
 	// Such a row would be scored as if every value were missing.
 	if needsFeature && r.schema != nil && !slices.ContainsFunc(r.schema.Features, isGiven) {
 		names := slices.Sorted(maps.Keys(row))
@@ -79,6 +70,9 @@ func (r *rowReader) read(given Row, index int, needsFeature bool) (featureMap, e
 	for _, field := range r.fields {
 		if cell, ok := row[field.Name]; ok {
 			values, err := r.schema.values(cell, &field)
+			if field.Fractions { // also if nil, so that a candidate's value takes none from its context
+				features[fractionPrefix+field.Name] = takeFractions(values)
+			}
 			if err := add(field.Name, values, err); err != nil {
 				return nil, err
 			}
@@ -87,14 +81,16 @@ func (r *rowReader) read(given Row, index int, needsFeature bool) (featureMap, e
 	return features, nil
 }
 
-// warnOfMisspellings follows the call's last row.
-func (r *rowReader) warnOfMisspellings() {
-	if len(r.absent) == 0 {
-		return
+// refuseNearMisses refuses an unknown key that is nearly the name of a feature which the row lacks.
+func (r *rowReader) refuseNearMisses(given Row, index int, own, shared featureMap) error {
+	for key := range given {
+		for _, name := range r.matcher.namesNear(key) {
+			isFeature := slices.ContainsFunc(r.schema.Features, func(field Field) bool { return field.Name == name })
+			if isFeature && !own.has(name) && !shared.has(name) && !matcherFor(r.schema.trainingFields()).reads(key) {
+				return &RowError{Row: index, Reason: fmt.Sprintf("has the unknown key %q, and lacks the feature %q; correct the key, "+
+					"or if it means something else, leave it out or set Options.AllowSimilarKeys", key, name)}
+			}
+		}
 	}
-	for key := range r.unknown {
-		r.matcher.warnOfMisspelling(key, func(name string) bool {
-			return slices.ContainsFunc(r.absent, func(field Field) bool { return field.Name == name })
-		})
-	}
+	return nil
 }

@@ -22,22 +22,25 @@ const (
 
 // Field is one key of a tf.Example.
 type Field struct {
-	Name       string `json:"name"`
-	Kind       Kind   `json:"kind"`
-	List       bool   `json:"list"`
-	Separator  string `json:"separator"`   // splits text into a list's items; if empty, [a, b] is a list
-	Length     int    `json:"length"`      // if above 0, a list has this many items or none
-	KeepGaps   bool   `json:"keep_gaps"`   // a missing item keeps its position
-	Date       bool   `json:"date"`        // travels as UTC seconds
-	DateFormat string `json:"date_format"` // in strptime's notation
+	Name        string `json:"name"`
+	Kind        Kind   `json:"kind"`
+	List        bool   `json:"list"`
+	Separator   string `json:"separator"`    // splits text into a list's items; if empty, [a, b] is a list
+	Length      int    `json:"length"`       // if above 0, a list has this many items or none
+	KeepGaps    bool   `json:"keep_gaps"`    // a missing item keeps its position
+	Date        bool   `json:"date"`         // travels as UTC seconds
+	DateFormat  string `json:"date_format"`  // in strptime's notation
+	Fractions   bool   `json:"fractions"`    // an int64 quantity, whose fractions travel under a second key
+	UnwrapItems bool   `json:"unwrap_items"` // the text item np.str_('a') of a list in brackets is a
 }
 
 // Label is one of a model's several labels.
 type Label struct {
-	Name    string   `json:"name"`
-	Kind    Kind     `json:"kind"`
-	Task    string   `json:"task"`
-	Classes []string `json:"classes"` // in the order of its output "probabilities"
+	Name      string   `json:"name"`
+	Kind      Kind     `json:"kind"`
+	Task      string   `json:"task"`
+	Classes   []string `json:"classes"`   // in the order of its output "probabilities"
+	Fractions bool     `json:"fractions"` // as a Field's
 }
 
 // Schema says which features a model reads and how raw values become them.
@@ -131,7 +134,7 @@ func (s *Schema) trainingFields() []Field {
 	}
 	for _, label := range s.Labels {
 		if s.Label == nil || label.Name != s.Label.Name {
-			fields = append(fields, Field{Name: label.Name, Kind: label.Kind})
+			fields = append(fields, Field{Name: label.Name, Kind: label.Kind, Fractions: label.Fractions})
 		}
 	}
 	return fields
@@ -142,10 +145,10 @@ func (s *Schema) trainingFields() []Field {
 //
 // A nil Schema encodes every key, with the kind of its Go value.
 func (s *Schema) Encode(rows any) ([][]byte, error) {
-	return s.encode(rows, s.trainingFields())
+	return s.encode(rows, s.trainingFields(), false)
 }
 
-func (s *Schema) encode(rows any, fields []Field) ([][]byte, error) {
+func (s *Schema) encode(rows any, fields []Field, allowSimilarKeys bool) ([][]byte, error) {
 	cells, err := rowsOf(rows)
 	if err != nil {
 		return nil, err
@@ -153,6 +156,9 @@ func (s *Schema) encode(rows any, fields []Field) ([][]byte, error) {
 	examples, reader := make([][]byte, len(cells)), s.newReader(fields)
 	for index, given := range cells {
 		features, err := reader.read(given, index, true)
+		if err == nil && !allowSimilarKeys {
+			err = reader.refuseNearMisses(given, index, features, nil)
+		}
 		if err != nil {
 			return nil, err
 		}
@@ -160,7 +166,6 @@ func (s *Schema) encode(rows any, fields []Field) ([][]byte, error) {
 			return nil, err
 		}
 	}
-	reader.warnOfMisspellings()
 	return examples, nil
 }
 

@@ -5,12 +5,13 @@ own, and joined to those that need it. No key is written twice: TensorFlow's par
 as data loss, and would keep the earlier value where the later one is missing.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from google.protobuf.message import DecodeError
 
 from widedeep.core import Schema, WideDeepError
+from widedeep.core.schema import FRACTION_PREFIX
 from widedeep.serving.clients.python import rows
 from widedeep.serving.clients.python.inputs.tables import Wording
 from widedeep.serving.clients.python.protocol import wire
@@ -26,7 +27,8 @@ _Column = list[bytes | None]
 class Candidates:
     """A context and its candidates, read once, so that they can be encoded for another schema."""
 
-    def __init__(self, context: Any, candidates: Any) -> None:
+    def __init__(self, context: Any, candidates: Any, allow_similar_keys: bool = False) -> None:
+        self._allow_similar_keys = allow_similar_keys
         self._context = rows.collect_rows(context, _CONTEXT)
         if len(self._context) != 1:
             raise WideDeepError(
@@ -56,7 +58,13 @@ class Candidates:
             return None, _merge_by_value(context, candidates)
         liftable = set(schema.context if schema and can_rank else ())
         shared, given = _read_context(context, schema)
-        own, columns = _read_candidates(candidates, schema, liftable | shared.keys(), given)
+        if schema and not isinstance(candidates, list):
+            candidates = rows.match_names(candidates, [field.name for field in fields])
+        keys = _keys_in(candidates) if isinstance(candidates, list) else candidates.keys
+        if schema:
+            self._check_names(candidates, keys, schema, given)
+        apart = liftable | shared.keys()
+        own, columns = _read_candidates(candidates, frozenset().union(*keys), schema, apart)
         varying = {}
         for name, column in columns.items():
             default = shared.pop(name, b"")
@@ -73,6 +81,39 @@ class Candidates:
             own = [example + copied for example in own]
         return lifted if ranks else None, own
 
+    def _check_names(
+        self,
+        candidates: rows.Rows,
+        keys: Sequence[Collection[str]],
+        schema: Schema,
+        in_context: Collection[str],
+    ) -> None:
+        if not isinstance(candidates, list):
+            rows.require_feature(candidates, schema, in_context)
+        if not self._allow_similar_keys:
+            where = _CANDIDATES.row.format if isinstance(candidates, list) else candidates.where
+            rows.refuse_near_misses(keys, schema, where, in_context)
+        _require_candidate_feature(frozenset().union(*keys), schema, in_context)
+        if not isinstance(candidates, list):
+            rows.warn_of_absent_columns(candidates, schema, in_context)
+
+
+def _require_candidate_feature(
+    given: frozenset[str], schema: Schema, in_context: Collection[str]
+) -> None:
+    """Candidates may differ only in the context's features, if none of their keys is unknown."""
+    features = [field.name for field in schema.features]
+    wanted = [name for name in features if name not in schema.context] or features
+    if not given.isdisjoint(features) and (
+        not given.union(in_context).isdisjoint(wanted)
+        or all(map(rows.matcher_of(frozenset(features)).may_hold_feature, given))
+    ):
+        return
+    raise WideDeepError(
+        "Candidate 0 has no feature of a candidate, nor has any other. They have "
+        f"{sorted(map(str, given))!r:.200}, and the model wants {wanted!r:.400}."
+    )
+
 
 def _merge_by_value(context: RawRows, candidates: RawRows) -> list[bytes]:
     """Without a schema a feature's kind depends on all its values, so they are merged first."""
@@ -88,7 +129,7 @@ def _read_context(
     """Each feature as an Example, and all the names given."""
     if schema is None or isinstance(context, list):
         features = _parse(rows.serialize_rows(context, None)[0], _CONTEXT.row)
-        shared = {name: _take(features, name) for name in sorted(features)}
+        shared = {name: _take(features, name) for name in sorted(_names(features))}
         return shared, list(shared)
     context = rows.match_names(context, [field.name for field in schema.features])
     (given,) = context.keys
@@ -97,19 +138,11 @@ def _read_context(
 
 
 def _read_candidates(
-    candidates: rows.Rows, schema: Schema | None, apart: set[str], in_context: Collection[str]
+    candidates: rows.Rows, given: frozenset[str], schema: Schema | None, apart: set[str]
 ) -> tuple[list[bytes], dict[str, _Column]]:
-    """Examples without the features `apart`, and a column for each of those that any gives."""
+    """Examples without the features `apart`, and a column for each of those that is `given`."""
     if schema is None or isinstance(candidates, list):
-        examples = rows.serialize_rows(candidates, None)
-        given = _names_in(examples)
-        if schema:
-            features = frozenset(field.name for field in schema.features)
-            rows.warn_of_absent(given.union(in_context), features, in_table=False)
-        return _take_apart(examples, sorted(apart & given))
-    candidates = rows.match_names(candidates, [field.name for field in schema.features])
-    rows.check_names(candidates, schema, in_context)
-    given = frozenset().union(*candidates.keys)
+        return _take_apart(rows.serialize_rows(candidates, None), sorted(apart & given))
     fields = [field for field in schema.features if field.name in given]
     columns: dict[str, _Column] = {}
     for field in (field for field in fields if field.name in apart):
@@ -121,9 +154,8 @@ def _read_candidates(
     return rows.serialize_fields(candidates, others, schema), columns
 
 
-def _names_in(examples: list[bytes]) -> frozenset[str]:
-    numbered = enumerate(examples)
-    return frozenset().union(*(_parse(one, _CANDIDATES.row, at) for at, one in numbered))
+def _keys_in(examples: list[bytes]) -> list[list[str]]:
+    return [_names(_parse(one, _CANDIDATES.row, at)) for at, one in enumerate(examples)]
 
 
 def _take_apart(examples: list[bytes], names: list[str]) -> tuple[list[bytes], dict[str, _Column]]:
@@ -147,9 +179,14 @@ def _parse(example: bytes, where: str, index: int = 0) -> Any:
         raise WideDeepError(f"{where.format(index)} is not a serialized tf.Example.") from None
 
 
+def _names(features: Any) -> list[str]:
+    return [key for key in features if not key.startswith(FRACTION_PREFIX)]
+
+
 def _take(features: Any, name: str) -> bytes:
-    """Removes a feature from the map, and returns it as an Example."""
+    """Removes a feature and its fractions from the map, and returns them as an Example."""
     example = wire.Example()
-    example.features.feature[name].CopyFrom(features[name])
-    del features[name]
+    for key in filter(features.__contains__, (name, FRACTION_PREFIX + name)):
+        example.features.feature[key].CopyFrom(features[key])
+        del features[key]
     return example.SerializeToString()

@@ -75,6 +75,8 @@ class Client(AbstractContextManager["Client"]):
         headers: Sent with each request, for example to authenticate with a gateway.
         log_to: A local folder, where calls are logged as TFRecords in the background.
         log_rate: The share of the calls that is logged, chosen by a hash of the request id.
+        allow_similar_keys: Ignores an unknown key that looks like a misspelling of an absent
+            feature. By default that is an error.
     """
 
     def __init__(
@@ -95,6 +97,7 @@ class Client(AbstractContextManager["Client"]):
         headers: Mapping[str, str] | None = None,
         log_to: StrPath | None = None,
         log_rate: float = 1.0,
+        allow_similar_keys: bool = False,
     ) -> None:
         if version is not None and label is not None:
             raise WideDeepError("Give a version or a label, not both.")
@@ -113,6 +116,7 @@ class Client(AbstractContextManager["Client"]):
         self._timeout = timeout
         self._retries = retries
         self._batch_size = batch_size
+        self._allow_similar_keys = allow_similar_keys
         fetch = weakref.WeakMethod(self._describe_in_background)
         self._known = PerProcess(lambda: Refresher(fetch))
         self._log = CallLog(log_folder, log_rate) if log_folder and log_rate else None
@@ -129,7 +133,7 @@ class Client(AbstractContextManager["Client"]):
         rows = collect_rows(rows)
 
         def encode(model: _VersionInfo) -> Sent:
-            return None, serialize_rows(rows, model.schema)
+            return None, self._serialize(rows, model)
 
         return self._call(self._signature, encode, request_id, rows)
 
@@ -141,7 +145,7 @@ class Client(AbstractContextManager["Client"]):
         `context` is one row and `candidates` any number, each in any form that `predict` takes.
         The result is that of `predict` on the rows `context | candidate`, in the order given.
         """
-        request = Candidates(context, candidates)
+        request = Candidates(context, candidates, self._allow_similar_keys)
         signature = None if self._signature == batches.RANK else self._signature
 
         def encode(model: _VersionInfo) -> Sent:
@@ -156,7 +160,7 @@ class Client(AbstractContextManager["Client"]):
         A row keeps its labels, its weight and its group, so the Examples can be training data.
         """
         rows = collect_rows(rows)
-        return self._on_one_version(lambda m: serialize_rows(rows, m.schema, with_labels=True))
+        return self._on_one_version(lambda model: self._serialize(rows, model, with_labels=True))
 
     def status(self) -> list[VersionStatus]:
         """Lists the versions that the server knows, the newest first, or only `version`."""
@@ -197,6 +201,10 @@ class Client(AbstractContextManager["Client"]):
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    def _serialize(self, rows: Rows, model: _VersionInfo, with_labels: bool = False) -> list[bytes]:
+        allow = self._allow_similar_keys
+        return serialize_rows(rows, model.schema, with_labels=with_labels, allow_similar_keys=allow)
 
     def _call(
         self,

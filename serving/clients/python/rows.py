@@ -1,17 +1,17 @@
 """Turns what a caller passes to `Client.predict` into serialized Examples."""
 
-import difflib
 import functools
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any
 
-from widedeep.core import Field, Kind, Schema, WideDeepError, logger, suggest
-from widedeep.core.cells import to_builtin
+from widedeep.core import Fault, Field, Kind, Schema, WideDeepError, logger, suggest
+from widedeep.core.cells import NOT_WHOLE_ADVICE, to_builtin
 from widedeep.core.columns import CellError, wire_lists
 from widedeep.core.example import encode_example
 from widedeep.core.names import NameMatcher
 from widedeep.serving.clients.python.inputs import dict_of_arrays, tables
 from widedeep.serving.clients.python.inputs.tables import Dicts, Frame, Wording
+from widedeep.serving.clients.python.misspellings import is_near_miss
 
 RawRows = Frame | Dicts
 Rows = RawRows | list[bytes]
@@ -44,7 +44,13 @@ def collect_rows(rows: Any, wording: Wording = _ROWS) -> Rows:
     return items if expected is bytes else Dicts(items, wording)
 
 
-def serialize_rows(rows: Rows, schema: Schema | None, *, with_labels: bool = False) -> list[bytes]:
+def serialize_rows(
+    rows: Rows,
+    schema: Schema | None,
+    *,
+    with_labels: bool = False,
+    allow_similar_keys: bool = False,
+) -> list[bytes]:
     """`with_labels` keeps the labels, the weight and the group of the rows that have them."""
     fields = (schema.training_fields if with_labels else schema.features) if schema else ()
     rows = settle_form(rows, schema, fields)
@@ -56,7 +62,10 @@ def serialize_rows(rows: Rows, schema: Schema | None, *, with_labels: bool = Fal
         return _serialize_by_value(rows)
     by_name = {field.name: field for field in fields}
     rows = match_names(rows, by_name)
-    check_names(rows, schema, read=by_name)
+    require_feature(rows, schema)
+    if not allow_similar_keys:
+        refuse_near_misses(rows.keys, schema, rows.where)
+    warn_of_absent_columns(rows, schema)
     return serialize_fields(rows, list(by_name.values()), schema)
 
 
@@ -76,9 +85,9 @@ def settle_form(rows: Rows, schema: Schema | None, fields: Sequence[Field]) -> R
         unread = [str(key) for key in row if not matcher.may_hold_feature(key)]
         return dict_of_arrays.as_table(arrays, unread, rows.wording)
     if schema and dict_of_arrays.may_be_meant_as_table(arrays, by_name, schema):
-        _warn_once(
-            "A dict whose arrays may be one row's lists is read as one row. If they are columns, "
-            "pass a DataFrame or a list of rows."
+        raise WideDeepError(
+            f"{rows.wording.table} is a dict whose arrays may be columns, or the lists of one row. "
+            "Pass columns as a DataFrame, and one row in a list: [row]."
         )
     return rows
 
@@ -140,51 +149,66 @@ def _wire_column(rows: RawRows, field: Field, schema: Schema) -> Any:
 
 
 def _located(error: CellError, rows: RawRows, field: Field) -> WideDeepError:
-    return WideDeepError(f"{rows.wording.row.format(error.row)}, feature {field.name!r}: {error}.")
+    where = f"{rows.wording.row.format(error.row)}, feature {field.name!r}"
+    advice = f" {NOT_WHOLE_ADVICE}" if error.fault is Fault.NOT_WHOLE and not field.date else ""
+    return WideDeepError(f"{where}: {error}.{advice}")
 
 
-def check_names(
-    rows: RawRows, schema: Schema, shared: Collection[str] = (), read: Collection[str] = ()
-) -> None:
+def require_feature(rows: RawRows, schema: Schema, shared: Collection[str] = ()) -> None:
     """A row of unknown names would be scored as if every value were missing.
 
-    `shared` are the names that a context gives every row. `read` may name more that are read.
+    `shared` are the names that a context gives every row.
     """
-    features, is_table = frozenset(f.name for f in schema.features), isinstance(rows, Frame)
+    features = frozenset(field.name for field in schema.features)
     for index, names in enumerate(rows.keys if features.isdisjoint(shared) else ()):
         if features.isdisjoint(names):
-            where = rows.wording.table if is_table else rows.wording.row.format(index)
             given = [str(name) for name in (*names, *shared)]
             raise WideDeepError(
-                f"{where} has none of the model's features; it has {given!r:.200}. "
+                f"{rows.where(index)} has none of the model's features; it has {given!r:.200}. "
                 + suggest(given[0] if given else "", sorted(features))
             )
-    given_names = frozenset(shared).union(*rows.keys)
-    warn_of_absent(given_names - (frozenset(read) - features), features, is_table)
 
 
-def warn_of_absent(given: frozenset[str], features: frozenset[str], in_table: bool) -> None:
-    for absent in features - given:
-        _warn_of(absent, given - features, features, in_table)
-
-
-@functools.lru_cache(maxsize=4096)
-def _warn_of(
-    feature: str, others: frozenset[str], features: frozenset[str], in_table: bool
+def refuse_near_misses(
+    keys: Sequence[Collection[str]],
+    schema: Schema,
+    where: Callable[[int], str],
+    shared: Collection[str] = (),
 ) -> None:
-    """A dict may leave a feature out, but a near miss or an absent column is rarely meant."""
-    is_read = matcher_of(features).may_hold_feature
-    by_folded = {str(name).casefold(): name for name in others if not is_read(name)}
-    if near := difflib.get_close_matches(feature.casefold(), by_folded, n=1, cutoff=0.85):
-        text = "The model does not read %r, and its feature %r is not given and counts as missing."
-        _warn_once(text, by_folded[near[0]], feature)
-    elif in_table:
-        _warn_once("The table has no column %r, so that feature counts as missing.", feature)
+    """Refuses an unknown key that is nearly the name of a feature which its row does not give."""
+    given = frozenset(shared).union(*keys)
+    features = frozenset(field.name for field in schema.features)
+    if not (unknown := given - features):
+        return
+    known = frozenset(field.name for field in schema.training_fields)
+    for key, feature in _near_misses(unknown, features, known):
+        for index, names in enumerate(() if feature in shared else keys):
+            if feature not in names and (key in names or key in shared):
+                raise WideDeepError(
+                    f"{where(index) if key in names else 'The context'} has the unknown key "
+                    f"{key!r}, and lacks the feature {feature!r}. Correct the key. If it means "
+                    "something else, make the client with allow_similar_keys=True."
+                )
+
+
+@functools.lru_cache(maxsize=256)
+def _near_misses(
+    keys: frozenset[str], features: frozenset[str], known: frozenset[str]
+) -> list[tuple[str, str]]:
+    unread = sorted((key for key in keys if not matcher_of(known).may_hold_feature(key)), key=str)
+    return [(k, name) for k in unread for name in sorted(features) if is_near_miss(str(k), name)]
+
+
+def warn_of_absent_columns(rows: RawRows, schema: Schema, shared: Collection[str] = ()) -> None:
+    """The model may be newer than its caller, so an absent feature is no error."""
+    if isinstance(rows, Frame):
+        for name in {field.name for field in schema.features}.difference(shared, *rows.keys):
+            _warn_once(name)
 
 
 @functools.lru_cache(maxsize=4096)
-def _warn_once(text: str, *names: str) -> None:
-    logger.warning(text, *names)
+def _warn_once(feature: str) -> None:
+    logger.warning("The table has no column %r, so that feature counts as missing.", feature)
 
 
 def _serialize_by_value(rows: RawRows) -> list[bytes]:

@@ -9,6 +9,7 @@ from tensorflow.core.example.example_pb2 import Example
 
 from widedeep.core import Schema
 from widedeep.core.example import ExampleList
+from widedeep.core.schema import FRACTION_PREFIX
 
 
 def take_candidates(lists: np.ndarray, sizes: list[int], positions: Sequence[int]) -> list[bytes]:
@@ -25,11 +26,15 @@ def take_candidates(lists: np.ndarray, sizes: list[int], positions: Sequence[int
 
 def as_examples(rows: list[bytes], schema: Schema) -> list[bytes]:
     """Joins each pair into one Example. As in `rank`, a feature is read on its own side only."""
-    shared = [name.encode() for name in schema.context]
-    own = [field.name.encode() for field in schema.features if field.name not in schema.context]
+    shared = _keys_of(schema.context)
+    own = _keys_of([field.name for field in schema.features if field.name not in schema.context])
     pairs = list(map(marshal.loads, rows))
     contexts = {context: _without(context, own) for context in {context for context, _ in pairs}}
     return [contexts[context] + _without(candidate, shared) for context, candidate in pairs]
+
+
+def _keys_of(names: Sequence[str]) -> list[bytes]:
+    return [f"{prefix}{name}".encode() for name in names for prefix in ("", FRACTION_PREFIX)]
 
 
 def _without(serialized: bytes, names: list[bytes]) -> bytes:

@@ -9,8 +9,8 @@ from widedeep.evaluation.gate.checks import ALLOWANCES, waived
 from widedeep.evaluation.gate.compatibility import compatibility_checks
 
 
-def model(default="predict", **keys):
-    label = {"column": "y", "task": "regression", "kind": "float"}
+def model(default="predict", label_offset=0, **keys):
+    label = {"column": "y", "task": "regression", "kind": "int64", "offset": label_offset}
     config = Config.from_dict({"label": label, "features": {"x": {"kind": "int64", **keys}}})
     metadata = SimpleNamespace(default_signature=default)
     return SimpleNamespace(
@@ -126,3 +126,24 @@ def test_a_break_is_refused_unless_it_is_allowed_by_name(candidate, allowance, d
     assert detail in refusal and refusal.endswith(f"--allow {allowance}") and not needed
     allowed, needed = waived(checks, ALLOWANCES)
     assert all(check.passed for check in allowed) and needed == [allowance]
+
+
+@pytest.mark.parametrize(
+    ("new", "old", "advice"),
+    [
+        ({"kind": "float"}, {}, "--set features.x.kind=int64, which takes fractions too"),
+        ({"offset": 9}, {"kind": "float"}, "--set features.x.kind=float --set features.x.offset=0"),
+        ({"label_offset": 9}, {}, "float64, live float32; train with --set label.offset=0"),
+        ({}, {"label_offset": 9}, "float32, live float64; train with --set label.offset=9"),
+    ],
+)
+def test_a_change_in_the_type_of_a_number_is_refused_with_the_way_back(new, old, advice):
+    checks = compatibility_checks(model(type="numeric", **new), model(type="numeric", **old))
+    (refusal,) = [check.detail for check in checks if not check.passed]
+    assert refusal.endswith(advice)
+
+
+def test_a_version_that_takes_fractions_may_replace_one_that_does_not():
+    live = model(type="numeric")
+    live.schema = live.schema.model_copy(update={"features": [Field(name="x", kind="int64")]})
+    assert all(check.passed for check in compatibility_checks(model(type="numeric"), live))

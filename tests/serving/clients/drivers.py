@@ -3,8 +3,8 @@
 The Go, Java and C++ drivers read a JSON command a line, run it on `threads` threads at once, and
 write a line with each thread's `value`, or its `code` and `message`. The commands, by `op`:
 
-    connect   target, model, timeout, and perhaps version, label, signature, batch_size, ca,
-              cert, key and, for C++, headers
+    connect   target, model, timeout, and perhaps version, label, signature, batch_size,
+              allow_similar_keys, ca, cert, key and, for C++, headers
     encode    rows, perhaps schema (JSON text) -> Examples in hex, or with path a TFRecord file
     predict   rows -> version, outputs, examples
     rank      context, rows -> as predict
@@ -23,7 +23,6 @@ A tensor is its type, its shape and its values as text. A number in a row is {"i
 """
 
 import json
-import logging.handlers
 import subprocess
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
@@ -33,7 +32,7 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 
 from widedeep.api import WideDeepError
-from widedeep.core import Schema, logger
+from widedeep.core import Schema
 from widedeep.serving import Client, ServingError
 from widedeep.serving.clients.python.rows import collect_rows, serialize_rows
 
@@ -59,9 +58,6 @@ class ProcessDriver:
         self._process.kill()
         self._process.communicate()
         self._log.close()
-
-    def new_log_lines(self):
-        return self._log.read().splitlines()
 
     def call_many(self, threads, op, **arguments):
         line = json.dumps({"op": op, "threads": threads, **arguments}, ensure_ascii=False)
@@ -118,21 +114,13 @@ class ProcessDriver:
 class PythonDriver:
     def __init__(self):
         self._client = None
-        self._log = logging.handlers.BufferingHandler(capacity=100_000)
 
     def close(self):
-        logger.removeHandler(self._log)
         if self._client:
             self._client.close()
 
-    def new_log_lines(self):
-        lines = [record.getMessage() for record in self._log.buffer]
-        self._log.flush()
-        return lines
-
     def connect(self, target, model, timeout=60, ca=None, cert=None, key=None, **options):
         self.close()
-        logger.addHandler(self._log)
         files = {"ca_file": ca, "cert_file": cert, "key_file": key}
         self._client = refusing(Client, target, model, timeout=timeout, **files, **options)
 

@@ -174,6 +174,15 @@ def test_a_call_has_a_deadline(client, ranker):
         (USER, [{"item": 1}, {"item": "x"}], "[Cc]andidate 1, feature .item.: .x. is not a number"),
         (USER, [{"item": 1}, {"user": "x"}], "[Cc]andidate 1, feature .user."),
         ({"unread": 1}, [{"item": 1}, {"film": 1}], "[Cc]andidate 1 has none of the model's"),
+        ({"usre": 7}, items(2), "[Tt]he context has the unknown key .usre."),
+        (USER, [{"item": 1}, {"itme": 2}], "[Cc]andidate 1 has the unknown key .itme."),
+        (
+            USER,
+            [{"film": 1}, {"film": 2}],
+            "[Cc]andidate 0 has no feature.*film.*wants.*item.*slot",
+        ),
+        ({}, [USER | {"film": 1}], "[Cc]andidate 0 has no feature.*film.*wants.*item.*slot"),
+        (USER | {"slot": 1}, [{}, {}], "[Cc]andidate 0 has no feature of a candidate"),
     ],
 )
 def test_an_error_says_where_the_fault_is(connected, context, candidates, message):
@@ -191,15 +200,28 @@ def test_a_reply_for_another_list_is_refused(connected, ranker, output):
         connected.rank(USER, items(2))
 
 
-def test_misspellings_are_looked_for_on_both_sides(connected, ranker):
-    more = ["device_type", "release_year", "postal_code", "list_price"]
-    ranker.schemas = {1: ranking_schema(more=more)}
-    connected.new_log_lines()
-    context = {"device_typo": 1, "postal_code": 1, "list_price2": 1}
-    connected.rank(context, [{"release_yaer": 1, "postal_code2": 1, "list_price": 1}])
-    log = "".join(line for line in connected.new_log_lines() if "does not read" in line)
-    keys = ["device_typo", "release_yaer", "postal_code2", "list_price2"]
-    assert [key in log for key in keys] == [True, True, False, False]
+def test_a_similar_key_is_ignored_if_the_other_side_gives_the_feature(connected, ranker):
+    connected.rank({"user": 7, "items": 3}, [{"item": 1, "users": 2}])
+    assert ranker.scored == [{"user": 7, "item": 1}]
+
+
+def test_a_value_takes_only_its_own_fraction(connected, ranker):
+    for field in ranker.schemas[1]["features"][:3]:
+        field["fractions"] = True
+    candidates = [{"item": 1.25}, {"item": 2, "slot": 4}, {"item": 3, "slot": None}]
+    connected.rank({"user": 7.5, "slot": -1.75}, candidates)
+    connected.rank({"user": 7.5}, [{"item": 1, "user": 8}])
+    connected.rank({"user": 7.5}, [{"item": 1}, {"item": 2, "user": 7}])
+    user, item, slot = (f"widedeep.fraction/{name}" for name in ("user", "item", "slot"))
+    own = [{"item": 1, item: 0.25, "slot": -1, slot: -0.75}, {"item": 2, "slot": 4}, {"item": 3}]
+    assert ranker.lists == [({"user": 7, user: 0.5}, own), ({"user": 8}, [{"item": 1}])]
+    assert ranker.scored[-2:] == [{"user": 7, user: 0.5, "item": 1}, {"user": 7, "item": 2}]
+
+
+def test_predictions_may_be_float64(connected, ranker):
+    ranker.constants = {"minutes/predictions": np.float64([[[1.7e9 + 0.5], [1.7e9 + 1], [0]]])}
+    predictions = connected.rank(USER, items(2))["minutes/predictions"]
+    np.testing.assert_array_equal(predictions, [[1.7e9 + 0.5], [1.7e9 + 1]], strict=True)
 
 
 def test_the_schema_lists_the_labels_and_the_context(connected):

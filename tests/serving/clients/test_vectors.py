@@ -48,7 +48,12 @@ def schema_of(case):
 
 
 def assert_holds(example, kind, expected):
-    assert list(tf.train.Example.FromString(example).features.feature) == [NAME] * bool(expected)
+    features = dict(tf.train.Example.FromString(example).features.feature)
+    if isinstance(expected, dict):
+        fractions = features.pop(f"widedeep.fraction/{NAME}").float_list.value
+        assert list(fractions) == expected["fractions"]
+        expected = expected["whole"]
+    assert list(features) == [NAME] * bool(expected)
     parsed = tf.io.parse_single_example(example, {NAME: tf.io.VarLenFeature(DTYPES[kind])})
     expected = [item.encode() if isinstance(item, str) else item for item in expected or []]
     np.testing.assert_equal(parsed[NAME].values.numpy().tolist(), expected)
@@ -68,6 +73,26 @@ def test_cells_are_encoded_by_declared_type(client, case):
         with pytest.raises(Refusal, match=r"^ROW [Rr]ow 1, feature .价格 \(net\).: ") as refusal:
             client.encode([{NAME: None}, {NAME: cell}], schema_of(case))
         assert reason in str(refusal.value), cell
+
+
+def test_a_quantity_in_two_parts_is_the_same_float32_as_in_one(client):
+    numbers = [hundredths / 100 for hundredths in range(-400, 400) if hundredths % 100]
+    schema = schema_of(VECTORS["cases"]["lists_of_quantities"])
+    for copies in (1, 70):
+        example = client.encode([{NAME: numbers}] * copies, schema)[0]
+        features = tf.train.Example.FromString(example).features.feature
+        fractions = features[f"widedeep.fraction/{NAME}"].float_list.value
+        added = np.array(features[NAME].int64_list.value) + np.array(list(fractions), float)
+        np.testing.assert_array_equal(np.float32(added), np.float32(numbers))
+        np.testing.assert_allclose(added, numbers, rtol=0, atol=1e-7)
+
+
+def test_each_label_keeps_its_fractions(client):
+    labels = [{"name": n, "kind": "int64", "task": "regression", "fractions": True} for n in "ab"]
+    schema = schema_of(VECTORS["cases"]["integers"]) | {"label": labels[0], "labels": labels}
+    (example,) = client.encode([{NAME: 1, "a": 1.5, "b": 2.25}], schema)
+    features = tf.train.Example.FromString(example).features.feature
+    assert [features[f"widedeep.fraction/{n}"].float_list.value for n in "ab"] == [[0.5], [0.25]]
 
 
 def test_nested_keys_and_other_letter_cases_find_their_features(client):
@@ -107,7 +132,15 @@ def test_a_row_with_no_known_feature_is_refused(client, row):
 @pytest.mark.parametrize(
     "name",
     [
-        *("integers", "floats", "decimal_comma", "iso_dates", "day_first_dates", "worded_dates"),
+        *(
+            "integers",
+            "quantities",
+            "floats",
+            "decimal_comma",
+            "iso_dates",
+            "day_first_dates",
+            "worded_dates",
+        ),
         *("dates_that_lost_a_zero", "epoch_times", "zone_offsets"),
         *("numbers_in_brackets", "text_in_brackets", "brackets_in_place_of_a_separator"),
         *("numbers_as_numpy_prints_them", "text_as_numpy_prints_it"),

@@ -37,25 +37,32 @@ void RemoveFeatures(const std::vector<std::string>& names, wire::Example& exampl
 }  // namespace
 
 Encoded EncodeCandidates(const Row& context, const std::vector<Row>& candidates,
-                         const std::optional<Schema>& schema, bool can_rank) {
+                         const std::optional<Schema>& schema, bool can_rank,
+                         bool allow_similar_keys) {
   RowReader reader(schema, false);
   wire::Example shared = reader.Read(context, RowError::kContext, false);
   std::vector<wire::Example> rows;
   try {
     for (const Row& candidate : candidates) {
       rows.push_back(reader.Read(candidate, rows.size(), shared.features().feature().empty()));
+      if (allow_similar_keys) continue;
+      reader.RefuseNearMisses(context, RowError::kContext, rows.back(), shared);
+      reader.RefuseNearMisses(candidate, rows.size() - 1, rows.back(), shared);
     }
+    reader.RequireCandidateFeature(candidates, rows, shared);
   } catch (const RowError& fault) {
     throw fault.InCandidate();
   }
   Encoded encoded;
   if (rows.empty()) return encoded;
-  reader.WarnOfMisspellings({context});
-  reader.WarnOfMisspellings(candidates);
-  if (auto lifted = can_rank ? Lift(schema->context, shared, rows) : std::nullopt) {
+  std::vector<std::string> names;
+  for (const std::string& name : can_rank ? schema->context : std::vector<std::string>()) {
+    names.insert(names.end(), {name, kFractionPrefix + name});
+  }
+  if (auto lifted = can_rank ? Lift(names, shared, rows) : std::nullopt) {
     encoded.context = Serialize(*std::move(lifted));
-    RemoveFeatures(schema->context, shared);
-    for (wire::Example& row : rows) RemoveFeatures(schema->context, row);
+    RemoveFeatures(names, shared);
+    for (wire::Example& row : rows) RemoveFeatures(names, row);
   }
   for (wire::Example& row : rows) {
     // This keeps the row's own values.

@@ -19,7 +19,8 @@ struct Encoded {
 // Converts the context once. If `can_rank`, and the candidates agree on the model's context
 // features, those are kept apart. Otherwise each Example is whole. Throws RowError.
 Encoded EncodeCandidates(const Row& context, const std::vector<Row>& candidates,
-                         const std::optional<Schema>& schema, bool can_rank);
+                         const std::optional<Schema>& schema, bool can_rank,
+                         bool allow_similar_keys);
 
 }  // namespace widedeep::internal
 

@@ -16,7 +16,9 @@ namespace {
 constexpr double kExactFloatLimit = 0x1p53;
 constexpr char kTooWide[] = "does not fit in 64 bits";
 constexpr char kRowAsItem[] = "is a Row, which cannot be sent as an item";
-constexpr char kNotWhole[] = "is not a whole number";
+constexpr char kNotWhole[] =
+    "is not a whole number. If it is a quantity, export the model again: older exports take no "
+    "fractions.";
 
 template <typename T>
 const T* As(const Value& value) {
@@ -112,7 +114,8 @@ std::optional<Decimal> ReadDecimal(Scanner in, char mark) {
   return in.rest.empty() ? std::optional(number) : std::nullopt;
 }
 
-std::optional<WireValue> FromText(std::string_view text, Kind kind, char mark) {
+std::optional<WireValue> FromText(std::string_view text, const Field& field, char mark) {
+  Kind kind = field.kind;
   Scanner in{text};
   if (in.Is("true") || in.Is("false")) return FromNumber(in.Is("true"), kind);
   bool negative = !in.Take("+") && in.Take("-");
@@ -128,12 +131,12 @@ std::optional<WireValue> FromText(std::string_view text, Kind kind, char mark) {
     throw BadValue(text, has_point ? "is not a number with a decimal comma" : "is not a number");
   }
   std::string exact = (negative ? "-0" : "0") + number->digits;
-  if (kind == Kind::kFloat) {
-    exact += 'e' + Print(number->power);
+  if (kind == Kind::kFloat || (field.fractions && number->power < 0)) {
+    std::string scaled = exact + 'e' + Print(number->power);
     bool large = number->power + static_cast<int64_t>(number->digits.size()) > 0;
     double real = large ? infinity : 0;  // stays if the number is out of range
-    std::from_chars(exact.data(), exact.data() + exact.size(), real);
-    return real;
+    std::from_chars(scaled.data(), scaled.data() + scaled.size(), real);
+    if (kind == Kind::kFloat || std::abs(real) < kExactFloatLimit) return real;
   }
   if (number->power < 0) throw BadValue(text, kNotWhole);
   exact.append(std::min<int64_t>(number->power, 19), '0');
@@ -150,6 +153,9 @@ std::optional<WireValue> Convert(const Value& item, const Field& field, const Sc
   if (auto* count = As<double>(item); count && field.date_format == kEpochFormat) {
     return FromNumber(std::floor(*count), field.kind);
   }
+  if (auto* number = As<double>(item); number && field.fractions && std::abs(*number) < 0x1p63) {
+    return *number;
+  }
   if (auto* time = As<Value::Time>(item); time && field.date) {
     return static_cast<int64_t>(time->time_since_epoch().count());
   }
@@ -157,7 +163,7 @@ std::optional<WireValue> Convert(const Value& item, const Field& field, const Sc
   std::string_view text = Clean(*As<std::string>(item), schema);
   if (text.empty() || (field.date && text == "NaT")) return {};
   if (field.kind == Kind::kBytes) return std::string(text);
-  if (!field.date) return FromText(text, field.kind, schema.decimal);
+  if (!field.date) return FromText(text, field, schema.decimal);
   if (std::optional<int64_t> seconds = ParseDate(text, field.date_format)) return *seconds;
   throw BadValue(item, "is not a date like " + (field.date_format.empty()
                                                     ? "2024-01-31 or 2024-01-31T23:59:59Z"
@@ -179,8 +185,7 @@ BadValue::BadValue(const Value& value, const std::string& reason)
 std::vector<WireValue> ConvertByField(const Value& cell, const Field& field, const Schema& schema) {
   auto* text = As<std::string>(cell);
   if (text && Clean(*text, schema).empty()) return {};
-  Value::List items =
-      text && field.list ? SplitList(Clean(*text, schema), field.separator) : ItemsOf(cell);
+  Value::List items = text && field.list ? SplitList(Clean(*text, schema), field) : ItemsOf(cell);
   std::size_t length = field.list ? field.length : 1;
   if (length && !items.empty() && items.size() != length) {
     throw BadValue(

@@ -12,7 +12,8 @@
 
 namespace widedeep::internal {
 
-// One value as it travels. All those of a cell have the same type.
+// One value as it travels. All those of a cell have the same type, but for a field with
+// `fractions`.
 using WireValue = std::variant<int64_t, double, std::string>;
 
 struct BadValue : std::invalid_argument {

@@ -192,7 +192,8 @@ Client::Client(const std::string& target, const std::string& model_name, const O
 
 Result Client::Predict(const std::vector<Row>& rows) const {
   return impl_->Score(impl_->options.signature, [&](const Impl::Model& model) {
-    return internal::Encoded{{}, internal::RowReader(model.schema, false).Encode(rows)};
+    internal::RowReader reader(model.schema, false);
+    return internal::Encoded{{}, reader.Encode(rows, impl_->options.allow_similar_keys)};
   });
 }
 
@@ -203,7 +204,8 @@ Result Client::Rank(const Row& context, const std::vector<Row>& candidates) cons
     bool has_rank = model.signatures.by_name.count(internal::kRank) && model.schema &&
                     !model.schema->context.empty();
     bool can_rank = has_rank && (signature.empty() || signature == "predict");
-    return internal::EncodeCandidates(context, candidates, model.schema, can_rank);
+    return internal::EncodeCandidates(context, candidates, model.schema, can_rank,
+                                      impl_->options.allow_similar_keys);
   });
 }
 

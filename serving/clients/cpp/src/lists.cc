@@ -46,8 +46,8 @@ std::size_t QuotedSize(std::string_view text) {
 // The size of the np.int64( or the like with which `text` starts, or 0.
 std::size_t NumpyOpeningSize(std::string_view text) {
   if (!StartsWith(text, "np.")) return 0;
-  std::size_t end = text.find_first_not_of(
-      "0123456789_abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ", 3);
+  std::size_t end =
+      text.find_first_not_of("0123456789_abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ", 3);
   return end > 3 && end != text.npos && text[end] == '(' ? end + 1 : 0;
 }
 
@@ -93,7 +93,8 @@ std::string Unquoted(std::string_view item, std::string_view cell) {
 }
 
 // An item is quoted, or runs to the next of `ends`.
-Value::List SplitPrinted(std::string_view inner, std::string_view ends, std::string_view cell) {
+Value::List SplitPrinted(std::string_view inner, std::string_view ends, bool unwrap,
+                         std::string_view cell) {
   Value::List items;
   bool cut_short = false;
   for (Scanner in{inner}; in.TakeRun(", \t\n\v\f\r"), !in.rest.empty();) {
@@ -103,7 +104,7 @@ Value::List SplitPrinted(std::string_view inner, std::string_view ends, std::str
     in.rest.remove_prefix(item.size());
     item = item.substr(0, item.find_last_not_of(kWhiteSpace) + 1);
     cut_short |= item == "..." || item == "...,";
-    items.emplace_back(Unquoted(item, cell));
+    items.emplace_back(unwrap || OpeningSize(item) == 1 ? Unquoted(item, cell) : std::string(item));
   }
   if (cut_short && items.size() > 1) {
     throw BadValue(cell, "is a list that NumPy cut short with '...'");
@@ -123,14 +124,16 @@ Value::List Between(std::string_view text, std::string_view separator) {
 
 }  // namespace
 
-Value::List SplitList(std::string_view text, std::string_view separator) {
+Value::List SplitList(std::string_view text, const Field& field) {
+  std::string_view separator = field.separator;
+  bool unwrap = field.unwrap_items || field.kind != Kind::kBytes;
   std::optional<std::string_view> inner = InBrackets(text);
   bool separated = inner && !separator.empty() && Has(*inner, separator);
   if (!inner || (separated && Has(*inner, "]"))) return Between(text, separator);  // as [a]|[b]
-  if (IsSpaced(*inner)) return SplitPrinted(*inner, kWhiteSpace, text);
+  if (IsSpaced(*inner)) return SplitPrinted(*inner, kWhiteSpace, unwrap, text);
   bool as_python_prints = Has(*inner, "'") || Has(*inner, "\"") || Has(*inner, ", ");
   if (separated && !as_python_prints) return Between(*inner, separator);
-  return SplitPrinted(*inner, ",", text);
+  return SplitPrinted(*inner, ",", unwrap, text);
 }
 
 }  // namespace widedeep::internal

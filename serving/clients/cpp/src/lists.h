@@ -3,13 +3,14 @@
 
 #include <string_view>
 
+#include "widedeep/schema.h"
 #include "widedeep/value.h"
 
 namespace widedeep::internal {
 
-// The items between a text's separators, or if that is empty, in its brackets, as in [1, 2].
+// The items in a text's brackets, as in [1, 2], or else between the field's separators.
 // Throws BadValue.
-Value::List SplitList(std::string_view text, std::string_view separator);
+Value::List SplitList(std::string_view text, const Field& field);
 
 }  // namespace widedeep::internal
 

@@ -3,26 +3,21 @@
 
 #include <map>
 #include <mutex>
-#include <set>
 #include <string>
 #include <vector>
 
 namespace widedeep::internal {
 
-// Warns once of each key that is nearly the name of a feature which no row gives.
+// Tells a misspelled feature from a key that means something else.
 class Misspellings {
  public:
-  void Add(const std::string& feature, const std::string& folded);
+  void Add(const std::string& name);
 
-  // It can be called from several threads.
-  void Check(const std::string& key, const std::string& folded,
-             const std::set<std::string>& absent) const;
+  // The fields of which an unknown key may be a misspelling. It can be called from several threads.
+  std::vector<std::string> NamesNear(const std::string& key) const;
 
  private:
-  // Lists the nearest first.
-  std::vector<std::string> FeaturesNear(const std::string& folded) const;
-
-  std::map<std::string, std::u32string> features_;
+  std::map<std::string, std::vector<std::u32string>> words_;
   mutable std::mutex mutex_;
   mutable std::map<std::string, std::vector<std::string>> near_;
 };

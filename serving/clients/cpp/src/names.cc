@@ -33,23 +33,15 @@ std::shared_ptr<const NameMatcher> NameMatcher::Of(const std::vector<std::string
   return kept[names] = matcher;
 }
 
-void NameMatcher::WarnOfMisspellings(const std::vector<Row>& rows,
-                                     const std::set<std::string>& absent) const {
-  std::set<std::string_view> seen;
-  for (const Row& row : rows) {
-    for (const auto& [key, cell] : row) {
-      if (!seen.insert(key).second || exact_.count(key)) continue;
-      std::string folded = Fold(key);
-      if (!alike_.count(folded) && !below_.count(folded)) misspellings_.Check(key, folded, absent);
-    }
-  }
+bool NameMatcher::Reads(const std::string& key) const {
+  return alike_.count(Fold(key)) || below_.count(Fold(key));
 }
 
 void NameMatcher::Add(const std::string& name) {
   std::string folded = Fold(name);
   exact_.insert(name);
   alike_.emplace(folded, name);
-  misspellings_.Add(name, folded);
+  misspellings_.Add(name);
   for (std::size_t at = 0; at < folded.size(); ++at) {
     if (folded[at] == '.') below_.emplace(folded.substr(0, at), name);
   }

@@ -24,8 +24,10 @@ class NameMatcher {
   // Has each field under its own name. A key that is spelled exactly wins. Throws RowError.
   Cells Match(const Row& row, std::size_t index) const;
 
-  // Takes all the rows of a call, and the features that none of them gives.
-  void WarnOfMisspellings(const std::vector<Row>& rows, const std::set<std::string>& absent) const;
+  // Whether a key names a field, or an object that holds one.
+  bool Reads(const std::string& key) const;
+
+  const Misspellings& misspellings() const { return misspellings_; }
 
  private:
   void Add(const std::string& name);

@@ -59,10 +59,12 @@ Result Unpad(Result reply, int64_t candidates) {
   if (!HoldsOnly<int32_t>(sizes, candidates) && !HoldsOnly<int64_t>(sizes, candidates)) refuse();
   reply.outputs.erase("sizes");
   for (auto& [name, tensor] : reply.outputs) {
-    auto* values = std::get_if<std::vector<float>>(&tensor.values);
+    // A label with an offset is predicted as double.
+    bool is_real = std::holds_alternative<std::vector<float>>(tensor.values) ||
+                   std::holds_alternative<std::vector<double>>(tensor.values);
     std::vector<int64_t>& shape = tensor.shape;
-    if (!values || shape.size() < 2 || shape[0] != 1 || shape[1] < candidates) refuse();
-    values->resize(values->size() / shape[1] * candidates);
+    if (!is_real || shape.size() < 2 || shape[0] != 1 || shape[1] < candidates) refuse();
+    std::visit([&](auto& all) { all.resize(all.size() / shape[1] * candidates); }, tensor.values);
     shape.erase(shape.begin());
     shape[0] = candidates;
   }

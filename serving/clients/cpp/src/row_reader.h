@@ -3,7 +3,6 @@
 
 #include <memory>
 #include <optional>
-#include <set>
 #include <string>
 #include <vector>
 
@@ -14,6 +13,9 @@
 
 namespace widedeep::internal {
 
+// With a field's name, the key of its fractions.
+inline constexpr char kFractionPrefix[] = "widedeep.fraction/";
+
 // Converts the rows of one call. With no schema, every key is read by its value's type.
 class RowReader {
  public:
@@ -22,19 +24,24 @@ class RowReader {
 
   // Holds the fields that the row gives. Those that it gives as missing have no kind.
   // Throws RowError.
-  wire::Example Read(const Row& row, std::size_t index, bool needs_feature);
+  wire::Example Read(const Row& row, std::size_t index, bool needs_feature) const;
 
-  // Reads, serializes and warns.
-  std::vector<std::string> Encode(const std::vector<Row>& rows);
+  // Reads, checks and serializes.
+  std::vector<std::string> Encode(const std::vector<Row>& rows, bool allow_similar_keys) const;
 
-  // Follows the call's last row.
-  void WarnOfMisspellings(const std::vector<Row>& rows) const;
+  // Refuses an unknown key that is nearly the name of a feature which both Examples lack.
+  void RefuseNearMisses(const Row& row, std::size_t index, const wire::Example& own,
+                        const wire::Example& shared) const;
+
+  // Candidates may differ only in the context's features, if none of their keys is unknown.
+  void RequireCandidateFeature(const std::vector<Row>& given,
+                               const std::vector<wire::Example>& rows,
+                               const wire::Example& shared) const;
 
  private:
   const std::optional<Schema>& schema_;
   std::vector<Field> fields_;  // the features come first
   std::shared_ptr<const NameMatcher> matcher_;
-  std::set<std::string> absent_;  // the features that no row has given
 };
 
 // Leaves out the features that are missing.

@@ -39,6 +39,8 @@ Field ParseField(const Json& json) {
   field.keep_gaps = Member(json, "keep_gaps").bool_value();
   field.date = Member(json, "date").bool_value();
   field.date_format = Member(json, "date_format").string_value();
+  field.fractions = Member(json, "fractions").bool_value();
+  field.unwrap_items = Member(json, "unwrap_items").bool_value();
   return field;
 }
 
@@ -67,7 +69,7 @@ Schema Schema::Parse(const std::string& text) {
   for (const Json& label : Member(json, "labels").list_value().values()) {
     Field field = ParseField(label);
     schema.labels.push_back({field.name, field.kind, Member(label, "task").string_value(),
-                             Strings(Member(label, "classes"))});
+                             Strings(Member(label, "classes")), field.fractions});
   }
   schema.context = Strings(Member(json, "context"));
   if (Member(json, "group").has_struct_value()) schema.group = ParseField(Member(json, "group"));

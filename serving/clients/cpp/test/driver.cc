@@ -133,6 +133,7 @@ void Connect(Json& job, std::chrono::milliseconds timeout) {
   options.label = Text(job, "label");
   options.signature = Text(job, "signature");
   options.timeout = timeout;
+  options.allow_similar_keys = At(job, "allow_similar_keys").bool_value();
   if (At(job, "batch_size").has_number_value())
     options.batch_size = At(job, "batch_size").number_value();
   for (const auto& [name, value] : At(job, "headers").struct_value().fields()) {

@@ -61,6 +61,10 @@ class Frame:
         """The names that each row gives. A table has one entry, for all its rows."""
         return [[*self.names, *self.found]]
 
+    def where(self, index: int) -> str:
+        """What messages call an entry of `keys`."""
+        return self.wording.table
+
     def column(self, name: str, wanted: Field | None = None, in_arrow: bool = False) -> Any:
         """A list of cells, or an Arrow array if it is one already, or if `in_arrow` allows it."""
         if isinstance(stored := self.found.get(name, name), list):
@@ -101,6 +105,9 @@ class Dicts:
     @property
     def keys(self) -> Sequence[Collection[str]]:
         return self.rows
+
+    def where(self, index: int) -> str:
+        return self.wording.row.format(index)
 
     def column(self, name: str, wanted: Field | None = None, in_arrow: bool = False) -> list[Any]:
         return [row.get(name) for row in self.rows]

@@ -13,6 +13,7 @@ import numpy as np
 from widedeep.core import Schema, Task, task_of
 from widedeep.core.example import encode_example
 from widedeep.core.schema import (
+    FRACTION_PREFIX,
     LOG_PREFIX,
     LOGGED_ROW,
     LOGGED_SCORE,
@@ -29,6 +30,7 @@ _ROWS_A_PIECE = 256
 _BYTES_A_CALL, _BYTES_A_ROW = 1024, 48
 # Those of `predict`, then those of the `classification` and `regression` signatures.
 _OUTPUTS = ("probabilities", "predictions", "scores", "outputs")
+_LOG_KEYS = (LOG_PREFIX, FRACTION_PREFIX + LOG_PREFIX)
 
 
 @dataclass(slots=True)
@@ -41,12 +43,12 @@ class LoggedCall:
     examples: list[bytes]
     # Whether the Examples are known to hold no label and no key of a log.
     is_plain: bool
-    scores: dict[str, bytes]
+    scores: dict[str, np.ndarray]
     labels: LabelCells | None
 
     def memory(self) -> int:
-        parts = (self.request_id, self.context, *self.scores.values())
-        content = sum(map(len, parts)) + sum(map(len, self.examples))
+        content = sum(map(len, (self.request_id, self.context, *self.examples)))
+        content += sum(scores.nbytes for scores in self.scores.values())
         labels = self.labels.memory() if self.labels else 0
         return content + labels + _BYTES_A_CALL + _BYTES_A_ROW * len(self.examples)
 
@@ -61,8 +63,11 @@ class LoggedCall:
         )
         rows = len(self.examples)
         parts: list[Iterable[bytes]] = [repeat(of_call), map(_position, range(rows))]
-        for key, floats in self.scores.items():
-            size = len(floats) // rows
+        for key, scores in self.scores.items():
+            if scores.dtype == np.float64:
+                parts.append([encode_example([(key, "int64", row)]) for row in scores.tolist()])
+                continue
+            size = len(floats := scores.tobytes()) // rows
             parts += [repeat(_before_floats(key, size)), np.frombuffer(floats, f"V{size}").tolist()]
         labels = self.labels.encode() if self.labels else []
         sent: list[Iterable[bytes]] = [self.examples, repeat(self.context)]
@@ -83,7 +88,7 @@ def _merged(example: bytes) -> bytes:
     message = wire.Example.FromString(example)
     if LOG_PREFIX.encode() in example:
         features = message.features.feature
-        for key in [key for key in features if key.startswith(LOG_PREFIX)]:
+        for key in [key for key in features if key.startswith(_LOG_KEYS)]:
             del features[key]
     return message.SerializeToString()
 
@@ -101,8 +106,8 @@ def _before_floats(key: str, size: int) -> bytes:
 
 def copy_scores(
     outputs: Mapping[str, np.ndarray], schema: Schema | None, rows: int
-) -> dict[str, bytes]:
-    """For each key to log, all rows' scores as 32-bit floats."""
+) -> dict[str, np.ndarray]:
+    """For each key to log, all rows' scores: float32, or float64 for a label with an offset."""
     floats = {
         name: array
         for name, array in outputs.items()
@@ -115,7 +120,7 @@ def copy_scores(
     for label in schema.labels if schema else ():
         found[f"{LOG_PREFIX}{label.name}/score"] = _pick(floats, f"{label.name}/", task_of(label))
     return {
-        key: scores.astype("<f4", copy=False).tobytes()
+        key: scores.astype(scores.dtype if schema else "<f4")
         for key, scores in found.items()
         if scores is not None
     }

@@ -11,7 +11,7 @@ import pytest
 import tensorflow as tf
 
 from widedeep import api
-from widedeep.serving import Client, RecordWriter, ServingError
+from widedeep.serving import Client, RecordWriter, ServingError, WideDeepError
 
 
 @pytest.fixture(scope="module")
@@ -155,13 +155,14 @@ def test_bad_input_is_located(client, frame):
             client.predict(rows)
 
 
-def test_a_misspelled_feature_is_warned_of_once(server, caplog):
-    with Client(server.target, "census") as client:
-        for _ in range(2):
-            client.predict({"age": 40, "Hours-per-week": 50, "request_id": 7})
-    (warning,) = caplog.messages
-    assert "'Hours-per-week'" in warning
-    assert "'hours_per_week'" in warning
+def test_a_misspelled_feature_is_refused_unless_that_is_allowed(server):
+    row = {"age": 40, "Hours-per-week": 50, "request_id": 7}
+    message = "^The table has the unknown key 'Hours-per-week', .* 'hours_per_week'"
+    with Client(server.target, "census") as client, pytest.raises(WideDeepError, match=message):
+        client.predict(pd.DataFrame([row]))
+    with Client(server.target, "census", allow_similar_keys=True) as client:
+        assert client.predict(row)["logits"] == client.predict({"age": 40})["logits"]
+        assert client.encode(row) == client.encode({"age": 40})
 
 
 @pytest.mark.parametrize(

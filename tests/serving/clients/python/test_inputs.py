@@ -196,19 +196,17 @@ ONE, TWO = {"age": [1]}, {"age": [2]}
         ({"tags": []}, [{}]),
     ],
 )
-def test_a_dict_is_one_row_or_a_dict_of_arrays(both_ways, caplog, given, expected):
-    rows_module._warn_once.cache_clear()
+def test_a_dict_is_one_row_or_a_dict_of_arrays(both_ways, given, expected):
     assert both_ways(lambda: [*map(read, encode(given, SHOP))]) == expected
-    assert "read as one row" not in caplog.text
 
 
 @pytest.mark.parametrize(
     ("given", "row"), [({"age": []}, {}), ({"age": [1], "tags": ["a|b"]}, ONE | {"tags": [b"a|b"]})]
 )
-def test_a_row_that_would_be_another_table_is_warned_of(caplog, given, row):
-    rows_module._warn_once.cache_clear()
-    assert [*map(read, encode(given, SHOP))] == [row]
-    assert "read as one row" in caplog.text
+def test_a_row_that_would_be_another_table_must_be_in_a_list(given, row):
+    with pytest.raises(WideDeepError, match=r"may be columns.*in a list"):
+        encode(given, SHOP)
+    assert [*map(read, encode([given], SHOP))] == [row]
 
 
 @pytest.mark.parametrize(

@@ -34,6 +34,9 @@ struct Options {
   std::optional<Tls> tls;
   std::map<std::string, std::string> headers;
   std::size_t batch_size = 1000;  // the most rows in one request; larger inputs are split
+  // Ignores an unknown key that looks like a misspelling of an absent feature, which is else an
+  // error.
+  bool allow_similar_keys = false;
 };
 
 struct Result {
@@ -59,7 +62,8 @@ class Client {
   Client(const std::string& target, const std::string& model_name, const Options& options = {});
 
   // Scores rows, encoded by the schema of the version that answers. Keys that the model does not
-  // read are ignored. Throws RowError if a row does not fit.
+  // read are ignored, unless they look like a misspelling of an absent feature. Throws RowError if
+  // a row does not fit.
   Result Predict(const std::vector<Row>& rows) const;
 
   // Scores the candidates of one request, and sends what they share only once. The result is that

@@ -16,11 +16,13 @@ struct Field {
   std::string name;
   Kind kind = Kind::kBytes;
   bool list = false;
-  std::string separator;    // splits text into a list's items; if empty, [a, b] is a list
-  std::size_t length = 0;   // if above 0, a list has this many items or none
-  bool keep_gaps = false;   // a missing item keeps its position
-  bool date = false;        // travels as UTC seconds
-  std::string date_format;  // in strptime's notation
+  std::string separator;      // splits text into a list's items; if empty, [a, b] is a list
+  std::size_t length = 0;     // if above 0, a list has this many items or none
+  bool keep_gaps = false;     // a missing item keeps its position
+  bool date = false;          // travels as UTC seconds
+  std::string date_format;    // in strptime's notation
+  bool fractions = false;     // an int64 quantity, whose fractions travel under a second key
+  bool unwrap_items = false;  // the text item np.str_('a') of a list in brackets is a
 };
 
 // One of a model's several labels.
@@ -29,6 +31,7 @@ struct Label {
   Kind kind = Kind::kBytes;
   std::string task;
   std::vector<std::string> classes;  // in the order of its output "probabilities"
+  bool fractions = false;            // as a Field's
 };
 
 // Says which features a model reads and how raw values become them.

@@ -26,7 +26,8 @@ type command struct {
 	CA, Cert, Key                                     string
 	Version                                           *int64
 	Timeout                                           float64
-	BatchSize                                         int `json:"batch_size"`
+	BatchSize                                         int  `json:"batch_size"`
+	AllowSimilarKeys                                  bool `json:"allow_similar_keys"`
 	Threads                                           int
 	Rows                                              []map[string]any
 	Context                                           map[string]any
@@ -122,7 +123,7 @@ func (job command) limit() time.Duration {
 }
 
 func connect(job command) (err error) {
-	options := widedeep.Options{Version: job.Version, Label: job.Label, Signature: job.Signature, Timeout: job.limit(), BatchSize: job.BatchSize}
+	options := widedeep.Options{Version: job.Version, Label: job.Label, Signature: job.Signature, Timeout: job.limit(), BatchSize: job.BatchSize, AllowSimilarKeys: job.AllowSimilarKeys}
 	if job.CA != "" {
 		options.TLS = &tls.Config{RootCAs: x509.NewCertPool()}
 		options.TLS.RootCAs.AppendCertsFromPEM(must(os.ReadFile(job.CA)))

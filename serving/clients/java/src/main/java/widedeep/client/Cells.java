@@ -26,6 +26,9 @@ final class Cells {
   private static final Pattern DECIMAL =
       Pattern.compile("[+-]?(?:\\d++\\.?\\d*+|\\.\\d++)(?:[eE][+-]?\\d++)?");
   private static final Pattern SPECIAL = Pattern.compile("[+-]?(?:inf|infinity|nan)");
+  private static final String NOT_WHOLE =
+      "is not a whole number. If it is a quantity, export the model again: older exports take no"
+          + " fractions.";
   // What stands for a missing item whose position matters.
   private static final Map<Kind, Object> GAPS =
       Map.of(Kind.INT64, Long.MIN_VALUE, Kind.FLOAT, Double.NaN, Kind.BYTES, ByteString.EMPTY);
@@ -48,7 +51,7 @@ final class Cells {
     List<?> items;
     if (value instanceof ByteString text) {
       value = text = clean(text, schema);
-      items = text != null && field.list() ? Lists.split(text, field.separator()) : itemsOf(text);
+      items = text != null && field.list() ? Lists.split(text, field) : itemsOf(text);
     } else {
       items = itemsOf(value);
     }
@@ -138,6 +141,11 @@ final class Cells {
       value = value instanceof Double count ? (Object) Math.floor(count) : value;
       value = value instanceof BigDecimal count ? count.setScale(0, RoundingMode.FLOOR) : value;
     }
+    if (field.fractions() && value instanceof Double number && Math.abs(number) < 0x1p63) {
+      return number;
+    } else if (field.fractions() && value instanceof BigDecimal number && hasFraction(number)) {
+      return number.doubleValue();
+    }
     Long seconds = field.date() ? Dates.seconds(value) : null;
     return seconds != null ? seconds : value == null ? null : fromNumber(value, field.kind());
   }
@@ -166,7 +174,10 @@ final class Cells {
         if (field.kind() == Kind.FLOAT) {
           return Double.valueOf(text);
         }
-        return toLong(new BigDecimal(text), given);
+        BigDecimal number = new BigDecimal(text);
+        return field.fractions() && hasFraction(number)
+            ? (Object) number.doubleValue()
+            : (Object) toLong(number, given);
       }
     } catch (NumberFormatException hugeExponent) {
       throw new BadValue(given, "does not fit in 64 bits");
@@ -194,6 +205,11 @@ final class Cells {
     return kind == Kind.BYTES ? plain(Long.toString(whole)) : whole;
   }
 
+  private static boolean hasFraction(BigDecimal number) {
+    return number.stripTrailingZeros().scale() > 0
+        && Math.abs(number.doubleValue()) < EXACT_FLOAT_LIMIT;
+  }
+
   private static BigDecimal exact(Number number) {
     return number instanceof Double real ? new BigDecimal(real) : new BigDecimal(number.toString());
   }
@@ -203,7 +219,7 @@ final class Cells {
       return number.longValueExact();
     } catch (ArithmeticException inexact) {
       boolean whole = number.stripTrailingZeros().scale() <= 0;
-      throw new BadValue(given, whole ? "does not fit in 64 bits" : "is not a whole number");
+      throw new BadValue(given, whole ? "does not fit in 64 bits" : NOT_WHOLE);
     }
   }
 }

@@ -58,6 +58,7 @@ public final class Client implements AutoCloseable {
   private final String signature;
   private final Duration timeout;
   private final int batchSize;
+  private final boolean allowSimilarKeys;
   private final Refresher<Model> known;
   private int runningCalls;
   private boolean closed;
@@ -70,6 +71,7 @@ public final class Client implements AutoCloseable {
     signature = builder.signature;
     timeout = builder.timeout;
     batchSize = builder.batchSize;
+    allowSimilarKeys = builder.allowSimilarKeys;
     known = new Refresher<>(deadline -> describe(version, deadline));
   }
 
@@ -80,13 +82,15 @@ public final class Client implements AutoCloseable {
 
   /**
    * Scores rows, encoded by the schema of the version that answers. Keys that the model does not
-   * read are ignored. See {@link Row} for the values that a row may hold.
+   * read are ignored, unless they look like a misspelling of an absent feature. See {@link Row} for
+   * the values that a row may hold.
    *
    * @throws RowException if a row does not fit
    */
   public Result predict(List<? extends Map<String, ?>> rows) {
     return score(
-        signature, model -> new Encoded(null, Examples.encode(rows, model.schema(), false)));
+        signature,
+        model -> new Encoded(null, Examples.encode(rows, model.schema(), false, allowSimilarKeys)));
   }
 
   /** Scores one row. */
@@ -107,7 +111,11 @@ public final class Client implements AutoCloseable {
         chosen,
         model ->
             Encoded.ofCandidates(
-                context, candidates, model.schema(), asPredict && model.hasRank()));
+                context,
+                candidates,
+                model.schema(),
+                asPredict && model.hasRank(),
+                allowSimilarKeys));
   }
 
   /** Scores serialized tf.Examples. */
@@ -375,6 +383,7 @@ public final class Client implements AutoCloseable {
     private String signature;
     private Duration timeout = Duration.ofSeconds(10);
     private int batchSize = 1000;
+    private boolean allowSimilarKeys;
     private ChannelCredentials credentials = InsecureChannelCredentials.create();
 
     private Builder(String target, String name) {
@@ -402,6 +411,15 @@ public final class Client implements AutoCloseable {
     /** For each call, 10 s by default. An earlier deadline of the gRPC Context wins. */
     public Builder timeout(Duration timeout) {
       this.timeout = timeout;
+      return this;
+    }
+
+    /**
+     * Ignores an unknown key that looks like a misspelling of an absent feature. By default that is
+     * an error.
+     */
+    public Builder allowSimilarKeys(boolean allow) {
+      allowSimilarKeys = allow;
       return this;
     }
 

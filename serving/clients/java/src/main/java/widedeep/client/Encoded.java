@@ -5,6 +5,8 @@ import java.util.Arrays;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.function.Predicate;
+import java.util.stream.Stream;
 import widedeep.client.internal.Wire;
 
 /**
@@ -21,21 +23,28 @@ record Encoded(byte[] context, List<byte[]> examples) {
       Map<String, ?> context,
       List<? extends Map<String, ?>> candidates,
       Schema schema,
-      boolean canRank) {
+      boolean canRank,
+      boolean allowSimilarKeys) {
     RowReader reader = new RowReader(schema, false);
     Map<String, Wire.Feature> shared = reader.read(context, RowException.CONTEXT, false);
     List<Map<String, Wire.Feature>> rows = new ArrayList<>();
     try {
       for (Map<String, ?> candidate : candidates) {
-        rows.add(reader.read(candidate, rows.size(), shared.isEmpty()));
+        Map<String, Wire.Feature> own = reader.read(candidate, rows.size(), shared.isEmpty());
+        if (!allowSimilarKeys) {
+          Predicate<String> isGiven = name -> own.containsKey(name) || shared.containsKey(name);
+          reader.refuseNearMisses(context, RowException.CONTEXT, isGiven);
+          reader.refuseNearMisses(candidate, rows.size(), isGiven);
+        }
+        rows.add(own);
       }
+      reader.requireCandidateFeature(candidates, rows, shared.keySet());
     } catch (RowException fault) {
       throw fault.inCandidate();
     }
     if (rows.isEmpty()) {
       return new Encoded(null, List.of());
     }
-    reader.warnOfMisspellings();
     Map<String, Wire.Feature> lifted = canRank ? lift(schema.context(), shared, rows) : null;
     if (lifted != null) {
       shared.keySet().removeAll(lifted.keySet());
@@ -65,7 +74,7 @@ record Encoded(byte[] context, List<byte[]> examples) {
   private static Map<String, Wire.Feature> lift(
       List<String> names, Map<String, Wire.Feature> shared, List<Map<String, Wire.Feature>> rows) {
     Map<String, Wire.Feature> lifted = new LinkedHashMap<>();
-    for (String name : names) {
+    for (String name : names.stream().flatMap(n -> Stream.of(n, Fractions.PREFIX + n)).toList()) {
       Wire.Feature otherwise = shared.getOrDefault(name, Wire.Feature.getDefaultInstance());
       Wire.Feature first = rows.get(0).getOrDefault(name, otherwise);
       if (!rows.stream().allMatch(row -> row.getOrDefault(name, otherwise).equals(first))) {

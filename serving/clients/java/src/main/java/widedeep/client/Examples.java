@@ -15,17 +15,23 @@ public final class Examples {
    * @throws RowException if a row does not fit
    */
   public static List<byte[]> encode(List<? extends Map<String, ?>> rows, Schema schema) {
-    return encode(rows, schema, true);
+    return encode(rows, schema, true, false);
   }
 
   static List<byte[]> encode(
-      List<? extends Map<String, ?>> rows, Schema schema, boolean forTraining) {
+      List<? extends Map<String, ?>> rows,
+      Schema schema,
+      boolean forTraining,
+      boolean allowSimilarKeys) {
     RowReader reader = new RowReader(schema, forTraining);
     List<byte[]> examples = new ArrayList<>();
     for (Map<String, ?> row : rows) {
-      examples.add(RowReader.serialize(reader.read(row, examples.size(), true)));
+      var features = reader.read(row, examples.size(), true);
+      if (!allowSimilarKeys) {
+        reader.refuseNearMisses(row, examples.size(), features::containsKey);
+      }
+      examples.add(RowReader.serialize(features));
     }
-    reader.warnOfMisspellings();
     return examples;
   }
 }

@@ -39,11 +39,13 @@ final class Lists {
 
   private Lists() {}
 
-  /** The items in brackets, as in [1, 2], or else between the separators, which may be null. */
-  static List<ByteString> split(ByteString cell, String separator) {
+  /** The items in brackets, as in [1, 2], or else between the separators. */
+  static List<ByteString> split(ByteString cell, Schema.Field field) {
+    String separator = field.separator();
     // Latin-1 has one character for each byte, so bytes that are not UTF-8 survive.
     String text = cell.toString(ISO_8859_1);
-    String mark = separator == null ? null : ByteString.copyFromUtf8(separator).toString(ISO_8859_1);
+    String mark =
+        separator == null ? null : ByteString.copyFromUtf8(separator).toString(ISO_8859_1);
     String inner = inside(PRINTED_LIST, text);
     boolean separated = inner != null && mark != null && inner.contains(mark);
     if (inner == null || separated && inner.contains("]")) { // such as [a]|[b]
@@ -62,7 +64,12 @@ final class Lists {
     if (items.size() > 1 && (items.contains("...") || items.contains("...,"))) {
       throw new Cells.BadValue(cell, "is a list that NumPy cut short with '...'");
     }
-    return items.stream().map(item -> unquoted(item, cell)).toList();
+    boolean unwrap = field.unwrapItems() || field.kind() != Schema.Kind.BYTES;
+    return items.stream()
+        .map(
+            item ->
+                unwrap || "\"'".indexOf(item.charAt(0)) >= 0 ? unquoted(item, cell) : bytesOf(item))
+        .toList();
   }
 
   private static List<ByteString> between(String text, String separator) {

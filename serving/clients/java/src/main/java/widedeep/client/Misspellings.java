@@ -1,90 +1,77 @@
 package widedeep.client;
 
+import java.util.Arrays;
 import java.util.Collection;
-import java.util.Comparator;
-import java.util.HashSet;
 import java.util.List;
 import java.util.Map;
-import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
+import java.util.regex.MatchResult;
+import java.util.regex.Pattern;
+import java.util.stream.IntStream;
 
-/** Warns once of each key that is nearly the name of a feature which no row gives. */
+/** Tells a misspelled feature from a key that means something else. */
 final class Misspellings {
-  // How alike two names must be for one to be taken for a misspelling of the other.
-  private static final double NEAR_MISS = 0.85;
   // Rows may bring ever new keys, so these bound what is remembered of them.
   private static final int MOST_NAMES = 4096;
   private static final int LONGEST_NAME = 1000;
-  private static final System.Logger LOGGER = System.getLogger("widedeep");
-  private static final Set<String> WARNED = new HashSet<>();
+  private static final Pattern HUMP = Pattern.compile("([a-z])([A-Z])");
+  private static final Pattern WORD = Pattern.compile("[0-9]+|[^0-9 _.-]+");
 
-  private final Collection<String> features;
+  private final Collection<String> fields;
   private final Map<String, List<String>> nearByKey = new ConcurrentHashMap<>();
 
-  Misspellings(Collection<String> features) {
-    this.features = features;
+  Misspellings(Collection<String> fields) {
+    this.fields = fields;
   }
 
-  void check(String key, Set<String> absent) {
-    if (key.length() > LONGEST_NAME) {
-      return;
+  /** The fields of which an unknown key may be a misspelling. */
+  List<String> namesNear(String key) {
+    if (key == null || fields.contains(key) || key.length() > LONGEST_NAME) {
+      return List.of();
     }
     if (nearByKey.size() >= MOST_NAMES) {
       nearByKey.clear();
     }
-    for (String feature : nearByKey.computeIfAbsent(key, this::featuresNear)) {
-      if (absent.contains(feature) && isNew(key)) {
-        String text =
-            "The model does not read \"%s\", and its feature \"%s\" is not given and counts as missing.";
-        LOGGER.log(
-            System.Logger.Level.WARNING, text.formatted(key, feature).replaceAll("\\p{Cc}", "?"));
-      }
+    return nearByKey.computeIfAbsent(
+        key, given -> fields.stream().filter(name -> isNearMiss(given, name)).toList());
+  }
+
+  /** Whether two names differ only in how their words are joined, or by a slip within words. */
+  private static boolean isNearMiss(String key, String name) {
+    List<String> given = words(key);
+    List<String> wanted = words(name);
+    if (String.join("", given).equals(String.join("", wanted))) {
+      return !given.isEmpty();
     }
+    return given.size() == wanted.size()
+        && IntStream.range(0, given.size())
+            .allMatch(i -> isSlip(given.get(i), wanted.get(i), given.size() > 1));
   }
 
-  private static synchronized boolean isNew(String key) {
-    return WARNED.size() < MOST_NAMES && WARNED.add(key);
+  private static List<String> words(String name) {
+    String folded = NameMatcher.fold(HUMP.matcher(name).replaceAll("$1_$2"));
+    return WORD.matcher(folded).results().map(MatchResult::group).toList();
   }
 
-  /** Lists the nearest first. */
-  private List<String> featuresNear(String key) {
-    return features.stream()
-        .filter(name -> similarity(key, name) >= NEAR_MISS)
-        .sorted(Comparator.comparingDouble(name -> -similarity(key, name)))
-        .toList();
-  }
-
-  private static double similarity(String key, String name) {
-    int[] a = NameMatcher.fold(key).codePoints().toArray();
-    int[] b = NameMatcher.fold(name).codePoints().toArray();
-    double mean = (a.length + b.length) / 2.0;
-    boolean nearInLength = Math.min(a.length, b.length) / mean >= NEAR_MISS;
-    return nearInLength ? matching(a, 0, a.length, b, 0, b.length) / mean : 0;
-  }
-
-  /** Counts as Python's difflib does: the longest common run, then those on either side of it. */
-  private static int matching(int[] a, int startA, int endA, int[] b, int startB, int endB) {
-    int inA = 0;
-    int inB = 0;
-    int longest = 0;
-    for (int i = startA; i < endA; i++) {
-      for (int j = startB; j < endB; j++) {
-        int size = 0;
-        while (i + size < endA && j + size < endB && a[i + size] == b[j + size]) {
-          size++;
-        }
-        if (size > longest) {
-          inA = i;
-          inB = j;
-          longest = size;
-        }
-      }
+  /** Numbers, short words and first letters tell names apart: price2, src_ip, height. */
+  private static boolean isSlip(String given, String wanted, boolean amongWords) {
+    int[] a = given.codePoints().toArray();
+    int[] b = wanted.codePoints().toArray();
+    int at = Arrays.mismatch(a, b);
+    if (at < 0 || '0' <= a[0] && a[0] <= '9') {
+      return at < 0;
+    } else if (a.length > b.length) {
+      return isSlip(wanted, given, amongWords);
+    } else if (a.length < b.length) {
+      return at > 0 && b.length >= 4 && endAlike(a, at, b, at + 1);
+    } else if (endAlike(a, at + 1, b, at + 1)) {
+      return at > 0 && b.length >= (amongWords ? 4 : 5);
     }
-    if (longest == 0) {
-      return 0;
-    }
-    return longest
-        + matching(a, startA, inA, b, startB, inB)
-        + matching(a, inA + longest, endA, b, inB + longest, endB);
+    boolean isSwap = a[at] == b[at + 1] && a[at + 1] == b[at] && endAlike(a, at + 2, b, at + 2);
+    return isSwap && b.length >= (at > 0 ? 3 : 4);
+  }
+
+  private static boolean endAlike(int[] a, int fromA, int[] b, int fromB) {
+    return Arrays.equals(a, fromA, a.length, b, fromB, b.length);
   }
 }

@@ -41,16 +41,13 @@ final class NameMatcher {
     return BY_NAMES.computeIfAbsent(fields.stream().map(Field::name).toList(), NameMatcher::new);
   }
 
-  /** Takes the keys of all the rows of a call, and the features that none of them gives. */
-  void warnOfMisspellings(Set<String> keys, Set<String> absent) {
-    for (String key : keys) {
-      if (key != null && !exact.contains(key)) {
-        String folded = fold(key);
-        if (!alike.containsKey(folded) && !below.containsKey(folded)) {
-          misspellings.check(key, absent);
-        }
-      }
-    }
+  List<String> namesNear(String key) {
+    return misspellings.namesNear(key);
+  }
+
+  /** Whether a key names a field, or an object that holds one. */
+  boolean reads(String key) {
+    return alike.containsKey(fold(key)) || below.containsKey(fold(key));
   }
 
   /** The row with each field under its own name. A key that is spelled exactly wins. */

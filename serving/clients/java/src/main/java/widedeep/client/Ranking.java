@@ -35,16 +35,20 @@ final class Ranking {
     for (var output : outputs.entrySet()) {
       Tensor padded = output.getValue();
       long[] shape = padded.shape();
-      if (padded.type() != Tensor.Type.FLOAT
+      boolean exact = padded.type() == Tensor.Type.DOUBLE; // for a label with an offset
+      if (!exact && padded.type() != Tensor.Type.FLOAT
           || shape.length < 2
           || shape[0] != 1
           || shape[1] < candidates) {
         throw lacks("a list of " + candidates + " scores");
       }
-      float[] values = padded.floats();
-      values = Arrays.copyOf(values, (int) (values.length / shape[1] * candidates));
       shape[1] = candidates;
-      output.setValue(Tensor.of(values).reshape(Arrays.copyOfRange(shape, 1, shape.length)));
+      int size = (int) Arrays.stream(shape).reduce(1, (a, b) -> a * b);
+      Tensor kept =
+          exact
+              ? Tensor.of(Arrays.copyOf(padded.doubles(), size))
+              : Tensor.of(Arrays.copyOf(padded.floats(), size));
+      output.setValue(kept.reshape(Arrays.copyOfRange(shape, 1, shape.length)));
     }
     return new Result(reply.version(), outputs, List.of());
   }

@@ -67,6 +67,8 @@ public record Schema(
    * @param keepGaps whether a missing item keeps its position
    * @param date whether the value travels as UTC seconds
    * @param dateFormat in strptime's notation; may be null
+   * @param fractions whether it is an int64 quantity, whose fractions travel under a second key
+   * @param unwrapItems whether the text item np.str_('a') of a list in brackets is a
    */
   public record Field(
       String name,
@@ -76,14 +78,36 @@ public record Schema(
       Integer length,
       boolean keepGaps,
       boolean date,
-      String dateFormat) {}
+      String dateFormat,
+      boolean fractions,
+      boolean unwrapItems) {
+    /** A field that takes no fractions and unwraps no items. */
+    public Field(
+        String name,
+        Kind kind,
+        boolean list,
+        String separator,
+        Integer length,
+        boolean keepGaps,
+        boolean date,
+        String dateFormat) {
+      this(name, kind, list, separator, length, keepGaps, date, dateFormat, false, false);
+    }
+  }
 
   /**
    * One of a model's several labels.
    *
    * @param classes in the order of its output {@code probabilities}
+   * @param fractions as a field's
    */
-  public record Label(String name, Kind kind, String task, List<String> classes) {
+  public record Label(
+      String name, Kind kind, String task, List<String> classes, boolean fractions) {
+    /** A label that takes no fractions. */
+    public Label(String name, Kind kind, String task, List<String> classes) {
+      this(name, kind, task, classes, false);
+    }
+
     public Label {
       classes = classes == null ? List.of() : List.copyOf(classes);
     }
@@ -121,7 +145,18 @@ public record Schema(
     Stream.of(label, weight, group).filter(Objects::nonNull).forEach(fields::add);
     for (Label each : labels) {
       if (label == null || !each.name().equals(label.name())) {
-        fields.add(new Field(each.name(), each.kind(), false, null, null, false, false, null));
+        fields.add(
+            new Field(
+                each.name(),
+                each.kind(),
+                false,
+                null,
+                null,
+                false,
+                false,
+                null,
+                each.fractions(),
+                false));
       }
     }
     return fields;

@@ -44,6 +44,7 @@ public final class Driver {
       String path,
       int threads,
       @SerializedName("batch_size") Integer batchSize,
+      @SerializedName("allow_similar_keys") boolean allowSimilarKeys,
       List<Map<String, Object>> rows,
       Map<String, Object> context,
       List<String> examples,
@@ -139,6 +140,7 @@ public final class Driver {
     if (job.version != null) {
       builder.version(job.version);
     }
+    builder.allowSimilarKeys(job.allowSimilarKeys);
     if (job.batchSize != null) {
       builder.batchSize(job.batchSize);
     }
