@@ -10,7 +10,7 @@ from pyspark.sql.datasource import DataSourceReader, InputPartition
 from pyspark.sql.types import StructType
 
 from widedeep.config import DataConfig
-from widedeep.core import Kind, WideDeepError
+from widedeep.core import WideDeepError
 from widedeep.data import arrays
 from widedeep.data.decoding import Examples
 from widedeep.data.locations import RowLocations
@@ -23,9 +23,13 @@ from widedeep.data.spark.types import column_types
 from widedeep.data.storage import DataFile
 
 # Each key's kind, if it ever shows one, and how deep its arrays go.
-Shapes = dict[str, tuple[Kind | None, int]]
+Shapes = dict[str, tuple[str | None, int]]
 
-_TYPE_OF_KIND = {"int64": types.LongType(), "float": types.FloatType()}
+_TYPE_OF_KIND = {
+    "int64": types.LongType(),
+    "float": types.FloatType(),
+    "double": types.DoubleType(),
+}
 
 
 def open_records(options: SparkOptions) -> RecordSource:
@@ -92,7 +96,7 @@ def infer_schema(options: SparkOptions) -> types.StructType:
 
 def _scan(source: RecordSource) -> Shapes:
     depths: dict[str, int] = defaultdict(int)
-    first_seen: dict[str, dict[Kind, str]] = defaultdict(dict)
+    first_seen: dict[str, dict[str, str]] = defaultdict(dict)
     for records, locations in source.records():
         with locations.locating_errors():
             examples = Examples(records)
@@ -103,18 +107,20 @@ def _scan(source: RecordSource) -> Shapes:
             depths[name] = max(depths[name], 2 if name in examples.sequence_names else int(listed))
             if kind:
                 first_seen[name].setdefault(kind, locations.locate(row))
+            if lists.type.value_type == pa.float64():  # integers with fractions
+                first_seen[name].setdefault("double", locations.locate(row))
         if len(depths) > MAX_COLUMNS:
             raise WideDeepError(f"{source.name} is over the limit of {MAX_COLUMNS:,} keys.")
     return {name: (_one_kind(name, first_seen[name]), depths[name]) for name in sorted(depths)}
 
 
-def _one_kind(name: str, first_seen: dict[Kind, str]) -> Kind | None:
+def _one_kind(name: str, first_seen: dict[str, str]) -> str | None:
     if "bytes" in first_seen and len(first_seen) > 1:
         found = " and ".join(f"{kind} in {place}" for kind, place in first_seen.items())
         raise WideDeepError(
             f"{name!r} is {found}. Read those files apart, or give a schema without it."
         )
-    return "float" if "float" in first_seen else next(iter(first_seen), None)
+    return next((kind for kind in ("double", "float", *first_seen) if kind in first_seen), None)
 
 
 def _folders(source: RecordSource) -> Shapes:

@@ -1,8 +1,8 @@
 """Turns records into a DataFrame's columns, and back. Nothing is trimmed or guessed."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyspark.sql.types import StructType
@@ -13,6 +13,7 @@ from widedeep.data import arrays
 from widedeep.data.cells import WIRE_TYPE, CellError, assemble, by_row, to_wire
 from widedeep.data.decoding import Examples
 from widedeep.data.encoding import delimited, encode_examples, encode_features
+from widedeep.data.spark.narrowing import Narrowing
 from widedeep.data.spark.types import ColumnType, column_types
 from widedeep.data.vectors import as_vectors, with_vectors_as_lists
 
@@ -82,8 +83,7 @@ class Serializer:
     def __init__(self, schema: StructType, record_type: str) -> None:
         self._record_type = record_type
         self._columns = column_types(schema, record_type)
-        # For each column, a whole number that did not survive the narrowing to 32 bits.
-        self.rounded: dict[str, float] = {}
+        self.narrowed: dict[str, Narrowing] = defaultdict(Narrowing)
         for column in self._columns:
             if column.depth == 2 and record_type != "SequenceExample":
                 raise WideDeepError(
@@ -126,9 +126,7 @@ class Serializer:
             return values.cast(WIRE_TYPE[column.kind])
         exact = values.cast(pa.float64())
         narrow = exact.cast(pa.float32())
-        changed = exact.filter(pc.not_equal(exact, narrow)).to_numpy()
-        if len(whole := changed[changed == np.floor(changed)]):
-            self.rounded.setdefault(column.name, float(whole[0]))
+        self.narrowed[column.name].add(exact.drop_null().to_numpy(), narrow.drop_null().to_numpy())
         return narrow
 
 

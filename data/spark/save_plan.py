@@ -107,7 +107,8 @@ def _merged(existing: Sequence[Field], added: Sequence[Field], folder: str) -> l
     if not existing or not added:
         return []
     # What `convert` knew about a column, such as its length, need not hold for the new rows.
-    merged = {f.name: Field(name=f.name, kind=f.kind, list=f.list, date=f.date) for f in existing}
+    lasting = {"name", "kind", "list", "date", "fractions"}
+    merged = {f.name: Field(**f.model_dump(include=lasting)) for f in existing}
     for field in added:
         before = merged.setdefault(field.name, field)
         if (before.kind, before.list) != (field.kind, field.list):

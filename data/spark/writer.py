@@ -6,6 +6,7 @@ each partition, and only those are moved into place. Earlier data goes last of a
 
 import os
 import uuid
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
@@ -17,9 +18,10 @@ from pyspark import TaskContext
 from pyspark.sql.datasource import DataSourceArrowWriter, WriterCommitMessage
 from pyspark.sql.types import StructType
 
-from widedeep.core import WideDeepError, logger
+from widedeep.core import WideDeepError
 from widedeep.data.shards.manifest import MANIFEST_NAME, Manifest, Shard
 from widedeep.data.shards.records import ShardWriter
+from widedeep.data.spark.narrowing import Narrowing
 from widedeep.data.spark.options import SparkOptions
 from widedeep.data.spark.partitions import by_folder, partition_names
 from widedeep.data.spark.records import Serializer
@@ -39,7 +41,7 @@ class StagedShard(NamedTuple):
 @dataclass
 class WrittenShards(WriterCommitMessage):
     shards: list[StagedShard]
-    rounded: dict[str, float]
+    narrowed: dict[str, Narrowing]
 
 
 class _TaskFiles:
@@ -108,9 +110,15 @@ class TFRecordWriter(DataSourceArrowWriter):
                 ):
                     for records in self._serializer.records(rows.select(self._stored)):
                         files.write(folder, records)
-        return WrittenShards(files.finished, self._serializer.rounded)
+        return WrittenShards(files.finished, self._serializer.narrowed)
 
     def commit(self, messages: Sequence[Any]) -> None:
+        narrowed: dict[str, Narrowing] = defaultdict(Narrowing)
+        for message in messages:
+            for name, part in message.narrowed.items():
+                narrowed[name].merge(part)
+        for name, column in narrowed.items():
+            column.check(name)
         written = [staged for message in messages for staged in message.shards if staged.shard.rows]
         written = written or self.write(iter(())).shards
         added: dict[str, list[Shard]] = {}
@@ -132,11 +140,6 @@ class TFRecordWriter(DataSourceArrowWriter):
             self._move_in(f"{self._staging.path}/_SUCCESS", "_SUCCESS")
             self._remove_emptied(plan.replaced)
             self._remove_staging()
-        rounded = {name: value for each in messages for name, value in each.rounded.items()}
-        for name, value in rounded.items():
-            message = "Column %r was narrowed to 32-bit floats, which changes whole numbers such as"
-            fix = "If it holds ids or times, cast it to long."
-            logger.warning(f"{message} %.17g. {fix}", name, value)
 
     def abort(self, messages: Sequence[Any]) -> None:
         for name in self._folder.files():

@@ -13,6 +13,8 @@ from pyspark.ml.linalg import VectorUDT
 from pyspark.sql import types as T
 
 from widedeep.core import WideDeepError
+from widedeep.core.tfrecord import frame
+from widedeep.data.encoding import encode_examples
 from widedeep.data.shards.manifest import Manifest
 from widedeep.data.spark.records import Serializer
 
@@ -151,6 +153,19 @@ def test_rounded_whole_numbers_are_reported(tmp_path, save, caplog):
     save({"price": [0.1, 2.0**24], "id": [1.0, 2.0**24 + 1]}, tmp_path)
     (message,) = caplog.messages
     assert "'id'" in message and "16777217" in message
+
+
+def test_numbers_that_floats_cannot_tell_apart_are_refused(tmp_path, save):
+    with pytest.raises(WideDeepError, match=r"'time' runs from 1700000000\.5 to 1700000003, which"):
+        save({"time": [1.7e9 + 0.5, None, 1.7e9 + 3]}, tmp_path / "close")
+    assert not list((tmp_path / "close").glob("part-*"))
+    save({"sum": [0.1 + 0.2, 0.3], "time": [1.7e9 + 0.5, 1.8e9]}, tmp_path / "apart")
+
+
+def test_a_whole_quantity_with_fractions_is_read_as_doubles(tmp_path, load):
+    examples = encode_examples({"heat": pa.array([97.0, 1.7e9 + 0.5])}).to_pylist()
+    (tmp_path / "log.tfrecord").write_bytes(frame(examples))
+    assert load(tmp_path).to_pydict() == {"heat": [97.0, 1.7e9 + 0.5]}
 
 
 @pytest.mark.parametrize(
