@@ -9,7 +9,7 @@ from typing import Any
 
 # The `date_format` of a count of seconds, milliseconds, microseconds or nanoseconds since 1970.
 EPOCH_FORMAT = "%s"
-DIRECTIVES = "YymdHIMSfpbBz"
+DIRECTIVES = "YymdHIMSfpbBaAz"
 ZONE = r"(?:Z|[+-][0-9]{2}(?::?[0-9]{2})?)"
 ISO_DATE = (
     r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[T ][0-9]{2}:[0-9]{2}(?::[0-9]{2}(?:\.[0-9]+)?)?)?" + f"{ZONE}?"

@@ -132,6 +132,16 @@ func readDirective(text string, directive byte, read map[byte]int) int {
 				return 2
 			}
 		}
+	case 'a', 'A':
+		for day := time.Sunday; day <= time.Saturday; day++ {
+			name := strings.ToLower(day.String())
+			if directive == 'a' {
+				name = name[:3]
+			}
+			if strings.HasPrefix(text, name) {
+				return len(name)
+			}
+		}
 	case 'b', 'B':
 		for month := time.January; month <= time.December; month++ {
 			name := strings.ToLower(month.String())

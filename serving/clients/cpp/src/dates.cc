@@ -80,6 +80,13 @@ bool TakeDirective(Scanner& in, char directive, Moment& at, int& clock_hour, boo
     case 'p':
       afternoon = in.Take("pm");
       return afternoon || in.Take("am");
+    case 'a':
+    case 'A':
+      for (std::string_view name :
+           {"monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"}) {
+        if (in.Take(directive == 'a' ? name.substr(0, 3) : name)) return true;
+      }
+      return false;
     case 'b':
     case 'B':
       for (at.month = 1; at.month <= 12; ++at.month) {

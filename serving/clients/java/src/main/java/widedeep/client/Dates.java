@@ -51,6 +51,8 @@ final class Dates {
           Map.entry('f', "\\d{1,6}"),
           Map.entry('z', ZONE),
           Map.entry('p', "am|pm"),
+          Map.entry('a', "mon|tue|wed|thu|fri|sat|sun"),
+          Map.entry('A', "(?:mon|tues|wednes|thurs|fri|satur|sun)day"),
           Map.entry('b', monthNames(3)),
           Map.entry('B', monthNames(9)));
   private static final Map<String, Pattern> FORMATS = new ConcurrentHashMap<>();
