@@ -71,7 +71,7 @@ def measure(table: Table, arguments: argparse.Namespace) -> None:
             sample = rows[np.isin(requests, picked)]
             result = api.drift(model=model, data=sample)
             alarms += [result.drifted] if result.drifted else []
-            scores += any(each.level != "stable" for each in result.scores)
+            scores += any(each.level in ("moderate", "large") for each in result.scores)
             if number < samples // 5:
                 broken = sample.assign(**{column: FAULTS[fault](sample[column])})
                 named += api.drift(model=model, data=broken).drifted[:1] == [column]

@@ -86,10 +86,14 @@ def _print_model(schema: Schema, training: Summary) -> None:
         print(f"Rows are grouped by {printable(schema.group.name)}")
     if training:
         state = "Trained" if training.get("finished", True) else "Partly trained"
-        print(
-            f"{state} on {training['rows']:,} rows for {training['steps']:,} steps; "
-            f"the weights are those of step {training['best_step']:,}"
+        steps = (
+            f"{training['steps']:,} steps; the weights are those of step {training['best_step']:,}"
         )
+        if refit := training.get("refit_steps"):
+            steps = f"{refit:,} steps, as step {training['best_step']:,} did best on the latest"
+        print(f"{state} on {training['rows']:,} rows for {steps}")
+        if holdout := training.get("holdout"):
+            print(f"Validated on {printable(holdout['reason'])}")
     rows = []
     for field in schema.features:
         notes = [

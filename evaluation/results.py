@@ -26,7 +26,7 @@ class Groups:
     rows_without_group: int
 
 
-Level = Literal["stable", "moderate", "large"]
+Level = Literal["stable", "too few rows", "moderate", "large"]
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ class DataDrift:
     rows: int
     # Fewer than `rows` if they come in requests, whose rows are alike.
     independent_rows: int
-    # The names of the features that are not stable, the worst first.
+    # The names of the features that have moved, the worst first.
     drifted: list[str]
     features: Sequence[Drift]
     # Empty if the export holds no counts of its scores.

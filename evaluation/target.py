@@ -165,6 +165,11 @@ def _weight_field(ours: Schema | None, source: Source, weight: str | None) -> Fi
 
 def _schema(task: Task, label: Field, weight: Field | None) -> Schema:
     name, classes = task.schema_name, task.classes
+    # No model reads these, so they keep every digit, whatever their kinds were in training.
+    if not classes:
+        label = label.model_copy(update={"fractions": True})
+    if weight and weight.kind == "int64":
+        weight = weight.model_copy(update={"fractions": True})
     return Schema(task=name, classes=classes, features=(), label=label, weight=weight)
 
 

@@ -4,7 +4,6 @@ import warnings
 from typing import Any, Self
 
 import keras
-import numpy as np
 import tensorflow as tf
 
 from widedeep.model.network import WideDeep
@@ -23,11 +22,11 @@ class FeaturesToLogits(keras.layers.Layer):
     def call(self, tensors: dict[str, tf.Tensor], training: bool = False) -> tf.Tensor:
         spec = self.network.spec
         batch = self._transform(spec.reader.from_tensors(tensors))
-        scale, shift = spec.head.logit_units().astype(np.float32)
-        return self.network(batch, training=training) * scale + shift
+        return spec.head.in_units(self.network(batch, training=training))
 
     def compute_output_spec(self, tensors: Any, training: bool = False) -> keras.KerasTensor:
-        return keras.KerasTensor((None, self.network.spec.head.width))
+        head = self.network.spec.head
+        return keras.KerasTensor((None, head.width), head.in_units(tf.zeros(head.width)).dtype.name)
 
     def get_config(self) -> dict[str, Any]:
         network = keras.saving.serialize_keras_object(self.network)

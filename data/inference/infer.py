@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from widedeep.config import Config, Overrides, assignments
-from widedeep.core import StrPath, WideDeepError
+from widedeep.core import StrPath, WideDeepError, logger
 from widedeep.data.inference import stored as inherited
 from widedeep.data.inference.columns.choice import Choice
 from widedeep.data.inference.config_builder import ConfigBuilder
@@ -17,7 +17,7 @@ from widedeep.data.inference.partial_config import (
     partial_config,
 )
 from widedeep.data.inference.table_stats import TableStats
-from widedeep.data.sources import Source, open_source
+from widedeep.data.sources import Source, group_in, open_source
 
 
 @dataclass(frozen=True)
@@ -64,6 +64,10 @@ def infer_config(
     if "column" not in partial.label:
         raise WideDeepError("Say what to predict, with --label COLUMN or --config FILE.")
     values = partial.model_dump(exclude_unset=True)
+    named = partial.data.group
+    if "data.group" not in overrides and (group := group_in(source, named)) != named:
+        logger.info("The group is %r, which names each request of %s.", group, source.name)
+        values["data"] = values.get("data", {}) | {"group": group, "group_kind": None}
     builder = ConfigBuilder(source, values, stored or None, infer)
     builder.reserved = inherited.reserved_columns(given) | inherited.reserved_columns(
         stored or None

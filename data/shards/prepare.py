@@ -181,7 +181,7 @@ def checked_in_place(source: RecordSource, config: Config) -> Shards | None:
         return None
     plain, empty, labels = True, frozenset(config.labels), LabelOrder()
     for batch, rows, labelled, targets in checked_batches(source, config):
-        if source.sequence_names or not rows.all():
+        if batch.framed is None or not rows.all():
             return None
         plain &= batch.plain
         labels.add(targets)

@@ -119,6 +119,16 @@ class Source(ABC):
         return Declared()
 
     @property
+    def own_group(self) -> str | None:
+        """The column that names a row's request, if the format itself has requests."""
+        return None
+
+    @property
+    def own_context(self) -> Collection[str]:
+        """The columns that the format holds once for each request."""
+        return ()
+
+    @property
     def vectors(self) -> dict[str, list[str]]:
         """The columns of Spark ML vectors, each with the columns that hold its fields."""
         return {}

@@ -3,7 +3,6 @@
 from widedeep.core.schema import REQUEST_ID
 from widedeep.data.decoding import Examples
 from widedeep.data.sources.base import Source
-from widedeep.data.sources.example_lists import ListSource
 from widedeep.data.sources.tfrecords import ExampleSource
 
 
@@ -13,7 +12,7 @@ def group_in(source: Source, trained: str | None) -> str | None:
     A client's log has such ids, as has a table made of one. Lists need no group to be given.
     """
     if not trained:
-        return source.own_group if isinstance(source, ListSource) else None
+        return source.own_group
     return REQUEST_ID if _has_request_ids(source) and not source.has_column(trained) else trained
 
 

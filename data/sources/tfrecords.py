@@ -145,6 +145,7 @@ class ExampleSource(Source):
             (column := declared.get(field.name))
             and (column.kind, column.list) == (field.kind, field.list)
             and field.length in (None, column.length)
+            and (field.fractions or not column.fractions)
             for field in fields
         )
 
@@ -192,7 +193,10 @@ class ExampleSource(Source):
             if not declared:
                 unseen.difference_update(examples().names)
 
-            is_as_stored = declared or not examples().sequence_names
+            is_as_stored = declared or not (
+                examples().sequence_names
+                or any(column(field.name).kind not in (None, field.kind) for field in fields)
+            )
 
             def encode() -> pa.Array:
                 if is_as_stored:
@@ -247,7 +251,7 @@ class ExampleSource(Source):
 
     def _stored_fields(self, names: Sequence[str]) -> dict[Field, pa.DataType]:
         """Each key's field, and the type that shows it best: bytes are text if they all can be."""
-        listed, binary, found = set(), set(), set()
+        listed, binary, found, exact = set(), set(), set(), set()
         for table, _ in self.chunks(names) if names else ():
             for name in names:
                 lists = arrays.single_chunk(table[name])
@@ -257,13 +261,16 @@ class ExampleSource(Source):
                     listed.add(name)
                 if lists.type.value_type == pa.binary() and not _is_utf8(lists.flatten()):
                     binary.add(name)
+                if lists.type.value_type == pa.float64():  # integers with fractions
+                    exact.add(name)
         fields = {}
         for name in names:
             if name not in found and name not in self.columns:
                 raise self.no_column(name)
             kind = self._kinds[name][0] if name in found else "bytes"
             shown = pa.string() if kind == "bytes" and name not in binary else WIRE_TYPE[kind]
-            field = Field(name=name, kind=kind, list=name in listed)
+            shown = pa.float64() if name in exact else shown
+            field = Field(name=name, kind=kind, list=name in listed, fractions=name in exact)
             fields[field] = pa.list_(shown) if field.list else shown
         return fields
 

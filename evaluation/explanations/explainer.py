@@ -71,7 +71,9 @@ def strongest(found: Contributions, columns: list[str], count: int) -> dict[str,
     """The columns that `predict --explain` adds: by size of contribution, whatever its sign."""
     order = np.argsort(-np.abs(found.by_column), axis=1, kind="stable")[:, :count]
     values = np.take_along_axis(found.by_column, order, 1).astype(np.float32)
-    added = {"baseline": pa.array(found.baseline.astype(np.float32))}
+    # Only the baseline of a label with an offset has more digits than a float32.
+    narrow = found.baseline.astype(np.float32)
+    added = {"baseline": pa.array(narrow if (narrow == found.baseline).all() else found.baseline)}
     for rank in range(order.shape[1]):
         added[f"feature_{rank + 1}"] = pa.array(columns).take(order[:, rank])
         added[f"contribution_{rank + 1}"] = pa.array(values[:, rank])

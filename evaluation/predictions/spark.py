@@ -48,7 +48,8 @@ def score_spark(
     no_rows = pa.table({name: pa.nulls(0) for name in kept})
     tasks = dict(zip(schema.by_label(), tasks_of(metadata), strict=True))
     shapes = [(0, len(task.classes)) if task.classes else (0,) for task in tasks.values()]
-    empty = prediction_table(no_rows, [np.empty(shape, np.float32) for shape in shapes], tasks)
+    dtypes = [np.float64 if own.label.offset else np.float32 for own in schema.by_label().values()]
+    empty = prediction_table(no_rows, list(map(np.empty, shapes, dtypes)), tasks)
     added = from_arrow_schema(empty.drop_columns(kept).schema)
     output = StructType([*(data.schema[name] for name in kept), *added])
 

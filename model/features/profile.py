@@ -1,6 +1,7 @@
 """Counts how each feature's values are spread, in training and later, so that drift shows."""
 
 from collections.abc import Iterator, Sequence
+from decimal import Decimal
 
 import numpy as np
 import tensorflow as tf
@@ -9,7 +10,7 @@ from widedeep.core import MISSING_INT64
 from widedeep.model.feature_counts import MAX_LABEL, FeatureProfile, RequestCounts
 from widedeep.model.features.base import FeatureValues
 from widedeep.model.features.binning import Binning, find_knots
-from widedeep.model.features.numeric import LARGEST_NUMBER
+from widedeep.model.features.numeric import LARGEST_NUMBER, offset_of
 from widedeep.model.features.reader import NumberColumn
 from widedeep.model.features.transform import Transform
 from widedeep.model.sketches import RequestSample, ValueSketch, independent_rows
@@ -29,7 +30,8 @@ def build_profile(
     for column, (feature, part) in enumerate(reader.numbers):
         if reader.types[feature].tracks_drift(part):
             name = f"{feature} ({part})" if part else feature
-            profile.append(_numeric(name, column, numbers[:, column]))
+            offset = offset_of(spec.config.features[feature], part)
+            profile.append(_numeric(name, column, numbers[:, column], offset))
     keys = np.empty(0) if sample.keys is None else sample.keys.numpy()
     for column, name in enumerate(reader.categories):
         profile.append(_categorical(spec, name, keys[:, column], sample.text, column))
@@ -145,15 +147,20 @@ def _cells(
         yield tf.concat([own, empty], 0)
 
 
-def _numeric(name: str, column: int, values: np.ndarray) -> FeatureProfile:
+def _numeric(name: str, column: int, values: np.ndarray, offset: int) -> FeatureProfile:
+    """The labels are in the user's units. `values` and the edges are without the `offset`."""
     present = np.sort(values[~np.isnan(values)])
     knots = find_knots(present, _CELLS)
     top = present[-1] if len(present) else knots[0]
     if len(knots) > _CELLS:
         knots = knots[:-1]  # the largest value needs no bin of its own
     ends = [*present[np.searchsorted(present, knots[1:]) - 1], top]
+
+    def text(value: float) -> str:
+        return f"{Decimal(f'{value:.7g}') + offset:f}" if offset else f"{value:.7g}"
+
     bins = [
-        f"{low:.7g}" if low == high else f"{low:.7g} to {high:.7g}"
+        text(low) if low == high else f"{text(low)} to {text(high)}"
         for low, high in zip(knots, ends, strict=True)
     ]
     edges = [*knots.tolist(), float(top)]

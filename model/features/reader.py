@@ -108,8 +108,7 @@ class FeatureReader:
             columns = [tf.reshape(tensors[field.name], [-1, field.length or 1]) for field in stack]
             matrices.append(self.types[stack[0].name].from_tensor(_with_nan(concat(columns, 1))))
         lists = {
-            field.name: tf.RaggedTensor.from_tensor(_with_nan(tensors[field.name]))
-            for field in self._list_fields
+            field.name: _as_lists(_with_nan(tensors[field.name])) for field in self._list_fields
         }
         for name in self._ragged:
             lists[name] = lists[name].with_values(self.types[name].from_tensor(lists[name].values))
@@ -168,6 +167,12 @@ def _feature_types(config: Config) -> dict[str, FeatureType]:
     names = {feature.type for feature in config.features.values()}
     instances = {name: FEATURE_TYPES[name](config.data) for name in names}
     return {name: instances[feature.type] for name, feature in config.features.items()}
+
+
+def _as_lists(values: tf.Tensor) -> tf.RaggedTensor:
+    """A caller may send [N], one value a row, such as `a|b`, where the signature says [N, L]."""
+    shape = tf.concat([tf.raw_ops.Shape(input=values), [1]], 0)[:2]
+    return tf.RaggedTensor.from_tensor(tf.reshape(values, shape))
 
 
 def _with_nan(values: tf.Tensor) -> tf.Tensor:

@@ -19,6 +19,7 @@ import tensorflow as tf
 from widedeep.config import CategoricalConfig, Config, FeatureConfig, KeysConfig, NumericConfig
 from widedeep.config.model import CrossConfig
 from widedeep.core import WideDeepError
+from widedeep.core.fractions import as_received
 from widedeep.model.attention import attention_width
 from widedeep.model.features.reader import FeatureReader, NumberColumn
 from widedeep.model.layers import stable_name
@@ -298,5 +299,7 @@ class Layout:
 def given_knots(feature: FeatureConfig, learned: np.ndarray) -> np.ndarray:
     """The knots of a feature's `boundaries`, whose first bucket is open below; else `learned`."""
     if isinstance(feature, NumericConfig) and feature.boundaries:
-        return np.array([-np.inf, *feature.boundaries], np.float32)
+        offset = feature.offset
+        knots = as_received(feature.boundaries) - offset if offset else feature.boundaries
+        return np.array([-np.inf, *knots], np.float32)
     return learned

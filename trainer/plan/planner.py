@@ -36,7 +36,8 @@ def make_plan(config: Config, split: Split, parent: Parent | None = None) -> Pla
     values = sample.read(reader)
     statistics = compute_statistics(reader, final.training, sample, values, vocabularies, states)
     config = defaults.choose_settings(config, rows, len(reader.numbers), statistics.vocabularies)
-    statistics = inherit_statistics(parent, reader, statistics) if parent else statistics
+    if parent:
+        statistics = inherit_statistics(parent, reader, statistics, values, rows)
     spec = NetworkSpec(config, statistics)
 
     found = parent.inherit_crosses(config) if parent and config.model.auto_crosses else None

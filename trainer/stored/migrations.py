@@ -11,15 +11,18 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile
 
 import numpy as np
+import pyarrow as pa
 
-from widedeep.config import Config, DateConfig, schema_of, validate
+from widedeep.config import CategoricalConfig, Config, DateConfig, schema_of, validate
 from widedeep.core.cells import missing_numbers
+from widedeep.data.decoding import Examples
 from widedeep.data.learned_rows import samples_file
 from widedeep.model.feature_counts import COMMON_CELLS, value_print
 from widedeep.model.statistics import Statistics
-from widedeep.trainer.stored.plan import PLAN_FILES, CarriedCounts, Plan, values_file
+from widedeep.trainer.stored.plan import PLAN_FILES, CarriedCounts, Plan, from_npz, values_file
 from widedeep.trainer.stored.run import TRAINING_DATA, VALIDATION_DATA, Run, Summary
 from widedeep.trainer.stored.weights import in_pieces
 
@@ -37,6 +40,11 @@ def migrate_run(run: dict[str, Any], model_dir: Path) -> dict[str, Any]:
         # Its weights were learned from numbers as they came, such as -999 or 20240131.
         for config in (run["config"], run["resolved"]):
             config.setdefault("data", {})["interpret_numbers"] = False
+    for name, feature in resolved.features_of(CategoricalConfig).items():
+        is_unsaid = feature.list and "unwrap_items" not in feature.model_fields_set
+        if is_unsaid and feature.kind == "bytes" and _learned_wrapped_items(model_dir, name):
+            for config in (run["config"], run["resolved"]):
+                config["features"][name]["unwrap_items"] = False
     if "arguments" not in run:  # large TFRecords that looked shuffled got no copy
         copies = [copy.name for copy in (model_dir / "shards").glob("*")]
         described = {key: run["inputs"][key] for key in (TRAINING_DATA, VALIDATION_DATA)}
@@ -44,6 +52,16 @@ def migrate_run(run: dict[str, Any], model_dir: Path) -> dict[str, Any]:
             k for k, text in described.items() if text.split()[-1] not in copies
         ]
     return run
+
+
+def _learned_wrapped_items(model_dir: Path, name: str) -> bool:
+    """Whether a list's items were read as they were printed, such as np.int64(7)."""
+    with suppress(*_UNREADABLE, BadZipFile):
+        sample = from_npz((model_dir / "sample.npz").read_bytes())["examples"]
+        examples = Examples(pa.array([example.tobytes() for example in sample], pa.binary()))
+        items = examples.column(name).lists.flatten().unique().to_pylist()
+        return any(re.match(rb"np\.\w+\(|np\.(True|False)_|[bu]['\"]", item) for item in items)
+    return False
 
 
 def migrate_export(metadata: dict[str, Any]) -> dict[str, Any]:
@@ -129,7 +147,11 @@ def _trials(root: Path) -> Iterator[Path]:
 
 def first_release_id(run: Run, weights: Mapping[str, np.ndarray], table_bits: int) -> str:
     """The id in the exports of 0.1.0, which covers only the schema and the weights' values."""
-    digest = hashlib.sha256(json.dumps([schema_of(run.resolved).model_dump(), table_bits]).encode())
+    later = {"fractions", "unwrap_items"}
+    in_each = {"__all__": later}
+    without: Any = {"features": in_each, "labels": in_each, "label": later, "weight": later}
+    schema = schema_of(run.resolved).model_dump(exclude=without)
+    digest = hashlib.sha256(json.dumps([schema, table_bits]).encode())
     for name in sorted(weights, key="{}.npy".format):
         for piece in in_pieces(weights[name]):
             digest.update(piece.data)

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from widedeep.model.spec import NetworkSpec
 
 # What a label's weights and callers rely on, and what describes its data.
-_FIXED_LABEL_KEYS = ("task", "classes", "kind", "loss")
+_FIXED_LABEL_KEYS = ("task", "classes", "kind", "loss", "offset")
 _DATA_LABEL_KEYS = ("sampled_negatives", "loss_weight")
 _SHAPE_KEYS = {"type", "activation", "batch_norm"}
 
@@ -78,7 +78,7 @@ class Parent:
                 if old.data.group:
                     inherited["context"] = feature.context
             elif name in config.features and not config.features[name].kind:
-                inherited = {"kind": feature.kind}
+                inherited = feature.model_dump(include={"kind", "offset"}, exclude_none=True)
             else:
                 continue
             keys |= {f"features.{name}.{key}": value for key, value in inherited.items()}
@@ -95,6 +95,9 @@ class Parent:
         for name in config.features.keys() & self.config.features.keys():
             kinds = self.config.features[name].kind, config.features[name].kind
             self._require_same(f"features.{name}.kind", *kinds)
+            both = self.config.features[name], config.features[name]
+            offsets = (getattr(each, "offset", None) or 0 for each in both)
+            self._require_same(f"features.{name}.offset", *offsets)
 
     def refuse_changed_layer(self, layer: LayerDescription) -> None:
         if self.layer and (difference := layer.difference_from(self.layer)):

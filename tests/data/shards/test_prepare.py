@@ -157,7 +157,7 @@ def test_work_is_reused_and_a_changed_source_does_not_destroy_it(write, tmp_path
         ("1,1,", "row 3 .*the label is empty"),
         ("1,-2,no", "row 3 .*column 'w': -2.0 is not a weight"),
         ("1,,no", "row 3 .*column 'w': None is not a weight"),
-        ("3.5,1,no", "row 3 .*column 'x': '3.5' is not a whole number"),
+        ("3.5.,1,no", "row 3 .*column 'x': '3.5.' is not a number"),
     ],
 )
 def test_rows_are_checked_and_nothing_is_left_behind(write, tmp_path, row, message):

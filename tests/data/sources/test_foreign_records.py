@@ -80,8 +80,11 @@ def test_a_kind_that_differs_names_both_files(records):
     with pytest.raises(WideDeepError, match=r"b, record 2, column 'price': 'float'.*a, record 1"):
         infer_config(first.parent, label="y")
     schema = schema_of(infer_config(first, label="y").config)
-    with pytest.raises(WideDeepError, match=r"b, record 2, column 'price'.*must be 'int64'"):
-        list(open_source(second).batches(schema.features, schema))
+    (batch,) = open_source(second).batches(schema.features, schema)
+    assert batch.wire("price").to_pylist() == [None, 3.5]
+    text = records("d", [example(y=1), example(y=1, price=b"3")])
+    with pytest.raises(WideDeepError, match=r"d, record 2, column 'price'.*must be 'int64'"):
+        list(open_source(text).batches(schema.features, schema))
     with pytest.raises(WideDeepError, match=r"c, record 1, column 'price'.*has 2 values"):
         list(open_source(records("c", [example(price=[1, 2])])).batches(schema.features, schema))
     with pytest.raises(WideDeepError, match="no column 'price'"):
