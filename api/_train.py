@@ -178,14 +178,15 @@ def export(
     model_dir: StrPath,
     export_dir: StrPath,
     table_bits: int = 32,
-    default_signature: str = "predict",
+    default_signature: str | None = None,
     network: Any = None,
 ) -> ExportResult:
     """Publishes a trained model as the next numbered version of `export_dir`.
 
     `table_bits` of 16 or 8 makes the embedding tables smaller, at some cost in precision.
     `default_signature` answers callers that name none: `predict`; `classification` or `regression`,
-    as the Estimator had it; or `features`, for plain JSON. A model that was trained with
+    as the Estimator had it; or `features`, for plain JSON. By default it is the last version's, or
+    else `predict`. A model that was trained with
     `network` needs the same layer here.
     """
     check_export_dir(export_dir)
@@ -193,7 +194,8 @@ def export(
         raise WideDeepError(f"table_bits must be one of {TABLE_BITS}, got {table_bits}.")
     trained = TrainedModel.read(ModelDir(model_dir))
     trained.check_layer_is_given(network)
-    check_default_signature(default_signature, schema_of(trained.run.config))
+    if default_signature:
+        check_default_signature(default_signature, schema_of(trained.run.config))
     import_tensorflow()
     from widedeep.export.exporter import Exporter
 

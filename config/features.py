@@ -11,7 +11,7 @@ from pydantic import Field as Constraint, PositiveInt, field_validator, model_va
 from widedeep.config.offsets import Offset, with_kind_of_offset
 from widedeep.config.section import Section, Token
 from widedeep.core import CellRules, Field, Kind, Registry
-from widedeep.core.cells import missing_numbers, wire_value
+from widedeep.core.cells import missing_numbers, rules_of, wire_value
 from widedeep.core.dates import DIRECTIVES, EPOCH_FORMAT
 
 ColumnType = Literal["numeric", "categorical", "date"]
@@ -229,6 +229,8 @@ class CategoricalConfig(KeysConfig, _WithList):
     attend_to: str | None = None
     # Whether 00501, 501.0 and 501 are one value. Unset, the training rows decide.
     normalize: bool | None = None
+    # Those of `data.missing` that are values of this feature, such as NA among countries.
+    not_missing: tuple[str, ...] = ()
     # Whether np.str_('a') in a printed list is the item a. If not, it is an item as it stands.
     unwrap_items: bool = True
 
@@ -239,14 +241,23 @@ class CategoricalConfig(KeysConfig, _WithList):
 
     def wire_fields(self, name: str) -> Sequence[Field]:
         unwraps = self.unwrap_items and self.list and self.kind == "bytes"
-        keys = {"keep_gaps": bool(self.weights), "unwrap_items": unwraps}
+        keys = {
+            "keep_gaps": bool(self.weights),
+            "unwrap_items": unwraps,
+            "not_missing": self.not_missing,
+        }
         own = super().wire_fields(name)[0].model_copy(update=keys)
-        as_weights = {"name": self.weights, "kind": "float", "unwrap_items": False}
+        as_weights = {
+            "name": self.weights,
+            "kind": "float",
+            "unwrap_items": False,
+            "not_missing": (),
+        }
         return [own, own.model_copy(update=as_weights)] if self.weights else [own]
 
     def _default_value(self, value: float | str, rules: CellRules) -> bytes:
         kind = self.kind or ("int64" if self.identity_buckets else "bytes")
-        sent = self._as_sent(value, Field(name="", kind=kind), rules)
+        sent = self._as_sent(value, Field(name="", kind=kind), rules_of(self.not_missing, rules))
         text = sent if isinstance(sent, bytes) else b"%d" % sent
         if self.identity_buckets and not 0 <= sent < self.identity_buckets:
             raise ValueError(f"must be from 0 to {self.identity_buckets - 1}")
@@ -264,9 +275,10 @@ class CategoricalConfig(KeysConfig, _WithList):
     @model_validator(mode="after")
     def _check_items(self) -> Self:
         self._refuse_both("weight_separator", "weights", "identity_buckets")
+        self._refuse_both("not_missing", "identity_buckets")
         if self.identity_buckets and self.kind == "bytes":
             raise ValueError("kind must be int64, got bytes")
-        if self.weight_separator and self.kind == "int64":
+        if (self.weight_separator or self.not_missing) and self.kind == "int64":
             raise ValueError("kind must be bytes, got int64")
         return self
 

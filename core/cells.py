@@ -9,7 +9,7 @@ from contextlib import suppress
 from datetime import date
 from decimal import Decimal, InvalidOperation
 from functools import lru_cache
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -85,6 +85,21 @@ def to_builtin(value: Any) -> Any:
     return None if type(value).__name__ in ("NAType", "NaTType") else value
 
 
+class _FieldRules(NamedTuple):
+    trim: bool
+    missing: Sequence[str]
+    decimal: str | None
+    interpret_numbers: bool
+
+
+def rules_of(not_missing: Sequence[str], rules: CellRules) -> CellRules:
+    """The rules for a field in which some markers are values."""
+    if not not_missing:
+        return rules
+    missing = [marker for marker in rules.missing if marker not in not_missing]
+    return _FieldRules(rules.trim, missing, rules.decimal, rules.interpret_numbers)
+
+
 def clean_text(text: str, rules: CellRules) -> str | None:
     text = text.strip(WHITE_SPACE) if rules.trim else text
     return None if not text or text in rules.missing else text
@@ -117,12 +132,14 @@ def missing_quantities(rules: CellRules) -> list[float]:
 def split_list(text: str, separator: str | None, unwrap: bool = True) -> list[str]:
     """The items in a list's text: in brackets, as `[1, 2]`, or else between its separators.
 
-    With `unwrap`, the items `np.int64(1)` and `b'1'` are `1`.
+    With `unwrap`, the items `np.int64(1)` and `b'1'` are `1`, and `[deleted]` is a list even
+    where there is a separator.
     """
     printed = _PRINTED_LIST.fullmatch(text)
     inner = printed[1] or printed[2] or "" if printed else ""
     is_separated = separator is not None and separator in inner
-    if not printed or (is_separated and "]" in inner):  # such as [a]|[b]
+    is_word = bool(separator and inner) and not (unwrap or re.search("['\",]", inner))
+    if not printed or is_word or (is_separated and "]" in inner):  # such as [a]|[b]
         return text.split(separator) if separator else [text]
     if _SPACED.fullmatch(inner):
         items = _WORD.findall(inner)
@@ -158,7 +175,7 @@ def wire_value(value: Any, field: Field, rules: CellRules) -> int | float | byte
     if isinstance(value, bytes | bytearray):
         value = value.decode(errors="surrogateescape")
     if isinstance(value, str):
-        value = clean_text(value, rules)
+        value = clean_text(value, rules_of(field.not_missing, rules))
     if value is None:
         return None
     if field.date and isinstance(value, str | date):

@@ -12,6 +12,7 @@ from widedeep.core.cells import (
     CellRules,
     Fault,
     clean_text,
+    rules_of,
     split_list,
     to_builtin,
     wire_value,
@@ -118,7 +119,11 @@ def _items(cell: Any, field: Field, rules: CellRules, row: int) -> Sequence[Any]
         return cell
     if isinstance(cell := to_builtin(cell), bytes):
         cell = cell.decode(errors="surrogateescape")
-    if isinstance(cell, str) and (cell := clean_text(cell, rules)) and field.list:
+    if (
+        isinstance(cell, str)
+        and (cell := clean_text(cell, rules_of(field.not_missing, rules)))
+        and field.list
+    ):
         try:
             return split_list(cell, field.separator, field.unwraps)
         except BadValue as error:

@@ -66,11 +66,6 @@ def normalize_spelling(text: str) -> str:
     return normalize_name(text).strip(". \u200b'\"") or text
 
 
-def is_decomposed(text: str) -> bool:
-    """Whether ö is stored as o and an accent, as in the names of files from a Mac."""
-    return not unicodedata.is_normalized("NFC", text)
-
-
 def spelled_as(name: str, known: Collection[str]) -> str:
     """The one of `known` that `name` means, or else `name` itself."""
     if name in known:

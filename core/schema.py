@@ -48,6 +48,8 @@ class Field(BaseModel):
     separator: str | None = None
     # Whether the text items np.str_('a') and b'a' of a list in brackets are a. Numbers always are.
     unwrap_items: bool = _optional(False)
+    # Those of the schema's `missing` that are values here, as NA is among countries.
+    not_missing: tuple[str, ...] = _optional(())
     # A vector has exactly this many items, or none.
     length: int | None = None
     # Missing items are dropped from a list unless their position matters (vectors, weighted

@@ -16,7 +16,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from widedeep.core import MISSING_VALUE, CellRules, Fault, Field, Kind
-from widedeep.core.cells import EXACT_FLOAT_LIMIT, missing_numbers, missing_quantities, split_list
+from widedeep.core.cells import (
+    EXACT_FLOAT_LIMIT,
+    missing_numbers,
+    missing_quantities,
+    rules_of,
+    split_list,
+)
 from widedeep.core.columns import CellError, check_sizes, wire_items, wire_values
 from widedeep.core.dates import (
     EPOCH_FORMAT,
@@ -92,7 +98,7 @@ def _markers(missing: tuple[str, ...]) -> tuple[pa.Array, int]:
 
 def to_wire(column: pa.Array, field: Field, rules: CellRules) -> pa.Array:
     """Converts a column by the cell rules. Null means missing. Raises `CellError`."""
-    column = decoded(column)
+    column, rules = decoded(column), rules_of(field.not_missing, rules)
     if arrays.is_list(column.type):
         items, sizes = decoded(column.flatten()), arrays.list_sizes(column)
     elif not field.list:
@@ -177,7 +183,7 @@ def _array_of(items: list[Any], field: Field) -> pa.Array:
 
 def interpreted(values: pa.Array, field: Field, rules: CellRules) -> pa.Array:
     """Reads wire numbers as the graph would: -999 may be missing, and 20240131 a date."""
-    is_exact = values.type == pa.float64()
+    is_exact, rules = values.type == pa.float64(), rules_of(field.not_missing, rules)
     if markers := missing_quantities(rules) if is_exact else missing_numbers(rules, field.kind):
         values = pc.if_else(pc.is_in(values, pa.array(markers, values.type)), None, values)
     if not (field.date and rules.interpret_numbers):

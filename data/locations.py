@@ -47,13 +47,25 @@ class RowLocations:
             raise cell_error(place, column, error.value, error.reason, error.fault) from None
 
 
+class RefusedCell(WideDeepError):
+    """`finding` is the message without its fix, for a caller that knows a better one."""
+
+    finding: str
+    column: str | None
+    fault: Fault | None
+
+
 def cell_error(
     place: str, column: str | None, value: object, reason: str, fix: str | Fault | None = None
 ) -> WideDeepError:
     """`fix` is a sentence, or a fault whose usual fix to offer."""
     where = place if column is None else f"{place}, column {column!r}"
-    fix = _usual_fix(column, value, fix) if isinstance(fix, Fault) else fix or ""
-    return WideDeepError(f"{where}: {quoted(value)} {reason}. {fix}".rstrip())
+    finding, fault = f"{where}: {quoted(value)} {reason}.", fix if isinstance(fix, Fault) else None
+    error = RefusedCell(
+        f"{finding} {_usual_fix(column, value, fault) if fault else fix or ''}".rstrip()
+    )
+    error.finding, error.column, error.fault = finding, column, fault
+    return error
 
 
 def _usual_fix(column: str | None, value: object, fault: Fault) -> str:

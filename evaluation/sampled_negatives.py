@@ -13,8 +13,6 @@ from widedeep.evaluation.target import Target
 
 # A calibration above this is too near 1 to blame on sampling.
 _SUSPECT_CALIBRATION = 0.9
-# Below this, the rows may also have been sampled at another share than those of training.
-_LOW_CALIBRATION = 0.8
 _STANDARD_ERRORS = 3
 
 
@@ -62,7 +60,7 @@ def refuse_if_in_doubt(label: ScoredLabel, share: float) -> None:
     unweighted = predicted.sum() / observed
     weighted = (predicted[positive].sum() + predicted[~positive].sum() / share) / observed
     fits_better = abs(math.log(weighted)) < -math.log(unweighted)
-    if unweighted < (_SUSPECT_CALIBRATION if fits_better else _LOW_CALIBRATION):
+    if fits_better and unweighted < _SUSPECT_CALIBRATION:
         raise WideDeepError(
             f"These rows may be sampled: the scores of {label.target.name!r} are {unweighted:.2f} "
             f"times its rate in them, and the model's training rows kept {share:g} of the "

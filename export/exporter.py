@@ -64,20 +64,20 @@ class Exporter:
         self.model_id = trained.model_id(table_bits)
 
     def publish_once(self, root: StrPath) -> Path | str:
-        """Publishes the model, unless the live version of `root` holds it already.
-
-        It keeps the last version's default signature, on which callers may rely.
-        """
+        """Publishes the model, unless the live version of `root` holds it already."""
         if numbers := list_versions(root):
             version = locate(version_path(root, numbers[-1]))
             if self._is_exported_as(version):
                 logger.info("%s holds this model already.", version)
                 return version.as_given()
-        return self.publish(root, _last_default(root) or "predict")
+        return self.publish(root)
 
-    def publish(self, root: StrPath, default_signature: str = "predict") -> Path | str:
+    def publish(self, root: StrPath, default_signature: str | None = None) -> Path | str:
+        """Unless one is given, it keeps the default signature, on which callers may rely."""
+        before = _last_default(root)
+        default_signature = default_signature or before or "predict"
         check_default_signature(default_signature, self._spec.schema)
-        if (before := _last_default(root)) not in (None, default_signature):
+        if before not in (None, default_signature):
             logger.warning(
                 f"serving_default changes from {before} to {default_signature}, which breaks "
                 f"callers that name no signature. --default_signature {before} would keep it."

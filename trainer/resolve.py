@@ -15,6 +15,7 @@ from widedeep.data.inference.infer import infer_config
 from widedeep.data.inference.partial_config import load_config
 from widedeep.data.sources import Source, open_source
 from widedeep.data.storage import list_files
+from widedeep.trainer.advice import advising
 from widedeep.trainer.fit.stop_metric import StopMetric
 from widedeep.trainer.monitors.base import Monitor
 from widedeep.trainer.resume import Arguments, arguments_of, resumed_config
@@ -91,10 +92,13 @@ def resolve(request: TrainingRequest, folder: ModelDir, run: Run | None) -> Reso
         source, chose_features = open_source(request.train, config.data), False
     else:
         if parent:
+            parent.refuse_changed_keys(overrides)
             given = given or (None if request.labels else parent.config)
             overrides = parent.inherited_keys(given, request.labels) | overrides
         kept = parent.config.features if parent else ()
-        inferred = infer_config(request.train, given, *flags, overrides, request.include, kept)
+        group = overrides.get("data.group", given and given.data.group)
+        with advising(group, parent.config if parent else None):
+            inferred = infer_config(request.train, given, *flags, overrides, request.include, kept)
         config, source, chose_features = inferred.config, inferred.source, inferred.chose_features
         members = parent.plan.config.model.members if parent else None
 

@@ -23,6 +23,7 @@ from widedeep.data.shards.prepare import (
 )
 from widedeep.data.sources import RecordSource, Source, open_source
 from widedeep.model.tensorflow_import import import_tensorflow
+from widedeep.trainer.advice import advising
 from widedeep.trainer.cluster.base import Cluster
 from widedeep.trainer.fit.stop_metric import StopMetric
 from widedeep.trainer.resolve import Resolved, TrainingRequest
@@ -80,7 +81,8 @@ def shard(
                 own = checked_in_place(source, job.config)
                 if own and own.describe() == run.inputs[key]:
                     return own
-        return prepare(source, job.config, folder.shards)
+        with advising(job.config.data.group, job.parent.config if job.parent else None):
+            return prepare(source, job.config, folder.shards)
 
     train = shards_of(TRAINING_DATA, job.source, partial(training_shards, holdout=job.holdout))
     validation = None

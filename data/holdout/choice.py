@@ -25,7 +25,7 @@ class Holdout(BaseModel):
     time: Field | None = None
     since: float = 0.0
     key: tuple[Field, ...] = ()
-    # Whether the shards lack its one column, unless it is added to them.
+    # Whether its one column is a table's that is no feature, and so is added to the shards.
     carried: bool = False
     # For the user: which rows, and why.
     reason: str = ""
@@ -42,6 +42,10 @@ class Holdout(BaseModel):
         [field] = self.source_fields
         kind = field.kind if self.time else "int64"
         return [Field(name=CARRIED_PREFIX + field.name, kind=kind, date=field.date)]
+
+    def lacking(self, written: Sequence[Field]) -> list[Field]:
+        """Those of `fields` that must be written besides."""
+        return [field for field in self.fields if field.name not in {f.name for f in written}]
 
     def carried_values(self, batch: Batch, rules: CellRules) -> pa.Array:
         """A key is hashed, as the user may have left it out for being private."""

@@ -19,7 +19,7 @@ from widedeep.data.holdout.choice import CARRIED_PREFIX, Holdout
 from widedeep.data.holdout.entities import EntityFinder
 from widedeep.data.inference.columns import names
 from widedeep.data.inference.table_stats import TableStats
-from widedeep.data.sources import RecordSource, Source
+from widedeep.data.sources import Source
 from widedeep.data.sources.base import Chunk
 
 OFF = "none"
@@ -163,9 +163,8 @@ class _Chooser:
         return np.isin(keys[is_latest], keys[~is_latest], invert=True).mean() >= _NEW_ENTITIES
 
     def _is_carried(self, field: Field) -> bool:
-        """Examples are copied whole, but a table's rows are written with their fields alone."""
-        is_copied = isinstance(self._source, RecordSource) and not self._source.sequence_names
-        return not (is_copied or field in self._fields.values())
+        """Examples keep their keys, but a table's rows are written with their fields alone."""
+        return self._source.is_table and field not in self._fields.values()
 
     def _column(self, name: str) -> str:
         """The source's name for a column."""

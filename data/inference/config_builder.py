@@ -15,7 +15,7 @@ from widedeep.data.inference.columns.choice import Choice, SampledColumn
 from widedeep.data.inference.columns.chooser import Chooser, report
 from widedeep.data.inference.columns.lists import BRACKETS
 from widedeep.data.inference.columns.numbers import quantity_keys
-from widedeep.data.inference.columns.rules import declared_date_keys
+from widedeep.data.inference.columns.rules import declared_date_keys, marker_keys
 from widedeep.data.inference.groups.group_features import (
     GroupFeatures,
     check_context,
@@ -69,7 +69,9 @@ class ConfigBuilder:
     ) -> None:
         for name in categorical:
             name = self._feature_name(name)
-            self.features[name] = as_categorical(self.features.get(name, {}))
+            keys = self.features[name] = as_categorical(self.features.get(name, {}))
+            if keys.get("kind") == "int64":  # it stays so unless the ids have turned to text
+                del keys["kind"]
         for name in ignore:
             self.ignored.add(name := self._feature_name(name))
             self.features.pop(name, None)
@@ -250,11 +252,13 @@ class ConfigBuilder:
                     keys.setdefault("list", True)
             else:
                 chosen = chooser.choose(name, wanted=bool(keys) or name in wanted)
+                if "kind" in keys:
+                    chosen.pop("offset", None)
                 keys = chosen and chosen | keys
                 if keys.get("type") == "numeric" and (keys.get("attend_to") or name in attended):
                     self.choices[name].retype("categorical", "ids, as attend_to needs")
+                    keys = {k: v for k, v in keys.items() if k not in ("length", "offset")}
                     keys["type"] = "categorical"
-                    keys.pop("length", None)
             if keys:
                 self.features[name] = keys
         self._pair_weights()
@@ -294,3 +298,6 @@ class ConfigBuilder:
             wanted = "int64" if keys.get("identity_buckets") else "bytes" if words else None
             wanted = "bytes" if keys.get("weight_separator") else wanted
             keys["kind"] = stats.stored_kind or wanted or stats.category_kind
+            if keys["type"] == "categorical" and keys["kind"] == "bytes":
+                column = SampledColumn(self._existing(name), stats, self.table_stats, np.empty(0))
+                keys |= marker_keys(column) | keys

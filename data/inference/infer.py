@@ -65,7 +65,7 @@ def infer_config(
         raise WideDeepError("Say what to predict, with --label COLUMN or --config FILE.")
     values = partial.model_dump(exclude_unset=True)
     named = partial.data.group
-    if "data.group" not in overrides and (group := group_in(source, named)) != named:
+    if (group := group_in(source, named)) != named:
         logger.info("The group is %r, which names each request of %s.", group, source.name)
         values["data"] = values.get("data", {}) | {"group": group, "group_kind": None}
     builder = ConfigBuilder(source, values, stored or None, infer)

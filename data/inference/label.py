@@ -64,12 +64,9 @@ def infer_label(
     task, classes = label.task, label.classes
 
     def as_quantity() -> dict[str, Any]:
-        sampled = SampledColumn(column, stats, table_stats, np.empty(0))
-        return (
-            {"kind": label.kind}
-            if label.kind
-            else quantity_keys(sampled) | label.model_dump(include={"offset"}, exclude_none=True)
-        )
+        if label.kind or label.offset is not None or label.loss == "poisson":
+            return {"kind": label.kind or stats.number_kind}
+        return quantity_keys(SampledColumn(column, stats, table_stats, np.empty(0)))
 
     if not classes and not stats.only_numbers and not stats.typed:
         numbers = sum(bool(re.fullmatch(NUMBER, token)) for token in counts)

@@ -51,7 +51,7 @@ def inherit_column(keys: dict[str, Any], column: Field, origin: str) -> None:
         raise float_category(origin, column.name)
     # A length or a date format is dropped where the type has none. A list stays one.
     inherited = {"kind", "list", "separator"} | (
-        feature.model_fields.keys() & {"length", "date_format"}
+        feature.model_fields.keys() & {"length", "date_format", "not_missing"}
     )
     keys.update(column.model_dump(include=inherited, exclude_defaults=True) | keys)
 

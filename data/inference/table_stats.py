@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from widedeep.config import DataConfig
 from widedeep.core import MISSING_INT64, CellRules
 from widedeep.core.names import spelled_as
 from widedeep.core.sampling import Reservoir, row_keys
@@ -75,6 +76,14 @@ class TableStats:
             parts = [self._as_text(table, name) for _, table in self._sampled]
             self._samples[name] = pa.concat_arrays(parts).take(self._order)
         return self._samples[name]
+
+    def holds_text(self, name: str, text: str) -> bool:
+        """Whether a sampled cell is spelled so, even if that means missing."""
+        columns = (decoded(table[name]) for _, table in self._sampled if name in table.column_names)
+        cells = (
+            clean(column, DataConfig(missing=())) for column in columns if is_text(column.type)
+        )
+        return any(pc.equal(each, text).true_count for each in cells)
 
     def wire_sample(self, field: Field) -> pa.Array:
         """`sample` in the field's kind. Raises `CellError`."""

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from widedeep.config import Config, schema_of
-from widedeep.core import Schema, WideDeepError, logger
+from widedeep.core import Field, Schema, WideDeepError, logger
 from widedeep.data import arrays, labels
 from widedeep.data.encoding import encode_examples
 from widedeep.data.holdout.choice import Holdout
@@ -39,9 +39,12 @@ class CheckedBatch(NamedTuple):
 
 
 def checked_batches(
-    source: Source, config: Config, keep: Sequence[str] = ()
+    source: Source, config: Config, keep: Sequence[str] = (), others: Sequence[Field] = ()
 ) -> Iterator[CheckedBatch]:
-    """The batches of a source, refusing whatever training would fail on or misread."""
+    """The batches of a source, refusing whatever training would fail on or misread.
+
+    Their Examples hold the fields `others` too.
+    """
     schema, read, skipped = schema_of(config), 0, 0
     by_label = schema.by_label()
     # Without the label by which rows were sampled, a row's share of the data is unknown.
@@ -51,7 +54,9 @@ def checked_batches(
         for name, label in config.labels.items()
         if label.task == "regression" and not label.loss
     }
-    for batch in with_progress(source.batches(schema.training_fields, config.data, keep)):
+    for batch in with_progress(
+        source.batches([*schema.training_fields, *others], config.data, keep)
+    ):
         has = {name: labels.labelled(batch, each) for name, each in by_label.items()}
         rows = has[sampled] if sampled else np.any(list(has.values()), axis=0)
         if not (config.data.skip_unlabelled or rows.all()):
@@ -112,9 +117,10 @@ def write_shards(
     """
     options, plain, columns = config.data, True, schema_of(config).training_fields
     keep = [*splitter.keep] if splitter else []
-    if holdout:
-        columns += [field for field in holdout.fields if field not in columns]
-        keep += [f.name for f in holdout.source_fields if holdout.carried and f.name not in keep]
+    others = holdout.lacking(columns) if holdout else []
+    columns += others
+    if holdout and holdout.carried:
+        keep, others = list(dict.fromkeys([*keep, holdout.source_fields[0].name])), []
     buffer_bytes = ((options.memory_mb - _RUNTIME_MB) << 19) // len(folders)
 
     def frame(checked: CheckedBatch) -> tuple[CheckedBatch, pa.Array]:
@@ -132,7 +138,7 @@ def write_shards(
             folder.mkdir(parents=True, exist_ok=True)
             shuffler = Shuffler(options.seed, buffer_bytes, folder)
             shufflers.append(stack.enter_context(closing(shuffler)))
-        batches = checked_batches(source, config, keep)
+        batches = checked_batches(source, config, keep, others)
         for (batch, rows, labelled, _), framed in ordered_map(frame, batches):
             plain &= batch.plain
             parts = splitter(batch) if splitter else 0

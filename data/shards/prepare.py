@@ -74,13 +74,13 @@ def prepare_shards(
     recipe = (source.stamp, schema_of(config).model_dump_json(), config.data.model_dump_json())
     recipe += tuple(name for name, label in config.labels.items() if label.sampled_negatives)
     recipe += ("whole groups",) * config.needs_whole_groups
-    holdout = holdout if holdout and holdout.carried else None  # any other changes no shard
+    holdout = holdout if holdout and holdout.lacking(schema_of(config).training_fields) else None
     recipe += tuple(map(repr, holdout.source_fields if holdout else ()))
     note = work_dir / f"{_digest(recipe)}.source"
     if source.stamp and (noted := noted_folder(note)) and (shards := _stored(work_dir / noted)):
         return shards
     with source.listing.explaining_errors():
-        if isinstance(source, RecordSource) and not holdout and (shards := _own(source, config)):
+        if isinstance(source, RecordSource) and (shards := _own(source, config)):
             return shards
         shards = _shuffled_copy(source, config, work_dir, holdout)
     if source.stamp and shards.folder:

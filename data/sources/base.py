@@ -124,11 +124,6 @@ class Source(ABC):
         return None
 
     @property
-    def own_context(self) -> Collection[str]:
-        """The columns that the format holds once for each request."""
-        return ()
-
-    @property
     def vectors(self) -> dict[str, list[str]]:
         """The columns of Spark ML vectors, each with the columns that hold its fields."""
         return {}

@@ -11,7 +11,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from widedeep.core import CellRules, Fault, Field, Kind, WideDeepError, logger, normalize_name
+from widedeep.core import CellRules, Fault, Field, Kind, WideDeepError, logger
+from widedeep.core.misspellings import is_near_miss
 from widedeep.data import arrays
 from widedeep.data.cells import WIRE_TYPE, assemble, interpreted
 from widedeep.data.decoding import Column, Examples, as_field
@@ -220,9 +221,9 @@ class ExampleSource(Source):
 
     def _refuse_misspelled(self, absent: Sequence[str], known: Collection[str]) -> None:
         """Any key may be absent, but not while an unknown key is spelled almost like it."""
-        unknown = {normalize_name(key): key for key in self.columns if key not in known}
+        unknown = [key for key in self.columns if key not in known]
         for name in absent:
-            if key := unknown.get(normalize_name(name)):
+            if key := next((key for key in unknown if is_near_miss(key, name)), None):
                 raise WideDeepError(
                     f"No record of {self.name} has {name!r}, but some have {key!r}. In TFRecords a "
                     "key must be spelled exactly, so write them with the model's spelling."

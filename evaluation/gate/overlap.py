@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from widedeep.config import Config
 from widedeep.core import WideDeepError
+from widedeep.data.holdout.choice import Holdout
 from widedeep.data.learned_rows import parse_samples, row_fingerprints
 from widedeep.data.shards.prepare import prepare_shards
 from widedeep.data.sources import Source
@@ -62,8 +63,8 @@ class OverlapFinder:
         if metadata and data and data.rows == self._rows:
             # Rows that cannot be converted as in training are not those of training.
             with suppress(WideDeepError), tempfile.TemporaryDirectory(prefix="widedeep-") as folder:
-                shards = prepare_shards(
-                    source, Config.from_dict(metadata.config.as_dict()), Path(folder)
-                )
+                config = Config.from_dict(metadata.config.as_dict())
+                holdout = Holdout.model_validate(metadata.training.get("holdout", {}))
+                shards = prepare_shards(source, config, Path(folder), holdout)
                 return shards.fingerprint == data.fingerprint
         return False

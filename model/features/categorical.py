@@ -41,13 +41,15 @@ class Categorical(FeatureType[CategoricalConfig]):
     def __init__(self, rules: CellRules) -> None:
         super().__init__(rules)
         self._markers = ["", str(MISSING_INT64), *rules.missing, *missing_numbers(rules, "bytes")]
-        self._marker_keys = np.unique(fingerprint(self._markers).numpy())
-        self._normalized_marker_keys = np.unique(fingerprint(normalized(self._markers)).numpy())
+        self._marker_keys = fingerprint(self._markers).numpy()
+        self._normalized_marker_keys = fingerprint(normalized(self._markers)).numpy()
 
     def missing_keys(self, feature: CategoricalConfig) -> np.ndarray:
         if feature.identity_buckets:
             return np.array([MISSING_INT64])
-        return self._normalized_marker_keys if feature.normalize else self._marker_keys
+        keys = self._normalized_marker_keys if feature.normalize else self._marker_keys
+        values = {*feature.not_missing, *map(str.encode, feature.not_missing)}
+        return np.unique(keys[[marker not in values for marker in self._markers]])
 
     def stack(self, feature: CategoricalConfig) -> int:
         return 1 if feature.identity_buckets else 2 if feature.normalize else 0
@@ -60,7 +62,7 @@ class Categorical(FeatureType[CategoricalConfig]):
         self, name: str, feature: CategoricalConfig, lists: Mapping[str, tf.RaggedTensor]
     ) -> FeatureValues:
         raw = lists[name]
-        if raw.dtype == tf.string:
+        if raw.dtype == tf.string and feature.unwrap_items:
             raw = split_joined(raw, feature.separator, name)
         values, weights = raw.values, None
         if feature.weight_separator:

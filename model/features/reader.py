@@ -199,7 +199,8 @@ def with_defaults(
     if values.keys is None:
         absent = tf.math.is_nan(values.numbers)
         return FeatureValues(tf.where(absent, defaults.numbers, values.numbers))
-    markers = feature_type.missing_keys(features[0])
+    own = [feature_type.missing_keys(feature) for feature in features]
+    markers = np.stack([np.resize(keys, max(map(len, own))) for keys in own])
     absent = tf.reduce_any(tf.equal(values.keys[:, :, None], markers), 2) & list(map(bool, given))
     return FeatureValues(
         keys=tf.where(absent, defaults.keys, values.keys),

@@ -200,13 +200,13 @@ def test_a_list_of_rows_keeps_its_numbers_beside_its_text():
     assert types_of(rows, False) == [number, ("categorical", "bytes"), number]
 
 
-def test_numbers_that_32_bits_cannot_tell_apart_get_a_warning(caplog):
-    inputs.warn_of_rounding("y", np.arange(100) * 1e9)
-    assert caplog.messages == []
-    inputs.warn_of_rounding("y", 2.0**30 + np.arange(60))  # 32-bit floats are 128 apart here
-    assert caplog.messages == [
-        "y has 60 values, but only 1 as 32-bit floats. Subtract an offset from it."
-    ]
+def test_numbers_that_32_bits_cannot_tell_apart_get_an_offset():
+    close = 2.0**30 + np.arange(61)  # 32-bit floats are 128 apart here
+    frame = pd.DataFrame({"x0": close, "x1": np.arange(61), "y": close[::-1] + 0.5})
+    types = inputs.feature_types(frame[["x0", "x1"]], None, is_named=False)
+    config = inputs.config_of(frame, "y", {"features": types, "label.task": "regression"})
+    found = [(each.kind, each.offset) for each in (*config.features.values(), config.label)]
+    assert found == [("int64", 2**30 + 30), ("float", None), ("int64", 2**30 + 30)]
 
 
 @pytest.mark.parametrize(

@@ -58,7 +58,7 @@ def test_help_needs_no_heavy_import():
     assert all(f"widedeep {name} " in result.stdout for name in COMMANDS)
 
 
-ESCAPES = "hue\x1b[2J,größe\x9b\u202e,y\n" + "a\x1b]0;t\x07,1,no\x1b[1m\nA\x1b]0;t\x07,2,yes\n" * 20
+ESCAPES = "hue\x1b[2J,größe\x9b\u202e,y\n" + "a\x1b]0;t\x07,1,no\x1b[1m\nA\x1b]0;t\x07,2,yes\n" * 10
 
 
 @pytest.mark.parametrize("label", ["y", "absent"])
@@ -79,7 +79,7 @@ def test_an_ascii_terminal_gets_escapes_and_a_valid_config(tmp_path, widedeep_co
             [widedeep_command, *arguments], capture_output=True, text=True, **options
         )
 
-    (tmp_path / "t.csv").write_text("größe,y\n" + "Köln,no\n🙂,yes\n" * 20)
+    (tmp_path / "t.csv").write_text("größe,y\n" + "Köln,no\n🙂,yes\nKöln,yes\n" * 20)
     options = {"cwd": tmp_path, "env": os.environ | {"PYTHONIOENCODING": "ascii"}}
     assert "K\\u00f6ln" in run_cli("inspect", "t.csv", **options).stdout
     config = run_cli(

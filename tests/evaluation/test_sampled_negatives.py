@@ -29,10 +29,10 @@ def test_rows_that_may_be_sampled_need_their_share(handmade, clicks, tmp_path, c
     corrected = api.evaluate(model=model, data=sampled, sampled_negatives=0.25)
     assert corrected.metrics["calibration"] == pytest.approx(1, abs=0.03)
     assert not caplog.messages
-    # The second model's own share fits the rows even worse than none.
-    for trained, data in ((model, sampled), (handmade(sampled=("y", 0.01)), sampled)):
-        with pytest.raises(WideDeepError, match="or --sampled_negatives 1 if they keep all"):
-            api.evaluate(model=trained, data=data)
+    with pytest.raises(WideDeepError, match="or --sampled_negatives 1 if they keep all"):
+        api.evaluate(model=model, data=sampled)
+    # Scores that are merely low are measured: this model's share fits the rows worse than none.
+    assert api.evaluate(model=handmade(sampled=("y", 0.01)), data=sampled).rows == len(sampled)
     as_they_are = api.evaluate(model=handmade(), data=sampled).metrics
     assert api.evaluate(model=model, data=sampled, sampled_negatives=1).metrics == as_they_are
     assert api.evaluate(model=model, data=sampled[:10]).rows == 10  # so few may be chance

@@ -69,6 +69,7 @@ def small_model(tmp_path_factory):
         return table, api.train(
             train=table,
             label="y",
+            include=["x"],
             set=settings | keys,
             model_dir=folder / "m",
             export_dir=folder / "e",

@@ -11,6 +11,7 @@ from tensorflow_serving.apis.classification_pb2 import ClassificationRequest
 from tensorflow_serving.apis.prediction_service_pb2_grpc import PredictionServiceStub
 
 from widedeep import api
+from widedeep.cli.main import main
 from widedeep.core.example import encode_example
 from widedeep.export.metadata import read_metadata
 from widedeep.serving import Client
@@ -68,8 +69,9 @@ def test_the_estimators_callers_need_no_change(tmp_path, caplog, run_cli):
     with caplog.at_level(logging.WARNING, "widedeep"):
         api.export(model_dir=tmp_path / "next", export_dir=folder, default_signature="regression")
     assert "changes from classification to regression" in caplog.text
-    defaults = [read_metadata(folder / number).default_signature for number in "123"]
-    assert defaults == ["classification", "classification", "regression"]
+    assert main(["export", f"--model_dir={model_dir}", f"--export_dir={folder}"]) == 0
+    defaults = [read_metadata(folder / number).default_signature for number in "1234"]
+    assert defaults == ["classification", "classification", "regression", "regression"]
 
     policy = f'name: "default" base_path: "{folder}" model_platform: "tensorflow"'
     policy += " model_version_policy { specific { versions: [2, 3] } }"

@@ -246,3 +246,15 @@ def test_drift_counts_a_default_as_missing():
 def test_defaults_that_are_refused(feature, message):
     with pytest.raises(WideDeepError, match=message):
         Config.from_dict({"label": LABEL, "features": {"x": feature}})
+
+
+def test_a_marker_may_be_a_value_of_one_feature():
+    word = {"type": "categorical", "kind": "bytes", "default": "DE"}
+    features = {"country": word | {"not_missing": ["NA"]}, "other": word}
+    label = {"column": "y", "task": "regression", "kind": "float"}
+    reader = FeatureReader(Config.from_dict({"label": label, "features": features}))
+    cells = tf.constant(["NA", "?", "DE"])
+    values = reader.from_tensors({"country": cells, "other": cells})
+    assert values.text.numpy().T.tolist() == [[b"NA", b"DE", b"DE"], [b"DE"] * 3]
+    key = values.keys[0, 0].numpy()
+    assert [key in reader.missing_keys(name) for name in features] == [False, True]

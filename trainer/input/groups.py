@@ -54,7 +54,7 @@ class GroupedRecords(HashedRecords):
         )
 
     def fold_of(
-        self, numbers: tf.Tensor, groups: tf.Tensor | None, folds: int, examples: tf.Tensor = None
+        self, numbers: tf.Tensor, groups: tf.Tensor | None, folds: int, examples: tf.Tensor
     ) -> tf.Tensor:
         keys = self.keys_of(examples) if groups is None or self.holdout.key else groups
         return super().fold_of(numbers, keys, folds, examples)
@@ -149,6 +149,6 @@ def group_keys(groups: tf.Tensor, examples: tf.Tensor) -> tf.Tensor:
 
 
 def _as_text(values: tf.Tensor) -> tf.Tensor:
-    if values.dtype == tf.float32:  # as text, a float has six decimals
-        values = tf.bitcast(values, tf.int32)
+    if values.dtype.is_floating:  # as text, a float has six decimals
+        values = tf.bitcast(tf.cast(values, tf.float64), tf.int64)
     return values if values.dtype == tf.string else tf.strings.as_string(values)

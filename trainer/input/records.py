@@ -94,7 +94,7 @@ class Records:
         return self.examples(start, stop).batch(size).enumerate().map(without_autograph(numbered))
 
     def fold_of(
-        self, numbers: tf.Tensor, groups: tf.Tensor | None, folds: int, examples: tf.Tensor = None
+        self, numbers: tf.Tensor, groups: tf.Tensor | None, folds: int, examples: tf.Tensor
     ) -> tf.Tensor:
         """Each record's fold. With `groups`, their keys, a group lies in one fold."""
         if groups is not None:

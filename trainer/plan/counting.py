@@ -76,7 +76,7 @@ def _batches(
         parsed, fold = keyed.parse(examples, others, records.plain), None
         if is_fitted:
             groups = group_keys(parsed[schema.group.name], examples) if schema.group else None
-            fold = records.fold_of(numbers, groups, fold_count(split.members))
+            fold = records.fold_of(numbers, groups, fold_count(split.members), examples)
         rows = (examples, tuple(parsed.matrix([f]) for f in others), fold) if fitted else None
         return _distinct_keys(keyed, keyed.read(parsed, fold)), rows
 

@@ -55,12 +55,14 @@ def migrate_run(run: dict[str, Any], model_dir: Path) -> dict[str, Any]:
 
 
 def _learned_wrapped_items(model_dir: Path, name: str) -> bool:
-    """Whether a list's items were read as they were printed, such as np.int64(7)."""
+    """Whether a list's items were read as they were printed, such as np.int64(7) or [deleted]."""
     with suppress(*_UNREADABLE, BadZipFile):
         sample = from_npz((model_dir / "sample.npz").read_bytes())["examples"]
         examples = Examples(pa.array([example.tobytes() for example in sample], pa.binary()))
         items = examples.column(name).lists.flatten().unique().to_pylist()
-        return any(re.match(rb"np\.\w+\(|np\.(True|False)_|[bu]['\"]", item) for item in items)
+        return any(
+            re.match(rb"np\.\w+\(|np\.(True|False)_|[bu]['\"]|\[.*\]$", item) for item in items
+        )
     return False
 
 

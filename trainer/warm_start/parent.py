@@ -1,12 +1,12 @@
 """The model that a warm start goes on from, and what the new one inherits."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from widedeep.config import Config
+from widedeep.config import FEATURE_CONFIGS, Config
 from widedeep.config.defaults import fill
 from widedeep.config.model import USER_BLOCK, CrossConfig
 from widedeep.core import WideDeepError, task_of
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 # What a label's weights and callers rely on, and what describes its data.
 _FIXED_LABEL_KEYS = ("task", "classes", "kind", "loss", "offset")
 _DATA_LABEL_KEYS = ("sampled_negatives", "loss_weight")
+_READING_KEYS = {"kind", "offset", "not_missing", "unwrap_items"}
 _SHAPE_KEYS = {"type", "activation", "batch_norm"}
 
 
@@ -78,11 +79,20 @@ class Parent:
                 if old.data.group:
                     inherited["context"] = feature.context
             elif name in config.features and not config.features[name].kind:
-                inherited = feature.model_dump(include={"kind", "offset"}, exclude_none=True)
+                inherited = feature.model_dump(include=_READING_KEYS, exclude_defaults=True)
             else:
                 continue
             keys |= {f"features.{name}.{key}": value for key, value in inherited.items()}
         return keys
+
+    def refuse_changed_keys(self, overrides: Mapping[str, Any]) -> None:
+        """These would clash with the inherited keys, in words that do not name the warm start."""
+        task = self.config.label.task
+        self._require_same("label.task", task, overrides.get("label.task", task))
+        for name, feature in self.config.features.items():
+            wanted = overrides.get(key := f"features.{name}.type", feature.type)
+            if feature.kind not in FEATURE_CONFIGS[str(wanted)].possible_kinds:
+                self._require_same(key, feature.type, wanted)
 
     def refuse_changed_contract(self, config: Config) -> None:
         for name, then in self.labels_for(list(config.labels)).items():

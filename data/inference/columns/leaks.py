@@ -91,7 +91,10 @@ class LeakFinder:
         codes = cells.dictionary_encode(null_encoding="encode").indices.to_numpy()
         values, classes = int(codes.max()) + 1, len(self._counts)
         # More values than these are of an entity, or of a number that the label is cut from.
-        if values > (max(_FEW_VALUES - 1, 2 * classes) if is_category else classes + 1):
+        most = (
+            max(_FEW_VALUES - 1, 2 * classes) if is_category else classes + bool(cells.null_count)
+        )
+        if values > most:
             return False
         if classes == 2 and any(
             _mirrors(codes == v, self._codes == 1, _VALUES_ALIKE) for v in range(values)

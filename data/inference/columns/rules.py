@@ -5,6 +5,7 @@ import re
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from widedeep.config.data import MISSING_MARKERS
 from widedeep.core import Fault, WideDeepError
 from widedeep.core.cells import NUMBER
 from widedeep.core.columns import quoted
@@ -28,6 +29,12 @@ _FEW_ROWS = 20
 _FEW_CATEGORIES = 500
 _MANY_AMOUNTS = 12
 _WITH_UNIT = r"-?[\d.]+ ?[a-zA-Zµ°/]{1,12}(,? [-+]?[\d:.]+| ?\d+ ?[a-z]+)*"
+# Namibia or North America, and the lowest of a few levels: what the other values look like, and
+# how many there may be.
+_MARKERS_AS_VALUES = {
+    "NA": ("[A-Z]{2}|APAC|EMEA|LATAM|ASIA|MEA|ANZ", 300),
+    "None": (r"[A-Z][a-z].*", 20),
+}
 # What is written as text, but would say more as something else.
 _HINTS = {
     rf"^({_WITH_UNIT}|\d+:\d\d(:[\d.]+)?|PT?\d.*[DHMS])$": (
@@ -45,7 +52,10 @@ def choose(column: SampledColumn, wanted: bool, is_categorical: bool) -> Choice:
     if not wanted and (reason := _reason_to_leave_out(column, bool(time))):
         return Choice(reason, warn=True)
     if is_categorical:
-        return Choice("stored as categorical", column.keys("categorical", stats.category_kind))
+        return Choice(
+            "stored as categorical",
+            column.keys("categorical", stats.category_kind) | marker_keys(column),
+        )
     if stats.only_numbers:
         return time or choose_for_numbers(column)
     if counts["date"] > (counts.total() - counts["gap"]) / 2 and not stats.is_list:
@@ -105,9 +115,27 @@ def _for_text(column: SampledColumn) -> Choice:
             return Choice(f"it mixes numbers and text such as {example}", category, warn=True)
         if not _is_hex(stats) and (hint := _hint(sample)):
             return Choice(hint, category, warn=True)
+    if markers := marker_keys(column):
+        reason = f"text in which {markers['not_missing'][0]} is a value, as it is like the others"
+        return Choice(reason, category | markers, tell=True)
     if twins := _spelled_two_ways(sample):
-        return Choice(f"text in which {twins} are different values", category, warn=True)
+        return Choice(
+            f"text in which {twins} are different values, if both recur", category, warn=True
+        )
     return Choice("text", category)
+
+
+def marker_keys(column: SampledColumn) -> dict[str, list[str]]:
+    """`not_missing`, if a marker is spelled like the column's values. A user's markers all hold."""
+    stats = column.stats
+    if stats.rules.missing != MISSING_MARKERS or stats.is_list or not stats.counts["word"]:
+        return {}
+    distinct = pc.unique(column.sample.drop_null())
+    for marker, (like, most) in _MARKERS_AS_VALUES.items():
+        is_alike = len(distinct) <= most and share_matching(distinct, f"^(?:{like})$") > 0.6
+        if is_alike and column.table_stats.holds_text(column.name, marker):
+            return {"not_missing": [marker]}
+    return {}
 
 
 def _hint(sample: pa.Array) -> str | None:

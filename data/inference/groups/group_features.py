@@ -90,7 +90,9 @@ class GroupFeatures:
             return False
         if feature.type == "categorical":
             return feature.embedding_dim != 0
-        is_open = isinstance(feature, NumericConfig) and not (feature.bins or feature.boundaries)
+        is_open = isinstance(feature, NumericConfig) and not (
+            feature.bins or feature.boundaries or feature.offset
+        )
         return is_open and feature.kind == "int64" and name in self._choices
 
     def _may_be_history(self, name: str) -> bool:

@@ -70,11 +70,11 @@ func plain(value any) any {
 }
 
 // clean returns "" for text that means missing.
-func (s *Schema) clean(text string) string {
+func (s *Schema) clean(text string, field *Field) string {
 	if s.Trim {
 		text = strings.Trim(text, whiteSpace)
 	}
-	if slices.Contains(s.Missing, text) {
+	if slices.Contains(s.Missing, text) && !slices.Contains(field.NotMissing, text) {
 		return ""
 	}
 	return text
@@ -88,7 +88,7 @@ func (s *Schema) items(cell any, field *Field) ([]any, error) {
 	case []any:
 		return value, nil
 	case string:
-		if value = s.clean(value); value == "" {
+		if value = s.clean(value, field); value == "" {
 			return nil, nil
 		}
 		if field.List {
@@ -103,7 +103,7 @@ func (s *Schema) items(cell any, field *Field) ([]any, error) {
 func (s *Schema) convert(item any, field *Field) (any, error) {
 	value := plain(item)
 	if text, ok := value.(string); ok {
-		switch text = s.clean(text); {
+		switch text = s.clean(text, field); {
 		case text == "" || field.Date && text == "NaT":
 			return nil, nil
 		case field.Date:

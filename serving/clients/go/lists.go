@@ -24,15 +24,16 @@ var (
 )
 
 // splitList returns the items in a text's brackets, as in [1, 2], or else between its separators.
-// With unwrap, the items np.int64(1) and b'1' are 1.
+// With unwrap, the items np.int64(1) and b'1' are 1, and [deleted] is a list even with a separator.
 func splitList(text, separator string, unwrap bool) ([]string, error) {
 	inner, isPrinted := inside(printedListPattern, text)
 	isSeparated := separator != "" && strings.Contains(inner, separator)
+	isWord := separator != "" && inner != "" && !unwrap && !strings.ContainsAny(inner, `'",`)
 	var items []string
 	switch {
 	case !isPrinted && separator == "":
 		return []string{text}, nil
-	case !isPrinted || isSeparated && strings.Contains(inner, "]"): // such as [a]|[b]
+	case !isPrinted || isWord || isSeparated && strings.Contains(inner, "]"): // such as [a]|[b]
 		return strings.Split(text, separator), nil
 	case spacedPattern.MatchString(inner):
 		items = wordPattern.FindAllString(inner, -1)

@@ -32,6 +32,8 @@ type Field struct {
 	DateFormat  string `json:"date_format"`  // in strptime's notation
 	Fractions   bool   `json:"fractions"`    // an int64 quantity, whose fractions travel under a second key
 	UnwrapItems bool   `json:"unwrap_items"` // the text item np.str_('a') of a list in brackets is a
+	// Those of the schema's Missing that are values here.
+	NotMissing []string `json:"not_missing"`
 }
 
 // Label is one of a model's several labels.

@@ -8,10 +8,10 @@ from widedeep.core import Fault, Field, Kind, Schema, WideDeepError, logger, sug
 from widedeep.core.cells import NOT_WHOLE_ADVICE, to_builtin
 from widedeep.core.columns import CellError, wire_lists
 from widedeep.core.example import encode_example
+from widedeep.core.misspellings import is_near_miss
 from widedeep.core.names import NameMatcher
 from widedeep.serving.clients.python.inputs import dict_of_arrays, tables
 from widedeep.serving.clients.python.inputs.tables import Dicts, Frame, Wording
-from widedeep.serving.clients.python.misspellings import is_near_miss
 
 RawRows = Frame | Dicts
 Rows = RawRows | list[bytes]

@@ -364,3 +364,23 @@ def test_lists_of_tags_and_of_words(name, values, expected):
 def test_long_text_is_words_even_if_rows_share_it():
     words = np.random.default_rng(0).choice([f"w{n}" for n in range(99)], (25, 12))
     assert infer(cycle(*map(" ".join, words)))[0]["separator"] == " "
+
+
+@pytest.mark.parametrize(
+    ("values", "is_value"),
+    [
+        (("NA", "US", "DE", "ZA", ""), True),
+        (("NA", "EMEA", "APAC"), True),
+        (("None", "Basic", "Full", "?"), True),
+        (("NA", "YES", "NO"), False),
+        (("NA", "Paris", "Rome"), False),
+        (("None", "tv", "phone"), False),
+    ],
+)
+def test_a_marker_that_is_like_the_other_values_is_one(values, is_value, read_wire):
+    table = {"y": LABELS, "x": cycle(*values), "size": [values[0], *NOISE[1:]]}
+    wire = read_wire(table)
+    assert (wire["x"][0], wire["size"][0]) == (values[0].encode() if is_value else None, None)
+    assert wire["x"] == read_wire(table, categorical=["x"])["x"]
+    assert set(wire["x"]).isdisjoint({b"", b"?"})
+    assert read_wire(table, overrides={"data.missing": [values[0]]})["x"][0] is None

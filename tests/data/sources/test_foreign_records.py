@@ -186,6 +186,8 @@ def test_a_key_may_be_absent_but_not_misspelled(records, read_wire):
     assert read_wire(records("b", [example(y=1, height=3)]), config)["age"] == [None]
     with pytest.raises(WideDeepError, match="has 'age', but some have 'Age'"):
         read_wire(records("c", [example(y=1, Age=3)]), config)
+    with pytest.raises(WideDeepError, match="has 'age', but some have 'aeg'"):
+        read_wire(records("d", [example(y=1, aeg=3)]), config)
 
 
 def test_warns_of_sorted_records_that_are_not_reshuffled(records, caplog, tmp_path):

@@ -8,7 +8,12 @@ from widedeep.trainer.stored.plan import to_npz
 
 @pytest.mark.parametrize(
     ("item", "stored", "expected"),
-    [(b"np.int64(7)", None, False), (b"np.int64(7)", True, True), (b"7", None, None)],
+    [
+        (b"np.int64(7)", None, False),
+        (b"np.int64(7)", True, True),
+        (b"[deleted]", None, False),
+        (b"7", None, None),
+    ],
 )
 def test_a_model_that_learned_printed_items_goes_on_reading_them(tmp_path, item, stored, expected):
     example = np.frombuffer(encode_example([("tags", "bytes", [item])]), np.uint8)

@@ -44,11 +44,12 @@ std::string Show(const Value& value) {
 }
 
 // Returns "" for text that means missing.
-std::string_view Clean(std::string_view text, const Schema& schema) {
+std::string_view Clean(std::string_view text, const Field& field, const Schema& schema) {
   if (schema.trim) {
     text.remove_prefix(std::min(text.find_first_not_of(kWhiteSpace), text.size()));
     text = text.substr(0, text.find_last_not_of(kWhiteSpace) + 1);
   }
+  if (std::count(field.not_missing.begin(), field.not_missing.end(), text)) return text;
   return std::count(schema.missing.begin(), schema.missing.end(), text) ? "" : text;
 }
 
@@ -160,7 +161,7 @@ std::optional<WireValue> Convert(const Value& item, const Field& field, const Sc
     return static_cast<int64_t>(time->time_since_epoch().count());
   }
   if (!As<std::string>(item)) return FromNumber(item, field.kind);
-  std::string_view text = Clean(*As<std::string>(item), schema);
+  std::string_view text = Clean(*As<std::string>(item), field, schema);
   if (text.empty() || (field.date && text == "NaT")) return {};
   if (field.kind == Kind::kBytes) return std::string(text);
   if (!field.date) return FromText(text, field, schema.decimal);
@@ -184,8 +185,9 @@ BadValue::BadValue(const Value& value, const std::string& reason)
 
 std::vector<WireValue> ConvertByField(const Value& cell, const Field& field, const Schema& schema) {
   auto* text = As<std::string>(cell);
-  if (text && Clean(*text, schema).empty()) return {};
-  Value::List items = text && field.list ? SplitList(Clean(*text, schema), field) : ItemsOf(cell);
+  if (text && Clean(*text, field, schema).empty()) return {};
+  Value::List items =
+      text && field.list ? SplitList(Clean(*text, field, schema), field) : ItemsOf(cell);
   std::size_t length = field.list ? field.length : 1;
   if (length && !items.empty() && items.size() != length) {
     throw BadValue(

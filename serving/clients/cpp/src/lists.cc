@@ -130,6 +130,8 @@ Value::List SplitList(std::string_view text, const Field& field) {
   std::optional<std::string_view> inner = InBrackets(text);
   bool separated = inner && !separator.empty() && Has(*inner, separator);
   if (!inner || (separated && Has(*inner, "]"))) return Between(text, separator);  // as [a]|[b]
+  bool word = !inner->empty() && inner->find_first_of("'\",") == std::string_view::npos;
+  if (word && !unwrap && !separator.empty()) return Between(text, separator);  // as [deleted]
   if (IsSpaced(*inner)) return SplitPrinted(*inner, kWhiteSpace, unwrap, text);
   bool as_python_prints = Has(*inner, "'") || Has(*inner, "\"") || Has(*inner, ", ");
   if (separated && !as_python_prints) return Between(*inner, separator);

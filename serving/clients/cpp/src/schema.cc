@@ -41,6 +41,7 @@ Field ParseField(const Json& json) {
   field.date_format = Member(json, "date_format").string_value();
   field.fractions = Member(json, "fractions").bool_value();
   field.unwrap_items = Member(json, "unwrap_items").bool_value();
+  field.not_missing = Strings(Member(json, "not_missing"));
   return field;
 }
 

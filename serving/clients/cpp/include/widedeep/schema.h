@@ -23,6 +23,8 @@ struct Field {
   std::string date_format;    // in strptime's notation
   bool fractions = false;     // an int64 quantity, whose fractions travel under a second key
   bool unwrap_items = false;  // the text item np.str_('a') of a list in brackets is a
+  // Those of the schema's `missing` that are values here.
+  std::vector<std::string> not_missing;
 };
 
 // One of a model's several labels.

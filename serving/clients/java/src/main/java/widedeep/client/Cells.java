@@ -50,7 +50,7 @@ final class Cells {
     Object value = plain(cell);
     List<?> items;
     if (value instanceof ByteString text) {
-      value = text = clean(text, schema);
+      value = text = clean(text, field, schema);
       items = text != null && field.list() ? Lists.split(text, field) : itemsOf(text);
     } else {
       items = itemsOf(value);
@@ -112,7 +112,7 @@ final class Cells {
   }
 
   /** Returns null for text that means missing. */
-  private static ByteString clean(ByteString text, Schema schema) {
+  private static ByteString clean(ByteString text, Field field, Schema schema) {
     int start = 0;
     int end = text.size();
     while (schema.trim() && start < end && WHITE_SPACE.indexOf(text.byteAt(start)) >= 0) {
@@ -123,12 +123,13 @@ final class Cells {
     }
     ByteString kept = text.substring(start, end);
     boolean marked = kept.isValidUtf8() && schema.missing().contains(kept.toStringUtf8());
+    marked = marked && !field.notMissing().contains(kept.toStringUtf8());
     return kept.isEmpty() || marked ? null : kept;
   }
 
   private static Object convert(Object value, Field field, Schema schema) {
     if (value instanceof ByteString raw) {
-      ByteString text = clean(raw, schema);
+      ByteString text = clean(raw, field, schema);
       if (text == null || field.kind() == Kind.BYTES) {
         return text;
       }

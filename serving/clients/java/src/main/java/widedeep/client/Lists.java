@@ -48,7 +48,9 @@ final class Lists {
         separator == null ? null : ByteString.copyFromUtf8(separator).toString(ISO_8859_1);
     String inner = inside(PRINTED_LIST, text);
     boolean separated = inner != null && mark != null && inner.contains(mark);
-    if (inner == null || separated && inner.contains("]")) { // such as [a]|[b]
+    boolean unwrap = field.unwrapItems() || field.kind() != Schema.Kind.BYTES;
+    boolean word = inner != null && mark != null && !unwrap && inner.matches("[^'\",]+");
+    if (inner == null || word || separated && inner.contains("]")) { // such as [a]|[b]
       return mark == null ? List.of(cell) : between(text, mark);
     }
     boolean spaced = SPACED.matcher(inner).matches();
@@ -64,7 +66,6 @@ final class Lists {
     if (items.size() > 1 && (items.contains("...") || items.contains("...,"))) {
       throw new Cells.BadValue(cell, "is a list that NumPy cut short with '...'");
     }
-    boolean unwrap = field.unwrapItems() || field.kind() != Schema.Kind.BYTES;
     return items.stream()
         .map(
             item ->

@@ -69,6 +69,7 @@ public record Schema(
    * @param dateFormat in strptime's notation; may be null
    * @param fractions whether it is an int64 quantity, whose fractions travel under a second key
    * @param unwrapItems whether the text item np.str_('a') of a list in brackets is a
+   * @param notMissing those of the schema's {@code missing} that are values here
    */
   public record Field(
       String name,
@@ -80,7 +81,12 @@ public record Schema(
       boolean date,
       String dateFormat,
       boolean fractions,
-      boolean unwrapItems) {
+      boolean unwrapItems,
+      List<String> notMissing) {
+    public Field {
+      notMissing = notMissing == null ? List.of() : List.copyOf(notMissing);
+    }
+
     /** A field that takes no fractions and unwraps no items. */
     public Field(
         String name,
@@ -91,7 +97,7 @@ public record Schema(
         boolean keepGaps,
         boolean date,
         String dateFormat) {
-      this(name, kind, list, separator, length, keepGaps, date, dateFormat, false, false);
+      this(name, kind, list, separator, length, keepGaps, date, dateFormat, false, false, null);
     }
   }
 
@@ -156,7 +162,8 @@ public record Schema(
                 false,
                 null,
                 each.fractions(),
-                false));
+                false,
+                null));
       }
     }
     return fields;

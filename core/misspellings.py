@@ -3,7 +3,7 @@
 import functools
 import re
 
-from widedeep.core import normalize_name
+from widedeep.core.names import normalize_name
 
 _LONGEST_NAME = 1000
 
