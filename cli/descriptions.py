@@ -90,7 +90,9 @@ def _print_model(schema: Schema, training: Summary) -> None:
             f"{training['steps']:,} steps; the weights are those of step {training['best_step']:,}"
         )
         if refit := training.get("refit_steps"):
-            steps = f"{refit:,} steps, as step {training['best_step']:,} did best on the latest"
+            steps = (
+                f"{refit:,} steps, as step {training['best_step']:,} did best on the latest rows"
+            )
         print(f"{state} on {training['rows']:,} rows for {steps}")
         if holdout := training.get("holdout"):
             print(f"Validated on {printable(holdout['reason'])}")

@@ -106,7 +106,7 @@ class Loop:
                     raise Interrupted(signals[0] if signals else signal.SIGTERM, progress.step)
             self._checkpoint()
             curve, best_step, final = self._pick_weights(reporter)
-            if self._refit and best_step and monitor.keeps_model(curve):
+            if self._refit and monitor.keeps_model(curve):
                 monitor.end()  # while the weights are those that it has watched
                 final, monitor = self._refitted(self._refit, best_step, signals), Monitor()
             progress.final, progress.refit, progress.refit_step = final, None, 0
@@ -114,7 +114,7 @@ class Loop:
         if self._cluster.any_worker(bool(signals))[0]:  # one came while the last weights were saved
             raise Interrupted(signals[0] if signals else signal.SIGTERM, progress.step)
         if self._cluster.is_chief and len(curve) > 1 and best_step == curve[0]["step"]:
-            _warn_of_first_weights(best_step, self._stop_metric)
+            _warn_of_first_weights(best_step, self._stop_metric, bool(self._refit_steps))
         monitor.end()
 
     def validate(self, reporter: Reporter) -> None:
@@ -278,10 +278,11 @@ class Loop:
         return self._progress.examples / self._progress.seconds if self._progress.examples else 0.0
 
 
-def _warn_of_first_weights(step: int, stop_metric: StopMetric) -> None:
+def _warn_of_first_weights(step: int, stop_metric: StopMetric, is_refitted: bool) -> None:
     watched = stop_metric.name
     if not step:
-        logger.warning("Training never beat the warm start's %s, so its weights are kept.", watched)
+        kept = "it learns the new rows only once" if is_refitted else "its weights are kept"
+        logger.warning("Training never beat the warm start's %s, so %s.", watched, kept)
         return
     other = "" if stop_metric.metric else ", or stop on another metric with train.stop_metric"
     logger.warning(

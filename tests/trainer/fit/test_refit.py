@@ -61,3 +61,15 @@ def test_a_refit_repeats_a_callbacks_step_sizes(days, fit, monkeypatch):
     schedule = keras.callbacks.LearningRateScheduler(lambda epoch: 0.5 ** (5 + epoch))
     fit(days, flags={"callbacks": [schedule]}, **KEYS | {"train__max_steps": 90})
     assert rates == 2 * ([1 / 32] * 40 + [1 / 64] * 40 + [1 / 128] * 10)
+
+
+def test_a_parent_that_is_never_beaten_still_learns_the_latest_rows(days, fit, answers):
+    keys = KEYS | {"train__patience": 1, "train__validate_every": 8}
+    parent = fit(days[:2500].drop(columns="date"), "parent", **keys).model_dir
+    # The earlier rows teach the opposite of the latest ones.
+    later = days.assign(y=days.y.where(days.index >= 2500, 1 - days.y))
+    result = fit(later, label=None, warm_start=parent, **keys)
+    assert (result.best_step, result.refit_steps) == (0, 47)
+    new = days[days.item == "new"]
+    before, after = (answers(each, new)["logistic"].mean() for each in (parent, result.model_dir))
+    assert after > before + 0.1
