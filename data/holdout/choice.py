@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from pydantic import BaseModel, ConfigDict
 
 from widedeep.core.cells import CellRules
@@ -59,5 +60,9 @@ class Holdout(BaseModel):
 
 def kept_values(batch: Batch, field: Field, rules: CellRules) -> pa.Array:
     """The wire values of a column that the batch was asked to keep."""
+    column = decoded(batch.kept[field.name])
+    if pa.types.is_decimal(column.type) and field.kind == "bytes":
+        # A fraction is no category, but is a key. Whole numbers are spelled as categories are.
+        column = pc.replace_substring_regex(column.cast(pa.string()), r"\.0+$|^(0)E.*", r"\1")
     with batch.locations.locating_errors(field.name):
-        return to_wire(category_text(decoded(batch.kept[field.name]), field), field, rules)
+        return to_wire(category_text(column, field), field, rules)

@@ -195,12 +195,9 @@ class _Chooser:
     @cached_property
     def _columns(self) -> list[str]:
         """Those that might be a time or an entity."""
-        roles = {
-            self._column(f.name) for f in self._schema.training_fields[len(self._schema.features) :]
-        }
-        stats = {
-            name: self._sample.column(name) for name in self._sample.names if name not in roles
-        }
+        no_features = self._schema.training_fields[len(self._schema.features) :]
+        roles = {self._column(field.name) for field in no_features}
+        stats = {n: self._sample.column(n) for n in self._sample.names if n not in roles}
         return [n for n, s in stats.items() if s.filled_rows and not (s.is_list or s.unusable_type)]
 
     @cached_property

@@ -1,3 +1,6 @@
+from collections import Counter
+from decimal import Decimal
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -124,3 +127,20 @@ def test_shards_keep_an_ignored_key_as_a_hash_and_the_parts_keep_its_entities_wh
         codes = read_wire(tmp_path / part, inferred.config)["code"]
         patients.append(set(map(int, codes)))
     assert len(patients[0]) + len(patients[1]) == len(patients[0] | patients[1]) == 600
+
+
+@pytest.mark.parametrize("step", ["0.25", "1.00000000"])
+def test_a_decimal_key_keeps_its_entities_whole(step, tmp_path, read_wire):
+    codes = [Decimal(step) * int(n) for n in PATIENT]
+    table = BASE.assign(user_id=codes, x=PATIENT + RANDOM.random(ROWS) / 2, y=ILL)
+
+    def first_part(table, **flags):
+        output = tmp_path / str(len(list(tmp_path.iterdir())))
+        split = "a=0.7,b=0.3"
+        api.convert(input=table, label="y", ignore=["user_id"], output=output, split=split, **flags)
+        return Counter(map(int, read_wire(output / "a", infer_config(output / "a").config)["x"]))
+
+    assert set(first_part(table).values()) == {10}
+    if Decimal(step) == 1:
+        as_integers = first_part(table.assign(user_id=PATIENT), split_key="user_id")
+        assert first_part(table, split_key="user_id") == as_integers

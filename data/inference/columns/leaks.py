@@ -49,6 +49,8 @@ class LeakFinder:
 
     def leak(self, name: str, features: Mapping[str, dict[str, Any]]) -> str | None:
         """How one of the `features` gives the label away, in words that its name can follow."""
+        if len(self._counts) < 2:  # a label may be too rare for the sample
+            return None
         cells, keys = self._table_stats.sample(name).filter(self._rows), features[name]
         has_sizes = self._table_stats.column(name).is_list
         filled = cells.to_numpy(False) != "0" if has_sizes else arrays.present(cells)
@@ -57,9 +59,8 @@ class LeakFinder:
         if keys.get("list"):
             target = self._holds_events(name, features)
             return target and f"it already holds the {target!r} of each positive row of"
-        if self._is_recoding(
-            cells, keys["type"] == "categorical" and not names.is_entity_name(name)
-        ):
+        is_category = keys["type"] == "categorical" and not names.is_entity_name(name)
+        if self._is_recoding(cells, is_category):
             return "it is a copy or a recoding of"
         is_set = ~full_match(cells, _UNSET).fill_null(True).to_numpy(False)
         if _mirrors(is_set, self._events, _VALUES_ALIKE) or _implies(is_set, self._events):
@@ -76,10 +77,10 @@ class LeakFinder:
         return bool(max(auc, 1 - auc) >= _VALUES_ALIKE)
 
     def _is_filled_by_label(self, filled: np.ndarray) -> bool:
+        if filled.all() or not filled.any():
+            return False
         common = np.argsort(-self._counts, kind="stable")[:_FEW_VALUES]
-        outcomes = (
-            [self._codes == code for code in common] if filled.any() and not filled.all() else []
-        )
+        outcomes = [self._codes == code for code in common]
         if len(outcomes) == 2 and _implies(filled, outcomes[1]):  # the rarer may not be positive
             return True
         mirrored = (_mirrors(filled, each, _FILLED_ALIKE) for each in outcomes)
@@ -108,9 +109,8 @@ class LeakFinder:
 
     def _holds_events(self, name: str, features: Mapping[str, dict[str, Any]]) -> str | None:
         """The column whose value is in the list in nearly all positive rows, and in few others."""
-        if min(self._events.sum(), (~self._events).sum()) < _FEW_ROWS or features[name].get(
-            "length"
-        ):
+        rarer = min(self._events.sum(), (~self._events).sum())
+        if rarer < _FEW_ROWS or features[name].get("length"):
             return None
         rows, items = self._table_stats.sample_items(name, features[name].get("separator"))
         for other, keys in features.items():
@@ -144,7 +144,8 @@ def _rise_together(values: pa.Array, labels: pa.Array) -> bool:
     """Whether the values are the labels in another unit, rounded or in bands. Any noise says no."""
     if not values.type == labels.type == "f8" or values.null_count > len(values) / 2:
         return False
-    x, y = values.drop_null().to_numpy(), labels.filter(values.is_valid()).to_numpy()
+    finite = pc.and_(pc.is_finite(values), pc.is_finite(labels))
+    x, y = values.filter(finite).to_numpy(), labels.filter(finite).to_numpy()
     for sign in (1, -1):
         order = np.lexsort((sign * y, x))
         steps, is_edge = np.diff(sign * y[order]), np.diff(x[order]) != 0

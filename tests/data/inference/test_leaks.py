@@ -36,6 +36,7 @@ def table(label, column):
         (CLICK, np.where(CLICK, np.where(X > 0, "paid", "sent"), ANIMAL), "a recoding"),
         (ANIMAL, np.unique(ANIMAL, return_inverse=True)[1] * 7 % 5, "a recoding"),
         (PRICE, PRICE * 100, "a recoding"),
+        (PRICE, np.where(PRICE > 999, np.inf, PRICE), "a recoding"),
         (PRICE, -np.log(PRICE).round(3), "a recoding"),
         (PRICE, np.digitize(PRICE, [50, 100, 200, 400]), "a recoding"),
         (CLICK, BOUGHT, "set only after"),
