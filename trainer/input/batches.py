@@ -129,7 +129,8 @@ class InputPipeline:
             group = group_keys(parsed[schema.group.name], examples)
         if self._has_folds:
             fold = self.records.fold_of(numbers, group, fold_count(spec.members), examples)
-        inputs, target = transform(spec.reader.read(parsed, fold)), spec.head.targets_in(parsed)
+        values = self.records.as_trained(spec.reader, spec.reader.read(parsed, fold), examples)
+        inputs, target = transform(values), spec.head.targets_in(parsed)
         return TrainingBatch(inputs, target, weight, group, fold if self._folds else None)
 
     def _drawn_windows(self, rows: int) -> tf.data.Dataset:

@@ -1,7 +1,7 @@
 """Records that are split by their request, their entity or their time."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -10,8 +10,9 @@ import tensorflow as tf
 from widedeep.core import Field, WideDeepError
 from widedeep.core.dates import integer_seconds
 from widedeep.data.holdout.choice import Holdout
-from widedeep.model.features import fingerprint
+from widedeep.model.features import FeatureValues, fingerprint
 from widedeep.model.features.parsing import is_present, parse_fields
+from widedeep.model.features.reader import FeatureReader
 from widedeep.trainer.input.records import (
     BUCKETS,
     ROWS_AT_ONCE,
@@ -58,6 +59,21 @@ class GroupedRecords(HashedRecords):
     ) -> tf.Tensor:
         keys = self.keys_of(examples) if groups is None or self.holdout.key else groups
         return super().fold_of(numbers, keys, folds, examples)
+
+    def as_trained(
+        self, reader: FeatureReader, values: FeatureValues, examples: tf.Tensor
+    ) -> FeatureValues:
+        """In half of the rows, the entity's id is one that no vocabulary holds.
+
+        A model that always saw the id would learn the label from it, and little of new entities.
+        """
+        entity = [field.name for field in self.holdout.key]
+        is_id = [[name] == entity for name in reader.categories]
+        if not any(is_id):
+            return values
+        new_keys = fingerprint(examples)[:, None]
+        is_new = tf.equal(new_keys % 2, 0) & is_id
+        return replace(values, keys=tf.where(is_new, new_keys, values.keys))
 
     def examples(
         self, start: Place = 0, stop: Place | None = None, places: bool = False

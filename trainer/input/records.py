@@ -11,6 +11,8 @@ import tensorflow as tf
 
 from widedeep.core.sampling import Reservoir, row_keys
 from widedeep.data.shards.prepare import ShardFile, Shards
+from widedeep.model.features import FeatureValues
+from widedeep.model.features.reader import FeatureReader
 
 BUCKETS = 1 << 16
 _RUN_LENGTH = 64
@@ -102,6 +104,12 @@ class Records:
         elif not self.shuffled:  # every fifth row may be of one kind
             numbers = place_keys(numbers, self.seed) // BUCKETS
         return tf.cast(numbers % folds, tf.int32)
+
+    def as_trained(
+        self, reader: FeatureReader, values: FeatureValues, examples: tf.Tensor
+    ) -> FeatureValues:
+        """The `values` that `reader` has read of `examples`, as the network learns from them."""
+        return values
 
     def head(self, rows: int) -> tuple[tf.Tensor, tf.Tensor]:
         """The numbers and Examples of a uniform sample, whose start is a smaller sample.

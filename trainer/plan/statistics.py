@@ -39,7 +39,8 @@ def compute_statistics(
     first, *others = (label_prior(config, n, records, sample, mean_weight) for n in config.labels)
     spellings = dict(vocabularies.spellings)
     known = keys | {name: np.append(keys[name], each[:, 0]) for name, each in spellings.items()}
-    rare = rare_cases(reader, known, values, records.rows)
+    trained = records.as_trained(reader, values, sample.examples)
+    rare = rare_cases(reader, known, trained, records.rows)
     return Statistics(
         *described,
         keys,

@@ -6,7 +6,10 @@ import pytest
 
 from widedeep import api
 from widedeep.model.features import fingerprint
+from widedeep.model.spec import NetworkSpec
+from widedeep.model.tables.layout import UNSEEN_ROW
 from widedeep.trainer import resolve, shard
+from widedeep.trainer.input.batches import InputPipeline
 from widedeep.trainer.input.split import split_job
 from widedeep.trainer.plan.planner import make_plan
 from widedeep.trainer.stored.model_dir import ModelDir
@@ -68,6 +71,27 @@ def test_a_patient_lies_in_one_fold_or_on_one_side(split_of, ignore):
         {*PATIENT[numbers(s)]} for s in (split.validation_sample, split.training_sample)
     )
     assert (len(held), len(trained)) == (30, 270)
+
+
+@pytest.mark.parametrize(("split_key", "share"), [(None, 0.5), ("none", 0)])
+def test_half_of_the_rows_train_as_a_new_patients(split_of, split_key, share):
+    table = PATIENTS.assign(ward=RANDOM.choice(["a", "b"], ROWS))
+    keys = {"train.split_key": split_key, "model.auto_crosses": False}
+    config, split = split_of(table, overrides=keys)
+    plan = make_plan(config, split)
+    spec = NetworkSpec(plan.config, plan.statistics)
+    batches = InputPipeline(split.training, spec, 64, False, split.folds).first_rows(ROWS)
+    [lookup] = [each for each in spec.layout.lookups if each.features[0].kind == "category"]
+    rows = np.concatenate([batch.inputs[lookup.name] for batch in batches])
+    offsets = spec.layout.tables[lookup.table].offsets
+    unseen = {
+        sparse.name[0]: np.mean(column == offsets[sparse] + UNSEEN_ROW)
+        for sparse, column in zip(lookup.features, rows.T, strict=True)
+    }
+    assert unseen == {"patient_id": pytest.approx(share, abs=0.03), "ward": 0}
+    # So a new patient reads the row that those have trained, and no mean in its place.
+    is_rare = dict(zip(spec.reader.categories, plan.statistics.rarely_unseen, strict=True))
+    assert is_rare == {"patient_id": not share, "ward": True}
 
 
 def test_a_key_of_several_columns(split_of):
