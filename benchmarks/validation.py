@@ -24,6 +24,7 @@ DATED = {
 GROUPED = {
     "liver": ("survival", "pbcseq", "died", "id"),
     "schools": ("mlmRev", "Hsb82", "sector", "school"),
+    "workers": ("AER", "PSID7682", "gender", "id"),
 }
 SPLITS = {"default": {}, "random": {"split_time": "none", "split_key": "none"}}
 
