@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from widedeep.api._model import Model, evaluate
 from widedeep.config import Config, Overrides, schema_of
+from widedeep.config.train import NO_SPLIT
 from widedeep.core import StrPath, WideDeepError
 from widedeep.data.inference.partial_config import Labels, label_names, names_of, with_flags
 from widedeep.data.storage import locate
@@ -127,7 +128,7 @@ def train(
 
 
 def split_flags(time: str | None, key: str | None, eval: Any) -> dict[str, str | None]:
-    if eval is not None and {time, key} - {None, "none"}:
+    if eval is not None and {time, key} - {None, NO_SPLIT}:
         raise WideDeepError(
             "--eval gives the validation rows, so give no --split_time or --split_key."
         )

@@ -7,6 +7,9 @@ from pydantic.types import NonNegativeFloat, NonNegativeInt, PositiveFloat, Posi
 
 from widedeep.config.section import Section, Token
 
+# As `split_time` or `split_key`, it keeps that one from being inferred.
+NO_SPLIT = "none"
+
 
 class OptimizerConfig(Section):
     """How one part of the model learns. Gradients are summed over the batch."""
@@ -33,8 +36,7 @@ class TrainConfig(Section):
     stop_metric: str | None = None
     validate_every: PositiveInt | None = None
     validation_fraction: Annotated[float, Field(gt=0, le=0.5)] | None = None
-    # Validate on the latest rows by a column, or on whole entities. "none" keeps either from
-    # being inferred.
+    # Validate on the latest rows by a column, or on whole entities.
     split_time: Token | None = None
     split_key: Token | None = None
     average_steps: NonNegativeInt | None = None
@@ -49,7 +51,7 @@ class TrainConfig(Section):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if not {self.split_time, self.split_key} & {None, "none"}:
+        if not {self.split_time, self.split_key} & {None, NO_SPLIT}:
             raise ValueError("give split_time or split_key, not both")
         for part in ("wide", "deep", "embeddings"):
             section = getattr(self, part)

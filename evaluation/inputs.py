@@ -9,8 +9,8 @@ from widedeep.core import Schema, StrPath, WideDeepError
 from widedeep.data.decoding import Examples
 from widedeep.data.sources import Batch, ExampleSource, Source, open_source
 from widedeep.data.storage import list_files, locate
+from widedeep.evaluation.date_numbers import with_date_checks
 from widedeep.evaluation.exported_model import ExportedModel
-from widedeep.evaluation.spellings import with_spelling_checks
 
 Names = str | Iterable[str]
 
@@ -70,7 +70,7 @@ def batches_to_score(
     source, options = open_data(data, [model], overrides, keep_blank=True)[0]
     features = model.schema.features if model.schema else ()
     batches = source.batches(features, options, column_names(keep, source))
-    return with_spelling_checks(batches, model.metadata if source.is_table else None)
+    return with_date_checks(batches, model.metadata if source.is_table else None)
 
 
 def _layout(model: ExportedModel, shared: DataConfig) -> DataConfig:

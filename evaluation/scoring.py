@@ -13,13 +13,13 @@ from widedeep.core import Field, WideDeepError, logger
 from widedeep.data import labels
 from widedeep.data.parallel import ordered_map
 from widedeep.data.sources import Batch, with_progress
+from widedeep.evaluation.date_numbers import with_date_checks
 from widedeep.evaluation.drift.observer import Observer
 from widedeep.evaluation.exported_model import ExportedModel, Scored
 from widedeep.evaluation.group_contexts import GroupContexts
 from widedeep.evaluation.inputs import ModelInput
 from widedeep.evaluation.results import Drift, Groups
 from widedeep.evaluation.slices import ColumnValues
-from widedeep.evaluation.spellings import with_spelling_checks
 from widedeep.evaluation.target import ClassOrderCheck, Target, class_order
 from widedeep.metrics.metric_sets import GroundTruth, MetricSet, Scores
 
@@ -137,7 +137,7 @@ def score_rows(
     labelled, contexts = [], GroupContexts(models, group)
     observer = Observer(models[0], source.is_table) if models[0].metadata else None
     batches = source.batches([*fields.values()], options, keep)
-    batches = with_spelling_checks(batches, models[0].metadata if source.is_table else None)
+    batches = with_date_checks(batches, models[0].metadata if source.is_table else None)
     for batch, scored in _scored(batches, models if shared else models[:1]):
         masks = _labelled(batch, targets, options.skip_unlabelled)
         for collector, mask in zip(collectors, masks, strict=True):

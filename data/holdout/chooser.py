@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from widedeep.config import Config, KeysConfig, defaults, schema_of
+from widedeep.config.train import NO_SPLIT
 from widedeep.core import WideDeepError
 from widedeep.core.columns import CellError
 from widedeep.core.errors import listed
@@ -22,7 +23,6 @@ from widedeep.data.inference.table_stats import TableStats
 from widedeep.data.sources import Source
 from widedeep.data.sources.base import Chunk
 
-OFF = "none"
 # The latest tenth grows to the second of these, if that is at most a fifth of the rows.
 _FEW_ROWS, _ENOUGH_ROWS = 100, 500
 _FEW_EVENTS = 10
@@ -45,11 +45,11 @@ class _Chooser:
 
     def choose(self) -> Holdout:
         time, key = self._config.train.split_time, self._config.train.split_key
-        if time not in (None, OFF):
+        if time not in (None, NO_SPLIT):
             return self._given_time(self._column(time))
-        if key not in (None, OFF):
+        if key not in (None, NO_SPLIT):
             return self._by_key([self._column(key)], "as split_key says")
-        if time == key == OFF:
+        if time == key == NO_SPLIT:
             return self._at_random("split_time and split_key are none")
         latest = self._at_random("split_time is none") if time else self._latest()
         entities = None if key or self._config.data.group else self._entities(bool(latest.time))
@@ -95,7 +95,7 @@ class _Chooser:
         if not 0 < share < 1:
             raise WideDeepError(
                 f"--split_time: {name!r} has one value or none, so no rows are the latest. Give "
-                f"another column, or {OFF}."
+                f"another column, or {NO_SPLIT}."
             )
         return self._by_time(field, since, "as split_time says")
 

@@ -19,6 +19,7 @@ from widedeep.config import (
     with_first_label,
 )
 from widedeep.config.section import Section
+from widedeep.config.train import NO_SPLIT
 from widedeep.core import StrPath, WideDeepError
 from widedeep.core.cells import to_builtin
 from widedeep.data.shards.manifest import MANIFEST_NAME, Manifest
@@ -122,8 +123,8 @@ def with_flags(overrides: Overrides, positive: str | int | None, **columns: Any)
     given = {_FLAG_KEYS[flag]: value for flag, value in (columns | {"positive": positive}).items()}
     flags = {key: str(to_builtin(value)) for key, value in given.items() if value is not None}
     splits = _FLAG_KEYS["split_time"], _FLAG_KEYS["split_key"]
-    if any(flags.get(key, "none") != "none" for key in splits):
-        flags = dict.fromkeys(splits, "none") | flags  # in place of a config's other split
+    if any(flags.get(key, NO_SPLIT) != NO_SPLIT for key in splits):
+        flags = dict.fromkeys(splits, NO_SPLIT) | flags  # in place of a config's other split
     return assignments(overrides) | flags
 
 

@@ -11,13 +11,13 @@ import pyarrow as pa
 from google.protobuf.message import DecodeError
 
 from widedeep.core import WideDeepError
-from widedeep.core.example import encode_example
+from widedeep.core.example import ExampleList, encode_example
 from widedeep.core.schema import REQUEST_ID
 from widedeep.data.decoding import Examples
 from widedeep.data.locations import RowLocations
 from widedeep.data.shards.records import read_records
 from widedeep.data.sources.base import CHUNK_BYTES
-from widedeep.data.sources.messages import holds_lists, split_list
+from widedeep.data.sources.messages import holds_lists
 from widedeep.data.sources.tfrecords import ExampleSource, Read, RecordSource
 
 
@@ -88,12 +88,14 @@ def _starts_with_list(source: RecordSource) -> bool:
 
 
 def _split(records: pa.Array, locations: RowLocations) -> Iterator[tuple[bytes, list[bytes]]]:
+    """Each record's context and candidates, as serialized Examples."""
     for index, record in enumerate(records.to_pylist()):
         try:
-            yield split_list(record)
+            message = ExampleList.FromString(record)
         except DecodeError:
             place = locations.locate(index)
             raise WideDeepError(f"{place}: not a serialized ExampleListWithContext.") from None
+        yield b"".join(message.context), list(message.examples)
 
 
 def _keys(examples: list[bytes]) -> list[str]:

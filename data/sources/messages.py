@@ -1,4 +1,4 @@
-"""Takes an ExampleListWithContext apart, and tells it from an Example or a SequenceExample."""
+"""Tells an ExampleListWithContext from an Example or a SequenceExample."""
 
 import pyarrow as pa
 from google.protobuf.empty_pb2 import Empty
@@ -7,15 +7,8 @@ from google.protobuf.unknown_fields import UnknownFieldSet
 
 from widedeep.core.wire import DELIMITED
 
-_CANDIDATES, _CONTEXT, _ENTRY_VALUE = 1, 2, 2
+_ENTRY_VALUE = 2
 _PROBED_RECORDS = 100
-
-
-def split_list(record: bytes) -> tuple[bytes, list[bytes]]:
-    """The context and the candidates, each a serialized Example. It may raise `DecodeError`."""
-    fields = _fields(record)
-    context = b"".join(data for number, data in fields if number == _CONTEXT)
-    return context, [data for number, data in fields if number == _CANDIDATES]
 
 
 def holds_lists(records: pa.Array) -> bool | None:

@@ -6,13 +6,13 @@ from widedeep.config import Overrides
 from widedeep.core import StrPath, WideDeepError, logger, suggest
 from widedeep.data.parallel import ordered_map
 from widedeep.data.sources import Source, with_progress
+from widedeep.evaluation.date_numbers import with_date_checks
 from widedeep.evaluation.drift.levels import MOVED
 from widedeep.evaluation.drift.observer import Observer
 from widedeep.evaluation.exported_model import ExportedModel
 from widedeep.evaluation.inputs import Names, check_report, column_names, open_data, path_of
 from widedeep.evaluation.report.figures import version_of
 from widedeep.evaluation.report.notebook import DriftResult
-from widedeep.evaluation.spellings import with_spelling_checks
 
 
 def measure_drift(
@@ -42,7 +42,7 @@ def measure_drift(
     batches = source.batches(
         metadata.schema.features, options, [group] if group and is_kept else []
     )
-    batches = with_progress(with_spelling_checks(batches, metadata if source.is_table else None))
+    batches = with_progress(with_date_checks(batches, metadata if source.is_table else None))
     for batch, scored in ordered_map(lambda b: (b, model.score(b.examples, True)), batches):
         values = batch.kept[group] if is_kept else batch.wire(group) if group else None
         observer.add(batch, scored, values)

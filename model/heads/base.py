@@ -77,8 +77,11 @@ class Head(ABC):
         """`batch_loss`, where the rows are sampled as the training rows are."""
         return self.batch_loss(logits, batch)
 
-    def sampling_weights(self, targets: tf.Tensor) -> tf.Tensor | None:
-        """How many rows each training row stands for. None if no row was dropped."""
+    def sampling_weights(self, targets: tf.Tensor, kept: float | None = None) -> tf.Tensor | None:
+        """How many rows each row stands for. None if no row was dropped.
+
+        `kept` is the share of the negatives in these rows, if not that in the training rows.
+        """
         return None
 
     @abstractmethod

@@ -102,10 +102,11 @@ class MultiHead(Head):
             losses.append(label.loss_weight * shares * head.batch_loss(own_logits, own))
         return tf.add_n(losses)
 
-    def sampling_weights(self, targets: tf.Tensor) -> tf.Tensor | None:
+    def sampling_weights(self, targets: tf.Tensor, kept: float | None = None) -> tf.Tensor | None:
         for column, label in enumerate(self._labels):
             if label.sampled_negatives:
-                return tf.where(tf.equal(targets[:, column], 0), 1 / label.sampled_negatives, 1.0)
+                share = kept or label.sampled_negatives
+                return tf.where(tf.equal(targets[:, column], 0), 1 / share, 1.0)
         return None
 
     def predict(self, logits: tf.Tensor) -> Outputs:

@@ -36,10 +36,7 @@ def validation_of(learner: Learner, split: Split, training: InputPipeline) -> "V
         batches = pipeline.first_rows(rows.rows)
 
     def unsampled(batch: TrainingBatch) -> TrainingBatch:
-        [column] = [
-            at for at, each in enumerate(spec.config.labels.values()) if each.sampled_negatives
-        ]
-        stands_for = tf.where(tf.equal(batch.target[:, column], 0), 1 / split.kept_negatives, 1.0)
+        stands_for = spec.head.sampling_weights(batch.target, split.kept_negatives)
         return batch._replace(weight=batch.weight * stands_for)
 
     if split.kept_negatives < 1:

@@ -1,5 +1,6 @@
 """Some rows, parsed once, and what planning reads from them."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -16,6 +17,9 @@ from widedeep.model.features.reader import FeatureReader
 from widedeep.model.heads import Head
 from widedeep.model.heads.multi import head_of
 from widedeep.trainer.input.groups import group_keys
+from widedeep.trainer.input.records import Records, with_options
+
+LABELS_AT_ONCE = 1 << 15
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,13 @@ class Sample:
     @classmethod
     def of(cls, examples: tf.Tensor, schema: Schema, plain: bool = False) -> Self:
         return cls(schema, examples, parse_fields(examples, schema.training_fields, plain=plain))
+
+    @classmethod
+    def without_features(cls, records: Records, schema: Schema) -> Iterator[Self]:
+        """All of `records`, a batch at a time, with only their labels, weight and group parsed."""
+        schema = schema.model_copy(update={"features": ()})
+        for examples in with_options(records.examples().batch(LABELS_AT_ONCE)):
+            yield cls.of(examples, schema, records.plain)
 
     def __len__(self) -> int:
         return len(self.examples)

@@ -1,16 +1,13 @@
 """Refuses training rows whose label never varies, as when a day's clicks were not joined."""
 
-from collections.abc import Iterator
 from itertools import chain
 
 import numpy as np
 
 from widedeep.config import Config
 from widedeep.core import WideDeepError
-from widedeep.trainer.input.records import Records, with_options
+from widedeep.trainer.input.records import Records
 from widedeep.trainer.input.sample import Sample
-
-_ROWS_AT_ONCE = 1 << 15
 
 
 def refuse_one_class(config: Config, records: Records, sample: Sample, is_warm_start: bool) -> None:
@@ -21,13 +18,7 @@ def refuse_one_class(config: Config, records: Records, sample: Sample, is_warm_s
     seen = {
         name: set[float]() for name, each in config.labels.items() if each.classes or is_warm_start
     }
-    schema = sample.schema.model_copy(update={"features": ()})
-
-    def all_rows() -> Iterator[Sample]:
-        for examples in with_options(records.examples().batch(_ROWS_AT_ONCE)):
-            yield Sample.of(examples, schema, records.plain)
-
-    for rows in chain([sample], all_rows()):
+    for rows in chain([sample], Sample.without_features(records, sample.schema)):
         labels = rows.labels(config)
         for name, values in seen.items():
             values.update(np.unique(labels[name][~np.isnan(labels[name])])[:2])

@@ -15,11 +15,11 @@ from widedeep.model.features.rare_cases import rare_cases
 from widedeep.model.features.reader import FeatureReader
 from widedeep.model.heads.multi import head_of
 from widedeep.model.statistics import CROSS_BINS, Statistics
-from widedeep.trainer.input.records import Records, with_options
-from widedeep.trainer.input.sample import Sample
+from widedeep.trainer.input.records import Records
+from widedeep.trainer.input.sample import LABELS_AT_ONCE, Sample
 from widedeep.trainer.plan.vocabularies import Vocabularies
 
-_ENOUGH_LABELS, _LABELS_AT_ONCE = 1000, 1 << 15
+_ENOUGH_LABELS = 1000
 
 
 def compute_statistics(
@@ -79,10 +79,9 @@ def _labelled(config: Config, name: str, rows: Sample) -> tuple[np.ndarray, np.n
 
 def _rare_label(config: Config, name: str, records: Records) -> tuple[np.ndarray, np.ndarray]:
     """`_labelled`, for a uniform sample of the rows that have the label."""
-    schema = schema_of(config).model_copy(update={"features": ()})
-    reservoir, found, seen = Reservoir(_LABELS_AT_ONCE), list[np.ndarray](), 0
-    for examples in with_options(records.examples().batch(_LABELS_AT_ONCE)):
-        new = _labelled(config, name, Sample.of(examples, schema, records.plain))
+    reservoir, found, seen = Reservoir(LABELS_AT_ONCE), list[np.ndarray](), 0
+    for rows in Sample.without_features(records, schema_of(config)):
+        new = _labelled(config, name, rows)
         kept, seen = reservoir.add(row_keys(seen, len(new[0]), records.seed)), seen + len(new[0])
         pairs = zip(found or [each[:0] for each in new], new, strict=True)
         found = [np.append(*pair)[kept] for pair in pairs]

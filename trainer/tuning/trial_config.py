@@ -40,11 +40,7 @@ def trial_plan(job: Resolved, first: Plan, split: Split) -> Plan:
         for name, feature in first.config.features_of(CategoricalConfig).items()
     }
     config = config.model_copy(update={"features": {**config.features, **normalized}})
-    sizes = (
-        (split.all_rows or split.training).rows,
-        len(split.reader.numbers),
-        first.statistics.vocabularies,
-    )
+    sizes = split.final.training.rows, len(split.reader.numbers), first.statistics.vocabularies
     return replace(
         first, config=defaults.choose_settings(config, *sizes), found_crosses=[], probes=[]
     )

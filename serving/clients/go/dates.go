@@ -134,23 +134,15 @@ func readDirective(text string, directive byte, read map[byte]int) int {
 		}
 	case 'a', 'A':
 		for day := time.Sunday; day <= time.Saturday; day++ {
-			name := strings.ToLower(day.String())
-			if directive == 'a' {
-				name = name[:3]
-			}
-			if strings.HasPrefix(text, name) {
-				return len(name)
+			if size := nameSize(text, day.String(), directive == 'a'); size > 0 {
+				return size
 			}
 		}
 	case 'b', 'B':
 		for month := time.January; month <= time.December; month++ {
-			name := strings.ToLower(month.String())
-			if directive == 'b' {
-				name = name[:3]
-			}
-			if strings.HasPrefix(text, name) {
+			if size := nameSize(text, month.String(), directive == 'b'); size > 0 {
 				read['m'] = int(month)
-				return len(name)
+				return size
 			}
 		}
 	}
@@ -169,4 +161,15 @@ func utcSeconds(year, month, day, hour, minute, second int) (int64, bool) {
 	// time.Date turns 31 February into March instead of refusing it.
 	valid := int(moment.Month()) == month && moment.Day() == day && minute < 60 && second < 60
 	return moment.Unix(), valid && year > 0
+}
+
+// nameSize is the size of a weekday's or a month's name at the start of text, or 0.
+func nameSize(text, name string, short bool) int {
+	if short {
+		name = name[:3]
+	}
+	if !strings.HasPrefix(text, strings.ToLower(name)) {
+		return 0
+	}
+	return len(name)
 }

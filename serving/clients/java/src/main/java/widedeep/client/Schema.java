@@ -86,19 +86,6 @@ public record Schema(
     public Field {
       notMissing = notMissing == null ? List.of() : List.copyOf(notMissing);
     }
-
-    /** A field that takes no fractions and unwraps no items. */
-    public Field(
-        String name,
-        Kind kind,
-        boolean list,
-        String separator,
-        Integer length,
-        boolean keepGaps,
-        boolean date,
-        String dateFormat) {
-      this(name, kind, list, separator, length, keepGaps, date, dateFormat, false, false, null);
-    }
   }
 
   /**
@@ -109,11 +96,6 @@ public record Schema(
    */
   public record Label(
       String name, Kind kind, String task, List<String> classes, boolean fractions) {
-    /** A label that takes no fractions. */
-    public Label(String name, Kind kind, String task, List<String> classes) {
-      this(name, kind, task, classes, false);
-    }
-
     public Label {
       classes = classes == null ? List.of() : List.copyOf(classes);
     }
@@ -125,19 +107,6 @@ public record Schema(
     missing = missing == null ? List.of() : List.copyOf(missing);
     labels = labels == null ? List.of() : List.copyOf(labels);
     context = context == null ? List.of() : List.copyOf(context);
-  }
-
-  /** A schema of one label, with no context and no group. */
-  public Schema(
-      String task,
-      List<String> classes,
-      List<Field> features,
-      Field label,
-      Field weight,
-      boolean trim,
-      List<String> missing,
-      String decimal) {
-    this(task, classes, features, label, weight, trim, missing, decimal, null, null, null);
   }
 
   /** What a label's output, such as {@code probabilities}, is called in a {@link Result}. */

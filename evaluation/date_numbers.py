@@ -15,7 +15,7 @@ _SMALL = 10**6
 _FORMATS = ("%Y%m%d", "%d%m%Y", "%m%d%Y")
 
 
-def with_spelling_checks(batches: Iterable[Batch], model: ExportMetadata | None) -> Iterator[Batch]:
+def with_date_checks(batches: Iterable[Batch], model: ExportMetadata | None) -> Iterator[Batch]:
     """Passes a table's batches on."""
     names = _dates_after_1970(model) if model else []
     for batch in batches:
