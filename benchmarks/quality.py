@@ -93,15 +93,16 @@ def run_widedeep(
         result = api.train(
             train=folder / "train.csv",
             label=label,
-            positive=max(train[label]) if task == "binary" else None,  # as the trees order them
             set={"train.seed": seed} | ({} if crosses else {"model.auto_crosses": False}),
             model_dir=folder / "model",
             export_dir=folder / "export",
         )
         api.predict(model=result.export, data=folder / "test.csv", output=folder / "out.parquet")
         scores = pd.read_parquet(folder / "out.parquet")
-    if task == "binary":
-        return np.stack([1 - scores["probability"], scores["probability"]], 1)
+        classes = list(result.model.schema.classes)
+    if task == "binary":  # the event comes last, but the other contenders sort the classes
+        both = np.stack([1 - scores["probability"], scores["probability"]], 1)
+        return both[:, np.argsort(classes)]
     if task == "multiclass":
         return scores[[f"probability_{name}" for name in sorted(train[label].unique())]].to_numpy()
     return scores["prediction"].to_numpy()
