@@ -22,13 +22,16 @@ from widedeep.data.inference.columns import names
 from widedeep.data.inference.table_stats import TableStats
 from widedeep.data.sources import Source
 from widedeep.data.sources.base import Chunk
+from widedeep.data.sources.drawn import draw_examples
+from widedeep.data.sources.tfrecords import ExampleSource
 
 # The latest tenth grows to the second of these, if that is at most a fifth of the rows.
 _FEW_ROWS, _ENOUGH_ROWS = 100, 500
 _FEW_EVENTS = 10
 # Of more columns that are no features, only those named like a time or an entity are read.
 _FEW_UNUSED = 10
-_SHUFFLED_HEAD_ROWS = 50_000
+# Of shuffled shards, and of other TFRecords, only so many rows are decoded.
+_READ_ROWS = 50_000
 # The latest rows hold out whole entities too, if this share of them are of new ones.
 _NEW_ENTITIES = 0.9
 
@@ -210,7 +213,17 @@ class _Chooser:
 
     @property
     def _rows(self) -> int:
-        return self._source.manifest.rows if self._source.manifest else self._sample.rows
+        if self._source.manifest:
+            return self._source.manifest.rows
+        return self._drawn[1] or self._sample.rows
+
+    @cached_property
+    def _drawn(self) -> tuple[Source, int | None]:
+        """What to sample from, and the data's rows if that may hold fewer."""
+        source = self._source
+        if self._given_sample or source.manifest or not isinstance(source, ExampleSource):
+            return source, None
+        return draw_examples(source, _READ_ROWS)
 
     @cached_property
     def _sample(self) -> TableStats:
@@ -222,7 +235,7 @@ class _Chooser:
             return TableStats(chunks, rules, not source.is_table, of_sample=True)
 
         try:
-            return self._given_sample or read(source.chunks_without(self._unread()))
+            return self._given_sample or read(self._drawn[0].chunks_without(self._unread()))
         except WideDeepError:  # a column that the model does not use may hold anything
             return read(source.chunks(list(self._stored)))
 
@@ -246,5 +259,5 @@ def _head(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
     rows = 0
     for chunk in chunks:
         yield chunk
-        if (rows := rows + len(chunk.table)) >= _SHUFFLED_HEAD_ROWS:
+        if (rows := rows + len(chunk.table)) >= _READ_ROWS:
             return

@@ -3,11 +3,16 @@ from decimal import Decimal
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from widedeep import api
+from widedeep.data.decoding import Examples
+from widedeep.data.encoding import encode_examples
 from widedeep.data.holdout.chooser import choose_holdout
 from widedeep.data.inference.infer import infer_config
+from widedeep.data.shards.records import ShardWriter
+from widedeep.data.sources import open_source
 
 ROWS = 6000
 RANDOM = np.random.default_rng(0)
@@ -144,3 +149,21 @@ def test_a_decimal_key_keeps_its_entities_whole(step, tmp_path, read_wire):
     if Decimal(step) == 1:
         as_integers = first_part(table.assign(user_id=PATIENT), split_key="user_id")
         assert first_part(table, split_key="user_id") == as_integers
+
+
+def test_of_many_records_only_a_sample_from_all_over_is_decoded(monkeypatch, tmp_path):
+    seconds = pa.array(np.sort(DAY) * 86_400 + 1_704_067_200)  # in order, from 2024-01-01
+    columns = {"x": pa.array(BASE.x, pa.float32()), "y": pa.array(BASE.y), "time": seconds}
+    with (tmp_path / "rows").open("wb") as file:
+        ShardWriter(file).write(encode_examples(columns))
+    config = infer_config(tmp_path, label="y", ignore=["time"]).config
+    decoded = []
+    monkeypatch.setattr("widedeep.data.holdout.chooser._READ_ROWS", 2000)
+    monkeypatch.setattr(
+        "widedeep.data.sources.tfrecords.Examples",
+        lambda records: decoded.append(len(records)) or Examples(records),
+    )
+    holdout = choose_holdout(open_source(tmp_path), config)
+    assert (holdout.time.name, sum(decoded)) == ("time", 2000)
+    # A tenth of all rows, where a sample taken for the data would give up a fifth.
+    assert holdout.since == pytest.approx(SINCE, abs=5 * 86_400)

@@ -1,0 +1,40 @@
+"""A uniform sample of a source's Examples, drawn before any is decoded, as decoding is slow."""
+
+from collections.abc import Iterator
+from itertools import chain
+
+import numpy as np
+import pyarrow as pa
+
+from widedeep.core.sampling import Reservoir, row_keys
+from widedeep.data.locations import RowLocations
+from widedeep.data.sources.tfrecords import ExampleSource, Read
+
+# Long Examples make a smaller sample, which holds about so many bytes.
+_BYTES, _FEWEST_ROWS = 64 << 20, 1000
+_ROWS_AT_ONCE = 5000
+
+
+class _Drawn(ExampleSource):
+    def __init__(self, source: ExampleSource, examples: np.ndarray) -> None:
+        super().__init__(source.name, ())
+        self._examples, self.sequence_names = examples, source.sequence_names
+
+    def _read(self) -> Iterator[Read]:
+        for first in range(0, len(self._examples), _ROWS_AT_ONCE):
+            records = pa.array(self._examples[first:][:_ROWS_AT_ONCE], pa.binary())
+            yield records, RowLocations(self.name, first, "sampled record"), None
+
+
+def draw_examples(source: ExampleSource, most: int) -> tuple[ExampleSource, int]:
+    """At most `most` of its rows, or `source` itself if it has no more; and how many it has."""
+    batches = (records for records, _ in source.records())
+    first = next(batches)
+    reservoir = Reservoir(min(most, max(_BYTES * len(first) // first.nbytes, _FEWEST_ROWS)))
+    drawn, rows = np.empty(0, object), 0
+    for records in chain([first], batches):
+        keys, rows = row_keys(rows, len(records), seed=0), rows + len(records)
+        entering = keys <= reservoir.limit
+        fresh = records.filter(entering).to_numpy(False)
+        drawn = np.append(drawn, fresh)[reservoir.add(keys[entering])]
+    return source if len(drawn) == rows else _Drawn(source, drawn), rows
