@@ -121,7 +121,8 @@ def test_members_validate_on_uniform_rows_of_their_own_folds(prepared):
 
 
 def test_a_rare_labels_prior_counts_rows_from_all_over(prepared, monkeypatch):
-    monkeypatch.setattr(statistics, "_LABELS_AT_ONCE", 512)
+    monkeypatch.setattr(statistics, "LABELS_AT_ONCE", 512)
+    monkeypatch.setattr("widedeep.trainer.input.sample.LABELS_AT_ONCE", 512)
     monkeypatch.setattr(split_module, "SAMPLE_ROWS", 2000)
     regression = {"task": "regression", "kind": "int64"}
     values = CONFIG.model_dump(include={"features"}, exclude_unset=True)
