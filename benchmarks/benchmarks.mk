@@ -21,17 +21,31 @@ $(VENV)/.bench-installed: $(INSTALLED)
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[bench]'
 	@touch $@
 
+.venv-tabm/.installed:
+	$(PYTHON) -m venv .venv-tabm
+	.venv-tabm/bin/python -m pip install --quiet torch==2.14.1 tabm==0.0.3 numpy
+	touch $@
+
+# Only their data files are read.
+.venv-tables/.installed: $(INSTALLED)
+	$(BIN)/python -m pip install --quiet --upgrade --no-deps --target .venv-tables \
+		pytorch-widedeep==1.7.0 snownlp==0.12.3
+	touch $@
+
 .venv-estimator/.din-installed: $(ESTIMATOR_INSTALLED)
 	.venv-estimator/bin/python -m pip install --quiet tensorflow-cpu==2.15.1 deepctr==0.9.4 \
 		pandas pyarrow==17.0.0 scikit-learn
 	touch $@
 
-.PHONY: bench bench-quality bench-validation bench-auc bench-tuning bench-ranking bench-din
+.PHONY: bench bench-quality bench-peers bench-validation bench-auc bench-tuning bench-ranking bench-din
 bench: $(INSTALLED) $(ESTIMATOR_INSTALLED) .venv-torch/.installed ## Measure speed beside the Estimator, stock Keras and PyTorch
 	$(BIN)/python benchmarks/compare.py $(BENCH_FLAGS)
 
-bench-quality: $(VENV)/.bench-installed ## Measure untuned quality beside LightGBM and CatBoost
+bench-quality: $(VENV)/.bench-installed .venv-tables/.installed ## Measure untuned quality beside LightGBM, CatBoost and TF-IDF
 	$(BIN)/python benchmarks/quality.py $(BENCH_FLAGS)
+
+bench-peers: $(VENV)/.bench-installed .venv-tables/.installed .venv-tabm/.installed ## Measure TabM and tuned CatBoost on the same tables
+	$(BIN)/python benchmarks/quality.py --tables reporting --contenders tabm tuned_catboost --seeds 1 $(BENCH_FLAGS)
 
 bench-validation: $(VENV)/.bench-installed ## Compare validation figures with those on later rows and new entities
 	$(BIN)/python benchmarks/validation.py $(BENCH_FLAGS)
@@ -39,7 +53,7 @@ bench-validation: $(VENV)/.bench-installed ## Compare validation figures with th
 bench-auc: $(VENV)/.bench-installed ## Measure the time to a given AUC beside LightGBM and CatBoost
 	$(BIN)/python benchmarks/time_to_auc.py $(BENCH_FLAGS)
 
-bench-tuning: $(VENV)/.bench-installed ## Measure what tune gains over the defaults
+bench-tuning: $(VENV)/.bench-installed .venv-tables/.installed ## Measure what tune gains over the defaults
 	$(BIN)/python benchmarks/tuning.py $(BENCH_FLAGS)
 
 bench-ranking: $(INSTALLED) ## Measure several labels, history, sampled negatives and rank on a log

@@ -14,8 +14,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import quality
 import shop_log
+import tables
 import workload
 
 from widedeep import api
@@ -33,14 +33,14 @@ Table = tuple[str, pd.DataFrame, dict[str, Any], dict[str, str]]
 
 def tables(arguments: argparse.Namespace) -> Iterator[Table]:
     """Each one's name, its rows, the arguments of `train`, and the column that a fault breaks."""
-    census = pd.concat(quality.load("census", None)[:2])
+    census = tables.census().rows
     yield "census", census, {"label": "income"}, {"constant": "native_country"}
-    yield "flights", quality.flights(), {"label": "late"}, {"constant": "tailnum"}
+    yield "flights", tables.flights().rows, {"label": "late"}, {"constant": "tailnum"}
     config = api.Config.from_dict(workload.click_config())
     hashed = {"config": config, "set": {"train.epochs": 1}}
     yield "hashed clicks", workload.click_table(100_000).to_pandas(), hashed, {"all new": "C3"}
     if arguments.criteo:
-        criteo = pd.concat(quality.load("criteo", arguments.criteo)[:2])
+        criteo = tables.criteo(arguments.criteo).rows
         yield "criteo", criteo, {"label": "label"}, {"all new": criteo.columns[16]}
     shop = {"label": ["clicked", "bought"], "group": "request"}
     yield "shop log", pd.concat(shop_log.generate()), shop, {"cut to 1": "history"}

@@ -20,7 +20,7 @@ import numpy as np
 import pyarrow.parquet as pq
 import workload
 from contenders import RUN_DIR, WIDEDEEP, convert
-from quality import load
+from tables import criteo
 
 from widedeep import api
 from widedeep.trainer.stored.model_dir import ModelDir
@@ -188,7 +188,8 @@ def main() -> None:
                 convert(workload.click_file()), folder
             )
         elif arguments.criteo:
-            train, rows, label, _ = load("criteo", arguments.criteo)
+            table = criteo(arguments.criteo)
+            train, rows, label = table.train, table.test, table.label
             train.to_csv(folder / "train.csv", index=False)
             rows.to_csv(test, index=False)
             flags = [

@@ -1,4 +1,4 @@
-"""What `tune` gains over the defaults in some minutes, on the tables of quality.py.
+"""What `tune` gains over the defaults in some minutes, on the tables of tables.py.
 
 The test rows score only the two final models. The interval is the paired 95% one of `evaluate`.
 """
@@ -9,7 +9,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from quality import TABLES, load
+from tables import TABLES, load
 
 from widedeep import api
 
@@ -17,7 +17,8 @@ TEST_METRICS = {"binary": ("log_loss", "auc"), "multiclass": ("log_loss",), "reg
 
 
 def measure(name: str, minutes: float, seed: int, criteo: Path | None, folder: Path) -> None:
-    train, test, label, task = load(name, criteo)
+    table = load(name, criteo)
+    train, test, label, task = table.train, table.test, table.label, table.task
     train.to_csv(folder / "train.csv", index=False)
     test.to_csv(folder / "test.csv", index=False)
     given = {"train": folder / "train.csv", "label": label, "set": {"train.seed": seed}}
