@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import shop_log
-import tables
+import tables as real_tables
 import workload
 
 from widedeep import api
@@ -33,14 +33,14 @@ Table = tuple[str, pd.DataFrame, dict[str, Any], dict[str, str]]
 
 def tables(arguments: argparse.Namespace) -> Iterator[Table]:
     """Each one's name, its rows, the arguments of `train`, and the column that a fault breaks."""
-    census = tables.census().rows
+    census = real_tables.census().rows
     yield "census", census, {"label": "income"}, {"constant": "native_country"}
-    yield "flights", tables.flights().rows, {"label": "late"}, {"constant": "tailnum"}
+    yield "flights", real_tables.flights().rows, {"label": "late"}, {"constant": "tailnum"}
     config = api.Config.from_dict(workload.click_config())
     hashed = {"config": config, "set": {"train.epochs": 1}}
     yield "hashed clicks", workload.click_table(100_000).to_pandas(), hashed, {"all new": "C3"}
     if arguments.criteo:
-        criteo = tables.criteo(arguments.criteo).rows
+        criteo = real_tables.criteo(arguments.criteo).rows
         yield "criteo", criteo, {"label": "label"}, {"all new": criteo.columns[16]}
     shop = {"label": ["clicked", "bought"], "group": "request"}
     yield "shop log", pd.concat(shop_log.generate()), shop, {"cut to 1": "history"}

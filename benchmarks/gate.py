@@ -15,7 +15,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import tables
+import tables as real_tables
 
 from widedeep import api
 from widedeep.evaluation.evaluator import EvaluationRequest
@@ -23,7 +23,7 @@ from widedeep.evaluation.exported_model import ExportedModel, load_model
 from widedeep.evaluation.gate.checks import GateOptions
 from widedeep.evaluation.gate.judge import Judge
 
-CONFIG = tables.ROOT / "data/census/census.toml"
+CONFIG = real_tables.ROOT / "data/census/census.toml"
 SIZES = [10, 20, 40, 100, 300, 1000, 5000, 16_281]
 
 
@@ -70,7 +70,7 @@ def main() -> None:
     parser.add_argument("--tries", type=int, default=100)
     arguments = parser.parse_args()
     logging.disable(logging.WARNING)
-    census = tables.census()
+    census = real_tables.census()
     train, test = census.train, census.test
     seeds = range(arguments.models)
     with tempfile.TemporaryDirectory() as scratch:
