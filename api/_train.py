@@ -120,7 +120,7 @@ def train(
         metrics=best_metrics(summary),
         examples_per_second=summary["examples_per_second"],
         test=score_export(version, test),
-        validated_on=trained.run.holdout.reason,
+        validated_on="" if trained.run.holdout.is_given else trained.run.holdout.reason,
         refit_steps=summary.get("refit_steps", 0),
     )
     vars(result)["_model"] = Model(trained, network)

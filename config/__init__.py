@@ -9,9 +9,10 @@ from widedeep.config.features import (
     FeatureConfig,
     KeysConfig,
     NumericConfig,
+    TextConfig,
 )
 from widedeep.config.label import LabelConfig, with_first_label
-from widedeep.config.model import ModelConfig
+from widedeep.config.model import ModelConfig, TargetEncodingConfig
 from widedeep.config.root import Config, schema_of
 from widedeep.config.section import Overrides, Section, assignments, override, validate
 from widedeep.config.train import OptimizerConfig, TrainConfig

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sized
 
-from widedeep.config.features import KeysConfig
+from widedeep.config.features import KeysConfig, TextConfig
 from widedeep.config.model import USER_BLOCK
 from widedeep.config.root import Config
 from widedeep.config.section import S
@@ -21,6 +21,9 @@ _STEP_DECAY, _EPOCH_DECAY = 0.025, 8.0
 _MAX_HELD_OUT_ROWS = 100_000
 _MAX_EMBEDDED_NUMBERS = 200
 _SMALL_VOCABULARY = 1000
+# With 2, whoever knows one of the two rows would learn the label of the other.
+_ENCODING_MIN_COUNT = 3
+_ENCODING_SIZE = 100_000
 _BATCH_SIZES = ((5_000, 64), (20_000, 256), (_ENSEMBLE_ROWS, 512), (math.inf, 1024))
 _RATES = {"ftrl": 0.1, "adagrad": 0.05, "adam": 0.003}
 
@@ -52,9 +55,25 @@ def held_out_rows(config: Config, rows: int) -> int:
     return max(1, min(rows // 10, _MAX_HELD_OUT_ROWS))
 
 
-def choose_min_count(rows: int) -> int:
+def choose_min_count(rows: int, feature: KeysConfig) -> int:
     """Rarer values share the row for unseen ones, which is how that row learns."""
-    return 2 if rows < 5_000 else 5 if rows < 5_000_000 else 10
+    usual = 2 if rows < 5_000 else 5 if rows < 5_000_000 else 10
+    # Most words and word pairs are rare, and together they say much.
+    return max(2, usual // 2) if isinstance(feature, TextConfig) else usual
+
+
+def encoding_min_count(config: Config) -> int:
+    return config.model.encoding_min_count or _ENCODING_MIN_COUNT
+
+
+def with_encoding_sizes(config: Config) -> Config:
+    """A key with a rate for each of several classes takes more room, so fewer are kept."""
+    encodings = []
+    for each in config.target_encodings:
+        classes = config.labels[config.encoded_label(each)].classes or ()
+        size = _ENCODING_SIZE if len(classes) <= 2 else _ENCODING_SIZE // 4
+        encodings.append(fill(each, min_count=encoding_min_count(config), max_size=size))
+    return config.model_copy(update={"target_encodings": tuple(encodings)})
 
 
 def choose_bins(rows: int) -> int:

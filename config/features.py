@@ -43,6 +43,11 @@ class FeatureConfig(Section):
     def is_vector(self) -> bool:
         return False
 
+    @property
+    def can_be_encoded(self) -> bool:
+        """Whether a target encoding may use it."""
+        return False
+
     def wire_fields(self, name: str) -> Sequence[Field]:
         """Its keys in an Example. The first has its own name."""
         assert self.kind, f"the kind of {name} is not inferred yet"
@@ -107,6 +112,10 @@ class KeysConfig(FeatureConfig):
     def gives_list(self) -> bool:
         """Whether a row has any number of keys, as a list or a tokenized text has."""
         return self.is_list
+
+    @property
+    def can_be_encoded(self) -> bool:
+        return True
 
     @property
     def buckets(self) -> int:
@@ -195,6 +204,10 @@ class NumericConfig(BinnedConfig, _WithList):
     def is_vector(self) -> bool:
         return self.length is not None
 
+    @property
+    def can_be_encoded(self) -> bool:
+        return not self.is_list
+
     def default_values(self, rules: CellRules) -> Sequence[Any]:
         if not (self.length and isinstance(self.default, tuple)):
             return [*super().default_values(rules)] * (self.length or 1)
@@ -280,6 +293,27 @@ class CategoricalConfig(KeysConfig, _WithList):
             raise ValueError("kind must be int64, got bytes")
         if (self.weight_separator or self.not_missing) and self.kind == "int64":
             raise ValueError("kind must be bytes, got int64")
+        return self
+
+
+@FEATURE_CONFIGS.register("text")
+class TextConfig(KeysConfig):
+    """One string, which the graph splits into lower-cased words and word pairs."""
+
+    column_type = "categorical"
+    possible_kinds = ("bytes",)
+
+    # A longer text keeps this many of its first words.
+    max_length: _Length = 1000
+
+    @property
+    def gives_list(self) -> bool:
+        return True
+
+    @model_validator(mode="after")
+    def _check_text(self) -> Self:
+        if self.identity_buckets:
+            raise ValueError("identity_buckets does not apply to a text feature")
         return self
 
 

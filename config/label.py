@@ -11,6 +11,8 @@ from widedeep.config.section import Section, Token
 from widedeep.core import TASKS, Kind, normalize_name, suggest
 from widedeep.core.cells import BOOLEANS, NUMBER
 
+_LOSS_KEYS = {"quantile": "quantile", "tweedie_power": "tweedie"}
+
 
 class LabelConfig(Section):
     """What to predict. Whatever is unset is inferred from the data."""
@@ -28,14 +30,33 @@ class LabelConfig(Section):
     weight_kind: Literal["int64", "float"] | None = None
     # One of the task's `losses`.
     loss: str | None = None
+    # The level that the loss `quantile` predicts, and the power of the loss `tweedie`.
+    quantile: Annotated[float, Field(gt=0, lt=1)] | None = None
+    tweedie_power: Annotated[float, Field(gt=1, lt=2)] | None = None
+    # Whether a prediction below 0 becomes 0. Unset, it does if no training label is negative.
+    non_negative: bool | None = None
     # What this label's loss is multiplied by, among several.
     loss_weight: PositiveFloat = 1.0
     # The share of this label's negative rows that the training data keeps.
     sampled_negatives: Annotated[float, Field(gt=0, le=1)] | None = None
 
+    @property
+    def learns_ratios(self) -> bool:
+        return self.loss in ("poisson", "tweedie")
+
+    @property
+    def loss_parameter(self) -> float | None:
+        given = self.quantile or self.tweedie_power
+        return given or {"quantile": 0.5, "tweedie": 1.5}.get(self.loss or "")
+
     @model_validator(mode="before")
     @classmethod
     def _task_of_the_loss(cls, values: Any) -> Any:
+        for key, own in _LOSS_KEYS.items() if isinstance(values, dict) else ():
+            if values.get(key) is not None:
+                values = values | {"loss": values.get("loss") or own}
+                if values["loss"] != own:
+                    raise ValueError(f"{key} is for the loss {own}, not {values['loss']}")
         if not (isinstance(values, dict) and (loss := values.get("loss"))) or values.get("task"):
             return values
         tasks = {known: name for name, task in reversed(TASKS.items()) for known in task.losses}
@@ -53,8 +74,10 @@ class LabelConfig(Section):
         task = None if self.task is None else TASKS[self.task]
         if self.offset and (self.classes or self.positive or (task and task.has_classes)):
             raise ValueError("offset is for a regression, but this label has classes")
-        if self.offset and self.loss == "poisson":
-            raise ValueError("the loss poisson learns a label's ratios, so it takes no offset")
+        if self.non_negative and (self.classes or self.positive or (task and task.has_classes)):
+            raise ValueError("non_negative is for a regression, but this label has classes")
+        if self.offset and self.learns_ratios:
+            raise ValueError(f"the loss {self.loss} learns a label's ratios, so it takes no offset")
         return self
 
     @model_validator(mode="after")

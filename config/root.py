@@ -11,12 +11,13 @@ from pydantic import Field as Options, SerializeAsAny, model_validator
 from widedeep.config.data import DataConfig
 from widedeep.config.features import CategoricalConfig, FeatureConfig, KeysConfig
 from widedeep.config.label import LabelConfig, with_first_label
-from widedeep.config.model import CrossConfig, ModelConfig
+from widedeep.config.model import CrossConfig, EncodingId, ModelConfig, TargetEncodingConfig
 from widedeep.config.section import Section, validate
 from widedeep.config.train import TrainConfig
 from widedeep.core import TASKS, Field, Label, Schema, WideDeepError, suggest, task_of
 
 F = TypeVar("F", bound=FeatureConfig)
+_ENCODING_BINS = 16
 
 
 class Config(Section):
@@ -32,6 +33,7 @@ class Config(Section):
     other_labels: Mapping[str, LabelConfig] = Options({}, alias="labels")
     features: Mapping[str, SerializeAsAny[FeatureConfig]] = {}
     crosses: tuple[CrossConfig, ...] = ()
+    target_encodings: tuple[TargetEncodingConfig, ...] = ()
     data: DataConfig = DataConfig()
     model: ModelConfig = ModelConfig()
     train: TrainConfig = TrainConfig()
@@ -62,6 +64,15 @@ class Config(Section):
         return any(
             label.task and task_of(label).loss.whole_groups for label in self.labels.values()
         )
+
+    def encoded_label(self, encoding: TargetEncodingConfig) -> str:
+        return encoding.label or self.label.column
+
+    def encoding_id(self, encoding: TargetEncodingConfig) -> EncodingId:
+        label = "" if self.encoded_label(encoding) == self.label.column else encoding.label or ""
+        has_numbers = not self.features_of(KeysConfig).keys() >= set(encoding.features)
+        bins = (encoding.bins or _ENCODING_BINS) * has_numbers
+        return EncodingId(label, bins, tuple(sorted(encoding.features)))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
@@ -140,6 +151,30 @@ class Config(Section):
             raise ValueError("the same cross is given twice")
         return self
 
+    @model_validator(mode="after")
+    def _check_encodings(self) -> Self:
+        for encoding in self.target_encodings if self.features else ():
+            if (label := self.encoded_label(encoding)) not in self.labels:
+                hint = suggest(label, self.labels)
+                raise ValueError(f"a target encoding is of {label!r}, which is no label. {hint}")
+            for name in encoding.features:
+                if name not in self.features:
+                    hint = suggest(name, self.features)
+                    raise ValueError(
+                        f"a target encoding uses {name!r}, which is no feature. {hint}"
+                    )
+                if not self.features[name].can_be_encoded:
+                    raise ValueError(
+                        f"a target encoding cannot use {name!r}: it takes categories, texts and "
+                        "single numbers"
+                    )
+                if encoding.features.count(name) > 1:
+                    raise ValueError(f"a target encoding uses {name!r} twice")
+        ids = set(map(self.encoding_id, self.target_encodings))
+        if self.features and len(ids) < len(self.target_encodings):
+            raise ValueError("the same target encoding is given twice")
+        return self
+
 
 def schema_of(config: Config) -> Schema:
     """The schema of a config whose task, classes and kinds are all known."""
@@ -161,6 +196,7 @@ def schema_of(config: Config) -> Schema:
         missing=data.missing,
         decimal=data.decimal or ".",
         loss=first.loss,
+        loss_parameter=first.loss_parameter,
         labels=labels if len(labels) > 1 else (),
         context=tuple(dict.fromkeys(context)),
         group=Field(name=data.group, kind=data.group_kind or "bytes") if data.group else None,
@@ -176,6 +212,7 @@ def _published(label: LabelConfig) -> Label:
         task=task,
         classes=classes,
         loss=label.loss,
+        loss_parameter=label.loss_parameter,
         fractions=label.kind == "int64" and not classes,
         offset=label.offset or None,
     )

@@ -81,6 +81,7 @@ class Label(BaseModel):
     task: TaskName
     classes: Sequence[str] = ()
     loss: str | None = _optional(None)
+    loss_parameter: float | None = _optional(None)
     fractions: bool = _optional(False)
     offset: int | None = _optional(None)
 
@@ -111,6 +112,8 @@ class Schema(BaseModel):
     # The decimal mark of numbers that arrive as text.
     decimal: Literal[".", ","] = "."
     loss: str | None = _optional(None)
+    # The level of a quantile, or the power of a Tweedie loss.
+    loss_parameter: float | None = _optional(None)
     # All labels, if there are several. Each then has outputs of its own, named by `output_name`.
     labels: Sequence[Label] = _optional(())
     # The features that a `rank` request holds once. Without any, there is no such signature.
@@ -136,7 +139,7 @@ class Schema(BaseModel):
         return {
             each.name: self.model_copy(
                 update={"task": each.task, "classes": each.classes, "loss": each.loss, "labels": ()}
-                | {"label": each.field}
+                | {"label": each.field, "loss_parameter": each.loss_parameter}
             )
             for each in self.labels
         }

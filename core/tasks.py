@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import ClassVar, Protocol
 
 import numpy as np
@@ -17,6 +18,8 @@ class Loss:
 
     # Measured beside the task's own.
     metrics: Sequence[str] = ()
+    # Set if the task's own headline metrics would prefer another model than this loss does.
+    tolerances: Mapping[str, str] | None = None
     lowest_label: float = -math.inf
     # What to do about a lower label.
     advice: str = ""
@@ -43,13 +46,21 @@ class Task:
     # Added when the rows have groups. One that ends in `@k` is measured at several cutoffs.
     group_metrics: ClassVar[Sequence[str]] = ()
     # The metric by which a feature's importance is measured.
-    loss_metric: ClassVar[str] = "log_loss"
+    loss_metric: str = "log_loss"
     # The headline metrics, each with the loss against the live version that the gate allows.
-    tolerances: ClassVar[dict[str, str]]
+    tolerances: Mapping[str, str]
 
-    def __init__(self, classes: Sequence[str] | None = None, loss: str | None = None) -> None:
+    def __init__(
+        self,
+        classes: Sequence[str] | None = None,
+        loss: str | None = None,
+        loss_parameter: float | None = None,
+    ) -> None:
         self.classes = list(classes or ())
         self.loss = self.losses.get(loss or "", self.default_loss)
+        self.loss_parameter = loss_parameter
+        if own := self.loss.tolerances:
+            self.tolerances, self.loss_metric = own, next(iter(own))
 
     @property
     def has_positive_class(self) -> bool:
@@ -86,7 +97,7 @@ class Binary(Task):
     )
     validation_metrics = ("auc", "accuracy")
     group_metrics = ("gauc", "ndcg@k", "recall@k", "mrr")
-    tolerances: ClassVar = {"auc": "0.005", "log_loss": "2%"}
+    tolerances = MappingProxyType({"auc": "0.005", "log_loss": "2%"})
 
     def describe_classes(self) -> str:
         return f"{super().describe_classes()}; the positive class is {self.classes[-1]!r}"
@@ -103,7 +114,7 @@ class Multiclass(Task):
         *("precision", "recall", "f1"),
     )
     validation_metrics = ("accuracy",)
-    tolerances: ClassVar = {"accuracy": "0.01", "log_loss": "2%"}
+    tolerances = MappingProxyType({"accuracy": "0.01", "log_loss": "2%"})
 
     def score_columns(self, scores: np.ndarray) -> dict[str, np.ndarray]:
         return {f"probability_{name}": scores[:, at] for at, name in enumerate(self.classes)}
@@ -124,7 +135,15 @@ class Regression(Task):
             lowest_label=0,
             advice='A Poisson loss is for counts; use "squared" or "huber".',
         ),
+        "tweedie": Loss(
+            metrics=("tweedie_deviance",),
+            lowest_label=0,
+            advice='A Tweedie loss is for amounts of 0 or more; use "squared" or "huber".',
+        ),
         "huber": Loss(),
+        "quantile": Loss(
+            metrics=("pinball_loss", "quantile_coverage"), tolerances={"pinball_loss": "2%"}
+        ),
     }
     score_output = "predictions"
     signatures = ("regression",)
@@ -132,7 +151,7 @@ class Regression(Task):
     group_metrics = ("ndcg@k",)
     validation_metrics = ("rmse", "mae")
     loss_metric = "rmse"
-    tolerances: ClassVar = {"rmse": "2%", "mae": "2%"}
+    tolerances = MappingProxyType({"rmse": "2%", "mae": "2%"})
 
     def score_columns(self, scores: np.ndarray) -> dict[str, np.ndarray]:
         return {"prediction": scores}
@@ -145,11 +164,13 @@ class _Label(Protocol):
     def classes(self) -> Sequence[str] | None: ...
     @property
     def loss(self) -> str | None: ...
+    @property
+    def loss_parameter(self) -> float | None: ...
 
 
 def task_of(label: _Label) -> Task:
     """The task of a label in a complete config, or in a schema."""
-    return TASKS[label.task or ""](label.classes, label.loss)
+    return TASKS[label.task or ""](label.classes, label.loss, label.loss_parameter)
 
 
 def default_task(classes: Sequence[str]) -> Task:

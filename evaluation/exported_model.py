@@ -121,7 +121,8 @@ def tasks_of(metadata: ExportMetadata) -> list[Task]:
     tasks = []
     for label, schema in metadata.schema.by_label().items():
         name = metadata.config.of_label(label).task
-        tasks.append(TASKS[name if name in TASKS else schema.task](schema.classes, schema.loss))
+        task = TASKS[name if name in TASKS else schema.task]
+        tasks.append(task(schema.classes, schema.loss, schema.loss_parameter))
     return tasks
 
 

@@ -1,7 +1,8 @@
 """The part of an export's graph that explanations call.
 
-Each wide weight and each deep input depends on a few columns: one, or those of a cross, or a
-history and what it attends to. It takes its baseline value unless all of them are in a coalition.
+Each wide weight and each deep input depends on a few columns: one, those of a cross or a target
+encoding, or a history and what it attends to. It takes its baseline value unless all of them are in
+a coalition.
 """
 
 from collections.abc import Sequence
@@ -31,7 +32,7 @@ def baseline_of(network: WideDeep, sample: Sequence[bytes]) -> Baseline:
     spec = network.spec
     batch = spec.transform(spec.reader.from_examples(tf.constant(sample)))
     wide = np.zeros((0, spec.head.width), np.float32)
-    if network.wide_tables:
+    if network.wide_features():
         wide = network.wide_terms(batch).numpy().mean(0)
     parts, _ = network.deep_parts(batch)
     return Baseline(wide, [by_member(part, spec.members).numpy().mean(1) for part in parts])
@@ -51,9 +52,9 @@ def add_explanation(
         batch = scorer.transform(spec.reader.from_examples(examples))
         rows, sets, width = tf.size(examples), tf.shape(coalitions)[0], spec.head.width
 
-        if network.wide_tables:
+        if network.wide_features():
             changes = network.wide_terms(batch) - baseline.wide
-            wide = _shared_out(changes, _wide_dependencies(network), columns)
+            wide = _shared_out(changes, network.wide_features(), columns)
         else:
             wide = tf.zeros([rows, len(columns), width])
         wide_baseline = tf.tile(baseline.wide.sum(0)[None], [rows * sets, 1])
@@ -72,19 +73,9 @@ def add_explanation(
         )
 
 
-def _wide_dependencies(network: WideDeep) -> Dependencies:
-    lookups = [lookup for table in network.wide_tables for lookup in table.spec.lookups()]
-    features = [sparse for lookup in lookups for sparse in lookup.features]
-    return [sparse.name if sparse.kind == "cross" else sparse.name[:1] for sparse in features]
-
-
 def _deep_dependencies(spec: NetworkSpec) -> Dependencies:
-    def columns(kind: str, name: str, *rest: str) -> Sequence[str]:
-        if kind == "attention":
-            return name, spec.config.histories[name]
-        return (name, *rest) if kind == "cross" else (name,)
-
-    return [columns(*key) for part in spec.layout.deep_inputs().values() for key, _ in part]
+    layout = spec.layout
+    return [layout.features_of(key) for part in layout.deep_inputs().values() for key, _ in part]
 
 
 def _pairs(needs: Dependencies, columns: Sequence[str]) -> np.ndarray:

@@ -39,6 +39,7 @@ from widedeep.export.variables import exported_weights, trained_tables
 from widedeep.export.versions import list_versions, publish, version_path
 from widedeep.model.feature_counts import without_text
 from widedeep.model.features.profile import sketched_features
+from widedeep.model.features.transform import Encoded
 from widedeep.model.network import WideDeep
 from widedeep.model.sketches import ScoreCounts, count_scores
 from widedeep.model.spec import NetworkSpec
@@ -169,15 +170,27 @@ class Exporter:
             explanation=explanation,
         )
 
-    def _predict(self, network: WideDeep, examples: list[bytes]) -> dict[str, tf.Tensor]:
+    def _predict(
+        self, network: WideDeep, examples: list[bytes], replaced: Encoded | None = None
+    ) -> dict[str, tf.Tensor]:
         spec = self._spec
         batch = spec.transform(spec.reader.from_examples(tf.constant(examples)))
-        return spec.head.predict(network(batch))
+        return spec.head.predict(network(batch | (replaced or {})))
+
+    def _score_sample(self, network: WideDeep, rows: slice) -> dict[str, tf.Tensor]:
+        """As new rows would score: no target encoding holds their own labels."""
+        plan, parts = self._model.plan, self._spec.layout.encodings
+        inputs = plan.encodings.sample_inputs
+        replaced = {
+            part: tf.concat([inputs[number][rows] for number in parts[part].numbers], 1)
+            for part in (parts if inputs else ())
+        }
+        return self._predict(network, plan.sample[rows], replaced)
 
     def _score_counts(self, network: WideDeep) -> dict[str, ScoreCounts]:
         spec, sample, counts = self._spec, self._model.plan.sample, {}
         starts = range(0, len(sample), _SCORED_AT_ONCE)
-        parts = [self._predict(network, sample[at : at + _SCORED_AT_ONCE]) for at in starts]
+        parts = [self._score_sample(network, slice(at, at + _SCORED_AT_ONCE)) for at in starts]
         requests = Sample.of(tf.constant(sample), spec.schema).requests
         for label, name in spec.score_outputs.items():
             task = task_of(spec.config.labels[label])

@@ -42,6 +42,15 @@ _KINDS = {
     "poisson_deviance": MetricKind(
         "Poisson deviance", "lower", "positive", "Error of the predicted counts"
     ),
+    "tweedie_deviance": MetricKind(
+        "Tweedie deviance", "lower", "positive", "Error of the predicted amounts"
+    ),
+    "pinball_loss": MetricKind(
+        "Pinball loss", "lower", "positive", "Error of the predicted quantiles"
+    ),
+    "quantile_coverage": MetricKind(
+        "Coverage over level", "one", "positive", "Labels up to the prediction, over the level"
+    ),
     "gauc": MetricKind("GAUC", "higher", "share", "AUC within each group, averaged"),
     "ndcg@": MetricKind("NDCG@", "higher", "share", "Quality of each group's top rows"),
     "recall@": MetricKind("Recall@", "higher", "share", "A group's positives among its top rows"),

@@ -185,6 +185,11 @@ class RegressionMetrics(MetricSet):
 
     def against_constant(self, truth: GroundTruth, scores: np.ndarray) -> Measured:
         labels, weights = truth.labels.astype(np.float64), truth.weights
+        if "pinball_loss" in self.names and (level := self.task.loss_parameter):
+            best = np.quantile(labels, level, weights=weights, method="inverted_cdf")
+            losses = (_pinball_losses(each - labels, level) for each in (scores, best))
+            yield "pinball loss", ratio(next(losses), next(losses), weights, _EQUAL_LABELS)
+            return
         median = np.quantile(labels, 0.5, weights=weights, method="inverted_cdf")
         yield "squared error", _squared_error_ratio(labels, scores, weights)
         errors, of_median = np.abs(scores - labels), np.abs(labels - median)
@@ -201,7 +206,13 @@ class RegressionMetrics(MetricSet):
         left = _squared_error_ratio(labels, scores, weights)
         yield "r2", left if isinstance(left, Undefined) else _rescaled(left, 1 - left.value, -1)
         if "poisson_deviance" in self.names:
-            yield "poisson_deviance", _poisson_deviance(labels, scores, weights)
+            yield "poisson_deviance", _deviance(labels, scores, weights, 1)
+        parameter = self.task.loss_parameter or 0.0
+        if "tweedie_deviance" in self.names:
+            yield "tweedie_deviance", _deviance(labels, scores, weights, parameter)
+        if "pinball_loss" in self.names:
+            yield "pinball_loss", mean(_pinball_losses(errors, parameter), weights)
+            yield "quantile_coverage", mean((errors >= 0) / parameter, weights)
 
 
 METRIC_SETS: dict[TaskName, type[MetricSet]] = {
@@ -238,14 +249,24 @@ def _squared_error_ratio(
     return ratio((predictions - labels) ** 2, (labels - centre) ** 2, weights, _EQUAL_LABELS)
 
 
-def _poisson_deviance(
-    labels: np.ndarray, means: np.ndarray, weights: np.ndarray
+def _pinball_losses(errors: np.ndarray, level: float) -> np.ndarray:
+    """`errors` are the predictions less the labels."""
+    return np.maximum((1 - level) * errors, -level * errors)
+
+
+def _deviance(
+    labels: np.ndarray, means: np.ndarray, weights: np.ndarray, power: float
 ) -> Estimate | Undefined:
+    """Tweedie's, which at the power 1 is Poisson's."""
     if labels.min() < 0:
         return Undefined("some labels are negative")
     if means.min() <= 0:
         return Undefined("some predictions are not above zero")
-    return mean(2 * (xlogy(labels, labels / means) - labels + means), weights)
+    if power == 1:
+        return mean(2 * (xlogy(labels, labels / means) - labels + means), weights)
+    up, down, means = 2 - power, power - 1, means.astype(np.float64)
+    fitted = means**up / up + labels * means**-down / down
+    return mean(2 * (fitted - labels**up / (up * down)), weights)
 
 
 def _rescaled(estimate: Estimate, value: float, slope: float) -> Estimate:

@@ -3,7 +3,7 @@
 import base64
 import random
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, Self
 
@@ -18,6 +18,7 @@ from widedeep.model.batch import TrainingBatch
 from widedeep.model.blocks import BLOCKS
 from widedeep.model.blocks.dense import ACTIVATIONS
 from widedeep.model.blocks.user_layer import UserBlock
+from widedeep.model.encodings.layer import EncodingWeights, member_rows
 from widedeep.model.ensemble import by_member, mean_of_members, repeat_rows, spread_rows
 from widedeep.model.features.transform import Encoded
 from widedeep.model.layer_description import LayerDescription
@@ -56,6 +57,11 @@ class WideDeep(keras.Model):
         tables, seed = layout.tables.values(), spec.config.train.seed
         width, held = spec.head.width, holds_tables
         self.wide_tables = [WideTable(t, members, width, held) for t in tables if t.wide]
+        self.encoding_weights = [
+            EncodingWeights(name, each, members, width)
+            for name, each in layout.encodings.items()
+            if spec.config.model.type != "deep"
+        ]
         self.logits = Logits(members, spec.head.initial_logits(), bool(spec.schema.context))
         self.embedding_tables = [EmbeddingTable(t, members, seed, held) for t in tables if t.dim]
         rare = layout.rarely_missing
@@ -225,6 +231,7 @@ class WideDeep(keras.Model):
         self, batch: Encoded, rows: GatheredRows, training: bool, use_means: bool = True
     ) -> tf.Tensor:
         sums = [s for t in self.wide_tables for s in t(rows[t.name], batch, use_means=use_means)]
+        sums += [layer(batch[layer.part]) for layer in self.encoding_weights]
         return self.logits_from(sums, *self.deep_parts(batch, rows, use_means), training)
 
     def logits_from(
@@ -246,11 +253,19 @@ class WideDeep(keras.Model):
 
     def wide_terms(self, batch: Encoded) -> tf.Tensor:
         """The members' mean weight of each wide feature: [N, features, width]."""
-        terms = [t.terms({}, batch, k) for t in self.wide_tables for k in t.spec.lookups()]
-        joined, width = concat(terms, 1), self.spec.head.width
-        return tf.reduce_mean(
-            tf.reshape(joined, [-1, joined.shape[1], joined.shape[2] // width, width]), 2
-        )
+        terms, width = [], self.spec.head.width
+        for table in self.wide_tables:
+            own = concat([table.terms({}, batch, lookup) for lookup in table.spec.lookups()], 1)
+            shape = [-1, own.shape[1], own.shape[2] // width, width]
+            terms.append(tf.reduce_mean(tf.reshape(own, shape), 2))
+        return concat(terms + [each.terms(batch[each.part]) for each in self.encoding_weights], 1)
+
+    def wide_features(self) -> list[Sequence[str]]:
+        """The features on which each of `wide_terms` depends."""
+        lookups = [lookup for table in self.wide_tables for lookup in table.spec.lookups()]
+        keys = [(sparse.kind, *sparse.name) for lookup in lookups for sparse in lookup.features]
+        keys += [name for each in self.encoding_weights for name in each.spec.names]
+        return list(map(self.spec.layout.features_of, keys))
 
     def deep_parts(
         self, batch: Encoded, rows: GatheredRows | None = None, use_means: bool = True
@@ -283,6 +298,8 @@ class WideDeep(keras.Model):
             if each.query.context and not each.items.context:
                 queries = spread_rows(queries, tf.shape(parts[name])[0])
             parts[layer.name] = layer(queries, *lists[each.feature], stand_ins.get(name))
+        for name in layout.encodings if self.deep_logits else ():
+            parts[name] = member_rows(batch[name], members)
         return list(parts.values()), lists
 
     def _block_inputs(self, parts: list[tf.Tensor], lists: PaddedLists) -> dict[str, Any]:
@@ -295,7 +312,8 @@ class WideDeep(keras.Model):
         inputs = [each for part in self.spec.layout.deep_inputs().values() for each in part]
         columns = tf.split(flat, [width for _, width in inputs], 1)
         for ((kind, *names), _), column in zip(inputs, columns, strict=True):
-            by_name[" x ".join(names) if kind == "cross" else names[0]].append(column)
+            if kind != "encoding":  # which ones are found must not change a field's width
+                by_name[" x ".join(names) if kind == "cross" else names[0]].append(column)
         fields = {name: concat(each, 1) for name, each in by_name.items()}
         sequences = {
             name: (tf.reverse(items, [1]), tf.reverse(tf.not_equal(weights, 0), [1]))

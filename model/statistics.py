@@ -2,14 +2,25 @@
 
 import io
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 CROSS_BINS = 10
 NO_SPELLINGS = np.empty((0, 2), np.int64)
+
+
+class EncodingTable(NamedTuple):
+    """What a model looks up for one target encoding. An export holds it."""
+
+    # For each of its features in sorted order, the edges between a number's bins, padded with inf.
+    edges: np.ndarray
+    # The fingerprints of the values that were seen often enough.
+    keys: np.ndarray
+    # The network's inputs for an absent value, for an unseen one, and then for each key.
+    inputs: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -34,6 +45,8 @@ class Statistics:
     # By feature, [N, 2]: the rising keys of other spellings, such as paris, each beside the key of
     # the vocabulary that it stands for.
     spellings: dict[str, np.ndarray] = field(default_factory=dict)
+    # One for each of the config's `target_encodings`.
+    encodings: list[EncodingTable] = field(default_factory=list)
     # A warm start may add bins or join them. It keeps `shares`, on which the curves are centred,
     # and sets these: what the deep side sees at each knot; the share of the latest runs' values in
     # each bin; and what a cross hashes for each of its bins, and last for a missing value.
@@ -46,7 +59,8 @@ class Statistics:
         arrays = vars(self) | {"vocabulary_names": names, "vocabularies": keys}
         # A column's name may be no valid name for a file in the archive, so they are numbered.
         parts = [(name, key) for name, state in self.states.items() for key in state]
-        del arrays["states"], arrays["spellings"]
+        del arrays["states"], arrays["spellings"], arrays["encodings"]
+        arrays |= numbered_arrays("encoding", self.encodings)
         if self.spellings:
             arrays["spellings"] = [self.spellings.get(n, NO_SPELLINGS) for n in self.vocabularies]
         arrays |= {f"state{at}": self.states[name][key] for at, (name, key) in enumerate(parts)}
@@ -63,7 +77,8 @@ class Statistics:
         states: dict[str, Any] = {}
         for at, (name, key) in enumerate(json.loads(str(arrays.pop("state_names", "[]")))):
             states.setdefault(name, {})[key] = arrays.pop(f"state{at}")
-        return cls(**arrays, states=states)
+        encodings = take_numbered(arrays, "encoding", EncodingTable)
+        return cls(**arrays, states=states, encodings=encodings)
 
 
 def usual_keys(keys: np.ndarray, spellings: np.ndarray | None) -> np.ndarray:
@@ -83,6 +98,23 @@ def to_npz(values: dict[str, Any]) -> bytes:
             arrays[f"{name}_ends"] = np.cumsum([len(part) for part in parts], dtype=np.int64)
     np.savez(file, **arrays)
     return file.getvalue()
+
+
+def numbered_arrays(prefix: str, tuples: Sequence[Any]) -> dict[str, np.ndarray]:
+    """The fields of some named tuples, by the names that they take in an archive."""
+    return {
+        f"{prefix}{at}_{name}": values
+        for at, each in enumerate(tuples)
+        for name, values in each._asdict().items()
+    }
+
+
+def take_numbered(arrays: dict[str, Any], prefix: str, kind: Any) -> list[Any]:
+    """The inverse of `numbered_arrays`. It removes them from `arrays`."""
+    found: list[Any] = []
+    while f"{prefix}{len(found)}_{kind._fields[0]}" in arrays:
+        found.append(kind(*(arrays.pop(f"{prefix}{len(found)}_{name}") for name in kind._fields)))
+    return found
 
 
 def from_npz(content: bytes) -> dict[str, Any]:

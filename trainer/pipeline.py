@@ -34,7 +34,7 @@ def train(request: TrainingRequest, folder: ModelDir, cluster: Cluster) -> None:
             plan = folder.read_plan(run) if run else make_plan(job.config, split, job.parent)
             trainer = Trainer(job, plan, split, cluster)
             if not run:
-                plan = trainer.with_wide_rate(plan)  # the one default that only training can choose
+                trainer, plan = trainer.probed(plan)
                 run = trainer.begin(plan, data, folder)  # stores the plan, in place of any old run
     del plan  # its counts and samples would take memory for the whole run
     with data.unchanged():

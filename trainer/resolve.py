@@ -10,7 +10,7 @@ from widedeep.config import Config, Overrides, assignments
 from widedeep.config.model import USER_BLOCK
 from widedeep.core import StrPath, WideDeepError, logger
 from widedeep.data.holdout.choice import Holdout
-from widedeep.data.holdout.chooser import choose_holdout
+from widedeep.data.holdout.chooser import choose_holdout, choose_order
 from widedeep.data.inference.infer import infer_config
 from widedeep.data.inference.partial_config import load_config
 from widedeep.data.sources import Source, open_source
@@ -117,6 +117,8 @@ def resolve(request: TrainingRequest, folder: ModelDir, run: Run | None) -> Reso
     if not run and request.eval is None:
         holdout = choose_holdout(source, config, inferred.table_stats)
         logger.info("Validating on %s.", holdout.reason)
+    elif not run and (config.model.auto_crosses or config.target_encodings):
+        holdout = choose_order(source, config, inferred.table_stats)
     return Resolved(
         config, arguments, source, chose_features, members, holdout, share, parent, request.layer
     )

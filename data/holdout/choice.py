@@ -25,6 +25,10 @@ class Holdout(BaseModel):
 
     time: Field | None = None
     since: float = 0.0
+    # Set if the user gave the rows that validate. `time` then only orders the training rows.
+    is_given: bool = False
+    # The times that cut the earlier rows into slices of about equal size, for target encodings.
+    cuts: tuple[float, ...] = ()
     key: tuple[Field, ...] = ()
     # Whether its one column is a table's that is no feature, and so is added to the shards.
     carried: bool = False

@@ -34,11 +34,17 @@ _FEW_UNUSED = 10
 _READ_ROWS = 50_000
 # The latest rows hold out whole entities too, if this share of them are of new ones.
 _NEW_ENTITIES = 0.9
+_SLICES = 10
 
 
 def choose_holdout(source: Source, config: Config, sample: TableStats | None = None) -> Holdout:
     """`sample` saves a pass over the rows, if inference has one of all columns."""
     return _Chooser(source, config, sample).choose()
+
+
+def choose_order(source: Source, config: Config, sample: TableStats | None = None) -> Holdout:
+    """For a run that is given its validation rows: the training rows' time, if they have one."""
+    return _Chooser(source, config, sample).order()
 
 
 class _Chooser:
@@ -49,7 +55,7 @@ class _Chooser:
     def choose(self) -> Holdout:
         time, key = self._config.train.split_time, self._config.train.split_key
         if time not in (None, NO_SPLIT):
-            return self._given_time(self._column(time))
+            return self._given_time(time)
         if key not in (None, NO_SPLIT):
             return self._by_key([self._column(key)], "as split_key says")
         if time == key == NO_SPLIT:
@@ -58,16 +64,31 @@ class _Chooser:
         entities = None if key or self._config.data.group else self._entities(bool(latest.time))
         return entities if entities and not self._are_new(entities, latest) else latest
 
+    def order(self) -> Holdout:
+        time = self._config.train.split_time
+        found = {} if time == NO_SPLIT else self._given(time) if time else self._event_times()[0]
+        if len(found) != 1:
+            return Holdout()
+        [(field, values)] = found.items()
+        cuts, carried = self._slices(values), self._is_carried(field)
+        return Holdout(
+            time=field, is_given=True, cuts=cuts, carried=carried, reason="the rows of --eval"
+        )
+
     def _at_random(self, reason: str) -> Holdout:
         group = self._config.data.group
         rows = f"random values of {group!r}" if group else "random rows"
         return Holdout(reason=f"{rows}, as {reason}")
 
-    def _latest(self) -> Holdout:
+    def _event_times(self) -> tuple[dict[Field, np.ndarray], list[Field]]:
+        """The likeliest times of a row's event, with the sample's; and all columns of dates."""
         known = {name: field for name, field in self._fields.items() if name in self._columns}
         others = [name for name in self._columns if name not in self._stored]
         dates = times.dates_of(known, others, self._sample)
-        found = times.event_times(dates)
+        return {field: dates[field] for field in times.event_times(dates)}, list(dates)
+
+    def _latest(self) -> Holdout:
+        found, dates = self._event_times()
         if len(found) != 1:
             if not (unclear := [repr(_own_name(field.name)) for field in found or dates]):
                 return self._at_random("no column holds dates")
@@ -76,31 +97,34 @@ class _Chooser:
                 f"it is unclear {which} {listed(unclear)} is the time of a row's event. If one "
                 "is, give it as --split_time"
             )
-        [field], name = found, _own_name(found[0].name)
-        since, share = self._cut(seconds := dates[field])
+        [(field, seconds)] = found.items()
+        name, (since, share) = _own_name(field.name), self._cut(seconds)
         if not self._are_enough(seconds, since, share):
             return self._at_random(
                 f"the latest rows by {name!r} are too few, or are most of the rows"
             )
-        return self._by_time(field, since, "as that is the time of a row's event")
+        return self._by_time(field, seconds, since, "as that is the time of a row's event")
 
-    def _given_time(self, name: str) -> Holdout:
-        field = self._fields.get(name)
+    def _given(self, time: str) -> dict[Field, np.ndarray]:
+        field = self._fields.get(name := self._column(time))
         if not field or field.kind == "bytes":
             field = times.time_field(name, self._sample)
         try:
-            values = times.sampled_times(field, self._sample)
+            return {field: times.sampled_times(field, self._sample)}
         except CellError as error:
             raise WideDeepError(
                 f"--split_time {name}: {error}. It takes dates or numbers."
             ) from None
-        since, share = self._cut(values)
+
+    def _given_time(self, name: str) -> Holdout:
+        [(field, seconds)] = self._given(name).items()
+        since, share = self._cut(seconds)
         if not 0 < share < 1:
             raise WideDeepError(
                 f"--split_time: {name!r} has one value or none, so no rows are the latest. Give "
                 f"another column, or {NO_SPLIT}."
             )
-        return self._by_time(field, since, "as split_time says")
+        return self._by_time(field, seconds, since, "as split_time says")
 
     def _cut(self, values: np.ndarray) -> tuple[float, float]:
         """The time from which rows are held out, and their share. Equal times stay together."""
@@ -116,6 +140,11 @@ class _Chooser:
         at = misses[: max(len(misses) - 1, 1)].argmin()
         return float(distinct[::-1][at]), float(shares[at])
 
+    def _slices(self, values: np.ndarray) -> tuple[float, ...]:
+        known = np.sort(values[self._labelled & ~np.isnan(values)])
+        cuts = known[np.arange(1, _SLICES) * len(known) // _SLICES] if len(known) else known
+        return tuple(np.unique(cuts[cuts > known[:1]]).tolist())
+
     def _are_enough(self, values: np.ndarray, since: float, share: float) -> bool:
         if share * self._rows < _FEW_ROWS or share > 0.6:
             return False
@@ -125,13 +154,15 @@ class _Chooser:
         counts = labels.value_counts().field("counts").to_numpy()
         return (1 - counts.max() / len(labels)) * share * self._rows >= _FEW_EVENTS
 
-    def _by_time(self, field: Field, since: float, why: str) -> Holdout:
+    def _by_time(self, field: Field, values: np.ndarray, since: float, why: str) -> Holdout:
         start = f"{since:.15g}"
         if field.date:
             moment = datetime.fromtimestamp(0, UTC) + timedelta(seconds=since)
             start = f"{moment:%Y-%m-%d %H:%M:%S}".removesuffix(" 00:00:00")
         reason = f"the latest rows by {_own_name(field.name)!r}, from {start} on, {why}"
-        return Holdout(time=field, since=since, carried=self._is_carried(field), reason=reason)
+        cuts = self._slices(np.where(values < since, values, np.nan))
+        carried = self._is_carried(field)
+        return Holdout(time=field, since=since, cuts=cuts, carried=carried, reason=reason)
 
     def _entities(self, is_dated: bool) -> Holdout | None:
         has_classes, features = task_of(self._config.label).has_classes, self._config.features

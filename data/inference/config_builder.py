@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from widedeep.config import Config, DataConfig, LabelConfig, validate
-from widedeep.config.features import FEATURE_CONFIGS
+from widedeep.config.features import FEATURE_CONFIGS, TextConfig
 from widedeep.core import TASKS, WideDeepError, logger, task_of
 from widedeep.core.names import spelled_as
 from widedeep.data.inference import stored as inherited
@@ -29,6 +29,9 @@ from widedeep.data.inference.partial_config import (
 )
 from widedeep.data.inference.table_stats import TableStats
 from widedeep.data.sources import Source
+
+# Any other key is a category's, and so is a vocabulary of whole values.
+_TEXT_KEYS = TextConfig.model_fields.keys() - {"vocabulary", "shared_embedding"}
 
 
 class ConfigBuilder:
@@ -124,7 +127,8 @@ class ConfigBuilder:
         config = Config.from_dict(self.values)
         for name, label in config.labels.items():
             classes = f" ({task_of(label).describe_classes()})"
-            logger.info("Label %s: %s%s", name, label.task, classes if label.classes else "")
+            loss = f", with the {label.loss} loss" if label.loss else ""
+            logger.info("Label %s: %s%s", name, label.task, classes if label.classes else loss)
         report(self.choices)
         if self.infer and self.options.group:
             report_group(config)
@@ -137,8 +141,9 @@ class ConfigBuilder:
 
     @property
     def _referenced(self) -> set[str]:
-        """The features that the user's crosses and histories need."""
-        crossed = {name for cross in self.values.get("crosses", ()) for name in cross["features"]}
+        """The features that the user's crosses, target encodings and histories need."""
+        sections = (*self.values.get("crosses", ()), *self.values.get("target_encodings", ()))
+        crossed = {name for section in sections for name in section.get("features", ())}
         return crossed | {
             keys["attend_to"] for keys in self.features.values() if keys.get("attend_to")
         }
@@ -155,7 +160,9 @@ class ConfigBuilder:
             if not (has_task and keys.get("kind")):
                 column, is_ranked = self._existing(name), bool(self.options.group)
                 place = self.source.name, self._section(name)
-                keys |= infer_label(self.labels[name], column, self.table_stats, *place, is_ranked)
+                keys |= infer_label(
+                    self.labels[name], column, self.table_stats, *place, is_ranked, self.infer
+                )
         first = self.values["label"]
         if self.weight and not first.get("weight_kind") and not self.source.is_table:
             first["weight_kind"] = self.table_stats.column(self._existing(self.weight)).stored_kind
@@ -254,6 +261,9 @@ class ConfigBuilder:
                 chosen = chooser.choose(name, wanted=bool(keys) or name in wanted)
                 if "kind" in keys:
                     chosen.pop("offset", None)
+                if chosen.get("type") == "text" and (name in attended or keys.keys() - _TEXT_KEYS):
+                    self.choices[name].retype("categorical", "categories, as its keys say")
+                    chosen = self.choices[name].keys
                 keys = chosen and chosen | keys
                 if keys.get("type") == "numeric" and (keys.get("attend_to") or name in attended):
                     self.choices[name].retype("categorical", "ids, as attend_to needs")

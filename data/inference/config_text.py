@@ -18,6 +18,7 @@ _NOTES = {
     "task": "binary, multiclass or regression",
     "classes": "in output order; the last is a binary task's positive class",
     "positive": "the class that is scored",
+    "loss": "squared, huber, quantile, poisson for counts, or tweedie for amounts with many zeros",
     "kind": "on the wire: int64, float or bytes",
 }
 _SUGGESTIONS = """\

@@ -25,6 +25,7 @@ from widedeep.data.inference.columns.names import (
 )
 from widedeep.data.inference.columns.numbers import quantity_keys
 from widedeep.data.inference.columns.rules import refuse_non_numbers
+from widedeep.data.inference.loss import choose_loss
 from widedeep.data.inference.table_stats import MAX_CLASSES, TableStats
 from widedeep.data.locations import cell_error
 
@@ -48,8 +49,9 @@ def infer_label(
     origin: str,
     section: str,
     is_ranked: bool,
+    chooses_loss: bool,
 ) -> dict[str, Any]:
-    """The task, classes and kind of the label, which the source calls `column`.
+    """The task, classes, kind and loss of the label, which the source calls `column`.
 
     `section` is where the config has it, as hints name it: `label` or `labels.NAME`. With a group
     the rows are ranked, so small whole numbers are grades.
@@ -64,9 +66,12 @@ def infer_label(
     task, classes = label.task, label.classes
 
     def as_quantity() -> dict[str, Any]:
-        if label.kind or label.offset is not None or label.loss == "poisson":
+        if label.kind or label.offset is not None or label.learns_ratios:
             return {"kind": label.kind or stats.number_kind}
-        return quantity_keys(SampledColumn(column, stats, table_stats, np.empty(0)))
+        sampled = SampledColumn(column, stats, table_stats, np.empty(0))
+        keys = quantity_keys(sampled)
+        is_open = chooses_loss and not (label.loss or is_ranked or keys.get("offset"))
+        return keys | (choose_loss(sampled) if is_open else {})
 
     if not classes and not stats.only_numbers and not stats.typed:
         numbers = sum(bool(re.fullmatch(NUMBER, token)) for token in counts)

@@ -50,6 +50,7 @@ class PartialConfig(Section):
     labels: dict[str, dict[str, Any]] = {}  # noqa: RUF012
     features: dict[str, dict[str, Any]] = {}  # noqa: RUF012
     crosses: Any = ()
+    target_encodings: Any = ()
     data: DataConfig = DataConfig()
     model: Any = {}  # noqa: RUF012
     train: Any = {}  # noqa: RUF012

@@ -1,6 +1,8 @@
 """Watches scored rows go by, in bounded memory, and compares them with those of training."""
 
+import re
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -33,6 +35,7 @@ from widedeep.model.sketches import RequestSample, independent_rows
 
 _SAMPLED_REQUESTS, _SAMPLED_VALUES = 1 << 15, 1 << 22
 _RARE_SHARE = 0.1
+_SEARCHED_TEXTS = 1000
 
 
 class Observer:
@@ -142,6 +145,7 @@ class CellNames:
 
     def __init__(self, entry: FeatureCounts, feature: ExportedFeature | None) -> None:
         self._name, self._weight_separator = entry.name, getattr(feature, "weight_separator", None)
+        self._is_text = bool(feature and feature.type == "text")
         self.labels, named = list(entry.labels), common_texts(entry)
         cells = enumerate(entry.prints, COMMON_CELLS.start)
         self._sought = {cell: known for cell, known in cells if self.labels[cell] not in named}
@@ -153,6 +157,8 @@ class CellNames:
         values = batch.wire(self._name)
         values = (values.flatten() if arrays.is_list(values.type) else values).drop_null()
         texts = [_text(value) for value in pc.unique(values).to_pylist()]
+        if self._is_text:
+            texts = _words(values[:_SEARCHED_TEXTS])
         if self._weight_separator:
             texts += [text.rpartition(self._weight_separator)[0] for text in texts]
         exact = {exact_print(text): text for text in texts}
@@ -164,3 +170,10 @@ class CellNames:
 
 def _text(value: object) -> str:
     return (value.decode(errors="replace") if isinstance(value, bytes) else str(value))[:MAX_LABEL]
+
+
+def _words(texts: pa.Array) -> list[str]:
+    """Likely items of a text feature. They only name its cells, so they need not be exact."""
+    text = b" ".join(texts.to_pylist()).decode(errors="replace").lower()
+    words = re.findall(r"[^\W_]+|[!?]", re.sub("['\u2019]", "", text))
+    return [*{*words, *text, *map(" ".join, pairwise(words))}]

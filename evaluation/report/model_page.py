@@ -58,6 +58,16 @@ def _fragment(
         _input(" × ".join(keys["features"]), keys, sides) | {"found": keys["features"] in found}
         for keys in config.get("crosses", ())
     ]
+    listed = config.get("target_encodings", ())
+    first_found = len(listed) - len(training.get("found_encodings", ()))
+    encodings = [
+        keys
+        | {
+            "found": at >= first_found,
+            "values": trained and len(trained.plan.statistics.encodings[at].keys),
+        }
+        for at, keys in enumerate(listed)
+    ]
     return render_fragment(
         "model.html",
         path=path,
@@ -65,6 +75,7 @@ def _fragment(
         group=schema.group,
         features=features,
         crosses=crosses,
+        encodings=encodings,
         network=network,
         sides=sides,
         layer=trained and trained.run.layer,

@@ -3,17 +3,19 @@
 Training and serving both run it, inside the graph.
 """
 
-import zlib
 from collections.abc import Collection, Mapping, Sequence
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from widedeep.core import MISSING_INT64
+from widedeep.model.encodings.lookup import EncodingLookup
 from widedeep.model.features.base import FeatureValues, ListItems
 from widedeep.model.features.binning import Binning, cross_ids_of, heights_of
+from widedeep.model.features.columns import Columns
+from widedeep.model.features.key_tables import key_table
 from widedeep.model.features.reader import FeatureReader, NumberColumn
 from widedeep.model.layers import concat, pick_columns
 from widedeep.model.statistics import NO_SPELLINGS, Statistics
@@ -30,33 +32,12 @@ from widedeep.model.tables.layout import (
 # What the network takes, all with one row an example. Under a lookup's name are its row numbers:
 # [N, features], or ragged for a list, whose weights are under "<name>_weights". If its crosses
 # have means, "<name>_absent" tells where each lacks a part that was rarely missing: [N, crosses].
+# Target encodings are [N, inputs], or in training [N, members, inputs].
 Encoded = dict[str, tf.Tensor | tf.RaggedTensor]
 # What a cross hashes of each of its features: keys or bins, [N, 1], or ragged for a list.
 Factors = list[tf.Tensor | tf.RaggedTensor]
 MAX_CROSS_ITEMS = 100_000
 _SALT = 0x9E3779B97F4A7C15
-
-
-class Columns:
-    """A batch of whole rows, or a request's context and its candidates, each with its reader.
-
-    Features that are asked for together must all be the context's, or all the candidates'.
-    """
-
-    def __init__(self, sources: Sequence[tuple[FeatureReader, FeatureValues]]) -> None:
-        self.is_request = len(sources) > 1
-        self._sources = {name: source for source in sources for name in source[0].config.features}
-        self.lists = {name: items for _, values in sources for name, items in values.lists.items()}
-
-    def keys(self, names: Sequence[str]) -> tf.Tensor:
-        reader, values = self._sources[names[0]]
-        return pick_columns(values.keys, [reader.categories.index(name) for name in names])
-
-    def numbers(self, numbers: Sequence[NumberColumn]) -> tuple[tf.Tensor, list[int]]:
-        """The matrix that holds `numbers`, and their columns in it."""
-        reader, values = self._sources[numbers[0].feature]
-        columns = {number: column for column, number in enumerate(reader.numbers)}
-        return values.numbers, [columns[number] for number in numbers]
 
 
 class Transform:
@@ -78,9 +59,13 @@ class Transform:
         # All features share one table; a salt keeps their keys apart.
         names = [*reader.categories, *reader.lists]
         self._salts = {name: (index + 1) * _SALT % 2**63 for index, name in enumerate(names)}
-        table = FunctionKeyTable if in_function else static_key_table
+        table = partial(key_table, in_function=in_function)
         self._known = table(*self._known_keys(names), UNSEEN_ROW) if names else None
         self._respelling = table(*self._key_changes(), 0) if statistics.spellings else None
+        self._encodings = [
+            EncodingLookup(name, reader, statistics, layout, in_function)
+            for name in layout.encodings
+        ]
 
     def __call__(self, values: FeatureValues) -> Encoded:
         return self._encode(Columns([(self._reader, values)]))
@@ -97,6 +82,8 @@ class Transform:
             encoded |= encode(lookup, values)
         for name in self._layout.scaled:
             encoded |= self._deep_numbers(name, values)
+        for encodings in self._encodings:
+            encoded |= encodings(values, self.usual_keys)
         return encoded
 
     def category_rows(self, keys: tf.Tensor, names: Sequence[str]) -> tf.Tensor:
@@ -291,31 +278,3 @@ def deep_binning(
 
 def _int64(values: Any) -> np.ndarray:
     return np.array(list(values), np.int64)
-
-
-def static_key_table(keys: np.ndarray, rows: np.ndarray, default: int) -> tf.lookup.StaticHashTable:
-    entries = tf.lookup.KeyValueTensorInitializer(keys, rows, tf.int64, rows.dtype)
-    return tf.lookup.StaticHashTable(entries, default)
-
-
-class FunctionKeyTable:
-    """Made where its function runs. A StaticHashTable would stay where the function is traced."""
-
-    def __init__(self, keys: np.ndarray, rows: np.ndarray, default: int) -> None:
-        with tf.init_scope():  # as constants of the function, they would be sent to every task
-            entries = {"keys": tf.constant(keys), "values": tf.constant(rows)}
-        # Named by its content, so that a second call finds it filled.
-        name = f"keys_{zlib.crc32(keys.tobytes() + rows.tobytes())}"
-        dtype = tf.as_dtype(rows.dtype)
-        table = tf.raw_ops.HashTableV2(key_dtype=tf.int64, value_dtype=dtype, shared_name=name)
-        with tf.control_dependencies(
-            [tf.raw_ops.LookupTableImportV2(table_handle=table, **entries)]
-        ):
-            self._handle, self._default = tf.identity(table), tf.constant(default, dtype)
-
-    def lookup(self, keys: tf.Tensor) -> tf.Tensor:
-        rows = tf.raw_ops.LookupTableFindV2(
-            table_handle=self._handle, keys=keys, default_value=self._default
-        )
-        rows.set_shape(keys.shape)
-        return rows

@@ -21,6 +21,7 @@ class Head(ABC):
     def __init__(self, schema: Schema, prior: np.ndarray | None = None) -> None:
         self.schema, self.width = schema, task_of(schema).logits
         self.prior = np.zeros(0) if prior is None else prior
+        self.non_negative = False
 
     @property
     def heads(self) -> dict[str, "Head"]:

@@ -19,7 +19,9 @@ def head_type(label: LabelConfig) -> type[Head]:
 
 def head_of(label: LabelConfig, schema: Schema, prior: np.ndarray | None = None) -> Head:
     """The head of one of `schema`'s labels."""
-    return head_type(label)(schema.by_label()[label.column], prior)
+    head = head_type(label)(schema.by_label()[label.column], prior)
+    head.non_negative = bool(label.non_negative)
+    return head
 
 
 def joint_head(config: Config, schema: Schema, priors: Sequence[np.ndarray]) -> Head:

@@ -51,7 +51,8 @@ class RegressionHead(Head):
         # The prior's centre is subtracted in 64 bits already, so an offset only widens the output.
         dtype = tf.float64 if self.schema.label.offset else tf.float32
         targets = tf.cast(self.predicted_targets(logits), dtype)
-        return {"predictions": targets * self.scale + float(self.prior[0])}
+        predictions = targets * self.scale + float(self.prior[0])
+        return {"predictions": tf.nn.relu(predictions) if self.non_negative else predictions}
 
     def other_signatures(self, outputs: Outputs) -> dict[str, Outputs]:
         return {"regression": {"outputs": tf.cast(outputs["predictions"], tf.float32)}}
@@ -77,6 +78,18 @@ class PoissonHead(RegressionHead):
         return tf.exp(logits) - targets * (logits + 1) + tf.math.xlogy(targets, targets)
 
 
+@HEADS.register("tweedie")
+class TweedieHead(PoissonHead):
+    """For amounts with many zeros. The variance grows with the mean to a power between 1 and 2."""
+
+    def loss(self, logits: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
+        """Half the deviance."""
+        logits, power = tf.squeeze(logits, -1), self.schema.loss_parameter or 0.0
+        up, down = 2 - power, power - 1
+        fitted = tf.exp(up * logits) / up + targets * tf.exp(-down * logits) / down
+        return fitted - targets**up / (up * down)
+
+
 @HEADS.register("huber")
 class HuberHead(RegressionHead):
     """Squared for small errors and linear for large ones, so that outliers pull little."""
@@ -84,9 +97,9 @@ class HuberHead(RegressionHead):
     def label_prior(self, labels: tf.Tensor, weights: np.ndarray) -> np.ndarray:
         """The median and the spread around it, as outliers would inflate the usual two."""
         values = labels.numpy().astype(float)
-        centre = _median(values, weights)
+        centre = _quantile(values, weights)
         distances = np.abs(values - centre)
-        spread = _MAD_TO_DEVIATION * _median(distances, weights)
+        spread = _MAD_TO_DEVIATION * _quantile(distances, weights)
         return np.array([centre, spread or np.average(distances, weights=weights) or 1.0])
 
     def loss(self, logits: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
@@ -95,6 +108,21 @@ class HuberHead(RegressionHead):
         return inner * (errors - inner / 2)
 
 
-def _median(values: np.ndarray, weights: np.ndarray) -> float:
+@HEADS.register("quantile")
+class QuantileHead(RegressionHead):
+    """Predicts the value that a given share of like rows' labels stay at or below."""
+
+    def label_prior(self, labels: tf.Tensor, weights: np.ndarray) -> np.ndarray:
+        values = labels.numpy().astype(float)
+        centre = _quantile(values, weights, self.schema.loss_parameter or 0.0)
+        return np.array([centre, np.average(np.abs(values - centre), weights=weights) or 1.0])
+
+    def loss(self, logits: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
+        """The pinball loss."""
+        errors, level = targets - tf.squeeze(logits, -1), self.schema.loss_parameter or 0.0
+        return tf.maximum(level * errors, (level - 1) * errors)
+
+
+def _quantile(values: np.ndarray, weights: np.ndarray, level: float = 0.5) -> float:
     order = np.argsort(values)
-    return values[order[np.searchsorted(np.cumsum(weights[order]), weights.sum() / 2)]]
+    return values[order[np.searchsorted(np.cumsum(weights[order]), weights.sum() * level)]]

@@ -7,7 +7,7 @@ candidate's, so that a request can compute them once.
 """
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import compress
@@ -125,6 +125,16 @@ class CurveSpec:
     numbers: list[NumberColumn] = field(default_factory=list)
 
 
+@dataclass
+class EncodingsSpec:
+    """Target encodings of one label, with `width` inputs each."""
+
+    width: int
+    # Their places in the config, and their names among the deep side's inputs.
+    numbers: list[int] = field(default_factory=list)
+    names: list[tuple[str, ...]] = field(default_factory=list)
+
+
 @dataclass(frozen=True)
 class AttentionSpec:
     """A list's lookup, and the lookup whose embedding number `place` attends to it."""
@@ -146,10 +156,11 @@ class Layout:
         self._shared: dict[str, tuple[SparseFeature, KeysConfig]] = {}
         # Bins of a number for the wide side; the deep side and crosses have their own.
         self.wide_knots: dict[NumberColumn, np.ndarray] = {}
-        # These three are by the name of their part of the deep side's input.
+        # These four are by the name of their part of the deep side's input.
         self.scaled: dict[str, list[NumberColumn]] = {}
         self.curves: dict[str, CurveSpec] = {}
         self.attention: dict[str, AttentionSpec] = {}
+        self.encodings: dict[str, EncodingsSpec] = {}
         self.rarely_missing = set(compress(reader.columns, statistics.rarely_missing))
         self._rarely_unseen = set(compress(reader.categories, statistics.rarely_unseen))
         # The column by which each feature is crossed.
@@ -161,11 +172,13 @@ class Layout:
             self._add_number(number, knots)
         for cross in config.crosses:
             self._add_cross(cross)
+        for place, table in enumerate(statistics.encodings):
+            self._add_encoding(place, table.inputs.shape[1])
         self.lookups = [lookup for table in self.tables.values() for lookup in table.lookups()]
         for name, feature in config.features_of(CategoricalConfig).items():
             if feature.attend_to and config.model.type != "wide":
                 self._add_attention(name, feature.attend_to, feature.kept_items or 0)
-        if not self.lookups and not self.scaled:
+        if not (self.lookups or self.scaled or self.encodings):
             setting = f'model.type = "{config.model.type}"'
             raise WideDeepError(f"No feature is on a side that {setting} uses.")
 
@@ -182,12 +195,14 @@ class Layout:
             parts[name] = [(("scaled", *number), 1) for number in numbers]
         for name, attention in self.attention.items():
             parts[name] = [(("attention", attention.feature), attention_width(attention.dim))]
+        for name, each in self.encodings.items() if self._sides("deep")[1] else ():
+            parts[name] = [(own, each.width) for own in each.names]
         return parts
 
     def context_parts(self) -> set[str]:
         """The parts of `deep_inputs` that are the same for all candidates of a request."""
         parts = {lookup.name for lookup in self.lookups if lookup.context}
-        parts |= {name for name in (*self.scaled, *self.curves) if name.endswith(_CONTEXT)}
+        parts |= {n for n in (*self.scaled, *self.curves, *self.encodings) if n.endswith(_CONTEXT)}
         parts |= {n for n, a in self.attention.items() if a.items.context and a.query.context}
         return parts & self.deep_inputs().keys()
 
@@ -195,7 +210,17 @@ class Layout:
         return {part: sum(size for _, size in each) for part, each in self.deep_inputs().items()}
 
     def rarely_missing_parts(self, cross: SparseFeature) -> tuple[str, ...]:
-        return tuple(n for n in cross.name if self._first_columns[n] in self.rarely_missing)
+        return self.rarely_missing_among(cross.name)
+
+    def rarely_missing_among(self, features: Sequence[str]) -> tuple[str, ...]:
+        return tuple(n for n in features if self._first_columns[n] in self.rarely_missing)
+
+    def features_of(self, deep_input: tuple[str, ...]) -> Sequence[str]:
+        """The features on which one of `deep_inputs` depends."""
+        kind, *names = deep_input
+        if kind == "attention":
+            return names[0], self._config.histories[names[0]]
+        return {"cross": names, "encoding": names[2:]}.get(kind, names[:1])
 
     def _sides(self, side: Side) -> tuple[bool, bool]:
         model = self._config.model.type
@@ -247,6 +272,14 @@ class Layout:
             "cross", cross.features, cross.hash_buckets, is_list, context=context
         )
         self._place(sparse, wide, (cross.embedding_dim or 0) if deep else 0)
+
+    def _add_encoding(self, number: int, width: int) -> None:
+        own = self._config.encoding_id(self._config.target_encodings[number])
+        is_context = all(self._config.features[name].context for name in own.features)
+        name = stable_name("encodings", own.label) + _CONTEXT * is_context
+        spec = self.encodings.setdefault(name, EncodingsSpec(width))
+        spec.numbers.append(number)
+        spec.names.append(own.input_name)
 
     def _add_attention(self, name: str, target: str, length: int) -> None:
         embedded = {

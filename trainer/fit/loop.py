@@ -263,6 +263,7 @@ class Loop:
             first_step_time=self._first_step_time,
             probes=self._run.probes,
             found_crosses=[list(cross.features) for cross in self._run.found_crosses],
+            found_encodings=[list(each.features) for each in self._run.found_encodings],
             curve=curve,
         )
         if self._run.holdout.reason:

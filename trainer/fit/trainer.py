@@ -4,26 +4,28 @@ from contextlib import nullcontext
 from dataclasses import replace
 from functools import cached_property, partial
 
-from widedeep.config import defaults, override
-from widedeep.core import WideDeepError, logger
+from widedeep.config import Config, defaults, override
+from widedeep.core import WideDeepError, listed, logger
 from widedeep.model.network import WideDeep
 from widedeep.model.spec import NetworkSpec
 from widedeep.trainer.cluster.async_learner import AsyncLearner
 from widedeep.trainer.cluster.base import Cluster
 from widedeep.trainer.cluster.parameter_servers import ParameterServers
+from widedeep.trainer.encodings.folds import Folds
+from widedeep.trainer.encodings.out_of_fold import OutOfFold
 from widedeep.trainer.fit.devices import describe_device
 from widedeep.trainer.fit.loop import Loop, Refit, stopped_early
+from widedeep.trainer.fit.probes import Prober
 from widedeep.trainer.fit.recovery import Recovery
 from widedeep.trainer.fit.reporting import Reporter, reporting
 from widedeep.trainer.fit.servable import refuse_unservable
 from widedeep.trainer.fit.validation import Validation, validation_of
-from widedeep.trainer.fit.wide_rate import probe_wide_rate
 from widedeep.trainer.input.batches import InputPipeline, window_steps
 from widedeep.trainer.input.records import Records
 from widedeep.trainer.input.split import MAX_FOLD_VALIDATION_ROWS, Split
 from widedeep.trainer.monitors.base import Monitor
 from widedeep.trainer.plan import memory
-from widedeep.trainer.plan.crosses import config_text
+from widedeep.trainer.plan.found import config_text, with_found
 from widedeep.trainer.resolve import Resolved
 from widedeep.trainer.resume import refuse
 from widedeep.trainer.shard import TrainingData
@@ -42,28 +44,50 @@ class Trainer:
 
     def __init__(self, job: Resolved, plan: Plan, split: Split, cluster: Cluster) -> None:
         self._config, self._arguments, self._parent = job.config, job.arguments, job.parent
-        self._split, self._holdout, self._cluster = split, job.holdout, cluster
+        self._job, self._split, self._cluster = job, split, cluster
         self._spec = spec = NetworkSpec(plan.config, plan.statistics)
         self._batch_size = -(-(plan.config.train.batch_size or 1) // cluster.size)
         memory.refuse_oversized(spec, cluster.server_memory)
+        self._encodings = None
+        if plan.config.target_encodings:
+            self._encodings = OutOfFold(spec, plan.encodings, Folds.of(split))
         self._network = WideDeep(spec, job.layer, holds_tables=cluster.holds_tables)
         self._layer = self._network.describe_layer()
         if self._parent and self._layer:
             self._parent.refuse_changed_layer(self._layer)
         refuse_unservable(self._network)
 
-    def with_wide_rate(self, plan: Plan) -> Plan:
-        """`plan` with the wide side's step size chosen by short runs, unless the user gave it."""
-        if self._config.train.wide.learning_rate:
-            return plan
-        learner, start = self._learner, partial(self._initialise, report=False)
-        logger.info("Trying step sizes for the wide side...")
-        probes = probe_wide_rate(learner, start, self._pipeline, self._validation)
-        rate = probes[0]["learning_rate"] if probes else plan.config.train.wide.learning_rate
-        learner.rates["wide"].assign(rate)
-        logger.info("Chose train.wide.learning_rate = %.3g", rate)
-        config = override(plan.config, {"train.wide.learning_rate": rate})
-        return replace(plan, config=config, probes=probes)
+    def probed(self, plan: Plan) -> tuple["Trainer", Plan]:
+        """The plan with the choices that only short runs can make, and its trainer.
+
+        They are the wide side's step size, and whether to keep the encodings that were found.
+        """
+        rate, places = (
+            plan.config.train.wide.learning_rate or 0.0,
+            len(plan.config.target_encodings),
+        )
+        # A parent's weights rely on its encodings, and a user's layer is built for one width.
+        is_open = not self._layer and not (self._parent and self._parent.config.model.auto_crosses)
+        found = range(places - len(plan.found_encodings) * is_open, places)
+        if self._config.train.wide.learning_rate and not found:
+            return self, plan
+        start = partial(self._initialise, report=False)
+        prober = Prober(self._learner, start, self._pipeline, self._validation)
+        if not self._config.train.wide.learning_rate:
+            logger.info("Trying step sizes for the wide side...")
+            probes = prober.wide_rates(rate)
+            rate = probes[0]["learning_rate"] if probes else rate
+            logger.info("Chose train.wide.learning_rate = %.3g", rate)
+            config = override(plan.config, {"train.wide.learning_rate": rate})
+            plan = replace(plan, config=config, probes=probes)
+        if found and not prober.encodings_help(rate, found):
+            logger.info("The target encodings that were found did not help, so they are left out.")
+            plan = plan.with_first_encodings(found.start)
+            for name in ("_learner", "_pipeline", "_validation", "_encodings", "_network"):
+                vars(self).pop(name)  # so that two models are never held at once
+            return Trainer(self._job, plan, self._split, self._cluster), plan
+        self._learner.rates["wide"].assign(rate)
+        return self, plan
 
     def begin(self, plan: Plan, data: TrainingData, folder: ModelDir) -> Run:
         """Stores the plan in place of what `folder` holds. The first checkpoint stores the run."""
@@ -71,19 +95,17 @@ class Trainer:
         if self._cluster.is_chief:
             folder.clear(keep=data.folders)
             folder.write_plan(plan)
-            if found := plan.found_crosses:
-                file = folder.write_config_with_crosses(config_text(self._config, found))
-                names = ", ".join(" x ".join(cross.features) for cross in found)
-                logger.info("Found the crosses %s. To keep or edit them, see %s.", names, file)
+            _report_found(self._config, plan, folder)
         return Run(
             config=self._config,
             inputs=data.inputs,
             origin=data.origin,
-            holdout=self._holdout,
+            holdout=self._job.holdout,
             layer=self._layer,
             resolved=plan.config,
             probes=plan.probes,
             found_crosses=plan.found_crosses,
+            found_encodings=plan.found_encodings,
         )
 
     def fit(self, run: Run, folder: ModelDir, monitor: Monitor) -> None:
@@ -132,7 +154,8 @@ class Trainer:
             and cluster.holds_tables
             and memory.cache_fits(spec, own.rows + cached_rows)
         )
-        return InputPipeline(own, spec, self._batch_size, cache, self._split.folds)
+        folds, encodings = self._split.folds, self._encodings
+        return InputPipeline(own, spec, self._batch_size, cache, folds, encodings=encodings)
 
     @cached_property
     def _validation(self) -> Validation:
@@ -217,3 +240,12 @@ class Trainer:
         own, named = {id(weight) for weight in layer.weights}, self._network.named_weights()
         rows = {name: VariableRows(w.value) for name, w in named.items() if id(w) in own}
         load_weights(rows, folder.weights(run.progress.final or ""))
+
+
+def _report_found(config: Config, plan: Plan, folder: ModelDir) -> None:
+    crosses, encodings = plan.found_crosses, plan.found_encodings
+    if crosses or encodings:
+        file = folder.write_config_with_crosses(config_text(with_found(config, crosses, encodings)))
+        names = listed([" x ".join(each.features) for each in encodings or crosses])
+        found = "target encodings of" if encodings else "the crosses"
+        logger.info("Found %s %s. To keep or edit them, see %s.", found, names, file)

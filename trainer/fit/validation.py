@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 import tensorflow as tf
@@ -30,8 +30,9 @@ def validation_of(learner: Learner, split: Split, training: InputPipeline) -> "V
         rows = shares[cluster.index] if is_shared else split.validation
         cached_rows = rows.rows + training.rows * training.cached
         cache = memory.cache_fits(spec, cached_rows, cluster.holds_tables)
+        encodings = training.encodings if split.folds or split.all_rows else None
         pipeline = InputPipeline(
-            rows, spec, training.batch_size, False, split.folds, validates=True
+            rows, spec, training.batch_size, False, split.folds, True, encodings
         )
         batches = pipeline.first_rows(rows.rows)
 
@@ -56,6 +57,14 @@ class Validation:
             name: METRIC_SETS[task.schema_name](task, grouped=True, k=self.stop_metric.k)
             for name, task in ((name, task_of(each)) for name, each in spec.config.labels.items())
         }
+
+    def mapped(self, change: Callable[[TrainingBatch], TrainingBatch]) -> "Validation":
+        batches = self._batches
+        if isinstance(batches, tf.data.Dataset):
+            return Validation(
+                self._learner, batches.map(without_autograph(change)), self._is_shared
+            )
+        return Validation(self._learner, list(map(change, batches)), self._is_shared)
 
     def loss(self) -> float:
         """That of the averaged weights."""

@@ -8,6 +8,7 @@ replaying the ones before.
 """
 
 from collections.abc import Callable
+from copy import copy
 
 import numpy as np
 import tensorflow as tf
@@ -17,6 +18,7 @@ from widedeep.model.features.numeric import as_float
 from widedeep.model.features.reader import FeatureReader
 from widedeep.model.features.transform import Transform
 from widedeep.model.spec import NetworkSpec
+from widedeep.trainer.encodings.out_of_fold import OutOfFold
 from widedeep.trainer.input.groups import WholeGroups, group_keys
 from widedeep.trainer.input.records import (
     BUCKETS,
@@ -55,12 +57,17 @@ class InputPipeline:
         cache: bool,
         folds: bool = False,
         validates: bool = False,
+        encodings: OutOfFold | None = None,
     ) -> None:
+        """`encodings` are for rows that the target encodings have counted."""
+        self.encodings, records = encodings, records.numbered_by_place() if encodings else records
         self.spec, self.records, self.batch_size, self.cached = spec, records, batch_size, cache
         self._transform, self._folds = spec.transform, folds
+        self._change: Callable[[TrainingBatch], TrainingBatch] = lambda window: window
         self._whole_groups = isinstance(records, WholeGroups)
         # Held-out rows are in no fold, so a fitted feature reads them with all that it has learned.
         self._has_folds = folds or (bool(spec.statistics.states) and not validates)
+        self._has_folds |= bool(encodings)
         self._has_groups = self._has_folds or validates or self._whole_groups
         self.rows, self.window_rows = records.rows, window_rows(spec.reader, batch_size)
         self._first_steps = np.append(0, np.cumsum(window_steps(records, spec, batch_size)))
@@ -73,6 +80,12 @@ class InputPipeline:
         self._windows = self._serialized.map(self._encode_window)
         if cache:
             self._windows = self._windows.cache()
+
+    def mapped(self, change: Callable[[TrainingBatch], TrainingBatch]) -> "InputPipeline":
+        """With each window changed before it is shuffled. The two share their cache."""
+        other = copy(self)
+        other._change = change
+        return other
 
     def rows_before(self, step: int) -> int:
         epochs, steps = divmod(step, self.steps_per_epoch)
@@ -110,7 +123,7 @@ class InputPipeline:
         """The batches of each window, in an order that its number and the seed decide."""
 
         def shuffled_batches(number: tf.Tensor, window: TrainingBatch) -> tf.data.Dataset:
-            return self._batches_of(window, self.batch_size, tf.stack([seed, number]))
+            return self._batches_of(self._change(window), self.batch_size, tf.stack([seed, number]))
 
         return numbered_windows.prefetch(1).flat_map(without_autograph(shuffled_batches))
 
@@ -131,6 +144,8 @@ class InputPipeline:
             fold = self.records.fold_of(numbers, group, fold_count(spec.members), examples)
         values = self.records.as_trained(spec.reader, spec.reader.read(parsed, fold), examples)
         inputs, target = transform(values), spec.head.targets_in(parsed)
+        if self.encodings:
+            inputs = self.encodings(inputs, fold, group, examples)
         return TrainingBatch(inputs, target, weight, group, fold if self._folds else None)
 
     def _drawn_windows(self, rows: int) -> tf.data.Dataset:

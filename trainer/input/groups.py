@@ -60,6 +60,9 @@ class GroupedRecords(HashedRecords):
         keys = self.keys_of(examples) if groups is None or self.holdout.key else groups
         return super().fold_of(numbers, keys, folds, examples)
 
+    def numbered_by_place(self) -> Records:
+        return self  # its folds follow its keys
+
     def as_trained(
         self, reader: FeatureReader, values: FeatureValues, examples: tf.Tensor
     ) -> FeatureValues:
@@ -107,9 +110,7 @@ class GroupedRecords(HashedRecords):
         )
         if not holdout.time:
             return keys
-        [time], [times] = holdout.fields, values
-        times = integer_seconds(times, time.date_format, tf.where) if time.date else times
-        is_latest = is_present(values[0]) & (tf.cast(times, tf.float64) >= holdout.since)
+        is_latest = times_of(values[0], holdout) >= holdout.since
         return keys // BUCKETS * BUCKETS + tf.cast(~is_latest, tf.int64)
 
 
@@ -162,6 +163,13 @@ class WholeGroups(GroupedRecords):
 def group_keys(groups: tf.Tensor, examples: tf.Tensor) -> tf.Tensor:
     """A key for each of the group's wire values. An Example without one is a group of its own."""
     return fingerprint(tf.where(is_present(groups), _as_text(groups), examples))
+
+
+def times_of(values: tf.Tensor, holdout: Holdout) -> tf.Tensor:
+    """The wire values of a holdout's time, as float64. A missing one is before all others."""
+    [time] = holdout.fields
+    times = integer_seconds(values, time.date_format, tf.where) if time.date else values
+    return tf.where(is_present(values), tf.cast(times, tf.float64), np.float64(-np.inf))
 
 
 def _as_text(values: tf.Tensor) -> tf.Tensor:

@@ -73,6 +73,9 @@ class Records:
             start, stop = start - part.rows, stop - part.rows
         return self._of(parts)
 
+    def numbered_by_place(self) -> "Records":
+        return replace(self, by_place=True)
+
     def cuts(self, positions: np.ndarray) -> np.ndarray:
         """The nearest positions at which the parts, laid end to end, may be cut."""
         return positions

@@ -1,6 +1,6 @@
 """Which rows train, and which validate."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from widedeep.config import Config, defaults, schema_of
@@ -9,7 +9,6 @@ from widedeep.data.shards.prepare import Shards
 from widedeep.data.sources import Listing
 from widedeep.model.features.reader import FeatureReader
 from widedeep.trainer.cluster.base import Cluster
-from widedeep.trainer.crosses import search_rows
 from widedeep.trainer.input.groups import GroupedRecords, WholeGroups
 from widedeep.trainer.input.records import Records, UnshuffledRecords
 from widedeep.trainer.input.sample import Sample
@@ -18,6 +17,7 @@ from widedeep.trainer.shard import TrainingData
 
 MAX_FOLD_VALIDATION_ROWS = 1 << 14
 SAMPLE_ROWS, _SAMPLE_VALUES = 1 << 15, 1 << 25
+_SEARCH_ROWS, _SEARCH_VALUES = 1 << 17, 1 << 22
 STORED_VALIDATION_ROWS = 4096
 # With fewer groups, the members' shares would be far from even.
 _MIN_GROUPS_A_FOLD = 20
@@ -43,6 +43,7 @@ class Split:
     kept_negatives: float = 1.0
     # Set if the latest rows validate. The final weights are then fitted on these.
     all_rows: Records | None = None
+    holdout: Holdout = field(default_factory=Holdout)
 
     @cached_property
     def _with_all_rows(self) -> "Split":
@@ -61,15 +62,16 @@ class Split:
         return min(SAMPLE_ROWS, _SAMPLE_VALUES // columns)
 
     @property
-    def search_rows(self) -> tuple[int, int]:
-        """How many rows the search for crosses trains on, and validates on."""
-        is_on = self.reader.config.model.auto_crosses
-        return search_rows(self.reader, self.training.rows) if is_on else (0, 0)
+    def search_rows(self) -> int:
+        """How many rows the search for target encodings reads."""
+        reader = self.reader
+        columns = len(reader.numbers) + len(reader.categories) + 16 * len(reader.lists)
+        is_on = reader.config.model.auto_crosses
+        return min(_SEARCH_ROWS, _SEARCH_VALUES // columns) if is_on else 0
 
     @cached_property
     def training_sample(self) -> Sample:
-        searched = sum(self.search_rows) if self.folds else self.search_rows[0]
-        numbers, examples = self.training.head(max(self.sample_rows, searched))
+        numbers, examples = self.training.head(max(self.sample_rows, self.search_rows))
         sample = Sample.of(examples, self.reader.schema, self.training.plain)
         fold = self.training.fold_of(numbers, sample.groups, fold_count(self.members), examples)
         return replace(sample, fold=fold)
@@ -79,7 +81,7 @@ class Split:
         if self.folds:
             return self.training_sample
         rows = self.sample_rows if self.kept_negatives < 1 else STORED_VALIDATION_ROWS
-        _, examples = self.validation.head(max(min(rows, self.sample_rows), self.search_rows[1]))
+        _, examples = self.validation.head(min(rows, self.sample_rows))
         return Sample.of(examples, self.reader.schema, self.validation.plain)
 
     def last_use_of_sample(self) -> Sample:
@@ -111,6 +113,7 @@ def split_rows(
 ) -> Split:
     """With a group, no group lies on both sides. `members` is chosen if it is not given."""
     reader, group, holdout = FeatureReader(config), schema_of(config).group, holdout or Holdout()
+    chosen, holdout = holdout, Holdout() if holdout.is_given else holdout
     members = members or defaults.choose_members(config, train.rows)
     seed, listings = config.data.seed, [each.listing for each in (train, validation) if each]
     folds = members > 1 and not (validation or holdout.time or config.train.validation_fraction)
@@ -141,4 +144,4 @@ def split_rows(
     shares = [label.sampled_negatives for label in config.labels.values()]
     kept = (eval_sampled_negatives if validation else next(filter(None, shares), None)) or 1.0
     all_rows = every if holdout.time else None
-    return Split(reader, members, training, held_out, folds, listings, kept, all_rows)
+    return Split(reader, members, training, held_out, folds, listings, kept, all_rows, chosen)

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 import tensorflow as tf
 
-from widedeep.config import defaults
 from widedeep.core import WideDeepError
 from widedeep.model.features import FeatureValues, State, TrainingRows
 from widedeep.model.features.parsing import Parsed
@@ -43,7 +42,7 @@ def count_rows(
 ) -> tuple[Vocabularies, States]:
     """`carried` and `states` are what is known already, as from a warm start's parent."""
     rows = split.training.rows
-    learner = VocabularyLearner(reader, defaults.choose_min_count(rows), carried)
+    learner = VocabularyLearner(reader, rows, carried)
     fitted = _fitted(reader, "all rows")
     if both := [name for name in fitted if name in learner.owners]:
         raise WideDeepError(f"{both[0]!r} is fitted on all rows, so it needs hash_buckets.")

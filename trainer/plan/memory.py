@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 
+from widedeep.config import TextConfig
 from widedeep.core import WideDeepError, memory_limit
 from widedeep.model.spec import NetworkSpec
 from widedeep.trainer.step.optimizers import OPTIMIZERS
 
 _MAX_TABLE_ROWS = 2**31 - 1
-_LIST_ITEMS_GUESS = 64
+_LIST_ITEMS_GUESS, _TEXT_ITEMS_GUESS = 64, 512
 
 
 class Oversized(WideDeepError):
@@ -56,8 +57,12 @@ def cache_fits(spec: NetworkSpec, rows: int, holds_model: bool = True) -> bool:
     layout = spec.layout
     values = 2 + len(spec.config.labels) + sum(map(len, layout.scaled.values()))
     values += 2 * sum(len(curves.numbers) for curves in layout.curves.values())
+    values += spec.members * sum(each.width * len(each.names) for each in layout.encodings.values())
+    texts = spec.config.features_of(TextConfig)
     lengths = {each.items: each.length for each in layout.attention.values()}
     for lookup in layout.lookups:
         items = lengths.get(lookup, _LIST_ITEMS_GUESS)
+        if text := texts.get(lookup.features[0].name[0]):
+            items = min(2 * text.max_length, _TEXT_ITEMS_GUESS)
         values += 2 * items if lookup.is_list else len(lookup.features)
     return 4 * values * rows <= (memory_limit() - model_bytes(spec) * holds_model) / 2

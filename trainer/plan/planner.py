@@ -1,19 +1,25 @@
-"""Makes a `Plan` from one sample of the training rows, and one pass that counts them all."""
+"""Makes a `Plan` from one sample of the training rows, and the passes that count them all."""
+
+from dataclasses import replace
 
 import pyarrow as pa
 
-from widedeep.config import Config, defaults, override
+from widedeep.config import Config, TargetEncodingConfig, defaults, override
+from widedeep.config.model import CrossConfig
 from widedeep.data.learned_rows import LearnedRows, row_fingerprints
 from widedeep.model.features.profile import build_profile
 from widedeep.model.features.reader import FeatureReader
 from widedeep.model.spec import NetworkSpec
 from widedeep.trainer.input.split import STORED_VALIDATION_ROWS, Split
 from widedeep.trainer.plan.counting import States, count_rows, fit_features
-from widedeep.trainer.plan.crosses import search_crosses, with_crosses
-from widedeep.trainer.plan.labels import refuse_one_class
+from widedeep.trainer.plan.encodings import count_encodings, sample_inputs
+from widedeep.trainer.plan.found import not_given, search_encodings, with_found
+from widedeep.trainer.plan.labels import refuse_one_class, with_non_negative
 from widedeep.trainer.plan.statistics import compute_statistics
 from widedeep.trainer.plan.vocabularies import Vocabularies, with_normalize
+from widedeep.trainer.stored.encodings import EncodingCounts
 from widedeep.trainer.stored.plan import Plan, values_file
+from widedeep.trainer.warm_start.encodings import CarriedEncodings, carried_encodings
 from widedeep.trainer.warm_start.parent import Parent
 from widedeep.trainer.warm_start.statistics import (
     carried_counts,
@@ -28,6 +34,9 @@ def make_plan(config: Config, split: Split, parent: Parent | None = None) -> Pla
     rows, sample = final.training.rows, final.training_sample.first(split.sample_rows)
     refuse_one_class(config, final.training, sample, is_warm_start=bool(parent))
     config = parent.inherit_shape(config) if parent else config
+    config = with_non_negative(
+        config, final.training, sample, parent.signed_labels(config) if parent else ()
+    )
     config = with_normalize(override(config, {"model.members": split.members}), sample)
 
     carried, states = carried_counts(parent, config, rows) if parent else (Vocabularies(), {})
@@ -40,27 +49,45 @@ def make_plan(config: Config, split: Split, parent: Parent | None = None) -> Pla
         statistics = inherit_statistics(parent, reader, statistics, values, rows)
     spec = NetworkSpec(config, statistics)
 
-    found = parent.inherit_crosses(config) if parent and config.model.auto_crosses else None
-    if found is None:
-        found = search_crosses(spec, split) if config.model.auto_crosses else []
+    crosses, found = _found(spec, split, parent)
+    config = defaults.with_encoding_sizes(with_found(config, crosses, found))
+    examples = pa.array(sample.examples.numpy(), pa.large_binary())
+    stored = split.validation_sample.first(min(STORED_VALIDATION_ROWS, split.sample_rows))
+    counts = EncodingCounts()
+    if config.target_encodings:
+        begun = parent and carried_encodings(parent, config, spec.schema, examples, rows)
+        tables, counts = count_encodings(config, spec, split, sample, begun or CarriedEncodings())
+        statistics = replace(statistics, encodings=tables)
+        inputs = sample_inputs(NetworkSpec(config, statistics), counts, split, len(stored))
+        counts = replace(counts, sample_inputs=inputs)
 
     traffic = sample.unsampled(config)
     traffic_values = values if traffic is sample else traffic.read(reader)
-    stored = split.validation_sample.first(min(STORED_VALIDATION_ROWS, split.sample_rows))
-    stored = stored.unsampled(config, split.kept_negatives)
-    examples = pa.array(sample.examples.numpy(), pa.large_binary())
     learned = LearnedRows.of(row_fingerprints(examples, spec.schema.features), rows)
     return Plan(
-        config=with_crosses(config, found),
+        config=config,
         statistics=statistics,
         profile=build_profile(spec, traffic_values, traffic.requests),
-        sample=stored.examples.numpy().tolist(),
+        sample=stored.unsampled(config, split.kept_negatives).examples.numpy().tolist(),
         values=values_file(vocabularies.values),
         counts=vocabularies.counts,
         learned_rows=[learned, *(inherited_rows(parent, spec.schema) if parent else ())],
-        found_crosses=found,
+        found_crosses=crosses,
         probes=[],
+        found_encodings=found,
+        encodings=counts,
     )
+
+
+def _found(
+    spec: NetworkSpec, split: Split, parent: Parent | None
+) -> tuple[list[CrossConfig], list[TargetEncodingConfig]]:
+    config = spec.config
+    if not config.model.auto_crosses:
+        return [], []
+    kept = parent.inherit_encodings(config) if parent else None
+    found = search_encodings(spec, split) if kept is None else kept
+    return parent.inherit_crosses(config) if parent else [], not_given(config, found)
 
 
 def _learn_features(

@@ -106,7 +106,7 @@ class KeyCounter:
 class VocabularyLearner:
     """`carried` are a warm start's vocabularies, with their counts decayed."""
 
-    def __init__(self, reader: FeatureReader, min_count: int, carried: Vocabularies) -> None:
+    def __init__(self, reader: FeatureReader, rows: int, carried: Vocabularies) -> None:
         self._reader, self._carried, features = reader, carried, reader.keyed
         self.owners = owners = vocabulary_owners(reader.config)
         self._sizes = {n: features[n].max_size or DEFAULT_MAX_VOCABULARY for n in owners.values()}
@@ -116,7 +116,7 @@ class VocabularyLearner:
             name: KeyCounter(
                 # Extra capacity keeps a value that is rare in the first rows but frequent overall.
                 max(2 * size, 100_000),
-                features[name].min_count or min_count,
+                features[name].min_count or defaults.choose_min_count(rows, features[name]),
                 carried.counts.features.get(self._sources.get(name, ""), KeyCounts()),
             )
             for name, size in self._sizes.items()

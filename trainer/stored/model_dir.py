@@ -21,6 +21,7 @@ from widedeep.data.storage.scratch import scratch_target
 from widedeep.model.feature_counts import FeatureProfile
 from widedeep.model.statistics import Statistics, from_npz, to_npz
 from widedeep.trainer.stored import migrations
+from widedeep.trainer.stored.encodings import EncodingCounts
 from widedeep.trainer.stored.inventory import INVENTORY_FILE, Inventory, spare_names
 from widedeep.trainer.stored.plan import PLAN_FILES, CarriedCounts, Plan
 from widedeep.trainer.stored.run import Progress, Run, Summary
@@ -185,7 +186,7 @@ class ModelDir:
         self.files.remove(f for f in self.files.names("weights/") if f.split("/")[1] not in kept)
 
     def write_plan(self, plan: Plan) -> None:
-        """Writes all but its config, crosses and probes, which `model.json` holds."""
+        """Writes all but its config, what was found and the probes, which `model.json` holds."""
         examples = [np.frombuffer(example, np.uint8) for example in plan.sample]
         files = {
             "statistics.npz": plan.statistics.to_bytes(),
@@ -195,10 +196,15 @@ class ModelDir:
             "counts.npz": plan.counts.to_bytes(),
             "learned_rows.npz": samples_file(plan.learned_rows),
         }
+        if plan.config.target_encodings:
+            files["encodings.npz"] = plan.encodings.to_bytes()
         for name, content in files.items():
             self._write(name, content)
 
     def read_plan(self, run: Run) -> Plan:
+        encodings = EncodingCounts()
+        if run.resolved.target_encodings:
+            encodings = self._read("encodings.npz", EncodingCounts.from_bytes)
         return Plan(
             run.resolved,
             self.read_statistics(),
@@ -209,6 +215,8 @@ class ModelDir:
             self._read("learned_rows.npz", parse_samples),
             run.found_crosses,
             run.probes,
+            run.found_encodings,
+            encodings,
         )
 
     def read_statistics(self) -> Statistics:

@@ -2,18 +2,19 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from widedeep.config import Config
+from widedeep.config import Config, TargetEncodingConfig
 from widedeep.config.model import CrossConfig
 from widedeep.data.learned_rows import LearnedRows
 from widedeep.model.feature_counts import FeatureProfile
 from widedeep.model.statistics import Statistics, from_npz, to_npz
+from widedeep.trainer.stored.encodings import EncodingCounts
 
 DEFAULT_DECAY = 0.7
 PLAN_FILES = (
@@ -23,6 +24,7 @@ PLAN_FILES = (
     "vocabularies.parquet",
     "counts.npz",
     "learned_rows.npz",
+    "encodings.npz",
 )
 # Not text, as a record may hold any bytes.
 VALUE_TYPE = pa.large_binary()
@@ -90,10 +92,24 @@ class Plan:
     counts: CarriedCounts
     # This run's first, and then those of the models that it goes on from.
     learned_rows: list[LearnedRows]
-    # Those of the config's crosses that `model.auto_crosses` found.
+    # The last of the config's crosses, if it goes back to a model for which a search found them.
     found_crosses: list[CrossConfig]
     # The wide side's step sizes that were tried, best first.
     probes: list[dict[str, float]]
+    # The last of the config's target encodings, which `model.auto_crosses` found.
+    found_encodings: list[TargetEncodingConfig] = field(default_factory=list)
+    encodings: EncodingCounts = field(default_factory=EncodingCounts)
+
+    def with_first_encodings(self, count: int) -> "Plan":
+        """Without the other target encodings, and with none marked as found."""
+        kept = self.config.target_encodings[:count]
+        return replace(
+            self,
+            config=self.config.model_copy(update={"target_encodings": kept}),
+            statistics=replace(self.statistics, encodings=self.statistics.encodings[:count]),
+            found_encodings=[],
+            encodings=self.encodings.first(count),
+        )
 
 
 def values_file(values: Mapping[str, pa.Array]) -> bytes:

@@ -6,7 +6,7 @@ from typing import Any, Literal, Self, TypedDict
 
 from pydantic import BaseModel
 
-from widedeep.config import Config
+from widedeep.config import Config, TargetEncodingConfig
 from widedeep.config.model import CrossConfig
 from widedeep.data.holdout.choice import Holdout
 from widedeep.data.shards.prepare import Shards
@@ -107,6 +107,7 @@ class Run(BaseModel):
     resolved: Config
     probes: list[dict[str, float]] = []
     found_crosses: list[CrossConfig] = []
+    found_encodings: list[TargetEncodingConfig] = []
     progress: Progress = Progress()
     previous: Progress | None = None  # at the checkpoint before, in case the last is damaged
 
@@ -135,6 +136,8 @@ class Summary(TypedDict, total=False):
     # The wide side's step sizes that were tried, best first.
     probes: list[dict[str, float]]
     found_crosses: list[list[str]]
+    # The features of each target encoding that was found. They are the last of the config's.
+    found_encodings: list[list[str]]
     curve: list[CurvePoint]
     validation: AgainstConstant
 

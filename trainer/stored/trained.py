@@ -48,7 +48,8 @@ class TrainedModel:
         """The plan's counts are large, and only a warm start needs them."""
         run, weights_dir = folder.trained()
         plan = folder.read_plan(run)
-        plan = plan if with_counts else replace(plan, counts=CarriedCounts())
+        if not with_counts:
+            plan = replace(plan, counts=CarriedCounts(), encodings=replace(plan.encodings, sums=[]))
         weights, path = _read_weights(folder, weights_dir), os.path.abspath(folder.path)
         return cls(weights_dir, run, plan, folder.read_summary(), weights, path)
 

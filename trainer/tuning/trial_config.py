@@ -5,7 +5,7 @@ from dataclasses import replace
 from widedeep.config import CategoricalConfig, Config, defaults, override
 from widedeep.trainer.input.batches import WINDOW_ROWS, window_rows
 from widedeep.trainer.input.split import MAX_FOLD_VALIDATION_ROWS, Split
-from widedeep.trainer.plan.crosses import with_crosses
+from widedeep.trainer.plan.found import with_found
 from widedeep.trainer.resolve import Resolved
 from widedeep.trainer.stored.plan import Plan
 from widedeep.trainer.stored.run import Run
@@ -23,13 +23,15 @@ def trial_space(job: Resolved, first: Run, split: Split) -> dict[str, list]:
 
 
 def trial_config(config: Config, first: Run, settings: Settings) -> Config:
-    """It has the first trial's crosses and wide rate, and its members, which set the split."""
+    """It has what the first trial found, its wide rate, and its members, which set the split."""
     fixed = {
         "model.members": first.resolved.model.members,
         "model.auto_crosses": False,
         "train.wide.learning_rate": first.resolved.train.wide.learning_rate,
     }
-    return override(with_crosses(config, first.found_crosses), fixed | settings)
+    return override(
+        with_found(config, first.found_crosses, first.found_encodings), fixed | settings
+    )
 
 
 def trial_plan(job: Resolved, first: Plan, split: Split) -> Plan:
@@ -39,7 +41,11 @@ def trial_plan(job: Resolved, first: Plan, split: Split) -> Plan:
         name: defaults.fill(config.features[name], normalize=feature.normalize)
         for name, feature in first.config.features_of(CategoricalConfig).items()
     }
-    config = config.model_copy(update={"features": {**config.features, **normalized}})
+    first = first.with_first_encodings(len(config.target_encodings))
+    planned = {
+        key: getattr(first.config, key) for key in ("label", "other_labels", "target_encodings")
+    }
+    config = config.model_copy(update={"features": {**config.features, **normalized}, **planned})
     sizes = split.final.training.rows, len(split.reader.numbers), first.statistics.vocabularies
     return replace(
         first, config=defaults.choose_settings(config, *sizes), found_crosses=[], probes=[]

@@ -230,7 +230,8 @@ class Tuner:
         with held_warnings() as warnings:
             trainer = Trainer(job, plan, self._split, Cluster())
             if not (run := folder.read_run()):
-                run = trainer.begin(trainer.with_wide_rate(plan), self._data, folder)
+                trainer, plan = trainer.probed(plan)
+                run = trainer.begin(plan, self._data, folder)
             trainer.fit(run, folder, monitor)
         if not monitor.should_stop or folder.read_summary()["stopped_early"]:
             return "finished", warnings

@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from widedeep.config import FEATURE_CONFIGS, Config
+from widedeep.config import FEATURE_CONFIGS, Config, TargetEncodingConfig
 from widedeep.config.defaults import fill
 from widedeep.config.model import USER_BLOCK, CrossConfig
 from widedeep.core import WideDeepError, task_of
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from widedeep.model.spec import NetworkSpec
 
 # What a label's weights and callers rely on, and what describes its data.
-_FIXED_LABEL_KEYS = ("task", "classes", "kind", "loss", "offset")
+_FIXED_LABEL_KEYS = ("task", "classes", "kind", "loss", "offset", "quantile", "tweedie_power")
 _DATA_LABEL_KEYS = ("sampled_negatives", "loss_weight")
 _READING_KEYS = {"kind", "offset", "not_missing", "unwrap_items"}
 _SHAPE_KEYS = {"type", "activation", "batch_norm"}
@@ -67,7 +67,9 @@ class Parent:
         if config and "interpret_numbers" not in config.data.model_fields_set:
             keys["data.interpret_numbers"] = old.data.interpret_numbers
         # Unlike the sizes, these have defaults, which must not stand for the user's choice.
-        shape = old.model.model_dump(include=_SHAPE_KEYS, exclude_defaults=True)
+        shape = old.model.model_dump(
+            include={*_SHAPE_KEYS, "encoding_min_count"}, exclude_defaults=True
+        )
         chosen = config.model.model_fields_set if config else ()
         keys |= {f"model.{key}": value for key, value in shape.items() if key not in chosen}
         for name, feature in old.features.items():
@@ -102,6 +104,8 @@ class Parent:
                 self._require_same(f"{section}.{key}", getattr(old, key), getattr(new, key))
             if task_of(old).loss is not task_of(new).loss:
                 self._require_same(f"{section}.loss", old.loss, new.loss)
+            key = "quantile" if old.loss == "quantile" else "tweedie_power"
+            self._require_same(f"{section}.{key}", old.loss_parameter, new.loss_parameter)
         for name in config.features.keys() & self.config.features.keys():
             kinds = self.config.features[name].kind, config.features[name].kind
             self._require_same(f"features.{name}.kind", *kinds)
@@ -134,10 +138,8 @@ class Parent:
                 features[name] = fill(features[name], embedding_dim=then.embedding_dim, **same)
         return config.model_copy(update={"model": model, "features": features})
 
-    def inherit_crosses(self, config: Config) -> list[CrossConfig] | None:
-        """Its found crosses, which a new search might drop. None if it sought none."""
-        if not self.config.model.auto_crosses:
-            return None
+    def inherit_crosses(self, config: Config) -> list[CrossConfig]:
+        """Its found crosses, as far as `config` has their features and does not give them."""
         usable = {name for name, feature in config.features.items() if not feature.is_vector}
         given = [set(cross.features) for cross in config.crosses]
         return [
@@ -145,6 +147,37 @@ class Parent:
             for cross in self.plan.found_crosses
             if usable.issuperset(cross.features) and set(cross.features) not in given
         ]
+
+    def inherit_encodings(self, config: Config) -> list[TargetEncodingConfig] | None:
+        """Its found target encodings, which a new search might drop. None if one should run."""
+        if not self.config.model.auto_crosses and config.model.block in (None, "dense"):
+            return None
+        usable = {name for name, feature in config.features.items() if feature.can_be_encoded}
+        labels = {then: now for now, then in self.labels_for(list(config.labels)).items()}
+        return [
+            each.model_copy(update={"label": None if label == config.label.column else label})
+            for each in self.plan.found_encodings
+            if (label := labels.get(self.config.encoded_label(each)))
+            and usable.issuperset(each.features)
+        ]
+
+    def encodings_for(self, config: Config) -> dict[int, int]:
+        """From the place of each of `config`'s target encodings to that of the same one here."""
+        old, labels = self.plan.config, self.labels_for(list(config.labels))
+        places = {
+            (old.encoded_label(each), *old.encoding_id(each)[1:]): place
+            for place, each in enumerate(old.target_encodings)
+        }
+        names = [
+            (labels.get(config.encoded_label(each)), *config.encoding_id(each)[1:])
+            for each in config.target_encodings
+        ]
+        return {place: places[name] for place, name in enumerate(names) if name in places}
+
+    def signed_labels(self, config: Config) -> list[str]:
+        """Those of `config`'s labels that it has seen below 0."""
+        old, names = self.plan.config.labels, self.labels_for(list(config.labels))
+        return [name for name, then in names.items() if old[then].non_negative is False]
 
     def labels_for(self, names: Sequence[str]) -> dict[str, str]:
         """The parent's label that each of `names` goes on from. The first may have been renamed."""

@@ -34,7 +34,7 @@ def carried_counts(
     owners, counts = vocabulary_owners(old.config), {}
     for name, keys in vocabularies.items():
         # A vocabulary without counts, as one from the config, has just enough to stay.
-        least = old.keyed[name].min_count or choose_min_count(round(stored.rows))
+        least = old.keyed[name].min_count or choose_min_count(round(stored.rows), old.keyed[name])
         uncounted = KeyCounts(np.sort(keys), np.full(len(keys), least, np.float32))
         counts[name] = stored.features.get(owners.get(name, ""), uncounted)
     decay = stored.decay_factor(new_rows, config.train.count_decay)

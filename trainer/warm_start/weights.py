@@ -16,6 +16,8 @@ from widedeep.trainer.warm_start.bins import bins_of
 from widedeep.trainer.warm_start.parent import Parent
 
 _ROWS_AT_ONCE = 1 << 16
+# If one of these is new, its weights start at 0. Other new inputs start near 0 themselves.
+_LARGE_INPUTS = ("scaled", "attention", "encoding")
 
 
 class ParentWeights:
@@ -27,6 +29,11 @@ class ParentWeights:
         self._logits = np.concatenate(
             [then[labels[name]] if name in labels else [-1] * len(now[name]) for name in now]
         )
+        # For each target encoding that the parent has too, its name among the inputs there.
+        self._encodings = {
+            _input_name(network.spec, now): _input_name(old, then)
+            for now, then in parent.encodings_for(network.spec.config).items()
+        }
         # By kind, name and embedding size, which is 0 for the wide side.
         self._old_features = {
             (sparse.kind, sparse.name, dim): (table, sparse)
@@ -54,6 +61,7 @@ class ParentWeights:
                 "neither --config nor --label to keep the parent's, or train without --warm_start."
             )
         carried |= first_layer | self._carry_attention(weights) | self._carry_towers(weights)
+        carried |= self._carry_encodings(weights)
         for name in self._logit_weights() - carried:
             weights[name].write(
                 0, self._by_logit(stored(self._weights, name), weights[name].read())
@@ -93,6 +101,20 @@ class ParentWeights:
                     name = weight.name.replace(tower.name, tower_name(self._labels[label]))
                     weights[weight.name].write(0, np.array(stored(self._weights, name)))
         return {weight.name for tower in towers for weight in tower.weights}
+
+    def _carry_encodings(self, weights: Mapping[str, VariableRows]) -> set[str]:
+        """Their weights on the wide side. Those of a new one start at 0."""
+        inherited: dict[tuple[str, ...], np.ndarray] = {}
+        for part, each in self._old.layout.encodings.items():
+            if self._old.config.model.type != "deep":
+                kernel = self._by_logit(stored(self._weights, f"{part}.wide"))
+                inherited |= zip(each.names, np.split(kernel, len(each.names), 1), strict=True)
+        for layer in self._network.encoding_weights:
+            kernel, names = weights[layer.kernel.name].read(), layer.spec.names
+            for name, own in zip(names, np.split(kernel, len(names), 1), strict=True):
+                own[:] = inherited.get(self._encodings.get(name, ()), 0)
+            weights[layer.kernel.name].write(0, kernel)
+        return {layer.kernel.name for layer in self._network.encoding_weights}
 
     def _carry_rows(
         self, spec: NetworkSpec, table: Table, sparse: SparseFeature, target: VariableRows
@@ -183,9 +205,10 @@ class ParentWeights:
         for part, inputs in spec.layout.deep_inputs().items():
             kernel, start = weights[f"dense0.{part}"].read(), 0
             for name, width in inputs:
-                if (name, width) in inherited and name not in restarted:
-                    kernel[:, start : start + width] = inherited[name, width]
-                elif name[0] in ("scaled", "attention"):  # other new inputs start near zero anyway
+                then = self._encodings.get(name, ()) if name[0] == "encoding" else name
+                if (then, width) in inherited and name not in restarted:
+                    kernel[:, start : start + width] = inherited[then, width]
+                elif name[0] in _LARGE_INPUTS:
                     kernel[:, start : start + width] = 0
                 start += width
             weights[f"dense0.{part}"].write(0, kernel)
@@ -196,8 +219,13 @@ def _changed_inputs(old: NetworkSpec, new: NetworkSpec) -> str:
         {(part, *each) for part, inputs in spec.layout.deep_inputs().items() for each in inputs}
         for spec in (old, new)
     )
-    names = ", ".join(sorted({key[1] for _, key, _ in then ^ now}))
+    changed = {key[-1] if key[0] == "encoding" else key[1] for _, key, _ in then ^ now}
+    names = ", ".join(sorted(changed))
     return f"these are new, gone or changed: {names}" if names else "their order differs"
+
+
+def _input_name(spec: NetworkSpec, number: int) -> tuple[str, ...]:
+    return spec.config.encoding_id(spec.config.target_encodings[number]).input_name
 
 
 def _knots(spec: NetworkSpec, number: NumberColumn) -> np.ndarray:

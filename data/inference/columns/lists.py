@@ -13,6 +13,7 @@ BRACKETS = ""
 # Hive puts \x02 between items.
 _SEPARATORS = "|;^\x02,"
 _FEW_ROWS = 20
+_FEW_WORDS = 200
 
 
 def find_separator(name: str, stats: ColumnStats, sample: pa.Array) -> str | None:
@@ -45,11 +46,7 @@ def find_separator(name: str, stats: ColumnStats, sample: pa.Array) -> str | Non
         numbers, uneven, recurring = _when_split(distinct, " ")
         if name.endswith("_seq") or (uneven and recurring and (numbers or _are_tags(distinct))):
             return " "
-    words = pc.split_pattern(distinct, " ").flatten()
-    # Short phrases that recur are names. Long ones are text, even if several rows share each.
-    least = 3 if len(distinct) >= len(cells) / 4 else 8
-    wordy = len(words) >= least * len(distinct) and len(distinct) >= _FEW_ROWS
-    return " " if wordy and len(pc.unique(words)) < len(words) * 0.75 else None
+    return None
 
 
 def _in_brackets(cells: pa.Array) -> bool:
@@ -81,6 +78,7 @@ def has_weights(rows: np.ndarray, items: pa.Array) -> bool:
 
 
 def _are_tags(distinct: pa.Array) -> bool:
-    """Far fewer words than combinations of them, as in Action Comedy Drama."""
+    """Far fewer words than combinations of them, as in Action Comedy Drama, but not a language."""
     words = pc.unique(pc.split_pattern(distinct, " ").flatten())
-    return len(distinct) >= max(_FEW_ROWS, 3 * len(words))
+    is_language = len(words) > _FEW_WORDS and share_matching(words, r"[\d_]") < 0.5
+    return len(distinct) >= max(_FEW_ROWS, 3 * len(words)) and not is_language

@@ -22,6 +22,7 @@ from widedeep.data.inference.columns.choice import Choice, SampledColumn
 from widedeep.data.inference.columns.dates import integer_date_format, is_day_serial
 from widedeep.data.inference.columns.lists import has_weights
 from widedeep.data.inference.columns.numbers import choose_for_numbers, choose_time
+from widedeep.data.inference.columns.texts import is_free_text
 from widedeep.data.locations import cell_error
 
 # With fewer rows, distinct values prove nothing.
@@ -49,6 +50,8 @@ def choose(column: SampledColumn, wanted: bool, is_categorical: bool) -> Choice:
     """Raises if the column is ambiguous. One that is `wanted` is never left out."""
     stats, counts = column.stats, column.stats.counts
     time = choose_time(column) if stats.only_numbers and not is_categorical else None
+    if not is_categorical and _is_text(column):
+        return Choice("free text, as words and word pairs", {"type": "text", "kind": "bytes"})
     if not wanted and (reason := _reason_to_leave_out(column, bool(time))):
         return Choice(reason, warn=True)
     if is_categorical:
@@ -61,6 +64,17 @@ def choose(column: SampledColumn, wanted: bool, is_categorical: bool) -> Choice:
     if counts["date"] > (counts.total() - counts["gap"]) / 2 and not stats.is_list:
         return _for_dates(column)
     return _for_text(column)
+
+
+def _is_text(column: SampledColumn) -> bool:
+    stats = column.stats
+    if stats.is_list or stats.counts["word"] <= stats.counts.total() / 2:
+        return False
+    return (
+        not names.is_id_name(column.name)
+        and is_free_text(column.sample)
+        and not _hint(column.sample)
+    )
 
 
 def _reason_to_leave_out(column: SampledColumn, is_time: bool) -> str | None:
@@ -103,8 +117,7 @@ def _for_text(column: SampledColumn) -> Choice:
         items = column.table_stats.sample_items(name, stats.separator)
         if not stats.typed and has_weights(*items):
             return Choice("lists of tags with weights", category | {"weight_separator": ":"})
-        reason = "free text, as words" if stats.separator == " " else "lists of text"
-        return Choice(reason, category)
+        return Choice("lists of text", category)
     sample = column.sample
     if not names.is_id_name(name):
         if not _is_codes(name, stats):
@@ -122,7 +135,7 @@ def _for_text(column: SampledColumn) -> Choice:
         return Choice(
             f"text in which {twins} are different values, if both recur", category, warn=True
         )
-    return Choice("text", category)
+    return Choice("categories", category)
 
 
 def marker_keys(column: SampledColumn) -> dict[str, list[str]]:

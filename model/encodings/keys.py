@@ -1,0 +1,126 @@
+"""Gives each row one key for the values of a target encoding's features together."""
+
+import zlib
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from widedeep.config.model import MAX_ENCODED_FEATURES, TargetEncodingConfig
+from widedeep.core import MISSING_INT64
+from widedeep.model.features.columns import Columns
+from widedeep.model.features.reader import FeatureReader, NumberColumn
+from widedeep.model.layers import concat, item_rows, upper_bounds
+
+# `Transform.usual_keys`.
+UsualKeys = Callable[[tf.Tensor, Sequence[str]], tf.Tensor]
+# A list's key is a sum, which must not overflow.
+_SPARE_BITS = 24
+
+
+class Factor(NamedTuple):
+    """A feature as an encoding sees it. A number has the edges between its bins."""
+
+    feature: str
+    edges: tuple[float, ...] = ()
+
+    @classmethod
+    def of(cls, feature: str, padded: np.ndarray) -> "Factor":
+        return cls(feature, tuple(padded[np.isfinite(padded)].tolist()))
+
+
+class EncodingKeys:
+    """The keys of some encodings. `edges` has those of each one's `EncodingTable`."""
+
+    def __init__(
+        self,
+        reader: FeatureReader,
+        encodings: Sequence[TargetEncodingConfig],
+        edges: Sequence[np.ndarray],
+    ) -> None:
+        ids = [reader.config.encoding_id(encoding) for encoding in encodings]
+        by_encoding = [
+            [Factor.of(name, row) for name, row in zip(own.features, rows, strict=True)]
+            for own, rows in zip(ids, edges, strict=True)
+        ]
+        self._reader = reader
+        self.factors = list(dict.fromkeys(factor for own in by_encoding for factor in own))
+        # [factors, encodings]
+        self.uses = np.array([[factor in own for own in by_encoding] for factor in self.factors])
+        self._places = np.zeros((len(ids), MAX_ENCODED_FEATURES), np.int32)
+        for row, own in zip(self._places, by_encoding, strict=True):
+            row[: len(own)] = [1 + self.factors.index(factor) for factor in own]
+        # Encodings share a hash table. The salt is of nothing that a warm start may change.
+        names = ["\0".join([str(own.bins), *own.features]) for own in ids]
+        self._salts = np.array([[zlib.crc32(name.encode())] for name in names], np.int64)
+
+    def of_factors(self, values: Columns, usual_keys: UsualKeys) -> tf.Tensor:
+        return factor_keys(self.factors, self._reader, values, usual_keys)
+
+    def joined(self, keys: tf.Tensor) -> tf.Tensor:
+        """[N, factors] -> [N, encodings]."""
+        parts = tf.gather(tf.pad(keys, [[0, 0], [1, 0]]), self._places, axis=1)
+        parts = tf.reshape(tf.bitwise.bitwise_xor(parts, self._salts), [-1, MAX_ENCODED_FEATURES])
+        return tf.reshape(tf.bitcast(tf.fingerprint(parts), tf.int64), [-1, len(self._places)])
+
+
+def factor_keys(
+    factors: Sequence[Factor], reader: FeatureReader, values: Columns, usual_keys: UsualKeys
+) -> tf.Tensor:
+    """int64 [N, factors]: a category's key, a number's bin, or a key for a list's set of items.
+
+    A missing value is MISSING_INT64. Like factors are read with one op for all.
+    """
+
+    def kind(factor: Factor) -> tuple[bool, int]:
+        name = factor.feature
+        return reader.config.features[name].context, (name in reader.keyed) + (name in reader.lists)
+
+    blocks, order, missing = list[tf.Tensor](), list[Factor](), tf.constant(MISSING_INT64, tf.int64)
+    for context, number in sorted(set(map(kind, factors))):
+        alike = [factor for factor in factors if kind(factor) == (context, number)]
+        keys, is_missing = (_bins, _categories, _lists)[number](alike, reader, values, usual_keys)
+        keys = tf.where(is_missing, missing, keys)
+        if context and values.is_request and not kind(order[0] if order else alike[0])[0]:
+            keys = tf.tile(keys, [tf.shape(blocks[0])[0], 1])  # the candidates' blocks come first
+        blocks.append(keys)
+        order += alike
+    return tf.gather(concat(blocks, 1), [order.index(factor) for factor in factors], axis=1)
+
+
+def _bins(
+    factors: Sequence[Factor], reader: FeatureReader, values: Columns, usual_keys: UsualKeys
+) -> tuple[tf.Tensor, tf.Tensor]:
+    matrix, columns = values.numbers([NumberColumn(factor.feature) for factor in factors])
+    numbers = tf.gather(matrix, columns, axis=1)
+    edges = np.full((len(factors), 1 + max(len(f.edges) for f in factors)), np.inf, np.float32)
+    for row, factor in zip(edges, factors, strict=True):
+        row[: len(factor.edges)] = factor.edges
+    bins = tf.transpose(upper_bounds(edges, tf.transpose(numbers)))
+    return tf.cast(bins, tf.int64), tf.math.is_nan(numbers)
+
+
+def _categories(
+    factors: Sequence[Factor], reader: FeatureReader, values: Columns, usual_keys: UsualKeys
+) -> tuple[tf.Tensor, tf.Tensor]:
+    names = [factor.feature for factor in factors]
+    keys = usual_keys(values.keys(names), names)
+    own = [np.append(reader.missing_keys(name), MISSING_INT64) for name in names]
+    markers = np.stack([np.resize(each, max(map(len, own))) for each in own])
+    return keys, tf.reduce_any(tf.equal(keys[:, :, None], markers), 2)
+
+
+def _lists(
+    factors: Sequence[Factor], reader: FeatureReader, values: Columns, usual_keys: UsualKeys
+) -> tuple[tf.Tensor, tf.Tensor]:
+    sums, lengths = [], []
+    for name, _ in factors:
+        items = values.lists[name].keys
+        keys = usual_keys(items.values, [name])
+        if reader.keyed[name].identity_buckets:  # or 1 and 4 would be as 2 and 3
+            keys = tf.bitcast(tf.fingerprint(keys[:, None]), tf.int64)
+        keys = tf.bitwise.right_shift(keys, tf.constant(_SPARE_BITS, tf.int64))
+        sums.append(tf.math.unsorted_segment_sum(keys, item_rows(items), items.nrows()))
+        lengths.append(items.row_lengths())
+    return tf.stack(sums, 1), tf.equal(tf.stack(lengths, 1), 0)

@@ -1,0 +1,1 @@
+"""Finds target encodings, counts them, and gives each training row those of other rows."""

@@ -1,0 +1,97 @@
+"""Short trial runs, which choose what only training can, judged on the validation rows."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from widedeep.config import defaults
+from widedeep.model.batch import TrainingBatch
+from widedeep.trainer.fit.validation import Validation
+from widedeep.trainer.input.batches import InputPipeline
+from widedeep.trainer.step.average import AVERAGE_EVERY
+from widedeep.trainer.step.learner import Learner
+
+_FACTOR = 5
+_EPOCHS = 2
+_STEP_RANGE = (96, 384)
+# A trial that ends before the deep side has learned favours too high a rate, and small batches
+# take more steps to get there.
+_SMALL_BATCH, _SMALL_BATCH_STEPS = 64, 576
+# For the same reason, short trials within this share of the best loss are judged by where they are
+# heading: each is credited with twice its latest gain.
+_CLOSE, _FURTHER_GAINS = 0.03, 2
+
+
+class Trial(NamedTuple):
+    loss: float
+    latest_gain: float
+
+
+class Prober:
+    """`start` resets the weights. No trial depends on the run's own length, which may rise."""
+
+    def __init__(
+        self, learner: Learner, start: Callable, pipeline: InputPipeline, validation: Validation
+    ) -> None:
+        self._learner, self._start = learner, start
+        self._pipeline, self._validation = pipeline, validation
+        steps = min(max(_EPOCHS * pipeline.steps_per_epoch, _STEP_RANGE[0]), _STEP_RANGE[1])
+        self._stride = steps // 2 // AVERAGE_EVERY * AVERAGE_EVERY
+        if defaults.is_short(pipeline.rows, len(learner.network.spec.reader.numbers)):
+            self._stride = AVERAGE_EVERY  # else the deep side overfits before the first validation
+        is_small = pipeline.batch_size <= _SMALL_BATCH
+        self._validations = _SMALL_BATCH_STEPS // self._stride if is_small else 2
+        self._trials: dict[float, Trial] = {}
+
+    def wide_rates(self, rate: float) -> list[dict[str, float]]:
+        """The best validation loss of each rate that was tried around `rate`, best first."""
+        trials = {tried: self._trial_of(tried) for tried in (rate / _FACTOR, rate)}
+        onward = rate * _FACTOR if ranked(trials)[:1] == [rate] else rate / _FACTOR / _FACTOR
+        trials[onward] = self._trial_of(onward)
+        return [{"learning_rate": r, "validation_loss": trials[r].loss} for r in ranked(trials)]
+
+    def encodings_help(self, rate: float, numbers: Sequence[int]) -> bool:
+        """Whether a trial with the target encodings at those places is as good as one without."""
+        masks = {
+            part: np.repeat([n not in numbers for n in each.numbers], each.width).astype(np.float32)
+            for part, each in self._learner.network.spec.layout.encodings.items()
+        }
+
+        def hide(batch: TrainingBatch) -> TrainingBatch:
+            hidden = {part: batch.inputs[part] * mask for part, mask in masks.items()}
+            return batch._replace(inputs=batch.inputs | hidden)
+
+        without = self._run(rate, self._pipeline.mapped(hide), self._validation.mapped(hide))
+        return self._trial_of(rate).loss <= without.loss
+
+    def _trial_of(self, rate: float) -> Trial:
+        if rate not in self._trials:
+            self._trials[rate] = self._run(rate, self._pipeline, self._validation)
+        return self._trials[rate]
+
+    def _run(self, rate: float, pipeline: InputPipeline, validation: Validation) -> Trial:
+        learner, stride = self._learner, self._stride
+        learner.rates["wide"].assign(rate)
+        self._start()
+        batches, losses = learner.batches(pipeline), []
+        for step in range(0, self._validations * stride, stride):
+            learner.train(batches, step, step + stride)
+            losses.append(validation.loss())
+            if losses[-1] > min(losses):
+                break
+        gain = losses[-2] - losses[-1] if self._validations == 2 == len(losses) else 0.0
+        return Trial(min(filter(math.isfinite, losses), default=math.inf), gain if gain > 0 else 0)
+
+
+def ranked(trials: Mapping[float, Trial]) -> list[float]:
+    """Best first, without those that diverged."""
+    finite = {name: trial for name, trial in trials.items() if trial.loss < math.inf}
+    best = min((trial.loss for trial in finite.values()), default=0.0)
+
+    def score(name: float) -> float:
+        loss, gain = finite[name]
+        return loss - _FURTHER_GAINS * gain * (loss <= best + _CLOSE * abs(best))
+
+    return sorted(finite, key=score)

@@ -1,0 +1,94 @@
+"""Runs the search for target encodings on the sample, and records what it found."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import tensorflow as tf
+import tomlkit
+
+from widedeep.config import Config, TargetEncodingConfig, defaults, override
+from widedeep.config.model import CrossConfig
+from widedeep.model.encodings.keys import Factor, factor_keys
+from widedeep.model.features import FeatureValues
+from widedeep.model.features.columns import Columns
+from widedeep.model.spec import NetworkSpec
+from widedeep.trainer.encodings.folds import Folds, long_groups, reading_folds
+from widedeep.trainer.encodings.rates import row_sums, target_of
+from widedeep.trainer.encodings.search import Combination, LabelledRows, find_combinations
+from widedeep.trainer.input.split import Split
+from widedeep.trainer.plan.encodings import edges_of
+
+_COARSE_BINS, _FINE_BINS = 8, 32
+# The deep side learns by itself how fewer values combine.
+_LEAST_VALUES = 100
+
+
+def search_encodings(spec: NetworkSpec, split: Split) -> list[TargetEncodingConfig]:
+    """Those that help a label."""
+    config, folds = spec.config, replace(Folds.of(split), members=1)
+    sample = split.training_sample.first(split.search_rows)
+    if not (columns := _columns(spec, sample.read(spec.reader))):
+        return []
+    fold = folds.of_rows(sample.fold, sample.examples)
+    long = tf.constant(long_groups(sample.requests, fold.numpy()))
+    reading = reading_folds(fold, sample.groups, long).numpy()
+    visible, weights = folds.visible[:, 0, :-1].astype(float), sample.traffic_weights(config)
+    found = []
+    for label, values in sample.labels(config).items():
+        target = target_of(config.labels[label], values, weights)
+        sums, least = row_sums(target, values, weights), defaults.encoding_min_count(config)
+        rows = LabelledRows(target, sums, fold.numpy(), reading, visible, least)
+        found += [
+            TargetEncodingConfig(
+                features=tuple(name for name in config.features if name in each.features),
+                label=None if label == config.label.column else label,
+                bins=each.bins or None,
+            )
+            for each in find_combinations(
+                columns, rows, _LEAST_VALUES if config.model.type != "wide" else 0
+            )
+        ]
+    return found
+
+
+def _columns(spec: NetworkSpec, values: FeatureValues) -> list[Combination]:
+    """A feature that the user has put on one side stays there, and so is left out."""
+    reader, bins = spec.reader, dict[Factor, int]()
+    for name, feature in spec.config.features.items():
+        if feature.can_be_encoded and feature.side in ("both", "crosses"):
+            fine, coarse = (
+                Factor.of(name, edges_of(reader, values, [name], count)[0])
+                for count in (_FINE_BINS, _COARSE_BINS)
+            )
+            bins |= {fine: 0} if fine == coarse else {coarse: _COARSE_BINS, fine: _FINE_BINS}
+    if not bins:
+        return []
+    keys = factor_keys([*bins], reader, Columns([(reader, values)]), spec.transform.usual_keys)
+    pairs = zip(bins, np.ascontiguousarray(keys.numpy().T), strict=True)
+    return [Combination.of(frozenset([each.feature]), bins[each], own) for each, own in pairs]
+
+
+def not_given(
+    config: Config, encodings: Sequence[TargetEncodingConfig]
+) -> list[TargetEncodingConfig]:
+    given = set(map(config.encoding_id, config.target_encodings))
+    return [each for each in encodings if config.encoding_id(each) not in given]
+
+
+def with_found(
+    config: Config, crosses: Sequence[CrossConfig], encodings: Sequence[TargetEncodingConfig]
+) -> Config:
+    update = {
+        "crosses": (*config.crosses, *crosses),
+        "target_encodings": (*config.target_encodings, *encodings),
+    }
+    return config.model_copy(update=update)
+
+
+def config_text(config: Config) -> str:
+    """`config` as TOML, with the search turned off."""
+    fixed = override(config, {"model.auto_crosses": False})
+    values = fixed.model_dump(mode="json", exclude_unset=True, exclude_none=True)
+    note = "# The config with what the search found. Copy it, edit it, and train with --config."
+    return f"{note}\n{tomlkit.dumps({key: each for key, each in values.items() if each})}"
