@@ -12,6 +12,8 @@ from widedeep.core import TASKS, Kind, normalize_name, suggest
 from widedeep.core.cells import BOOLEANS, NUMBER
 
 _LOSS_KEYS = {"quantile": "quantile", "tweedie_power": "tweedie"}
+# A higher power gives up more of the squared error.
+_LOSS_PARAMETERS = {"quantile": 0.5, "tweedie": 1.2}
 
 
 class LabelConfig(Section):
@@ -47,7 +49,7 @@ class LabelConfig(Section):
     @property
     def loss_parameter(self) -> float | None:
         given = self.quantile or self.tweedie_power
-        return given or {"quantile": 0.5, "tweedie": 1.5}.get(self.loss or "")
+        return given or _LOSS_PARAMETERS.get(self.loss or "")
 
     @model_validator(mode="before")
     @classmethod

@@ -59,8 +59,7 @@ class WideDeep(keras.Model):
         self.wide_tables = [WideTable(t, members, width, held) for t in tables if t.wide]
         self.encoding_weights = [
             EncodingWeights(name, each, members, width)
-            for name, each in layout.encodings.items()
-            if spec.config.model.type != "deep"
+            for name, each in layout.wide_encodings.items()
         ]
         self.logits = Logits(members, spec.head.initial_logits(), bool(spec.schema.context))
         self.embedding_tables = [EmbeddingTable(t, members, seed, held) for t in tables if t.dim]
@@ -298,8 +297,7 @@ class WideDeep(keras.Model):
             if each.query.context and not each.items.context:
                 queries = spread_rows(queries, tf.shape(parts[name])[0])
             parts[layer.name] = layer(queries, *lists[each.feature], stand_ins.get(name))
-        for name in layout.encodings if self.deep_logits else ():
-            parts[name] = member_rows(batch[name], members)
+        parts |= {name: member_rows(batch[name], members) for name in layout.deep_encodings}
         return list(parts.values()), lists
 
     def _block_inputs(self, parts: list[tf.Tensor], lists: PaddedLists) -> dict[str, Any]:
@@ -312,8 +310,7 @@ class WideDeep(keras.Model):
         inputs = [each for part in self.spec.layout.deep_inputs().values() for each in part]
         columns = tf.split(flat, [width for _, width in inputs], 1)
         for ((kind, *names), _), column in zip(inputs, columns, strict=True):
-            if kind != "encoding":  # which ones are found must not change a field's width
-                by_name[" x ".join(names) if kind == "cross" else names[0]].append(column)
+            by_name[" x ".join(names) if kind == "cross" else names[0]].append(column)
         fields = {name: concat(each, 1) for name, each in by_name.items()}
         sequences = {
             name: (tf.reverse(items, [1]), tf.reverse(tf.not_equal(weights, 0), [1]))

@@ -177,6 +177,7 @@ def shop_table():
         history = [random.integers(0, 20, random.integers(0, 5)).tolist() for _ in range(rows)]
         when = pd.to_datetime(random.integers(1.6e9, 1.7e9, rows), unit="s")
         signal = 1.5 * (colour == "red") - np.log(price) + 1.5 * (when.day_of_week >= 5)
+        words = ["Great!", "great", "not", "好看"]
         signal = signal + [2.0 * (3 in items) - 1.2 for items in history]
         return pd.DataFrame(
             {
@@ -197,6 +198,7 @@ def shop_table():
                 "shop": random.choice(["north", "south"], rows),
                 "signal": signal,
                 "bought": np.where(random.logistic(size=rows) < signal, "yes", "no"),
+                "review": [" ".join(random.choice(words, n)) for n in random.integers(0, 4, rows)],
             }
         )
 
@@ -222,7 +224,13 @@ def shop_config():
             "ratings": {"type": "numeric", "list": True},
             "when": {"type": "date"},
             "shop": {"type": "categorical", "side": "crosses"},
+            "review": {"type": "text"},
         },
+        "target_encodings": [
+            {"features": ["item"]},
+            {"features": ["age", "shop"]},
+            {"features": ["Age", "年龄", "tags", "review"], "bins": 2},
+        ],
         "crosses": [
             {"features": ["shop", "Age", "unit price"], "hash_buckets": 100},
             {"features": ["tags", "history", "age"], "hash_buckets": 200, "side": "both"},

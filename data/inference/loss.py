@@ -13,8 +13,6 @@ _MANY_ZEROS = 0.1
 # Whole numbers whose usual size is above this are amounts, such as cents or seconds.
 _USUAL_COUNT = 20
 _SKEWED = 1.0
-# Near the Poisson loss, which gives up the least of the squared error.
-_TWEEDIE_POWER = 1.2
 
 
 def choose_loss(column: SampledColumn) -> dict[str, Any]:
@@ -30,7 +28,7 @@ def choose_loss(column: SampledColumn) -> dict[str, Any]:
         return {}
     if not column.stats.fractional and np.median(values[values > 0]) <= _USUAL_COUNT:
         return {"loss": "poisson"}
-    return {"loss": "tweedie", "tweedie_power": _TWEEDIE_POWER}
+    return {"loss": "tweedie"}
 
 
 def _has_wild_values(values: np.ndarray) -> bool:

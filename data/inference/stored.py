@@ -7,7 +7,6 @@ from widedeep.core import Field, WideDeepError
 from widedeep.data.inference.partial_config import label_sections
 
 _CELL_RULES = {"trim", "missing", "decimal"}
-_LOSS_KEYS = {"loss", "quantile", "tweedie_power"}
 
 
 def inherit_rules(values: dict[str, Any], stored: Config | None) -> None:
@@ -27,8 +26,6 @@ def inherit_rules(values: dict[str, Any], stored: Config | None) -> None:
             if keys.get("task") in (None, known.task) and not (
                 keys.get("classes") or keys.get("loss")
             ):
-                if not keys.keys() & _LOSS_KEYS:
-                    keys.update(known.model_dump(include=_LOSS_KEYS, exclude_none=True))
                 keys.update(task=known.task, classes=known.classes)
     if stored.label.weight and label.get("weight") == stored.label.weight:
         label.setdefault("weight_kind", stored.label.weight_kind or "float")

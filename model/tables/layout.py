@@ -182,6 +182,16 @@ class Layout:
             setting = f'model.type = "{config.model.type}"'
             raise WideDeepError(f"No feature is on a side that {setting} uses.")
 
+    @property
+    def deep_encodings(self) -> dict[str, EncodingsSpec]:
+        """Only the dense block gets them. Another may rely on the widths of its inputs."""
+        model = self._config.model
+        return self.encodings if model.type != "wide" and model.block in (None, "dense") else {}
+
+    @property
+    def wide_encodings(self) -> dict[str, EncodingsSpec]:
+        return {} if self._config.model.type == "deep" else self.encodings
+
     def deep_inputs(self) -> dict[str, list[tuple[tuple[str, ...], int]]]:
         """The parts of a block's `flat` input, each with its features and their widths."""
         parts = {
@@ -195,7 +205,7 @@ class Layout:
             parts[name] = [(("scaled", *number), 1) for number in numbers]
         for name, attention in self.attention.items():
             parts[name] = [(("attention", attention.feature), attention_width(attention.dim))]
-        for name, each in self.encodings.items() if self._sides("deep")[1] else ():
+        for name, each in self.deep_encodings.items():
             parts[name] = [(own, each.width) for own in each.names]
         return parts
 

@@ -60,7 +60,7 @@ def test_a_page_runs(name, census_model, ports, tmp_path, monkeypatch):
     # Small models, briefly trained, run the same code.
     monkeypatch.setattr(defaults, "choose_members", lambda config, _: config.model.members or 1)
     monkeypatch.setattr(defaults, "step_limit", lambda *given: min(STEP_LIMIT(*given), 128))
-    monkeypatch.setattr(trainer, "probe_wide_rate", lambda *_: [])
+    monkeypatch.setattr(trainer.Trainer, "probed", lambda self, plan: (self, plan))
     api.example("census")
     shutil.copytree(census_model.model_dir, "out/model")
     shutil.copytree(census_model.export.parent, "out/export")

@@ -34,6 +34,7 @@ config = {
         "item": item,
         "history": item | {"list": True, "attend_to": "item", "context": True},
     },
+    "target_encodings": [{"features": ["item"]}, {"features": ["a", "b"], "label": "agree"}],
     "model": {"members": 1},
     "train": {"max_steps": 400, "patience": 0, "batch_size": 128, "stop_metric": "gauc"}
     | {"wide": {"learning_rate": 0.05}},

@@ -16,7 +16,7 @@ CONTEXT = ["Age", "age", "history", "recency", "vector", "shop"]
 
 @pytest.fixture(scope="module")
 def export(train_once, shop_table, shop_config):
-    """Every feature option on both sides, crosses that span them, and three heads."""
+    """Every feature option on both sides, crosses and encodings that span them, and three heads."""
     features = {
         name: keys | {"context": name in CONTEXT} for name, keys in shop_config["features"].items()
     }
@@ -24,6 +24,11 @@ def export(train_once, shop_table, shop_config):
     labels = {"bought": {}, "signal": {"loss": "huber"}, "size": {}}
     crosses = [*shop_config["crosses"], {"features": ["history", "shop"], "hash_buckets": 50}]
     config = shop_config | {"features": features, "labels": labels, "crosses": crosses}
+    config["target_encodings"] = [
+        *shop_config["target_encodings"],
+        {"features": ["shop", "history"], "label": "signal"},
+        {"features": ["unit price", "age"], "label": "size"},
+    ]
     table = shop_table(2000)
     table["size"] = np.array(["s", "m", "l", None])[table["item"] % 4]
     config = api.Config.from_dict(config)

@@ -26,7 +26,7 @@ def config_of(features, **sections):
 
 def learned(config, values, carried=None):
     """Each feature has `values`, the commonest first."""
-    learner = VocabularyLearner(FeatureReader(config), 2, carried or Vocabularies())
+    learner = VocabularyLearner(FeatureReader(config), 1000, carried or Vocabularies())
     for name in learner.owners:
         text = tf.constant(values)
         learner.add(name, fingerprint(text).numpy(), 100 - np.arange(len(values)), text)

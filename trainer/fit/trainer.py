@@ -66,7 +66,7 @@ class Trainer:
             plan.config.train.wide.learning_rate or 0.0,
             len(plan.config.target_encodings),
         )
-        # A parent's weights rely on its encodings, and a user's layer is built for one width.
+        # A parent's weights rely on its encodings, and a user's layer cannot be built anew.
         is_open = not self._layer and not (self._parent and self._parent.config.model.auto_crosses)
         found = range(places - len(plan.found_encodings) * is_open, places)
         if self._config.train.wide.learning_rate and not found:

@@ -150,7 +150,7 @@ class Parent:
 
     def inherit_encodings(self, config: Config) -> list[TargetEncodingConfig] | None:
         """Its found target encodings, which a new search might drop. None if one should run."""
-        if not self.config.model.auto_crosses and config.model.block in (None, "dense"):
+        if not self.config.model.auto_crosses:
             return None
         usable = {name for name, feature in config.features.items() if feature.can_be_encoded}
         labels = {then: now for now, then in self.labels_for(list(config.labels)).items()}

@@ -105,10 +105,9 @@ class ParentWeights:
     def _carry_encodings(self, weights: Mapping[str, VariableRows]) -> set[str]:
         """Their weights on the wide side. Those of a new one start at 0."""
         inherited: dict[tuple[str, ...], np.ndarray] = {}
-        for part, each in self._old.layout.encodings.items():
-            if self._old.config.model.type != "deep":
-                kernel = self._by_logit(stored(self._weights, f"{part}.wide"))
-                inherited |= zip(each.names, np.split(kernel, len(each.names), 1), strict=True)
+        for part, each in self._old.layout.wide_encodings.items():
+            kernel = self._by_logit(stored(self._weights, f"{part}.wide"))
+            inherited |= zip(each.names, np.split(kernel, len(each.names), 1), strict=True)
         for layer in self._network.encoding_weights:
             kernel, names = weights[layer.kernel.name].read(), layer.spec.names
             for name, own in zip(names, np.split(kernel, len(names), 1), strict=True):
@@ -219,8 +218,7 @@ def _changed_inputs(old: NetworkSpec, new: NetworkSpec) -> str:
         {(part, *each) for part, inputs in spec.layout.deep_inputs().items() for each in inputs}
         for spec in (old, new)
     )
-    changed = {key[-1] if key[0] == "encoding" else key[1] for _, key, _ in then ^ now}
-    names = ", ".join(sorted(changed))
+    names = ", ".join(sorted({key[1] for _, key, _ in then ^ now}))
     return f"these are new, gone or changed: {names}" if names else "their order differs"
 
 

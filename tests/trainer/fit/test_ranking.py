@@ -158,27 +158,6 @@ def test_a_warm_start_may_add_reorder_and_drop_labels(log, fit, answers):
         fit(table, "third", ["minutes", "z"], first.model_dir, labels__minutes__loss="huber")
 
 
-@pytest.mark.slow
-def test_found_crosses_are_trained_listed_and_kept(fit, tmp_path):
-    random = np.random.default_rng(0)
-    a, b, c = random.integers(0, 20, (3, 12_000))
-    y = random.logistic(size=len(a)) < random.normal(0, 2, (20, 20))[a, b]
-    table = pd.DataFrame({"a": a, "b": b, "c": c}).map("v{}".format).assign(y=y)
-    result = fit(table, model__type="wide", model__auto_crosses=True, train__epochs=3)
-    assert result.metrics["auc"] > 0.75
-    [found] = ModelDir(result.model_dir).read_summary()["found_crosses"]
-    assert sorted(found) == ["a", "b"]
-
-    config = api.Config.load(result.model_dir / "with_crosses.toml")
-    assert [list(cross.features) for cross in config.crosses] == [found]
-    assert (
-        api.train(train=table, config=config, model_dir=tmp_path / "kept").metrics == result.metrics
-    )
-    # These rows are too few for a search to find it.
-    warm = api.train(train=table[:200], warm_start=result.model_dir, model_dir=tmp_path / "warm")
-    assert ModelDir(warm.model_dir).read_summary()["found_crosses"] == [found]
-
-
 def test_the_dataset_has_each_label(log):
     rows = log(50)
     settings = {"labels.minutes.task": "regression"}

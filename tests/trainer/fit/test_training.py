@@ -11,6 +11,7 @@ from sklearn.metrics import roc_auc_score
 from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
 
 from widedeep import api
+from widedeep.trainer.fit.probes import Trial, ranked
 from widedeep.trainer.fit.reporting import reporting
 from widedeep.trainer.stored.model_dir import ModelDir
 
@@ -102,11 +103,18 @@ def test_early_stopping_keeps_the_best_weights(fit, clicks, answers):
     assert [event.step for event in events.Tensors("loss")] == [point["step"] for point in curve]
 
 
-def test_the_wide_rate_with_the_best_validation_loss_is_chosen(census_model):
+def test_the_best_of_three_wide_rates_is_chosen(census_model):
     run = ModelDir(census_model.model_dir).read_run()
-    best = min(run.probes, key=lambda trial: trial["validation_loss"])
-    assert len(run.probes) == 3
-    assert run.resolved.train.wide.learning_rate == best["learning_rate"]
+    losses = [trial["validation_loss"] for trial in run.probes]
+    assert len(losses) == 3
+    assert losses[0] <= 1.03 * min(losses)
+    assert run.resolved.train.wide.learning_rate == run.probes[0]["learning_rate"]
+
+
+def test_close_trials_are_judged_by_where_they_are_heading():
+    """0.02 is heading for 0.97 and 0.1 for 0.98. 0.004 gains fastest, but is too far behind."""
+    trials = {0.1: (1.0, 0.01), 0.02: (1.01, 0.02), 0.004: (1.2, 0.3), 0.5: (np.inf, 0)}
+    assert ranked({rate: Trial(*each) for rate, each in trials.items()}) == [0.02, 0.1, 0.004]
 
 
 @pytest.mark.slow

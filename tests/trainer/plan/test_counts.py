@@ -23,7 +23,7 @@ def days(*counts_by_day, decay=None, **keys):
         rows = counts.pop("rows", 100)
         stored = CarriedCounts.from_bytes(learned.counts.to_bytes())
         carried = replace(learned, counts=stored.scaled(stored.decay_factor(rows, decay)))
-        learner, text = VocabularyLearner(reader, 5, carried), tf.constant(list(counts))
+        learner, text = VocabularyLearner(reader, 5000, carried), tf.constant(list(counts))
         learner.add("item", fingerprint(text).numpy(), np.array(list(counts.values())), text)
         learned = learner.vocabularies(rows)
         values = [value.decode() for value in learned.values["item"].to_pylist()]

@@ -267,14 +267,14 @@ def test_a_warm_start_is_repeated_too(tuned, clicks, tmp_path, monkeypatch, fina
 
 
 @pytest.mark.slow
-def test_found_crosses_and_the_probed_rate_are_repeated_too(tmp_path, monkeypatch, final_weights):
+def test_found_encodings_and_the_probed_rate_are_repeated_too(tmp_path, monkeypatch, final_weights):
     a, b = np.random.default_rng(0).integers(0, 4, (2, 2000))
     rows = pd.DataFrame({"a": [f"a{n}" for n in a], "b": [f"b{n}" for n in b], "y": (a + b) % 2})
     keys = {"model.type": "wide", "model.members": 2, "train.epochs": 2}
     choose(monkeypatch, train__batch_size=2)
     monkeypatch.setattr(tuner.Tuner, "_is_better", lambda *_: True)
     result = api.tune(train=rows, label="y", set=keys, model_dir=tmp_path / "tuned", trials=2)
-    assert [set(cross.features) for cross in result.config.crosses] == [{"a", "b"}]
+    assert [set(each.features) for each in result.config.target_encodings] == [{"a", "b"}]
     api.train(train=rows, config=result.config, model_dir=tmp_path / "trained")
     assert final_weights(tmp_path / "trained") == final_weights(result.model_dir)
 

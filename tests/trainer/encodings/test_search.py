@@ -1,0 +1,92 @@
+"""What the search finds in tables with a known law. No network is trained."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss
+
+from widedeep.config import Config
+from widedeep.core import WideDeepError
+from widedeep.trainer.encodings.regression import Regression
+
+ROWS = 8000
+RANDOM = np.random.default_rng(0)
+A, B, C, D = RANDOM.integers(0, 12, (4, ROWS))
+USER = RANDOM.integers(0, 400, ROWS)
+IDS = pd.DataFrame({"a": A, "b": B, "c": C, "d": D, "user": USER}).map("v{}".format)
+PAIR, TRIPLE = RANDOM.normal(size=(12, 12))[A, B], RANDOM.normal(size=(12, 12, 12))[A, B, C]
+NOISE = RANDOM.logistic(size=ROWS)
+
+
+def found(planned, table, labels=("y",), **arguments):
+    encodings = planned(table, labels=labels, **arguments).plan.found_encodings
+    return [(each.label, each.bins, " ".join(each.features)) for each in encodings]
+
+
+def test_a_pair_grows_into_a_triple_and_an_id_is_found_alone(planned):
+    logits = PAIR + 1.5 * TRIPLE + RANDOM.normal(size=400)[USER]
+    names = [name for *_, name in found(planned, IDS.assign(y=logits > NOISE))]
+    assert names == ["user", "a b", "a b c"]
+
+
+def test_random_labels_and_features_that_only_add_up_give_none(planned):
+    table = IDS.assign(y=NOISE > 0, z=A % 2 + B % 3 + NOISE, size=RANDOM.choice(list("sml"), ROWS))
+    assert found(planned, table, ["y", "z", "size"]) == []
+
+
+def test_a_label_of_a_request_is_not_found_through_the_requests_other_rows(planned):
+    request = np.arange(ROWS) // 8
+    table = IDS.iloc[request].reset_index(drop=True).assign(request=request, y=NOISE[request] > 0)
+    assert found(planned, table.assign(x=NOISE[::-1]), overrides={"data.group": "request"}) == []
+
+
+def test_each_label_gets_its_own_and_numbers_are_binned(planned):
+    north, east = RANDOM.random((2, ROWS))
+    price = RANDOM.normal(size=(32, 32))[(north * 32).astype(int), (east * 32).astype(int)]
+    size = np.array(list("sml"))[np.digitize(PAIR + NOISE / 3, [-0.5, 0.5])]
+    table = IDS.assign(north=north, east=east, price=price + NOISE / 3, size=size)
+    assert found(planned, table, ["price", "size"])[:2] == [
+        (None, 32, "north east"),
+        ("size", None, "a b"),
+    ]
+
+
+def test_a_feature_on_one_side_and_a_given_encoding_are_left_alone(planned):
+    table = IDS.assign(y=2 * PAIR > NOISE)
+    assert found(planned, table, overrides={"features.a.side": "wide"}) == []
+    given = {"label": {"column": "y"}, "target_encodings": [{"features": ["b", "a"]}]}
+    plan = planned(table, given).plan
+    assert (len(plan.config.target_encodings), plan.found_encodings) == (1, [])
+
+
+def test_a_gain_is_the_fall_in_the_loss_of_a_refitted_regression():
+    inputs = RANDOM.normal(size=(2, ROWS)).astype(np.float32)
+    inputs[1] += inputs[0]
+    labels, weights = inputs[0] + 0.2 * inputs[1] > NOISE, np.ones(ROWS, np.float32)
+    model = Regression(inputs[:1], labels.astype(np.float32), weights, 0.5)
+    fits = [LogisticRegression().fit(x.T, labels).predict_proba(x.T) for x in (inputs[:1], inputs)]
+    before, after = (log_loss(labels, each, normalize=False) for each in fits)
+    assert model.loss == pytest.approx(before, rel=1e-4)
+    assert model.gains(np.stack([inputs[1], -inputs[1]])) == pytest.approx(
+        [before - after, 0], 0.02
+    )
+
+
+@pytest.mark.parametrize(
+    ("encodings", "message"),
+    [
+        ([{"features": ["itme"]}], "Did you mean 'item'"),
+        ([{"features": ["item"], "label": "z"}], "'z', which is no label"),
+        ([{"features": ["when"]}], "cannot use 'when'"),
+        ([{"features": ["item", "item"]}], "uses 'item' twice"),
+        ([{"features": ["item"] * 5}], "at most 4"),
+        ([{"features": ["item"]}, {"features": ["item"], "label": "y", "bins": 3}], "given twice"),
+    ],
+)
+def test_a_wrong_encoding_is_refused(encodings, message):
+    features = {"item": {"type": "categorical"}, "when": {"type": "date"}}
+    with pytest.raises(WideDeepError, match=message):
+        Config.from_dict(
+            {"label": {"column": "y"}, "features": features, "target_encodings": encodings}
+        )
