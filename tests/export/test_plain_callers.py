@@ -20,7 +20,7 @@ from widedeep.serving.runtime import SavedModel
 # Every number is missing, but for two in the vector and a rating.
 ROW = {
     **dict.fromkeys(["unit price", "Age", "when"], -1e38),
-    **dict.fromkeys(["age", "_id", "年龄", "item", "shop"], ""),
+    **dict.fromkeys(["age", "_id", "年龄", "item", "shop", "review"], ""),
     "history": ["3", "4"],
     "recency": [-1e38, 2],
     "tags": ["a"],

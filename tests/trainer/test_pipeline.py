@@ -116,7 +116,10 @@ def test_a_config_file_may_have_the_key_interpret_numbers(tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="needs inotify")
-def test_a_census_run_opens_each_shard_at_most_three_times(census_dir, tmp_path, monkeypatch):
+@pytest.mark.parametrize(("encodings", "most"), [([], 3), ([{"features": ["occupation"]}], 5)])
+def test_a_census_run_opens_each_shard_a_few_times(
+    encodings, most, census_dir, tmp_path, monkeypatch
+):
     libc, opened, closed = ctypes.CDLL(None), 0x20, 0x10
     events = libc.inotify_init1(os.O_NONBLOCK)
 
@@ -128,8 +131,9 @@ def test_a_census_run_opens_each_shard_at_most_three_times(census_dir, tmp_path,
 
     monkeypatch.setattr(pipeline, "shard", watched)
     keys = KEYS | {"train.epochs": 2, "train.wide.learning_rate": 0.1}
+    keys |= {"model.auto_crosses": False, "target_encodings": encodings}
     api.train(train=census_dir / "train.csv.gz", label="income", model_dir=tmp_path, set=keys)
     with open(events, "rb", buffering=0) as stream:
         found = struct.iter_unpack("iIII", stream.read(1 << 16))
     opens = Counter(file for file, event, _, _ in found if event == opened)
-    assert 1 <= max(opens.values()) <= 3
+    assert 1 <= max(opens.values()) <= most

@@ -29,6 +29,8 @@ _LEAST_STATISTIC = 25
 # Shares of the loss: what each combination must gain, and what all must.
 _MIN_GAIN, _MIN_TOTAL_GAIN = 0.0003, 0.002
 _PRIOR_ROWS = 4.0
+# With fewer values, a weight for each does as well, and the deep side learns how they combine.
+_MANY_VALUES = 100
 
 
 class Combination(NamedTuple):
@@ -85,18 +87,18 @@ class _Candidate(NamedTuple):
 
 
 def find_combinations(
-    columns: Sequence[Combination], rows: LabelledRows, least_values: int
+    columns: Sequence[Combination], rows: LabelledRows, has_deep_side: bool
 ) -> list[Combination]:
-    """`columns` are the single features. What has under `least_values` values is not returned."""
+    """`columns` are the single features."""
     rates = np.stack([rows.rates(column) for column in columns], 1)
     constants = rows.regressions(rates[:, :0])
     alone = _gains(constants, rates)
     order = np.argsort(-alone, kind="stable")
     strong = [columns[at] for at in order if _is_significant(constants, alone[at])]
-    ids = [each for each in strong if not each.bins and each.size >= least_values]
+    ids = [each for each in strong if not each.bins and each.size >= _MANY_VALUES]
     room = min(_MAX_CANDIDATES, _BUDGET // rates[:, 0].size)
     search = _Search([columns[at] for at in order], rows, rows.regressions(rates), room)
-    return ids[:_MAX_IDS] + search.run(least_values)
+    return ids[:_MAX_IDS] + search.run(_MANY_VALUES if has_deep_side else 0)
 
 
 class _Search:

@@ -20,8 +20,6 @@ from widedeep.trainer.input.split import Split
 from widedeep.trainer.plan.encodings import edges_of
 
 _COARSE_BINS, _FINE_BINS = 8, 32
-# The deep side learns by itself how fewer values combine.
-_LEAST_VALUES = 100
 
 
 def search_encodings(spec: NetworkSpec, split: Split) -> list[TargetEncodingConfig]:
@@ -45,9 +43,7 @@ def search_encodings(spec: NetworkSpec, split: Split) -> list[TargetEncodingConf
                 label=None if label == config.label.column else label,
                 bins=each.bins or None,
             )
-            for each in find_combinations(
-                columns, rows, _LEAST_VALUES if config.model.type != "wide" else 0
-            )
+            for each in find_combinations(columns, rows, config.model.type != "wide")
         ]
     return found
 

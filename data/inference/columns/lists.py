@@ -46,7 +46,12 @@ def find_separator(name: str, stats: ColumnStats, sample: pa.Array) -> str | Non
         numbers, uneven, recurring = _when_split(distinct, " ")
         if name.endswith("_seq") or (uneven and recurring and (numbers or _are_tags(distinct))):
             return " "
-    return None
+    words = pc.split_pattern(distinct, " ").flatten()
+    # Short phrases that recur are names. Long ones are lists, even if several rows share each.
+    least = 3 if len(distinct) >= len(cells) / 4 else 8
+    is_long = len(words) >= least * len(distinct) and len(distinct) >= _FEW_ROWS
+    recur = len(pc.unique(words)) < len(words) * 0.75
+    return " " if is_long and recur and _are_codes(words) else None
 
 
 def _in_brackets(cells: pa.Array) -> bool:
@@ -80,5 +85,10 @@ def has_weights(rows: np.ndarray, items: pa.Array) -> bool:
 def _are_tags(distinct: pa.Array) -> bool:
     """Far fewer words than combinations of them, as in Action Comedy Drama, but not a language."""
     words = pc.unique(pc.split_pattern(distinct, " ").flatten())
-    is_language = len(words) > _FEW_WORDS and share_matching(words, r"[\d_]") < 0.5
+    is_language = len(words) > _FEW_WORDS and not _are_codes(words)
     return len(distinct) >= max(_FEW_ROWS, 3 * len(words)) and not is_language
+
+
+def _are_codes(words: pa.Array) -> bool:
+    """As N17 and item_3 are. Words of a language are free text, which the graph splits."""
+    return share_matching(words, r"[\d_]") >= 0.5

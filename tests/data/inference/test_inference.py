@@ -60,7 +60,7 @@ CASES = {
     "pair": (cycle("1;2.5", "3;4"), numeric("float", list=True, separator=";", length=2)),
     "title": (
         [" ".join(RANDOM.choice(WORDS, 5)) for _ in range(ROWS)],
-        categorical("bytes", list=True, separator=" "),
+        {"type": "text", "kind": "bytes"},
     ),
     "vector": (RANDOM.random((ROWS, 3)), numeric("float", list=True, length=3)),
     "history": (cycle([1, 2], [3], None), categorical("int64", list=True)),
@@ -361,7 +361,7 @@ def test_lists_of_tags_and_of_words(name, values, expected):
     assert infer(values, name)[0] == expected
 
 
-def test_long_text_is_words_even_if_rows_share_it():
+def test_many_codes_are_a_list_even_if_rows_share_them():
     words = np.random.default_rng(0).choice([f"w{n}" for n in range(99)], (25, 12))
     assert infer(cycle(*map(" ".join, words)))[0]["separator"] == " "
 

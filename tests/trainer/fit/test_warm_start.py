@@ -69,13 +69,15 @@ def test_a_moved_range_is_learned_and_the_old_one_scores_as_before(fit, clicks, 
     np.testing.assert_allclose(after, before, atol=1e-4)
 
 
-def test_every_feature_type_is_carried_over(shop_model, shop_table, answers, tmp_path):
+def test_every_feature_type_is_carried_over(shop_model, shop_table, answers, tmp_path, monkeypatch):
+    # New labels would rightly change the target encodings, so none is counted.
+    monkeypatch.setattr("widedeep.trainer.plan.encodings._windows", lambda *_: iter(()))
     still = {key.replace("__", "."): value for key, value in STILL.items()}
     api.train(
         train=shop_table(500, seed=2),
         warm_start=shop_model.model_dir,
         model_dir=tmp_path,
-        set=still | {"train.max_steps": 1, "train.average_steps": 0},
+        set=still | {"train.max_steps": 1, "train.average_steps": 0, "train.count_decay": 1},
     )
     old, new = (ModelDir(path).read_statistics() for path in (shop_model.model_dir, tmp_path))
     assert old.vocabularies["item"].tolist() != new.vocabularies["item"].tolist()
