@@ -42,7 +42,7 @@ class Task:
     signatures: ClassVar[Sequence[str]] = ("classification",)
     metrics: ClassVar[Sequence[str]]
     # Those of them that training measures at each validation.
-    validation_metrics: ClassVar[Sequence[str]]
+    validation_metrics: Sequence[str]
     # Added when the rows have groups. One that ends in `@k` is measured at several cutoffs.
     group_metrics: ClassVar[Sequence[str]] = ()
     # The metric by which a feature's importance is measured.
@@ -61,6 +61,7 @@ class Task:
         self.loss_parameter = loss_parameter
         if own := self.loss.tolerances:
             self.tolerances, self.loss_metric = own, next(iter(own))
+            self.validation_metrics = self.loss.metrics
 
     @property
     def has_positive_class(self) -> bool:

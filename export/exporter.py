@@ -170,22 +170,18 @@ class Exporter:
             explanation=explanation,
         )
 
-    def _predict(
-        self, network: WideDeep, examples: list[bytes], replaced: Encoded | None = None
-    ) -> dict[str, tf.Tensor]:
-        spec = self._spec
-        batch = spec.transform(spec.reader.from_examples(tf.constant(examples)))
-        return spec.head.predict(network(batch | (replaced or {})))
+    def _encode(self, examples: list[bytes]) -> Encoded:
+        return self._spec.transform(self._spec.reader.from_examples(tf.constant(examples)))
 
     def _score_sample(self, network: WideDeep, rows: slice) -> dict[str, tf.Tensor]:
-        """As new rows would score: no target encoding holds their own labels."""
-        plan, parts = self._model.plan, self._spec.layout.encodings
-        inputs = plan.encodings.sample_inputs
-        replaced = {
-            part: tf.concat([inputs[number][rows] for number in parts[part].numbers], 1)
-            for part in (parts if inputs else ())
-        }
-        return self._predict(network, plan.sample[rows], replaced)
+        """As new rows would score: by a member and by encodings that have not seen their labels."""
+        plan, spec = self._model.plan, self._spec
+        batch, inputs = self._encode(plan.sample[rows]), plan.encodings.sample_inputs
+        for part, each in spec.layout.encodings.items() if inputs else ():
+            batch[part] = tf.concat([inputs[number][rows] for number in each.numbers], 1)
+        folds = plan.sample_folds[rows]
+        member = tf.constant(folds % spec.members) if len(folds) else None
+        return spec.head.predict(network(batch, member=member))
 
     def _score_counts(self, network: WideDeep) -> dict[str, ScoreCounts]:
         spec, sample, counts = self._spec, self._model.plan.sample, {}
@@ -201,7 +197,7 @@ class Exporter:
     def _expected_calls(self, network: WideDeep) -> list[ExpectedCall]:
         """What the network answers from its trained weights, for every signature."""
         spec, examples = self._spec, [*self._model.plan.sample[:_CHECK_ROWS], b""]
-        outputs = self._predict(network, examples)
+        outputs = spec.head.predict(network(self._encode(examples)))
         # A near tie may fall either way, so the chosen class is not compared.
         scores, scale = {}, {"outputs": spec.head.scale}
         for label, name in spec.score_outputs.items():

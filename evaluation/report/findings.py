@@ -27,6 +27,9 @@ def label_findings(result: LabelEvaluation) -> Findings:
         "accuracy": f"The model picks the right class for {value:.1%} of rows.",
         "rmse": f"Predictions miss by {miss} on average.",
     }
+    if coverage := result.metrics.get("quantile_coverage"):
+        share = f"{coverage:.2f} times as many labels as the quantile's level asks for"
+        plainly[metric] = f"{share} lie at or below their prediction."
     if metric in plainly:
         yield "", plainly[metric]
     if (gauc := result.metrics.get("gauc")) is not None and result.groups:

@@ -20,6 +20,7 @@ from widedeep.evaluation.report.plots import score_drift_plot
 from widedeep.evaluation.report.rendering import IN_NOTEBOOK, render_file, render_fragment
 from widedeep.evaluation.results import DataDrift, LabelEvaluation, ModelEvaluation, Slice
 
+_QUANTILE_TILES = ("pinball_loss", "quantile_coverage")
 _TILES = ("auc", "gauc", "pr_auc", "log_loss", "calibration", "accuracy", "rmse", "mae", "r2")
 _ALSO_ON_SLICES = ("gauc", "calibration")
 
@@ -74,7 +75,7 @@ def _head(result: LabelEvaluation, most_slices: int | None) -> dict[str, Any]:
     extra = [metric for metric in _ALSO_ON_SLICES if metric in result.metrics]
     return {
         "result": result,
-        "tiles": [metric for metric in _TILES if metric in result.metrics],
+        "tiles": _tiles(result),
         "findings": list(label_findings(result)),
         "slices": [_slice_table(list(parts), result, most_slices) for _, parts in by_column],
         "slice_metrics": list(dict.fromkeys([*result.headline, *extra])),
@@ -99,3 +100,9 @@ def _slice_table(
 
     scale = {"low": low, "high": high, "place": place}
     return {"column": parts[0].column, "parts": parts, "every": every, **scale}
+
+
+def _tiles(result: LabelEvaluation) -> list[str]:
+    """A quantile is judged by other metrics than a mean is."""
+    names = _QUANTILE_TILES if _QUANTILE_TILES[0] in result.metrics else _TILES
+    return [metric for metric in names if metric in result.metrics]

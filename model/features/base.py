@@ -90,6 +90,9 @@ class FeatureType(Generic[C]):
     # A type that gives keys for a vocabulary may see only the sample.
     fits_on: Literal["sample", "all rows"] | None = None
 
+    # Whether a list's items count if they are not in the vocabulary.
+    counts_unseen_items = True
+
     def __init__(self, rules: CellRules) -> None:
         self.rules = rules
 

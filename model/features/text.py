@@ -30,6 +30,8 @@ _WEIGHT, _WEIGHT_POWER = 3.0, -0.25
 @FEATURE_TYPES.register("text")
 class Text(FeatureType[TextConfig]):
     tensor_dtype = tf.string
+    # A new text has more unseen words than a training text, whose words the vocabulary counted.
+    counts_unseen_items = False
 
     def read_alone(
         self,

@@ -166,6 +166,9 @@ class Transform:
             items = values.lists[sparse.name[0]]
             shape, weights = items.keys, items.weights
             rows = self.category_rows(shape.values[:, None], sparse.name)[:, 0]
+            is_hashed = self._reader.keyed[sparse.name[0]].hash_buckets
+            if not (is_hashed or self._reader.types[sparse.name[0]].counts_unseen_items):
+                weights = tf.where(tf.equal(rows, UNSEEN_ROW), 0.0, weights)
         rows += self._layout.tables[lookup.table].offsets[sparse]
         name = lookup.name
         encoded = {name: shape.with_values(rows), f"{name}_weights": shape.with_values(weights)}

@@ -103,3 +103,15 @@ def test_a_model_learns_word_pairs_from_raw_strings(tmp_path):
     ).model
     rows = pd.DataFrame({"review": ["It is GOOD.", "Not good", "so bad...", "not bad at all"]})
     assert model.predict(rows)["prediction"].tolist() == [True, False, False, True]
+
+
+@pytest.mark.slow
+def test_texts_that_were_learned_by_heart_do_not_make_new_scores_look_moved(tmp_path):
+    labels = np.random.default_rng(1).integers(2, size=3000)
+    table = pd.DataFrame({"review": phrases(WORDS, [30], 3000), "y": labels})
+    keys = {"model.type": "wide", "model.auto_crosses": False, "train.wide.learning_rate": 0.1}
+    keys |= {"train.epochs": 3, "train.patience": 0}
+    folders = {"model_dir": tmp_path / "model", "export_dir": tmp_path / "export"}
+    export = api.train(train=table[:1500], label="y", set=keys, **folders).export
+    seen, new = (api.drift(model=export, data=rows) for rows in (table[:1500], table[1500:]))
+    assert seen.scores[0].shift > 5 * new.scores[0].shift

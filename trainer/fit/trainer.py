@@ -4,6 +4,8 @@ from contextlib import nullcontext
 from dataclasses import replace
 from functools import cached_property, partial
 
+import numpy as np
+
 from widedeep.config import Config, defaults, override
 from widedeep.core import WideDeepError, listed, logger
 from widedeep.model.network import WideDeep
@@ -94,6 +96,10 @@ class Trainer:
         self._cluster.barrier()  # no worker may still be reading what is replaced
         if self._cluster.is_chief:
             folder.clear(keep=data.folders)
+            if self._split.folds and not plan.config.target_encodings:
+                # The plan may have had encodings, for which the rows are numbered otherwise.
+                folds = self._split.stored_sample(plan.config).fold
+                plan = replace(plan, sample_folds=np.asarray(folds))
             folder.write_plan(plan)
             _report_found(self._config, plan, folder)
         return Run(

@@ -84,6 +84,16 @@ class Split:
         _, examples = self.validation.head(min(rows, self.sample_rows))
         return Sample.of(examples, self.reader.schema, self.validation.plain)
 
+    def stored_sample(self, config: Config) -> Sample:
+        """The validation rows that a plan keeps. They have their folds, if they are counted."""
+        sample = self.validation_sample.first(min(STORED_VALIDATION_ROWS, self.sample_rows))
+        if config.target_encodings and (self.folds or self.all_rows):
+            records = (self.training if self.folds else self.validation).numbered_by_place()
+            numbers, examples = records.head(len(sample))
+            fold = records.fold_of(numbers, sample.groups, fold_count(self.members), examples)
+            sample = replace(sample, fold=fold)
+        return sample.unsampled(config, self.kept_negatives)
+
     def last_use_of_sample(self) -> Sample:
         """The rows that describe the data. The samples then take no memory while a run trains."""
         sample = self.final.training_sample.first(self.sample_rows)

@@ -90,17 +90,12 @@ def edges_of(
 
 
 def sample_inputs(
-    spec: NetworkSpec, counts: EncodingCounts, split: Split, rows: int
+    spec: NetworkSpec, counts: EncodingCounts, split: Split, sample: Sample
 ) -> list[np.ndarray]:
-    """`EncodingCounts.sample_inputs`, for a sample that is drawn from the first `rows` rows."""
-    if not (split.folds or split.all_rows):
+    """`EncodingCounts.sample_inputs`, for the split's `stored_sample`."""
+    if sample.fold is None:
         return []
     folds = replace(Folds.of(split), members=1)
-    records = (split.training if split.folds else split.validation).numbered_by_place()
-    numbers, examples = records.head(rows)
-    sample = Sample.of(examples, spec.schema, records.plain)
-    fold = records.fold_of(numbers, sample.groups, folds.row_folds, examples)
-    sample = replace(sample, fold=fold).unsampled(spec.config, split.kept_negatives)
     served = spec.transform(sample.read(spec.reader))
     inputs = OutOfFold(spec, counts, folds)(served, sample.fold, sample.groups, sample.examples)
     found: dict[int, np.ndarray] = {}

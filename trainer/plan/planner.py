@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pyarrow as pa
 
 from widedeep.config import Config, TargetEncodingConfig, defaults, override
@@ -10,7 +11,7 @@ from widedeep.data.learned_rows import LearnedRows, row_fingerprints
 from widedeep.model.features.profile import build_profile
 from widedeep.model.features.reader import FeatureReader
 from widedeep.model.spec import NetworkSpec
-from widedeep.trainer.input.split import STORED_VALIDATION_ROWS, Split
+from widedeep.trainer.input.split import Split
 from widedeep.trainer.plan.counting import States, count_rows, fit_features
 from widedeep.trainer.plan.encodings import count_encodings, sample_inputs
 from widedeep.trainer.plan.found import not_given, search_encodings, with_found
@@ -52,13 +53,12 @@ def make_plan(config: Config, split: Split, parent: Parent | None = None) -> Pla
     crosses, found = _found(spec, split, parent)
     config = defaults.with_encoding_sizes(with_found(config, crosses, found))
     examples = pa.array(sample.examples.numpy(), pa.large_binary())
-    stored = split.validation_sample.first(min(STORED_VALIDATION_ROWS, split.sample_rows))
-    counts = EncodingCounts()
+    stored, counts = split.stored_sample(config), EncodingCounts()
     if config.target_encodings:
         begun = parent and carried_encodings(parent, config, spec.schema, examples, rows)
         tables, counts = count_encodings(config, spec, split, sample, begun or CarriedEncodings())
         statistics = replace(statistics, encodings=tables)
-        inputs = sample_inputs(NetworkSpec(config, statistics), counts, split, len(stored))
+        inputs = sample_inputs(NetworkSpec(config, statistics), counts, split, stored)
         counts = replace(counts, sample_inputs=inputs)
 
     traffic = sample.unsampled(config)
@@ -68,7 +68,7 @@ def make_plan(config: Config, split: Split, parent: Parent | None = None) -> Pla
         config=config,
         statistics=statistics,
         profile=build_profile(spec, traffic_values, traffic.requests),
-        sample=stored.unsampled(config, split.kept_negatives).examples.numpy().tolist(),
+        sample=stored.examples.numpy().tolist(),
         values=values_file(vocabularies.values),
         counts=vocabularies.counts,
         learned_rows=[learned, *(inherited_rows(parent, spec.schema) if parent else ())],
@@ -76,6 +76,7 @@ def make_plan(config: Config, split: Split, parent: Parent | None = None) -> Pla
         probes=[],
         found_encodings=found,
         encodings=counts,
+        sample_folds=np.asarray(stored.fold) if split.folds else np.empty(0, np.int32),
     )
 
 

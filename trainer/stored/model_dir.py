@@ -191,7 +191,7 @@ class ModelDir:
         files = {
             "statistics.npz": plan.statistics.to_bytes(),
             "profile.json": json.dumps([entry.model_dump() for entry in plan.profile]).encode(),
-            "sample.npz": to_npz({"examples": examples}),
+            "sample.npz": to_npz({"examples": examples, "folds": plan.sample_folds}),
             "vocabularies.parquet": plan.values,
             "counts.npz": plan.counts.to_bytes(),
             "learned_rows.npz": samples_file(plan.learned_rows),
@@ -202,14 +202,14 @@ class ModelDir:
             self._write(name, content)
 
     def read_plan(self, run: Run) -> Plan:
-        encodings = EncodingCounts()
+        sample, encodings = self._read("sample.npz", from_npz), EncodingCounts()
         if run.resolved.target_encodings:
             encodings = self._read("encodings.npz", EncodingCounts.from_bytes)
         return Plan(
             run.resolved,
             self.read_statistics(),
             [FeatureProfile(**entry) for entry in self._read("profile.json", json.loads)],
-            [example.tobytes() for example in self._read("sample.npz", from_npz)["examples"]],
+            [example.tobytes() for example in sample["examples"]],
             self._read("vocabularies.parquet", bytes),
             self._read("counts.npz", CarriedCounts.from_bytes),
             self._read("learned_rows.npz", parse_samples),
@@ -217,6 +217,7 @@ class ModelDir:
             run.probes,
             run.found_encodings,
             encodings,
+            sample.get("folds", np.empty(0, np.int32)),
         )
 
     def read_statistics(self) -> Statistics:

@@ -99,6 +99,8 @@ class Plan:
     # The last of the config's target encodings, which `model.auto_crosses` found.
     found_encodings: list[TargetEncodingConfig] = field(default_factory=list)
     encodings: EncodingCounts = field(default_factory=EncodingCounts)
+    # The fold of each row of `sample`, if the members validate on folds.
+    sample_folds: np.ndarray = field(default_factory=lambda: np.empty(0, np.int32))
 
     def with_first_encodings(self, count: int) -> "Plan":
         """Without the other target encodings, and with none marked as found."""
