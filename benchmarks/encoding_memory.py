@@ -47,7 +47,7 @@ def main() -> None:
                 n: {"type": "categorical", "kind": "int64", "hash_buckets": 1000} for n in IDS
             },
             "target_encodings": [{"features": each} for each in groups],
-            "data": {"memory_mb": 128},  # so that the shuffle is not the peak
+            "data": {"memory_mb": 512},  # so that the shuffle is not the peak
         }
     )
     with tempfile.TemporaryDirectory() as name:

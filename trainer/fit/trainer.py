@@ -252,6 +252,7 @@ def _report_found(config: Config, plan: Plan, folder: ModelDir) -> None:
     crosses, encodings = plan.found_crosses, plan.found_encodings
     if crosses or encodings:
         file = folder.write_config_with_crosses(config_text(with_found(config, crosses, encodings)))
-        names = listed([" x ".join(each.features) for each in encodings or crosses])
+        features = (" x ".join(each.features) for each in encodings or crosses)
+        names = listed(list(dict.fromkeys(features)))  # several labels or bins may share them
         found = "target encodings of" if encodings else "the crosses"
         logger.info("Found %s %s. To keep or edit them, see %s.", found, names, file)

@@ -49,10 +49,15 @@ def search_encodings(spec: NetworkSpec, split: Split) -> list[TargetEncodingConf
 
 
 def _columns(spec: NetworkSpec, values: FeatureValues) -> list[Combination]:
-    """A feature that the user has put on one side stays there, and so is left out."""
+    """A feature that the user has put on one side stays there, and so is left out.
+
+    So is the context beside a history. Rates of a user's other requests would crowd out attention,
+    which learns too slowly for a short trial to show that, and holds up better on later requests.
+    """
     reader, bins = spec.reader, dict[Factor, int]()
     for name, feature in spec.config.features.items():
-        if feature.can_be_encoded and feature.side in ("both", "crosses"):
+        is_left_out = feature.context and spec.layout.attention
+        if feature.can_be_encoded and feature.side in ("both", "crosses") and not is_left_out:
             fine, coarse = (
                 Factor.of(name, edges_of(reader, values, [name], count)[0])
                 for count in (_FINE_BINS, _COARSE_BINS)

@@ -90,3 +90,15 @@ def test_a_wrong_encoding_is_refused(encodings, message):
         Config.from_dict(
             {"label": {"column": "y"}, "features": features, "target_encodings": encodings}
         )
+
+
+@pytest.mark.parametrize("attends", [False, True])
+def test_beside_a_history_the_context_is_left_to_attention(planned, attends):
+    item = {"type": "categorical", "shared_embedding": "items"}
+    features = {"a": {"type": "categorical", "context": True}, "b": item}
+    features["past"] = (
+        item | {"list": True, "context": True} | ({"attend_to": "b"} if attends else {})
+    )
+    config = {"label": {"column": "y"}, "features": features, "model": {"auto_crosses": True}}
+    table = IDS.assign(y=2 * PAIR > NOISE, past=IDS["c"])
+    assert found(planned, table, (), config=config) == [(None, None, "a b")] * (not attends)
