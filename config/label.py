@@ -37,6 +37,8 @@ class LabelConfig(Section):
     tweedie_power: Annotated[float, Field(gt=1, lt=2)] | None = None
     # Whether a prediction below 0 becomes 0. Unset, it does if no training label is negative.
     non_negative: bool | None = None
+    # Fits a few labels that lie far from all others, which are otherwise refused.
+    keep_outliers: bool | None = None
     # What this label's loss is multiplied by, among several.
     loss_weight: PositiveFloat = 1.0
     # The share of this label's negative rows that the training data keeps.
@@ -45,6 +47,12 @@ class LabelConfig(Section):
     @property
     def learns_ratios(self) -> bool:
         return self.loss in ("poisson", "tweedie")
+
+    @property
+    def refuses_outliers(self) -> bool:
+        """A `squared` that is given asks to fit them, and the other losses resist them."""
+        is_sensitive = self.task == "regression" and (not self.loss or self.learns_ratios)
+        return is_sensitive and not self.keep_outliers
 
     @property
     def loss_parameter(self) -> float | None:

@@ -52,7 +52,7 @@ def checked_batches(
     wild = {
         name: WildLabels(name, f"labels.{name}" if schema.labels else "label")
         for name, label in config.labels.items()
-        if label.task == "regression" and not label.loss
+        if label.refuses_outliers
     }
     for batch in with_progress(
         source.batches([*schema.training_fields, *others], config.data, keep)

@@ -1,4 +1,4 @@
-"""Finds a few labels so far from all others that a squared error would fit nothing else."""
+"""Finds a few labels so far from all others that a model of the mean would fit nothing else."""
 
 from collections.abc import Callable
 
@@ -56,6 +56,7 @@ class WildLabels:
                 )
                 fix = (
                     f"Correct it, or leave its row out. If it is real, add --set {self._section}"
-                    ".loss=squared to fit it too, or in a new model, huber to let it pull little."
+                    f".keep_outliers=true to fit it too; or in a new model, {self._section}"
+                    ".loss=huber to let it pull little."
                 )
                 raise cell_error(place, self._column, float(value), reason, fix)

@@ -94,10 +94,9 @@ def table_of(labels):
         ((100 * SPEND).round(), "tweedie"),
         (SPEND + 1, None),
         (np.append(SPEND, -5), None),
-        (np.append(SPEND, 999_999), None),  # so that it is refused as wild
         (RANDOM.normal(1, 1, ROWS).clip(0, 2), None),
     ],
-    ids=["counts", "spend", "cents", "no zeros", "a refund", "a wild one", "no skew"],
+    ids=["counts", "spend", "cents", "no zeros", "a refund", "no skew"],
 )
 def test_counts_and_amounts_get_their_loss(labels, loss):
     assert infer_config(table_of(labels), None, ["y"]).config.label.loss == loss

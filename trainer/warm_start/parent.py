@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 # What a label's weights and callers rely on, and what describes its data.
 _FIXED_LABEL_KEYS = ("task", "classes", "kind", "loss", "offset", "quantile", "tweedie_power")
-_DATA_LABEL_KEYS = ("sampled_negatives", "loss_weight")
+_DATA_LABEL_KEYS = ("sampled_negatives", "loss_weight", "keep_outliers")
 _READING_KEYS = {"kind", "offset", "not_missing", "unwrap_items"}
 _SHAPE_KEYS = {"type", "activation", "batch_norm"}
 

@@ -32,3 +32,12 @@ def test_a_wild_label_is_refused_with_its_row_unless_the_loss_is_given(
 )
 def test_a_long_tail_is_not_wild(labels, tmp_path):
     assert convert(labels, tmp_path) == ROWS
+
+
+@pytest.mark.parametrize("keys", [(), ("label.loss=poisson",), ("label.loss=tweedie",)])
+def test_a_wild_count_is_refused_whether_its_loss_is_inferred_or_given(keys, tmp_path):
+    labels = RANDOM.negative_binomial(1, 0.2, ROWS)
+    labels[7] = 999_999
+    with pytest.raises(api.WideDeepError, match=r"row 8,.*label\.keep_outliers=true"):
+        convert(labels, tmp_path, *keys)
+    assert convert(labels, tmp_path, *keys, "label.keep_outliers=true") == ROWS
