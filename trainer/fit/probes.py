@@ -22,6 +22,10 @@ _SMALL_BATCH, _SMALL_BATCH_STEPS = 64, 576
 # For the same reason, short trials within this share of the best loss are judged by where they are
 # heading: each is credited with twice its latest gain.
 _CLOSE, _FURTHER_GAINS = 0.03, 2
+# Even so, near ties end better at the lower rate. Beside a deep side, each higher one must gain
+# this share of the loss.
+_MARGIN = 0.01
+_LONG_TRIAL = 6  # validations
 
 
 class Trial(NamedTuple):
@@ -48,9 +52,12 @@ class Prober:
     def wide_rates(self, rate: float) -> list[dict[str, float]]:
         """The best validation loss of each rate that was tried around `rate`, best first."""
         trials = {tried: self._trial_of(tried) for tried in (rate / _FACTOR, rate)}
-        onward = rate * _FACTOR if ranked(trials)[:1] == [rate] else rate / _FACTOR / _FACTOR
+        margin = _MARGIN if self._learner.network.spec.layout.deep_inputs() else 0.0
+        is_rising = ranked(trials, margin)[:1] == [rate]
+        onward = rate * _FACTOR if is_rising else rate / _FACTOR / _FACTOR
         trials[onward] = self._trial_of(onward)
-        return [{"learning_rate": r, "validation_loss": trials[r].loss} for r in ranked(trials)]
+        rates = ranked(trials, margin)
+        return [{"learning_rate": each, "validation_loss": trials[each].loss} for each in rates]
 
     def encodings_help(self, rate: float, numbers: Sequence[int]) -> bool:
         """Whether a trial with the target encodings at those places is as good as one without."""
@@ -63,35 +70,43 @@ class Prober:
             hidden = {part: batch.inputs[part] * mask for part, mask in masks.items()}
             return batch._replace(inputs=batch.inputs | hidden)
 
-        without = self._run(rate, self._pipeline.mapped(hide), self._validation.mapped(hide))
-        return self._trial_of(rate).loss <= without.loss
+        shown = self._pipeline, self._validation
+        hidden = self._pipeline.mapped(hide), self._validation.mapped(hide)
+        loss, without = self._trial_of(rate).loss, self._run(rate, *hidden).loss
+        if without < loss <= without + _CLOSE * abs(without) and self._validations < _LONG_TRIAL:
+            # More inputs take more steps to settle, so a narrow defeat gets longer trials.
+            loss, without = (self._run(rate, *each, _LONG_TRIAL).loss for each in (shown, hidden))
+        return loss <= without
 
     def _trial_of(self, rate: float) -> Trial:
         if rate not in self._trials:
             self._trials[rate] = self._run(rate, self._pipeline, self._validation)
         return self._trials[rate]
 
-    def _run(self, rate: float, pipeline: InputPipeline, validation: Validation) -> Trial:
-        learner, stride = self._learner, self._stride
+    def _run(
+        self, rate: float, pipeline: InputPipeline, validation: Validation, validations: int = 0
+    ) -> Trial:
+        learner, stride, validations = self._learner, self._stride, validations or self._validations
         learner.rates["wide"].assign(rate)
         self._start()
         batches, losses = learner.batches(pipeline), []
-        for step in range(0, self._validations * stride, stride):
+        for step in range(0, validations * stride, stride):
             learner.train(batches, step, step + stride)
             losses.append(validation.loss())
             if losses[-1] > min(losses):
                 break
-        gain = losses[-2] - losses[-1] if self._validations == 2 == len(losses) else 0.0
+        gain = losses[-2] - losses[-1] if validations == 2 == len(losses) else 0.0
         return Trial(min(filter(math.isfinite, losses), default=math.inf), gain if gain > 0 else 0)
 
 
-def ranked(trials: Mapping[float, Trial]) -> list[float]:
-    """Best first, without those that diverged."""
-    finite = {name: trial for name, trial in trials.items() if trial.loss < math.inf}
+def ranked(trials: Mapping[float, Trial], margin: float) -> list[float]:
+    """The rates, best first, without those that diverged."""
+    finite = {rate: trial for rate, trial in trials.items() if trial.loss < math.inf}
     best = min((trial.loss for trial in finite.values()), default=0.0)
 
-    def score(name: float) -> float:
-        loss, gain = finite[name]
-        return loss - _FURTHER_GAINS * gain * (loss <= best + _CLOSE * abs(best))
+    def score(rate: float) -> float:
+        loss, gain = finite[rate]
+        heading = loss - _FURTHER_GAINS * gain * (loss <= best + _CLOSE * abs(best))
+        return heading + margin * abs(best) * math.log(rate, _FACTOR)
 
     return sorted(finite, key=score)

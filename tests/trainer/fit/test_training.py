@@ -114,7 +114,14 @@ def test_the_best_of_three_wide_rates_is_chosen(census_model):
 def test_close_trials_are_judged_by_where_they_are_heading():
     """0.02 is heading for 0.97 and 0.1 for 0.98. 0.004 gains fastest, but is too far behind."""
     trials = {0.1: (1.0, 0.01), 0.02: (1.01, 0.02), 0.004: (1.2, 0.3), 0.5: (np.inf, 0)}
-    assert ranked({rate: Trial(*each) for rate, each in trials.items()}) == [0.02, 0.1, 0.004]
+    assert ranked({rate: Trial(*each) for rate, each in trials.items()}, 0) == [0.02, 0.1, 0.004]
+
+
+def test_a_higher_rate_must_gain_the_margin_for_each_step_up():
+    losses = {0.004: 1.025, 0.02: 1.005, 0.1: 1.0}
+    trials = {rate: Trial(loss, 0) for rate, loss in losses.items()}
+    assert ranked(trials, 0) == [0.1, 0.02, 0.004]
+    assert ranked(trials, 0.01) == [0.02, 0.1, 0.004]
 
 
 @pytest.mark.slow
