@@ -49,6 +49,13 @@ def _attends(config: Config) -> bool:
     return config.model.type != "wide" and bool(config.histories)
 
 
+def searches_encodings(config: Config) -> bool:
+    """Not beside a history. Rates would crowd out attention, which holds up better on later
+    requests, and which learns too slowly for a short trial to show that.
+    """
+    return bool(config.model.auto_crosses) and not _attends(config)
+
+
 def held_out_rows(config: Config, rows: int) -> int:
     if config.train.validation_fraction:
         return max(1, round(rows * config.train.validation_fraction))

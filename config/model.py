@@ -47,6 +47,7 @@ class TargetEncodingConfig(Section):
     features: Annotated[tuple[str, ...], Field(min_length=1, max_length=MAX_ENCODED_FEATURES)]
     # Unset, it is the first label.
     label: str | None = None
+    side: Literal["both", "wide", "deep"] = "both"
     # The quantile bins of each number among the features.
     bins: Annotated[int, Field(ge=2, le=1024)] | None = None
     # Rarer values count as unseen. The rate of a value in one row would be that row's label.

@@ -9,9 +9,10 @@ import tensorflow as tf
 
 from widedeep.config.model import MAX_ENCODED_FEATURES, TargetEncodingConfig
 from widedeep.core import MISSING_INT64
+from widedeep.model.features.binning import Binning
 from widedeep.model.features.columns import Columns
-from widedeep.model.features.reader import FeatureReader, NumberColumn
-from widedeep.model.layers import concat, item_rows, upper_bounds
+from widedeep.model.features.reader import FeatureReader, NumberColumn, is_among
+from widedeep.model.layers import concat, item_rows
 
 # `Transform.usual_keys`.
 UsualKeys = Callable[[tf.Tensor, Sequence[str]], tf.Tensor]
@@ -93,12 +94,9 @@ def _bins(
     factors: Sequence[Factor], reader: FeatureReader, values: Columns, usual_keys: UsualKeys
 ) -> tuple[tf.Tensor, tf.Tensor]:
     matrix, columns = values.numbers([NumberColumn(factor.feature) for factor in factors])
-    numbers = tf.gather(matrix, columns, axis=1)
-    edges = np.full((len(factors), 1 + max(len(f.edges) for f in factors)), np.inf, np.float32)
-    for row, factor in zip(edges, factors, strict=True):
-        row[: len(factor.edges)] = factor.edges
-    bins = tf.transpose(upper_bounds(edges, tf.transpose(numbers)))
-    return tf.cast(bins, tf.int64), tf.math.is_nan(numbers)
+    binning = Binning(columns, [np.array([-np.inf, *factor.edges]) for factor in factors])
+    bins = binning.search(matrix)[1]
+    return tf.cast(bins, tf.int64), tf.equal(bins, binning.stride - 1)
 
 
 def _categories(
@@ -107,8 +105,7 @@ def _categories(
     names = [factor.feature for factor in factors]
     keys = usual_keys(values.keys(names), names)
     own = [np.append(reader.missing_keys(name), MISSING_INT64) for name in names]
-    markers = np.stack([np.resize(each, max(map(len, own))) for each in own])
-    return keys, tf.reduce_any(tf.equal(keys[:, :, None], markers), 2)
+    return keys, is_among(keys, own)
 
 
 def _lists(

@@ -183,6 +183,12 @@ def _with_nan(values: tf.Tensor) -> tf.Tensor:
     return tf.where(missing, tf.constant(np.nan, values.dtype), values)
 
 
+def is_among(keys: tf.Tensor, by_column: Sequence[np.ndarray]) -> tf.Tensor:
+    """Whether each of [N, columns] is one of its column's few keys."""
+    padded = np.stack([np.resize(own, max(map(len, by_column))) for own in by_column])
+    return tf.reduce_any(tf.equal(keys[:, :, None], padded), 2)
+
+
 def with_defaults(
     values: FeatureValues, feature_type: FeatureType, features: Sequence[FeatureConfig]
 ) -> FeatureValues:
@@ -200,8 +206,7 @@ def with_defaults(
         absent = tf.math.is_nan(values.numbers)
         return FeatureValues(tf.where(absent, defaults.numbers, values.numbers))
     own = [feature_type.missing_keys(feature) for feature in features]
-    markers = np.stack([np.resize(keys, max(map(len, own))) for keys in own])
-    absent = tf.reduce_any(tf.equal(values.keys[:, :, None], markers), 2) & list(map(bool, given))
+    absent = is_among(values.keys, own) & list(map(bool, given))
     return FeatureValues(
         keys=tf.where(absent, defaults.keys, values.keys),
         text=tf.where(absent, defaults.text, values.text),

@@ -127,9 +127,11 @@ class CurveSpec:
 
 @dataclass
 class EncodingsSpec:
-    """Target encodings of one label, with `width` inputs each."""
+    """Target encodings of one label on the same sides, with `width` inputs each."""
 
     width: int
+    wide: bool
+    deep: bool
     # Their places in the config, and their names among the deep side's inputs.
     numbers: list[int] = field(default_factory=list)
     names: list[tuple[str, ...]] = field(default_factory=list)
@@ -178,19 +180,17 @@ class Layout:
         for name, feature in config.features_of(CategoricalConfig).items():
             if feature.attend_to and config.model.type != "wide":
                 self._add_attention(name, feature.attend_to, feature.kept_items or 0)
-        if not (self.lookups or self.scaled or self.encodings):
+        if not (self.lookups or self.scaled or self.wide_encodings or self.deep_encodings):
             setting = f'model.type = "{config.model.type}"'
             raise WideDeepError(f"No feature is on a side that {setting} uses.")
 
     @property
     def deep_encodings(self) -> dict[str, EncodingsSpec]:
-        """Only the dense block gets them. Another may rely on the widths of its inputs."""
-        model = self._config.model
-        return self.encodings if model.type != "wide" and model.block in (None, "dense") else {}
+        return {name: each for name, each in self.encodings.items() if each.deep}
 
     @property
     def wide_encodings(self) -> dict[str, EncodingsSpec]:
-        return {} if self._config.model.type == "deep" else self.encodings
+        return {name: each for name, each in self.encodings.items() if each.wide}
 
     def deep_inputs(self) -> dict[str, list[tuple[tuple[str, ...], int]]]:
         """The parts of a block's `flat` input, each with its features and their widths."""
@@ -284,10 +284,13 @@ class Layout:
         self._place(sparse, wide, (cross.embedding_dim or 0) if deep else 0)
 
     def _add_encoding(self, number: int, width: int) -> None:
-        own = self._config.encoding_id(self._config.target_encodings[number])
+        encoding = self._config.target_encodings[number]
+        own, (wide, deep) = self._config.encoding_id(encoding), self._sides(encoding.side)
+        # Another block may rely on the widths of its inputs.
+        deep = deep and self._config.model.block in (None, "dense")
         is_context = all(self._config.features[name].context for name in own.features)
-        name = stable_name("encodings", own.label) + _CONTEXT * is_context
-        spec = self.encodings.setdefault(name, EncodingsSpec(width))
+        name = stable_name(f"encodings_{encoding.side}", own.label) + _CONTEXT * is_context
+        spec = self.encodings.setdefault(name, EncodingsSpec(width, wide, deep))
         spec.numbers.append(number)
         spec.names.append(own.input_name)
 

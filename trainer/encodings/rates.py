@@ -61,6 +61,10 @@ def shrunk_rates(target: Target, weight: Any, sums: Any, prior_rows: float, log:
     return sums / (weight + prior_rows)
 
 
+def input_width(target: Target) -> int:
+    return len(_PRIOR_ROWS) * len(target.centre) + 1
+
+
 def network_inputs(target: Target, sums: tf.Tensor, min_count: Any) -> tf.Tensor:
     """The last axis of the result holds the rates, and then the logarithm of the count."""
     sums = tf.where(is_known(sums[..., :1], min_count), sums, 0.0)

@@ -23,7 +23,7 @@ _BUDGET = 1 << 26  # rows x targets x candidates
 _MAX_CANDIDATES = 2000
 # So many of the best candidates are judged again after each choice.
 _POOL = 64
-_MAX_IDS, _MAX_COMBINATIONS = 12, 16
+_MAX_CATEGORIES, _MAX_COMBINATIONS = 32, 16
 # Of a score test. Two rows of one value each count for the other, which doubles it under chance.
 _LEAST_STATISTIC = 25
 # Shares of the loss: what each combination must gain, and what all must.
@@ -95,10 +95,13 @@ def find_combinations(
     alone = _gains(constants, rates)
     order = np.argsort(-alone, kind="stable")
     strong = [columns[at] for at in order if _is_significant(constants, alone[at])]
-    ids = [each for each in strong if not each.bins and each.size >= _MANY_VALUES]
+    categories = [each for each in strong if not each.bins][:_MAX_CATEGORIES]
+    # Beside an id, the rates of the others help too: the deep side learns from them sooner than
+    # from their embeddings, and so before it has learned the ids by heart.
+    has_ids = any(each.size >= _MANY_VALUES for each in categories)
     room = min(_MAX_CANDIDATES, _BUDGET // rates[:, 0].size)
     search = _Search([columns[at] for at in order], rows, rows.regressions(rates), room)
-    return ids[:_MAX_IDS] + search.run(_MANY_VALUES if has_deep_side else 0)
+    return categories * has_ids + search.run(_MANY_VALUES if has_deep_side else 0)
 
 
 class _Search:

@@ -66,7 +66,7 @@ class Split:
         """How many rows the search for target encodings reads."""
         reader = self.reader
         columns = len(reader.numbers) + len(reader.categories) + 16 * len(reader.lists)
-        is_on = reader.config.model.auto_crosses
+        is_on = defaults.searches_encodings(reader.config)
         return min(_SEARCH_ROWS, _SEARCH_VALUES // columns) if is_on else 0
 
     @cached_property

@@ -40,10 +40,15 @@ class _Rows(NamedTuple):
 
 
 def count_encodings(
-    config: Config, spec: NetworkSpec, split: Split, sample: Sample, carried: CarriedEncodings
+    config: Config,
+    spec: NetworkSpec,
+    split: Split,
+    sample: Sample,
+    values: FeatureValues,
+    carried: CarriedEncodings,
 ) -> tuple[list[EncodingTable], EncodingCounts]:
-    """`spec` has `config`'s features, but no encodings yet."""
-    encodings, folds, values = config.target_encodings, Folds.of(split), sample.read(spec.reader)
+    """`spec` has `config`'s features, but no encodings yet. `values` are those of the `sample`."""
+    encodings, folds = config.target_encodings, Folds.of(split)
     labels = [config.encoded_label(each) for each in encodings]
     known, weights = sample.labels(config), sample.traffic_weights(config)
     targets = {

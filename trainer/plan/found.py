@@ -14,17 +14,22 @@ from widedeep.model.features import FeatureValues
 from widedeep.model.features.columns import Columns
 from widedeep.model.spec import NetworkSpec
 from widedeep.trainer.encodings.folds import Folds, long_groups, reading_folds
-from widedeep.trainer.encodings.rates import row_sums, target_of
+from widedeep.trainer.encodings.rates import input_width, row_sums, target_of
 from widedeep.trainer.encodings.search import Combination, LabelledRows, find_combinations
 from widedeep.trainer.input.split import Split
 from widedeep.trainer.plan.encodings import edges_of
 
 _COARSE_BINS, _FINE_BINS = 8, 32
+# With fewer rows for each input of binned numbers, the deep side would learn those inputs' noise
+# before the numbers' smooth effects.
+_ROWS_A_DEEP_INPUT = 200
 
 
 def search_encodings(spec: NetworkSpec, split: Split) -> list[TargetEncodingConfig]:
     """Those that help a label."""
     config, folds = spec.config, replace(Folds.of(split), members=1)
+    if not defaults.searches_encodings(config):
+        return []
     sample = split.training_sample.first(split.search_rows)
     if not (columns := _columns(spec, sample.read(spec.reader))):
         return []
@@ -37,27 +42,26 @@ def search_encodings(spec: NetworkSpec, split: Split) -> list[TargetEncodingConf
         target = target_of(config.labels[label], values, weights)
         sums, least = row_sums(target, values, weights), defaults.encoding_min_count(config)
         rows = LabelledRows(target, sums, fold.numpy(), reading, visible, least)
+        combinations = find_combinations(columns, rows, config.model.type != "wide")
+        inputs = input_width(target) * sum(bool(each.bins) for each in combinations)
+        is_few = split.training.rows < _ROWS_A_DEEP_INPUT * inputs and config.model.type != "deep"
         found += [
             TargetEncodingConfig(
                 features=tuple(name for name in config.features if name in each.features),
                 label=None if label == config.label.column else label,
+                side="wide" if each.bins and is_few else "both",
                 bins=each.bins or None,
             )
-            for each in find_combinations(columns, rows, config.model.type != "wide")
+            for each in combinations
         ]
     return found
 
 
 def _columns(spec: NetworkSpec, values: FeatureValues) -> list[Combination]:
-    """A feature that the user has put on one side stays there, and so is left out.
-
-    So is the context beside a history. Rates of a user's other requests would crowd out attention,
-    which learns too slowly for a short trial to show that, and holds up better on later requests.
-    """
+    """A feature that the user has put on one side stays there, and so is left out."""
     reader, bins = spec.reader, dict[Factor, int]()
     for name, feature in spec.config.features.items():
-        is_left_out = feature.context and spec.layout.attention
-        if feature.can_be_encoded and feature.side in ("both", "crosses") and not is_left_out:
+        if feature.can_be_encoded and feature.side in ("both", "crosses"):
             fine, coarse = (
                 Factor.of(name, edges_of(reader, values, [name], count)[0])
                 for count in (_FINE_BINS, _COARSE_BINS)

@@ -56,7 +56,9 @@ def make_plan(config: Config, split: Split, parent: Parent | None = None) -> Pla
     stored, counts = split.stored_sample(config), EncodingCounts()
     if config.target_encodings:
         begun = parent and carried_encodings(parent, config, spec.schema, examples, rows)
-        tables, counts = count_encodings(config, spec, split, sample, begun or CarriedEncodings())
+        tables, counts = count_encodings(
+            config, spec, split, sample, values, begun or CarriedEncodings()
+        )
         statistics = replace(statistics, encodings=tables)
         inputs = sample_inputs(NetworkSpec(config, statistics), counts, split, stored)
         counts = replace(counts, sample_inputs=inputs)

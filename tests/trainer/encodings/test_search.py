@@ -8,6 +8,7 @@ from sklearn.metrics import log_loss
 
 from widedeep.config import Config
 from widedeep.core import WideDeepError
+from widedeep.model.spec import NetworkSpec
 from widedeep.trainer.encodings.regression import Regression
 
 ROWS = 8000
@@ -24,10 +25,11 @@ def found(planned, table, labels=("y",), **arguments):
     return [(each.label, each.bins, " ".join(each.features)) for each in encodings]
 
 
-def test_a_pair_grows_into_a_triple_and_an_id_is_found_alone(planned):
+def test_a_pair_grows_into_a_triple_and_an_id_brings_the_other_categories(planned):
     logits = PAIR + 1.5 * TRIPLE + RANDOM.normal(size=400)[USER]
     names = [name for *_, name in found(planned, IDS.assign(y=logits > NOISE))]
-    assert names == ["user", "a b", "a b c"]
+    # The pair gives a and b small effects of their own. d has none.
+    assert names == ["user", "a", "b", "a b", "a b c"]
 
 
 def test_random_labels_and_features_that_only_add_up_give_none(planned):
@@ -93,12 +95,25 @@ def test_a_wrong_encoding_is_refused(encodings, message):
 
 
 @pytest.mark.parametrize("attends", [False, True])
-def test_beside_a_history_the_context_is_left_to_attention(planned, attends):
+def test_there_is_no_search_beside_a_history(planned, attends):
     item = {"type": "categorical", "shared_embedding": "items"}
-    features = {"a": {"type": "categorical", "context": True}, "b": item}
+    features = {"a": {"type": "categorical"}, "b": item}
     features["past"] = (
         item | {"list": True, "context": True} | ({"attend_to": "b"} if attends else {})
     )
     config = {"label": {"column": "y"}, "features": features, "model": {"auto_crosses": True}}
     table = IDS.assign(y=2 * PAIR > NOISE, past=IDS["c"])
     assert found(planned, table, (), config=config) == [(None, None, "a b")] * (not attends)
+
+
+def test_binned_numbers_with_few_rows_for_their_inputs_stay_on_the_wide_side(planned):
+    north, east = np.random.default_rng(1).random((2, 1500))
+    soil = RANDOM.integers(0, 5, (16, 16))[(north * 16).astype(int), (east * 16).astype(int)]
+    table = pd.DataFrame({"north": north, "east": east, "depth": soil + NOISE[:1500] / 9})
+    plan = planned(table.assign(soil=[f"s{n}" for n in soil]), labels=("soil", "depth")).plan
+    # Five classes give an encoding 11 inputs, and a regression gives it 3.
+    sides = {(each.label, each.side) for each in plan.found_encodings}
+    assert sides == {(None, "wide"), ("depth", "both")}
+    layout = NetworkSpec(plan.config, plan.statistics).layout
+    assert [each.width for each in layout.wide_encodings.values()] == [11, 3]
+    assert [each.width for each in layout.deep_encodings.values()] == [3]
