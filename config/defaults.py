@@ -18,6 +18,7 @@ _ATTENTION_ENSEMBLE_ROWS = 50_000
 _ATTENTION_LARGE_ROWS = 2_000_000
 # With attention, the embeddings' decay, and the most that it may add up to in an epoch.
 _STEP_DECAY, _EPOCH_DECAY = 0.025, 8.0
+_MULTICLASS_DECAY = 0.6
 _MAX_HELD_OUT_ROWS = 100_000
 _MAX_EMBEDDED_NUMBERS = 200
 _SMALL_VOCABULARY = 1000
@@ -93,7 +94,11 @@ def is_short(rows: int, columns: int) -> bool:
 
 
 def choose_settings(
-    config: Config, rows: int, numbers: int, vocabularies: Mapping[str, Sized]
+    config: Config,
+    rows: int,
+    numbers: int,
+    vocabularies: Mapping[str, Sized],
+    is_fresh: bool = True,
 ) -> Config:
     """Fills in every size and optimizer. `numbers` is how many the features give."""
     buckets = [feature.buckets for feature in config.features_of(KeysConfig).values()]
@@ -117,7 +122,10 @@ def choose_settings(
 
     train = fill(config.train, batch_size=next(n for most, n in _BATCH_SIZES if rows <= most))
     steps_per_epoch = -(-rows // (train.batch_size or 1))
-    deep = _optimizer(train.deep, "adam")
+    deep = train.deep
+    if is_fresh and _is_overconfident(config, rows) and not deep.optimizer:
+        deep = fill(deep, weight_decay=_MULTICLASS_DECAY)  # it would wear away a parent's weights
+    deep = _optimizer(deep, "adam")
     # As in the Estimator, embeddings take the deep side's optimizer if only that is given.
     follows = train.deep.optimizer and not train.embeddings.optimizer
     followed = deep.model_dump(exclude={"weight_decay"}) if follows else {}
@@ -147,6 +155,12 @@ def choose_settings(
     train = train.model_copy(update={"wide": wide, "deep": deep, "embeddings": embeddings})
     update = {"features": features, "crosses": crosses, "model": model, "train": train}
     return config.model_copy(update=update)
+
+
+def _is_overconfident(config: Config, rows: int) -> bool:
+    """As a softmax on few rows soon is. Binary labels and regressions gained nothing from decay."""
+    is_multiclass = all(len(label.classes or ()) > 2 for label in config.labels.values())
+    return is_multiclass and rows <= 5_000 and config.model.block != USER_BLOCK
 
 
 def step_limit(config: Config, steps_per_epoch: int) -> int:

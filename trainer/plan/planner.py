@@ -45,7 +45,9 @@ def make_plan(config: Config, split: Split, parent: Parent | None = None) -> Pla
     reader = FeatureReader(config, states)
     values = sample.read(reader)
     statistics = compute_statistics(reader, final.training, sample, values, vocabularies, states)
-    config = defaults.choose_settings(config, rows, len(reader.numbers), statistics.vocabularies)
+    config = defaults.choose_settings(
+        config, rows, len(reader.numbers), statistics.vocabularies, is_fresh=not parent
+    )
     if parent:
         statistics = inherit_statistics(parent, reader, statistics, values, rows)
     spec = NetworkSpec(config, statistics)

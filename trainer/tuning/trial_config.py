@@ -47,6 +47,5 @@ def trial_plan(job: Resolved, first: Plan, split: Split) -> Plan:
     }
     config = config.model_copy(update={"features": {**config.features, **normalized}, **planned})
     sizes = split.final.training.rows, len(split.reader.numbers), first.statistics.vocabularies
-    return replace(
-        first, config=defaults.choose_settings(config, *sizes), found_crosses=[], probes=[]
-    )
+    config = defaults.choose_settings(config, *sizes, is_fresh=not job.parent)
+    return replace(first, config=config, found_crosses=[], probes=[])

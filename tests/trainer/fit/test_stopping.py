@@ -36,3 +36,14 @@ def test_a_run_that_overfits_stops_before_its_patience_ends(shop_table, tmp_path
     table = shop_table(400)[["unit price", "Age", "bought"]]
     result = api.train(train=table, label="bought", set=keys, model_dir=tmp_path)
     assert result.best_step < result.steps < 4000
+
+
+@pytest.mark.parametrize(
+    ("classes", "rows", "is_fresh", "decay"),
+    [("abc", 5000, True, 0.6), ("abc", 5001, True, 0), ("ab", 99, True, 0), ("abc", 99, False, 0)],
+)
+def test_a_fresh_small_multiclass_model_decays_its_weights(classes, rows, is_fresh, decay):
+    label = {"column": "y", "classes": list(classes)}
+    config = Config.from_dict({"label": label, "features": {"x": {"type": "numeric"}}})
+    chosen = defaults.choose_settings(config, rows, 1, {}, is_fresh)
+    assert (chosen.train.deep.weight_decay or 0) == decay
