@@ -71,7 +71,7 @@ lint: $(DEV_INSTALLED) lint-clients ## Check style, types and the direction of i
 	$(BIN)/ruff format --check .
 	@mkdir -p $(VENV)/source && ln -sfn "$(CURDIR)" $(VENV)/source/widedeep
 	cd $(VENV)/source && MYPYPATH=. ../bin/mypy --config-file "$(CURDIR)/pyproject.toml" \
-		$(foreach layer,core config data metrics model serving trainer export evaluation api cli,-p widedeep.$(layer))
+		$(foreach layer,core config data metrics model serving trainer export importer evaluation api cli,-p widedeep.$(layer))
 	cd $(VENV)/source && ../bin/lint-imports --config "$(CURDIR)/pyproject.toml" --no-cache
 
 format: $(DEV_INSTALLED) ## Format the Python code

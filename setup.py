@@ -13,6 +13,7 @@ LAYERS = [
     "serving",
     "trainer",
     "export",
+    "importer",
     "evaluation",
     "api",
     "cli",

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from widedeep.api._dataset import dataset
     from widedeep.api._estimators import WideDeepClassifier, WideDeepRegressor
     from widedeep.api._example import ExampleResult, example
+    from widedeep.api._import import ImportResult, import_estimator
     from widedeep.api._init import InitResult, init
     from widedeep.api._model import DriftResult, Evaluation, Model, drift, evaluate, load
     from widedeep.api._promote import Promotion, promote
@@ -39,6 +40,7 @@ _NAMES = {
     "api._dataset": ("dataset",),
     "api._estimators": ("WideDeepClassifier", "WideDeepRegressor"),
     "api._example": ("example", "ExampleResult"),
+    "api._import": ("import_estimator", "ImportResult"),
     "api._init": ("init", "InitResult"),
     "api._model": ("load", "Model", "drift", "DriftResult", "evaluate", "Evaluation"),
     "api._promote": ("promote", "Promotion"),
@@ -59,11 +61,12 @@ _MODULES = {name: f"widedeep.{module}" for module, names in _NAMES.items() for n
 # Spelled out, as type checkers read only a literal.
 __all__ = [
     "Config", "ConvertResult", "DataDescription", "DriftResult", "Evaluation", "ExampleResult",
-    "ExportDescription", "ExportResult", "InitResult", "Model", "ModelDescription", "Predictions",
-    "Promotion", "Rollback", "Server", "TrainResult", "TuneResult", "Version",
+    "ExportDescription", "ExportResult", "ImportResult", "InitResult", "Model", "ModelDescription",
+    "Predictions", "Promotion", "Rollback", "Server", "TrainResult", "TuneResult", "Version",
     "WideDeepClassifier", "WideDeepError", "WideDeepRegressor",
-    "convert", "dataset", "drift", "evaluate", "example", "export", "init", "inspect", "load",
-    "predict", "promote", "rollback", "score_spark", "serve", "train", "tune", "versions",
+    "convert", "dataset", "drift", "evaluate", "example", "export", "import_estimator", "init",
+    "inspect", "load", "predict", "promote", "rollback", "score_spark", "serve", "train", "tune",
+    "versions",
 ]  # fmt: skip
 
 

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from widedeep.api._import import warm_start_keys
 from widedeep.api._model import Model, evaluate
 from widedeep.config import Config, Overrides, schema_of
 from widedeep.config.train import NO_SPLIT
 from widedeep.core import StrPath, WideDeepError
 from widedeep.data.inference.partial_config import Labels, label_names, names_of, with_flags
 from widedeep.data.storage import locate
-from widedeep.export.lineage.listing import warm_start_dir
 from widedeep.export.metadata import check_default_signature
 from widedeep.export.versions import check_export_dir
 from widedeep.model.tables.precision import TABLE_BITS
@@ -87,6 +87,7 @@ def train(
     `label` may list several columns. `group` is the column that names each row's request.
 
     `warm_start` is a model directory, or an export, which stands for the one that it came from.
+    An Estimator's export is imported first.
     `overwrite` starts afresh, in place of the run that `model_dir` holds. `network` is a Keras
     layer that takes the place of the dense layers, and `callbacks` are Keras callbacks.
     """
@@ -103,7 +104,7 @@ def train(
         ignore=names_of(ignore),
         include=names_of(include),
         overrides=with_flags(set, positive, group=group, **splits),
-        warm_start=warm_start_dir(warm_start, model_dir, overwrite),
+        **warm_start_keys(warm_start, model_dir, overwrite, label, config),
         overwrite=overwrite,
         layer=network,
         monitor=_monitor(callbacks),
@@ -187,8 +188,8 @@ def export(
     `table_bits` of 16 or 8 makes the embedding tables smaller, at some cost in precision.
     `default_signature` answers callers that name none: `predict`; `classification` or `regression`,
     as the Estimator had it; or `features`, for plain JSON. By default it is the last version's, or
-    else `predict`. A model that was trained with
-    `network` needs the same layer here.
+    that of the Estimator which the model goes back to, or else `predict`. A model that was trained
+    with `network` needs the same layer here.
     """
     check_export_dir(export_dir)
     if table_bits not in TABLE_BITS:

@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from widedeep.api._import import warm_start_keys
 from widedeep.api._model import Model
 from widedeep.api._train import check_export_flags, publish, score_export, split_flags
 from widedeep.config import Config, Overrides
 from widedeep.core import StrPath, WideDeepError
 from widedeep.data.inference.config_text import check_replaceable, write_config
 from widedeep.data.inference.partial_config import Labels, label_names, names_of, with_flags
-from widedeep.export.lineage.listing import warm_start_dir
 from widedeep.trainer.resolve import TrainingRequest
 from widedeep.trainer.stored.trained import TrainedModel
 from widedeep.trainer.tuning.budget import Budget
@@ -98,7 +98,7 @@ def tune(
         ignore=names_of(ignore),
         include=names_of(include),
         overrides=with_flags(set, positive, group=group, **splits),
-        warm_start=warm_start_dir(warm_start, model_dir, overwrite),
+        **warm_start_keys(warm_start, model_dir, overwrite, label, config),
         overwrite=overwrite,
     )
     with run_tuning(request, model_dir, budget) as tuner:

@@ -84,7 +84,9 @@ def _print_model(schema: Schema, training: Summary) -> None:
         print(f"Predicts {printable(name)}: {label.task}{details}")
     if schema.group:
         print(f"Rows are grouped by {printable(schema.group.name)}")
-    if training:
+    if imported := training.get("imported"):
+        print(f"Imported from an Estimator of TensorFlow {printable(imported['tensorflow'])}")
+    elif training:
         state = "Trained" if training.get("finished", True) else "Partly trained"
         steps = (
             f"{training['steps']:,} steps; the weights are those of step {training['best_step']:,}"

@@ -33,6 +33,7 @@ COMMANDS = {
     "convert": "Turn tables into shuffled TFRecord shards",
     "inspect": "Describe TFRecords, a model directory or an export",
     "train": "Train a model, or resume training",
+    "import": "Make a model directory that scores as a trained Estimator does",
     "tune": "Search for the best settings, within a budget",
     "export": "Publish a trained model as the next SavedModel version",
     "evaluate": "Score an export on labelled data",

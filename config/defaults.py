@@ -102,6 +102,8 @@ def choose_settings(
 ) -> Config:
     """Fills in every size and optimizer. `numbers` is how many the features give."""
     buckets = [feature.buckets for feature in config.features_of(KeysConfig).values()]
+    embedded = [name for name, each in config.feature_columns.items() if each.type == "embedding"]
+    buckets += [config.linked_columns.size(name) or 0 for name in embedded]
     vocabulary = max([*map(len, vocabularies.values()), *buckets], default=0)
     large, attends = rows > _ENSEMBLE_ROWS, _attends(config)
     has_wide_layers = rows > _ATTENTION_LARGE_ROWS if attends else large

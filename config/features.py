@@ -15,6 +15,8 @@ from widedeep.core.cells import missing_numbers, rules_of, wire_value
 from widedeep.core.dates import DIRECTIVES, EPOCH_FORMAT
 
 ColumnType = Literal["numeric", "categorical", "date"]
+# The last two give a feature no input of its own.
+Side = Literal["both", "wide", "deep", "crosses", "feature_columns"]
 MAX_LENGTH = 10_000
 _ATTENDED_LENGTH = 100
 _Length = Annotated[int, Constraint(ge=1, le=MAX_LENGTH)]
@@ -29,7 +31,7 @@ class FeatureConfig(Section):
 
     type: str
     kind: Kind | None = None
-    side: Literal["both", "wide", "deep", "crosses"] = "both"
+    side: Side = "both"
     embedding_dim: Annotated[int, Constraint(ge=0, le=1024)] | None = None
     # Whether it is the same for all candidates of a request.
     context: bool = False

@@ -9,6 +9,10 @@ from widedeep.config.section import Section
 # The `block` of a model that was given a Keras layer from Python.
 USER_BLOCK = "network="
 MAX_ENCODED_FEATURES = 4
+Activation = Literal[
+    "relu", "silu", "tanh", "sigmoid", "elu", "selu", "gelu", "leaky_relu", "relu6", "softplus",
+    "linear",
+]  # fmt: skip
 
 
 class ModelConfig(Section):
@@ -21,7 +25,7 @@ class ModelConfig(Section):
     # With several labels, the layers that each has to itself, after the block.
     tower_units: tuple[PositiveInt, ...] | None = None
     embedding_dim: Annotated[int, Field(ge=1, le=1024)] | None = None
-    activation: Literal["relu", "silu", "tanh"] = "relu"
+    activation: Activation = "relu"
     dropout: Annotated[float, Field(ge=0, lt=1)] | None = None
     batch_norm: bool = False
     # Copies of the network that train side by side, and whose logits are averaged.

@@ -9,6 +9,7 @@ from typing import Any, Literal, Self, TypeVar
 from pydantic import Field as Options, SerializeAsAny, model_validator
 
 from widedeep.config.data import DataConfig
+from widedeep.config.feature_columns import FeatureColumn, FeatureColumns
 from widedeep.config.features import CategoricalConfig, FeatureConfig, KeysConfig
 from widedeep.config.label import LabelConfig, with_first_label
 from widedeep.config.model import CrossConfig, EncodingId, ModelConfig, TargetEncodingConfig
@@ -32,6 +33,7 @@ class Config(Section):
     label: LabelConfig
     other_labels: Mapping[str, LabelConfig] = Options({}, alias="labels")
     features: Mapping[str, SerializeAsAny[FeatureConfig]] = {}
+    feature_columns: Mapping[str, SerializeAsAny[FeatureColumn]] = {}
     crosses: tuple[CrossConfig, ...] = ()
     target_encodings: tuple[TargetEncodingConfig, ...] = ()
     data: DataConfig = DataConfig()
@@ -46,6 +48,10 @@ class Config(Section):
     def features_of(self, kind: type[F]) -> dict[str, F]:
         """The features whose config is of that class."""
         return {name: each for name, each in self.features.items() if isinstance(each, kind)}
+
+    @property
+    def linked_columns(self) -> FeatureColumns:
+        return FeatureColumns(self.feature_columns, self.features)
 
     @property
     def item_weights(self) -> dict[str, str]:
@@ -149,6 +155,12 @@ class Config(Section):
                     raise ValueError(f"a cross cannot use the vector {name!r}")
         if len({cross.features for cross in self.crosses}) < len(self.crosses):
             raise ValueError("the same cross is given twice")
+        return self
+
+    @model_validator(mode="after")
+    def _check_feature_columns(self) -> Self:
+        if self.features:
+            self.linked_columns.check()
         return self
 
     @model_validator(mode="after")

@@ -85,6 +85,8 @@ def _split_assignment(text: str) -> tuple[str, Any]:
 
 def _key_path(key: str) -> list[str]:
     parts = [part.strip() for part in key.split(".")]
-    if parts[0] in ("features", "labels") and len(parts) > 2:  # column names may hold dots
+    if (
+        parts[0] in ("features", "labels", "feature_columns") and len(parts) > 2
+    ):  # column names may hold dots
         return [parts[0], ".".join(key.split(".")[1:-1]).strip().strip("\"'"), parts[-1]]
     return parts

@@ -135,7 +135,8 @@ def score_rows(
     keep = [name for name in columns if name not in fields]
 
     labelled, contexts = [], GroupContexts(models, group)
-    observer = Observer(models[0], source.is_table) if models[0].metadata else None
+    has_profile = models[0].metadata and models[0].metadata.profile.features
+    observer = Observer(models[0], source.is_table) if has_profile else None
     batches = source.batches([*fields.values()], options, keep)
     batches = with_date_checks(batches, models[0].metadata if source.is_table else None)
     for batch, scored in _scored(batches, models if shared else models[:1]):

@@ -75,8 +75,13 @@ class Exporter:
 
     def publish(self, root: StrPath, default_signature: str | None = None) -> Path | str:
         """Unless one is given, it keeps the default signature, on which callers may rely."""
-        before = _last_default(root)
-        default_signature = default_signature or before or "predict"
+        before, inherited = _last_default(root), self._model.run.default_signature
+        if not default_signature and before and inherited not in (None, before):
+            logger.warning(
+                f"serving_default stays {before}, as in {root}. Callers of the Estimator that "
+                f"name no signature need --default_signature {inherited}."
+            )
+        default_signature = default_signature or before or inherited or "predict"
         check_default_signature(default_signature, self._spec.schema)
         if before not in (None, default_signature):
             logger.warning(
@@ -184,6 +189,8 @@ class Exporter:
         return spec.head.predict(network(batch, member=member))
 
     def _score_counts(self, network: WideDeep) -> dict[str, ScoreCounts]:
+        if not self._model.plan.profile:  # an import that saw no rows has a generated sample
+            return {}
         spec, sample, counts = self._spec, self._model.plan.sample, {}
         starts = range(0, len(sample), _SCORED_AT_ONCE)
         parts = [self._score_sample(network, slice(at, at + _SCORED_AT_ONCE)) for at in starts]

@@ -30,6 +30,9 @@ class PiecewiseScorer:
         reader, layout = self._spec.reader, self._spec.layout
         lists = [lookup.features[0] for lookup in layout.lookups if lookup.is_list]
         self._list_crosses = list(dict.fromkeys(each for each in lists if each.kind == "cross"))
+        # How large a cross of lists is shows only once they are parsed.
+        kinds = {column.type for column in self._spec.config.feature_columns.values()}
+        self._cuts_again = bool(self._list_crosses) or "crossed" in kinds
         columns = len(reader.numbers) + sum(len(lookup.features) for lookup in layout.lookups)
         hidden = [*layout.deep_widths().values(), *(self._spec.config.model.hidden_units or ())]
         values = self._spec.members * sum(hidden) + len(layout.lookups) * self._spec.head.width
@@ -55,8 +58,7 @@ class PiecewiseScorer:
                 lambda: count_profile(profile, self._spec, self.transform, values)[None],
                 lambda: zeros,
             )
-            # How large a cross of lists is shows only once they are parsed.
-            if self._list_crosses:
+            if self._cuts_again:
                 return [self._score_values(values, stop - start), counts]
             return [self._network(self.transform(values)), counts]
 
@@ -72,7 +74,7 @@ class PiecewiseScorer:
 
         def score(start: tf.Tensor, stop: tf.Tensor) -> list[tf.Tensor]:
             values = reader.from_examples(candidates[start:stop])
-            if self._list_crosses:
+            if self._cuts_again:
                 return [self._score_values(values, stop - start, shared)]
             return [self._logits(values, stop - start, shared)]
 
@@ -81,9 +83,7 @@ class PiecewiseScorer:
     def score_tensors(self, tensors: dict[str, tf.Tensor]) -> tf.Tensor:
         """The logits for the inputs of the `features` signature."""
         values = self._spec.reader.from_tensors(tensors)
-        dense = [each for each in (values.numbers, values.keys) if each is not None]
-        rows = [tf.shape(each)[0] for each in dense]
-        rows += [items.keys.nrows(tf.int32) for items in values.lists.values()]
+        rows = values.row_counts()
         check = tf.raw_ops.Assert(
             condition=tf.reduce_all(tf.equal(rows, rows[0])),
             data=["The features differ in their number of rows."],
@@ -116,6 +116,7 @@ class PiecewiseScorer:
         for cross in self._list_crosses:
             if not (context and cross.context):
                 items += cross_sizes(cross, values.lists | (context.lists if context else {}))
+        items += self.transform.crossed_items({**values.raw, **(context.raw if context else {})})
         costs = self.row_bytes + _PER_LIST_ITEM * items
         return _in_pieces(score, costs, [self._logits_spec()])[0]
 

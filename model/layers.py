@@ -230,6 +230,13 @@ def item_rows(lists: tf.RaggedTensor) -> tf.Tensor:
     return tf.reshape(rows, [-1]) - 1
 
 
+def scattered(places: tf.RaggedTensor, values: tf.RaggedTensor, width: int) -> tf.Tensor:
+    """[N, width], with the sum of each row's values at each of their places."""
+    cells = tf.cast(item_rows(places), tf.int64) * width + tf.cast(places.values, tf.int64)
+    sums = tf.math.unsorted_segment_sum(values.values, cells, places.nrows() * width)
+    return tf.reshape(sums, [-1, width])
+
+
 def upper_bounds(rising: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
     """`tf.searchsorted` to the right, for matrices, without its many ops that reshape them."""
     return tf.raw_ops.UpperBound(sorted_inputs=rising, values=values)

@@ -22,10 +22,20 @@ from widedeep.model.encodings.layer import EncodingWeights, member_rows
 from widedeep.model.ensemble import by_member, mean_of_members, repeat_rows, spread_rows
 from widedeep.model.features.transform import Encoded
 from widedeep.model.layer_description import LayerDescription
-from widedeep.model.layers import BuiltinLayer, Curves, Dense, Logits, Norm, concat, stable_name
+from widedeep.model.layers import (
+    BuiltinLayer,
+    Curves,
+    Dense,
+    Logits,
+    Norm,
+    concat,
+    scattered,
+    stable_name,
+)
 from widedeep.model.spec import NetworkSpec
 from widedeep.model.statistics import Statistics
 from widedeep.model.tables.layers import EmbeddingTable, Table, WideTable
+from widedeep.model.tables.layout import COLUMN_INPUTS
 
 # The rows that a batch touches, by table and by lookup.
 GatheredRows = dict[str, dict[str, tf.Tensor]]
@@ -298,6 +308,10 @@ class WideDeep(keras.Model):
                 queries = spread_rows(queries, tf.shape(parts[name])[0])
             parts[layer.name] = layer(queries, *lists[each.feature], stand_ins.get(name))
         parts |= {name: member_rows(batch[name], members) for name in layout.deep_encodings}
+        if layout.column_inputs:
+            width = layout.deep_widths()[COLUMN_INPUTS]
+            inputs = scattered(batch[COLUMN_INPUTS], batch[f"{COLUMN_INPUTS}_weights"], width)
+            parts[COLUMN_INPUTS] = repeat_rows(inputs, members)
         return list(parts.values()), lists
 
     def _block_inputs(self, parts: list[tf.Tensor], lists: PaddedLists) -> dict[str, Any]:

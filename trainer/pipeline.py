@@ -21,6 +21,8 @@ def train(request: TrainingRequest, folder: ModelDir, cluster: Cluster) -> None:
     with discarding_refused_shards(folder, cluster):
         with cluster.chief_first():  # so that the other workers find the shards written
             run = None if request.overwrite else folder.read_run()
+            if request.import_parent and cluster.is_chief and not run:
+                request.import_parent()
             job = resolve(request, folder, run)
             data = shard(request, job, folder, run, cluster.size)
 

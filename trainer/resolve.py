@@ -1,6 +1,6 @@
 """The first stage: from the user's arguments to a complete config."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from numbers import Real
 from pathlib import Path
@@ -42,6 +42,8 @@ class TrainingRequest:
     include: Sequence[str] = ()
     overrides: Overrides = ()
     warm_start: StrPath | None = None
+    # Writes the model directory `warm_start`, if that is to be imported first.
+    import_parent: Callable[[], object] | None = None
     overwrite: bool = False
     # The user's Keras layer, in place of the block.
     layer: "keras.layers.Layer | None" = None
@@ -75,6 +77,11 @@ def resolve(request: TrainingRequest, folder: ModelDir, run: Run | None) -> Reso
     """`run` is the one to resume. Then nothing is inferred, and no data is read."""
     if request.overwrite and isinstance(request.config, str | Path):
         folder.refuse_own_file(request.config)
+    if run and not run.inputs:
+        raise WideDeepError(
+            f"{folder.path} holds an imported Estimator. To train on from it, give it as "
+            "--warm_start, and another --model_dir."
+        )
     if run and run.layer and request.layer is None:
         raise WideDeepError(run.layer.needed(folder.path))
     given, overrides = load_config(request.config), assignments(request.overrides)

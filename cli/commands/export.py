@@ -14,7 +14,8 @@ FLAGS = {
     "table_bits": Flag("Bits for each embedding value: 32, 16 or 8.", 32),
     "default_signature": Flag(
         "What answers callers that name no signature: predict; classification or regression, as "
-        "the Estimator had it; or features, for plain JSON. By default, the last version's.",
+        "the Estimator had it; or features, for plain JSON. By default, the last version's, "
+        "or else the imported Estimator's.",
     ),
 }
 

@@ -26,7 +26,9 @@ FLAGS = {
     **INFERENCE,
     "model_dir": Flag("The folder for checkpoints and logs.", required=True),
     "export_dir": Flag("Publish the model as the next version of this folder."),
-    "warm_start": Flag("A model directory to start from, or a serving folder for the live one."),
+    "warm_start": Flag(
+        "A model directory to start from, a serving folder, or an Estimator's export."
+    ),
     "overwrite": Flag("Start afresh, in place of the run that --model_dir holds.", False),
 }
 

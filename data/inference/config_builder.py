@@ -141,9 +141,11 @@ class ConfigBuilder:
 
     @property
     def _referenced(self) -> set[str]:
-        """The features that the user's crosses, target encodings and histories need."""
+        """The features that the user's crosses, encodings, feature columns and histories need."""
         sections = (*self.values.get("crosses", ()), *self.values.get("target_encodings", ()))
         crossed = {name for section in sections for name in section.get("features", ())}
+        columns = self.values.get("feature_columns", {}).values()
+        crossed |= {keys[key] for keys in columns for key in keys.keys() & {"feature", "weights"}}
         return crossed | {
             keys["attend_to"] for keys in self.features.values() if keys.get("attend_to")
         }

@@ -80,19 +80,21 @@ def with_checksum(text: str, command: str) -> str:
     return text + _CHECKSUM_LINE.format(command, zlib.crc32(text.encode()))
 
 
-def check_replaceable(output: StrPath, command: str) -> None:
+def is_replaceable(output: StrPath, command: str) -> bool:
     path = require_local(output, "A config")
-    if not path.exists():
-        return
-    if path.is_file() and path.stat().st_size < _LARGEST_BYTES:
-        text = path.read_text(encoding="utf-8", errors="replace")
-        body = "".join(text.splitlines(keepends=True)[:-1])
-        if not text or text == with_checksum(body, command):
-            return
-    raise WideDeepError(
-        f"{output} exists, and is not as {command} wrote it. Remove it, or give another --output "
-        "(in Python, output=)."
-    )
+    if not (path.is_file() and path.stat().st_size < _LARGEST_BYTES):
+        return not path.exists()
+    text = path.read_text(encoding="utf-8", errors="replace")
+    body = "".join(text.splitlines(keepends=True)[:-1])
+    return not text or text == with_checksum(body, command)
+
+
+def check_replaceable(output: StrPath, command: str) -> None:
+    if not is_replaceable(output, command):
+        raise WideDeepError(
+            f"{output} exists, and is not as {command} wrote it. Remove it, or give another "
+            "--output (in Python, output=)."
+        )
 
 
 def write_config(config: Config, output: StrPath) -> None:

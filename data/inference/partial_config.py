@@ -49,6 +49,7 @@ class PartialConfig(Section):
     label: dict[str, Any] = {}  # noqa: RUF012
     labels: dict[str, dict[str, Any]] = {}  # noqa: RUF012
     features: dict[str, dict[str, Any]] = {}  # noqa: RUF012
+    feature_columns: Any = {}  # noqa: RUF012
     crosses: Any = ()
     target_encodings: Any = ()
     data: DataConfig = DataConfig()

@@ -27,6 +27,11 @@ def measure_drift(
         raise WideDeepError(
             f"{model.name} was not exported by widedeep, so it does not say what it was trained on."
         )
+    if not metadata.profile.features:
+        raise WideDeepError(
+            f"{model.name} was imported without --data, so it has no rows to compare with. Import "
+            "it again with some, or train on from it."
+        )
     check_report(report, data)
     source, options = open_data(data, [model], overrides)[0]
     features = metadata.config.features

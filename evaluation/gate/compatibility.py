@@ -93,8 +93,12 @@ def _context_kept(candidate: Schema, live: Schema) -> Check:
 
 def _signatures_kept(candidate: ExportedModel, live: ExportedModel) -> Check:
     gone = sorted(live.signatures.keys() - candidate.signatures.keys())
-    detail = f"{', '.join(gone)} would go" if gone else "all"
-    return Check("signatures kept", not gone, detail, "signatures")
+    faults = [f"{', '.join(gone)} would go"] if gone else []
+    for key in ("predict", "classification", "regression"):  # an Estimator's may name its own
+        new, old = candidate.signatures.get(key), live.signatures.get(key)
+        if new and old and new != old:
+            faults.append(f"{key} would take {', '.join(new)} in place of {', '.join(old)}")
+    return Check("signatures kept", not faults, "; ".join(faults) or "all", "signatures")
 
 
 def _default_kept(candidate: ExportedModel, live: ExportedModel) -> Iterator[Check]:

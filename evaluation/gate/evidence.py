@@ -93,6 +93,8 @@ def _beats_constant(
 
 
 def _least_gain(training: Summary) -> tuple[float, str]:
+    if "imported" in training:  # it is proved to be a model that was already in use
+        return 0.0, ""
     if not (validation := training.get("validation")):
         return _LEAST_GAIN_UNRECORDED, "it does not record how it did in training"
     saving = validation["rows"] * (validation["constant_loss"] - validation["loss"])

@@ -22,6 +22,7 @@ _SIDES = {
     "wide": ("wide",),
     "deep": ("deep",),
     "crosses": (),
+    "feature_columns": (),
 }
 
 
@@ -58,6 +59,15 @@ def _fragment(
         _input(" × ".join(keys["features"]), keys, sides) | {"found": keys["features"] in found}
         for keys in config.get("crosses", ())
     ]
+    columns = [
+        _input(
+            name,
+            {"side": "feature_columns", "embedding_dim": keys.get("dimension")} | keys,
+            sides,
+            keys.get("vocabulary"),
+        )
+        for name, keys in config.get("feature_columns", {}).items()
+    ]
     listed = config.get("target_encodings", ())
     first_found = len(listed) - len(training.get("found_encodings", ()))
     encodings = [
@@ -74,6 +84,7 @@ def _fragment(
         labels=schema.by_label(),
         group=schema.group,
         features=features,
+        columns=columns,
         crosses=crosses,
         encodings=encodings,
         network=network,
@@ -94,7 +105,7 @@ def _input(
     sizes = {
         "values": None if vocabulary is None else len(vocabulary),
         "hash buckets": keys.get("hash_buckets"),
-        "ids": keys.get("identity_buckets"),
+        "ids": keys.get("identity_buckets") or keys.get("buckets"),
         "items": keys.get("length"),
         "bins": len(keys["boundaries"]) + 1 if "boundaries" in keys else None,
     }

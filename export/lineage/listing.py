@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from widedeep.core import StrPath, WideDeepError, logger
 from widedeep.data.storage import Location, locate
@@ -91,7 +91,15 @@ def source_with_paths(version: Location, metadata: ExportMetadata) -> ExportSour
     return ExportSource(**dict(source) | read_paths(version, source.paths))
 
 
-def warm_start_dir(given: StrPath | None, model_dir: StrPath, overwrite: bool) -> StrPath | None:
+class ForeignVersion(NamedTuple):
+    """A SavedModel that widedeep did not export."""
+
+    path: str
+
+
+def warm_start_dir(
+    given: StrPath | None, model_dir: StrPath, overwrite: bool
+) -> StrPath | ForeignVersion | None:
     """`given`, or if it is an export, the model directory of that version or of the live one."""
     if given is None or ModelDir.is_at(given) or not is_export(given):
         return given
@@ -99,9 +107,10 @@ def warm_start_dir(given: StrPath | None, model_dir: StrPath, overwrite: bool) -
     if run and run.origin.parent:  # another version may have gone live since the run began
         return run.origin.parent.model_dir
     version = resolve_version(given)
-    metadata = read_metadata(locate(version))
-    source = source_with_paths(locate(version), metadata) if metadata else None
-    if not (metadata and source and source.model_dir):
+    if not (metadata := read_metadata(locate(version))):
+        return ForeignVersion(version)
+    source = source_with_paths(locate(version), metadata)
+    if not (source and source.model_dir):
         why = f", as it was copied without the {PATHS_FOLDER} beside it" if source else ""
         raise WideDeepError(
             f"{version} does not record its model directory{why}. Give that directory as "

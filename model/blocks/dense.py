@@ -1,16 +1,19 @@
 """The default block: dense layers, with dropout and batch normalisation if the config asks."""
 
-from typing import Any, Self
+from typing import Any, Self, get_args
 
 import keras
 import numpy as np
 import tensorflow as tf
 
+from widedeep.config.model import Activation
 from widedeep.model.blocks.base import BLOCKS, Block
 from widedeep.model.layers import Dense, Norm
 from widedeep.model.spec import NetworkSpec
 
-ACTIVATIONS = {"relu": tf.nn.relu, "silu": tf.nn.silu, "tanh": tf.tanh}
+ACTIVATIONS = {
+    name: tf.identity if name == "linear" else getattr(tf.nn, name) for name in get_args(Activation)
+}
 _MASK_STARTS = 1 << 18
 _ALIGNMENT = 16  # TensorFlow does not copy a slice that starts at a multiple of this
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Generic, Literal, NamedTuple, TypeVar
+from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
 import numpy as np
 import tensorflow as tf
@@ -14,6 +14,8 @@ from widedeep.model.layers import item_rows
 C = TypeVar("C", bound=FeatureConfig)
 # What a feature has learned from the training rows: NumPy arrays of numbers, by name.
 State = Mapping[str, np.ndarray]
+# By feature, its values as they were parsed: [N, width], or ragged for a list.
+RawValues = Mapping[str, tf.Tensor | tf.RaggedTensor]
 
 
 def fingerprint(text: tf.Tensor) -> tf.Tensor:
@@ -47,11 +49,8 @@ class ListItems(NamedTuple):
         return cls(keys, text.values, tf.ones_like(text.values, tf.float32))
 
     def rows(self, start: tf.Tensor, stop: tf.Tensor) -> "ListItems":
-        splits = self.keys.row_splits[start : stop + 1]
-        items = slice(splits[0], splits[-1])
-        keys = self.keys.values[items]
-        ragged = tf.RaggedTensor.from_row_splits(keys, splits - splits[0], validate=False)
-        return ListItems(ragged, self.text[items], self.weights[items])
+        items = slice(self.keys.row_splits[start], self.keys.row_splits[stop])
+        return ListItems(_rows(self.keys, start, stop), self.text[items], self.weights[items])
 
 
 @dataclass(frozen=True)
@@ -63,16 +62,32 @@ class FeatureValues:
     text: tf.Tensor | None = None  # string [N, categories]: what a report calls each key
     lists: dict[str, ListItems] = field(default_factory=dict)
     before_defaults: "FeatureValues | None" = None
+    # Only of the features that feature columns read.
+    raw: RawValues = field(default_factory=dict)
 
     @property
     def as_sent(self) -> "FeatureValues":
         """The features with their absent values still missing, as drift counts them."""
         return self.before_defaults or self
 
+    def row_counts(self) -> list[tf.Tensor]:
+        """The number of rows of each part, as int32."""
+        counts = [tf.shape(each)[0] for each in (self.numbers, self.keys) if each is not None]
+        return counts + [items.keys.nrows(tf.int32) for items in self.lists.values()]
+
     def rows(self, start: tf.Tensor, stop: tf.Tensor) -> "FeatureValues":
         dense = {name: each[start:stop] for name, each in vars(self).items() if tf.is_tensor(each)}
         lists = {name: items.rows(start, stop) for name, items in self.lists.items()}
-        return FeatureValues(**dense, lists=lists)
+        raw = {name: _rows(values, start, stop) for name, values in self.raw.items()}
+        return FeatureValues(**dense, lists=lists, raw=raw)
+
+
+def _rows(values: tf.Tensor | tf.RaggedTensor, start: tf.Tensor, stop: tf.Tensor) -> Any:
+    if not isinstance(values, tf.RaggedTensor):
+        return values[start:stop]
+    splits = values.row_splits[start : stop + 1]  # a ragged slice takes several times the ops
+    items = values.values[splits[0] : splits[-1]]
+    return tf.RaggedTensor.from_row_splits(items, splits - splits[0], validate=False)
 
 
 class FeatureType(Generic[C]):
@@ -145,8 +160,19 @@ class FeatureType(Generic[C]):
         """Values of `tensor_dtype`, as `read` takes them."""
         return values
 
+    def raw_from_tensor(self, values: Any, feature: C) -> Any:
+        """What `from_tensor` gave, as it would have been parsed from Examples."""
+        raise NotImplementedError
+
 
 FEATURE_TYPES = Registry[FeatureType]("feature type")
+
+
+def keep_items(lists: tf.RaggedTensor, kept: tf.Tensor) -> tf.RaggedTensor:
+    """The lists, with only the flat items that the mask `kept` marks."""
+    splits = tf.gather(tf.cumsum(tf.pad(tf.cast(kept, tf.int64), [[1, 0]])), lists.row_splits)
+    items = tf.gather(lists.values, tf.where(kept)[:, 0])
+    return tf.RaggedTensor.from_row_splits(items, splits, validate=False)
 
 
 def most_recent(present: tf.Tensor, lists: tf.RaggedTensor, count: int | None) -> tf.Tensor:

@@ -14,12 +14,15 @@ from widedeep.model.features.base import (
     FeatureValues,
     ListItems,
     fingerprint,
+    keep_items,
     most_recent,
 )
 from widedeep.model.features.list_text import split_joined, split_weights
+from widedeep.model.features.parsing import is_present
 from widedeep.model.layers import item_rows
 
 _LARGEST_ITEM_WEIGHT = 1e12
+_INT64 = r"-?\d{1,19}"
 _PARSED_FORMS = (
     (r"^(?:\+|(-))?0*(\d+)(?:\.0*)?$", r"\1\2"),
     ("^(?i:true)$", "true"),
@@ -62,7 +65,8 @@ class Categorical(FeatureType[CategoricalConfig]):
         self, name: str, feature: CategoricalConfig, lists: Mapping[str, tf.RaggedTensor]
     ) -> FeatureValues:
         raw = lists[name]
-        if raw.dtype == tf.string and feature.unwrap_items:
+        # Feature columns read the items as they are, so no text may fail their request.
+        if raw.dtype == tf.string and feature.unwrap_items and feature.side != "feature_columns":
             raw = split_joined(raw, feature.separator, name)
         values, weights = raw.values, None
         if feature.weight_separator:
@@ -79,6 +83,15 @@ class Categorical(FeatureType[CategoricalConfig]):
         keys = tf.RaggedTensor.from_row_splits(tf.gather(keys, kept), splits, validate=False)
         items = ListItems(keys, tf.gather(text, kept), tf.gather(weights, kept))
         return FeatureValues(lists={name: items})
+
+    def raw_from_tensor(
+        self, values: tf.RaggedTensor, feature: CategoricalConfig
+    ) -> tf.RaggedTensor:
+        if feature.kind == "bytes":
+            return keep_items(values, is_present(values.values))
+        text = normalized(values.values)
+        digits = keep_items(values.with_values(text), tf.strings.regex_full_match(text, _INT64))
+        return digits.with_values(tf.strings.to_number(digits.values, tf.int64))
 
     def _keys_and_text(
         self, values: tf.Tensor, feature: CategoricalConfig

@@ -1,13 +1,21 @@
 """Numbers: alone, as a vector, or as a list that is summarized."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from widedeep.config import FeatureConfig, NumericConfig
 from widedeep.core import MISSING_INT64
-from widedeep.model.features.base import FEATURE_TYPES, FeatureType, FeatureValues, most_recent
+from widedeep.model.features.base import (
+    FEATURE_TYPES,
+    FeatureType,
+    FeatureValues,
+    keep_items,
+    most_recent,
+)
+from widedeep.model.features.parsing import ABSENT_FLOAT, is_present
 from widedeep.model.layers import item_rows
 
 # Numbers are clipped to this, so that their differences stay finite in float32.
@@ -38,6 +46,14 @@ class Numeric(FeatureType[NumericConfig]):
         values = tf.clip_by_value(values, -LARGEST_NUMBER, LARGEST_NUMBER)
         whole = tf.sign(values) * tf.floor(tf.abs(values))
         return whole + tf.cast(tf.cast(values - whole, tf.float32), tf.float64)
+
+    def raw_from_tensor(self, values: Any, feature: NumericConfig) -> Any:
+        if isinstance(values, tf.RaggedTensor):
+            return keep_items(values, is_present(values.values))
+        if feature.kind == "int64":
+            return tf.cast(values, tf.float64)
+        values = tf.cast(values, tf.float32)
+        return tf.where(is_present(values), values, ABSENT_FLOAT)
 
     def read(self, values: tf.Tensor, features: Sequence[NumericConfig]) -> FeatureValues:
         if features[0].offset:

@@ -13,6 +13,9 @@ from widedeep.core.schema import FRACTION_PREFIX
 from widedeep.model.layers import pick_columns
 
 DTYPES: dict[Kind, tf.DType] = {"int64": tf.int64, "float": tf.float32, "bytes": tf.string}
+# Fills the gaps of floats. It is a NaN that no caller sends, as feature columns tell the two apart.
+_ABSENT_BITS = 0x7FC0AB5E
+ABSENT_FLOAT = np.array(_ABSENT_BITS, np.int32).view(np.float32)
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,13 @@ def is_present(values: tf.Tensor) -> tf.Tensor:
     if values.dtype.is_floating:
         return ~tf.math.is_nan(values)
     return tf.not_equal(values, MISSING_VALUE["bytes" if values.dtype == tf.string else "int64"])
+
+
+def is_absent(numbers: tf.Tensor) -> tf.Tensor:
+    """Which parsed numbers the Example lacked. It may also have held a NaN."""
+    if numbers.dtype == tf.float64:  # of integers
+        return tf.math.is_nan(numbers)
+    return tf.equal(tf.bitcast(numbers, tf.int32), _ABSENT_BITS)
 
 
 def parse_fields(examples: tf.Tensor, fields: Sequence[Field], *, plain: bool = False) -> Parsed:
@@ -144,7 +154,9 @@ def _for_each_item(
 
 
 def _gaps(kind: Kind, count: int) -> tf.Tensor:
-    return tf.constant(MISSING_VALUE[kind], DTYPES[kind], [count])
+    return tf.constant(
+        ABSENT_FLOAT if kind == "float" else MISSING_VALUE[kind], DTYPES[kind], [count]
+    )
 
 
 def _matrix(stack: list[Field], values: list[tf.Tensor], splits: list[tf.Tensor]) -> tf.Tensor:

@@ -121,6 +121,8 @@ def count_profile(
     profile: list[FeatureProfile], spec: NetworkSpec, transform: Transform, values: FeatureValues
 ) -> tf.Tensor:
     """A batch's counts in every cell of the profile, as one int64 vector."""
+    if not profile:
+        return tf.zeros([0], tf.int64)
     starts = np.cumsum([0, *(len(entry.labels) for entry in profile)], dtype=np.int32)
     cells, first = [], 0
     for block in _cells(profile, spec, transform, values.as_sent):

@@ -16,7 +16,7 @@ from widedeep.core import MISSING_NUMBER, MISSING_VALUE, Field, Kind
 from widedeep.core.cells import missing_numbers, missing_quantities
 from widedeep.model.features.base import FEATURE_TYPES, FeatureType, FeatureValues, State
 from widedeep.model.features.numeric import offset_of
-from widedeep.model.features.parsing import Parsed, is_ragged, parse
+from widedeep.model.features.parsing import ABSENT_FLOAT, Parsed, is_ragged, parse
 from widedeep.model.layers import concat
 
 
@@ -50,6 +50,8 @@ class FeatureReader:
 
         fields = {field.name: field for field in self.schema.features}
         self._list_fields = list(filter(is_ragged, fields.values()))
+        wanted = config.linked_columns.read_features
+        self._raw_fields = {name: fields[name] for name in features if name in wanted}
         self._ragged = [name for name in features if is_ragged(fields[name])]
         self.lists = [name for name, feature in self.keyed.items() if feature.gives_list]
         fixed = [name for name in features if not is_ragged(fields[name])]
@@ -112,7 +114,10 @@ class FeatureReader:
         }
         for name in self._ragged:
             lists[name] = lists[name].with_values(self.types[name].from_tensor(lists[name].values))
-        return self.read(Parsed(self._matrices, matrices, lists))
+        values = self.read(Parsed(self._matrices, matrices, lists))
+        features, types = self.config.features, self.types
+        raw = {n: types[n].raw_from_tensor(each, features[n]) for n, each in values.raw.items()}
+        return replace(values, raw=raw)
 
     def read(self, parsed: Parsed, fold: tf.Tensor | None = None) -> FeatureValues:
         """`fold` is that of each row, if they are training rows."""
@@ -129,11 +134,15 @@ class FeatureReader:
         lists = {name: each.with_values(self.marked(each.values)) for name, each in raw.items()}
         others += [types[name].read_list(name, features[name], lists) for name in self._ragged]
         as_sent = self._joined([*sent, *others])
+        unread = {
+            name: raw[name] if name in raw else self.marked(parsed.matrix([field]))
+            for name, field in self._raw_fields.items()
+        }
         if not any(feature.default_values(rules) for feature in features.values()):
-            return as_sent
+            return replace(as_sent, raw=unread)
         pairs = zip(sent, stacks, strict=True)
         filled = [with_defaults(values, own, each) for values, (own, each, _) in pairs]
-        return replace(self._joined([*filled, *others]), before_defaults=as_sent)
+        return replace(self._joined([*filled, *others]), before_defaults=as_sent, raw=unread)
 
     def marked(self, values: tf.Tensor) -> tf.Tensor:
         """Makes the numbers that `data.missing` lists missing, for every caller."""
@@ -143,7 +152,8 @@ class FeatureReader:
         if values.dtype == tf.string or not markers:
             return values
         marked = tf.reduce_any(tf.equal(values[..., None], tf.constant(markers, values.dtype)), -1)
-        return tf.where(marked, tf.constant(MISSING_VALUE[kind], values.dtype), values)
+        gap = ABSENT_FLOAT if values.dtype == tf.float32 else MISSING_VALUE[kind]
+        return tf.where(marked, tf.constant(gap, values.dtype), values)
 
     def _joined(self, parts: list[FeatureValues]) -> FeatureValues:
         numbers = [part.numbers for part in parts if part.numbers is not None]

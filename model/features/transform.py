@@ -12,7 +12,7 @@ import tensorflow as tf
 
 from widedeep.core import MISSING_INT64
 from widedeep.model.encodings.lookup import EncodingLookup
-from widedeep.model.features.base import FeatureValues, ListItems
+from widedeep.model.features.base import FeatureValues, ListItems, RawValues
 from widedeep.model.features.binning import Binning, cross_ids_of, heights_of
 from widedeep.model.features.columns import Columns
 from widedeep.model.features.key_tables import key_table
@@ -32,6 +32,7 @@ from widedeep.model.tables.layout import (
 # What the network takes, all with one row an example. Under a lookup's name are its row numbers:
 # [N, features], or ragged for a list, whose weights are under "<name>_weights". If its crosses
 # have means, "<name>_absent" tells where each lacks a part that was rarely missing: [N, crosses].
+# A joined lookup is ragged too, and "<name>_places" has each item's feature column.
 # Target encodings are [N, inputs], or in training [N, members, inputs].
 Encoded = dict[str, tf.Tensor | tf.RaggedTensor]
 # What a cross hashes of each of its features: keys or bins, [N, 1], or ragged for a list.
@@ -66,6 +67,11 @@ class Transform:
             EncodingLookup(name, reader, statistics, layout, in_function)
             for name in layout.encodings
         ]
+        self._feature_columns = None
+        if reader.config.feature_columns:
+            from widedeep.model.feature_columns.lookup import ColumnLookup
+
+            self._feature_columns = ColumnLookup(reader, statistics, layout, in_function)
 
     def __call__(self, values: FeatureValues) -> Encoded:
         return self._encode(Columns([(self._reader, values)]))
@@ -76,8 +82,8 @@ class Transform:
         return self._encode(Columns(list(zip(readers, (context, candidates), strict=True))))
 
     def _encode(self, values: Columns) -> Encoded:
-        encoded: Encoded = {}
-        for lookup in self._layout.lookups:
+        encoded: Encoded = {**self._feature_columns(values.raw())} if self._feature_columns else {}
+        for lookup in (each for each in self._layout.lookups if not each.is_joined):
             encode = self._list if lookup.is_list else self._singles
             encoded |= encode(lookup, values)
         for name in self._layout.scaled:
@@ -85,6 +91,10 @@ class Transform:
         for encodings in self._encodings:
             encoded |= encodings(values, self.usual_keys)
         return encoded
+
+    def crossed_items(self, raw: RawValues) -> tf.Tensor | int:
+        """About how many items each row has in the feature columns' crosses: [N], in float64."""
+        return self._feature_columns.crossed_items(raw) if self._feature_columns else 0
 
     def category_rows(self, keys: tf.Tensor, names: Sequence[str]) -> tf.Tensor:
         """Keys [N, len(names)] -> each one's row among its feature's rows, as int32."""

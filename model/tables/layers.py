@@ -105,9 +105,15 @@ class Table(BuiltinLayer):
         return tf.gather(means, offset_ids(numbers, self.blocks, self.spec.mean_count))
 
     def _list_sums(self, rows: Rows, batch: Encoded, lookup: Lookup) -> tf.Tensor:
-        """For each block and example, the weighted sum of its items' rows: [blocks * N, width]."""
+        """The weighted sum of each list's rows: [blocks * N * features, width]."""
         items, weights = batch[f"{lookup.name}_weights"], self.item_weights(batch, lookup)
         owners, examples = item_rows(items), tf.cast(items.nrows(), tf.int32)
+        if lookup.is_joined:
+            count = len(lookup.features)
+            owners, examples = (
+                owners * count + batch[f"{lookup.name}_places"].values,
+                examples * count,
+            )
 
         def sums(gathered: tf.Tensor, part: slice) -> tf.Tensor:
             weighted = gathered * repeat_rows(weights[part], self.blocks)[:, None]
@@ -141,7 +147,7 @@ class WideTable(Table):
         """For each lookup, the sum of each example's rows."""
         return [
             self._feature_rows(rows, batch, lookup, use_means)
-            if lookup.is_list
+            if lookup.is_list and not lookup.is_joined
             else tf.reduce_sum(self.terms(rows, batch, lookup, use_means), 1)
             for lookup in self.spec.lookups()
         ]
@@ -174,7 +180,11 @@ class EmbeddingTable(Table):
         for lookup in self.spec.lookups():
             own = self._feature_rows(rows, batch, lookup, use_means)
             width = len(lookup.features) * self.spec.dim
-            parts.append(own if lookup.is_list else tf.reshape(own, [-1, width]))
+            parts.append(
+                own
+                if len(lookup.features) == 1 and lookup.is_list
+                else tf.reshape(own, [-1, width])
+            )
         return parts
 
     def item_weights(self, batch: Encoded, lookup: Lookup) -> tf.Tensor:

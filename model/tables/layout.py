@@ -17,17 +17,21 @@ import numpy as np
 import tensorflow as tf
 
 from widedeep.config import CategoricalConfig, Config, FeatureConfig, KeysConfig, NumericConfig
+from widedeep.config.feature_columns import EmbeddingColumn, FeatureColumn, VocabularyColumn
+from widedeep.config.features import Side
 from widedeep.config.model import CrossConfig
 from widedeep.core import WideDeepError
 from widedeep.core.fractions import as_received
 from widedeep.model.attention import attention_width
+from widedeep.model.features.base import fingerprint
 from widedeep.model.features.reader import FeatureReader, NumberColumn
 from widedeep.model.layers import stable_name
 from widedeep.model.statistics import Statistics
 
 # Every feature starts with these rows. Hash buckets start at UNSEEN_ROW, and have no use for it.
 MISSING_ROW, UNSEEN_ROW, FIRST_KNOWN_ROW = 0, 1, 2
-Side = Literal["both", "wide", "deep", "crosses"]
+# The part of the deep side's input that feature columns give without an embedding.
+COLUMN_INPUTS = "columns"
 _CONTEXT = "_context"
 # Stored means depend on this number.
 _CROSS_MEANS = 8192
@@ -37,8 +41,8 @@ _CROSS_MEANS = 8192
 class SparseFeature:
     """Something that picks one row for an example, or several if it `is_list`."""
 
-    kind: Literal["category", "bins", "cross"]
-    name: tuple[str, ...]  # a feature; a `NumberColumn`; the features of a cross
+    kind: Literal["category", "bins", "cross", "column"]
+    name: tuple[str, ...]  # a feature; a `NumberColumn`; the features of a cross; a feature column
     rows: int
     is_list: bool = False
     combiner: str = "mean"
@@ -47,7 +51,7 @@ class SparseFeature:
 
 @dataclass(frozen=True)
 class Lookup:
-    """One gather: a list, or a table's other features of the candidate or of the context."""
+    """One gather: a list, the feature columns, or the others of the candidate or of the context."""
 
     name: str
     table: str
@@ -56,6 +60,11 @@ class Lookup:
     @property
     def is_list(self) -> bool:
         return self.features[0].is_list
+
+    @property
+    def is_joined(self) -> bool:
+        """Whether it is one list that holds the items of all its features."""
+        return self.features[0].kind == "column"
 
     @property
     def context(self) -> bool:
@@ -111,8 +120,9 @@ class TableSpec:
             tuple(s for s in self.offsets if not s.is_list and s.context == is_context)
             for is_context in (False, True)
         )
-        lists = [(sparse,) for sparse in self.offsets if sparse.is_list]
-        groups = enumerate([own, *lists, context])
+        lists = [(s,) for s in self.offsets if s.is_list and s.kind != "column"]
+        columns = tuple(sparse for sparse in self.offsets if sparse.kind == "column")
+        groups = enumerate([own, *lists, context, columns])
         return [Lookup(f"{self.name}_{at}", self.name, group) for at, group in groups if group]
 
 
@@ -163,6 +173,10 @@ class Layout:
         self.curves: dict[str, CurveSpec] = {}
         self.attention: dict[str, AttentionSpec] = {}
         self.encodings: dict[str, EncodingsSpec] = {}
+        # Where each feature column's inputs start in COLUMN_INPUTS, and its vocabulary's keys.
+        self.column_inputs: dict[SparseFeature, int] = {}
+        self.column_vocabularies: dict[str, np.ndarray] = {}
+        self._shared_columns: dict[str, SparseFeature] = {}
         self.rarely_missing = set(compress(reader.columns, statistics.rarely_missing))
         self._rarely_unseen = set(compress(reader.categories, statistics.rarely_unseen))
         # The column by which each feature is crossed.
@@ -174,13 +188,15 @@ class Layout:
             self._add_number(number, knots)
         for cross in config.crosses:
             self._add_cross(cross)
+        for name, column in config.feature_columns.items():
+            self._add_column(name, column)
         for place, table in enumerate(statistics.encodings):
             self._add_encoding(place, table.inputs.shape[1])
         self.lookups = [lookup for table in self.tables.values() for lookup in table.lookups()]
         for name, feature in config.features_of(CategoricalConfig).items():
             if feature.attend_to and config.model.type != "wide":
                 self._add_attention(name, feature.attend_to, feature.kept_items or 0)
-        if not (self.lookups or self.scaled or self.wide_encodings or self.deep_encodings):
+        if not (self.lookups or self.wide_encodings or self.deep_inputs()):
             setting = f'model.type = "{config.model.type}"'
             raise WideDeepError(f"No feature is on a side that {setting} uses.")
 
@@ -207,6 +223,8 @@ class Layout:
             parts[name] = [(("attention", attention.feature), attention_width(attention.dim))]
         for name, each in self.deep_encodings.items():
             parts[name] = [(own, each.width) for own in each.names]
+        if self.column_inputs:
+            parts[COLUMN_INPUTS] = [(("column input", *s.name), s.rows) for s in self.column_inputs]
         return parts
 
     def context_parts(self) -> set[str]:
@@ -230,6 +248,8 @@ class Layout:
         kind, *names = deep_input
         if kind == "attention":
             return names[0], self._config.histories[names[0]]
+        if kind in ("column", "column input"):
+            return self._config.linked_columns.features_of(names[0])
         return {"cross": names, "encoding": names[2:]}.get(kind, names[:1])
 
     def _sides(self, side: Side) -> tuple[bool, bool]:
@@ -283,6 +303,20 @@ class Layout:
         )
         self._place(sparse, wide, (cross.embedding_dim or 0) if deep else 0)
 
+    def _add_column(self, name: str, column: FeatureColumn) -> None:
+        if isinstance(column, VocabularyColumn):
+            self.column_vocabularies[name] = fingerprint([*map(str, column.vocabulary)]).numpy()
+        wide, deep = self._sides(column.side or "feature_columns")
+        size = self._config.linked_columns.size(name) or 0
+        # `ColumnLookup` applies the column's own combiner.
+        sparse = SparseFeature("column", (name,), size, is_list=True, combiner="sum")
+        self._place(sparse, wide, 0)
+        if deep and isinstance(column, EmbeddingColumn):
+            first = column.shared and self._shared_columns.setdefault(column.shared, sparse)
+            self._place(sparse, False, column.dimension, like=first or None)
+        elif deep:
+            self.column_inputs[sparse] = sum(each.rows for each in self.column_inputs)
+
     def _add_encoding(self, number: int, width: int) -> None:
         encoding = self._config.target_encodings[number]
         own, (wide, deep) = self._config.encoding_id(encoding), self._sides(encoding.side)
@@ -321,7 +355,8 @@ class Layout:
         else:
             table.offsets[sparse] = table.rows
             table.rows += sparse.rows
-        self._add_means(table, sparse)
+        if sparse.kind != "column":
+            self._add_means(table, sparse)
 
     def _add_means(self, table: TableSpec, sparse: SparseFeature) -> None:
         first, size, rows = table.offsets[sparse], 0, range(0)

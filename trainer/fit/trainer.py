@@ -38,6 +38,7 @@ from widedeep.trainer.stored.model_dir import ModelDir
 from widedeep.trainer.stored.plan import Plan
 from widedeep.trainer.stored.run import Run
 from widedeep.trainer.stored.weights import load_weights
+from widedeep.trainer.warm_start.parent import Parent
 from widedeep.trainer.warm_start.weights import ParentWeights
 
 
@@ -112,6 +113,7 @@ class Trainer:
             probes=plan.probes,
             found_crosses=plan.found_crosses,
             found_encodings=plan.found_encodings,
+            default_signature=self._parent.default_signature if self._parent else None,
         )
 
     def fit(self, run: Run, folder: ModelDir, monitor: Monitor) -> None:
@@ -125,6 +127,8 @@ class Trainer:
             logger.info("%s is trained already.", folder.path)
         else:
             learner = self._learner
+            if run.origin.parent and self._split.all_rows and not self._parent:
+                self._parent = Parent.recorded(run.origin.parent)  # the refit starts from it again
             if run.progress.checkpoint:
                 recovery.go_back_if_damaged(run, list(learner.state()))
                 logger.info("Resuming from step %s.", f"{run.progress.step:,}")

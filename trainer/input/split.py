@@ -56,10 +56,7 @@ class Split:
 
     @property
     def sample_rows(self) -> int:
-        """How many rows describe the numbers and the labels. Only vocabularies need every row."""
-        reader = self.reader
-        columns = len(reader.numbers) + 4 * len(reader.categories) + 64 * len(reader.lists)
-        return min(SAMPLE_ROWS, _SAMPLE_VALUES // columns)
+        return sample_rows(self.reader)
 
     @property
     def search_rows(self) -> int:
@@ -100,6 +97,12 @@ class Split:
         for name in ("training_sample", "validation_sample", "_with_all_rows"):
             vars(self).pop(name, None)
         return sample
+
+
+def sample_rows(reader: FeatureReader) -> int:
+    """How many rows describe the numbers and the labels. Only vocabularies need every row."""
+    columns = len(reader.numbers) + 4 * len(reader.categories) + 64 * len(reader.lists)
+    return min(SAMPLE_ROWS, _SAMPLE_VALUES // columns)
 
 
 def fold_count(members: int) -> int:

@@ -65,7 +65,7 @@ def _batches(
         return
     records, schema, keyed = split.training, reader.schema, reader.only(counted)
     if len(sample := split.training_sample) == records.rows:
-        yield _distinct_keys(keyed, sample.read(keyed)), sample
+        yield distinct_keys(keyed, sample.read(keyed)), sample
         return
     is_fitted = any(each.fits_on for each in reader.types.values())
     others = [f for f in schema.features if f.name in fitted]
@@ -77,7 +77,7 @@ def _batches(
             groups = group_keys(parsed[schema.group.name], examples) if schema.group else None
             fold = records.fold_of(numbers, groups, fold_count(split.members), examples)
         rows = (examples, tuple(parsed.matrix([f]) for f in others), fold) if fitted else None
-        return _distinct_keys(keyed, keyed.read(parsed, fold)), rows
+        return distinct_keys(keyed, keyed.read(parsed, fold)), rows
 
     windows = records.windows(window_rows(reader)).map(without_autograph(count))
     for keys, rows in with_options(windows.prefetch(1)):
@@ -85,7 +85,7 @@ def _batches(
         yield keys, rows and Sample(schema, rows[0], Parsed(stacks, rows[1], {}), rows[2])
 
 
-def _distinct_keys(reader: FeatureReader, values: FeatureValues) -> _Keys:
+def distinct_keys(reader: FeatureReader, values: FeatureValues) -> _Keys:
     def distinct(keys: tf.Tensor, text: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
         found, places, counts = tf.unique_with_counts(keys)
         firsts = tf.math.unsorted_segment_min(tf.range(tf.size(keys)), places, tf.size(found))

@@ -9,6 +9,8 @@ from widedeep.trainer.step.optimizers import OPTIMIZERS
 
 _MAX_TABLE_ROWS = 2**31 - 1
 _LIST_ITEMS_GUESS, _TEXT_ITEMS_GUESS = 64, 512
+# Most feature columns have one id a row, but any may have many.
+_COLUMN_ITEMS_GUESS = 8
 
 
 class Oversized(WideDeepError):
@@ -60,7 +62,11 @@ def cache_fits(spec: NetworkSpec, rows: int, holds_model: bool = True) -> bool:
     values += spec.members * sum(each.width * len(each.names) for each in layout.encodings.values())
     texts = spec.config.features_of(TextConfig)
     lengths = {each.items: each.length for each in layout.attention.values()}
-    for lookup in layout.lookups:
+    columns = [s for table in layout.tables.values() for s in table.offsets if s.kind == "column"]
+    for sparse in (*columns, *layout.column_inputs):
+        is_vector = spec.config.feature_columns[sparse.name[0]].type == "numeric"
+        values += 3 * (sparse.rows if is_vector else _COLUMN_ITEMS_GUESS)
+    for lookup in (each for each in layout.lookups if not each.is_joined):
         items = lengths.get(lookup, _LIST_ITEMS_GUESS)
         if text := texts.get(lookup.features[0].name[0]):
             items = min(2 * text.max_length, _TEXT_ITEMS_GUESS)

@@ -25,7 +25,7 @@ from widedeep.trainer.stored.encodings import EncodingCounts
 from widedeep.trainer.stored.inventory import INVENTORY_FILE, Inventory, spare_names
 from widedeep.trainer.stored.plan import PLAN_FILES, CarriedCounts, Plan
 from widedeep.trainer.stored.run import Progress, Run, Summary
-from widedeep.trainer.stored.weights import DamagedWeights, save_weights
+from widedeep.trainer.stored.weights import ArrayRows, DamagedWeights, save_weights
 
 if TYPE_CHECKING:
     from widedeep.trainer.step.rows import VariableRows
@@ -167,7 +167,7 @@ class ModelDir:
         """Whether the name is taken, by us or by the user."""
         return os.path.lexists(self.weights(name))
 
-    def write_weights(self, name: str, weights: Mapping[str, "VariableRows"]) -> None:
+    def write_weights(self, name: str, weights: Mapping[str, "VariableRows | ArrayRows"]) -> None:
         with staged(self.weights(name)) as scratch:
             checksums = save_weights(weights, scratch)
             self.files.add({f"weights/{name}/{file}": [crc] for file, crc in checksums.items()})

@@ -108,6 +108,8 @@ class Run(BaseModel):
     probes: list[dict[str, float]] = []
     found_crosses: list[CrossConfig] = []
     found_encodings: list[TargetEncodingConfig] = []
+    # That of the Estimator which it goes back to. An export takes it unless it is given another.
+    default_signature: str | None = None
     progress: Progress = Progress()
     previous: Progress | None = None  # at the checkpoint before, in case the last is damaged
 
@@ -118,6 +120,18 @@ class AgainstConstant(TypedDict):
     rows: int
     loss: float
     constant_loss: float
+
+
+class Imported(TypedDict):
+    """The proof that an import scores as its Estimator does. `api.ImportResult` has these too."""
+
+    tensorflow: str
+    generated_rows: int
+    generated_difference: float
+    rows: int
+    failed_rows: int
+    difference: float | None
+    required: list[str]
 
 
 class Summary(TypedDict, total=False):
@@ -140,6 +154,8 @@ class Summary(TypedDict, total=False):
     found_encodings: list[list[str]]
     curve: list[CurvePoint]
     validation: AgainstConstant
+    # Only if the weights are an Estimator's, and were not trained on.
+    imported: Imported
 
 
 def validation_metrics(point: CurvePoint) -> dict[str, float]:

@@ -18,7 +18,21 @@ if TYPE_CHECKING:
 _MAPPED_BYTES_AT_ONCE = 16 * 2**20
 
 
-def save_weights(weights: Mapping[str, "VariableRows"], folder: Path) -> dict[str, str]:
+class ArrayRows:
+    """An array, perhaps a mapped one, as `save_weights` takes it."""
+
+    def __init__(self, values: np.ndarray) -> None:
+        self._values, self.shape, self.dtype = values, values.shape, values.dtype
+
+    def pieces(self) -> Iterator[tuple[int, int]]:
+        size = _rows_at_once(self._values)
+        return ((start, start + size) for start in range(0, len(self._values), size))
+
+    def read(self, start: int, stop: int) -> np.ndarray:
+        return copy_rows(self._values, slice(start, stop))
+
+
+def save_weights(weights: Mapping[str, "VariableRows | ArrayRows"], folder: Path) -> dict[str, str]:
     """Writes and syncs a file for each, and returns the files' checksums by their names."""
     folder.mkdir(parents=True)
     checksums = {}
@@ -34,7 +48,7 @@ def save_weights(weights: Mapping[str, "VariableRows"], folder: Path) -> dict[st
     return checksums
 
 
-def _npy_pieces(name: str, rows: "VariableRows") -> Iterator[bytes]:
+def _npy_pieces(name: str, rows: "VariableRows | ArrayRows") -> Iterator[bytes]:
     """Weights that are not finite are refused."""
     header = {"descr": rows.dtype.str, "fortran_order": False, "shape": rows.shape}
     np.lib.format.write_array_header_1_0(buffer := io.BytesIO(), header)

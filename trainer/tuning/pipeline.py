@@ -32,6 +32,8 @@ def run_tuning(request: TrainingRequest, model_dir: StrPath, budget: Budget) -> 
         study, first = (None, None) if request.overwrite else _stored_study(files)
         with explaining_failures(cluster):
             with discarding_refused_shards(folder, cluster):
+                if request.import_parent and not first:
+                    request.import_parent()
                 job = resolve(request, folder, first)
                 # Later trials start from the parent too, so a resumed study needs it.
                 job = replace(job, parent=read_parent(request, folder)) if first else job

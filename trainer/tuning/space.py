@@ -90,8 +90,10 @@ def _layer_sizes(units: list[int]) -> list[list[int]]:
 
 
 def _has_embeddings(config: Config) -> bool:
-    features = config.features_of(KeysConfig).values()
-    return any(f.side in ("both", "deep") for f in features) or any(
+    sides = [feature.side for feature in config.features_of(KeysConfig).values()]
+    columns = config.feature_columns.values()
+    sides += [each.side for each in columns if each.side and each.type == "embedding"]
+    return any(side in ("both", "deep") for side in sides) or any(
         cross.side != "wide" for cross in config.crosses
     )
 

@@ -13,6 +13,7 @@ from widedeep.core import WideDeepError, task_of
 from widedeep.model.layer_description import LayerDescription
 from widedeep.trainer.stored.model_dir import ModelDir
 from widedeep.trainer.stored.plan import Plan
+from widedeep.trainer.stored.run import ParentModel
 from widedeep.trainer.stored.trained import TrainedModel
 
 if TYPE_CHECKING:
@@ -36,12 +37,30 @@ class Parent:
     plan: Plan
     weights: Path
     model_id: str
+    default_signature: str | None
+    # Whether its weights are an Estimator's, which has not seen the labels of its plan's rows.
+    is_import: bool
 
     @classmethod
     def read(cls, folder: ModelDir) -> Self:
         model = TrainedModel.read(folder, with_counts=True)
         plan, run = model.plan, model.run
-        return cls(folder.path, run.config, run.layer, plan, model.weights_dir, model.model_id())
+        own = run.config, run.layer, plan, model.weights_dir, model.model_id()
+        return cls(folder.path, *own, run.default_signature, "imported" in model.summary)
+
+    @classmethod
+    def recorded(cls, record: ParentModel) -> Self:
+        """The parent that a stored run began from."""
+        path = record.model_dir or ""
+        if (
+            not ModelDir.is_at(path)
+            or (parent := cls.read(ModelDir(path))).model_id != record.model_id
+        ):
+            raise WideDeepError(
+                f"This run ends by training on all rows from its warm start, but {path} no longer "
+                "holds that model. Restore it, or start afresh with --overwrite."
+            )
+        return parent
 
     @cached_property
     def spec(self) -> "NetworkSpec":
@@ -85,6 +104,25 @@ class Parent:
             else:
                 continue
             keys |= {f"features.{name}.{key}": value for key, value in inherited.items()}
+        return keys | self._inherited_columns(config)
+
+    def _inherited_columns(self, config: Config | None) -> dict[str, Any]:
+        """Its feature columns, unless `config` has its own, and how their features are parsed."""
+        old, listed = self.config, config.features if config else {}
+        if not old.feature_columns or (config and "feature_columns" in config.model_fields_set):
+            return {}
+        columns = {
+            name: column
+            for name, column in old.feature_columns.items()
+            if not listed or listed.keys() >= set(old.linked_columns.features_of(name))
+        }
+        keys = {
+            "feature_columns": {n: c.model_dump(exclude_unset=True) for n, c in columns.items()}
+        }
+        for name in listed.keys() & {name for each in columns.values() for name in each.features}:
+            wanted = {"list", "length", "default"} - listed[name].model_fields_set
+            parsing = old.features[name].model_dump(include=wanted, exclude_defaults=True)
+            keys |= {f"features.{name}.{key}": value for key, value in parsing.items()}
         return keys
 
     def refuse_changed_keys(self, overrides: Mapping[str, Any]) -> None:

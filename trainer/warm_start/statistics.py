@@ -60,7 +60,8 @@ def inherit_statistics(
     per_number["moments"] = np.reshape(per_number["moments"], (-1, 2))
     names = list(reader.config.labels)
     priors = dict(zip(names, [fresh.label, *fresh.other_labels], strict=True))
-    priors |= {n: parent.spec.head.heads[e].prior for n, e in parent.labels_for(names).items()}
+    kept = {} if parent.is_import else parent.labels_for(names)
+    priors |= {name: parent.spec.head.heads[then].prior for name, then in kept.items()}
     first, *others = priors.values()
     rare = _still_rare(parent, reader, fresh)
     return replace(fresh, **per_number, **rare, label=first, other_labels=others)
@@ -73,7 +74,7 @@ def _carried_bins(
     counts = bin_counts(reader, max(rows, round(parent.plan.counts.rows)))
     numbers, found, moved = np.asarray(sample.numbers), [], []
     for column, number in enumerate(reader.numbers):
-        if number not in columns:
+        if number not in columns or not parent.plan.profile:  # an import may have seen no rows
             found.append(Bins.of(fresh, column))
             continue
         old = Bins.of(parent.plan.statistics, columns[number])
@@ -85,6 +86,8 @@ def _carried_bins(
 
 
 def _still_rare(parent: Parent, reader: FeatureReader, fresh: Statistics) -> dict[str, Any]:
+    if parent.is_import:  # it has learned no such case
+        return {}
     old, then = parent.spec, vars(with_rare_cases(parent.plan))
     kept = {
         name

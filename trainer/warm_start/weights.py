@@ -17,7 +17,7 @@ from widedeep.trainer.warm_start.parent import Parent
 
 _ROWS_AT_ONCE = 1 << 16
 # If one of these is new, its weights start at 0. Other new inputs start near 0 themselves.
-_LARGE_INPUTS = ("scaled", "attention", "encoding")
+_LARGE_INPUTS = ("scaled", "attention", "encoding", "column input")
 
 
 class ParentWeights:
@@ -29,6 +29,11 @@ class ParentWeights:
         self._logits = np.concatenate(
             [then[labels[name]] if name in labels else [-1] * len(now[name]) for name in now]
         )
+        # An imported regression's logits are in other units than its first warm start chooses.
+        scale, shift = network.spec.head.logit_units()
+        old_scale, old_shift = old.head.logit_units()[:, self._logits]
+        self._factors = np.where(self._logits < 0, 1, old_scale / scale).astype(np.float32)
+        self._shifts = np.where(self._logits < 0, 0, (old_shift - shift) / scale).astype(np.float32)
         # For each target encoding that the parent has too, its name among the inputs there.
         self._encodings = {
             _input_name(network.spec, now): _input_name(old, then)
@@ -47,6 +52,7 @@ class ParentWeights:
         network, spec = self._network, self._network.spec
         placed = [(table, sparse) for table in network.tables for sparse in table.spec.offsets]
         fresh = {s for t, s in placed if not self._carry_rows(spec, t, s, weights[t.name])}
+        fresh |= {each for each in spec.layout.column_inputs if not self._has_column(each.name[0])}
         carried = {weight.name for table in network.tables for weight in table.weights}
         for part, curves in spec.layout.curves.items():
             carried.add(name := f"{part}.rises")
@@ -63,9 +69,8 @@ class ParentWeights:
         carried |= first_layer | self._carry_attention(weights) | self._carry_towers(weights)
         carried |= self._carry_encodings(weights)
         for name in self._logit_weights() - carried:
-            weights[name].write(
-                0, self._by_logit(stored(self._weights, name), weights[name].read())
-            )
+            values = self._by_logit(stored(self._weights, name), weights[name].read())
+            weights[name].write(0, values + self._shifts * (name == network.logits.bias.name))
             carried.add(name)
         rest = network.named_weights().keys() - carried
         load_weights({name: weights[name] for name in rest}, self._weights)
@@ -79,7 +84,8 @@ class ParentWeights:
         return {weight.name for weight in (self._network.logits.bias, *deep)}
 
     def _by_logit(self, inherited: np.ndarray, fresh: np.ndarray | float = 0.0) -> np.ndarray:
-        return np.where(self._logits < 0, fresh, inherited[..., self._logits]).astype(np.float32)
+        own = inherited[..., self._logits] * self._factors
+        return np.where(self._logits < 0, fresh, own).astype(np.float32)
 
     def _carry_attention(self, weights: Mapping[str, VariableRows]) -> set[str]:
         for layer in self._network.attention:
@@ -162,6 +168,8 @@ class ParentWeights:
                 return lambda rows: np.where(rows < old.rows, rows, FIRST_KNOWN_ROW - 1)
             if not now.hash_buckets or now.hash_buckets != then.hash_buckets:
                 return None
+        if sparse.kind == "column" and not self._has_column(sparse.name[0]):
+            return None
         if sparse.kind == "bins":
             number = NumberColumn(*sparse.name)
             knots, old_knots = spec.layout.wide_knots[number], self._old.layout.wide_knots[number]
@@ -170,6 +178,11 @@ class ParentWeights:
                 return None
             return np.append(bins_of(knots, old_knots), len(old_knots)).take
         return np.asarray if sparse.rows == old.rows else None
+
+    def _has_column(self, name: str) -> bool:
+        """Whether the parent has the same feature column under that name."""
+        then, now = self._old.config.linked_columns, self._network.spec.config.linked_columns
+        return name in then.by_name and then.meaning(name) == now.meaning(name)
 
     def _carry_curves(self, curves: CurveSpec, target: VariableRows) -> None:
         rises = target.read()
@@ -201,6 +214,11 @@ class ParentWeights:
             for name, width in inputs:
                 inherited[name, width], start = kernel[:, start : start + width], start + width
         restarted = {(sparse.kind, *sparse.name) for sparse in fresh}
+        restarted |= {
+            ("column input", *each.name)
+            for each in spec.layout.column_inputs
+            if not self._has_column(each.name[0])
+        }
         for part, inputs in spec.layout.deep_inputs().items():
             kernel, start = weights[f"dense0.{part}"].read(), 0
             for name, width in inputs:

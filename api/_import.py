@@ -1,0 +1,112 @@
+"""Importing an Estimator. TensorFlow is imported once the arguments are checked."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from widedeep.api._model import Model
+from widedeep.config import Config, Overrides, assignments
+from widedeep.core import StrPath, WideDeepError, logger
+from widedeep.data.inference.partial_config import Labels, label_name, label_names, load_config
+from widedeep.data.storage import list_files
+from widedeep.export.lineage.listing import ForeignVersion, warm_start_dir
+from widedeep.export.versions import is_export, resolve_version
+from widedeep.model.tensorflow_import import import_tensorflow
+from widedeep.trainer.stored.model_dir import ModelDir
+from widedeep.trainer.stored.trained import TrainedModel
+
+_PARENT_FOLDER = "estimator"
+
+
+@dataclass(frozen=True)
+class ImportResult:
+    model_dir: Path
+    # The TOML file of what was read.
+    config: Path
+    default_signature: str
+    # The version that exported the Estimator.
+    tensorflow: str
+    # The largest differences from the Estimator's scores, and the rows that both have scored.
+    generated_difference: float
+    generated_rows: int
+    # None without `data`.
+    difference: float | None
+    rows: int
+    # The rows of `data` on which the Estimator itself fails.
+    failed_rows: int
+    # The features whose absence failed a request, and now does not.
+    required: list[str]
+
+    @property
+    def model(self) -> Model:
+        return vars(self)["_model"]  # no field, so that `asdict` copies no weights
+
+
+def import_estimator(
+    *,
+    estimator: StrPath,
+    label: str,
+    model_dir: StrPath,
+    data: Any = None,
+    set: Overrides = (),
+    overwrite: bool = False,
+) -> ImportResult:
+    """Makes a model directory that scores as a canned Estimator's SavedModel does, or refuses.
+
+        import_estimator(estimator="old/export", label="clicked", model_dir="out/imported")
+
+    `estimator` is a version folder, or its parent for the live version. `label` names the label's
+    column in later training data. `data` is some real rows, with or without labels: both models
+    score them, and they are what drift and explanations compare with.
+    """
+    folder, name = ModelDir(model_dir), label_name(label)
+    if not name:
+        raise WideDeepError("Say which column of the training data holds the label, with --label.")
+    if not is_export(estimator):
+        resolve_version(estimator)  # whose error says what the path is
+    if not overwrite and folder.read_run():
+        raise WideDeepError(
+            f"{folder.path} holds a model already. Give another --model_dir, or replace it with "
+            "--overwrite (in Python, overwrite=True)."
+        )
+    if isinstance(data, str | Path):
+        list_files(data)
+    import_tensorflow()
+    from widedeep.importer import pipeline
+
+    file = pipeline.import_estimator(
+        pipeline.ImportRequest(estimator, name, data, assignments(set)), folder
+    )
+    trained = TrainedModel.read(folder)
+    proof: dict[str, Any] = {**trained.summary["imported"]}
+    result = ImportResult(folder.path, file, trained.run.default_signature or "predict", **proof)
+    vars(result)["_model"] = Model(trained)
+    return result
+
+
+def warm_start_keys(
+    given: StrPath | None,
+    model_dir: StrPath,
+    overwrite: bool,
+    label: Labels | None,
+    config: StrPath | Config | None,
+) -> dict[str, Any]:
+    """Those of a `TrainingRequest`. An Estimator is imported into a folder inside `model_dir`."""
+    source = warm_start_dir(given, model_dir, overwrite)
+    if not isinstance(source, ForeignVersion):
+        return {"warm_start": source}
+    names = label_names(label) or list(getattr(load_config(config), "labels", ()))
+    if not names:
+        raise WideDeepError(
+            f"{source.path} is no export of widedeep, so it does not name its label. Give --label."
+        )
+    folder = Path(model_dir, _PARENT_FOLDER)
+
+    def import_parent() -> None:
+        is_import = ModelDir(folder).read_run() and "imported" in ModelDir(folder).read_summary()
+        difference = import_estimator(
+            estimator=source.path, label=names[0], model_dir=folder, overwrite=bool(is_import)
+        ).generated_difference
+        logger.info("Imported %s into %s, to within %.1e.", source.path, folder, difference)
+
+    return {"warm_start": folder, "import_parent": import_parent}

@@ -1,0 +1,172 @@
+"""How an import goes: read the graph, ask the Estimator, move its weights, prove, store."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import tensorflow as tf
+
+from widedeep.config import Config, NumericConfig, Overrides, override, schema_of, validate
+from widedeep.core import StrPath, WideDeepError, logger
+from widedeep.core.sampling import Reservoir, row_keys
+from widedeep.data.inference.config_text import is_replaceable
+from widedeep.data.sources import open_source
+from widedeep.data.storage import scratch_beside, staged
+from widedeep.export.metadata import read_metadata
+from widedeep.export.variables import MappedTable
+from widedeep.export.versions import open_version
+from widedeep.importer.config_text import config_text
+from widedeep.importer.examples import generate_examples
+from widedeep.importer.graph.estimator import Estimator, read_estimator
+from widedeep.importer.graph.tensors import Graph, Unreadable
+from widedeep.importer.plan import imported_plan
+from widedeep.importer.proof import ask_estimator, largest_difference
+from widedeep.importer.weights import WeightMover
+from widedeep.model.network import WideDeep
+from widedeep.model.spec import NetworkSpec
+from widedeep.serving.runtime import SavedModel
+from widedeep.trainer.stored.inventory import spare_names
+from widedeep.trainer.stored.model_dir import ModelDir
+from widedeep.trainer.stored.plan import Plan
+from widedeep.trainer.stored.run import Imported, Progress, Run, Summary
+from widedeep.trainer.stored.weights import ArrayRows
+
+GENERATED_ROWS, OWN_ROWS = 2048, 50_000
+
+
+@dataclass(frozen=True)
+class ImportRequest:
+    estimator: StrPath
+    label: str
+    data: Any = None
+    overrides: Overrides = ()
+
+
+def import_estimator(request: ImportRequest, folder: ModelDir) -> Path:
+    """Replaces what `folder` holds, once the proof has passed. Returns the config's file."""
+    with open_version(request.estimator) as (name, runtime), tf.device("CPU"):
+        if read_metadata(runtime.path):
+            raise WideDeepError(f"{name} is an export of widedeep. Give it as --warm_start.")
+        with _refusing(name, folder, None):
+            estimator = read_estimator(graph := Graph(runtime), request.label)
+        with _refusing(name, folder, estimator), folder.locked():
+            if estimator.faults:
+                raise Unreadable(estimator.faults[0])
+            _import(request, estimator, graph, folder)
+            return _write_config(folder, config_text(estimator.config, ()))
+
+
+def _import(request: ImportRequest, estimator: Estimator, graph: Graph, folder: ModelDir) -> None:
+    runtime, config = graph.runtime, _config(estimator, request.overrides)
+    usual, odd = (
+        ask_estimator(
+            runtime,
+            config,
+            generate_examples(config, estimator.keys, GENERATED_ROWS, is_odd),
+            "the generated Examples",
+        )
+        for is_odd in (False, True)
+    )
+    own = None
+    if request.data is not None:
+        own = ask_estimator(runtime, config, *_own_examples(request.data, config))
+    runtime.close()  # so that the weights are never held twice
+
+    plan = imported_plan(config, usual, own)
+    network = WideDeep(NetworkSpec(plan.config, plan.statistics), holds_tables=False)
+    with scratch_beside(folder.path / "weights") as scratch:
+        weights = WeightMover(estimator.network, graph.checkpoint, network).move(scratch)
+        with network.using(
+            {f"{t.name}/values": MappedTable(weights[t.name]) for t in network.tables}
+        ):
+            proof = Imported(
+                tensorflow=graph.meta.meta_info_def.tensorflow_version,
+                generated_rows=len(usual.examples) + len(odd.examples),
+                generated_difference=max(
+                    largest_difference(network, a, True) for a in (usual, odd)
+                ),
+                rows=len(own.examples) if own else 0,
+                failed_rows=own.failed if own else 0,
+                difference=largest_difference(network, own, False) if own else None,
+                required=_required(estimator, config),
+            )
+        run = Run(config=config, inputs={}, resolved=plan.config)
+        run.default_signature = estimator.default_signature
+        _store(folder, run, plan, weights, proof)
+    _warn_of_changed_calls(runtime, network)
+
+
+def _config(estimator: Estimator, overrides: Overrides) -> Config:
+    return override(validate(Config, estimator.config, "The Estimator"), overrides)
+
+
+def _required(estimator: Estimator, config: Config) -> list[str]:
+    keys = (estimator.keys[name] for name in config.features_of(NumericConfig))
+    return [key.name for key in keys if key.length and not key.default]
+
+
+def _own_examples(data: Any, config: Config) -> tuple[pa.Array, str]:
+    """A uniform sample of the rows, and how messages call it."""
+    source, reservoir = open_source(data, config.data), Reservoir(OWN_ROWS)
+    sample, seen = pa.array([], pa.large_binary()), 0
+    for batch in source.batches(schema_of(config).features, config.data):
+        kept, seen = reservoir.add(row_keys(seen, len(batch), 0)), seen + len(batch)
+        sample = pa.concat_arrays([sample, batch.examples.cast(sample.type)]).take(kept)
+    return sample, f"the rows of {source.name}"
+
+
+def _store(
+    folder: ModelDir, run: Run, plan: Plan, weights: dict[str, np.ndarray], proof: Imported
+) -> None:
+    folder.clear()
+    name = next(each for each in spare_names("final-0") if not folder.has_weights(each))
+    folder.write_plan(plan)
+    folder.write_weights(name, {key: ArrayRows(values) for key, values in weights.items()})
+    summary = Summary(rows=0, steps=0, finished=True, best_step=0, curve=[], imported=proof)
+    folder.write_summary(summary)
+    folder.write_run(run.model_copy(update={"progress": Progress(final=name)}))
+
+
+def _warn_of_changed_calls(runtime: SavedModel, network: WideDeep) -> None:
+    """A receiver or a model_fn of the user's own may have other names than the stock ones."""
+    head = network.spec.head
+    outputs = head.predict(tf.zeros([1, head.width]))
+    ours = {"predict": outputs, **head.other_signatures(outputs)}
+    for name, signature in runtime.signatures.items():
+        if name == "serving_default" or name.startswith("__"):
+            continue
+        wanted = "examples" if name == "predict" else "inputs"
+        if name not in ours:
+            logger.warning("An export will not have the signature %r.", name)
+        elif lost := sorted(signature.outputs.keys() - ours[name].keys()):
+            logger.warning("An export's %s will not have the output %s.", name, ", ".join(lost))
+        elif (key := next(iter(signature.inputs))) != wanted:
+            logger.warning(
+                "Callers of %s will have to name its input %r, not %r.", name, wanted, key
+            )
+
+
+@contextmanager
+def _refusing(name: str, folder: ModelDir, estimator: Estimator | None) -> Iterator[None]:
+    try:
+        yield
+    except Unreadable as error:
+        faults = (estimator and estimator.faults) or [str(error)]
+        more = f" ({len(faults) - 1} more in the config)" if faults[1:] else ""
+        message = f"{name} cannot be imported: {faults[0]}{more}."
+        if estimator:
+            file = _write_config(folder, config_text(estimator.config, faults))
+            message += f" What could be read is in {file}. Train afresh with it as --config."
+        raise WideDeepError(message) from None
+
+
+def _write_config(folder: ModelDir, text: str) -> Path:
+    """A config that the user has edited stays."""
+    files = (folder.path / name for name in spare_names("config", ".toml"))
+    with staged(file := next(f for f in files if is_replaceable(f, "import"))) as scratch:
+        scratch.write_text(text, encoding="utf-8")
+    return file

@@ -1,0 +1,1 @@
+"""The Estimator's ways of hashing and counting. Only a model with feature columns loads them."""
