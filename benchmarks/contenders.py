@@ -68,7 +68,7 @@ def convert(table: Path, tenth_of_rows: bool = False) -> Path:
                 writer.write(batch[: max(0, left)])
                 left -= len(batch)
     config = workload.click_config_file()
-    _launch(WIDEDEEP, "convert", "--input", table, "--output", shards, "--config", config)
+    launch(WIDEDEEP, "convert", "--input", table, "--output", shards, "--config", config)
     return shards
 
 
@@ -85,11 +85,11 @@ def train(contender: Contender, table: Path, export_dir: Path | None = None) -> 
     if contender.script:
         python = PYTHONS.get(contender.script, sys.executable)
         script = HERE / "peers" / contender.script
-        figures = _launch(python, script, *flags, "--steps", contender.steps, *export_flags)
+        figures = launch(python, script, *flags, "--steps", contender.steps, *export_flags)
     else:
-        figures = _launch(WIDEDEEP, "train", *flags, "--set", f"train.epochs={contender.epochs}")
+        figures = launch(WIDEDEEP, "train", *flags, "--set", f"train.epochs={contender.epochs}")
         if export_dir:
-            _launch(WIDEDEEP, "export", "--model_dir", model_dir, *export_flags)
+            launch(WIDEDEEP, "export", "--model_dir", model_dir, *export_flags)
     return _collect(figures, model_dir)
 
 
@@ -100,9 +100,9 @@ def one_pass(records: Path, estimator_steps: int | None = None) -> Figures:
     flags += ["--model_dir", model_dir, "--export_dir", export_dir]
     if estimator_steps:
         script = PYTHONS["estimator.py"], HERE / "peers" / "estimator.py"
-        figures = _launch(*script, *flags, "--steps", estimator_steps)
+        figures = launch(*script, *flags, "--steps", estimator_steps)
     else:
-        figures = _launch(WIDEDEEP, "train", *flags, "--set", "train.epochs=1")
+        figures = launch(WIDEDEEP, "train", *flags, "--set", "train.epochs=1")
     shutil.rmtree(export_dir)
     return _collect(figures, model_dir)
 
@@ -124,7 +124,7 @@ def own_records(table: Path) -> Path:
 def table_to_export(table: Path) -> Figures:
     """What a new user runs: no config, so inference, conversion and all probing are included."""
     model_dir = RUN_DIR / "model"
-    figures = _launch(
+    figures = launch(
         *(WIDEDEEP, "train", "--train", table, "--label", workload.LABEL),
         *("--model_dir", model_dir, "--export_dir", model_dir.with_name("default-export")),
     )
@@ -152,7 +152,7 @@ def _collect(process: Figures, model_dir: Path) -> Figures:
     }
 
 
-def _launch(*command: Any) -> Figures:
+def launch(*command: Any) -> Figures:
     log = RUN_DIR / "last.log"
     environment = {**os.environ, "TF_CPP_MIN_LOG_LEVEL": "3", "CUDA_VISIBLE_DEVICES": ""}
     arguments = list(map(str, command))

@@ -97,8 +97,10 @@ def runs(
     imported = api.import_estimator(estimator=export, label="label", model_dir=work / "imported")
 
     def measured(way: str, model: api.Model) -> dict[str, Any]:
-        outputs = model.predict(test).outputs
-        return {"way": way} | score(table, outputs.get("probabilities", outputs.get("predictions")))
+        scores = model.predict(test)
+        if table.task == "regression":
+            return {"way": way} | score(table, scores["prediction"].to_numpy())
+        return {"way": way} | score(table, np.outer(scores["probability"], [-1, 1]) + [1, 0])
 
     yield measured("import", imported.model)
     both = {f"features.{name}.side": "both" for name in table.train.columns.drop("label")}

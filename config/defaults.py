@@ -106,13 +106,15 @@ def choose_settings(
     buckets += [config.linked_columns.size(name) or 0 for name in embedded]
     vocabulary = max([*map(len, vocabularies.values()), *buckets], default=0)
     large, attends = rows > _ENSEMBLE_ROWS, _attends(config)
+    is_imported = bool(config.feature_columns) and not is_fresh
     has_wide_layers = rows > _ATTENTION_LARGE_ROWS if attends else large
     model = fill(
         config.model,
         hidden_units=(256, 128, 64) if has_wide_layers else (128, 64),
         tower_units=(32,) if len(config.labels) > 1 else None,
         embedding_dim=32 if attends else 16 if large and vocabulary > _SMALL_VOCABULARY else 8,
-        dropout=0.0 if large else 0.1,
+        # An Estimator's graph does not show its dropout, and weights that had none suffer from it.
+        dropout=0.0 if large or is_imported else 0.1,
     )
     features = {}
     for name, feature in config.features.items():
@@ -153,6 +155,8 @@ def choose_settings(
     if is_short(rows, numbers) and not wide.optimizer:
         # Each number brings a weight for each bin, and all of them would learn noise at once.
         wide = fill(wide, learning_rate=_RATES["ftrl"] / 25)
+    if is_imported and not wide.optimizer:
+        wide = fill(wide, learning_rate=_RATES["ftrl"] / 5)
     wide, embeddings = _optimizer(wide, "ftrl"), _optimizer(embeddings, "adagrad")
     train = train.model_copy(update={"wide": wide, "deep": deep, "embeddings": embeddings})
     update = {"features": features, "crosses": crosses, "model": model, "train": train}

@@ -153,5 +153,6 @@ def _candidates(key: Key, columns: list[Any]) -> np.ndarray:
         nearby = 10.0 ** np.arange(-6, 0.1, 0.5)
         found += [np.outer(constants[np.isfinite(constants)], 1 + np.append(nearby, -nearby))]
     numbers = np.concatenate([np.ravel(each) for each in found])
-    numbers = numbers[np.abs(numbers) < 2**53]
+    # Whether a subnormal number counts as 0 depends on the thread that computes with it.
+    numbers = numbers[(np.abs(numbers) < 2**53) & ((np.abs(numbers) > 1e-30) | (numbers == 0))]
     return np.unique(numbers.astype(np.float32 if key.kind == "float" else np.int64))

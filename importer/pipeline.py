@@ -57,7 +57,7 @@ def import_estimator(request: ImportRequest, folder: ModelDir) -> Path:
             if estimator.faults:
                 raise Unreadable(estimator.faults[0])
             _import(request, estimator, graph, folder)
-            return _write_config(folder, config_text(estimator.config, ()))
+            return _write_config(folder, "config", config_text(estimator.config, ()))
 
 
 def _import(request: ImportRequest, estimator: Estimator, graph: Graph, folder: ModelDir) -> None:
@@ -159,14 +159,14 @@ def _refusing(name: str, folder: ModelDir, estimator: Estimator | None) -> Itera
         more = f" ({len(faults) - 1} more in the config)" if faults[1:] else ""
         message = f"{name} cannot be imported: {faults[0]}{more}."
         if estimator:
-            file = _write_config(folder, config_text(estimator.config, faults))
+            file = _write_config(folder, "partial", config_text(estimator.config, faults))
             message += f" What could be read is in {file}. Train afresh with it as --config."
         raise WideDeepError(message) from None
 
 
-def _write_config(folder: ModelDir, text: str) -> Path:
+def _write_config(folder: ModelDir, stem: str, text: str) -> Path:
     """A config that the user has edited stays."""
-    files = (folder.path / name for name in spare_names("config", ".toml"))
+    files = (folder.path / name for name in spare_names(stem, ".toml"))
     with staged(file := next(f for f in files if is_replaceable(f, "import"))) as scratch:
         scratch.write_text(text, encoding="utf-8")
     return file

@@ -36,7 +36,9 @@ def imported_plan(config: Config, usual: Answers, own: Answers | None) -> Plan:
         spellings=dict(vocabularies.spellings),
         **(rare_cases(reader, vocabularies.keys, values, rows) if own else {}),
     )
-    config = defaults.choose_settings(config, max(rows, 1), len(reader.numbers), vocabularies.keys)
+    config = defaults.choose_settings(
+        config, max(rows, 1), len(reader.numbers), vocabularies.keys, is_fresh=False
+    )
     spec = NetworkSpec(config, statistics)
     return Plan(
         config=config,

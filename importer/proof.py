@@ -8,10 +8,9 @@ import pyarrow as pa
 import tensorflow as tf
 
 from widedeep.config import Config
-from widedeep.config.feature_columns import NumericColumn
 from widedeep.core import WideDeepError, printable
 from widedeep.importer.graph.tensors import Unreadable
-from widedeep.model.feature_columns.ids import ColumnIds
+from widedeep.model.feature_columns.ids import numeric_inputs
 from widedeep.model.features.reader import FeatureReader
 from widedeep.model.features.transform import Encoded
 from widedeep.model.network import WideDeep
@@ -72,15 +71,10 @@ def ask_estimator(runtime: SavedModel, config: Config, examples: pa.Array, what:
 
 def _have_finite_inputs(config: Config, examples: pa.Array) -> np.ndarray:
     """A ReLU may turn a NaN into 0, so the Estimator's score for such a row means nothing."""
-    columns = [each for each in config.feature_columns.values() if isinstance(each, NumericColumn)]
-    reader = FeatureReader(config).only({name for each in columns for name in each.features})
     masks = [np.ones(len(examples), bool)]
-    if columns:
-        raw = reader.from_examples(tf.constant(examples.to_pylist())).raw
-        ids = ColumnIds(
-            config, raw, {}, {name: [1.0] * each.shape[1] for name, each in raw.items()}
-        )
-        masks += [np.isfinite(ids.numbers(each)).all(1) for each in columns]
+    if names := {c.features[0] for c in config.feature_columns.values() if c.type == "numeric"}:
+        raw = FeatureReader(config).only(names).from_examples(tf.constant(examples.to_pylist())).raw
+        masks += [np.isfinite(each).all(1) for each in numeric_inputs(config, raw).values()]
     return np.all(masks, 0)
 
 

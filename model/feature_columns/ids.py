@@ -155,6 +155,16 @@ class ColumnIds:
         return tf.gather(pool, places)
 
 
+def numeric_inputs(config: Config, raw: RawValues) -> dict[str, np.ndarray]:
+    """Each numeric column's values, with 1 for what is absent and has no default."""
+    columns = {
+        n: c for n, c in config.feature_columns.items() if isinstance(c, types.NumericColumn)
+    }
+    ones = {each.feature: [1.0] * raw[each.feature].shape[1] for each in columns.values()}
+    ids = ColumnIds(config, raw, {}, ones)
+    return {name: ids.numbers(column).numpy() for name, column in columns.items()}
+
+
 def _as_ragged(matrix: tf.Tensor) -> tf.RaggedTensor:
     flat = tf.reshape(matrix, [-1])
     splits = tf.range(0, tf.size(flat, tf.int64) + 1, matrix.shape[1])

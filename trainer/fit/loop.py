@@ -11,7 +11,7 @@ from widedeep.core import logger
 from widedeep.data.sources import Listing
 from widedeep.trainer.fit.reporting import Reporter
 from widedeep.trainer.fit.stop_metric import StopMetric
-from widedeep.trainer.fit.validation import Validation
+from widedeep.trainer.fit.validation import Validation, is_surely_lower
 from widedeep.trainer.input.batches import InputPipeline
 from widedeep.trainer.monitors.base import Monitor, Schedule
 from widedeep.trainer.step.average import AVERAGE_EVERY
@@ -123,15 +123,25 @@ class Loop:
         self._learner.training_loss(reset=True)
         progress.curve.append(point)
         loss, best = self._stop_metric.loss_at(point), progress.best_loss
-        gained = best is None or loss < best - abs(best) * _MIN_GAIN
+        is_best = self._beats_best(loss)
+        gained = best is None or (is_best and loss < best - abs(best) * _MIN_GAIN)
         progress.validations_since_best = 0 if gained else progress.validations_since_best + 1
-        if self._settings.patience and (best is None or loss < best):
+        if self._settings.patience and is_best:
             progress.best_loss, progress.best_step = loss, progress.step
             progress.best = self._save_model("best")
         if overfits(
             [self._stop_metric.loss_at(each) for each in progress.curve], self._settings.stop_rise
         ):
             progress.validations_since_best = self._settings.patience or 0
+
+    def _beats_best(self, loss: float) -> bool:
+        """`loss` is that of the averaged weights."""
+        progress = self._progress
+        if progress.best_loss is None or not loss < progress.best_loss:
+            return progress.best_loss is None
+        if progress.parent_losses and not progress.best_step:
+            return is_surely_lower(self._validation.part_losses(), progress.parent_losses)
+        return True
 
     def _validate_live(self) -> dict[str, float]:
         self._means.update(self._learner.state())
@@ -176,9 +186,10 @@ class Loop:
             curve = [point for point in curve if point["step"] < progress.step]
         if not curve or curve[-1]["step"] < progress.step:
             curve.append(self._measure(reporter))
-        if progress.best_loss is None or self._stop_metric.loss_at(curve[-1]) < progress.best_loss:
+        if self._beats_best(self._stop_metric.loss_at(curve[-1])):
             best_step, final = progress.step, self._save_model("final")
         candidates = curve if self._settings.patience else curve[-1:]
+        candidates = curve[:1] if progress.parent_losses and not best_step else candidates
         self.final_loss = min(point["validation_loss"] for point in candidates)
         return curve, best_step, final
 
@@ -283,7 +294,7 @@ def _warn_of_first_weights(step: int, stop_metric: StopMetric, is_refitted: bool
     watched = stop_metric.name
     if not step:
         kept = "it learns the new rows only once" if is_refitted else "its weights are kept"
-        logger.warning("Training never beat the warm start's %s, so %s.", watched, kept)
+        logger.warning("Training never clearly beat the warm start's %s, so %s.", watched, kept)
         return
     other = "" if stop_metric.metric else ", or stop on another metric with train.stop_metric"
     logger.warning(

@@ -8,7 +8,7 @@ import numpy as np
 
 from widedeep.config import defaults
 from widedeep.model.batch import TrainingBatch
-from widedeep.trainer.fit.validation import Validation
+from widedeep.trainer.fit.validation import Validation, is_surely_lower
 from widedeep.trainer.input.batches import InputPipeline
 from widedeep.trainer.step.average import AVERAGE_EVERY
 from widedeep.trainer.step.learner import Learner
@@ -26,6 +26,7 @@ _CLOSE, _FURTHER_GAINS = 0.03, 2
 # this share of the loss.
 _MARGIN = 0.01
 _LONG_TRIAL = 6  # validations
+DEEP_SECTIONS, _DEEP_SHARES = ("deep", "embeddings"), (0.01, 0.1, 1.0)
 
 
 class Trial(NamedTuple):
@@ -58,6 +59,28 @@ class Prober:
         trials[onward] = self._trial_of(onward)
         rates = ranked(trials, margin)
         return [{"learning_rate": each, "validation_loss": trials[each].loss} for each in rates]
+
+    def deep_share(self, wide_rate: float) -> float:
+        """Gives the deep side and the embeddings a share of their step sizes, and returns it.
+
+        An Estimator's inputs and hidden units may be of any size, so a usual step may wreck what
+        it has learned. A larger share must be surely better than a smaller one.
+        """
+        rates = [self._learner.rates[section] for section in DEEP_SECTIONS]
+        usual, best, lowest = [float(rate) for rate in rates], _DEEP_SHARES[0], None
+
+        def assign(share: float) -> None:
+            for rate, value in zip(rates, usual, strict=True):
+                rate.assign(share * value)
+
+        for share in _DEEP_SHARES:
+            assign(share)
+            self._run(wide_rate, self._pipeline, self._validation)
+            losses = self._validation.part_losses()
+            if lowest is None or is_surely_lower(losses, lowest):
+                best, lowest = share, losses
+        assign(best)
+        return best
 
     def encodings_help(self, rate: float, numbers: Sequence[int]) -> bool:
         """Whether a trial with the target encodings at those places is as good as one without."""

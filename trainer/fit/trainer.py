@@ -17,7 +17,7 @@ from widedeep.trainer.encodings.folds import Folds
 from widedeep.trainer.encodings.out_of_fold import OutOfFold
 from widedeep.trainer.fit.devices import describe_device
 from widedeep.trainer.fit.loop import Loop, Refit, stopped_early
-from widedeep.trainer.fit.probes import Prober
+from widedeep.trainer.fit.probes import DEEP_SECTIONS, Prober
 from widedeep.trainer.fit.recovery import Recovery
 from widedeep.trainer.fit.reporting import Reporter, reporting
 from widedeep.trainer.fit.servable import refuse_unservable
@@ -63,7 +63,7 @@ class Trainer:
     def probed(self, plan: Plan) -> tuple["Trainer", Plan]:
         """The plan with the choices that only short runs can make, and its trainer.
 
-        They are the wide side's step size, and whether to keep the encodings that were found.
+        They are step sizes, and whether to keep the encodings that were found.
         """
         rate, places = (
             plan.config.train.wide.learning_rate or 0.0,
@@ -72,10 +72,22 @@ class Trainer:
         # A parent's weights rely on its encodings, and a user's layer cannot be built anew.
         is_open = not self._layer and not (self._parent and self._parent.config.model.auto_crosses)
         found = range(places - len(plan.found_encodings) * is_open, places)
-        if self._config.train.wide.learning_rate and not found:
+        given = self._config.train
+        tries_deep = self._goes_on_from_estimator and bool(self._spec.layout.deep_inputs())
+        tries_deep &= not (given.deep.learning_rate or given.embeddings.learning_rate)
+        if given.wide.learning_rate and not found and not tries_deep:
             return self, plan
         start = partial(self._initialise, report=False)
         prober = Prober(self._learner, start, self._pipeline, self._validation)
+        if tries_deep:
+            logger.info("Trying step sizes for the deep side...")
+            share, train = prober.deep_share(rate), plan.config.train
+            rates = {
+                f"train.{name}.learning_rate": share * getattr(train, name).learning_rate
+                for name in DEEP_SECTIONS
+            }
+            logger.info("Chose %s", ", ".join(f"{key} = {v:.3g}" for key, v in rates.items()))
+            plan = replace(plan, config=override(plan.config, rates))
         if not self._config.train.wide.learning_rate:
             logger.info("Trying step sizes for the wide side...")
             probes = prober.wide_rates(rate)
@@ -139,6 +151,10 @@ class Trainer:
             cluster.barrier()  # all have read the checkpoint before the chief may remove it
             self._train(run, folder, limit, monitor)
         self._give_layer_final_weights(run, folder)
+
+    @property
+    def _goes_on_from_estimator(self) -> bool:
+        return bool(self._parent and self._parent.config.feature_columns)
 
     @cached_property
     def _learner(self) -> Learner:
@@ -217,6 +233,8 @@ class Trainer:
         with shown if self._cluster.is_chief else nullcontext(Reporter()) as reporter:
             if self._parent and not run.progress.step:
                 loop.validate(reporter)  # the parent is the model to beat
+                if self._goes_on_from_estimator and not validation.stop_metric.metric:
+                    run.progress.parent_losses = validation.part_losses()
             loop.train(limit, reporter, monitor)
         constant = validation.constant_loss()
         if self._cluster.is_chief:

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 import tensorflow as tf
@@ -17,6 +17,16 @@ from widedeep.trainer.input.records import without_autograph
 from widedeep.trainer.input.split import MAX_FOLD_VALIDATION_ROWS, Split
 from widedeep.trainer.plan import memory
 from widedeep.trainer.step.learner import Learner
+
+_PARTS = 32
+# In standard errors. Chance gains this much once in a hundred comparisons.
+_SURE_GAIN = 2.5
+
+
+def is_surely_lower(losses: Sequence[float], than: Sequence[float]) -> bool:
+    """A paired test of two results of `part_losses`. One wild row cannot pass it."""
+    gains = np.subtract(than, losses)
+    return bool(gains.mean() > _SURE_GAIN * gains.std(ddof=1) / math.sqrt(len(gains)))
 
 
 def validation_of(learner: Learner, split: Split, training: InputPipeline) -> "Validation":
@@ -69,7 +79,15 @@ class Validation:
     def loss(self) -> float:
         """That of the averaged weights."""
         scored = self._learner.score(self._batches)
-        return self._mean(sum((sums for _, sums, _ in scored), np.zeros(2)))
+        return self._mean(sum((_sums(batch, losses) for batch, losses, _ in scored), np.zeros(2)))
+
+    def part_losses(self) -> list[float]:
+        """The summed loss of the averaged weights, on each of some equal parts of the rows."""
+        sums, seen = np.zeros(_PARTS), 0
+        for _, losses, _ in self._learner.score(self._batches):
+            sums += np.bincount(np.arange(seen, seen + len(losses)) % _PARTS, losses, _PARTS)
+            seen += len(losses)
+        return self._learner.cluster.sum(sums).tolist()
 
     def constant_loss(self) -> float:
         """The loss of always predicting the training labels' prior."""
@@ -83,8 +101,8 @@ class Validation:
     def measure(self, live: bool = False) -> dict[str, float]:
         """The `loss` and the metrics of the averaged weights, or of the `live` ones."""
         total, rows, stop = np.zeros(2), defaultdict(list), self.stop_metric
-        for batch, sums, outputs in self._learner.score(self._batches, live):
-            total += sums
+        for batch, losses, outputs in self._learner.score(self._batches, live):
+            total += _sums(batch, losses)
             for label, output in outputs.items():
                 rows[label].append(self._rows_of(label, batch, output.numpy()))
         measured = {"loss": self._mean(total)}
@@ -132,3 +150,7 @@ class Validation:
         truth = GroundTruth(rows["label"], rows["weight"], groups)
         found = metric_set.measure(truth, rows["scores"], names)
         return {n: e.value for n, e in found if isinstance(e, Estimate) and math.isfinite(e.value)}
+
+
+def _sums(batch: TrainingBatch, losses: np.ndarray) -> np.ndarray:
+    return np.array([losses.sum(), batch.weight.numpy().sum(dtype=float)])

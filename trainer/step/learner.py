@@ -105,7 +105,7 @@ class Learner:
     def score(
         self, batches: Iterable[TrainingBatch], live: bool = False
     ) -> Iterator[tuple[TrainingBatch, np.ndarray, dict[str, tf.Tensor]]]:
-        """Each batch with its summed loss and weight, and each label's score output.
+        """Each batch with each row's loss times its weight, and each label's score output.
 
         It scores with the averaged weights, or with the `live` ones.
         """
@@ -116,8 +116,8 @@ class Learner:
                 function = tf.function(lambda batch: self._score(batch, weights), autograph=False)
                 signature = tf.nest.map_structure(_of_any_rows, batch)
                 self._score_batch[live] = function.get_concrete_function(signature)
-            sums, outputs = self._score_batch[live](batch)
-            yield batch, sums.numpy().astype(float), outputs
+            losses, outputs = self._score_batch[live](batch)
+            yield batch, losses.numpy().astype(float), outputs
 
     def _make_optimizer(self, weight: keras.Variable, variable: tf.Variable) -> Optimizer:
         section = self.network.optimizer_section(weight)
@@ -186,10 +186,9 @@ class Learner:
         with self.network.using({name: values[name].variables[0] for name in self._dense}):
             gathered = self._store.gather(batch.inputs, values)
             logits = self.network(batch.inputs, rows=gathered, member=member)
-        loss = tf.reduce_sum(spec.head.batch_loss(logits, batch) * batch.weight)
         outputs = spec.head.predict(logits)
         scores = {label: outputs[name] for label, name in spec.score_outputs.items()}
-        return tf.stack([loss, tf.reduce_sum(batch.weight)]), scores
+        return spec.head.batch_loss(logits, batch) * batch.weight, scores
 
 
 def _of_any_rows(column: tf.Tensor | tf.RaggedTensor | None) -> tf.TypeSpec | None:

@@ -74,6 +74,8 @@ class Progress(BaseModel):
     best_step: int = 0
     best_loss: float | None = None  # or the stop metric, as a loss
     validations_since_best: int = 0
+    # A warm start's `Validation.part_losses`, if only weights that are surely better replace it.
+    parent_losses: list[float] | None = None
     curve: list[dict[str, int | float]] = []
     # Steady training time, and the rows learned from in it.
     seconds: float = 0.0
