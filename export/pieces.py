@@ -51,13 +51,15 @@ class PiecewiseScorer:
         zeros = tf.zeros([1, sum(len(entry.labels) for entry in profile)], tf.int64)
 
         def score(start: tf.Tensor, stop: tf.Tensor) -> list[tf.Tensor]:
-            values = self._spec.reader.from_examples(examples[start:stop])
+            reader = self._spec.reader
+            values = reader.read(parsed := reader.parse(examples[start:stop]), to_score=True)
+
+            def count() -> tf.Tensor:
+                whole = reader.read(parsed) if reader.only_raw and profile else values
+                return count_profile(profile, self._spec, self.transform, whole)[None]
+
             # The runtime prunes what is not fetched from a graph, but not from a loop.
-            counts = tf.cond(
-                counting,
-                lambda: count_profile(profile, self._spec, self.transform, values)[None],
-                lambda: zeros,
-            )
+            counts = tf.cond(counting, count, lambda: zeros)
             if self._cuts_again:
                 return [self._score_values(values, stop - start), counts]
             return [self._network(self.transform(values)), counts]
@@ -70,10 +72,10 @@ class PiecewiseScorer:
     def score_request(self, context: tf.Tensor, candidates: tf.Tensor) -> tf.Tensor:
         """The logits of the candidates' Examples with the one Example `context`."""
         context_reader, reader = self._spec.reader.request_readers()
-        shared = context_reader.from_examples(context[None])
+        shared = context_reader.from_examples(context[None], to_score=True)
 
         def score(start: tf.Tensor, stop: tf.Tensor) -> list[tf.Tensor]:
-            values = reader.from_examples(candidates[start:stop])
+            values = reader.from_examples(candidates[start:stop], to_score=True)
             if self._cuts_again:
                 return [self._score_values(values, stop - start, shared)]
             return [self._logits(values, stop - start, shared)]
@@ -111,8 +113,8 @@ class PiecewiseScorer:
             return [self._logits(values.rows(start, stop), stop - start, context)]
 
         items = tf.zeros([rows], tf.float64)
-        for each in values.lists.values():
-            items += tf.cast(each.keys.row_lengths(), tf.float64)
+        for each in values.ragged.values():
+            items += tf.cast(each.row_lengths(), tf.float64)
         for cross in self._list_crosses:
             if not (context and cross.context):
                 items += cross_sizes(cross, values.lists | (context.lists if context else {}))

@@ -88,7 +88,7 @@ def largest_difference(network: WideDeep, answers: Answers, are_generated: bool)
         rows = slice(start, start + _ROWS_AT_ONCE)
         examples = answers.examples[rows].to_pylist()
         try:
-            batch = spec.transform(spec.reader.from_examples(tf.constant(examples)))
+            batch = spec.transform(spec.reader.from_examples(tf.constant(examples), to_score=True))
         except tf.errors.InvalidArgumentError as error:
             reason = error.message.partition("assertion failed: ")[2] or error.message
             raise Unreadable(f"the import fails on {answers.what}: {reason}") from None

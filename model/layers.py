@@ -237,6 +237,19 @@ def scattered(places: tf.RaggedTensor, values: tf.RaggedTensor, width: int) -> t
     return tf.reshape(sums, [-1, width])
 
 
+def weighted_sums(
+    rows: tf.Tensor, weights: tf.Tensor, segments: tf.Tensor, count: tf.Tensor
+) -> tf.Tensor:
+    """The sum of each segment's weighted rows, as a product with a sparse matrix."""
+    size = tf.size(segments)
+    return tf.raw_ops.SparseTensorDenseMatMul(
+        a_indices=tf.stack([segments, tf.range(size)], 1),
+        a_values=weights,
+        a_shape=tf.cast([count, size], tf.int64),
+        b=rows,
+    )
+
+
 def upper_bounds(rising: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
     """`tf.searchsorted` to the right, for matrices, without its many ops that reshape them."""
     return tf.raw_ops.UpperBound(sorted_inputs=rising, values=values)

@@ -73,7 +73,13 @@ class FeatureValues:
     def row_counts(self) -> list[tf.Tensor]:
         """The number of rows of each part, as int32."""
         counts = [tf.shape(each)[0] for each in (self.numbers, self.keys) if each is not None]
-        return counts + [items.keys.nrows(tf.int32) for items in self.lists.values()]
+        return counts + [each.nrows(tf.int32) for each in self.ragged.values()]
+
+    @property
+    def ragged(self) -> dict[str, tf.RaggedTensor]:
+        """Each list's keys, or else its raw values."""
+        raw = {name: each for name, each in self.raw.items() if isinstance(each, tf.RaggedTensor)}
+        return raw | {name: items.keys for name, items in self.lists.items()}
 
     def rows(self, start: tf.Tensor, stop: tf.Tensor) -> "FeatureValues":
         dense = {name: each[start:stop] for name, each in vars(self).items() if tf.is_tensor(each)}

@@ -54,6 +54,15 @@ class FeatureReader:
         self._raw_fields = {name: fields[name] for name in features if name in wanted}
         self._ragged = [name for name in features if is_ragged(fields[name])]
         self.lists = [name for name, feature in self.keyed.items() if feature.gives_list]
+        used = {
+            name for each in (*config.crosses, *config.target_encodings) for name in each.features
+        }
+        # The lists whose keys only drift needs, as the network reads them through feature columns.
+        self.only_raw = {
+            name
+            for name in wanted.intersection(self.lists) - used
+            if features[name].side == "feature_columns"
+        }
         fixed = [name for name in features if not is_ragged(fields[name])]
         self._alone = [name for name in fixed if self.types[name].fits_on or name in self.lists]
         stacked = sorted((name for name in fixed if name not in self._alone), key=stack_of)
@@ -93,8 +102,8 @@ class FeatureReader:
         stacks = [*self._matrices, *([field] for field in others)]
         return parse(examples, stacks, self._list_fields, plain=plain)
 
-    def from_examples(self, examples: tf.Tensor) -> FeatureValues:
-        return self.read(self.parse(examples))
+    def from_examples(self, examples: tf.Tensor, to_score: bool = False) -> FeatureValues:
+        return self.read(self.parse(examples), to_score=to_score)
 
     def tensor_specs(self) -> dict[str, tf.TensorSpec]:
         """What `from_tensors` takes. A field that is no feature holds a list's weights."""
@@ -114,13 +123,15 @@ class FeatureReader:
         }
         for name in self._ragged:
             lists[name] = lists[name].with_values(self.types[name].from_tensor(lists[name].values))
-        values = self.read(Parsed(self._matrices, matrices, lists))
+        values = self.read(Parsed(self._matrices, matrices, lists), to_score=True)
         features, types = self.config.features, self.types
         raw = {n: types[n].raw_from_tensor(each, features[n]) for n, each in values.raw.items()}
         return replace(values, raw=raw)
 
-    def read(self, parsed: Parsed, fold: tf.Tensor | None = None) -> FeatureValues:
-        """`fold` is that of each row, if they are training rows."""
+    def read(
+        self, parsed: Parsed, fold: tf.Tensor | None = None, to_score: bool = False
+    ) -> FeatureValues:
+        """`fold` is that of each row, if they are training rows. `to_score` skips `only_raw`."""
         features, types, rules = self.config.features, self.types, self.config.data
         stacks = [(types[s[0].name], [features[f.name] for f in s], s) for s in self._stacks]
         sent = [own.read(self.marked(parsed.matrix(s)), each) for own, each, s in stacks]
@@ -132,7 +143,8 @@ class FeatureReader:
         ]
         raw = {field.name: parsed.lists[field.name] for field in self._list_fields}
         lists = {name: each.with_values(self.marked(each.values)) for name, each in raw.items()}
-        others += [types[name].read_list(name, features[name], lists) for name in self._ragged]
+        ragged = [name for name in self._ragged if not (to_score and name in self.only_raw)]
+        others += [types[name].read_list(name, features[name], lists) for name in ragged]
         as_sent = self._joined([*sent, *others])
         unread = {
             name: raw[name] if name in raw else self.marked(parsed.matrix([field]))
@@ -163,7 +175,7 @@ class FeatureReader:
             numbers=concat(numbers, 1) if numbers else None,
             keys=concat([part.keys for part in keyed], 1) if keyed else None,
             text=concat([part.text for part in keyed], 1) if keyed else None,
-            lists={name: lists[name] for name in self.lists},
+            lists={name: lists[name] for name in self.lists if name in lists},
         )
 
 

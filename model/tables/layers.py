@@ -16,7 +16,7 @@ import tensorflow as tf
 
 from widedeep.model.ensemble import offset_ids, repeat_rows
 from widedeep.model.features.transform import Encoded
-from widedeep.model.layers import BuiltinLayer, item_rows, seeded_uniform
+from widedeep.model.layers import BuiltinLayer, item_rows, seeded_uniform, weighted_sums
 from widedeep.model.tables.layout import Lookup, MeanSpec, SparseFeature, TableSpec
 from widedeep.model.tables.precision import quantize
 
@@ -116,9 +116,14 @@ class Table(BuiltinLayer):
             )
 
         def sums(gathered: tf.Tensor, part: slice) -> tf.Tensor:
-            weighted = gathered * repeat_rows(weights[part], self.blocks)[:, None]
-            segments = offset_ids(owners[part], self.blocks, examples)
-            return tf.math.unsorted_segment_sum(weighted, segments, self.blocks * examples)
+            factors = repeat_rows(weights[part], self.blocks)
+            segments, count = (
+                offset_ids(owners[part], self.blocks, examples),
+                self.blocks * examples,
+            )
+            if lookup.is_joined and lookup.name not in rows:  # which is quicker on many short lists
+                return weighted_sums(gathered, factors, segments, count)
+            return tf.math.unsorted_segment_sum(gathered * factors[:, None], segments, count)
 
         if lookup.name in rows:
             return sums(rows[lookup.name], slice(None))

@@ -142,7 +142,8 @@ class InputPipeline:
             group = group_keys(parsed[schema.group.name], examples)
         if self._has_folds:
             fold = self.records.fold_of(numbers, group, fold_count(spec.members), examples)
-        values = self.records.as_trained(spec.reader, spec.reader.read(parsed, fold), examples)
+        values = spec.reader.read(parsed, fold, to_score=True)
+        values = self.records.as_trained(spec.reader, values, examples)
         inputs, target = transform(values), spec.head.targets_in(parsed)
         if self.encodings:
             inputs = self.encodings(inputs, fold, group, examples)

@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from widedeep.model.ensemble import by_member, offset_ids
 from widedeep.model.features.transform import Encoded
-from widedeep.model.layers import concat
+from widedeep.model.layers import concat, weighted_sums
 from widedeep.model.network import GatheredRows
 from widedeep.model.tables.layers import Table
 from widedeep.trainer.step.optimizers import Optimizer
@@ -74,13 +74,7 @@ class TableStore(ABC):
 def _segment_sum(rows: tf.Tensor, segments: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
     if rows.shape[1] not in _NARROW_ROWS:
         return tf.math.unsorted_segment_sum(rows, segments, count)
-    size = tf.size(segments)
-    return tf.raw_ops.SparseTensorDenseMatMul(
-        a_indices=tf.stack([segments, tf.range(size)], 1),
-        a_values=tf.ones([size]),
-        a_shape=tf.cast([count, size], tf.int64),
-        b=rows,
-    )
+    return weighted_sums(rows, tf.ones([tf.size(segments)]), segments, count)
 
 
 class LocalTableStore(TableStore):
