@@ -8,7 +8,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import Field, NonNegativeInt, PositiveInt, field_validator, model_validator
 
 from widedeep.config.features import CategoricalConfig, FeatureConfig, NumericConfig
-from widedeep.config.normalizer import parse_normalizer
+from widedeep.config.normalizer import list_lengths, parse_normalizer
 from widedeep.config.section import Section
 from widedeep.core import Registry, suggest
 
@@ -76,6 +76,10 @@ class NumbersColumn(FeatureColumn):
     def check_feature(self, feature: FeatureConfig) -> None:
         if not isinstance(feature, NumericConfig) or (feature.list and not feature.length):
             raise ValueError("a number, or a vector with a length")
+        for count in list_lengths(self.normalizer or "x") - {feature.length or 1}:
+            raise ValueError(
+                f"a vector, as the normalizer has a list of {count} numbers, for {feature.length or 1}"
+            )
 
     @field_validator("normalizer")
     @classmethod

@@ -13,10 +13,11 @@ FUNCTIONS = {
     **dict.fromkeys(["min", "max", "divide_no_nan"], 2),
     "where": 3,
 }
-OPERATORS = (
-    *(ast.Add, ast.Sub, ast.Mult, ast.Div, ast.FloorDiv, ast.Mod, ast.Pow, ast.USub),
-    *(ast.Lt, ast.LtE, ast.Gt, ast.GtE, ast.Eq, ast.NotEq, ast.BitAnd, ast.BitOr, ast.Invert),
-)
+_ARITHMETIC = (ast.Add, ast.Sub, ast.Mult, ast.Div, ast.FloorDiv, ast.Mod, ast.Pow, ast.USub)
+_COMPARISONS = (ast.Lt, ast.LtE, ast.Gt, ast.GtE, ast.Eq, ast.NotEq)
+_LOGIC = (ast.BitAnd, ast.BitOr, ast.Invert)
+# What gives true or false.
+_TRUTHS = (*_COMPARISONS, *_LOGIC, "is_nan", "is_inf", "is_finite")
 MAX_LENGTH, MAX_DEPTH = 1_000_000, 60
 
 
@@ -30,6 +31,11 @@ def parse_normalizer(text: str) -> ast.expr:
         raise ValueError(f"{text!r:.80} is no formula, such as (x - 40) / 12") from None
     _check(tree, 0)
     return tree
+
+
+def list_lengths(text: str) -> set[int]:
+    nodes = ast.walk(parse_normalizer(text))
+    return {len(node.elts) for node in nodes if isinstance(node, ast.List)}
 
 
 def operands(node: ast.expr) -> list[ast.expr]:
@@ -57,13 +63,19 @@ def _check(node: ast.expr, depth: int) -> None:
         if node.keywords or len(node.args) != FUNCTIONS[operator]:
             raise ValueError(f"{operator} takes {FUNCTIONS[operator]} values")
     elif not (
-        operator in OPERATORS
+        operator in (*_ARITHMETIC, *_COMPARISONS, *_LOGIC)
         or (isinstance(node, ast.Name) and node.id == "x")
         or all(map(_is_number, node.elts if isinstance(node, ast.List) else [node]))
     ):
         raise ValueError(f"{ast.unparse(node)!r:.80} is not arithmetic on x")
-    for operand in operands(node):
+    for at, operand in enumerate(operands(node)):
         _check(operand, depth + 1)
+        takes_truth = operator in _LOGIC or (operator == "where" and not at)
+        if operator not in ("float32", "float64") and takes_truth != (
+            operator_of(operand) in _TRUTHS
+        ):
+            wanted = "comparison" if takes_truth else "number"
+            raise ValueError(f"{ast.unparse(operand)!r:.80} must be a {wanted}")
 
 
 def _is_number(node: ast.expr) -> bool:

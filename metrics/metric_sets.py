@@ -134,7 +134,10 @@ class BinaryMetrics(MetricSet):
         calibration_error = ranking.calibration_error()
         del ranking
         probability = scores.astype(np.float64)
-        yield from _entropies(np.where(positive, probability, 1 - probability), truth)
+        # Just below 1 and 1 itself are one rounding apart, which must not double a row's loss.
+        of_negative = np.maximum(1 - probability, np.finfo(scores.dtype).epsneg)
+        yield from _entropies(np.where(positive, probability, of_negative), truth)
+        del of_negative
         flagged = probability > self.threshold
         hits = flagged & positive
         yield "accuracy", mean(flagged == positive, weights)

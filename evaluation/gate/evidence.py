@@ -15,6 +15,7 @@ from widedeep.trainer.stored.run import Summary
 # With fewer, the intervals cannot be trusted: two models can agree on every row by luck.
 MIN_ROWS, MIN_CLASS_ROWS = 100, 20
 _SIGNIFICANCE = 0.001
+_SAME_SCORE = 1e-4
 # A model that learned nothing is a random function of the features, and may by luck beat a constant
 # on any number of rows. Its own validation shows that, and it must then gain far more.
 _LEAST_GAIN_UNVALIDATED, _LEAST_GAIN_UNRECORDED = 0.1, 0.02
@@ -36,6 +37,10 @@ def column_checks(
 
 def evidence_checks(candidate: ExportedModel, labels: Sequence[ScoredLabel]) -> Iterator[Check]:
     training: Summary = candidate.metadata.training if candidate.metadata else {}
+    if "imported" in training and _scores_as_live(labels[0]):
+        # It changes nothing for callers, however good or bad the Estimator is.
+        yield Check("same scores", True, "as the live version on every row", "constant")
+        return
     for label in labels:
         whose = f" for {label.target.name}" if labels[1:] else ""
         weighted = label.truth.weights > 0
@@ -50,6 +55,14 @@ def evidence_checks(candidate: ExportedModel, labels: Sequence[ScoredLabel]) -> 
         yield _enough_rows(f"enough rows{whose}", measured, truth.groups)
         ratios = dict(label.metric_set.against_constant(truth, scores))
         yield _beats_constant(f"beats a constant{whose}", ratios, truth.groups, training)
+
+
+def _scores_as_live(label: ScoredLabel) -> bool:
+    if len(label.scores) < 2:
+        return False
+    new, live = (each["of_label"] if each.dtype.names else each for each in label.scores)
+    unit = 1.0 if label.metric_set.task.classes else np.maximum(np.abs(live), live.std())
+    return bool((np.abs(new - live) <= _SAME_SCORE * unit).all())
 
 
 def _enough_rows(name: str, measured: Mapping[str, Estimate], groups: np.ndarray | None) -> Check:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 import tensorflow as tf
 
-from widedeep.config.normalizer import FUNCTIONS, MAX_DEPTH, MAX_LENGTH
+from widedeep.config.normalizer import FUNCTIONS, MAX_DEPTH, MAX_LENGTH, list_lengths
 from widedeep.importer.graph.keys import PARSERS, Key
 from widedeep.importer.graph.tensors import Tensor, Unreadable
 
@@ -60,6 +60,8 @@ def read_numbers(tensor: Tensor, keys: Mapping[Tensor, Key]) -> tuple[Key, str |
     if read[1:] or key.kind == "bytes" or not key.length:
         raise tensor.past(RESHAPES).unknown()
     text = ast.unparse(ast.parse(_formula(tensor, read[0], where, 0)))  # without needless brackets
+    if list_lengths(text) - {key.length}:
+        raise Unreadable(f"{where} has a constant for each row or column of a matrix")
     return key, None if text == "x" else text
 
 

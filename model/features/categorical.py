@@ -99,7 +99,8 @@ class Categorical(FeatureType[CategoricalConfig]):
         if values.dtype != tf.string:
             text = tf.strings.as_string(values)
             return values if feature.identity_buckets else fingerprint(text), text
-        text = tf.strings.strip(values) if self.rules.trim else values
+        trims = self.rules.trim and not (feature.list and feature.side == "feature_columns")
+        text = tf.strings.strip(values) if trims else values
         # The `features` signature takes integers as text too.
         parsed = normalized(text) if feature.normalize or feature.kind == "int64" else text
         if not feature.identity_buckets:

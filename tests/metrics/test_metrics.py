@@ -136,6 +136,13 @@ def test_group_metrics_agree_with_scikit_learn_group_by_group():
         assert found[name] == pytest.approx(np.average(values, weights=weights), abs=1e-9)
 
 
+def test_a_score_that_rounds_to_one_loses_no_more_than_the_one_before_it():
+    truth = GroundTruth(np.array([0, 1]), np.ones(2))
+    for score in (1, 1 - 2**-24):
+        found = compare(BINARY, truth, [np.full(2, score, np.float32)])
+        assert found.metrics["log_loss"] == pytest.approx(12 * np.log(2))
+
+
 def test_an_undefined_metric_says_why():
     found = compare(BINARY, GroundTruth(np.zeros(5, int), np.ones(5)), [np.full(5, 0.1)])
     assert found.metrics["auc"] is None

@@ -39,11 +39,14 @@ class Vocabularies:
     spellings: Mapping[str, np.ndarray] = field(default_factory=dict)
 
     def with_spellings(self, reader: FeatureReader, inherited: Mapping[str, np.ndarray]) -> Self:
+        # To a feature column, paris is a stranger, so drift must not take it for Paris.
+        exact = reader.config.linked_columns.read_features
         found = {
             name: find_spellings(
                 reader, name, self.keys[name], values, inherited.get(name, NO_SPELLINGS)
             )
             for name, values in self.values.items()
+            if name not in exact
         }
         return replace(self, spellings={n: pairs for n, pairs in found.items() if len(pairs)})
 
@@ -186,7 +189,8 @@ def vocabulary_owners(config: Config) -> dict[str, str]:
 
 def with_normalize(config: Config, rows: Sample) -> Config:
     """Turns `normalize` on for the features that leave it open and should have it."""
-    features = config.features_of(CategoricalConfig)
+    exact = config.linked_columns.read_features
+    features = {n: f for n, f in config.features_of(CategoricalConfig).items() if n not in exact}
     is_open = {n for n, f in features.items() if f.normalize is None and f.kind == "bytes"}
     sample = rows.read(reader := FeatureReader(config).only(is_open))
     sharing: dict[tuple[str, str], list[str]] = {}

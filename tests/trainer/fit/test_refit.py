@@ -73,3 +73,15 @@ def test_a_parent_that_is_never_beaten_still_learns_the_latest_rows(days, fit, a
     new = days[days.item == "new"]
     before, after = (answers(each, new)["logistic"].mean() for each in (parent, result.model_dir))
     assert after > before + 0.1
+
+
+def test_a_resumed_warm_start_refits_from_its_parent(days, fit, final_weights, monkeypatch):
+    keys = KEYS | {"train__max_steps": 40, "label": None}
+    keys["warm_start"] = fit(days[:500].drop(columns="date"), "parent", **KEYS).model_dir
+    whole = fit(days, "whole", **keys)
+    with monkeypatch.context() as patched, pytest.raises(Interrupted):
+        patched.setattr(Cluster, "is_interrupted", lambda _: True)
+        fit(days, **keys)
+    resumed = fit(days, **keys)
+    assert resumed.refit_steps
+    np.testing.assert_equal(final_weights(resumed.model_dir), final_weights(whole.model_dir))
