@@ -38,8 +38,15 @@ $(VENV)/.bench-installed: $(INSTALLED)
 	touch $@
 
 .PHONY: bench bench-quality bench-peers bench-validation bench-auc bench-tuning bench-ranking bench-din
+.PHONY: bench-import bench-training-on
 bench: $(INSTALLED) $(ESTIMATOR_INSTALLED) .venv-torch/.installed ## Measure speed beside the Estimator, stock Keras and PyTorch
 	$(BIN)/python benchmarks/compare.py $(BENCH_FLAGS)
+
+bench-import: $(INSTALLED) $(ESTIMATOR_INSTALLED) ## Measure importing an Estimator, and a swap to the import under load
+	$(BIN)/python benchmarks/import_estimator.py $(BENCH_FLAGS)
+
+bench-training-on: $(VENV)/.bench-installed $(ESTIMATOR_INSTALLED) .venv-tables/.installed ## Measure training on from imported Estimators
+	$(BIN)/python benchmarks/training_on.py $(BENCH_FLAGS)
 
 bench-quality: $(VENV)/.bench-installed .venv-tables/.installed ## Measure untuned quality beside LightGBM, CatBoost and TF-IDF
 	$(BIN)/python benchmarks/quality.py $(BENCH_FLAGS)

@@ -43,9 +43,7 @@ def trained_estimator(table: Path) -> Path:
 def report_import(estimator: Path, model_dir: Path, test: Path) -> None:
     size = sum(file.stat().st_size for file in estimator.rglob("*")) / 2**20
     idle = contenders.launch(sys.executable, "-c", LOAD_TENSORFLOW)["peak_kib"] / 1024
-    print(
-        f"The Estimator takes {size:.0f} MiB. A process that only loads TensorFlow takes {idle:.0f}."
-    )
+    print(f"The Estimator takes {size:.0f} MiB. Loading TensorFlow alone takes {idle:.0f}.")
     flags = ["--estimator", estimator, "--label", workload.LABEL, "--model_dir", model_dir]
     for title, data in (("alone", []), ("with --data", ["--data", test])):
         run = contenders.launch(WIDEDEEP, "import", *flags, *data, "--overwrite")

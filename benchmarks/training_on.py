@@ -9,7 +9,7 @@ import json
 import logging
 import subprocess
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -34,14 +34,14 @@ MOST_LISTED = 50
 EPOCHS = {"census": 10, "criteo": 1, "flights": 1, "diamonds": 20, "housing": 40, "lectures": 2}
 
 
-def as_records_have_it(table: Table) -> Table:
+def as_records_have_it(table: Table, ignored: Sequence[str] = ()) -> Table:
     """With classes as their numbers, and the label under the name that the Estimator reads."""
     classes = sorted(table.train[table.label].unique())
 
     def changed(rows: pd.DataFrame) -> pd.DataFrame:
         labels = rows[table.label]
         labels = labels.astype(float) if table.task == "regression" else labels.map(classes.index)
-        return rows.drop(columns=table.label).assign(label=labels)
+        return rows.drop(columns=[table.label, *ignored]).assign(label=labels)
 
     return Table(changed(table.train), changed(table.test), "label", table.task)
 
@@ -100,7 +100,8 @@ def runs(
         scores = model.predict(test)
         if table.task == "regression":
             return {"way": way} | score(table, scores["prediction"].to_numpy())
-        return {"way": way} | score(table, np.outer(scores["probability"], [-1, 1]) + [1, 0])
+        positive = scores["probability"].to_numpy()
+        return {"way": way} | score(table, np.stack([1 - positive, positive], 1))
 
     yield measured("import", imported.model)
     both = {f"features.{name}.side": "both" for name in table.train.columns.drop("label")}
@@ -132,15 +133,17 @@ def main() -> None:
     parser.add_argument("--ways", nargs="+", choices=ways, default=ways)
     parser.add_argument("--seeds", type=int, choices=range(1, SEEDS + 1), default=SEEDS)
     parser.add_argument("--raw", action="store_true", help="the Estimator scales no number")
+    parser.add_argument("--ignore", nargs="+", default=[], help="columns to leave out")
     parser.add_argument("--validation", action="store_true", help="leave the test rows unused")
     parser.add_argument("--set", action="append", default=[])
     flags = parser.parse_args()
     logging.getLogger("widedeep").setLevel(logging.ERROR)
     for name in flags.tables:
-        table = as_records_have_it(load(name, flags.criteo))
+        table = as_records_have_it(load(name, flags.criteo), flags.ignore)
         if flags.validation:
             table = replace(table, **dict(zip(("train", "test"), split(table.train), strict=True)))
-        folder = workload.WORK_DIR / f"usual-{name}{'-raw' * flags.raw}{'-part' * flags.validation}"
+        options = [*flags.ignore, *["raw"] * flags.raw, *["validation"] * flags.validation]
+        folder = workload.WORK_DIR / "-".join(["usual", name, *options])
         export = trained_estimator(table, folder, EPOCHS[name], not flags.raw)
         with tempfile.TemporaryDirectory() as work:
             found = pd.DataFrame(

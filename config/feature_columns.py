@@ -77,9 +77,7 @@ class NumbersColumn(FeatureColumn):
         if not isinstance(feature, NumericConfig) or (feature.list and not feature.length):
             raise ValueError("a number, or a vector with a length")
         for count in list_lengths(self.normalizer or "x") - {feature.length or 1}:
-            raise ValueError(
-                f"a vector, as the normalizer has a list of {count} numbers, for {feature.length or 1}"
-            )
+            raise ValueError(f"a vector of {count} numbers, as a list in the normalizer is")
 
     @field_validator("normalizer")
     @classmethod
@@ -124,8 +122,9 @@ class ValuesColumn(FeatureColumn):
         return (self.feature,)
 
     def check_feature(self, feature: FeatureConfig) -> None:
-        if not (isinstance(feature, CategoricalConfig) and feature.list):
-            raise ValueError("categorical, with list = true")
+        is_integer = isinstance(feature, NumericConfig) and feature.kind == "int64"
+        if not (is_integer or (isinstance(feature, CategoricalConfig) and feature.list)):
+            raise ValueError("categorical, with list = true, or a number of the kind int64")
         wanted = "bytes" if self.default and isinstance(self.default[0], str) else "int64"
         if self.default and feature.kind not in (None, wanted):
             raise ValueError(f"of the kind {wanted}, as the column's default is")

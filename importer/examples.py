@@ -15,8 +15,9 @@ from widedeep.data.encoding import encode_examples
 from widedeep.importer.graph.keys import Key
 from widedeep.model.feature_columns.normalizer import normalized
 
-_MOST_ITEMS = 3
+_MOST_ITEMS, _MOST_IDS = 3, 4096
 _ODD_SHARE = 0.25
+_LARGEST_CAST = 1e6
 _USUAL_INPUT, _FEWEST_NUMBERS = 3.0, 20
 _ODD_VALUES: dict[str, list[Any]] = {
     "bytes": [b"", b" ", b" a", b"A", b"007", b"-1", b"NA", b"?", b"a|b", b"['a']", b"[\\]"],
@@ -97,7 +98,11 @@ class _Generator:
         if any(isinstance(column, types.WeightedColumn) for column in columns):
             return [1, 2, 3] + [0.25, 0.7] * (key.kind == "float"), _ODD_WEIGHTS * (not key.length)
         if key.kind == "float" or any(isinstance(each, types.NumbersColumn) for each in columns):
-            return _number_pools(key, columns)
+            readers = [each for each in columns if isinstance(each, types.NumbersColumn)]
+            usual, odd = _number_pools(key, readers)
+            if identities := _strict_identities(columns):
+                return list(range(min(*identities, _MOST_IDS))), []
+            return usual, odd
         usual, odd = _value_pools(key, columns, self._random)
         if key.length and key.name in self._paired:  # its padding must match that of the weights
             return [value for value in usual if value not in (b"", -1)], []
@@ -105,17 +110,22 @@ class _Generator:
 
 
 def _value_pools(key: Key, columns: list[Any], random: np.random.Generator) -> tuple[list, list]:
-    strangers: list[Any] = random.integers(0, 10**6, 4096).tolist()
+    strangers: list[Any] = random.integers(0, 10**6, _MOST_IDS).tolist()
     if key.kind == "bytes":
         strangers = [b"%x" % number for number in strangers]
     identities = [each for each in columns if isinstance(each, types.IdentityColumn)]
-    # Without a default, an id out of range fails a request. A crossed one may not show its range.
-    if strict := [each.buckets or 2 for each in identities if each.default_id is None]:
-        return random.integers(0, min(strict), 4096).tolist(), []
-    usual = [random.integers(0, each.buckets or 1, 4096).tolist() for each in identities]
+    if strict := _strict_identities(columns):
+        return random.integers(0, min(strict), _MOST_IDS).tolist(), []
+    usual = [random.integers(0, each.buckets or 1, _MOST_IDS).tolist() for each in identities]
     usual += [each.vocabulary for each in columns if isinstance(each, types.VocabularyColumn)]
     values = [v.encode() if isinstance(v, str) else v for pool in usual for v in pool]
     return values or strangers, [*_ODD_VALUES[key.kind], *strangers[:10]]
+
+
+def _strict_identities(columns: list[Any]) -> list[int]:
+    """The sizes of those that fail on an id out of range. A crossed one may not show its size."""
+    identities = [each for each in columns if isinstance(each, types.IdentityColumn)]
+    return [each.buckets or 2 for each in identities if each.default_id is None]
 
 
 def _number_pools(key: Key, columns: list[Any]) -> tuple[list, list]:
@@ -127,6 +137,8 @@ def _number_pools(key: Key, columns: list[Any]) -> tuple[list, list]:
     is_usual, is_edge, is_undefined = np.zeros((3, len(candidates)), bool)
     for column in columns:
         results = normalized(column.normalizer or "x", x).numpy()
+        if "trunc" in (column.normalizer or ""):  # a cast to an integer that cannot hold it
+            is_undefined |= ~(np.abs(candidates) < _LARGEST_CAST)
         if isinstance(column, types.BucketizedColumn):
             buckets = np.searchsorted(np.array(column.boundaries, np.float32), results, "right")
             changes = (buckets[1:] != buckets[:-1]).any(1)
@@ -148,7 +160,7 @@ def _candidates(key: Key, columns: list[Any]) -> np.ndarray:
     found: list[Any] = [sizes, -sizes, key.default]
     for column in columns:
         boundaries = np.array(getattr(column, "boundaries", ()), np.float32)
-        found += [boundaries, np.nextafter(boundaries, np.float32(-np.inf)), boundaries - 1]
+        found += [boundaries, np.nextafter(boundaries, np.float32(-(2**53))), boundaries - 1]
         constants = np.array([*map(float, re.findall(NUMBER, column.normalizer or "")[:20])])
         nearby = 10.0 ** np.arange(-6, 0.1, 0.5)
         found += [np.outer(constants[np.isfinite(constants)], 1 + np.append(nearby, -nearby))]

@@ -71,6 +71,8 @@ class Resolved:
     eval_sampled_negatives: float | None
     parent: Parent | None
     layer: "keras.layers.Layer | None"
+    # Where the parent lies. A resumed run reads it only if it must.
+    warm_start: StrPath | None = None
 
 
 def resolve(request: TrainingRequest, folder: ModelDir, run: Run | None) -> Resolved:
@@ -127,7 +129,8 @@ def resolve(request: TrainingRequest, folder: ModelDir, run: Run | None) -> Reso
     elif not run and (config.model.auto_crosses or config.target_encodings):
         holdout = choose_order(source, config, inferred.table_stats)
     return Resolved(
-        config, arguments, source, chose_features, members, holdout, share, parent, request.layer
+        *(config, arguments, source, chose_features, members, holdout, share),
+        *(parent, request.layer, request.warm_start),
     )
 
 

@@ -110,6 +110,8 @@ class ColumnReader:
         tensor = tensor.past(_MOVES)
         if tensor.op in ADDITIONS:  # each place of a vector has its own buckets
             tensor = tensor.inputs[0].past(_MOVES)
+        if tensor.op == "GatherNd" and tensor.inputs[0].op == "Bucketize":  # it is weighted
+            tensor = tensor.inputs[0]
         if tensor.op == "Bucketize":
             boundaries = np.float32(tensor.attr("boundaries").list.f)
             finite = [float(str(each)) for each in boundaries.clip(-_LARGEST_FLOAT, _LARGEST_FLOAT)]
@@ -218,8 +220,9 @@ class ColumnReader:
 
     def _add_feature(self, key: Key, keys: Keys) -> None:
         keys = {"type": keys["type"], "kind": key.kind} | keys | {"side": "feature_columns"}
-        if self.features.setdefault(key.name, keys) != keys:
-            raise Unreadable(f"{key.name!r} is read both as a number and as a category")
+        # An integer that is read both ways is a number.
+        if keys["type"] == "numeric" or key.name not in self.features:
+            self.features[key.name] = keys
 
 
 class NamedColumns:

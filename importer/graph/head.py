@@ -30,7 +30,7 @@ def read_head(graph: Graph) -> CannedHead:
         )
     outputs = {key: info.name for key, info in signatures["predict"].outputs.items()}
     default = _SIGNATURES.get(signatures["serving_default"].method_name, "predict")
-    if outputs.keys() == {"predictions"}:
+    if "predictions" in outputs and "logits" not in outputs:
         if (width := _width(graph, "predictions")) != 1:
             raise Unreadable(f"its label_dimension is {width}, and a label here is one number")
         # The loss and the sign are said, or later rows would choose them.

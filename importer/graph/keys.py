@@ -17,9 +17,13 @@ class Key(NamedTuple):
     name: str
     kind: Kind
     # None if it may have any number of values.
-    length: int | None
-    # Empty if it has none. A key with a length is then required.
+    shape: tuple[int, ...] | None
+    # Empty if it has none. A key with a shape is then required.
     default: tuple[Any, ...] = ()
+
+    @property
+    def length(self) -> int | None:
+        return None if self.shape is None else math.prod(self.shape)
 
 
 def parsed_keys(graph: Graph) -> dict[Tensor, Key]:
@@ -49,7 +53,7 @@ def _keys_of(parser: Tensor) -> dict[Tensor, Key]:
         values = default.constant().ravel().tolist()
         values = as_text(values, f"the default of {name!r}")
         if None not in sizes:
-            keys[3 * len(sparse) + at] = Key(name, _KINDS[dtype], math.prod(sizes), tuple(values))
+            keys[3 * len(sparse) + at] = Key(name, _KINDS[dtype], tuple(sizes), tuple(values))
         elif values in ([""], [-1]):  # a column drops this padding
             keys[3 * len(sparse) + at] = Key(name, _KINDS[dtype], None)
     return {Tensor(parser.node_name, index, parser.graph): key for index, key in keys.items()}

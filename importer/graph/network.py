@@ -105,7 +105,7 @@ class CannedNetwork:
 
     def _is_deep(self, product: Tensor) -> bool:
         """A linear side with one dense column looks like a deep one with no hidden layer."""
-        return product.op == "MatMul" and "/kernel" in product.inputs[1].variable().name
+        return product.op == "MatMul" and product.inputs[1].variable().name.endswith("/kernel")
 
     def _read_wide_term(self, term: Tensor) -> None:
         if term.op == "MatMul":

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 import tensorflow as tf
 
-from widedeep.config.normalizer import FUNCTIONS, MAX_DEPTH, MAX_LENGTH, list_lengths
+from widedeep.config.normalizer import FUNCTIONS, MAX_DEPTH, MAX_LENGTH
 from widedeep.importer.graph.keys import PARSERS, Key
 from widedeep.importer.graph.tensors import Tensor, Unreadable
 
@@ -56,28 +56,27 @@ def read_numbers(tensor: Tensor, keys: Mapping[Tensor, Key]) -> tuple[Key, str |
     read = [each for each in tensor.ancestors(lambda each: each.op in PARSERS) if each in keys]
     if not read:
         raise tensor.unknown()
-    key, where = keys[read[0]], f"the normalizer_fn of {keys[read[0]].name!r}"
+    key = keys[read[0]]
     if read[1:] or key.kind == "bytes" or not key.length:
         raise tensor.past(RESHAPES).unknown()
-    text = ast.unparse(ast.parse(_formula(tensor, read[0], where, 0)))  # without needless brackets
-    if list_lengths(text) - {key.length}:
-        raise Unreadable(f"{where} has a constant for each row or column of a matrix")
+    text = ast.unparse(ast.parse(_formula(tensor, read[0], key, 0)))  # without needless brackets
     return key, None if text == "x" else text
 
 
-def _formula(tensor: Tensor, x: Tensor, where: str, depth: int) -> str:
+def _formula(tensor: Tensor, x: Tensor, key: Key, depth: int) -> str:
+    where = f"the normalizer_fn of {key.name!r}"
     tensor = tensor.past(RESHAPES | {"Fill": 1})
     if tensor == x:
         return "x"
     if tensor.op in _FILLED:
         return _FILLED[tensor.op]
     if tensor.past({"Cast": 0}).op == "Const":
-        return _literal(tensor.constant())
+        return _literal(np.broadcast_to(tensor.constant(), (1, *(key.shape or (1,)))))
     if tensor.op not in (*_TEMPLATES, "Cast"):
         raise tensor.unknown(where)
     if depth >= MAX_DEPTH - 2:
         raise Unreadable(f"{where} is nested more than {MAX_DEPTH} deep")
-    operands = [f"({_formula(each, x, where, depth + 1)})" for each in tensor.inputs]
+    operands = [f"({_formula(each, x, key, depth + 1)})" for each in tensor.inputs]
     if sum(map(len, operands)) > MAX_LENGTH:
         raise Unreadable(f"{where} takes over {MAX_LENGTH:,} characters to write")
     return (_TEMPLATES.get(tensor.op) or _cast(tensor)).format(*operands)

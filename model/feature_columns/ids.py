@@ -117,6 +117,9 @@ class ColumnIds:
 
     def _values(self, column: types.ValuesColumn) -> tf.RaggedTensor:
         values = self._raw[column.feature]
+        if values.dtype == tf.float64:  # an integer that is a number too
+            lists = values if isinstance(values, tf.RaggedTensor) else _as_ragged(values)
+            values = tf.cast(keep_items(lists, ~is_absent(lists.values)), tf.int64)
         if not column.default:
             return values
         # Each row is a range of the values and, after them, the default.

@@ -299,7 +299,39 @@ def with_own_parser():
     )
 
 
-def refused():
+def with_rare_columns():
+    """Integers that are numbers and categories at once, a NaN default, and infinite boundaries."""
+    spec = {
+        "slot": v1.FixedLenFeature([1], tf.int64, [0]),
+        "day": v1.FixedLenFeature([], tf.int64, -1),
+        "Job": v1.FixedLenSequenceFeature([], tf.string, allow_missing=True),
+        "rating": v1.FixedLenFeature([1], tf.float32, [np.nan]),
+        "grid": v1.FixedLenFeature([2, 2], tf.float32, np.zeros((2, 2))),
+        "hours": v1.FixedLenFeature([1], tf.float32),
+        "visits": v1.FixedLenFeature([1], tf.int64, [1]),
+    }
+
+    def fitted(row):
+        return dict(row, **{name: row[name][:1] for name in ("slot", "day") if name in row})
+
+    def decimal_log(x):
+        return tf.where(tf.math.is_finite(x), tf.math.log(abs(x) + 1) / tf.math.log(10.0), -1.0)
+
+    grid = fc.numeric_column("grid", [2, 2], normalizer_fn=lambda x: x * [1.0, 2.0])
+    cells = fc.bucketized_column(fc.numeric_column("rating"), [-np.inf, 0, 1, np.inf])
+    visits = fc.bucketized_column(fc.numeric_column("visits", dtype=tf.int64), [3, 6])
+    day = fc.categorical_column_with_hash_bucket("day", 5, tf.int64)
+    wide = [fc.categorical_column_with_identity("slot", 4), day, cells]
+    wide += [fc.weighted_categorical_column(visits, "hours")]
+    wide += [fc.categorical_column_with_hash_bucket("Job", 11)]
+    deep = [grid, fc.indicator_column(cells), fc.numeric_column("slot", dtype=tf.int64)]
+    deep += [fc.numeric_column("day", dtype=tf.int64, normalizer_fn=lambda x: (x % 7) // 2 > 1)]
+    deep += [fc.numeric_column("rating", normalizer_fn=decimal_log)]
+    kind = "DNNLinearCombined"
+    canned("rare_columns", tf.estimator, kind, "binary", wide, deep, spec=spec, change=fitted)
+
+
+def with_what_cannot_stay():
     wide, deep = few_columns()
     spec = spec_of(wide)
 
@@ -328,6 +360,12 @@ def refused():
         spec,
         "binary",
     )
+
+    def with_own_name():
+        examples = v1.placeholder(tf.string, [None])
+        return tf.estimator.export.ServingInputReceiver(v1.parse_example(examples, spec), examples)
+
+    canned("own_input_name", tf.estimator, "Linear", "binary", wide, [], receiver=with_own_name)
     linear("preprocessing", receiver=lower_casing)
     tensors = {"age": v1.placeholder(tf.float32, [None, 1])}
     linear(
@@ -365,8 +403,9 @@ def main(folder):
             with_every_column()
             with_own_parser()
             if VERSION == (2, 15):
+                with_rare_columns()
                 with_each_class()
-                refused()
+                with_what_cannot_stay()
         pack(archive)
 
 

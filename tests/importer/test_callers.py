@@ -12,11 +12,14 @@ from tensorflow_serving.apis.classification_pb2 import ClassificationRequest
 from tensorflow_serving.apis.prediction_service_pb2_grpc import PredictionServiceStub
 
 from widedeep import api
+from widedeep.core.example import encode_example
 from widedeep.serving.runtime import SavedModel
 
 pytestmark = pytest.mark.slow
 
 SMALL = "DNNLinearCombined_binary_v1"
+# Serialized Examples merge when they are joined.
+LABEL = encode_example([("y", "int64", [1])])
 
 
 @pytest.fixture(scope="module")
@@ -142,6 +145,18 @@ def test_an_old_caller_sees_the_same_scores_while_promote_swaps_the_model(
         assert [caller.result() for caller in callers] == [{1700000000, 1700000001}] * 3
     assert api.versions(serving)[0].lineage.gate.allowed == []
     assert "same scores" in [check.name for check in promotion.checks]
+
+
+def test_a_receivers_own_input_name_is_warned_of_and_stops_promote(
+    estimator, exported, recorded, write_records, tmp_path, caplog
+):
+    shutil.copytree(estimator("own_input_name"), tmp_path / "serving" / "1")
+    api.import_estimator(estimator=tmp_path / "serving", label="y", model_dir=tmp_path / "model")
+    assert "will have to name its input 'examples', not 'input'" in caplog.text
+    write_records(tmp_path / "test", [each + LABEL for each in recorded(SMALL)[0]])
+    promotion = api.promote(model=exported(SMALL), to=tmp_path / "serving", data=tmp_path / "test")
+    failed = [check.detail for check in promotion.checks if not check.passed]
+    assert failed[0].startswith("predict would take examples in place of input")
 
 
 def test_an_import_of_another_estimator_must_earn_its_place(

@@ -22,6 +22,7 @@ CLASSES = product(
 EXPORTS = [("_".join(each), "2.15") for each in CLASSES]
 EXPORTS += product(["every_column_v1", "own_parser"], ["1.12", "1.15", "2.4", "2.15"])
 EXPORTS += product(["every_column_v2"], ["2.4", "2.15"])
+EXPORTS += [("rare_columns", "2.15")]
 SMALL = "DNNLinearCombined_binary_v2"
 
 

@@ -6,6 +6,7 @@ from local_cluster import LocalCluster
 from tensorflow_serving.apis.input_pb2 import ExampleListWithContext
 
 from widedeep import api
+from widedeep.core.example import encode_example
 from widedeep.export.metadata import read_metadata
 from widedeep.serving.runtime import SavedModel
 from widedeep.trainer.stored.model_dir import ModelDir
@@ -36,7 +37,7 @@ def test_every_columns_weights_are_carried_beside_widedeeps_own_inputs(
     imported, recorded, write_records, outputs_of, tmp_path
 ):
     parent, (examples, expected) = imported("every_column_v1"), recorded("every_column_v1")
-    classes = [b"\n\x0e\n\x0c\n\x01y\x12\x07\n\x05\n\x03" + name for name in (b"low", b"mid")]
+    classes = [encode_example([("y", "bytes", [name])]) for name in (b"low", b"mid")]
     write_records(tmp_path / "rows", [row + label for row in examples for label in classes])
     keys = FROZEN | {"features.age.side": "both", "features.Job.side": "wide"}
     api.train(

@@ -113,7 +113,7 @@ def test_a_normalizer_keeps_64_bits_until_it_casts():
         ({"normalizer": "x" + " + x" * 70}, "nested more than 60 deep"),
         ({"normalizer": "where(x, 1, 2)"}, "'x' must be a comparison"),
         ({"normalizer": "(x > 0) * 2"}, "'x > 0' must be a number"),
-        ({"normalizer": "x * [1, 2]"}, "has a list of 2 numbers, for 1"),
+        ({"normalizer": "x * [1, 2]"}, "'x' must be a vector of 2 numbers"),
         ({"feature": "tags"}, "'tags' must be a number"),
         ({"feature": "xx"}, "'xx' is no feature"),
         ({"type": "hashed", "hash_buckets": 3}, "'x' must be categorical, with list = true"),

@@ -139,8 +139,9 @@ class Trainer:
             logger.info("%s is trained already.", folder.path)
         else:
             learner = self._learner
-            if run.origin.parent and self._split.all_rows and not self._parent:
-                self._parent = Parent.recorded(run.origin.parent)  # the refit starts from it again
+            begins_refit = self._split.all_rows and not (is_over and run.progress.refit_step)
+            if run.origin.parent and begins_refit and not self._parent:
+                self._parent = Parent.again(self._job.warm_start or "", run.origin.parent.model_id)
             if run.progress.checkpoint:
                 recovery.go_back_if_damaged(run, list(learner.state()))
                 logger.info("Resuming from step %s.", f"{run.progress.step:,}")

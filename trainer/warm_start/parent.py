@@ -9,11 +9,10 @@ from typing import TYPE_CHECKING, Any, Self
 from widedeep.config import FEATURE_CONFIGS, Config, TargetEncodingConfig
 from widedeep.config.defaults import fill
 from widedeep.config.model import USER_BLOCK, CrossConfig
-from widedeep.core import WideDeepError, task_of
+from widedeep.core import StrPath, WideDeepError, task_of
 from widedeep.model.layer_description import LayerDescription
 from widedeep.trainer.stored.model_dir import ModelDir
 from widedeep.trainer.stored.plan import Plan
-from widedeep.trainer.stored.run import ParentModel
 from widedeep.trainer.stored.trained import TrainedModel
 
 if TYPE_CHECKING:
@@ -49,16 +48,13 @@ class Parent:
         return cls(folder.path, *own, run.default_signature, "imported" in model.summary)
 
     @classmethod
-    def recorded(cls, record: ParentModel) -> Self:
-        """The parent that a stored run began from."""
-        path = record.model_dir or ""
-        if (
-            not ModelDir.is_at(path)
-            or (parent := cls.read(ModelDir(path))).model_id != record.model_id
-        ):
+    def again(cls, path: StrPath, model_id: str) -> Self:
+        """The parent of a resumed run, whose refit starts from it."""
+        parent = cls.read(ModelDir(path)) if ModelDir.is_at(path) else None
+        if not parent or parent.model_id != model_id:
             raise WideDeepError(
-                f"This run ends by training on all rows from its warm start, but {path} no longer "
-                "holds that model. Restore it, or start afresh with --overwrite."
+                f"This run ends by training on all rows from its warm start, but {path} does not "
+                "hold that model. Give the one that it began with, or start afresh with --overwrite."
             )
         return parent
 
