@@ -6,6 +6,7 @@ the official stubs. `--server` is the command of a TensorFlow Serving, in place 
 
 import argparse
 import itertools
+import shlex
 import shutil
 import socket
 import statistics
@@ -31,6 +32,11 @@ CALLERS, ROWS_A_CALL, SECONDS_A_SIDE = 8, 20, 10
 LOAD_TENSORFLOW = (
     "from widedeep.model.tensorflow_import import *; import_tensorflow(); import keras"
 )
+PRINT_PEAK = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 def trained_estimator(table: Path) -> Path:
@@ -40,16 +46,22 @@ def trained_estimator(table: Path) -> Path:
     return max(export.iterdir())
 
 
+def seconds_and_mib(*command: object) -> tuple[float, float]:
+    """A process inherits its parent's peak, so a small one in between starts the command."""
+    started = time.monotonic()
+    kib = subprocess.check_output([sys.executable, "-c", PRINT_PEAK, *map(str, command)])
+    return time.monotonic() - started, int(kib) / 1024
+
+
 def report_import(estimator: Path, model_dir: Path, test: Path) -> None:
     size = sum(file.stat().st_size for file in estimator.rglob("*")) / 2**20
-    idle = contenders.launch(sys.executable, "-c", LOAD_TENSORFLOW)["peak_kib"] / 1024
+    idle = seconds_and_mib(sys.executable, "-c", LOAD_TENSORFLOW)[1]
     print(f"The Estimator takes {size:.0f} MiB. Loading TensorFlow alone takes {idle:.0f}.")
     flags = ["--estimator", estimator, "--label", workload.LABEL, "--model_dir", model_dir]
     for title, data in (("alone", []), ("with --data", ["--data", test])):
-        run = contenders.launch(WIDEDEEP, "import", *flags, *data, "--overwrite")
-        peak = run["peak_kib"] / 1024
+        seconds, peak = seconds_and_mib(WIDEDEEP, "import", *flags, *data, "--overwrite")
         print(
-            f"Import {title}: {run['seconds']:.1f} s, and {peak:.0f} MiB at the peak. That is "
+            f"Import {title}: {seconds:.1f} s, and {peak:.0f} MiB at the peak. That is "
             f"{peak / size:.1f} times its size, or {(peak - idle) / size:.1f} beside TensorFlow."
         )
 
@@ -132,7 +144,7 @@ def report_swap(estimator: Path, export: Path, test: Path, server: list[str]) ->
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--server", nargs="+", default=[str(WIDEDEEP), "serve"])
+    parser.add_argument("--server", type=shlex.split, default=[str(WIDEDEEP), "serve"])
     server = parser.parse_args().server
     shutil.rmtree(RUN_DIR, ignore_errors=True)
     RUN_DIR.mkdir(parents=True)

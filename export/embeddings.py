@@ -8,7 +8,8 @@ import pandas as pd
 import tensorflow as tf
 
 from widedeep.config import CategoricalConfig, KeysConfig
-from widedeep.core import MISSING_VALUE, WideDeepError, logger, suggest
+from widedeep.config.feature_columns import ValuesColumn
+from widedeep.core import MISSING_VALUE, Field, WideDeepError, logger, suggest
 from widedeep.core.columns import CellError
 from widedeep.data.cells import from_values
 from widedeep.model.features.parsing import DTYPES
@@ -26,24 +27,57 @@ def embeddings_of(model: TrainedModel, name: str, values: Iterable[Any] | None) 
         sparse.name[0]: (table, sparse)
         for table in spec.layout.tables.values()
         for sparse in table.offsets
-        if table.dim and sparse.kind == "category"
+        if table.dim and sparse.kind in ("category", "column")
     }
     if name not in places:
         hint = suggest(name, places) if places else "This model has none."
         raise WideDeepError(f"{name!r} is no categorical feature with an embedding. {hint}")
-    if values is None:
+    table, sparse = places[name]
+    if sparse.kind == "column":
+        index, rows = _column_ids(spec, name, values)
+    elif values is None:
         index, rows = _known_values(model, name)
     else:
         index = pd.Index([values] if isinstance(values, str) else list(values))
         rows = _rows_of(spec, name, index.tolist())
-    table, sparse = places[name]
-    rows = rows + table.offsets[sparse]
+    is_known = (rows >= 0) & (rows < sparse.rows)  # a feature column gives zeros for the others
+    rows = rows * is_known + table.offsets[sparse]
     members = model.weight(f"{table.name}.deep").reshape(spec.members, table.rows, table.dim)
-    found = members[:, rows]
+    found = members[:, rows] * is_known[:, None]
     if means := table.means.get(sparse):
         stored = model.weight(f"{table.name}.deep.means").reshape(spec.members, -1, table.dim)
         found[:, np.isin(rows, means.rows)] = stored[:, None, means.start]
     return pd.DataFrame(np.concatenate(found, axis=1), index.rename(name))
+
+
+def _column_ids(
+    spec: NetworkSpec, name: str, values: Iterable[Any] | None
+) -> tuple[pd.Index, np.ndarray]:
+    from widedeep.model.feature_columns.lookup import ColumnLookup
+
+    columns, own = spec.config.feature_columns, name
+    while len(columns[own].parts) == 1:
+        (own,) = columns[own].parts
+    if not isinstance(column := columns[own], ValuesColumn):
+        raise WideDeepError(f"{name!r} embeds a {column.type} column, which has no values.")
+    values = [values] if isinstance(values, str) else values
+    listed = getattr(column, "vocabulary", None) or range(getattr(column, "buckets", 0))
+    if values is None and not (values := listed):
+        raise WideDeepError(f"{name!r} is hashed, so name the values that you want, with values=.")
+    index, kind = pd.Index(list(values)), spec.config.features[column.feature].kind or "bytes"
+    wire = _as_sent(index.tolist(), Field(name=column.feature, kind=kind), spec)
+    raw = {column.feature: tf.RaggedTensor.from_tensor(wire)}
+    ids = ColumnLookup(spec.reader, spec.statistics, spec.layout, False).ids(raw)[own].ids
+    return index, ids.to_tensor(-1, [len(index), 1]).numpy()[:, 0]
+
+
+def _as_sent(values: list[Any], field: Field, spec: NetworkSpec) -> tf.Tensor:
+    """[N, 1]."""
+    try:
+        wire = from_values(values, field, spec.schema).fill_null(MISSING_VALUE[field.kind])
+    except CellError as error:
+        raise WideDeepError(f"values= of {field.name!r}: {error}") from None
+    return tf.constant(wire.to_pylist(), DTYPES[field.kind])[:, None]
 
 
 def _known_values(model: TrainedModel, name: str) -> tuple[pd.Index, np.ndarray]:
@@ -77,12 +111,7 @@ def _rows_of(spec: NetworkSpec, name: str, values: list[Any]) -> np.ndarray:
         )
     single = feature.model_copy(update={"list": False, "weights": None})
     [field] = single.wire_fields(name)
-    try:
-        wire = from_values(values, field, spec.schema).fill_null(MISSING_VALUE[field.kind])
-    except CellError as error:
-        raise WideDeepError(f"values= of {name!r}: {error}") from None
-    column = tf.constant(wire.to_pylist(), DTYPES[field.kind])[:, None]
-    feature_type = spec.reader.types[name]
+    column, feature_type = _as_sent(values, field, spec), spec.reader.types[name]
     keys = with_defaults(feature_type.read(column, [single]), feature_type, [single]).keys
     rows = spec.transform.category_rows(keys, [name]).numpy()[:, 0]
     shared = rows == MISSING_ROW if feature.hash_buckets else rows <= UNSEEN_ROW

@@ -11,10 +11,11 @@ import pyarrow as pa
 import tensorflow as tf
 
 from widedeep.config import Config, NumericConfig, Overrides, override, schema_of, validate
-from widedeep.core import StrPath, WideDeepError, logger
+from widedeep.core import StrPath, WideDeepError, listed, logger
 from widedeep.core.sampling import Reservoir, row_keys
+from widedeep.data.decoding import Examples
 from widedeep.data.inference.config_text import is_replaceable
-from widedeep.data.sources import open_source
+from widedeep.data.sources import ExampleSource, open_source
 from widedeep.data.storage import scratch_beside, staged
 from widedeep.export.metadata import read_metadata
 from widedeep.export.variables import MappedTable
@@ -36,6 +37,7 @@ from widedeep.trainer.stored.run import Imported, Progress, Run, Summary
 from widedeep.trainer.stored.weights import ArrayRows
 
 GENERATED_ROWS, OWN_ROWS = 2048, 50_000
+_KEYS_FROM = 2048  # rows
 
 
 @dataclass(frozen=True)
@@ -113,9 +115,20 @@ def _own_examples(data: Any, config: Config) -> tuple[pa.Array, str]:
     """A uniform sample of the rows, and how messages call it."""
     source, reservoir = open_source(data, config.data), Reservoir(OWN_ROWS)
     sample, seen = pa.array([], pa.large_binary()), 0
-    for batch in source.batches(schema_of(config).features, config.data):
-        kept, seen = reservoir.add(row_keys(seen, len(batch), 0)), seen + len(batch)
-        sample = pa.concat_arrays([sample, batch.examples.cast(sample.type)]).take(kept)
+    if isinstance(source, ExampleSource):  # as they are, for the Estimator to take or to fail on
+        chunks = (records for records, _ in source.records())
+    else:
+        chunks = (b.examples for b in source.batches(schema_of(config).features, config.data))
+    for examples in chunks:
+        kept, seen = reservoir.add(row_keys(seen, len(examples), 0)), seen + len(examples)
+        sample = pa.concat_arrays([sample, examples.cast(sample.type)]).take(kept)
+    keys = Examples(sample[:_KEYS_FROM]).names
+    if len(absent := [name for name in config.features if name not in keys]) == len(
+        config.features
+    ):
+        raise WideDeepError(f"{source.name} has none of the Estimator's keys: {listed(absent)}.")
+    if absent:
+        logger.warning("Hardly a row of %s has %s.", source.name, listed(absent))
     return sample, f"the rows of {source.name}"
 
 

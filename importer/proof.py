@@ -42,9 +42,9 @@ def ask_estimator(runtime: SavedModel, config: Config, examples: pa.Array, what:
     names = [name for name in _SCORES if name in signature.outputs]
     if len(signature.inputs) != 1:
         raise Unreadable(f"its receiver takes {', '.join(signature.inputs)}, not Examples alone")
-    rows = np.flatnonzero(_have_finite_inputs(config, examples))
+    rows = np.arange(len(examples))
     pending = np.split(rows, rows[_ROWS_AT_ONCE::_ROWS_AT_ONCE])[::-1]
-    answered, parts, errors, failed = [], [], list[str](), len(examples) - len(rows)
+    answered, parts, errors, failed = [], [], list[str](), 0
     while pending and len(errors) < _MOST_FAILED_RUNS:
         piece = pending.pop()
         try:
@@ -59,6 +59,7 @@ def ask_estimator(runtime: SavedModel, config: Config, examples: pa.Array, what:
             failed += len(piece) == 1
         else:
             is_finite = np.isfinite(part[names[0]]).all(1)
+            is_finite &= _have_finite_inputs(config, examples.take(piece))
             answered.append(piece[is_finite])
             parts.append({name: values[is_finite] for name, values in part.items()})
             failed += int((~is_finite).sum())

@@ -33,9 +33,12 @@ class ColumnLookup:
             offset = offset_of(reader.config.features[name], part)
             self._means.setdefault(name, []).append(float(mean) + offset)
 
+    def ids(self, raw: RawValues) -> ColumnIds:
+        return ColumnIds(self._config, raw, self._tables, self._means)
+
     def __call__(self, raw: RawValues) -> dict[str, tf.RaggedTensor]:
         layout, encoded = self._layout, dict[str, tf.RaggedTensor]()
-        columns = ColumnIds(self._config, raw, self._tables, self._means)
+        columns = self.ids(raw)
         for lookup in (each for each in layout.lookups if each.is_joined):
             offsets = layout.tables[lookup.table].offsets
             own = {sparse: offsets[sparse] for sparse in lookup.features}

@@ -88,7 +88,7 @@ def people():
 
 @pytest.fixture(scope="session")
 def write_records():
-    """Writes a table, or serialized Examples, as TensorFlow's own classes do. Returns the latter."""
+    """Writes a table, or serialized Examples, with TensorFlow's classes. Returns the latter."""
 
     def feature(value):
         if isinstance(value, str):

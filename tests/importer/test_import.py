@@ -83,6 +83,20 @@ def test_the_config_reads_as_the_columns_were_written(imported):
     assert shared == {"item_shared_embedding", "seen_shared_embedding"}
 
 
+def test_embeddings_are_the_rows_of_the_estimators_table(estimator, imported):
+    model = imported("every_column_v2").model
+    table = tf.train.load_variable(
+        str(estimator("every_column_v2") / "variables" / "variables"),
+        "dnn/input_from_feature_columns/input_layer/shop_embedding/embedding_weights",
+    )
+    assert model.embeddings("shop_embedding").index.tolist() == [10, 20, 30]
+    np.testing.assert_equal(model.embeddings("shop_embedding").to_numpy(), table)
+    found = model.embeddings("shop_embedding", values=[30, 5]).to_numpy()
+    np.testing.assert_equal(found, [table[2], [0, 0]])
+    with pytest.raises(api.WideDeepError, match="is hashed"):
+        model.embeddings("Job_embedding")
+
+
 def test_class_names_keep_their_order(imported):
     assert written(imported("DNN_binary_v1").config)["label"]["classes"] == ["yes", "no"]
     assert imported("DNN_multiclass_v2").model.schema.classes == ("low", "mid", "high")
@@ -103,6 +117,14 @@ def test_the_command_compares_the_users_rows_and_counts_those_that_failed(
     assert main(["inspect", f"{tmp_path}/model"]) == 0
     assert "Imported from an Estimator of TensorFlow 2.15.1" in capsys.readouterr().out
     assert "Job_X_item_indicator" in api.load(tmp_path / "model")._repr_html_()
+
+
+def test_rows_without_any_of_its_keys_prove_nothing(estimator, people, write_records, tmp_path):
+    write_records(tmp_path / "rows", people(5)[0][["hours"]])
+    with pytest.raises(api.WideDeepError, match="none of the Estimator's keys: Job, age"):
+        api.import_estimator(
+            estimator=estimator(SMALL), label="y", model_dir=tmp_path / "m", data=tmp_path / "rows"
+        )
 
 
 def test_the_proof_refuses_weights_that_are_a_little_off(estimator, tmp_path, monkeypatch):

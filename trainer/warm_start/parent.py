@@ -54,7 +54,7 @@ class Parent:
         if not parent or parent.model_id != model_id:
             raise WideDeepError(
                 f"This run ends by training on all rows from its warm start, but {path} does not "
-                "hold that model. Give the one that it began with, or start afresh with --overwrite."
+                "hold that model. Give the one that it began with, or --overwrite."
             )
         return parent
 
