@@ -54,9 +54,8 @@ class FeatureReader:
         self._raw_fields = {name: fields[name] for name in features if name in wanted}
         self._ragged = [name for name in features if is_ragged(fields[name])]
         self.lists = [name for name, feature in self.keyed.items() if feature.gives_list]
-        used = {
-            name for each in (*config.crosses, *config.target_encodings) for name in each.features
-        }
+        used = {name for cross in config.crosses for name in cross.features}
+        used |= {name for each in config.target_encodings for name in each.features}
         # The lists whose keys only drift needs, as the network reads them through feature columns.
         self.only_raw = {
             name
