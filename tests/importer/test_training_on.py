@@ -77,16 +77,16 @@ def test_only_a_changed_column_starts_afresh(
 
 def test_rows_that_only_seem_to_help_leave_the_weights_as_they_were(imported, labelled, tmp_path):
     """One validation row is far out and has the other label, so any shrinking lowers the loss."""
-    parent, table, check = imported("Linear_binary_v1"), labelled(200), labelled(150, seed=1)
-    check.loc[0, ["age", "y"]] = 50_000, 0
-    noise = table.assign(y=np.random.default_rng(0).permutation(table.y))
+    parent, table = imported("Linear_binary_v1"), labelled(400).assign(day=range(400))
+    table.loc[:299, "y"] = np.random.default_rng(0).permutation(table.y[:300])
+    table.loc[399, ["age", "y"]] = 50_000, 0
     keys = {"train.max_steps": 96, "train.wide.learning_rate": 0.1}
-    result = api.train(
-        train=noise, eval=check, warm_start=parent.model_dir, model_dir=tmp_path, set=keys
-    )
+    keys |= {"train.split_time": "day", "train.validation_fraction": 0.25}
+    result = api.train(train=table, warm_start=parent.model_dir, model_dir=tmp_path, set=keys)
     first, *later = (p["validation_loss"] for p in ModelDir(tmp_path).read_summary()["curve"])
     assert min(later) < first - 0.5
-    assert result.best_step == 0
+    assert (result.best_step, result.refit_steps) == (0, 0)
+    assert result.model.predict(table).equals(parent.model.predict(table))
 
 
 def test_an_export_is_imported_on_the_way_and_later_days_keep_its_callers(

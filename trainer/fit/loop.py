@@ -106,7 +106,8 @@ class Loop:
                     raise Interrupted(signals[0] if signals else signal.SIGTERM, progress.step)
             self._checkpoint()
             curve, best_step, final = self._pick_weights(reporter)
-            if self._refit and monitor.keeps_model(curve):
+            keeps_parent = progress.parent_losses and not best_step
+            if self._refit and monitor.keeps_model(curve) and not keeps_parent:
                 monitor.end()  # while the weights are those that it has watched
                 final, monitor = self._refitted(self._refit, best_step, signals), Monitor()
             progress.final, progress.refit, progress.refit_step = final, None, 0
