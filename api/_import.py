@@ -1,5 +1,6 @@
 """Importing an Estimator. TensorFlow is imported once the arguments are checked."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,8 @@ from widedeep.trainer.stored.model_dir import ModelDir
 from widedeep.trainer.stored.trained import TrainedModel
 
 _PARENT_FOLDER = "estimator"
+# The keys that need no other weights than the Estimator's.
+_OPEN_KEYS = re.compile(r"(label|data|train)\..+|model\.dropout|features\..+\.(separator|default)")
 
 
 @dataclass(frozen=True)
@@ -62,6 +65,12 @@ def import_estimator(
     folder, name = ModelDir(model_dir), label_name(label)
     if not name:
         raise WideDeepError("Say which column of the training data holds the label, with --label.")
+    for key in assignments(set):
+        if not _OPEN_KEYS.fullmatch(key):
+            raise WideDeepError(
+                f"--set {key}: an import takes the keys of label, data and train, model.dropout, "
+                "and a feature's separator or default. Give others when you train on."
+            )
     if not is_export(estimator):
         resolve_version(estimator)  # whose error says what the path is
     if not overwrite and folder.read_run():

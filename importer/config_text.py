@@ -28,6 +28,8 @@ def config_text(config: dict[str, Any], faults: Sequence[str]) -> str:
         for at, (name, keys) in enumerate(config[section].items()):
             lines += ["", *[f"# {note}"] * (not at), f"[{section}.{tomlkit.key(name).as_string()}]"]
             lines += _pairs(keys) if section == "features" else _pairs(_ordered(keys))
+    if config.get("train"):
+        lines += ["", tomlkit.dumps({"train": config["train"]}).strip()]
     return with_checksum("\n".join(lines) + "\n\n", "import")
 
 

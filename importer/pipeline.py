@@ -15,6 +15,7 @@ from widedeep.core import StrPath, WideDeepError, listed, logger
 from widedeep.core.sampling import Reservoir, row_keys
 from widedeep.data.decoding import Examples
 from widedeep.data.inference.config_text import is_replaceable
+from widedeep.data.inference.partial_config import PartialConfig
 from widedeep.data.sources import ExampleSource, open_source
 from widedeep.data.storage import scratch_beside, staged
 from widedeep.export.metadata import read_metadata
@@ -58,39 +59,32 @@ def import_estimator(request: ImportRequest, folder: ModelDir) -> Path:
         with _refusing(name, folder, estimator), folder.locked():
             if estimator.faults:
                 raise Unreadable(estimator.faults[0])
-            _import(request, estimator, graph, folder)
-            return _write_config(folder, "config", config_text(estimator.config, ()))
+            partial = override(PartialConfig.model_validate(estimator.config), request.overrides)
+            keys = partial.model_dump(mode="json", exclude_unset=True, exclude_none=True)
+            _import(request.data, validate(Config, keys, "The import"), estimator, graph, folder)
+            return _write_config(folder, "config", config_text(keys, ()))
 
 
-def _import(request: ImportRequest, estimator: Estimator, graph: Graph, folder: ModelDir) -> None:
-    runtime, config = graph.runtime, _config(estimator, request.overrides)
-    usual, odd = (
-        ask_estimator(
-            runtime,
-            config,
-            generate_examples(config, estimator.keys, GENERATED_ROWS, is_odd),
-            "the generated Examples",
-        )
-        for is_odd in (False, True)
-    )
-    own = None
-    if request.data is not None:
-        own = ask_estimator(runtime, config, *_own_examples(request.data, config))
+def _import(
+    data: Any, config: Config, estimator: Estimator, graph: Graph, folder: ModelDir
+) -> None:
+    runtime, keys = graph.runtime, estimator.keys
+    generated = (generate_examples(config, keys, GENERATED_ROWS, odd) for odd in (False, True))
+    usual, odd = (ask_estimator(runtime, config, e, "the generated Examples") for e in generated)
+    own = None if data is None else ask_estimator(runtime, config, *_own_examples(data, config))
     runtime.close()  # so that the weights are never held twice
 
     plan = imported_plan(config, usual, own)
     network = WideDeep(NetworkSpec(plan.config, plan.statistics), holds_tables=False)
     with scratch_beside(folder.path / "weights") as scratch:
         weights = WeightMover(estimator.network, graph.checkpoint, network).move(scratch)
-        with network.using(
-            {f"{t.name}/values": MappedTable(weights[t.name]) for t in network.tables}
-        ):
+        tables = {f"{t.name}/values": MappedTable(weights[t.name]) for t in network.tables}
+        with network.using(tables):
+            differences = [largest_difference(network, each, True) for each in (usual, odd)]
             proof = Imported(
                 tensorflow=graph.meta.meta_info_def.tensorflow_version,
                 generated_rows=len(usual.examples) + len(odd.examples),
-                generated_difference=max(
-                    largest_difference(network, a, True) for a in (usual, odd)
-                ),
+                generated_difference=max(differences),
                 rows=len(own.examples) if own else 0,
                 failed_rows=own.failed if own else 0,
                 difference=largest_difference(network, own, False) if own else None,
@@ -102,12 +96,9 @@ def _import(request: ImportRequest, estimator: Estimator, graph: Graph, folder: 
     _warn_of_changed_calls(runtime, network)
 
 
-def _config(estimator: Estimator, overrides: Overrides) -> Config:
-    return override(validate(Config, estimator.config, "The Estimator"), overrides)
-
-
 def _required(estimator: Estimator, config: Config) -> list[str]:
-    keys = (estimator.keys[name] for name in config.features_of(NumericConfig))
+    numbers = config.features_of(NumericConfig).items()
+    keys = (estimator.keys[name] for name, feature in numbers if feature.default is None)
     return [key.name for key in keys if key.length and not key.default]
 
 
@@ -123,9 +114,8 @@ def _own_examples(data: Any, config: Config) -> tuple[pa.Array, str]:
         kept, seen = reservoir.add(row_keys(seen, len(examples), 0)), seen + len(examples)
         sample = pa.concat_arrays([sample, examples.cast(sample.type)]).take(kept)
     keys = Examples(sample[:_KEYS_FROM]).names
-    if len(absent := [name for name in config.features if name not in keys]) == len(
-        config.features
-    ):
+    absent = [name for name in config.features if name not in keys]
+    if len(absent) == len(config.features):
         raise WideDeepError(f"{source.name} has none of the Estimator's keys: {listed(absent)}.")
     if absent:
         logger.warning("Hardly a row of %s has %s.", source.name, listed(absent))

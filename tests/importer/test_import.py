@@ -119,6 +119,18 @@ def test_the_command_compares_the_users_rows_and_counts_those_that_failed(
     assert "Job_X_item_indicator" in api.load(tmp_path / "model")._repr_html_()
 
 
+def test_keys_that_are_set_reach_the_table_and_the_config(estimator, tmp_path):
+    keys = {"estimator": estimator(SMALL), "label": "y", "model_dir": tmp_path}
+    with pytest.raises(api.WideDeepError, match="Give others when you train on"):
+        api.import_estimator(**keys, set=["model.hidden_units=[3]"])
+    given = ["features.Job.separator=|", "label.weight=w", "train.deep.optimizer=adagrad"]
+    result = api.import_estimator(**keys, set=given)
+    config = api.Config.load(result.config)
+    assert (config.label.weight, config.train.deep.optimizer) == ("w", "adagrad")
+    joined, listed = (result.model.predict([{"Job": jobs}]) for jobs in ("a|b", ["a", "b"]))
+    assert joined.equals(listed)
+
+
 def test_rows_without_any_of_its_keys_prove_nothing(estimator, people, write_records, tmp_path):
     write_records(tmp_path / "rows", people(5)[0][["hours"]])
     with pytest.raises(api.WideDeepError, match="none of the Estimator's keys: Job, age"):

@@ -99,7 +99,7 @@ class Run(BaseModel):
     # The config keys that the user gave, and the ignored columns. A resumed run compares them.
     arguments: dict[str, Any] = {}
     config: Config  # with the labels and features inferred
-    inputs: Inputs
+    inputs: Inputs  # empty for an imported Estimator, which has not trained
     # Those of `inputs` that are the user's own records, read in their order as if it were random.
     read_in_place: list[str] = []
     origin: Origin = Origin()
