@@ -127,7 +127,8 @@ def test_keys_that_are_set_reach_the_table_and_the_config(estimator, tmp_path):
     result = api.import_estimator(**keys, set=given)
     config = api.Config.load(result.config)
     assert (config.label.weight, config.train.deep.optimizer) == ("w", "adagrad")
-    joined, listed = (result.model.predict([{"Job": jobs}]) for jobs in ("a|b", ["a", "b"]))
+    rows = ({"age": 30, "colour": "red", "Job": jobs} for jobs in ("a|b", ["a", "b"]))
+    joined, listed = (result.model.predict([row]) for row in rows)
     assert joined.equals(listed)
 
 
