@@ -118,7 +118,8 @@ class PiecewiseScorer:
         for cross in self._list_crosses:
             if not (context and cross.context):
                 items += cross_sizes(cross, values.lists | (context.lists if context else {}))
-        items += self.transform.crossed_items({**values.raw, **(context.raw if context else {})})
+        raw = {**values.raw, **(context.raw if context else {})}
+        items = sum(self.transform.crossed_items(raw), items)
         costs = self.row_bytes + _PER_LIST_ITEM * items
         return _in_pieces(score, costs, [self._logits_spec()])[0]
 

@@ -50,7 +50,7 @@ class ColumnLookup:
             encoded |= {COLUMN_INPUTS: ids, f"{COLUMN_INPUTS}_weights": weights}
         return encoded
 
-    def crossed_items(self, raw: RawValues) -> tf.Tensor | int:
+    def crossed_items(self, raw: RawValues) -> list[tf.Tensor]:
         columns = self._config.feature_columns
 
         def count(name: str) -> tf.Tensor:
@@ -59,7 +59,7 @@ class ColumnLookup:
             return tf.constant(values.shape[1], tf.float64)
 
         crosses = [column for column in columns.values() if column.type == "crossed"]
-        return sum(reduce(tf.multiply, map(count, cross.parts)) for cross in crosses)
+        return [reduce(tf.multiply, map(count, cross.parts)) for cross in crosses]
 
 
 def _joined(

@@ -92,9 +92,9 @@ class Transform:
             encoded |= encodings(values, self.usual_keys)
         return encoded
 
-    def crossed_items(self, raw: RawValues) -> tf.Tensor | int:
-        """About how many items each row has in the feature columns' crosses: [N], in float64."""
-        return self._feature_columns.crossed_items(raw) if self._feature_columns else 0
+    def crossed_items(self, raw: RawValues) -> list[tf.Tensor]:
+        """For each crossed feature column, about how many items each row has: [N], in float64."""
+        return self._feature_columns.crossed_items(raw) if self._feature_columns else []
 
     def category_rows(self, keys: tf.Tensor, names: Sequence[str]) -> tf.Tensor:
         """Keys [N, len(names)] -> each one's row among its feature's rows, as int32."""
