@@ -17,8 +17,11 @@ from widedeep.trainer.stored.model_dir import ModelDir
 from widedeep.trainer.stored.trained import TrainedModel
 
 _PARENT_FOLDER = "estimator"
-# The keys that need no other weights than the Estimator's.
-_OPEN_KEYS = re.compile(r"(label|data|train)\..+|model\.dropout|features\..+\.(separator|default)")
+# The keys that leave the Estimator's weights and class names as they are.
+_OPEN_KEYS = re.compile(
+    r"label\.(weight|weight_kind|kind)|(data|train)\..+|model\.dropout"
+    r"|features\..+\.(separator|default)"
+)
 
 
 @dataclass(frozen=True)
@@ -65,11 +68,12 @@ def import_estimator(
     folder, name = ModelDir(model_dir), label_name(label)
     if not name:
         raise WideDeepError("Say which column of the training data holds the label, with --label.")
-    for key in assignments(set):
+    for key in (overrides := assignments(set)):
         if not _OPEN_KEYS.fullmatch(key):
             raise WideDeepError(
-                f"--set {key}: an import takes the keys of label, data and train, model.dropout, "
-                "and a feature's separator or default. Give others when you train on."
+                f"--set {key}: an import takes the label's weight, weight_kind and kind, the keys "
+                "of data and train, model.dropout, and a feature's separator or default. Give "
+                "others when you train on."
             )
     if not is_export(estimator):
         resolve_version(estimator)  # whose error says what the path is
@@ -83,9 +87,8 @@ def import_estimator(
     import_tensorflow()
     from widedeep.importer import pipeline
 
-    file = pipeline.import_estimator(
-        pipeline.ImportRequest(estimator, name, data, assignments(set)), folder
-    )
+    request = pipeline.ImportRequest(estimator, name, data, overrides)
+    file = pipeline.import_estimator(request, folder)
     trained = TrainedModel.read(folder)
     proof: dict[str, Any] = {**trained.summary["imported"]}
     result = ImportResult(folder.path, file, trained.run.default_signature or "predict", **proof)

@@ -123,8 +123,10 @@ def test_keys_that_are_set_reach_the_table_and_the_config(estimator, tmp_path):
     keys = {"estimator": estimator(SMALL), "label": "y", "model_dir": tmp_path}
     with pytest.raises(api.WideDeepError, match="Give others when you train on"):
         api.import_estimator(**keys, set=["model.hidden_units=[3]"])
+    with pytest.raises(api.WideDeepError, match=r"--set label\.positive"):
+        api.import_estimator(**keys, set=["label.positive=0"])  # it would swap the class names
     given = ["features.Job.separator=|", "label.weight=w", "train.deep.optimizer=adagrad"]
-    result = api.import_estimator(**keys, set=given)
+    result = api.import_estimator(**keys, set=iter(given))
     config = api.Config.load(result.config)
     assert (config.label.weight, config.train.deep.optimizer) == ("w", "adagrad")
     rows = ({"age": 30, "colour": "red", "Job": jobs} for jobs in ("a|b", ["a", "b"]))
