@@ -113,7 +113,7 @@ def choose_settings(
         hidden_units=(256, 128, 64) if has_wide_layers else (128, 64),
         tower_units=(32,) if len(config.labels) > 1 else None,
         embedding_dim=32 if attends else 16 if large and vocabulary > _SMALL_VOCABULARY else 8,
-        # An Estimator's graph does not show its dropout, and weights that had none suffer from it.
+        # An Estimator's export does not show whether it trained with dropout.
         dropout=0.0 if large or is_imported else 0.1,
     )
     features = {}

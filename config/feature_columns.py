@@ -13,6 +13,8 @@ from widedeep.config.section import Section
 from widedeep.core import Registry, suggest
 
 Combiner = Literal["sum", "mean", "sqrtn"]
+# The largest float32. As a boundary it stands for infinity, which a config cannot hold.
+INFINITE_BOUNDARY = 3.4028235e38
 _Int64 = Annotated[int, Field(ge=-(2**63), lt=2**63)]
 _Size = Annotated[int, Field(ge=1, lt=2**63)]
 

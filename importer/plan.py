@@ -7,7 +7,6 @@ import tensorflow as tf
 from widedeep.config import Config, defaults
 from widedeep.importer.proof import Answers
 from widedeep.model.features.profile import build_profile
-from widedeep.model.features.rare_cases import rare_cases
 from widedeep.model.features.reader import FeatureReader
 from widedeep.model.spec import NetworkSpec
 from widedeep.model.statistics import CROSS_BINS, Statistics
@@ -33,8 +32,6 @@ def imported_plan(config: Config, usual: Answers, own: Answers | None) -> Plan:
         vocabularies=dict(vocabularies.keys),
         label=_prior(typical),
         mean_weight=1.0,
-        spellings=dict(vocabularies.spellings),
-        **(rare_cases(reader, vocabularies.keys, values, rows) if own else {}),
     )
     config = defaults.choose_settings(
         config, max(rows, 1), len(reader.numbers), vocabularies.keys, is_fresh=False

@@ -42,15 +42,15 @@ def ask_estimator(runtime: SavedModel, config: Config, examples: pa.Array, what:
     names = [name for name in _SCORES if name in signature.outputs]
     if len(signature.inputs) != 1:
         raise Unreadable(f"its receiver takes {', '.join(signature.inputs)}, not Examples alone")
+    numeric = [each for each in config.feature_columns.values() if each.type == "numeric"]
+    numbers = FeatureReader(config).only({each.features[0] for each in numeric})
     rows = np.arange(len(examples))
     pending = np.split(rows, rows[_ROWS_AT_ONCE::_ROWS_AT_ONCE])[::-1]
     answered, parts, errors, failed = [], [], list[str](), 0
     while pending and len(errors) < _MOST_FAILED_RUNS:
-        piece = pending.pop()
+        sent = examples.take(piece := pending.pop())
         try:
-            part = runtime.run(
-                "predict", dict.fromkeys(signature.inputs, examples.take(piece)), names
-            )
+            part = runtime.run("predict", dict.fromkeys(signature.inputs, sent), names)
             if len(part[names[0]]) != len(piece):  # an unsafe lookup drops the last empty rows
                 raise StatusError("it gives fewer scores than rows")
         except StatusError as error:
@@ -59,7 +59,8 @@ def ask_estimator(runtime: SavedModel, config: Config, examples: pa.Array, what:
             failed += len(piece) == 1
         else:
             is_finite = np.isfinite(part[names[0]]).all(1)
-            is_finite &= _have_finite_inputs(config, examples.take(piece))
+            if numeric:
+                is_finite &= _have_finite_inputs(numbers, sent)
             answered.append(piece[is_finite])
             parts.append({name: values[is_finite] for name, values in part.items()})
             failed += int((~is_finite).sum())
@@ -70,13 +71,10 @@ def ask_estimator(runtime: SavedModel, config: Config, examples: pa.Array, what:
     return Answers(what, examples.take(np.concatenate(answered)), outputs, failed)
 
 
-def _have_finite_inputs(config: Config, examples: pa.Array) -> np.ndarray:
+def _have_finite_inputs(reader: FeatureReader, examples: pa.Array) -> np.ndarray:
     """A ReLU may turn a NaN into 0, so the Estimator's score for such a row means nothing."""
-    masks = [np.ones(len(examples), bool)]
-    if names := {c.features[0] for c in config.feature_columns.values() if c.type == "numeric"}:
-        raw = FeatureReader(config).only(names).from_examples(tf.constant(examples.to_pylist())).raw
-        masks += [np.isfinite(each).all(1) for each in numeric_inputs(config, raw).values()]
-    return np.all(masks, 0)
+    raw = reader.from_examples(tf.constant(examples.to_pylist())).raw
+    return np.isfinite(np.concatenate(numeric_inputs(reader.config, raw), 1)).all(1)
 
 
 def largest_difference(network: WideDeep, answers: Answers, are_generated: bool) -> float:

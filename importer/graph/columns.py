@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from widedeep.config.feature_columns import CrossedColumn
+from widedeep.config.feature_columns import INFINITE_BOUNDARY, CrossedColumn
 from widedeep.config.features import MAX_LENGTH
 from widedeep.importer.graph.keys import Key, as_text, parsed_keys
 from widedeep.importer.graph.normalizers import RESHAPES, read_numbers
@@ -30,7 +30,6 @@ _FINDS = ("LookupTableFindV2", "LookupTableFind")
 _IMPORTS = ("LookupTableImportV2", "LookupTableImport", "InitializeTableV2", "InitializeTable")
 _FILE_IMPORTS = ("InitializeTableFromTextFileV2", "InitializeTableFromTextFile")
 _WHOLE_LINE = -2
-_LARGEST_FLOAT = np.finfo(np.float32).max
 
 
 class TableLookup(NamedTuple):
@@ -113,13 +112,13 @@ class ColumnReader:
         if tensor.op == "GatherNd" and tensor.inputs[0].op == "Bucketize":  # it is weighted
             tensor = tensor.inputs[0]
         if tensor.op == "Bucketize":
-            boundaries = np.float32(tensor.attr("boundaries").list.f)
-            finite = [float(str(each)) for each in boundaries.clip(-_LARGEST_FLOAT, _LARGEST_FLOAT)]
+            given = np.clip(tensor.attr("boundaries").list.f, -INFINITE_BOUNDARY, INFINITE_BOUNDARY)
+            finite = list(map(_shortest, given))
             return self._numbers(tensor.inputs[0], "bucketized") | {"boundaries": finite}
         if tensor.op == "StringToHashBucketFast":
             buckets = tensor.attr("num_buckets").i
             return self._values(tensor.inputs[0], "hashed") | {"hash_buckets": buckets}
-        if tensor.op in ("SparseCross", "SparseCrossHashed"):
+        if tensor.op == "SparseCross":
             return self._cross(tensor)
         if tensor.op in _FINDS:
             return self._vocabulary(tensor)
@@ -212,7 +211,7 @@ class ColumnReader:
         if key.length != 1:
             keys |= {"length": key.length} if key.length else {"list": True}
         if np.isfinite(key.default).all() and key.default:
-            default = [float(str(np.float32(v))) if key.kind == "float" else v for v in key.default]
+            default = [_shortest(v) if key.kind == "float" else v for v in key.default]
             keys["default"] = default if len(set(default)) > 1 else default[0]
         elif not np.isnan(key.default).all():
             raise Unreadable(f"the default_value of {key.name!r} is {list(key.default)}")
@@ -251,10 +250,15 @@ class NamedColumns:
         return name
 
 
+def _shortest(number: float) -> float:
+    """0.1 for the float32 nearest to it, so that a config reads as it was typed."""
+    return float(str(np.float32(number)))
+
+
 def _merged(known: Keys, column: Keys, side: str | None) -> Keys | None:
     """None if the two differ. An identity column's size does not show where it is crossed."""
     open_keys = {"side"} | {"buckets"} & (known.keys() ^ column.keys())
-    if known["type"] != "embedding" and "wide" not in {side} & {known.get("side")}:
+    if known["type"] != "embedding":
         open_keys.add("combiner")  # it is of the wide side alone
     differs = any(known.get(key) != column.get(key) for key in {*known, *column} - open_keys)
     if differs or (side and known.get("side") in (side, "both")):

@@ -14,8 +14,6 @@ from widedeep.model.features.parsing import is_absent
 from widedeep.model.features.transform import MAX_CROSS_ITEMS
 from widedeep.model.layers import item_rows
 
-_LARGEST_FLOAT = np.finfo(np.float32).max
-
 
 class Items(NamedTuple):
     """A column's ids, [N, None]. An id out of the column's range stands for none."""
@@ -68,8 +66,8 @@ class ColumnIds:
     def _bucketized(self, column: types.BucketizedColumn, name: str) -> Items:
         numbers = self.numbers(column)
         given = np.array(column.boundaries, np.float32)
-        # A config cannot hold an infinite boundary.
-        boundaries = np.where(np.abs(given) == _LARGEST_FLOAT, np.copysign(np.inf, given), given)
+        is_infinite = np.abs(given) == np.float32(types.INFINITE_BOUNDARY)
+        boundaries = np.where(is_infinite, np.copysign(np.inf, given), given)
         buckets = tf.raw_ops.Bucketize(input=numbers, boundaries=boundaries.tolist())
         firsts = np.arange(numbers.shape[1]) * (len(boundaries) + 1)
         return Items(_as_ragged(tf.cast(buckets, tf.int64) + firsts))
@@ -158,14 +156,11 @@ class ColumnIds:
         return tf.gather(pool, places)
 
 
-def numeric_inputs(config: Config, raw: RawValues) -> dict[str, np.ndarray]:
+def numeric_inputs(config: Config, raw: RawValues) -> list[tf.Tensor]:
     """Each numeric column's values, with 1 for what is absent and has no default."""
-    columns = {
-        n: c for n, c in config.feature_columns.items() if isinstance(c, types.NumericColumn)
-    }
-    ones = {each.feature: [1.0] * raw[each.feature].shape[1] for each in columns.values()}
-    ids = ColumnIds(config, raw, {}, ones)
-    return {name: ids.numbers(column).numpy() for name, column in columns.items()}
+    columns = [c for c in config.feature_columns.values() if isinstance(c, types.NumericColumn)]
+    ones = {each.feature: [1.0] * raw[each.feature].shape[1] for each in columns}
+    return list(map(ColumnIds(config, raw, {}, ones).numbers, columns))
 
 
 def _as_ragged(matrix: tf.Tensor) -> tf.RaggedTensor:

@@ -174,11 +174,15 @@ class FeatureType(Generic[C]):
 FEATURE_TYPES = Registry[FeatureType]("feature type")
 
 
+def kept_splits(lists: tf.RaggedTensor, kept: tf.Tensor) -> tf.Tensor:
+    """The row splits of the flat items that the mask `kept` marks."""
+    return tf.gather(tf.cumsum(tf.pad(tf.cast(kept, tf.int64), [[1, 0]])), lists.row_splits)
+
+
 def keep_items(lists: tf.RaggedTensor, kept: tf.Tensor) -> tf.RaggedTensor:
     """The lists, with only the flat items that the mask `kept` marks."""
-    splits = tf.gather(tf.cumsum(tf.pad(tf.cast(kept, tf.int64), [[1, 0]])), lists.row_splits)
     items = tf.gather(lists.values, tf.where(kept)[:, 0])
-    return tf.RaggedTensor.from_row_splits(items, splits, validate=False)
+    return tf.RaggedTensor.from_row_splits(items, kept_splits(lists, kept), validate=False)
 
 
 def most_recent(present: tf.Tensor, lists: tf.RaggedTensor, count: int | None) -> tf.Tensor:

@@ -15,6 +15,7 @@ from widedeep.model.features.base import (
     ListItems,
     fingerprint,
     keep_items,
+    kept_splits,
     most_recent,
 )
 from widedeep.model.features.list_text import split_joined, split_weights
@@ -78,8 +79,7 @@ class Categorical(FeatureType[CategoricalConfig]):
         present = tf.reduce_all(tf.not_equal(keys[:, None], self.missing_keys(feature)), 1)
         present = most_recent(present, raw, feature.kept_items)
         weights = tf.ones_like(keys, tf.float32) if weights is None else weights
-        kept = tf.where(present)[:, 0]
-        splits = tf.gather(tf.cumsum(tf.pad(tf.cast(present, tf.int64), [[1, 0]])), raw.row_splits)
+        kept, splits = tf.where(present)[:, 0], kept_splits(raw, present)
         keys = tf.RaggedTensor.from_row_splits(tf.gather(keys, kept), splits, validate=False)
         items = ListItems(keys, tf.gather(text, kept), tf.gather(weights, kept))
         return FeatureValues(lists={name: items})

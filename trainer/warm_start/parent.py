@@ -37,7 +37,7 @@ class Parent:
     weights: Path
     model_id: str
     default_signature: str | None
-    # Whether its weights are an Estimator's, which has not seen the labels of its plan's rows.
+    # Whether it was imported and has not trained since. Its plan has then seen no labels.
     is_import: bool
 
     @classmethod
