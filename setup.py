@@ -42,6 +42,7 @@ setup(
     install_requires=[
         "absl-py>=2.1,<3",
         "aiohttp>=3.10,<4",
+        "duckdb>=1.4,<3",
         "filelock>=3.15,<5",
         "fsspec>=2025.3",
         "google-crc32c>=1.6,<2",

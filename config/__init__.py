@@ -1,6 +1,7 @@
 """The user's TOML, a module a section, and its defaults."""
 
 from widedeep.config.data import DataConfig
+from widedeep.config.events import EventsConfig
 from widedeep.config.features import (
     FEATURE_CONFIGS,
     BinnedConfig,

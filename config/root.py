@@ -9,6 +9,7 @@ from typing import Any, Literal, Self, TypeVar
 from pydantic import Field as Options, SerializeAsAny, model_validator
 
 from widedeep.config.data import DataConfig
+from widedeep.config.events import HISTORY, EventsConfig
 from widedeep.config.feature_columns import FeatureColumn, FeatureColumns
 from widedeep.config.features import CategoricalConfig, FeatureConfig, KeysConfig
 from widedeep.config.label import LabelConfig, with_first_label
@@ -16,6 +17,7 @@ from widedeep.config.model import CrossConfig, EncodingId, ModelConfig, TargetEn
 from widedeep.config.section import Section, validate
 from widedeep.config.train import TrainConfig
 from widedeep.core import TASKS, Field, Label, Schema, WideDeepError, suggest, task_of
+from widedeep.core.schema import Recommender
 
 F = TypeVar("F", bound=FeatureConfig)
 _ENCODING_BINS = 16
@@ -36,6 +38,7 @@ class Config(Section):
     feature_columns: Mapping[str, SerializeAsAny[FeatureColumn]] = {}
     crosses: tuple[CrossConfig, ...] = ()
     target_encodings: tuple[TargetEncodingConfig, ...] = ()
+    events: EventsConfig | None = None
     data: DataConfig = DataConfig()
     model: ModelConfig = ModelConfig()
     train: TrainConfig = TrainConfig()
@@ -70,6 +73,11 @@ class Config(Section):
         return any(
             label.task and task_of(label).loss.whole_groups for label in self.labels.values()
         )
+
+    @property
+    def draws_negatives(self) -> bool:
+        """Whether its rows are events without a label, which are all positive."""
+        return bool(self.events and self.events.negatives)
 
     def encoded_label(self, encoding: TargetEncodingConfig) -> str:
         return encoding.label or self.label.column
@@ -125,6 +133,20 @@ class Config(Section):
                 raise ValueError(f"{name!r} attends to {target!r}, which must be one category")
             if {self.features[name].side, query.side} - {"both", "deep"}:
                 raise ValueError(f"attend_to needs both {name!r} and {target!r} on the deep side")
+        return self
+
+    @model_validator(mode="after")
+    def _check_events(self) -> Self:
+        if not self.events:
+            return self
+        unusable = {
+            'model.type = "wide"': self.model.type == "wide",
+            "model.members above 1": (self.model.members or 1) > 1,
+            "feature_columns": self.feature_columns,
+            "target_encodings": self.target_encodings,
+        }
+        if given := [name for name, is_given in unusable.items() if is_given]:
+            raise ValueError(f"a model of events cannot have {given[0]}")
         return self
 
     @model_validator(mode="after")
@@ -212,6 +234,14 @@ def schema_of(config: Config) -> Schema:
         labels=labels if len(labels) > 1 else (),
         context=tuple(dict.fromkeys(context)),
         group=Field(name=data.group, kind=data.group_kind or "bytes") if data.group else None,
+        recommender=_recommender(config.events, config) if config.events else None,
+    )
+
+
+def _recommender(events: EventsConfig, config: Config) -> Recommender:
+    filled = tuple(name for name in events.item_features if name in config.features)
+    return Recommender(
+        item=events.item, history=HISTORY, item_features=filled, repeats=bool(events.repeats)
     )
 
 

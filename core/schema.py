@@ -30,6 +30,15 @@ LOGGED_SCORE = f"{LOG_PREFIX}score"
 # With a field's name, the key of its fractions.
 FRACTION_PREFIX = "widedeep.fraction/"
 
+# The keys that an Example for `recommend` may hold beside the context. The first is an int64, and
+# the second a list of the item's kind.
+K_KEY, EXCLUDE_KEY = "widedeep/k", "widedeep/exclude"
+DEFAULT_K, MAX_K = 10, 1000
+# The most items in one Example's history, and in its exclusions.
+MAX_LISTED_ITEMS = 100_000
+# The most Examples in one call of `recommend`.
+MAX_USERS = 8192
+
 
 def _optional(default: Any) -> Any:
     """A key that is written only where it is used, so that other models' schemas stay the same."""
@@ -90,6 +99,20 @@ class Label(BaseModel):
         return Field(name=self.name, kind=self.kind, fractions=self.fractions, offset=self.offset)
 
 
+class Recommender(BaseModel):
+    """What the callers of a model with a catalogue need to know."""
+
+    model_config = ConfigDict(frozen=True)
+
+    # The features that hold an item's id, and the ids of a user's earlier items.
+    item: str
+    history: str
+    # The features that the graph fills in from the item's id, where they are absent.
+    item_features: tuple[str, ...] = ()
+    # Whether `recommend` may return the items of the history.
+    repeats: bool = False
+
+
 class Schema(BaseModel):
     """The features that a model reads, and the labels that it learned.
 
@@ -120,6 +143,8 @@ class Schema(BaseModel):
     context: Sequence[str] = _optional(())
     # The column that names a row's request. It is in the shards, but is no feature.
     group: Field | None = _optional(None)
+    # Set if the model has the signature `recommend`.
+    recommender: Recommender | None = _optional(None)
 
     @property
     def interpret_numbers(self) -> bool:

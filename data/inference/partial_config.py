@@ -52,6 +52,7 @@ class PartialConfig(Section):
     feature_columns: Any = {}  # noqa: RUF012
     crosses: Any = ()
     target_encodings: Any = ()
+    events: Any = None
     data: DataConfig = DataConfig()
     model: Any = {}  # noqa: RUF012
     train: Any = {}  # noqa: RUF012
