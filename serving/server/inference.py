@@ -25,7 +25,7 @@ from tensorflow_serving.apis.regression_pb2 import (
 )
 
 from widedeep.serving.runtime import Code, Signature, StatusError
-from widedeep.serving.server import ranking, tensor_protos
+from widedeep.serving.server import ranking, recommending, tensor_protos
 from widedeep.serving.server.batching import Feeds
 from widedeep.serving.server.pieces import Part, Piece, Timeout, count_rows, in_pieces
 from widedeep.serving.server.versions.servable import DEFAULT_SIGNATURE, Servable
@@ -52,8 +52,8 @@ def predict(servable: Servable, request: PredictRequest, timeout: Timeout) -> Se
     rows = count_rows(servable, map(tensor_protos.shape_of, protos.values()))
     inputs = defaults | _decode(servable, protos)
 
-    def answer(piece: Piece, left: Timeout) -> list[bytes]:
-        arrays = run_signature(servable, signature, inputs, piece, aliases, left).values()
+    def write(outputs: Outputs, piece: Piece) -> list[bytes]:
+        arrays = outputs.values()
         if piece is ...:
             return [tensor_protos.encode(array, array.shape) for array in arrays]
         return [
@@ -64,9 +64,7 @@ def predict(servable: Servable, request: PredictRequest, timeout: Timeout) -> Se
     if ranking.is_rank(servable, name):
         tensors = _rank(servable, signature, inputs, aliases, timeout)
     else:
-        tensors = in_pieces(servable, rows, timeout, answer)
-        if servable.traffic:
-            servable.traffic.add_inputs(name, inputs)
+        tensors = run_signature(servable, name, inputs, rows, aliases, timeout, write)
     response = PredictResponse()
     servable.describe(response.model_spec, name)
     parts: list[Part] = [response.SerializeToString()]
@@ -105,16 +103,34 @@ def _decode(servable: Servable, protos: Mapping[str, TensorProto]) -> Feeds:
 
 def run_signature(
     servable: Servable,
-    signature: Signature,
+    name: str,
     inputs: Feeds,
-    piece: Piece,
+    rows: int | None,
     aliases: list[str],
     timeout: Timeout,
-) -> Outputs:
+    write: Callable[[Outputs, Piece], list[bytes]],
+    append: Callable[[bytearray, bytes], None] = bytearray.extend,
+) -> Sequence[Part]:
+    """Runs any signature but `rank`. `write` serializes a piece, and `append` joins the pieces."""
+    signature = servable.signature(name)
     servable.warn_if_unbatchable(signature, inputs)
-    feeds = {signature.inputs[alias].name: value[piece] for alias, value in inputs.items()}
     fetches = [signature.outputs[alias].name for alias in aliases]
-    return dict(zip(aliases, servable.run("Predict", feeds, fetches, timeout), strict=True))
+    k = recommending.largest_k(inputs) if recommending.is_recommend(servable, name) else 0
+
+    def answer(piece: Piece, left: Timeout) -> list[bytes]:
+        feeds = {signature.inputs[alias].name: value[piece] for alias, value in inputs.items()}
+        arrays = servable.run("Predict", feeds, fetches, left, k)
+        if k:
+            arrays = [recommending.fit_width(array, k) for array in arrays]
+        return write(dict(zip(aliases, arrays, strict=True)), piece)
+
+    if k:  # These Examples are users without an item, so they are no rows of the traffic.
+        step = recommending.piece_users(servable)
+        return in_pieces(servable, rows, timeout, answer, append, step, k)
+    parts = in_pieces(servable, rows, timeout, answer, append)
+    if servable.traffic:
+        servable.traffic.add_inputs(name, inputs)
+    return parts
 
 
 def classify(servable: Servable, request: ClassificationRequest, timeout: Timeout) -> Serialized:

@@ -57,9 +57,14 @@ def in_pieces(
     timeout: Timeout,
     answer: Callable[[Piece, Timeout], Sequence[bytes]],
     append: Callable[[bytearray, bytes], None] = bytearray.extend,
+    step: int = 0,
+    list_length: int = 1,
 ) -> Sequence[Part]:
-    """`answer` gives a piece's bytes for each part of the reply, and `append` joins them."""
-    step = piece_rows(servable)
+    """`answer` gives a piece's bytes for each part of the reply, and `append` joins them.
+
+    `step` replaces `piece_rows`. A row that is answered with a list counts as `list_length` rows.
+    """
+    step = step or piece_rows(servable)
     if rows is None or rows <= step:
         return answer(..., timeout)
     if servable.batcher:
@@ -74,7 +79,7 @@ def in_pieces(
                 append(part, piece)
         else:
             parts = [bytearray(piece) for piece in pieces]
-        if rows > SHORT_REQUEST_ROWS:
+        if rows * list_length > SHORT_REQUEST_ROWS:
             expected = sum(map(len, parts)) * rows // stop
             servable.check_size(expected, f"The reply to {rows:,} rows would take")
     return parts

@@ -4,6 +4,17 @@ import pytest
 
 from widedeep import api
 
+from . import catalogue
+
+
+@pytest.fixture(scope="session")
+def catalogues(tmp_path_factory):
+    """A folder of base paths: a small model with `recommend` for each kind of item id."""
+    folder = tmp_path_factory.mktemp("catalogues")
+    for kind in ("int64", "bytes"):
+        catalogue.save_model(folder / kind / "1", kind)
+    return folder
+
 
 @pytest.fixture(scope="session")
 def ranking_export(train_once):

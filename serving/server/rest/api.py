@@ -11,8 +11,8 @@ from tensorflow_serving.apis.input_pb2 import Input
 from tensorflow_serving.apis.model_pb2 import ModelSpec
 
 from widedeep.serving.runtime import Code, Signature, StatusError
-from widedeep.serving.server import inference, ranking
-from widedeep.serving.server.pieces import Part, Piece, Timeout, count_rows, in_pieces
+from widedeep.serving.server import inference, ranking, recommending
+from widedeep.serving.server.pieces import Part, Piece, count_rows
 from widedeep.serving.server.rest import json_values
 from widedeep.serving.server.rest.json_values import Text, dump, extend_list, join_members
 from widedeep.serving.server.service import Service
@@ -26,10 +26,8 @@ _ROUTES = {
     "POST": re.compile(_MODEL + r":(predict|classify|regress)"),
 }
 _TASKS = {"classify": ("Classify", inference.CLASSIFY), "regress": ("Regress", inference.REGRESS)}
-_EXAMPLES_HINT = (
-    "This signature takes serialized tf.Examples, each as {'b64': ...}. For plain values, "
-    "set signature_name to 'features'."
-)
+_EXAMPLES_HINT = "This signature takes serialized tf.Examples, each as {'b64': ...}."
+_FEATURES_HINT = "For plain values, set signature_name to 'features'."
 _LISTS_HINT = "This signature takes serialized ExampleListWithContext, each as {'b64': ...}."
 _NUMBER_BYTES = 14  # about what a score takes, with its share of commas and brackets
 
@@ -91,36 +89,43 @@ def _signature_name(request: Json) -> str:
 
 
 def _predict(registry: ServedModels, spec: ModelSpec, request: Json, timeout: float) -> Text:
-    name = _signature_name(request)
+    name = _signature_name(request) or DEFAULT_SIGNATURE
     if ("instances" in request) == ("inputs" in request):
         raise StatusError("The body needs either 'instances' or 'inputs'.")
     by_row = "instances" in request
     with registry.lease(spec) as servable:
         signature = servable.signature(name)
-        aliases, ranks = list(signature.outputs), ranking.is_rank(servable, name)
+        aliases = list(signature.outputs)
 
-        def answer_piece(piece: Piece, left: Timeout) -> list[bytes]:
-            arrays = inference.run_signature(servable, signature, inputs, piece, aliases, left)
+        def write(arrays: inference.Outputs, piece: Piece) -> list[bytes]:
             if by_row:
                 return [dump(_rows(arrays))]
             return [dump(json_values.from_tensor(array, alias)) for alias, array in arrays.items()]
 
         try:
             rows, inputs = _read_inputs(request, servable, signature)
-            if ranks:
+            if ranking.is_rank(servable, name):
                 parts = _rank(servable, signature, inputs, by_row, timeout)
             else:
-                parts = in_pieces(servable, rows, timeout, answer_piece, extend_list)
-                if servable.traffic:
-                    servable.traffic.add_inputs(name or DEFAULT_SIGNATURE, inputs)
+                parts = inference.run_signature(
+                    servable, name, inputs, rows, aliases, timeout, write, extend_list
+                )
         except StatusError as error:
             takes_examples = servable.is_widedeep and "examples" in signature.inputs
             if takes_examples and error.code is Code.INVALID_ARGUMENT:
-                raise StatusError(f"{_LISTS_HINT if ranks else _EXAMPLES_HINT} {error}") from None
+                raise StatusError(f"{_input_hint(servable, name)} {error}") from None
             raise
     texts = [[part] for part in parts]
     text = texts[0] if len(texts) == 1 else join_members(dict(zip(aliases, texts, strict=True)))
     return join_members({"predictions" if by_row else "outputs": text})
+
+
+def _input_hint(servable: Servable, signature_name: str) -> str:
+    if ranking.is_rank(servable, signature_name):
+        return _LISTS_HINT
+    if recommending.is_recommend(servable, signature_name):
+        return _EXAMPLES_HINT
+    return f"{_EXAMPLES_HINT} {_FEATURES_HINT}"
 
 
 def _rank(

@@ -67,7 +67,7 @@ class TrafficMonitor:
         self._take_examples = _signatures_like(model, "predict") - {"schema"}
 
     def add_inputs(self, signature: str, inputs: Mapping[str, np.ndarray]) -> None:
-        """Adds a Predict request that was answered, of any signature but `rank`."""
+        """Adds a Predict request that was answered, of any signature but `rank` and `recommend`."""
         if signature in self._take_tensors:
             rows = self._replay.tensor_rows
             count, size = rows.count(inputs), sum([each.nbytes for each in inputs.values()])

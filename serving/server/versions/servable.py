@@ -84,7 +84,7 @@ class Servable:
         timeout: float | None,
         candidates: int = 0,
     ) -> list[np.ndarray]:
-        """`candidates` is the length of the longest list, if the rows are those of `rank`."""
+        """`candidates` is the length of the longest list, for `rank` and `recommend`."""
         start = time.perf_counter()
         if self.batcher:
             outputs = self.batcher.run(self.model, feeds, fetches, candidates)
