@@ -15,12 +15,14 @@ if TYPE_CHECKING:
     from widedeep.serving.clients.python.async_client import AsyncClient
     from widedeep.serving.clients.python.client import Client
     from widedeep.serving.clients.python.protocol import Prediction, ServingError, VersionStatus
+    from widedeep.serving.clients.python.recommending import Recommendation
     from widedeep.serving.clients.python.record_writer import RecordWriter
 
 __all__ = [
     "AsyncClient",
     "Client",
     "Prediction",
+    "Recommendation",
     "RecordWriter",
     "ServingError",
     "VersionStatus",

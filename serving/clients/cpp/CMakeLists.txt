@@ -31,6 +31,7 @@ add_library(
   src/misspellings.cc
   src/names.cc
   src/ranking.cc
+  src/recommending.cc
   src/record_writer.cc
   src/row_reader.cc
   src/schema.cc

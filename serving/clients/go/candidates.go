@@ -43,12 +43,8 @@ func (s *Schema) encodeCandidates(context, candidates any, canRank, allowSimilar
 }
 
 func (s *Schema) convertCandidates(context, candidates any, allowSimilarKeys bool) (featureMap, []featureMap, error) {
-	given, ok := rowOf(context)
-	if !ok {
-		return nil, nil, &RowError{Row: ContextRow, Reason: fmt.Sprintf("is a %T, not a struct or a map with string keys", context)}
-	}
 	reader := s.newReader(s.fields())
-	shared, err := reader.read(given, ContextRow, false)
+	given, shared, err := reader.readContext(context)
 	if err != nil || candidates == nil {
 		return nil, nil, err
 	}

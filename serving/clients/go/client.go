@@ -126,6 +126,30 @@ func (c *Client) Rank(ctx context.Context, shared, candidates any) (*Result, err
 	})
 }
 
+// Recommend returns the best k items of the model's catalogue for one user.
+//
+// The context, user, is one row, as for [Client.Rank]. It must have the user's whole history, oldest
+// first, which is an empty slice for a new user. exclude is nil, an item's id, or a slice of ids.
+func (c *Client) Recommend(ctx context.Context, user any, k int, exclude any) (*Recommendation, error) {
+	ids, isList := plain(exclude).([]any)
+	if !isList {
+		ids = []any{exclude}
+	}
+	if k < 1 || k > maxK {
+		return nil, fmt.Errorf("k must be from 1 to %d; received %d", maxK, k)
+	} else if len(ids) > maxExcluded {
+		return nil, fmt.Errorf("exclude may hold %d items; received %d", maxExcluded, len(ids))
+	}
+	result, err := c.score(ctx, recommendSignature, func(known *model) (encoded, error) {
+		example, err := known.schema.encodeUser(user, k, ids, c.options.AllowSimilarKeys)
+		return encoded{examples: [][]byte{example}}, err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return readRecommendation(result)
+}
+
 // PredictExamples scores serialized tf.Examples.
 func (c *Client) PredictExamples(ctx context.Context, examples [][]byte) (*Result, error) {
 	return c.score(ctx, c.options.Signature, func(*model) (encoded, error) { return encoded{examples: examples}, nil })

@@ -81,6 +81,16 @@ func (r *rowReader) read(given Row, index int, needsFeature bool) (featureMap, e
 	return features, nil
 }
 
+// readContext returns the context's cells as they were given, and as they were converted.
+func (r *rowReader) readContext(context any) (Row, featureMap, error) {
+	given, ok := rowOf(context)
+	if !ok {
+		return nil, nil, &RowError{Row: ContextRow, Reason: fmt.Sprintf("is a %T, not a struct or a map with string keys", context)}
+	}
+	features, err := r.read(given, ContextRow, false)
+	return given, features, err
+}
+
 // refuseNearMisses refuses an unknown key that is nearly the name of a feature which the row lacks.
 func (r *rowReader) refuseNearMisses(given Row, index int, own, shared featureMap) error {
 	for key := range given {

@@ -45,6 +45,14 @@ type Label struct {
 	Fractions bool     `json:"fractions"` // as a Field's
 }
 
+// Recommender describes a model that has a catalogue, and so answers [Client.Recommend].
+type Recommender struct {
+	Item         string   `json:"item"`          // the feature that holds an item's id
+	History      string   `json:"history"`       // the feature that lists a user's earlier items
+	ItemFeatures []string `json:"item_features"` // the model fills these in from the item's id
+	Repeats      bool     `json:"repeats"`       // whether the history's items may be recommended
+}
+
 // Schema says which features a model reads and how raw values become them.
 // Task, Classes and Label describe the first label.
 type Schema struct {
@@ -59,6 +67,8 @@ type Schema struct {
 	Labels   []Label  `json:"labels"`  // all labels, if there are several
 	Context  []string `json:"context"` // the features that [Client.Rank] sends once
 	Group    *Field   `json:"group"`   // the column that names a row's request
+
+	Recommender *Recommender `json:"recommender"` // nil if the model has no catalogue
 }
 
 // OutputName returns what a label's output, such as "probabilities", is called in a [Result].
@@ -69,7 +79,7 @@ func (s *Schema) OutputName(label, output string) string {
 	return label + "/" + output
 }
 
-// ContextRow is the Row of a [RowError] in the context of [Client.Rank].
+// ContextRow is the Row of a [RowError] in the context of [Client.Rank] or [Client.Recommend].
 const ContextRow = -1
 
 // RowError reports a row that cannot be encoded.

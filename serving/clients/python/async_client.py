@@ -11,6 +11,7 @@ from contextlib import AbstractAsyncContextManager
 from typing import Any, Self, TypeVar
 
 from widedeep.core import Schema
+from widedeep.core.schema import DEFAULT_K
 from widedeep.serving.clients.python import cancellation
 from widedeep.serving.clients.python.cancellation import Cancellation
 from widedeep.serving.clients.python.client import Client
@@ -23,6 +24,7 @@ from widedeep.serving.clients.python.protocol import (
     ServingError,
     VersionStatus,
 )
+from widedeep.serving.clients.python.recommending import Recommendation
 from widedeep.serving.clients.python.workers import WorkerThreads
 
 T = TypeVar("T")
@@ -63,6 +65,12 @@ class AsyncClient(AbstractAsyncContextManager["AsyncClient"]):
         return await self._run(
             lambda client: client.rank(context, candidates, request_id=request_id)
         )
+
+    async def recommend(
+        self, context: Any, k: int = DEFAULT_K, exclude: Any = ()
+    ) -> Recommendation:
+        """As `Client.recommend`."""
+        return await self._run(lambda client: client.recommend(context, k, exclude))
 
     async def encode(self, rows: Any) -> list[bytes]:
         """As `Client.encode`."""

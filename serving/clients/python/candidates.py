@@ -17,7 +17,7 @@ from widedeep.serving.clients.python.inputs.tables import Wording
 from widedeep.serving.clients.python.protocol import wire
 from widedeep.serving.clients.python.rows import RawRows
 
-_CONTEXT = Wording("The context", "The context")
+CONTEXT = Wording("The context", "The context")
 _CANDIDATES = Wording("The table of candidates", "Candidate {}")
 
 # A feature as an Example in each candidate: empty if it is missing, and None if it is not given.
@@ -29,12 +29,9 @@ class Candidates:
 
     def __init__(self, context: Any, candidates: Any, allow_similar_keys: bool = False) -> None:
         self._allow_similar_keys = allow_similar_keys
-        self._context = rows.collect_rows(context, _CONTEXT)
-        if len(self._context) != 1:
-            raise WideDeepError(
-                f"The context must be one row, but has {len(self._context)}. "
-                "Call rank once for each request, with its context before its candidates."
-            )
+        self._context = collect_context(
+            context, "Call rank once for each request, with its context before its candidates."
+        )
         self._candidates = rows.collect_rows(candidates, _CANDIDATES)
 
     def __len__(self) -> int:
@@ -51,13 +48,11 @@ class Candidates:
         candidates = rows.settle_form(self._candidates, schema, fields)
         if not len(candidates):
             return None, []
-        context = rows.settle_form(self._context, schema, fields)
-        if len(context) != 1:  # read as one row, its error names the feature
-            context = self._context
+        context = settle_context(self._context, schema)
         if schema is None and not isinstance(context, list) and not isinstance(candidates, list):
             return None, _merge_by_value(context, candidates)
         liftable = set(schema.context if schema and can_rank else ())
-        shared, given = _read_context(context, schema)
+        shared, given = read_context(context, schema, [field.name for field in fields])
         if schema and not isinstance(candidates, list):
             candidates = rows.match_names(candidates, [field.name for field in fields])
         keys = _keys_in(candidates) if isinstance(candidates, list) else candidates.keys
@@ -123,17 +118,29 @@ def _merge_by_value(context: RawRows, candidates: RawRows) -> list[bytes]:
     return rows.serialize_rows(rows.collect_rows(merged, _CANDIDATES), None)
 
 
-def _read_context(
-    context: rows.Rows, schema: Schema | None
+def collect_context(context: Any, advice: str) -> rows.Rows:
+    collected = rows.collect_rows(context, CONTEXT)
+    if len(collected) != 1:
+        raise WideDeepError(f"The context must be one row, but has {len(collected)}. {advice}")
+    return collected
+
+
+def settle_context(context: rows.Rows, schema: Schema | None) -> rows.Rows:
+    settled = rows.settle_form(context, schema, schema.features if schema else ())
+    return settled if len(settled) == 1 else context  # read as one row, its error names the feature
+
+
+def read_context(
+    context: rows.Rows, schema: Schema | None, wanted: Collection[str]
 ) -> tuple[dict[str, bytes], Collection[str]]:
-    """Each feature as an Example, and all the names given."""
+    """Each feature as an Example, and all the names given. Only `wanted` ones are converted."""
     if schema is None or isinstance(context, list):
-        features = _parse(rows.serialize_rows(context, None)[0], _CONTEXT.row)
+        features = _parse(rows.serialize_rows(context, None)[0], CONTEXT.row)
         shared = {name: _take(features, name) for name in sorted(_names(features))}
         return shared, list(shared)
-    context = rows.match_names(context, [field.name for field in schema.features])
+    context = rows.match_names(context, wanted)
     (given,) = context.keys
-    fields = [field for field in schema.features if field.name in given]
+    fields = [field for field in schema.features if field.name in given and field.name in wanted]
     return {f.name: rows.serialize_fields(context, [f], schema)[0] for f in fields}, given
 
 

@@ -13,7 +13,8 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 
 from widedeep.core import Schema, StrPath, WideDeepError, suggest
-from widedeep.serving.clients.python import batches, cancellation, protocol
+from widedeep.core.schema import DEFAULT_K
+from widedeep.serving.clients.python import batches, cancellation, protocol, recommending
 from widedeep.serving.clients.python.candidates import Candidates
 from widedeep.serving.clients.python.forks import PerProcess
 from widedeep.serving.clients.python.log.call_log import CallLog, Sent, checked_folder
@@ -26,6 +27,7 @@ from widedeep.serving.clients.python.protocol import (
     Tls,
     VersionStatus,
 )
+from widedeep.serving.clients.python.recommending import Recommendation, RecommendRequest
 from widedeep.serving.clients.python.refresher import Refresher
 from widedeep.serving.clients.python.retries import Backoff, is_busy
 from widedeep.serving.clients.python.rows import Rows, collect_rows, serialize_rows
@@ -153,6 +155,23 @@ class Client(AbstractContextManager["Client"]):
             return request.serialize(model.schema, can_rank)
 
         return self._call(signature, encode, request_id, *request.given)
+
+    def recommend(self, context: Any, k: int = DEFAULT_K, exclude: Any = ()) -> Recommendation:
+        """Returns the best `k` items of the model's catalogue for one user. It is not logged.
+
+            client.recommend({"history": [3, 9], "age": 31}, k=5, exclude={4}).items
+
+        `context` is one row, as for `rank`. It must have the user's whole history, oldest first,
+        which is an empty list for a new user. `exclude` is an item's id, or any iterable of ids.
+        """
+        request = RecommendRequest(context, k, exclude, self._allow_similar_keys)
+
+        def attempt(model: _VersionInfo) -> tuple[Prediction, Sent] | None:
+            # Encoded first, so that a model without a catalogue is refused for that reason.
+            sent = None, [request.serialize(model.schema)]
+            return self._score(model, recommending.SIGNATURE, lambda _: sent)
+
+        return recommending.read_reply(self._on_one_version(attempt)[0])
 
     def encode(self, rows: Any) -> list[bytes]:
         """Returns a serialized tf.Example for each row, given in any form that `predict` takes.

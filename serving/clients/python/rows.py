@@ -202,7 +202,9 @@ def _near_misses(
 def warn_of_absent_columns(rows: RawRows, schema: Schema, shared: Collection[str] = ()) -> None:
     """The model may be newer than its caller, so an absent feature is no error."""
     if isinstance(rows, Frame):
-        for name in {field.name for field in schema.features}.difference(shared, *rows.keys):
+        filled = schema.recommender.item_features if schema.recommender else ()
+        features = {field.name for field in schema.features}
+        for name in features.difference(shared, filled, *rows.keys):
             _warn_once(name)
 
 

@@ -8,6 +8,7 @@ write a line with each thread's `value`, or its `code` and `message`. The comman
     encode    rows, perhaps schema (JSON text) -> Examples in hex, or with path a TFRecord file
     predict   rows -> version, outputs, examples
     rank      context, rows -> as predict
+    recommend context, k, exclude -> version, items (as text), scores
     labels    -> [name of its logits, task, classes] for each label, and the context features
     examples  examples (hex) -> as predict
     tensors   signature, inputs -> as predict
@@ -91,6 +92,9 @@ class ProcessDriver:
     def rank(self, context, rows):
         return read_result(self.call("rank", context=tag(context), rows=tag_rows(rows)))
 
+    def recommend(self, context, k=10, exclude=()):
+        return self.call("recommend", context=tag(context), k=k, exclude=tag(exclude))
+
     def labels(self):
         return self.call("labels")
 
@@ -141,6 +145,10 @@ class PythonDriver:
     def rank(self, context, rows):
         result = refusing(self._client.rank, context, rows)
         return {"version": result.version, **result}
+
+    def recommend(self, context, k=10, exclude=()):
+        best = refusing(self._client.recommend, context, k, exclude)
+        return {"version": best.version, "items": list(map(str, best.items)), "scores": best.scores}
 
     def labels(self):
         schema = refusing(self._client.schema)

@@ -10,6 +10,7 @@
 #include "candidates.h"
 #include "connection.h"
 #include "ranking.h"
+#include "recommending.h"
 #include "refresher.h"
 #include "row_reader.h"
 #include "tensor_wire.h"
@@ -207,6 +208,16 @@ Result Client::Rank(const Row& context, const std::vector<Row>& candidates) cons
     return internal::EncodeCandidates(context, candidates, model.schema, can_rank,
                                       impl_->options.allow_similar_keys);
   });
+}
+
+Recommendation Client::Recommend(const Row& context, int k, const Value& exclude) const {
+  Row options = internal::RecommendOptions(k, exclude);
+  return internal::ReadRecommendation(
+      impl_->Score(internal::kRecommend, [&](const Impl::Model& model) {
+        return internal::Encoded{{},
+                                 {internal::EncodeUser(context, options, model.schema,
+                                                       impl_->options.allow_similar_keys)}};
+      }));
 }
 
 Result Client::PredictExamples(const std::vector<std::string>& examples) const {

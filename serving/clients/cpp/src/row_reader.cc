@@ -94,6 +94,9 @@ RowReader::RowReader(const std::optional<Schema>& schema, bool for_training) : s
   matcher_ = MatcherOf(fields_);
 }
 
+RowReader::RowReader(const std::optional<Schema>& schema, std::vector<Field> fields)
+    : schema_(schema), fields_(std::move(fields)), matcher_(MatcherOf(fields_)) {}
+
 wire::Example RowReader::Read(const Row& row, std::size_t index, bool needs_feature) const {
   wire::Example example;
   if (!schema_) {

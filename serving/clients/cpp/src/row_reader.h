@@ -21,6 +21,8 @@ class RowReader {
  public:
   // `for_training` adds the labels, the weight and the group. `schema` must outlive the reader.
   RowReader(const std::optional<Schema>& schema, bool for_training);
+  // Reads only `fields`.
+  RowReader(const std::optional<Schema>& schema, std::vector<Field> fields);
 
   // Holds the fields that the row gives. Those that it gives as missing have no kind.
   // Throws RowError.

@@ -74,6 +74,11 @@ Schema Schema::Parse(const std::string& text) {
   }
   schema.context = Strings(Member(json, "context"));
   if (Member(json, "group").has_struct_value()) schema.group = ParseField(Member(json, "group"));
+  if (const Json& found = Member(json, "recommender"); found.has_struct_value()) {
+    schema.recommender = {
+        Member(found, "item").string_value(), Member(found, "history").string_value(),
+        Strings(Member(found, "item_features")), Member(found, "repeats").bool_value()};
+  }
   return schema;
 }
 

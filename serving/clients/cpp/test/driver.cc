@@ -186,6 +186,16 @@ void Run(Json& job, Json& out) {
   if (op == "wait") client->WaitUntilReady(timeout);
   if (op == "predict") Describe(client->Predict(rows), out);
   if (op == "rank") Describe(client->Rank(*NativeValue(At(job, "context")).row(), rows), out);
+  if (op == "recommend") {
+    widedeep::Recommendation best =
+        client->Recommend(*NativeValue(At(job, "context")).row(), At(job, "k").number_value(),
+                          NativeValue(At(job, "exclude")));
+    At(out, "version").set_number_value(best.version);
+    Json& items = NewList(At(out, "items"));
+    for (const std::string& item : best.items) Append(items).set_string_value(item);
+    Json& scores = NewList(At(out, "scores"));
+    for (float score : best.scores) Append(scores).set_number_value(score);
+  }
   if (op == "labels") {
     widedeep::Schema schema = *client->GetSchema();
     Json& labels = Append(out);

@@ -45,6 +45,13 @@ struct Result {
   std::vector<std::string> examples;  // the serialized Examples that were scored, if any
 };
 
+// Items and their scores, best first.
+struct Recommendation {
+  int64_t version = 0;             // the version that chose them
+  std::vector<std::string> items;  // an int64 id is written in decimal
+  std::vector<float> scores;
+};
+
 struct VersionStatus {
   int64_t version = 0;
   std::string state;  // START, LOADING, AVAILABLE, UNLOADING or END
@@ -69,6 +76,11 @@ class Client {
   // Scores the candidates of one request, and sends what they share only once. The result is that
   // of Predict on each candidate with the context's values for the keys that it lacks.
   Result Rank(const Row& context, const std::vector<Row>& candidates) const;
+
+  // Returns the best `k` items of the model's catalogue for one user. `context` must have the
+  // user's whole history, oldest first, which is an empty list for a new user. `exclude` is an
+  // item's id, or a list of ids. Throws std::invalid_argument, of which RowError is one.
+  Recommendation Recommend(const Row& context, int k = 10, const Value& exclude = {}) const;
 
   // Scores serialized tf.Examples.
   Result PredictExamples(const std::vector<std::string>& examples) const;

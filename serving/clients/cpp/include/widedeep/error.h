@@ -23,7 +23,7 @@ class ServingError : public std::runtime_error {
 // A row that cannot be encoded. what() names the row, the feature and the value.
 class RowError : public std::invalid_argument {
  public:
-  // The row() of a fault in the context of Client::Rank.
+  // The row() of a fault in the context of Client::Rank or Client::Recommend.
   static constexpr std::size_t kContext = static_cast<std::size_t>(-1);
 
   RowError(std::size_t row, const std::string& feature, const std::string& reason)

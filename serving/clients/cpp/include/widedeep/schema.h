@@ -36,6 +36,14 @@ struct Label {
   bool fractions = false;            // as a Field's
 };
 
+// Describes a model that has a catalogue, and so answers Client::Recommend.
+struct Recommender {
+  std::string item;                        // the feature that holds an item's id
+  std::string history;                     // the feature that lists a user's earlier items
+  std::vector<std::string> item_features;  // the model fills these in from the item's id
+  bool repeats = false;                    // whether the history's items may be recommended
+};
+
 // Says which features a model reads and how raw values become them.
 // `task`, `classes` and `label` describe the first label.
 struct Schema {
@@ -58,6 +66,8 @@ struct Schema {
   std::vector<Label> labels;         // all labels, if there are several
   std::vector<std::string> context;  // the features that Client::Rank sends once
   std::optional<Field> group;        // the column that names a row's request
+  // Set if the model has a catalogue.
+  std::optional<Recommender> recommender;
 };
 
 }  // namespace widedeep

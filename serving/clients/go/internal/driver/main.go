@@ -28,7 +28,8 @@ type command struct {
 	Timeout                                           float64
 	BatchSize                                         int  `json:"batch_size"`
 	AllowSimilarKeys                                  bool `json:"allow_similar_keys"`
-	Threads                                           int
+	Threads, K                                        int
+	Exclude                                           any
 	Rows                                              []map[string]any
 	Context                                           map[string]any
 	Examples                                          []string
@@ -89,6 +90,12 @@ func run(ctx context.Context, job command) (any, error) {
 		return describe(client.Predict(ctx, rows))
 	case "rank":
 		return describe(client.Rank(ctx, nativeValue(job.Context), rows))
+	case "recommend":
+		best, err := client.Recommend(ctx, nativeValue(job.Context), job.K, nativeValue(job.Exclude))
+		if err != nil {
+			return nil, err
+		}
+		return map[string]any{"version": best.Version, "items": best.Items, "scores": best.Scores}, nil
 	case "labels":
 		schema := must(client.Schema(ctx))
 		labels := each(schema.Labels, func(label widedeep.Label) any {

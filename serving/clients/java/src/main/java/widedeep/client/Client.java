@@ -10,6 +10,7 @@ import io.grpc.Status.Code;
 import io.grpc.StatusRuntimeException;
 import java.time.Duration;
 import java.util.ArrayList;
+import java.util.Collection;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
@@ -116,6 +117,27 @@ public final class Client implements AutoCloseable {
                 model.schema(),
                 asPredict && model.hasRank(),
                 allowSimilarKeys));
+  }
+
+  /**
+   * Returns the best {@code k} items of the model's catalogue for one user.
+   *
+   * @param context must have the user's whole history, oldest first, which is an empty list for a
+   *     new user
+   * @param exclude the ids of further items to leave out
+   * @throws RowException if the context or an id does not fit
+   */
+  public Recommendation recommend(Map<String, ?> context, int k, Collection<?> exclude) {
+    Recommending request = new Recommending(context, k, exclude, allowSimilarKeys);
+    return Recommending.readReply(
+        score(
+            Recommending.SIGNATURE,
+            model -> new Encoded(null, List.of(request.encode(model.schema())))));
+  }
+
+  /** Recommends {@code k} items, with no exclusions. */
+  public Recommendation recommend(Map<String, ?> context, int k) {
+    return recommend(context, k, List.of());
   }
 
   /** Scores serialized tf.Examples. */

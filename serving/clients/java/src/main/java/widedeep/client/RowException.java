@@ -4,7 +4,7 @@ package widedeep.client;
 public final class RowException extends IllegalArgumentException {
   private static final long serialVersionUID = 1;
 
-  /** The {@link #row} of a fault in the context of {@link Client#rank}. */
+  /** The {@link #row} of a fault in the context of {@code rank} or {@code recommend}. */
   public static final int CONTEXT = -1;
 
   private final int row;

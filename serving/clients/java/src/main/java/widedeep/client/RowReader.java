@@ -18,8 +18,14 @@ final class RowReader {
   private final NameMatcher matcher;
 
   RowReader(Schema schema, boolean forTraining) {
+    this(
+        schema,
+        schema == null ? List.of() : forTraining ? schema.trainingFields() : schema.features());
+  }
+
+  RowReader(Schema schema, List<Field> fields) {
     this.schema = schema;
-    fields = schema == null ? List.of() : forTraining ? schema.trainingFields() : schema.features();
+    this.fields = fields;
     matcher = NameMatcher.of(fields);
   }
 

@@ -25,6 +25,7 @@ import java.util.stream.Stream;
  * @param labels all labels, if there are several
  * @param context the features that {@link Client#rank} sends once
  * @param group the column that names a row's request; may be null
+ * @param recommender null if the model has no catalogue
  */
 public record Schema(
     String task,
@@ -37,7 +38,8 @@ public record Schema(
     String decimal,
     List<Label> labels,
     List<String> context,
-    Field group) {
+    Field group,
+    Recommender recommender) {
 
   private static final Gson GSON =
       new GsonBuilder()
@@ -101,12 +103,45 @@ public record Schema(
     }
   }
 
+  /**
+   * Describes a model that has a catalogue, and so answers {@link Client#recommend}.
+   *
+   * @param item the feature that holds an item's id
+   * @param history the feature that lists a user's earlier items
+   * @param itemFeatures the model fills these in from the item's id
+   * @param repeats whether the history's items may be recommended
+   */
+  public record Recommender(
+      String item, String history, List<String> itemFeatures, boolean repeats) {
+    public Recommender {
+      itemFeatures = itemFeatures == null ? List.of() : List.copyOf(itemFeatures);
+    }
+  }
+
   public Schema {
     classes = classes == null ? List.of() : List.copyOf(classes);
     features = List.copyOf(features);
     missing = missing == null ? List.of() : List.copyOf(missing);
     labels = labels == null ? List.of() : List.copyOf(labels);
     context = context == null ? List.of() : List.copyOf(context);
+  }
+
+  /** The schema of a model without a catalogue. */
+  public Schema(
+      String task,
+      List<String> classes,
+      List<Field> features,
+      Field label,
+      Field weight,
+      boolean trim,
+      List<String> missing,
+      String decimal,
+      List<Label> labels,
+      List<String> context,
+      Field group) {
+    this(
+        task, classes, features, label, weight, trim, missing, decimal, labels, context, group,
+        null);
   }
 
   /** What a label's output, such as {@code probabilities}, is called in a {@link Result}. */

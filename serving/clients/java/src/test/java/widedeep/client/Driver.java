@@ -47,6 +47,8 @@ public final class Driver {
       @SerializedName("allow_similar_keys") boolean allowSimilarKeys,
       List<Map<String, Object>> rows,
       Map<String, Object> context,
+      int k,
+      Object exclude,
       List<String> examples,
       Map<String, Described> inputs) {
     Duration limit() {
@@ -92,6 +94,11 @@ public final class Driver {
       case "encode" -> encode(job);
       case "predict" -> describe(client.predict(rows(job)));
       case "rank" -> describe(client.rank((Row) nativeValue(job.context), rows(job)));
+      case "recommend" -> {
+        Object exclude = nativeValue(job.exclude);
+        List<?> ids = exclude instanceof List<?> list ? list : Collections.singletonList(exclude);
+        yield client.recommend((Row) nativeValue(job.context), job.k, ids);
+      }
       case "labels" -> {
         Schema schema = client.schema().orElseThrow();
         var labels =
