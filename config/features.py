@@ -19,6 +19,10 @@ ColumnType = Literal["numeric", "categorical", "date"]
 Side = Literal["both", "wide", "deep", "crosses", "feature_columns"]
 MAX_LENGTH = 10_000
 _ATTENDED_LENGTH = 100
+_NOT_TRAINING_ONLY = {
+    *("side", "context", "bins", "boundaries", "vocabulary", "min_count", "max_size"),
+    *("hash_buckets", "identity_buckets", "shared_embedding"),
+}
 _Length = Annotated[int, Constraint(ge=1, le=MAX_LENGTH)]
 
 
@@ -35,6 +39,8 @@ class FeatureConfig(Section):
     embedding_dim: Annotated[int, Constraint(ge=0, le=1024)] | None = None
     # Whether it is the same for all candidates of a request.
     context: bool = False
+    # Whether it only absorbs a bias in training, as a position does. Callers do not send it.
+    training_only: bool = False
 
     @property
     def is_list(self) -> bool:
@@ -72,6 +78,19 @@ class FeatureConfig(Section):
     def _check_kind(self) -> Self:
         if self.kind and self.kind not in self.possible_kinds:
             raise ValueError(f"kind must be {' or '.join(self.possible_kinds)}, got {self.kind}")
+        return self
+
+    @model_validator(mode="after")
+    def _check_training_only(self) -> Self:
+        if not self.training_only:
+            return self
+        if given := self.model_dump(include=_NOT_TRAINING_ONLY, exclude_defaults=True):
+            raise ValueError(
+                f"{min(given)} does not apply with training_only, which adds one term for each "
+                "value to the logits"
+            )
+        if self.type not in ("numeric", "categorical") or self.is_list:
+            raise ValueError("training_only is for one number or one category a row")
         return self
 
     @model_validator(mode="wrap")

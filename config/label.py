@@ -99,6 +99,8 @@ class LabelConfig(Section):
             raise ValueError(f"sampled_negatives is for a binary label, not a {self.task} one")
         if self.loss and task and self.loss not in task.losses:
             hint = suggest(self.loss, task.losses) if task.losses else "Leave it unset."
+            if self.loss == "softmax":
+                hint = "It ranks a binary label's rows within a group. Leave it unset."
             raise ValueError(f"a {self.task} label has no loss {self.loss!r}. {hint}")
         if self.classes is None:
             return self

@@ -53,6 +53,15 @@ class Config(Section):
         return {name: each for name, each in self.features.items() if isinstance(each, kind)}
 
     @property
+    def training_only(self) -> list[str]:
+        """The features that callers do not send."""
+        return [name for name, each in self.features.items() if each.training_only]
+
+    @property
+    def served_features(self) -> dict[str, FeatureConfig]:
+        return {name: each for name, each in self.features.items() if not each.training_only}
+
+    @property
     def linked_columns(self) -> FeatureColumns:
         return FeatureColumns(self.feature_columns, self.features)
 
@@ -144,6 +153,7 @@ class Config(Section):
             "model.members above 1": (self.model.members or 1) > 1,
             "feature_columns": self.feature_columns,
             "target_encodings": self.target_encodings,
+            "a training_only feature": self.training_only,
         }
         if given := [name for name, is_given in unusable.items() if is_given]:
             raise ValueError(f"a model of events cannot have {given[0]}")
@@ -177,6 +187,21 @@ class Config(Section):
                     raise ValueError(f"a cross cannot use the vector {name!r}")
         if len({cross.features for cross in self.crosses}) < len(self.crosses):
             raise ValueError("the same cross is given twice")
+        return self
+
+    @model_validator(mode="after")
+    def _check_training_only(self) -> Self:
+        uses = {
+            "a cross": {name for each in self.crosses for name in each.features},
+            "a target encoding": {name for each in self.target_encodings for name in each.features},
+            "a feature column": self.linked_columns.read_features,
+            "attend_to": set(self.histories.values()),
+        }
+        for user, names in uses.items():
+            if used := names.intersection(self.training_only):
+                raise ValueError(f"{user} cannot use {min(used)!r}, which is training_only")
+        if self.features and not self.served_features:
+            raise ValueError("every feature is training_only, so callers would have none to send")
         return self
 
     @model_validator(mode="after")
@@ -214,7 +239,7 @@ def schema_of(config: Config) -> Schema:
     """The schema of a config whose task, classes and kinds are all known."""
     fields: dict[str, Field] = {}
     context: list[str] = []
-    for name, feature in config.features.items():
+    for name, feature in config.served_features.items():
         own = {field.name: field for field in feature.wire_fields(name)}
         fields |= own
         context += own if feature.context else ()
@@ -234,6 +259,7 @@ def schema_of(config: Config) -> Schema:
         labels=labels if len(labels) > 1 else (),
         context=tuple(dict.fromkeys(context)),
         group=Field(name=data.group, kind=data.group_kind or "bytes") if data.group else None,
+        training_only=tuple(config.features[n].wire_fields(n)[0] for n in config.training_only),
         recommender=_recommender(config.events, config) if config.events else None,
     )
 

@@ -143,6 +143,8 @@ class Schema(BaseModel):
     context: Sequence[str] = _optional(())
     # The column that names a row's request. It is in the shards, but is no feature.
     group: Field | None = _optional(None)
+    # The columns, such as a position, that only training reads. Callers do not send them.
+    training_only: Sequence[Field] = _optional(())
     # Set if the model has the signature `recommend`.
     recommender: Recommender | None = _optional(None)
 
@@ -153,9 +155,10 @@ class Schema(BaseModel):
 
     @property
     def training_fields(self) -> list[Field]:
-        """The features, the labels, the example weight and the group."""
+        """The features, what only training reads, the labels, the weight and the group."""
         labels = [each.label for each in self.by_label().values()]
-        return [*self.features, *labels, *filter(None, [self.weight, self.group])]
+        others = filter(None, [self.weight, self.group])
+        return [*self.features, *self.training_only, *labels, *others]
 
     def by_label(self) -> dict[str, Self]:
         """For each label, the schema of a model that has only that one."""

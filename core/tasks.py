@@ -91,6 +91,8 @@ TASKS = Registry[Task]("task")
 class Binary(Task):
     schema_name = "binary"
     max_classes = 2
+    # The softmax keeps the probabilities calibrated, so the same metrics judge it.
+    losses: ClassVar = {"softmax": Loss(whole_groups=True)}
     signatures = ("classification", "regression")
     metrics = (
         *("auc", "pr_auc", "log_loss", "normalized_entropy", "accuracy"),

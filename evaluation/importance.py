@@ -74,6 +74,8 @@ def permutation_importance(
 
     intact, permutation = measure(columns), np.random.default_rng(0).permutation(len(rows))
     for name, feature in model.metadata.config.features.items():
+        if name not in columns:  # it is training-only
+            continue
         together = filter(None, [name, feature.weights])
         shuffled = measure(columns | {key: columns[key].take(permutation) for key in together})
         for of_label, loss, before, after in zip(found, losses, intact, shuffled, strict=True):

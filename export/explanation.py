@@ -43,7 +43,7 @@ def add_explanation(
 ) -> ExplanationTensors:
     """Adds the ops to the graph under construction."""
     spec = network.spec
-    columns, needs = list(spec.config.features), _deep_dependencies(spec)
+    columns, needs = list(spec.config.served_features), _deep_dependencies(spec)
     used = {name for names in needs for name in names}
     deep_columns = [name for name in columns if name in used]
     with tf.name_scope("explanation"):

@@ -36,6 +36,7 @@ from widedeep.model.spec import NetworkSpec
 from widedeep.model.statistics import Statistics
 from widedeep.model.tables.layers import EmbeddingTable, Table, WideTable
 from widedeep.model.tables.layout import COLUMN_INPUTS
+from widedeep.model.training_only import TrainingOnlyTerm
 
 # The rows that a batch touches, by table and by lookup.
 GatheredRows = dict[str, dict[str, tf.Tensor]]
@@ -70,6 +71,10 @@ class WideDeep(keras.Model):
         self.encoding_weights = [
             EncodingWeights(name, each, members, width)
             for name, each in layout.wide_encodings.items()
+        ]
+        self.training_terms = [
+            TrainingOnlyTerm(each.part, known, members, spec.head.curvature())
+            for each, known in spec.training_only
         ]
         self.logits = Logits(members, spec.head.initial_logits(), bool(spec.schema.context))
         self.embedding_tables = [EmbeddingTable(t, members, seed, held) for t in tables if t.dim]
@@ -241,6 +246,8 @@ class WideDeep(keras.Model):
     ) -> tf.Tensor:
         sums = [s for t in self.wide_tables for s in t(rows[t.name], batch, use_means=use_means)]
         sums += [layer(batch[layer.part]) for layer in self.encoding_weights]
+        # Only the batches of training and validation have these inputs.
+        sums += [layer(batch[layer.name]) for layer in self.training_terms if layer.name in batch]
         return self.logits_from(sums, *self.deep_parts(batch, rows, use_means), training)
 
     def logits_from(

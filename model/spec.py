@@ -11,6 +11,7 @@ from widedeep.model.features.transform import Transform, deep_binning
 from widedeep.model.heads.multi import joint_head
 from widedeep.model.statistics import Statistics
 from widedeep.model.tables.layout import CurveSpec, Layout
+from widedeep.model.training_only import TrainingOnlyReader
 
 
 class NetworkSpec:
@@ -24,6 +25,8 @@ class NetworkSpec:
         self.layout = Layout(config, self.reader, statistics)
         self.head = joint_head(config, self.schema, [statistics.label, *statistics.other_labels])
         self.members = config.model.members or 1
+        pairs = zip(config.training_only, statistics.training_only, strict=True)
+        self.training_only = [(TrainingOnlyReader(config, name), known) for name, known in pairs]
 
     @property
     def score_outputs(self) -> dict[str, str]:

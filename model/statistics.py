@@ -23,6 +23,13 @@ class EncodingTable(NamedTuple):
     inputs: np.ndarray
 
 
+class KnownValues(NamedTuple):
+    """The values of a training-only feature that have a term, and their shares of the rows."""
+
+    keys: np.ndarray
+    shares: np.ndarray
+
+
 @dataclass(frozen=True)
 class Statistics:
     """All that the transform needs besides the config. Bins follow `FeatureReader.numbers`."""
@@ -53,14 +60,17 @@ class Statistics:
     heights: list[np.ndarray] = field(default_factory=list)
     recent_shares: list[np.ndarray] = field(default_factory=list)
     cross_ids: list[np.ndarray] = field(default_factory=list)
+    # One for each of the config's `training_only`.
+    training_only: list[KnownValues] = field(default_factory=list)
 
     def to_bytes(self) -> bytes:
         names, keys = json.dumps(list(self.vocabularies)), list(self.vocabularies.values())
         arrays = vars(self) | {"vocabulary_names": names, "vocabularies": keys}
         # A column's name may be no valid name for a file in the archive, so they are numbered.
         parts = [(name, key) for name, state in self.states.items() for key in state]
-        del arrays["states"], arrays["spellings"], arrays["encodings"]
+        del arrays["states"], arrays["spellings"], arrays["encodings"], arrays["training_only"]
         arrays |= numbered_arrays("encoding", self.encodings)
+        arrays |= numbered_arrays("training_only", self.training_only)
         if self.spellings:
             arrays["spellings"] = [self.spellings.get(n, NO_SPELLINGS) for n in self.vocabularies]
         arrays |= {f"state{at}": self.states[name][key] for at, (name, key) in enumerate(parts)}
@@ -78,7 +88,8 @@ class Statistics:
         for at, (name, key) in enumerate(json.loads(str(arrays.pop("state_names", "[]")))):
             states.setdefault(name, {})[key] = arrays.pop(f"state{at}")
         encodings = take_numbered(arrays, "encoding", EncodingTable)
-        return cls(**arrays, states=states, encodings=encodings)
+        known = take_numbered(arrays, "training_only", KnownValues)
+        return cls(**arrays, states=states, encodings=encodings, training_only=known)
 
 
 def usual_keys(keys: np.ndarray, spellings: np.ndarray | None) -> np.ndarray:

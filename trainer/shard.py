@@ -127,7 +127,10 @@ def discarding_refused_shards(folder: ModelDir, cluster: Cluster) -> Iterator[No
 
 
 def validation_shards(source: Source, config: Config, work_dir: Path) -> Shards:
-    """Validation rows may lack the group, unless the loss or the stop metric needs it."""
+    """Validation rows may lack what is training-only, and a group that nothing needs."""
+    absent = [name for name in config.training_only if not source.has_column(name)]
+    features = {name: each for name, each in config.features.items() if name not in absent}
+    config = config.model_copy(update={"features": features})
     if (group := config.data.group) and not source.has_column(group):
         if config.needs_whole_groups or StopMetric.of(config).needs_groups:
             key = "the loss" if config.needs_whole_groups else "train.stop_metric"

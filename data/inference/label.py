@@ -100,6 +100,8 @@ def infer_label(
         if task and (most := TASKS[task].max_classes) and len(classes) > most:
             rarest = min(tokens, key=tokens.__getitem__)
             reason = f"is one of {len(classes)} values, but a {task} label has {most}"
+            if label.loss:
+                reason += f", and the loss {label.loss} is only for such a label"
             raise cell_error(places[rarest], column, rarest, reason)
     task = task or default_task(classes).schema_name
     if not (label.classes or label.positive) and len(classes) == 2:

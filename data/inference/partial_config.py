@@ -39,6 +39,7 @@ _POSSIBLE_INFERENCES: list[dict[str, Any]] = [
     {"type": "categorical", "list": True},
     {"type": "numeric", "list": True},
     {"type": "date"},
+    {"type": "categorical"},
 ]
 
 
@@ -165,5 +166,6 @@ def names_of(names: str | Iterable[str] | None) -> Sequence[str]:
 def as_categorical(keys: dict[str, Any]) -> dict[str, Any]:
     """A feature's keys once `--categorical` has named it."""
     if keys.get("type") not in (None, "categorical"):
-        keys = {key: keys[key] for key in keys if key in ("list", "separator", "side")}
+        kept = ("list", "separator", "side", "training_only")
+        keys = {key: keys[key] for key in keys if key in kept}
     return keys | {"type": "categorical"}

@@ -3,7 +3,7 @@
 from typing import Any
 
 from widedeep.config import FEATURE_CONFIGS, Config, KeysConfig
-from widedeep.core import Field, WideDeepError
+from widedeep.core import Field, WideDeepError, task_of
 from widedeep.data.inference.partial_config import label_sections
 
 _CELL_RULES = {"trim", "missing", "decimal"}
@@ -23,9 +23,8 @@ def inherit_rules(values: dict[str, Any], stored: Config | None) -> None:
             keys.setdefault("kind", known.kind)
             keys |= {"offset": known.offset} | keys if known.offset else {}
             # A loss implies its task.
-            if keys.get("task") in (None, known.task) and not (
-                keys.get("classes") or keys.get("loss")
-            ):
+            fits = not keys.get("loss") or keys["loss"] in task_of(known).losses
+            if keys.get("task") in (None, known.task) and fits and not keys.get("classes"):
                 keys.update(task=known.task, classes=known.classes)
     if stored.label.weight and label.get("weight") == stored.label.weight:
         label.setdefault("weight_kind", stored.label.weight_kind or "float")

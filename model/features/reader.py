@@ -31,7 +31,7 @@ class FeatureReader:
     """Reads the features of a complete config from Examples or from named tensors.
 
     `numbers` and `categories` name the columns of what it reads, and `lists` its lists of keys.
-    `states` holds what each fitted feature has learned.
+    `states` holds what each fitted feature has learned. Its `config` has no training-only feature.
     """
 
     def __init__(
@@ -40,7 +40,8 @@ class FeatureReader:
         states: Mapping[str, State] = {},
         types: Mapping[str, FeatureType] | None = None,
     ) -> None:
-        self.config, self.schema, features = config, schema_of(config), config.features
+        self.schema, features = schema_of(config), config.served_features
+        self.config = config = config.model_copy(update={"features": features})
         self.types = _feature_types(config) if types is None else types
         self.keyed, self._states = config.features_of(KeysConfig), states
 

@@ -37,6 +37,10 @@ class Head(ABC):
         """[2, width]: the scale and then the shift that give logits as users know them."""
         return np.repeat([[1.0], [0.0]], self.width, 1)
 
+    def curvature(self) -> np.ndarray:
+        """[width]: a score's second derivative by its logit over its first, near the prior."""
+        return np.zeros(self.width)
+
     def in_units(self, logits: tf.Tensor) -> tf.Tensor:
         """Logits by `logit_units`: float32, or float64 if a label has an offset."""
         is_exact = any(head.schema.label.offset for head in self.heads.values())

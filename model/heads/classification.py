@@ -37,6 +37,9 @@ class BinaryHead(ClassifierHead):
     def initial_logits(self) -> np.ndarray:
         return np.log(self.prior[1:] / self.prior[0])
 
+    def curvature(self) -> np.ndarray:
+        return 1 - 2 * self.prior[1:]
+
     def loss(self, logits: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
         return tf.nn.softplus(tf.squeeze(logits, -1) * tf.cast(1 - 2 * targets, tf.float32))
 

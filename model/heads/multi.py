@@ -62,6 +62,9 @@ class MultiHead(Head):
     def logit_units(self) -> np.ndarray:
         return np.concatenate([head.logit_units() for head in self._heads], 1)
 
+    def curvature(self) -> np.ndarray:
+        return np.concatenate([head.curvature() for head in self._heads])
+
     def label_prior(self, labels: tf.Tensor, weights: np.ndarray) -> np.ndarray:
         return self._heads[0].label_prior(labels, weights)
 
@@ -101,6 +104,7 @@ class MultiHead(Head):
             elif stands_for is not None:  # with a mean of 1, so that `loss_weight` holds
                 total = tf.reduce_sum(shares * stands_for)
                 shares *= stands_for * tf.math.divide_no_nan(tf.reduce_sum(shares), total)
+                own = own._replace(weight=own.weight * stands_for)
             losses.append(label.loss_weight * shares * head.batch_loss(own_logits, own))
         return tf.add_n(losses)
 

@@ -66,6 +66,9 @@ class PoissonHead(RegressionHead):
         """The log of the prediction."""
         return np.array([[1.0], [np.log(self.prior[1])]])
 
+    def curvature(self) -> np.ndarray:
+        return np.ones(1)
+
     def label_prior(self, labels: tf.Tensor, weights: np.ndarray) -> np.ndarray:
         return np.array([0.0, np.average(labels.numpy().astype(float), weights=weights) or 1.0])
 

@@ -90,11 +90,19 @@ class Validation:
         return self._learner.cluster.sum(sums).tolist()
 
     def constant_loss(self) -> float:
-        """The loss of always predicting the training labels' prior."""
-        head, total = self._spec.head, np.zeros(2)
+        """The loss of always predicting the training labels' prior.
+
+        It has any training-only terms too, as the served model gains nothing from those.
+        """
+        head, total, network = self._spec.head, np.zeros(2), self._learner.network
+        averaged = self._learner.averaged_weights()
         for batch in self._batches:
             weights = batch.weight.numpy()
             logits = np.tile(np.float32(head.initial_logits()), (len(weights), 1))
+            for layer in network.training_terms:
+                with network.using({layer.terms.name: averaged[layer.terms.name].variables[0]}):
+                    terms = layer(batch.inputs[layer.name]).numpy()
+                logits += terms.reshape(len(weights), -1, head.width).mean(1)
             total += head.batch_loss(tf.constant(logits), batch).numpy() @ weights, weights.sum()
         return self._mean(total)
 

@@ -145,6 +145,7 @@ class InputPipeline:
         values = spec.reader.read(parsed, fold, to_score=True)
         values = self.records.as_trained(spec.reader, values, examples)
         inputs, target = transform(values), spec.head.targets_in(parsed)
+        inputs |= {each.part: each.places(parsed, known) for each, known in spec.training_only}
         if self.encodings:
             inputs = self.encodings(inputs, fold, group, examples)
         return TrainingBatch(inputs, target, weight, group, fold if self._folds else None)

@@ -60,7 +60,7 @@ def search_encodings(spec: NetworkSpec, split: Split) -> list[TargetEncodingConf
 def _columns(spec: NetworkSpec, values: FeatureValues) -> list[Combination]:
     """A feature that the user has put on one side stays there, and so is left out."""
     reader, bins = spec.reader, dict[Factor, int]()
-    for name, feature in spec.config.features.items():
+    for name, feature in spec.config.served_features.items():
         if feature.can_be_encoded and feature.side not in ("wide", "deep"):
             fine, coarse = (
                 Factor.of(name, edges_of(reader, values, [name], count)[0])

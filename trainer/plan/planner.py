@@ -11,6 +11,9 @@ from widedeep.data.learned_rows import LearnedRows, row_fingerprints
 from widedeep.model.features.profile import build_profile
 from widedeep.model.features.reader import FeatureReader
 from widedeep.model.spec import NetworkSpec
+from widedeep.model.statistics import KnownValues
+from widedeep.model.training_only import TrainingOnlyReader
+from widedeep.trainer.input.sample import Sample
 from widedeep.trainer.input.split import Split
 from widedeep.trainer.plan.counting import States, count_rows, fit_features
 from widedeep.trainer.plan.encodings import count_encodings, sample_inputs
@@ -50,6 +53,7 @@ def make_plan(config: Config, split: Split, parent: Parent | None = None) -> Pla
     )
     if parent:
         statistics = inherit_statistics(parent, reader, statistics, values, rows)
+    statistics = replace(statistics, training_only=_known_values(config, sample, parent))
     spec = NetworkSpec(config, statistics)
 
     crosses, found = _found(spec, split, parent)
@@ -82,6 +86,16 @@ def make_plan(config: Config, split: Split, parent: Parent | None = None) -> Pla
         encodings=counts,
         sample_folds=np.asarray(stored.fold) if split.folds else np.empty(0, np.int32),
     )
+
+
+def _known_values(config: Config, sample: Sample, parent: Parent | None) -> list[KnownValues]:
+    inherited = parent.known_values(config) if parent else {}
+    return [
+        TrainingOnlyReader(config, name).count(
+            sample.columns, sample.traffic_weights(config), inherited.get(name)
+        )
+        for name in config.training_only
+    ]
 
 
 def _found(

@@ -189,7 +189,7 @@ def vocabulary_owners(config: Config) -> dict[str, str]:
 
 def with_normalize(config: Config, rows: Sample) -> Config:
     """Turns `normalize` on for the features that leave it open and should have it."""
-    exact = config.linked_columns.read_features
+    exact = {*config.linked_columns.read_features, *config.training_only}
     features = {n: f for n, f in config.features_of(CategoricalConfig).items() if n not in exact}
     is_open = {n for n, f in features.items() if f.normalize is None and f.kind == "bytes"}
     sample = rows.read(reader := FeatureReader(config).only(is_open))

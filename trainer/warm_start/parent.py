@@ -11,6 +11,7 @@ from widedeep.config.defaults import fill
 from widedeep.config.model import USER_BLOCK, CrossConfig
 from widedeep.core import StrPath, WideDeepError, task_of
 from widedeep.model.layer_description import LayerDescription
+from widedeep.model.statistics import KnownValues
 from widedeep.trainer.stored.model_dir import ModelDir
 from widedeep.trainer.stored.plan import Plan
 from widedeep.trainer.stored.trained import TrainedModel
@@ -136,7 +137,8 @@ class Parent:
             section = f"labels.{name}" if config.other_labels else "label"
             for key in ("task", "classes"):
                 self._require_same(f"{section}.{key}", getattr(old, key), getattr(new, key))
-            if task_of(old).loss is not task_of(new).loss:
+            # A class's logit means the same under each loss.
+            if not old.classes and task_of(old).loss is not task_of(new).loss:
                 self._require_same(f"{section}.loss", old.loss, new.loss)
             key = "quantile" if old.loss == "quantile" else "tweedie_power"
             self._require_same(f"{section}.{key}", old.loss_parameter, new.loss_parameter)
@@ -174,7 +176,7 @@ class Parent:
 
     def inherit_crosses(self, config: Config) -> list[CrossConfig]:
         """Its found crosses, as far as `config` has their features and does not give them."""
-        usable = {name for name, feature in config.features.items() if not feature.is_vector}
+        usable = {name for name, each in config.served_features.items() if not each.is_vector}
         given = [set(cross.features) for cross in config.crosses]
         return [
             cross
@@ -186,7 +188,7 @@ class Parent:
         """Its found target encodings, which a new search might drop. None if one should run."""
         if not self.config.model.auto_crosses:
             return None
-        usable = {name for name, feature in config.features.items() if feature.can_be_encoded}
+        usable = {name for name, each in config.served_features.items() if each.can_be_encoded}
         labels = {then: now for now, then in self.labels_for(list(config.labels)).items()}
         return [
             each.model_copy(update={"label": None if label == config.label.column else label})
@@ -207,6 +209,18 @@ class Parent:
             for each in config.target_encodings
         ]
         return {place: places[name] for place, name in enumerate(names) if name in places}
+
+    def known_values(self, config: Config) -> dict[str, KnownValues]:
+        """Those of the features that are training-only and of one type, here and in `config`."""
+        old = self.plan.config
+        return {
+            name: known
+            for name, known in zip(
+                old.training_only, self.plan.statistics.training_only, strict=True
+            )
+            if name in config.training_only
+            and config.features[name].type == old.features[name].type
+        }
 
     def signed_labels(self, config: Config) -> list[str]:
         """Those of `config`'s labels that it has seen below 0."""

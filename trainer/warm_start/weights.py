@@ -39,6 +39,7 @@ class ParentWeights:
             _input_name(network.spec, now): _input_name(old, then)
             for now, then in parent.encodings_for(network.spec.config).items()
         }
+        self._known_values = parent.known_values(network.spec.config)
         # By kind, name and embedding size, which is 0 for the wide side.
         self._old_features = {
             (sparse.kind, sparse.name, dim): (table, sparse)
@@ -67,7 +68,7 @@ class ParentWeights:
                 "neither --config nor --label to keep the parent's, or train without --warm_start."
             )
         carried |= first_layer | self._carry_attention(weights) | self._carry_towers(weights)
-        carried |= self._carry_encodings(weights)
+        carried |= self._carry_encodings(weights) | self._carry_training_terms(weights)
         for name in self._logit_weights() - carried:
             values = self._by_logit(stored(self._weights, name), weights[name].read())
             weights[name].write(0, values + self._shifts * (name == network.logits.bias.name))
@@ -120,6 +121,16 @@ class ParentWeights:
                 own[:] = inherited.get(self._encodings.get(name, ()), 0)
             weights[layer.kernel.name].write(0, kernel)
         return {layer.kernel.name for layer in self._network.encoding_weights}
+
+    def _carry_training_terms(self, weights: Mapping[str, VariableRows]) -> set[str]:
+        """Those of a new training-only feature, or of a new value, start at 0."""
+        spec, layers = self._network.spec, self._network.training_terms
+        for name, layer in zip(spec.config.training_only, layers, strict=True):
+            if known := self._known_values.get(name):
+                old = stored(self._weights, layer.terms.name)[: len(known.keys)]
+                terms = self._by_logit(old.reshape(len(old), spec.members, self._old.head.width))
+                weights[layer.terms.name].write(0, terms.reshape(-1, layer.terms.shape[1]))
+        return {layer.terms.name for layer in layers}
 
     def _carry_rows(
         self, spec: NetworkSpec, table: Table, sparse: SparseFeature, target: VariableRows

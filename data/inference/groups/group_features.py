@@ -71,7 +71,7 @@ class GroupFeatures:
         chosen = [name for name, keys in features.items() if keys.get("context", name in constant)]
         if not found.repeats:
             logger.warning("No two rows have the same %r, so no feature is context.", group)
-        elif len(chosen) == len(features) or not found.varying:
+        elif len(chosen) == len(self._config.served_features) or not found.varying:
             logger.warning(
                 "No feature varies within a %r, so there is nothing to rank by, and none is taken "
                 "as context. The group should name a request, and a row one of its candidates.",
@@ -86,7 +86,8 @@ class GroupFeatures:
     def _holds_ids(self, name: str) -> bool:
         """Whether it is on the deep side, and is a category or could become one."""
         feature = self._config.features[name]
-        if self._config.model.type == "wide" or feature.side not in ("both", "deep"):
+        is_deep = feature.side in ("both", "deep") and not feature.training_only
+        if self._config.model.type == "wide" or not is_deep:
             return False
         if feature.type == "categorical":
             return feature.embedding_dim != 0
@@ -138,6 +139,14 @@ def report_group(config: Config) -> None:
                 "%r is a history of %r: it is read oldest first, and its last %d items are kept.",
                 *(name, feature.attend_to, feature.kept_items),
             )
+    for name, each in config.features.items():
+        is_open = "training_only" not in each.model_fields_set and not each.context
+        if is_open and names.is_position_name(name) and not each.is_list:
+            logger.warning(
+                "If %r is where a row was shown, callers cannot know it before they rank. Then "
+                "give --set features.%s.training_only=true; or false, to keep it as it is.",
+                *(name, name),
+            )
 
 
 def _read(
@@ -156,7 +165,8 @@ def _read(
 
 def _columns(config: Config) -> dict[str, list[str]]:
     """Each feature's own column, and that of any weights."""
-    return {n: [field.name for field in f.wire_fields(n)] for n, f in config.features.items()}
+    features = config.served_features
+    return {n: [field.name for field in f.wire_fields(n)] for n, f in features.items()}
 
 
 def _warn_of_varying(config: Config, found: GroupConstants) -> None:
