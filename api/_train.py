@@ -1,15 +1,21 @@
 """Training a model, and exporting it. TensorFlow is imported once the arguments are checked."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from widedeep.api._events import EventArguments
 from widedeep.api._import import warm_start_keys
 from widedeep.api._model import Model, evaluate
 from widedeep.config import Config, Overrides, schema_of
 from widedeep.config.train import NO_SPLIT
-from widedeep.core import StrPath, WideDeepError
+from widedeep.core import StrPath, WideDeepError, logger
+from widedeep.data.events.catalogue import Catalogue
+from widedeep.data.events.engine import open_table
+from widedeep.data.events.training import EventTables, Together
 from widedeep.data.inference.partial_config import Labels, label_names, names_of, with_flags
 from widedeep.data.storage import locate
 from widedeep.export.metadata import check_default_signature
@@ -42,6 +48,8 @@ class TrainResult:
     validated_on: str = ""
     # If they are the latest rows, the steps for which the model then trained afresh on all rows.
     refit_steps: int = 0
+    # For a recommender, the validation metrics of recommending the popular items.
+    popular: dict[str, float] = field(default_factory=dict)
 
     @property
     def model(self) -> Model:
@@ -54,8 +62,14 @@ class TrainResult:
 
 def train(
     *,
-    train: Any,
+    train: Any = None,
     model_dir: StrPath,
+    events: Any = None,
+    user: str | None = None,
+    item: str | None = None,
+    time: str | None = None,
+    users: Any = None,
+    items: Any = None,
     eval: Any = None,
     eval_sampled_negatives: float | None = None,
     test: Any = None,
@@ -83,6 +97,8 @@ def train(
     `tf.data.Dataset`s. `eval` steers early stopping. Without it, the latest rows by `split_time`
     are held out, or whole values of `split_key`, or random rows; both are inferred unless they are
     "none". `test` only scores the export. `include` keeps columns that look like leaks.
+    In place of `train`, `events` with the columns `user`, `item` and `time` trains a recommender,
+    and `users` and `items` are tables of their features. `eval` and `test` are then events too.
     Give a `config` or a `label`, or neither to keep `warm_start`'s config.
     `label` may list several columns. `group` is the column that names each row's request.
 
@@ -93,8 +109,9 @@ def train(
     """
     check_export_flags(export_dir, model_dir, test)
     splits = split_flags(split_time, split_key, eval)
+    log = EventArguments(events, user, item, time, users, items)
     request = TrainingRequest(
-        train=train,
+        train=log.or_rows("train", train, **splits),
         eval=eval,
         eval_sampled_negatives=eval_sampled_negatives,
         test=test,
@@ -103,7 +120,7 @@ def train(
         categorical=names_of(categorical),
         ignore=names_of(ignore),
         include=names_of(include),
-        overrides=with_flags(set, positive, group=group, **splits),
+        overrides=with_flags(set, positive, group=group, **splits, **log.columns),
         **warm_start_keys(warm_start, model_dir, overwrite, label, config),
         overwrite=overwrite,
         layer=network,
@@ -120,9 +137,10 @@ def train(
         best_step=summary["best_step"],
         metrics=best_metrics(summary),
         examples_per_second=summary["examples_per_second"],
-        test=score_export(version, test),
+        test=score_export(version, request),
         validated_on="" if trained.run.holdout.is_given else trained.run.holdout.reason,
         refit_steps=summary.get("refit_steps", 0),
+        popular=summary.get("popular", {}),
     )
     vars(result)["_model"] = Model(trained, network)
     return result
@@ -155,10 +173,13 @@ def publish(
     return Exporter(trained, layer=network).publish_once(export_dir)
 
 
-def score_export(version: Path | str | None, test: Any) -> "Evaluation | None":
-    if not version or test is None:
+def score_export(version: Path | str | None, request: TrainingRequest) -> Any:
+    if not version or request.test is None:
         return None
-    return evaluate(model=version, data=test)
+    if not isinstance(tables := request.train, EventTables):
+        return evaluate(model=version, data=request.test)
+    past = tables.events if request.eval is None else Together((tables.events, request.eval))
+    return evaluate(model=version, data=request.test, events=past, users=tables.users)
 
 
 def _monitor(callbacks: Any) -> Monitor:
@@ -181,6 +202,7 @@ def export(
     export_dir: StrPath,
     table_bits: int = 32,
     default_signature: str | None = None,
+    items: Any = None,
     network: Any = None,
 ) -> ExportResult:
     """Publishes a trained model as the next numbered version of `export_dir`.
@@ -189,7 +211,8 @@ def export(
     `default_signature` answers callers that name none: `predict`; `classification` or `regression`,
     as the Estimator had it; or `features`, for plain JSON. By default it is the last version's, or
     that of the Estimator which the model goes back to, or else `predict`. A model that was trained
-    with `network` needs the same layer here.
+    with `network` needs the same layer here. `items` is a table of the items that a recommender is
+    to offer, in place of those that it was trained with.
     """
     check_export_dir(export_dir)
     if table_bits not in TABLE_BITS:
@@ -198,8 +221,29 @@ def export(
     trained.check_layer_is_given(network)
     if default_signature:
         check_default_signature(default_signature, schema_of(trained.run.config))
+    catalogue = None if items is None else _new_catalogue(trained, items)
     import_tensorflow()
     from widedeep.export.exporter import Exporter
 
-    exporter = Exporter(trained, table_bits, network)
+    exporter = Exporter(trained, table_bits, network, catalogue)
     return ExportResult(exporter.publish(export_dir, default_signature))
+
+
+def _new_catalogue(trained: TrainedModel, items: Any) -> Catalogue:
+    config, schema = trained.run.config, schema_of(trained.run.config)
+    if not (trained.plan.events and schema.recommender):
+        raise WideDeepError(f"--items is for a model of events, and {trained.path} is none.")
+    catalogue = Catalogue.read(source := open_table(items, config.data), schema, config.data)
+    known = trained.plan.events.catalogue
+    new = int((np.append(known.counts, 0)[known.places(catalogue.ids)] == 0).sum())
+    logger.info(
+        "%s has %s items, of which %s have had no events.",
+        source.name,
+        f"{len(catalogue):,}",
+        f"{new:,}",
+    )
+    if new and not schema.recommender.item_features:
+        logger.warning(
+            "The model reads no features of items, so it cannot tell the new ones apart."
+        )
+    return catalogue

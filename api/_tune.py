@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from widedeep.api._events import EventArguments
 from widedeep.api._import import warm_start_keys
 from widedeep.api._model import Model
 from widedeep.api._train import check_export_flags, publish, score_export, split_flags
@@ -47,8 +48,14 @@ class TuneResult:
 
 def tune(
     *,
-    train: Any,
+    train: Any = None,
     model_dir: StrPath,
+    events: Any = None,
+    user: str | None = None,
+    item: str | None = None,
+    time: str | None = None,
+    users: Any = None,
+    items: Any = None,
     minutes: float | None = None,
     trials: int | None = None,
     output: StrPath | None = None,
@@ -87,8 +94,9 @@ def tune(
                 "--output must be another file than --config, which resuming reads."
             )
     splits = split_flags(split_time, split_key, eval)
+    log = EventArguments(events, user, item, time, users, items)
     request = TrainingRequest(
-        train=train,
+        train=log.or_rows("train", train, **splits),
         eval=eval,
         eval_sampled_negatives=eval_sampled_negatives,
         test=test,
@@ -97,7 +105,7 @@ def tune(
         categorical=names_of(categorical),
         ignore=names_of(ignore),
         include=names_of(include),
-        overrides=with_flags(set, positive, group=group, **splits),
+        overrides=with_flags(set, positive, group=group, **splits, **log.columns),
         **warm_start_keys(warm_start, model_dir, overwrite, label, config),
         overwrite=overwrite,
     )
@@ -121,7 +129,7 @@ def tune(
         config=best_config,
         model=Model(trained),
         trials=_trials_frame(study),
-        test=score_export(version, test),
+        test=score_export(version, request),
     )
 
 

@@ -45,6 +45,15 @@ INFERENCE = {
     "include": Flag("Columns to keep although they look like leaks, as in e,f.", ()),
     "set": Flag("A config key, as in train.epochs=3. May be repeated.", []),
 }
+USERS = Flag("A table with a row for each user, and the user's features.")
+EVENTS = {
+    "events": Flag("In place of rows, a table of events from which to learn to recommend."),
+    "user": Flag("The column that names an event's user."),
+    "item": Flag("The column that names an event's item."),
+    "time": Flag("The column that has an event's time."),
+    "users": USERS,
+    "items": Flag("A table with a row for each item to recommend, and the item's features."),
+}
 EVALUATION = {
     "model": Flag(MODEL_HELP, required=True),
     "data": Flag("Labelled tables or TFRecords: a file, folder or glob.", required=True),

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sized
 
+from widedeep.config.events import HISTORY
 from widedeep.config.features import KeysConfig, TextConfig
 from widedeep.config.model import USER_BLOCK
 from widedeep.config.root import Config
@@ -25,6 +26,7 @@ _SMALL_VOCABULARY = 1000
 # With 2, whoever knows one of the two rows would learn the label of the other.
 _ENCODING_MIN_COUNT = 3
 _ENCODING_SIZE = 100_000
+_COUNT_DECAY = 0.7
 _BATCH_SIZES = ((5_000, 64), (20_000, 256), (_ENSEMBLE_ROWS, 512), (math.inf, 1024))
 _RATES = {"ftrl": 0.1, "adagrad": 0.05, "adam": 0.003}
 
@@ -37,8 +39,8 @@ def fill(section: S, **defaults: object) -> S:
 
 def choose_members(config: Config, rows: int) -> int:
     """A config that sets `hidden_units`, or has a user's layer, gets no ensemble."""
-    if config.model.members:
-        return config.model.members
+    if config.model.members or config.events:
+        return config.model.members or 1
     fixed_rows = sum(feature.buckets for feature in config.features_of(KeysConfig).values())
     fixed_rows += sum(cross.hash_buckets for cross in config.crosses if cross.side != "wide")
     is_given = config.model.hidden_units is not None or config.model.block == USER_BLOCK
@@ -61,6 +63,11 @@ def held_out_rows(config: Config, rows: int) -> int:
     if config.train.validation_fraction:
         return max(1, round(rows * config.train.validation_fraction))
     return max(1, min(rows // 10, _MAX_HELD_OUT_ROWS))
+
+
+def kept_counts(old_rows: float, new_rows: float, decay: float | None) -> float:
+    """The share of its counts that a warm start keeps. After 30 days, one more day removes 1/30."""
+    return max(_COUNT_DECAY if decay is None else decay, 1 - new_rows / max(old_rows, 1))
 
 
 def choose_min_count(rows: int, feature: KeysConfig) -> int:
@@ -101,6 +108,7 @@ def choose_settings(
     is_fresh: bool = True,
 ) -> Config:
     """Fills in every size and optimizer. `numbers` is how many the features give."""
+    config = _with_retrieval(config, rows)
     buckets = [feature.buckets for feature in config.features_of(KeysConfig).values()]
     embedded = [name for name, each in config.feature_columns.items() if each.type == "embedding"]
     buckets += [config.linked_columns.size(name) or 0 for name in embedded]
@@ -160,6 +168,27 @@ def choose_settings(
     wide, embeddings = _optimizer(wide, "ftrl"), _optimizer(embeddings, "adagrad")
     train = train.model_copy(update={"wide": wide, "deep": deep, "embeddings": embeddings})
     update = {"features": features, "crosses": crosses, "model": model, "train": train}
+    return config.model_copy(update=update)
+
+
+def _with_retrieval(config: Config, rows: int) -> Config:
+    """What a model of events has otherwise than others."""
+    if not config.events:
+        return config
+    ids = config.events.item, HISTORY
+    given = (config.features[name].embedding_dim for name in ids)
+    dim = next(filter(None, given), config.model.embedding_dim or 64)
+    features = {name: fill(config.features[name], embedding_dim=dim) for name in ids}
+    train = fill(config.train, batch_size=next(n for most, n in _BATCH_SIZES if rows <= most))
+    epoch = -(-rows // (train.batch_size or 1))
+    # A validation scores the whole catalogue, so there are few.
+    train = fill(train, patience=3, validate_every=min(max(48, epoch // 8 * 8), 2000))
+    update = {
+        "events": fill(config.events, softmax_items=2048, shortlist=100),
+        "features": {**config.features, **features},
+        "model": fill(config.model, dropout=0.2),
+        "train": train,
+    }
     return config.model_copy(update=update)
 
 

@@ -10,6 +10,8 @@ from widedeep.config.section import Section, Token
 HISTORY = "history"
 # The label of events that have none. It is 1 in every row.
 CHOSEN = "chosen"
+# Among a validation's figures, the `ranker_weight` that did best.
+RANKER_WEIGHT = "ranker_weight"
 
 
 class EventsConfig(Section):

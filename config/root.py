@@ -9,7 +9,7 @@ from typing import Any, Literal, Self, TypeVar
 from pydantic import Field as Options, SerializeAsAny, model_validator
 
 from widedeep.config.data import DataConfig
-from widedeep.config.events import HISTORY, EventsConfig
+from widedeep.config.events import CHOSEN, HISTORY, EventsConfig
 from widedeep.config.feature_columns import FeatureColumn, FeatureColumns
 from widedeep.config.features import CategoricalConfig, FeatureConfig, KeysConfig
 from widedeep.config.label import LabelConfig, with_first_label
@@ -88,6 +88,11 @@ class Config(Section):
         """Whether its rows are events without a label, which are all positive."""
         return bool(self.events and self.events.negatives)
 
+    @property
+    def history_length(self) -> int:
+        """How many of a user's last items a model of events reads."""
+        return self.features_of(CategoricalConfig)[HISTORY].kept_items or 0
+
     def encoded_label(self, encoding: TargetEncodingConfig) -> str:
         return encoding.label or self.label.column
 
@@ -116,7 +121,13 @@ class Config(Section):
     @model_validator(mode="wrap")
     @classmethod
     def _split_labels(cls, values: Any, handler: Callable[[Any], Any]) -> Any:
-        return handler(with_first_label(values))
+        values = with_first_label(values)
+        if isinstance(values, dict) and values.get("events"):
+            label = values.get("label", {})
+            values = values | {
+                "label": {"column": CHOSEN} | label if isinstance(label, dict) else label
+            }
+        return handler(values)
 
     @model_validator(mode="after")
     def _check_labels(self) -> Self:
@@ -153,10 +164,11 @@ class Config(Section):
             "model.members above 1": (self.model.members or 1) > 1,
             "feature_columns": self.feature_columns,
             "target_encodings": self.target_encodings,
-            "a training_only feature": self.training_only,
         }
         if given := [name for name, is_given in unusable.items() if is_given]:
             raise ValueError(f"a model of events cannot have {given[0]}")
+        if self.features and self.histories.get(HISTORY, self.events.item) != self.events.item:
+            raise ValueError(f"{HISTORY!r} must attend to the item, {self.events.item!r}")
         return self
 
     @model_validator(mode="after")

@@ -13,7 +13,7 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
-from widedeep.core import Field
+from widedeep.core import Field, Schema
 from widedeep.data.decoding import decode_examples
 from widedeep.data.encoding import encode_examples
 
@@ -21,6 +21,12 @@ from widedeep.data.encoding import encode_examples
 MAX_RUNS = 7
 # How many standard deviations a count may lie above what chance gives.
 _DEVIATIONS = 4
+
+
+def identifying_fields(schema: Schema) -> list[Field]:
+    """The features, but for those that follow from an item's id, which a row need not hold."""
+    filled = schema.recommender.item_features if schema.recommender else ()
+    return [field for field in schema.features if field.name not in filled]
 
 
 def row_fingerprints(examples: pa.Array, features: Sequence[Field]) -> np.ndarray:

@@ -7,7 +7,7 @@ lies, in the order of their names.
 import struct
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import google_crc32c
 import numpy as np
@@ -15,7 +15,7 @@ import tensorflow as tf
 from tensorflow.core.protobuf import tensor_bundle_pb2
 
 from widedeep.core.tfrecord import masked_crc
-from widedeep.core.wire import varint
+from widedeep.core.wire import varint, varints
 
 _TABLE_MAGIC = 0xDB4775248B80FB57
 _FOOTER_HANDLES_BYTES = 40
@@ -25,7 +25,7 @@ _UNCOMPRESSED = b"\0"
 class PiecewiseTensor(NamedTuple):
     shape: tuple[int, ...]
     dtype: np.dtype
-    # Runs of rows, in order.
+    # Runs of rows, in order. Strings come in one piece.
     pieces: Iterable[np.ndarray]
 
 
@@ -36,8 +36,11 @@ def write_bundle(prefix: Path, tensors: Mapping[str, PiecewiseTensor]) -> None:
         for name, tensor in sorted(tensors.items()):
             offset, crc = file.tell(), 0
             for piece in tensor.pieces:
-                file.write(content := piece.tobytes())
-                crc = google_crc32c.extend(crc, content)
+                if tensor.dtype == object:
+                    crc = _write_strings(file, piece.tolist())
+                else:
+                    file.write(content := piece.tobytes())
+                    crc = google_crc32c.extend(crc, content)
             entries[name.encode()] = tensor_bundle_pb2.BundleEntryProto(
                 dtype=tf.as_dtype(tensor.dtype).as_datatype_enum,
                 shape=tf.TensorShape(tensor.shape).as_proto(),
@@ -46,6 +49,15 @@ def write_bundle(prefix: Path, tensors: Mapping[str, PiecewiseTensor]) -> None:
                 crc32c=masked_crc(crc),
             ).SerializeToString()
     Path(f"{prefix}.index").write_bytes(_table(entries))
+
+
+def _write_strings(file: BinaryIO, strings: list[bytes]) -> int:
+    """Their sizes, a checksum of those as 32-bit numbers, and their bytes. Returns the CRC."""
+    sizes = np.fromiter(map(len, strings), "<u4", len(strings))
+    crc = google_crc32c.value(sizes.tobytes())
+    rest = struct.pack("<I", masked_crc(crc)) + b"".join(strings)
+    file.write(varints(sizes.astype(np.uint64))[0].tobytes() + rest)
+    return google_crc32c.extend(crc, rest)
 
 
 def _table(entries: Mapping[bytes, bytes]) -> bytes:

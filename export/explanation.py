@@ -49,7 +49,7 @@ def add_explanation(
     with tf.name_scope("explanation"):
         examples = tf.compat.v1.placeholder(tf.string, [None], "examples")
         coalitions = tf.compat.v1.placeholder(tf.bool, [None, len(deep_columns)], "coalitions")
-        batch = scorer.transform(spec.reader.from_examples(examples, to_score=True))
+        batch = scorer.transform(scorer.reader.from_examples(examples, to_score=True))
         rows, sets, width = tf.size(examples), tf.shape(coalitions)[0], spec.head.width
 
         if network.wide_features():

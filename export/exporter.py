@@ -10,8 +10,10 @@ import numpy as np
 import tensorflow as tf
 from tensorflow_serving.apis import input_pb2
 
+from widedeep.config.events import RANKER_WEIGHT
 from widedeep.core import Schema, StrPath, WideDeepError, logger, task_of
 from widedeep.core.schema import FRACTION_PREFIX
+from widedeep.data.events.catalogue import Catalogue
 from widedeep.data.learned_rows import samples_file
 from widedeep.data.storage import Location, locate
 from widedeep.export.explanation import baseline_of
@@ -20,6 +22,7 @@ from widedeep.export.lineage.records import now, write_paths
 from widedeep.export.metadata import (
     METADATA_FILE,
     ROWS_FILE,
+    CatalogueInfo,
     ExportedConfig,
     ExportMetadata,
     ExportSource,
@@ -27,7 +30,9 @@ from widedeep.export.metadata import (
     check_default_signature,
     read_metadata,
 )
+from widedeep.export.recommend import ExportedCatalogue
 from widedeep.export.signatures import (
+    IDS_TENSOR,
     PROFILE_SWITCH,
     PROFILE_TENSOR,
     VALUES_TENSOR,
@@ -47,22 +52,36 @@ from widedeep.serving.runtime.checker import ExpectedCall, verifying
 from widedeep.serving.server.versions.checksums import write_checksums
 from widedeep.trainer.input.sample import Sample
 from widedeep.trainer.stored.model_dir import ModelDir
+from widedeep.trainer.stored.run import best_metrics
 from widedeep.trainer.stored.trained import TrainedModel, holds_model_id
 from widedeep.trainer.stored.weights import in_pieces
 
-_CHECK_ROWS, _RANK_CHECKS = 256, 32
+_CHECK_ROWS, _RANK_CHECKS, _RECOMMEND_CHECKS = 256, 32, 8
 _SCORED_AT_ONCE = 1024
 
 
 class Exporter:
-    def __init__(self, trained: TrainedModel, table_bits: int = 32, layer: Any = None) -> None:
-        """`layer` is the user's own, if the model was trained with one."""
+    def __init__(
+        self,
+        trained: TrainedModel,
+        table_bits: int = 32,
+        layer: Any = None,
+        items: Catalogue | None = None,
+    ) -> None:
+        """`layer` is the user's own, if the model was trained with one. `items` are those to offer
+        in place of the ones that it was trained with.
+        """
         self._model, self._table_bits, self._layer = trained, table_bits, layer
         self._spec = NetworkSpec(trained.run.resolved, trained.plan.statistics)
         for name, values in trained.weights.items():
             if not all(np.isfinite(piece).all() for piece in in_pieces(values)):
                 raise WideDeepError(f"The weights {name} are not finite, so nothing was exported.")
         self.model_id = trained.model_id(table_bits)
+        self._catalogue = trained.plan.events and trained.plan.events.catalogue
+        if self._catalogue and items:
+            self._catalogue = self._catalogue.offering(items)
+        self._reader = self._spec.reader
+        self._exported: ExportedCatalogue | None = None
 
     def publish_once(self, root: StrPath) -> Path | str:
         """Publishes the model, unless the live version of `root` holds it already."""
@@ -153,9 +172,10 @@ class Exporter:
             with network.using(trained_tables(network, model)):
                 baseline = baseline_of(network, model.plan.sample[:_CHECK_ROWS])
             with network.using(trained_tables(network, model, self._table_bits)):
+                info = self._read_catalogue(network)
                 scores = self._score_counts(network)
         explanation = write_saved_model(
-            folder, network, weights, profile, baseline, default, predict_only
+            folder, network, weights, profile, baseline, default, predict_only, self._exported
         )
         (folder / METADATA_FILE).parent.mkdir()
         return ExportMetadata(
@@ -173,10 +193,23 @@ class Exporter:
             ),
             default_signature=default,
             explanation=explanation,
+            catalogue=info,
+        )
+
+    def _read_catalogue(self, network: WideDeep) -> CatalogueInfo | None:
+        """Computes the items' vectors. From then on, an Example's item features are filled in."""
+        if not (catalogue := self._catalogue):
+            return None
+        weight = best_metrics(self._model.summary).get(RANKER_WEIGHT, 0.0)
+        self._exported = ExportedCatalogue.of(network, catalogue, weight)
+        self._reader = self._spec.reader.filled_by(self._exported.items.fill)
+        new = int((catalogue.counts[: catalogue.offered] == 0).sum())
+        return CatalogueInfo(
+            items=catalogue.offered, new_items=new, ranker_weight=weight, ids_tensor=IDS_TENSOR
         )
 
     def _encode(self, examples: list[bytes]) -> Encoded:
-        return self._spec.transform(self._spec.reader.from_examples(tf.constant(examples)))
+        return self._spec.transform(self._reader.from_examples(tf.constant(examples)))
 
     def _score_sample(self, network: WideDeep, rows: slice) -> dict[str, tf.Tensor]:
         """As new rows would score: by a member and by encodings that have not seen their labels."""
@@ -215,6 +248,10 @@ class Exporter:
             calls.append(ExpectedCall(name, {"inputs": examples}, expected, scale))
         if spec.schema.context:
             calls.append(_rank_call(spec.schema, examples[:_RANK_CHECKS], scores, scale))
+        if self._exported:
+            users = examples[-_RECOMMEND_CHECKS:]
+            expected = {"scores": self._exported.recommend(network, users)["scores"].numpy()}
+            calls.append(ExpectedCall("recommend", {"examples": users}, expected, {"scores": 10.0}))
         blank = {name: values[-1:] for name, values in scores.items()}
         schema = np.array([spec.schema.model_dump_json().encode()], object)
         calls.append(ExpectedCall("features", blank_tensors(spec.reader), blank, scale))

@@ -92,6 +92,18 @@ class ExportSource(BaseModel):
     model_dir: str | None = None
 
 
+class CatalogueInfo(BaseModel):
+    """What `recommend` chooses from."""
+
+    items: int
+    # Those that had no events in training.
+    new_items: int
+    # What the ranker's logit is multiplied by. 0 if the towers alone order the items.
+    ranker_weight: float
+    # The tensor that gives the items' ids, as text.
+    ids_tensor: str
+
+
 @dataclass(frozen=True)
 class ExportMetadata:
     model_id: str  # the same for the same model
@@ -102,6 +114,7 @@ class ExportMetadata:
     default_signature: str = "predict"
     explanation: ExplanationTensors | None = None
     source: ExportSource | None = None
+    catalogue: CatalogueInfo | None = None
 
     def write(self, version_dir: Path) -> None:
         values = {"version": FORMAT_VERSION} | vars(self) | {"config": self.config.as_dict()}
@@ -130,6 +143,7 @@ def read_metadata(version_dir: StrPath | Location) -> ExportMetadata | None:
             stored.get("default_signature", "predict"),
             stored.get("explanation") and ExplanationTensors(**stored["explanation"]),
             stored.get("source") and ExportSource(**stored["source"]),
+            stored.get("catalogue") and CatalogueInfo(**stored["catalogue"]),
         )
 
     content = read_checked(version := locate(version_dir), METADATA_FILE)

@@ -9,6 +9,7 @@ from widedeep.model.feature_counts import FeatureProfile
 from widedeep.model.features.base import FeatureValues
 from widedeep.model.features.parsing import is_ragged
 from widedeep.model.features.profile import count_profile
+from widedeep.model.features.reader import Fill
 from widedeep.model.features.transform import cross_sizes
 from widedeep.model.network import WideDeep
 
@@ -24,8 +25,9 @@ _PER_WIRE_BYTE = 32  # without lists: a string of two bytes becomes a few copies
 class PiecewiseScorer:
     """Adds the ops from an export's inputs to its logits to the graph under construction."""
 
-    def __init__(self, network: WideDeep) -> None:
+    def __init__(self, network: WideDeep, fill: Fill | None = None) -> None:
         self._network, self._spec = network, network.spec
+        self.reader = self._spec.reader.filled_by(fill)
         self.transform = self._spec.new_transform()
         reader, layout = self._spec.reader, self._spec.layout
         lists = [lookup.features[0] for lookup in layout.lookups if lookup.is_list]
@@ -51,7 +53,7 @@ class PiecewiseScorer:
         zeros = tf.zeros([1, sum(len(entry.labels) for entry in profile)], tf.int64)
 
         def score(start: tf.Tensor, stop: tf.Tensor) -> list[tf.Tensor]:
-            reader = self._spec.reader
+            reader = self.reader
             values = reader.read(parsed := reader.parse(examples[start:stop]), to_score=True)
 
             def count() -> tf.Tensor:
@@ -65,13 +67,13 @@ class PiecewiseScorer:
             return [self._network(self.transform(values)), counts]
 
         outputs = [self._logits_spec(), tf.TensorSpec.from_tensor(zeros)]
-        in_pieces = _first_piece_inline if inline else _in_pieces
-        logits, counts = in_pieces(score, self._costs(examples), outputs)
+        in_pieces = first_piece_inline if inline else _in_pieces
+        logits, counts = in_pieces(score, self.costs(examples), outputs)
         return logits, tf.reduce_sum(counts, 0)
 
     def score_request(self, context: tf.Tensor, candidates: tf.Tensor) -> tf.Tensor:
         """The logits of the candidates' Examples with the one Example `context`."""
-        context_reader, reader = self._spec.reader.request_readers()
+        context_reader, reader = self.reader.request_readers()
         shared = context_reader.from_examples(context[None], to_score=True)
 
         def score(start: tf.Tensor, stop: tf.Tensor) -> list[tf.Tensor]:
@@ -80,11 +82,11 @@ class PiecewiseScorer:
                 return [self._score_values(values, stop - start, shared)]
             return [self._logits(values, stop - start, shared)]
 
-        return _in_pieces(score, self._costs(candidates), [self._logits_spec()])[0]
+        return _in_pieces(score, self.costs(candidates), [self._logits_spec()])[0]
 
     def score_tensors(self, tensors: dict[str, tf.Tensor]) -> tf.Tensor:
         """The logits for the inputs of the `features` signature."""
-        values = self._spec.reader.from_tensors(tensors)
+        values = self.reader.from_tensors(tensors)
         rows = values.row_counts()
         check = tf.raw_ops.Assert(
             condition=tf.reduce_all(tf.equal(rows, rows[0])),
@@ -93,7 +95,7 @@ class PiecewiseScorer:
         with tf.control_dependencies([check]):
             return self._score_values(values, tf.identity(rows[0]))
 
-    def _costs(self, examples: tf.Tensor) -> tf.Tensor:
+    def costs(self, examples: tf.Tensor) -> tf.Tensor:
         wire_bytes = tf.cast(tf.strings.length(examples), tf.float64)
         has_lists = self._spec.reader.lists or any(map(is_ragged, self._spec.schema.features))
         return self.row_bytes + wire_bytes * (_PER_LIST_ITEM if has_lists else _PER_WIRE_BYTE)
@@ -127,7 +129,7 @@ class PiecewiseScorer:
         return tf.TensorSpec([None, self._spec.head.width])
 
 
-def _first_piece_inline(
+def first_piece_inline(
     function: Callable[[tf.Tensor, tf.Tensor], list[tf.Tensor]],
     costs: tf.Tensor,
     outputs: list[tf.TensorSpec],

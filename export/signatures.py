@@ -15,14 +15,16 @@ from widedeep.export.explanation import Baseline, add_explanation
 from widedeep.export.metadata import ExplanationTensors
 from widedeep.export.pieces import PiecewiseScorer
 from widedeep.export.rank import rank_outputs
+from widedeep.export.recommend import ExportedCatalogue, Recommending
 from widedeep.export.variables import Weights, write_variables
 from widedeep.model.feature_counts import FeatureProfile
 from widedeep.model.features.profile import sketched_values
 from widedeep.model.features.reader import FeatureReader
 from widedeep.model.network import WideDeep
+from widedeep.model.retrieval.items import Items
 
 PROFILE_TENSOR, PROFILE_SWITCH = "profile_counts:0", "count_profile:0"
-VALUES_TENSOR = "sketched_values:0"
+VALUES_TENSOR, IDS_TENSOR = "sketched_values:0", "catalogue_ids:0"
 _METHODS = {
     "predict": tf.saved_model.PREDICT_METHOD_NAME,
     "classification": tf.saved_model.CLASSIFY_METHOD_NAME,
@@ -49,8 +51,11 @@ def write_saved_model(
     baseline: Baseline,
     default: str,
     predict_only: bool = False,
+    catalogue: ExportedCatalogue | None = None,
 ) -> ExplanationTensors:
     """`serving_default` is the signature `default`."""
+    arrays = catalogue.arrays if catalogue else {}
+    weights = {**weights, **{f"catalogue/{name}": values for name, values in arrays.items()}}
     # A GPU cannot parse Examples, and a loop's body runs wherever its op does. Unlike a device's
     # name, a function that gives it also pins the bodies of tf.functions.
     with tf.Graph().as_default() as graph, graph.device(lambda op: _ANY_CPU):
@@ -61,8 +66,19 @@ def write_saved_model(
         # This keeps loops as single ops. Expanded into Switch and Merge, they slow every call.
         functional = tf.experimental.function_executor_type("SINGLE_THREADED_EXECUTOR")
         with network.using(variables), functional:
-            scorer = PiecewiseScorer(network)
+            tensors = {name: variables[f"catalogue/{name}"] for name in arrays}
+            items = catalogue and Items(network.spec.reader, arrays, tensors)
+            scorer = PiecewiseScorer(network, items.fill if items else None)
             signatures = _signatures(network, scorer, profile, predict_only)
+            if catalogue and items:
+                own = Recommending(
+                    network, scorer.transform, items, tensors, catalogue.ranker_weight
+                )
+                users = _v1.placeholder(tf.string, [None], "users")
+                signatures["recommend"] = _signature(
+                    {"examples": users}, own.outputs(users, scorer)
+                )
+                tf.identity(tensors["ids"], IDS_TENSOR.split(":")[0])
             explanation = add_explanation(network, scorer, baseline)
         signatures["serving_default"] = signatures[default]
         builder = _v1.saved_model.Builder(str(folder))
@@ -84,7 +100,7 @@ def _signatures(
     network: WideDeep, scorer: PiecewiseScorer, profile: list[FeatureProfile], predict_only: bool
 ) -> dict[str, object]:
     spec = network.spec
-    reader, head = spec.reader, spec.head
+    reader, head = scorer.reader, spec.head
 
     examples = _v1.placeholder(tf.string, [None], "examples")
     counting = _v1.placeholder_with_default(False, [], PROFILE_SWITCH.split(":")[0])

@@ -54,6 +54,12 @@ _KINDS = {
     "gauc": MetricKind("GAUC", "higher", "share", "AUC within each group, averaged"),
     "ndcg@": MetricKind("NDCG@", "higher", "share", "Quality of each group's top rows"),
     "recall@": MetricKind("Recall@", "higher", "share", "A group's positives among its top rows"),
+    "hit_rate@": MetricKind(
+        "Hit rate@", "higher", "share", "Users who chose an item that was recommended"
+    ),
+    "coverage@": MetricKind(
+        "Coverage@", "higher", "share", "Items of the catalogue that are recommended to anyone"
+    ),
     "mrr": MetricKind("MRR", "higher", "share", "One over the rank of a group's first positive"),
 }
 

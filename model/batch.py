@@ -8,6 +8,26 @@ from widedeep.model.ensemble import repeat_rows
 from widedeep.model.features.transform import Encoded
 
 
+class RetrievalBatch(NamedTuple):
+    """What the towers learn from: N positive events, and the U items that a step needs.
+
+    The first of those items are the candidates of the softmax.
+    """
+
+    users: Encoded
+    items: Encoded
+    # [U]: False where an item has only its features.
+    uses_id: tf.Tensor
+    # Numbers of the U items: [N, L], newest first and padded with -1; and [N].
+    history: tf.Tensor
+    chosen: tf.Tensor
+    # The log of each candidate's chance to be one.
+    log_chances: tf.Tensor
+    weight: tf.Tensor
+    # For dropout.
+    seed: tf.Tensor
+
+
 class TrainingBatch(NamedTuple):
     """Encoded rows. Every tensor has one row an example."""
 
@@ -19,6 +39,10 @@ class TrainingBatch(NamedTuple):
     group: tf.Tensor | None = None
     # int32. Member `fold % members` does not learn from the row. None if every member does.
     fold: tf.Tensor | None = None
+    # Added to each row's logit in the loss, to correct for how the rows were drawn.
+    offset: tf.Tensor | None = None
+    # Only in a step on events. It has rows of its own.
+    retrieval: RetrievalBatch | None = None
 
     def by_members(self, members: int) -> "TrainingBatch":
         """The targets, weights and groups of the members' logits, which are [members * N]."""

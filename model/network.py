@@ -20,7 +20,7 @@ from widedeep.model.blocks.dense import ACTIVATIONS
 from widedeep.model.blocks.user_layer import UserBlock
 from widedeep.model.encodings.layer import EncodingWeights, member_rows
 from widedeep.model.ensemble import by_member, mean_of_members, repeat_rows, spread_rows
-from widedeep.model.features.transform import Encoded
+from widedeep.model.features.transform import OWNERS, Encoded
 from widedeep.model.layer_description import LayerDescription
 from widedeep.model.layers import (
     BuiltinLayer,
@@ -32,6 +32,8 @@ from widedeep.model.layers import (
     scattered,
     stable_name,
 )
+from widedeep.model.retrieval.layer import Retrieval
+from widedeep.model.retrieval.loss import joined_lookups, softmax_loss, split_rows
 from widedeep.model.spec import NetworkSpec
 from widedeep.model.statistics import Statistics
 from widedeep.model.tables.layers import EmbeddingTable, Table, WideTable
@@ -94,6 +96,7 @@ class WideDeep(keras.Model):
             self._build_deep_side(layer)
         elif layer is not None:
             raise WideDeepError("network= is the deep side, but this config puts no feature there.")
+        self.retrieval = Retrieval(spec) if spec.config.events else None
         self.built = True
 
     @property
@@ -138,15 +141,24 @@ class WideDeep(keras.Model):
         chosen = tf.one_hot(member, members, axis=0)[:, :, None]
         return tf.reduce_sum(by_member(logits, members) * chosen, 0)
 
+    def lookups_of(self, batch: TrainingBatch) -> Encoded:
+        """The ids of the rows that `summed_loss` takes."""
+        return joined_lookups(self, batch) if batch.retrieval else batch.inputs
+
     def summed_loss(self, batch: TrainingBatch, rows: GatheredRows) -> tuple[tf.Tensor, tf.Tensor]:
         """The training loss and the weight, summed over examples and members.
 
         It reads no means, which are not kept up to date between steps.
         """
         members = self.spec.members
+        if batch.retrieval:
+            rows, *of_towers = split_rows(self, batch, rows)
         logits = self._member_logits(batch.inputs, rows, training=True, use_means=False)
+        logits = logits if batch.offset is None else logits + batch.offset[:, None]
         losses = self.spec.head.training_loss(logits, repeated := batch.by_members(members))
         loss, weight = tf.reduce_sum(losses * repeated.weight), tf.reduce_sum(repeated.weight)
+        if batch.retrieval:
+            loss += softmax_loss(self, batch.retrieval, *of_towers)
         if penalties := self.losses:  # a Keras regularizer is scaled for a mean loss
             loss += sum(penalties) * weight / members
         return loss, weight
@@ -248,7 +260,45 @@ class WideDeep(keras.Model):
         sums += [layer(batch[layer.part]) for layer in self.encoding_weights]
         # Only the batches of training and validation have these inputs.
         sums += [layer(batch[layer.name]) for layer in self.training_terms if layer.name in batch]
-        return self.logits_from(sums, *self.deep_parts(batch, rows, use_means), training)
+        parts, lists = self.deep_parts(batch, rows, use_means)
+        if (owners := batch.get(OWNERS)) is not None:
+            sums, parts = self._for_each_candidate(sums, parts, owners)
+        return self.logits_from(sums, parts, lists, training)
+
+    def _for_each_candidate(
+        self, sums: list[tf.Tensor], parts: list[tf.Tensor], owners: tf.Tensor
+    ) -> tuple[list[tf.Tensor], list[tf.Tensor]]:
+        """Repeats what was computed once for each of several requests."""
+        layout = self.spec.layout
+        lookups = [lookup for table in self.wide_tables for lookup in table.spec.lookups()]
+        names = [lookup.name for lookup in lookups], layout.deep_inputs()
+        context = layout.context_parts() | {lookup.name for lookup in lookups if lookup.context}
+        sums, parts = (
+            [tf.gather(t, owners) if n in context else t for n, t in zip(own, tensors, strict=True)]
+            for own, tensors in zip(names, (sums, parts), strict=True)
+        )
+        return sums, parts
+
+    def tower_parts(
+        self, batch: Encoded, rows: GatheredRows | None = None, use_means: bool = True
+    ) -> dict[str, tf.Tensor]:
+        """By name, those of `deep_parts` whose inputs `batch` has, but for attention."""
+        parts = {
+            lookup.name: table.embed(rows[table.name] if rows else {}, batch, lookup, use_means)
+            for table in self.embedding_tables
+            for lookup in table.spec.lookups()
+            if lookup.name in batch
+        }
+        return parts | self._number_parts(batch, use_means)
+
+    def _number_parts(self, batch: Encoded, use_means: bool) -> dict[str, tf.Tensor]:
+        parts = {
+            c.name: c(batch[f"{c.name}_cells"], batch[f"{c.name}_fractions"], use_means=use_means)
+            for c in self.curves
+            if f"{c.name}_cells" in batch
+        }
+        scaled = filter(batch.__contains__, self.spec.layout.scaled)
+        return parts | {name: repeat_rows(batch[name], self.spec.members) for name in scaled}
 
     def logits_from(
         self,
@@ -300,12 +350,7 @@ class WideDeep(keras.Model):
                     stand_ins[lookup.name] = table.mean_item(batch, lookup)
             embedded = table(own | items, batch, use_means=use_means)
             parts |= zip((k.name for k in lookups), embedded, strict=True)
-        for curves in self.curves:
-            name = curves.name
-            parts[name] = curves(
-                batch[f"{name}_cells"], batch[f"{name}_fractions"], use_means=use_means
-            )
-        parts |= {name: repeat_rows(batch[name], members) for name in layout.scaled}
+        parts |= self._number_parts(batch, use_means)
         lists = {}
         for layer, each in zip(self.attention, layout.attention.values(), strict=True):
             name, start = each.items.name, each.place * each.dim
@@ -340,7 +385,8 @@ class WideDeep(keras.Model):
         return {"flat": flat, "fields": fields, "sequences": sequences}
 
     def _builtin_layers(self) -> list[BuiltinLayer]:
-        stacks = [getattr(each, "layers", ()) for each in (self, self.block, *self.towers)]
+        owners = self, self.block, *self.towers, self.retrieval
+        stacks = [getattr(each, "layers", ()) for each in owners]
         layers = [layer for stack in stacks for layer in stack]
         return [layer for layer in layers if isinstance(layer, BuiltinLayer)]
 

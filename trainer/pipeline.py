@@ -29,11 +29,11 @@ def train(request: TrainingRequest, folder: ModelDir, cluster: Cluster) -> None:
         import_tensorflow()
         from widedeep.trainer.fit.trainer import Trainer
         from widedeep.trainer.input.split import split_job
-        from widedeep.trainer.plan.planner import make_plan
+        from widedeep.trainer.plan.planner import plan_job
 
         with data.unchanged():
             split = split_job(job, data, cluster)
-            plan = folder.read_plan(run) if run else make_plan(job.config, split, job.parent)
+            plan = folder.read_plan(run) if run else plan_job(job, split)
             trainer = Trainer(job, plan, split, cluster)
             if not run:
                 trainer, plan = trainer.probed(plan)

@@ -9,6 +9,9 @@ from typing import TYPE_CHECKING, Any
 from widedeep.config import Config, Overrides, assignments
 from widedeep.config.model import USER_BLOCK
 from widedeep.core import StrPath, WideDeepError, logger
+from widedeep.data.events.converted import ConvertedEvents
+from widedeep.data.events.inference import infer_events
+from widedeep.data.events.training import EventTables, OpenTables, TrainingEvents
 from widedeep.data.holdout.choice import Holdout
 from widedeep.data.holdout.chooser import choose_holdout, choose_order
 from widedeep.data.inference.infer import infer_config
@@ -18,7 +21,7 @@ from widedeep.data.storage import list_files
 from widedeep.trainer.advice import advising
 from widedeep.trainer.fit.stop_metric import StopMetric
 from widedeep.trainer.monitors.base import Monitor
-from widedeep.trainer.resume import Arguments, arguments_of, resumed_config
+from widedeep.trainer.resume import Arguments, arguments_of, refuse, resumed_config
 from widedeep.trainer.stored.model_dir import ModelDir
 from widedeep.trainer.stored.run import Run
 from widedeep.trainer.warm_start.parent import Parent
@@ -51,7 +54,8 @@ class TrainingRequest:
 
     def check_paths(self) -> None:
         """Reports a wrong path before any long work."""
-        for data in (self.train, self.eval, self.test):
+        tables = vars(self.train).values() if isinstance(self.train, EventTables) else [self.train]
+        for data in (*tables, self.eval, self.test):
             if isinstance(data, str | Path):
                 list_files(data)
 
@@ -73,6 +77,7 @@ class Resolved:
     layer: "keras.layers.Layer | None"
     # Where the parent lies. A resumed run reads it only if it must.
     warm_start: StrPath | None = None
+    events: TrainingEvents | ConvertedEvents | None = None
 
 
 def resolve(request: TrainingRequest, folder: ModelDir, run: Run | None) -> Resolved:
@@ -96,18 +101,25 @@ def resolve(request: TrainingRequest, folder: ModelDir, run: Run | None) -> Reso
     arguments = arguments_of(given, *flags, overrides, request.include)
 
     parent = None if run else read_parent(request, folder)
+    events: TrainingEvents | ConvertedEvents | None = None
     if run:
         config, members = resumed_config(folder.path, run, arguments), run.resolved.model.members
-        source, chose_features = open_source(request.train, config.data), False
+        events, chose_features = _resumed_events(request, folder, run, config), False
+        source = events.source() if events else open_source(request.train, config.data)
     else:
         if parent:
+            parent.refuse_other_data(isinstance(request.train, EventTables))
             parent.refuse_changed_keys(overrides)
             given = given or (None if request.labels else parent.config)
             overrides = parent.inherited_keys(given, request.labels) | overrides
         kept = parent.config.features if parent else ()
         group = overrides.get("data.group", given and given.data.group)
         with advising(group, parent.config if parent else None):
-            inferred = infer_config(request.train, given, *flags, overrides, request.include, kept)
+            given_all = request.train, given, *flags, overrides, request.include
+            if isinstance(request.train, EventTables):
+                inferred, events = infer_events(*given_all, parent.plan.events if parent else None)
+            else:
+                inferred = infer_config(*given_all, kept)
         config, source, chose_features = inferred.config, inferred.source, inferred.chose_features
         members = parent.plan.config.model.members if parent else None
 
@@ -122,16 +134,31 @@ def resolve(request: TrainingRequest, folder: ModelDir, run: Run | None) -> Reso
     if parent:
         parent.refuse_changed_contract(config)
     share = _eval_sampled_negatives(request, config)
+    if config.events and not events:
+        events = ConvertedEvents.of(source, config)
     holdout = run.holdout if run else Holdout()
     if not run and request.eval is None:
-        holdout = choose_holdout(source, config, inferred.table_stats)
+        holdout = events.holdout if events else choose_holdout(source, config, inferred.table_stats)
         logger.info("Validating on %s.", holdout.reason)
     elif not run and (config.model.auto_crosses or config.target_encodings):
         holdout = choose_order(source, config, inferred.table_stats)
     return Resolved(
-        *(config, arguments, source, chose_features, members, holdout, share),
-        *(parent, request.layer, request.warm_start),
+        *(config, arguments, source, chose_features and not events, members, holdout, share),
+        *(parent, request.layer, request.warm_start, events),
     )
+
+
+def _resumed_events(
+    request: TrainingRequest, folder: ModelDir, run: Run, config: Config
+) -> TrainingEvents | None:
+    if not isinstance(request.train, EventTables):
+        return None
+    if not config.events:
+        refuse(folder.path, ["it was trained on rows, and not on events"])
+    learned = None
+    if origin := run.origin.parent:  # the rows' histories go on from the parent's
+        learned = Parent.again(request.warm_start or "", origin.model_id).plan.events
+    return TrainingEvents(OpenTables.of(request.train, config.data), config, learned)
 
 
 def _eval_sampled_negatives(request: TrainingRequest, config: Config) -> float | None:

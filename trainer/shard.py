@@ -89,7 +89,10 @@ def shard(
     if train.rows < (needed := _MIN_ROWS * workers):
         raise WideDeepError(f"Training needs at least {needed} rows, got {train.rows}.")
     if request.eval is not None:
-        source = open_source(request.eval, job.config.data)
+        if job.events:
+            source = job.events.validation_source(request.eval)
+        else:
+            source = open_source(request.eval, job.config.data)
         validation = shards_of(VALIDATION_DATA, source, validation_shards)
     inputs: Inputs = {
         TRAINING_DATA: train.describe(),

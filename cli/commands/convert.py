@@ -8,10 +8,11 @@ widedeep convert --input all.csv --label clicked --output parts --split train=0.
 from typing import Any
 
 from widedeep import api
-from widedeep.cli.flags import DATA, INFERENCE, LABEL, Flag
+from widedeep.cli.flags import DATA, EVENTS, INFERENCE, LABEL, Flag
 
 FLAGS = {
-    "input": DATA,
+    "input": DATA._replace(required=False),
+    **EVENTS,
     "output": Flag("A new folder or URI, or an earlier conversion's.", required=True),
     "config": Flag("A TOML file, or a converted folder whose schema to take."),
     "label": LABEL,

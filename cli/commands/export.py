@@ -12,6 +12,7 @@ FLAGS = {
     "model_dir": Flag("What `widedeep train` wrote.", required=True),
     "export_dir": Flag("The folder or URI that holds the versions.", required=True),
     "table_bits": Flag("Bits for each embedding value: 32, 16 or 8.", 32),
+    "items": Flag("A table of the items that a recommender is to offer from now on."),
     "default_signature": Flag(
         "What answers callers that name no signature: predict; classification or regression, as "
         "the Estimator had it; or features, for plain JSON. By default, the last version's, "

@@ -6,11 +6,12 @@ widedeep init --data clicks.csv --label clicked --output clicks.toml
 from typing import Any
 
 from widedeep import api
-from widedeep.cli.flags import DATA, INFERENCE, LABEL, Flag
+from widedeep.cli.flags import DATA, EVENTS, INFERENCE, LABEL, Flag
 
 FLAGS = {
-    "data": DATA,
-    "label": LABEL._replace(required=True),
+    "data": DATA._replace(required=False),
+    **EVENTS,
+    "label": LABEL,
     "output": Flag("The file to write. Without it, print the config."),
     **INFERENCE,
 }

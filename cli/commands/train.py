@@ -1,6 +1,7 @@
 """Train a model, or resume the run in --model_dir.
 
 widedeep train --train clicks.csv --label clicked --model_dir out/model --export_dir out/export
+widedeep train --events views.csv --user user --item film --time at --model_dir out/model
 """
 
 import os
@@ -8,11 +9,13 @@ import shlex
 from typing import Any
 
 from widedeep import api
-from widedeep.cli.flags import DATA, INFERENCE, LABEL, Flag
+from widedeep.cli.flags import DATA, EVENTS, INFERENCE, LABEL, Flag
+from widedeep.config.events import RANKER_WEIGHT
 from widedeep.core import printable
 
 FLAGS = {
-    "train": DATA,
+    "train": DATA._replace(required=False),
+    **EVENTS,
     "eval": Flag("Validation data for early stopping. Without it, rows are held out."),
     "eval_sampled_negatives": Flag(
         "The share of the negatives that --eval keeps, if a label has sampled_negatives.",
@@ -42,7 +45,15 @@ def run(*, model_dir: str, export_dir: str | None, **flags: Any) -> None:
             f"trained afresh on all rows for {result.refit_steps:,} steps"
         )
     print(f"Trained {result.steps:,} steps, {kept}.")
-    _print_validation(result.metrics)
+    _print_validation({n: v for n, v in result.metrics.items() if n != RANKER_WEIGHT})
+    if result.popular:
+        print(f"Popular items: {', '.join(f'{n} {v:.4g}' for n, v in result.popular.items())}")
+        weight = result.metrics[RANKER_WEIGHT]
+        print(
+            f"The ranker orders the shortlist, with a weight of {weight:g}."
+            if weight
+            else "The towers alone order the items, as the ranker did not clearly help."
+        )
     print_test_and_export(result, model_dir, export_dir)
 
 

@@ -58,7 +58,7 @@ class ConfigBuilder:
             name: validate(LabelConfig, keys, self._section(name))
             for name, keys in self.label_keys.items()
         }
-        self.weight: str | None = values["label"].get("weight")
+        self.weight: str | None = values.get("label", {}).get("weight")
         data = values.setdefault("data", {})
         if source.is_table and "missing" not in data:
             # A class may be called None.
@@ -102,7 +102,8 @@ class ConfigBuilder:
                     "a second column."
                 )
 
-    def finish(self) -> Config:
+    def complete(self) -> None:
+        """Completes `values`. A table of users or of items has no label, and may have no feature."""
         for name, keys in self.features.items():
             self._from_manifest(name, keys)
         self._complete_labels()
@@ -117,18 +118,17 @@ class ConfigBuilder:
             self._complete(name, keys)
         if self.infer:
             self._leave_out_leaks()
+        if self.options.group and self.features and self.labels:
+            self._use_group(Config.from_dict(self.values))
+
+    def finish(self) -> Config:
+        self.complete()
         if not self.features:
             left_out = [f" {n!r} is left out: {c.reason}." for n, c in self.choices.items()]
             raise WideDeepError(
                 f"{self.source.name} has no column that can be a feature.{''.join(left_out[:3])}"
             )
-        if self.options.group:
-            self._use_group(Config.from_dict(self.values))
-        config = Config.from_dict(self.values)
-        for name, label in config.labels.items():
-            classes = f" ({task_of(label).describe_classes()})"
-            loss = f", with the {label.loss} loss" if label.loss else ""
-            logger.info("Label %s: %s%s", name, label.task, classes if label.classes else loss)
+        report_labels(config := Config.from_dict(self.values))
         report(self.choices)
         if self.infer and self.options.group:
             report_group(config)
@@ -165,7 +165,7 @@ class ConfigBuilder:
                 keys |= infer_label(
                     self.labels[name], column, self.table_stats, *place, is_ranked, self.infer
                 )
-        first = self.values["label"]
+        first = self.values.get("label", {})
         if self.weight and not first.get("weight_kind") and not self.source.is_table:
             first["weight_kind"] = self.table_stats.column(self._existing(self.weight)).stored_kind
 
@@ -313,3 +313,10 @@ class ConfigBuilder:
             if keys["type"] == "categorical" and keys["kind"] == "bytes":
                 column = SampledColumn(self._existing(name), stats, self.table_stats, np.empty(0))
                 keys |= marker_keys(column) | keys
+
+
+def report_labels(config: Config) -> None:
+    for name, label in config.labels.items():
+        classes = f" ({task_of(label).describe_classes()})"
+        loss = f", with the {label.loss} loss" if label.loss else ""
+        logger.info("Label %s: %s%s", name, label.task, classes if label.classes else loss)

@@ -61,6 +61,10 @@ def infer_config(
         roles = {partial.label["column"], *partial.labels, partial.data.group}
         if infer := not roles.isdisjoint(stored.features):
             partial = partial_config(stored.model_copy(update={"features": {}}), labels, overrides)
+    if partial.events and not (stored and stored.events):
+        raise WideDeepError(
+            f"This is a model of events, so give {source.name} as --events, and not as rows."
+        )
     if "column" not in partial.label:
         raise WideDeepError("Say what to predict, with --label COLUMN or --config FILE.")
     values = partial.model_dump(exclude_unset=True)

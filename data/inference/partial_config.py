@@ -34,6 +34,9 @@ _FLAG_KEYS = {
     "group": "data.group",
     "split_time": "train.split_time",
     "split_key": "train.split_key",
+    "user": "events.user",
+    "item": "events.item",
+    "time": "events.time",
 }
 _POSSIBLE_INFERENCES: list[dict[str, Any]] = [
     {"type": "categorical", "list": True},

@@ -110,14 +110,16 @@ def write_shards(
     splitter: Splitter | None = None,
     by_group: bool = False,
     holdout: Holdout | None = None,
+    traced: Sequence[Field] = (),
 ) -> list[Manifest]:
     """Fills a new folder for each part of a split, or the one folder under None.
 
     `by_group` shuffles the groups, and keeps the rows of each together. `holdout` gets its column.
+    The fields `traced` are written too, though training does not read them.
     """
     options, plain, columns = config.data, True, schema_of(config).training_fields
     keep = [*splitter.keep] if splitter else []
-    others = holdout.lacking(columns) if holdout else []
+    others = [*(holdout.lacking(columns) if holdout else []), *traced]
     columns += others
     if holdout and holdout.carried:
         keep, others = list(dict.fromkeys([*keep, holdout.source_fields[0].name])), []

@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from widedeep.core import WideDeepError
-from widedeep.data.shards.manifest import MANIFEST_NAME, Manifest, Shard
+from widedeep.data.shards.manifest import LEARNED_FILES, MANIFEST_NAME, Manifest, Shard
 from widedeep.data.shards.records import file_checksum
 from widedeep.data.storage import DataFile, Location
 
@@ -95,6 +95,7 @@ def converted_files(output: Location) -> list[str]:
         manifest = Manifest.load(output / folder) if name == MANIFEST_NAME else None
         if manifest and manifest.config and (manifest.split or not folder):
             ours |= {path, *(posixpath.join(folder, shard.name) for shard in manifest.shards)}
+            ours |= set(LEARNED_FILES) if "events" in manifest.config else set()
     if foreign := sorted(set(found) - ours):
         raise WideDeepError(
             f"{output} holds {foreign[0]}, which convert did not write there. "

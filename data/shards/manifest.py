@@ -9,6 +9,8 @@ from widedeep.core import Field, StrPath, parse_stored
 from widedeep.data.storage import Location, locate
 
 MANIFEST_NAME = "_manifest.json"
+# Beside the shards of events: the catalogue, and each user's last events.
+LEARNED_FILES = "_catalogue.parquet", "_histories.parquet"
 
 
 class Shard(BaseModel):

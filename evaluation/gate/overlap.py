@@ -10,7 +10,7 @@ import pyarrow as pa
 from widedeep.config import Config
 from widedeep.core import WideDeepError
 from widedeep.data.holdout.choice import Holdout
-from widedeep.data.learned_rows import parse_samples, row_fingerprints
+from widedeep.data.learned_rows import identifying_fields, parse_samples, row_fingerprints
 from widedeep.data.shards.prepare import prepare_shards
 from widedeep.data.sources import Source
 from widedeep.data.storage import locate
@@ -35,7 +35,7 @@ class OverlapFinder:
     def add(self, examples: pa.Array) -> None:
         self._rows += len(examples)
         if self._metadata and self._samples and len(examples):
-            keys = row_fingerprints(examples, self._metadata.schema.features)
+            keys = row_fingerprints(examples, identifying_fields(self._metadata.schema))
             for sample, found in zip(self._samples, self._found, strict=True):
                 found |= np.isin(sample.singles, keys)
 

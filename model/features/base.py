@@ -48,6 +48,19 @@ class ListItems(NamedTuple):
         keys = text.with_values(fingerprint(text.values))
         return cls(keys, text.values, tf.ones_like(text.values, tf.float32))
 
+    def take(self, rows: tf.Tensor) -> "ListItems":
+        """Those rows, without their text."""
+        return self.within(spans_at(self.keys.row_splits, rows), self.keys.values, self.weights)
+
+    @classmethod
+    def within(cls, spans: tf.RaggedTensor, keys: tf.Tensor, weights: tf.Tensor) -> "ListItems":
+        """The flat `keys` and `weights` at the places `spans`."""
+        own, text = (
+            spans.with_values(tf.gather(keys, spans.values)),
+            tf.fill(tf.shape(spans.values), ""),
+        )
+        return cls(own, text, tf.gather(weights, spans.values))
+
     def rows(self, start: tf.Tensor, stop: tf.Tensor) -> "ListItems":
         items = slice(self.keys.row_splits[start], self.keys.row_splits[stop])
         return ListItems(_rows(self.keys, start, stop), self.text[items], self.weights[items])
@@ -86,6 +99,13 @@ class FeatureValues:
         lists = {name: items.rows(start, stop) for name, items in self.lists.items()}
         raw = {name: _rows(values, start, stop) for name, values in self.raw.items()}
         return FeatureValues(**dense, lists=lists, raw=raw)
+
+    def take(self, rows: tf.Tensor) -> "FeatureValues":
+        """Those rows' numbers and keys, without their text."""
+        numbers, keys = (t if t is None else tf.gather(t, rows) for t in (self.numbers, self.keys))
+        return FeatureValues(
+            numbers, keys, lists={n: each.take(rows) for n, each in self.lists.items()}
+        )
 
 
 def _rows(values: tf.Tensor | tf.RaggedTensor, start: tf.Tensor, stop: tf.Tensor) -> Any:
@@ -172,6 +192,11 @@ class FeatureType(Generic[C]):
 
 
 FEATURE_TYPES = Registry[FeatureType]("feature type")
+
+
+def spans_at(splits: tf.Tensor, rows: tf.Tensor) -> tf.RaggedTensor:
+    """The places of some rows' items. A ragged `tf.gather` would check the splits of all rows."""
+    return tf.ragged.range(tf.gather(splits, rows), tf.gather(splits, rows + 1))
 
 
 def kept_splits(lists: tf.RaggedTensor, kept: tf.Tensor) -> tf.Tensor:

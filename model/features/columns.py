@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import tensorflow as tf
 
-from widedeep.model.features.base import FeatureValues, RawValues
+from widedeep.model.features.base import FeatureValues, ListItems, RawValues
 from widedeep.model.features.reader import FeatureReader, NumberColumn
 from widedeep.model.layers import pick_columns
 
@@ -15,11 +15,24 @@ class Columns:
     Features that are asked for together must all be the context's, or all the candidates'.
     """
 
-    def __init__(self, sources: Sequence[tuple[FeatureReader, FeatureValues]]) -> None:
-        self.is_request = len(sources) > 1
+    def __init__(
+        self,
+        sources: Sequence[tuple[FeatureReader, FeatureValues]],
+        owners: tf.Tensor | None = None,
+    ) -> None:
+        """`owners` has the number of each candidate's context, if there are several."""
+        self.is_request, self.owners = len(sources) > 1, owners
         self._parts = [values for _, values in sources]
         self._sources = {name: source for source in sources for name in source[0].config.features}
         self.lists = {name: items for _, values in sources for name, items in values.lists.items()}
+
+    def lists_by_row(self, names: Sequence[str]) -> dict[str, ListItems]:
+        """Those of `names` that are lists, with keys whose rows broadcast with one another's."""
+        lists = {name: self.lists[name] for name in names if name in self.lists}
+        if self.owners is not None:
+            for name in lists.keys() & self._parts[0].lists.keys():
+                lists[name] = lists[name]._replace(keys=tf.gather(lists[name].keys, self.owners))
+        return lists
 
     def raw(self) -> RawValues:
         """What feature columns read. A context's one row is repeated for each candidate."""

@@ -3,7 +3,8 @@
 It needs no statistics, so the statistics are gathered from its output.
 """
 
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from itertools import groupby
 from typing import NamedTuple
@@ -18,6 +19,8 @@ from widedeep.model.features.base import FEATURE_TYPES, FeatureType, FeatureValu
 from widedeep.model.features.numeric import offset_of
 from widedeep.model.features.parsing import ABSENT_FLOAT, Parsed, is_ragged, parse
 from widedeep.model.layers import concat
+
+Fill = Callable[["FeatureReader", FeatureValues], FeatureValues]
 
 
 class NumberColumn(NamedTuple):
@@ -44,6 +47,7 @@ class FeatureReader:
         self.config = config = config.model_copy(update={"features": features})
         self.types = _feature_types(config) if types is None else types
         self.keyed, self._states = config.features_of(KeysConfig), states
+        self._fill: Fill | None = None
 
         def stack_of(name: str) -> tuple:
             feature, feature_type = features[name], self.types[name]
@@ -88,7 +92,13 @@ class FeatureReader:
     def only(self, names: Container[str]) -> "FeatureReader":
         features = {name: each for name, each in self.config.features.items() if name in names}
         config = self.config.model_copy(update={"features": features})
-        return FeatureReader(config, self._states, self.types)
+        return FeatureReader(config, self._states, self.types).filled_by(self._fill)
+
+    def filled_by(self, fill: Fill | None) -> "FeatureReader":
+        """A reader that gives itself and what it has read to `fill`, and returns the result."""
+        reader = copy(self)
+        reader._fill = fill
+        return reader
 
     def request_readers(self) -> tuple["FeatureReader", "FeatureReader"]:
         """A reader of the context's features, and one of the candidate's."""
@@ -132,6 +142,10 @@ class FeatureReader:
         self, parsed: Parsed, fold: tf.Tensor | None = None, to_score: bool = False
     ) -> FeatureValues:
         """`fold` is that of each row, if they are training rows. `to_score` skips `only_raw`."""
+        values = self._read(parsed, fold, to_score)
+        return self._fill(self, values) if self._fill else values
+
+    def _read(self, parsed: Parsed, fold: tf.Tensor | None, to_score: bool) -> FeatureValues:
         features, types, rules = self.config.features, self.types, self.config.data
         stacks = [(types[s[0].name], [features[f.name] for f in s], s) for s in self._stacks]
         sent = [own.read(self.marked(parsed.matrix(s)), each) for own, each, s in stacks]

@@ -37,6 +37,8 @@ from widedeep.model.tables.layout import (
 Encoded = dict[str, tf.Tensor | tf.RaggedTensor]
 # What a cross hashes of each of its features: keys or bins, [N, 1], or ragged for a list.
 Factors = list[tf.Tensor | tf.RaggedTensor]
+# Only among the inputs of several requests: the number of each candidate's context.
+OWNERS = "owners"
 MAX_CROSS_ITEMS = 100_000
 _SALT = 0x9E3779B97F4A7C15
 
@@ -81,15 +83,34 @@ class Transform:
         readers = self._reader.request_readers()
         return self._encode(Columns(list(zip(readers, (context, candidates), strict=True))))
 
+    def requests(self, contexts: FeatureValues, candidates: FeatureValues) -> Encoded:
+        """As `request`, for several contexts with as many candidates each, one's after another's."""
+        rows, readers = candidates.row_counts()[0], self._reader.request_readers()
+        owners = tf.range(rows) // tf.maximum(rows // tf.maximum(contexts.row_counts()[0], 1), 1)
+        sources = list(zip(readers, (contexts, candidates), strict=True))
+        return self._encode(Columns(sources, owners)) | {OWNERS: owners}
+
+    def context(self, contexts: FeatureValues) -> Encoded:
+        """The lookups and the numbers that depend on the context alone."""
+        layout, values = self._layout, Columns([(self._reader.request_readers()[0], contexts)])
+        lookups = [lookup for lookup in layout.lookups if lookup.context]
+        return self._parts(values, lookups, layout.context_parts().intersection(layout.scaled))
+
     def _encode(self, values: Columns) -> Encoded:
         encoded: Encoded = {**self._feature_columns(values.raw())} if self._feature_columns else {}
-        for lookup in (each for each in self._layout.lookups if not each.is_joined):
-            encode = self._list if lookup.is_list else self._singles
-            encoded |= encode(lookup, values)
-        for name in self._layout.scaled:
-            encoded |= self._deep_numbers(name, values)
+        lookups = [lookup for lookup in self._layout.lookups if not lookup.is_joined]
+        encoded |= self._parts(values, lookups, self._layout.scaled)
         for encodings in self._encodings:
             encoded |= encodings(values, self.usual_keys)
+        return encoded
+
+    def _parts(self, values: Columns, lookups: list[Lookup], scaled: Collection[str]) -> Encoded:
+        encoded: Encoded = {}
+        for lookup in lookups:
+            encode = self._list if lookup.is_list else self._singles
+            encoded |= encode(lookup, values)
+        for name in scaled:
+            encoded |= self._deep_numbers(name, values)
         return encoded
 
     def crossed_items(self, raw: RawValues) -> list[tf.Tensor]:
@@ -216,21 +237,23 @@ class Transform:
         factors = [self._cross_factor(name, values) for name in sparse.name]
         checks = []
         if sparse.is_list:
-            largest = tf.reduce_max(cross_sizes(sparse, values.lists))
+            largest = tf.reduce_max(cross_sizes(sparse, values.lists_by_row(sparse.name)))
             names = " and ".join(sparse.name)
             message = f"The cross of {names} has over {MAX_CROSS_ITEMS:,} items in one row."
             checks = [tf.raw_ops.Assert(condition=largest <= MAX_CROSS_ITEMS, data=[message])]
         with tf.control_dependencies(checks):
             if values.is_request and not sparse.context:
-                factors = self._for_each_candidate(factors, sparse.name)
+                factors = self._for_each_candidate(factors, sparse.name, values.owners)
             return [tf.identity(factor) for factor in factors] if checks else factors
 
-    def _for_each_candidate(self, factors: Factors, names: Sequence[str]) -> Factors:
+    def _for_each_candidate(
+        self, factors: Factors, names: Sequence[str], owners: tf.Tensor | None
+    ) -> Factors:
         """Repeats the factors of a cross that belong to the context."""
         pairs = [(f, self._features[n].context) for f, n in zip(factors, names, strict=True)]
         own = next(factor for factor, is_context in pairs if not is_context)
         rows = own.nrows(tf.int32) if isinstance(own, tf.RaggedTensor) else tf.shape(own)[0]
-        firsts = tf.zeros([rows], tf.int32)
+        firsts = tf.zeros([rows], tf.int32) if owners is None else owners
         return [tf.gather(factor, firsts) if is_context else factor for factor, is_context in pairs]
 
     def _cross_factor(self, name: str, values: Columns) -> tf.Tensor | tf.RaggedTensor:

@@ -181,16 +181,13 @@ class EmbeddingTable(Table):
 
     def call(self, rows: Rows, batch: Encoded, use_means: bool = True) -> list[tf.Tensor]:
         """For each lookup, its features' embeddings side by side: [members * N, width]."""
-        parts = []
-        for lookup in self.spec.lookups():
-            own = self._feature_rows(rows, batch, lookup, use_means)
-            width = len(lookup.features) * self.spec.dim
-            parts.append(
-                own
-                if len(lookup.features) == 1 and lookup.is_list
-                else tf.reshape(own, [-1, width])
-            )
-        return parts
+        return [self.embed(rows, batch, lookup, use_means) for lookup in self.spec.lookups()]
+
+    def embed(self, rows: Rows, batch: Encoded, lookup: Lookup, use_means: bool) -> tf.Tensor:
+        own = self._feature_rows(rows, batch, lookup, use_means)
+        if len(lookup.features) == 1 and lookup.is_list:
+            return own
+        return tf.reshape(own, [-1, len(lookup.features) * self.spec.dim])
 
     def item_weights(self, batch: Encoded, lookup: Lookup) -> tf.Tensor:
         return _combined(batch[f"{lookup.name}_weights"], lookup.features[0].combiner)

@@ -26,6 +26,13 @@ class StopMetric:
     def of(cls, config: Config) -> Self:
         if (name := config.train.stop_metric or "loss") == "loss":
             return cls()
+        if config.events and (found := re.fullmatch(r"(?:hit_rate|ndcg)@([1-9][0-9]*)", name)):
+            return cls(name, None, name, int(found[1]))  # of the whole catalogue
+        if config.draws_negatives:
+            raise WideDeepError(
+                f"train.stop_metric: events without a label have no metric {name!r}. Choose from "
+                "loss, hit_rate@K and ndcg@K."
+            )
         column, _, metric = name.rpartition("/")
         if not (label := config.labels.get(column or config.label.column)):
             hint = suggest(column, config.labels)

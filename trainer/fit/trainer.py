@@ -30,6 +30,9 @@ from widedeep.trainer.plan import memory
 from widedeep.trainer.plan.found import config_text, with_found
 from widedeep.trainer.resolve import Resolved
 from widedeep.trainer.resume import refuse
+from widedeep.trainer.retrieval.batches import EventPipeline
+from widedeep.trainer.retrieval.items import TrainingItems
+from widedeep.trainer.retrieval.validation import EventValidation
 from widedeep.trainer.shard import TrainingData
 from widedeep.trainer.step.learner import Learner
 from widedeep.trainer.step.rows import VariableRows
@@ -51,6 +54,8 @@ class Trainer:
         self._spec = spec = NetworkSpec(plan.config, plan.statistics)
         self._batch_size = -(-(plan.config.train.batch_size or 1) // cluster.size)
         memory.refuse_oversized(spec, cluster.server_memory)
+        if plan.events and not cluster.holds_tables:
+            raise WideDeepError("A model of events cannot train on parameter servers.")
         self._encodings = None
         if plan.config.target_encodings:
             self._encodings = OutOfFold(spec, plan.encodings, Folds.of(split))
@@ -59,6 +64,7 @@ class Trainer:
         if self._parent and self._layer:
             self._parent.refuse_changed_layer(self._layer)
         refuse_unservable(self._network)
+        self._items = plan.events and TrainingItems(self._network, plan.events.catalogue)
 
     def probed(self, plan: Plan) -> tuple["Trainer", Plan]:
         """The plan with the choices that only short runs can make, and its trainer.
@@ -75,7 +81,8 @@ class Trainer:
         given = self._config.train
         tries_deep = self._goes_on_from_estimator and bool(self._spec.layout.deep_inputs())
         tries_deep &= not (given.deep.learning_rate or given.embeddings.learning_rate)
-        if given.wide.learning_rate and not found and not tries_deep:
+        # The towers' loss is most of what a trial of events would measure.
+        if self._items or (given.wide.learning_rate and not found and not tries_deep):
             return self, plan
         start = partial(self._initialise, report=False)
         prober = Prober(self._learner, start, self._pipeline, self._validation)
@@ -181,11 +188,17 @@ class Trainer:
             and cluster.holds_tables
             and memory.cache_fits(spec, own.rows + cached_rows)
         )
+        if items := self._items:
+            is_earlier = self._split.all_rows and records is not self._split.all_rows
+            counts = items.catalogue.earlier_counts if is_earlier else items.catalogue.counts
+            return EventPipeline(own, items, counts, self._batch_size, cache)
         folds, encodings = self._split.folds, self._encodings
         return InputPipeline(own, spec, self._batch_size, cache, folds, encodings=encodings)
 
     @cached_property
     def _validation(self) -> Validation:
+        if isinstance(self._pipeline, EventPipeline):
+            return EventValidation(self._learner, self._split.validation, self._pipeline)
         return validation_of(self._learner, self._split, self._pipeline)
 
     def _steps_per_epoch(self, records: Records) -> int:
@@ -238,7 +251,9 @@ class Trainer:
                     run.progress.parent_losses = validation.part_losses()
             loop.train(limit, reporter, monitor)
         constant = validation.constant_loss()
-        if self._cluster.is_chief:
+        if self._cluster.is_chief and isinstance(validation, EventValidation):
+            validation.compare_with_popularity(folder, loop.final_loss, constant)
+        elif self._cluster.is_chief:
             self._compare_with_a_constant(folder, loop.final_loss, constant)
 
     def _compare_with_a_constant(self, folder: ModelDir, loss: float, constant: float) -> None:

@@ -14,9 +14,11 @@ import numpy as np
 import tensorflow as tf
 
 from widedeep.model.batch import TrainingBatch
+from widedeep.model.features.base import FeatureValues
 from widedeep.model.features.numeric import as_float
+from widedeep.model.features.parsing import Parsed
 from widedeep.model.features.reader import FeatureReader
-from widedeep.model.features.transform import Transform
+from widedeep.model.features.transform import Encoded, Transform
 from widedeep.model.spec import NetworkSpec
 from widedeep.trainer.encodings.out_of_fold import OutOfFold
 from widedeep.trainer.input.groups import WholeGroups, group_keys
@@ -144,11 +146,14 @@ class InputPipeline:
             fold = self.records.fold_of(numbers, group, fold_count(spec.members), examples)
         values = spec.reader.read(parsed, fold, to_score=True)
         values = self.records.as_trained(spec.reader, values, examples)
-        inputs, target = transform(values), spec.head.targets_in(parsed)
-        inputs |= {each.part: each.places(parsed, known) for each, known in spec.training_only}
+        inputs, target = self.inputs_of(transform, parsed, values), spec.head.targets_in(parsed)
         if self.encodings:
             inputs = self.encodings(inputs, fold, group, examples)
         return TrainingBatch(inputs, target, weight, group, fold if self._folds else None)
+
+    def inputs_of(self, transform: Transform, parsed: Parsed, values: FeatureValues) -> Encoded:
+        terms = {each.part: each.places(parsed, known) for each, known in self.spec.training_only}
+        return transform(values) | terms
 
     def _drawn_windows(self, rows: int) -> tf.data.Dataset:
         """About `rows` rows from all over the records, with their numbers as in training."""

@@ -7,7 +7,8 @@ import pyarrow as pa
 
 from widedeep.config import Config, TargetEncodingConfig, defaults, override
 from widedeep.config.model import CrossConfig
-from widedeep.data.learned_rows import LearnedRows, row_fingerprints
+from widedeep.data.events.learned import LearnedEvents
+from widedeep.data.learned_rows import LearnedRows, identifying_fields, row_fingerprints
 from widedeep.model.features.profile import build_profile
 from widedeep.model.features.reader import FeatureReader
 from widedeep.model.spec import NetworkSpec
@@ -21,6 +22,7 @@ from widedeep.trainer.plan.found import not_given, search_encodings, with_found
 from widedeep.trainer.plan.labels import refuse_one_class, with_non_negative
 from widedeep.trainer.plan.statistics import compute_statistics
 from widedeep.trainer.plan.vocabularies import Vocabularies, with_normalize
+from widedeep.trainer.resolve import Resolved
 from widedeep.trainer.stored.encodings import EncodingCounts
 from widedeep.trainer.stored.plan import Plan, values_file
 from widedeep.trainer.warm_start.encodings import CarriedEncodings, carried_encodings
@@ -32,11 +34,18 @@ from widedeep.trainer.warm_start.statistics import (
 )
 
 
-def make_plan(config: Config, split: Split, parent: Parent | None = None) -> Plan:
+def plan_job(job: Resolved, split: Split) -> Plan:
+    return make_plan(job.config, split, job.parent, job.events.learned() if job.events else None)
+
+
+def make_plan(
+    config: Config, split: Split, parent: Parent | None = None, events: LearnedEvents | None = None
+) -> Plan:
     """A warm start carries its `parent`'s plan over the new rows."""
     final = split.final
     rows, sample = final.training.rows, final.training_sample.first(split.sample_rows)
-    refuse_one_class(config, final.training, sample, is_warm_start=bool(parent))
+    if not config.draws_negatives:
+        refuse_one_class(config, final.training, sample, is_warm_start=bool(parent))
     config = parent.inherit_shape(config) if parent else config
     config = with_non_negative(
         config, final.training, sample, parent.signed_labels(config) if parent else ()
@@ -53,6 +62,8 @@ def make_plan(config: Config, split: Split, parent: Parent | None = None) -> Pla
     )
     if parent:
         statistics = inherit_statistics(parent, reader, statistics, values, rows)
+    if config.draws_negatives:  # a logit of 0 stands for an average item
+        statistics = replace(statistics, label=np.full(2, 0.5))
     statistics = replace(statistics, training_only=_known_values(config, sample, parent))
     spec = NetworkSpec(config, statistics)
 
@@ -71,7 +82,7 @@ def make_plan(config: Config, split: Split, parent: Parent | None = None) -> Pla
 
     traffic = sample.unsampled(config)
     traffic_values = values if traffic is sample else traffic.read(reader)
-    learned = LearnedRows.of(row_fingerprints(examples, spec.schema.features), rows)
+    learned = LearnedRows.of(row_fingerprints(examples, identifying_fields(spec.schema)), rows)
     return Plan(
         config=config,
         statistics=statistics,
@@ -85,6 +96,7 @@ def make_plan(config: Config, split: Split, parent: Parent | None = None) -> Pla
         found_encodings=found,
         encodings=counts,
         sample_folds=np.asarray(stored.fold) if split.folds else np.empty(0, np.int32),
+        events=events,
     )
 
 

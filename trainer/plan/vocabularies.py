@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 import tensorflow as tf
 
 from widedeep.config import CategoricalConfig, Config, KeysConfig, defaults
+from widedeep.config.events import HISTORY
 from widedeep.core import WideDeepError
 from widedeep.model.features import FeatureValues, fingerprint
 from widedeep.model.features.categorical import normalized
@@ -40,7 +41,9 @@ class Vocabularies:
 
     def with_spellings(self, reader: FeatureReader, inherited: Mapping[str, np.ndarray]) -> Self:
         # To a feature column, paris is a stranger, so drift must not take it for Paris.
-        exact = reader.config.linked_columns.read_features
+        exact = set(reader.config.linked_columns.read_features)
+        if events := reader.config.events:  # a catalogue may hold both
+            exact |= {events.item, HISTORY}
         found = {
             name: find_spellings(
                 reader, name, self.keys[name], values, inherited.get(name, NO_SPELLINGS)

@@ -59,6 +59,9 @@ class Learner:
         means = [table.means for table in self.network.tables if table.means is not None]
         return self._live | self.average.rows | {m.name: VariableRows(m.value) for m in means}
 
+    def weights(self, live: bool) -> dict[str, VariableRows]:
+        return self._live if live else self.averaged_weights()
+
     def initialise(self) -> None:
         """Gives every weight its first value. `restart` must follow."""
         for name, values in self._initial.items():
@@ -109,12 +112,12 @@ class Learner:
 
         It scores with the averaged weights, or with the `live` ones.
         """
-        weights = self._live if live else self.averaged_weights()
+        weights = self.weights(live)
         for batch in batches:
             if live not in self._score_batch:
                 # Traced here, or TensorFlow takes several short runs in a process for retracing.
                 function = tf.function(lambda batch: self._score(batch, weights), autograph=False)
-                signature = tf.nest.map_structure(_of_any_rows, batch)
+                signature = tf.nest.map_structure(of_any_rows, batch)
                 self._score_batch[live] = function.get_concrete_function(signature)
             losses, outputs = self._score_batch[live](batch)
             yield batch, losses.numpy().astype(float), outputs
@@ -137,13 +140,13 @@ class Learner:
         gradients, totals, sums = self.cluster.all_reduce((gradients, moving, sums))
         for each, total in zip(moving, totals, strict=True):
             each.assign(total / self.cluster.size)
-        self._apply(batch.inputs, row_gradients, gradients, sums, step)
+        self._apply(self.network.lookups_of(batch), row_gradients, gradients, sums, step)
 
     def _gradients(
         self, batch: TrainingBatch, trainable: Mapping[str, Any]
     ) -> tuple[GatheredRows, dict[str, tf.Tensor], tf.Tensor]:
         """Those of the batch's rows and of `trainable`; and its summed loss and weight."""
-        sources = self._store.gather(batch.inputs, self._live), trainable
+        sources = self._store.gather(self.network.lookups_of(batch), self._live), trainable
         with tf.GradientTape() as tape:
             tape.watch(sources)
             loss, weight = self.network.summed_loss(batch, sources[0])
@@ -191,7 +194,7 @@ class Learner:
         return spec.head.batch_loss(logits, batch) * batch.weight, scores
 
 
-def _of_any_rows(column: tf.Tensor | tf.RaggedTensor | None) -> tf.TypeSpec | None:
+def of_any_rows(column: tf.Tensor | tf.RaggedTensor | None) -> tf.TypeSpec | None:
     if isinstance(column, tf.RaggedTensor):
         return tf.RaggedTensorSpec([None, None], column.dtype, 1, column.row_splits.dtype)
     return None if column is None else tf.TensorSpec([None, *column.shape[1:]], column.dtype)

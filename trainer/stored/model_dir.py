@@ -14,6 +14,7 @@ import numpy as np
 
 from widedeep.config import validate
 from widedeep.core import StrPath, WideDeepError, parse_stored
+from widedeep.data.events.learned import LearnedEvents
 from widedeep.data.learned_rows import parse_samples, samples_file
 from widedeep.data.shards.folders import remove_shards
 from widedeep.data.storage import locate, naming_failed_writes, remove, require_local, staged
@@ -198,6 +199,7 @@ class ModelDir:
         }
         if plan.config.target_encodings:
             files["encodings.npz"] = plan.encodings.to_bytes()
+        files |= plan.events.files() if plan.events else {}
         for name, content in files.items():
             self._write(name, content)
 
@@ -218,6 +220,7 @@ class ModelDir:
             run.found_encodings,
             encodings,
             sample.get("folds", np.empty(0, np.int32)),
+            LearnedEvents.read(self._read) if run.resolved.events else None,
         )
 
     def read_statistics(self) -> Statistics:

@@ -9,14 +9,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from widedeep.config import Config, TargetEncodingConfig
+from widedeep.config import Config, TargetEncodingConfig, defaults
 from widedeep.config.model import CrossConfig
+from widedeep.data.events.learned import LearnedEvents
 from widedeep.data.learned_rows import LearnedRows
+from widedeep.data.shards.manifest import LEARNED_FILES
 from widedeep.model.feature_counts import FeatureProfile
 from widedeep.model.statistics import Statistics, from_npz, to_npz
 from widedeep.trainer.stored.encodings import EncodingCounts
 
-DEFAULT_DECAY = 0.7
 PLAN_FILES = (
     "statistics.npz",
     "profile.json",
@@ -25,6 +26,7 @@ PLAN_FILES = (
     "counts.npz",
     "learned_rows.npz",
     "encodings.npz",
+    *LEARNED_FILES,
 )
 # Not text, as a record may hold any bytes.
 VALUE_TYPE = pa.large_binary()
@@ -57,8 +59,7 @@ class CarriedCounts:
     features: dict[str, KeyCounts] = field(default_factory=dict)
 
     def decay_factor(self, new_rows: int, decay: float | None) -> float:
-        """The share of the counts to keep. After 30 days of rows, one more day removes 1/30."""
-        return max(DEFAULT_DECAY if decay is None else decay, 1 - new_rows / max(self.rows, 1))
+        return defaults.kept_counts(self.rows, new_rows, decay)
 
     def scaled(self, factor: float) -> "CarriedCounts":
         features = {n: KeyCounts(keys, factor * each) for n, (keys, each) in self.features.items()}
@@ -101,6 +102,8 @@ class Plan:
     encodings: EncodingCounts = field(default_factory=EncodingCounts)
     # The fold of each row of `sample`, if the members validate on folds.
     sample_folds: np.ndarray = field(default_factory=lambda: np.empty(0, np.int32))
+    # Set for a model of events.
+    events: LearnedEvents | None = None
 
     def with_first_encodings(self, count: int) -> "Plan":
         """Without the other target encodings, and with none marked as found."""

@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 from widedeep.config import Config, TargetEncodingConfig
 from widedeep.config.model import CrossConfig
+from widedeep.data.events.training import EventTables
 from widedeep.data.holdout.choice import Holdout
 from widedeep.data.shards.prepare import Shards
 from widedeep.data.storage import locate
@@ -53,6 +54,8 @@ class Origin(BaseModel):
 
 def recorded_paths(data: Any) -> list[str]:
     """Absolute, and without the user, password or query of a URI, as lineage is shared."""
+    if isinstance(data, EventTables):
+        return [path for table in vars(data).values() for path in recorded_paths(table)]
     given = data if isinstance(data, list | tuple) else [data]
     if not (given and isinstance(given[0], str | os.PathLike)):
         return []
@@ -156,6 +159,8 @@ class Summary(TypedDict, total=False):
     found_encodings: list[list[str]]
     curve: list[CurvePoint]
     validation: AgainstConstant
+    # For a model of events, the validation metrics of recommending the popular items.
+    popular: dict[str, float]
     # Only if the weights are an Estimator's, and were not trained on.
     imported: Imported
 

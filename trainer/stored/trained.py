@@ -50,6 +50,7 @@ class TrainedModel:
         plan = folder.read_plan(run)
         if not with_counts:
             plan = replace(plan, counts=CarriedCounts(), encodings=replace(plan.encodings, sums=[]))
+            plan = replace(plan, events=plan.events and replace(plan.events, histories=b""))
         weights, path = _read_weights(folder, weights_dir), os.path.abspath(folder.path)
         return cls(weights_dir, run, plan, folder.read_summary(), weights, path)
 

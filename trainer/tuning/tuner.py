@@ -17,7 +17,7 @@ from widedeep.trainer.fit.stop_metric import StopMetric
 from widedeep.trainer.fit.trainer import Trainer
 from widedeep.trainer.input.split import split_job
 from widedeep.trainer.plan.memory import Oversized, refuse_oversized
-from widedeep.trainer.plan.planner import make_plan
+from widedeep.trainer.plan.planner import plan_job
 from widedeep.trainer.resolve import Resolved
 from widedeep.trainer.resume import arguments_of, refuse_changed_config, refuse_changed_inputs
 from widedeep.trainer.shard import TrainingData
@@ -74,7 +74,7 @@ class Tuner:
             self._plan = self.folder.read_plan(first)
             return
         # These check the data, so nothing is removed before.
-        self._plan = make_plan(job.config, self._split, job.parent)
+        self._plan = plan_job(job, self._split)
         refuse_oversized(NetworkSpec(self._plan.config, self._plan.statistics))
         self.folder.clear(keep=data.folders)
         self._files.remove_trials()

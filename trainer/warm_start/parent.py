@@ -80,6 +80,12 @@ class Parent:
         if not config:
             data = old.data.model_dump(exclude_defaults=True, exclude={"group_kind"})
             keys |= {f"data.{key}": value for key, value in data.items()}
+        if old.events:
+            events = old.events.model_dump(exclude_defaults=True)
+            events |= (
+                config.events.model_dump(exclude_unset=True) if config and config.events else {}
+            )
+            keys |= {f"events.{key}": value for key, value in events.items()}
         if config and "interpret_numbers" not in config.data.model_fields_set:
             keys["data.interpret_numbers"] = old.data.interpret_numbers
         # Unlike the sizes, these have defaults, which must not stand for the user's choice.
@@ -121,6 +127,17 @@ class Parent:
             parsing = old.features[name].model_dump(include=wanted, exclude_defaults=True)
             keys |= {f"features.{name}.{key}": value for key, value in parsing.items()}
         return keys
+
+    def refuse_other_data(self, has_events: bool) -> None:
+        if self.config.events and not has_events:
+            raise WideDeepError(
+                f"{self.path} was trained on events, so give the new ones as --events."
+            )
+        if has_events and not self.config.events:
+            raise WideDeepError(
+                f"{self.path} was not trained on events, so it has no catalogue to go on from. "
+                "Train without --warm_start."
+            )
 
     def refuse_changed_keys(self, overrides: Mapping[str, Any]) -> None:
         """These would clash with the inherited keys, in words that do not name the warm start."""

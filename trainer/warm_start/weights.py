@@ -69,6 +69,7 @@ class ParentWeights:
             )
         carried |= first_layer | self._carry_attention(weights) | self._carry_towers(weights)
         carried |= self._carry_encodings(weights) | self._carry_training_terms(weights)
+        carried |= self._carry_retrieval(weights)
         for name in self._logit_weights() - carried:
             values = self._by_logit(stored(self._weights, name), weights[name].read())
             weights[name].write(0, values + self._shifts * (name == network.logits.bias.name))
@@ -98,6 +99,15 @@ class ParentWeights:
                 values[:, :, :length] = old[:, :, :length]
                 weights[weight.name].write(0, values)
         return {weight.name for layer in self._network.attention for weight in layer.weights}
+
+    def _carry_retrieval(self, weights: Mapping[str, VariableRows]) -> set[str]:
+        """The weights of a new feature, or for another length of history, start afresh."""
+        retrieval = self._network.retrieval
+        names = {weight.name for weight in retrieval.weights} if retrieval else set()
+        for name in (name for name in names if (self._weights / f"{name}.npy").exists()):
+            if (old := stored(self._weights, name)).shape == weights[name].shape:
+                weights[name].write(0, np.array(old))
+        return names
 
     def _carry_towers(self, weights: Mapping[str, VariableRows]) -> set[str]:
         """A new tower adds 0 to the logits."""

@@ -62,6 +62,8 @@ class Chooser:
     @cached_property
     def _targets(self) -> np.ndarray:
         sample = self._table_stats.sample
+        if not self._labels:
+            return np.full((len(sample("")), 1), np.nan)
         fullest = min(self._labels, key=lambda label: sample(label).null_count)
         return label_targets(sample(fullest), bool(self._labels[fullest].classes))
 

@@ -1,0 +1,1 @@
+"""Finding a user's best items in a whole catalogue."""
