@@ -20,7 +20,7 @@ class EventArguments(NamedTuple):
         return {"user": self.user, "item": self.item, "time": self.time}
 
     def or_rows(self, flag: str, rows: Any, **for_rows: Any) -> Any:
-        """The events' tables, or else the `rows` of `--flag`. `for_rows` are flags that need rows."""
+        """The events' tables, or the `rows` of `--flag`. `for_rows` are flags that need rows."""
         if (rows is None) == (self.events is None):
             raise WideDeepError(f"Give either --{flag} or --events.")
         unusable = for_rows if rows is None else self._asdict()

@@ -40,7 +40,7 @@ def init(
     include: Iterable[str] = (),
     set: Overrides = (),
 ) -> InitResult:
-    """Infers a config from all rows of `data` or of `events`, and writes it to `output`, if given."""
+    """Infers a config from all rows of `data` or `events`, and writes it to any `output`."""
     if output is not None:
         check_replaceable(output, "init")
     log = EventArguments(events, user, item, time, users, items)

@@ -57,7 +57,7 @@ class ExportedCatalogue:
         }
         own = Recommending(network, network.spec.transform, self.items, tensors, self.ranker_weight)
         k = own.wanted(serialized := tf.constant(examples))
-        return own.padded(*own.best(serialized, tf.reduce_max(k)), k)
+        return own.padded(own.best(serialized, tf.reduce_max(k)), k)
 
 
 class Recommending:
@@ -92,7 +92,7 @@ class Recommending:
         # A score takes more than a byte, but each piece reads all vectors, so pieces are long.
         costs = scorer.costs(examples) + (self._offered + self._shortlist * scorer.row_bytes)
         specs = [tf.TensorSpec([None, None], dtype) for dtype in (tf.float32, tf.int32)]
-        return self.padded(*first_piece_inline(piece, costs, specs), wanted)
+        return self.padded(first_piece_inline(piece, costs, specs), wanted)
 
     def wanted(self, examples: tf.Tensor) -> tf.Tensor:
         """Each Example's k, or the catalogue's size if that is less."""
@@ -126,7 +126,8 @@ class Recommending:
             places = tf.gather(places, order, batch_dims=1)
         return [scores, places]
 
-    def padded(self, scores: tf.Tensor, places: tf.Tensor, k: tf.Tensor) -> dict[str, tf.Tensor]:
+    def padded(self, best: list[tf.Tensor], k: tf.Tensor) -> dict[str, tf.Tensor]:
+        scores, places = best
         kept = (tf.range(tf.shape(scores)[1]) < k[:, None]) & (scores > -np.inf)
         return {
             "items": tf.where(kept, tf.gather(self._ids, places), ""),

@@ -9,6 +9,7 @@ import tempfile
 import time
 from contextlib import ExitStack
 from pathlib import Path
+from types import SimpleNamespace
 from unittest.mock import patch
 
 import pytest
@@ -27,6 +28,7 @@ os.fsync = os.fstat
 ROOT = Path(__file__).parent.parent
 # Each takes many seconds to set up, so a test that uses one is slow.
 SLOW_FIXTURES = {"census_model", "shop_model", "visit_model", "quick_python"}
+SLOW_FIXTURES |= {"recommender", "impressions"}
 COMPILED_LANGUAGES = ("go", "java", "cpp")
 
 
@@ -289,6 +291,75 @@ def visit_model(train_once, visit_rows):
     return train_once(
         "visits", train=visit_rows(2000, 0), label="y", positive="click", set=settings
     )
+
+
+@pytest.fixture(scope="session")
+def film_tables():
+    """Events, users and items. Film `f{n}` is of kind `n % 6`, and each user keeps to one kind.
+
+    The films from f120 on have no events.
+    """
+    import numpy as np
+    import pandas as pd
+
+    random, numbers = np.random.default_rng(0), np.arange(132)
+    kinds = np.array(["crime", "comedy", "space", "love", "war", "music"])[numbers % 6]
+    items = pd.DataFrame({"film": [f"f{n}" for n in numbers], "kind": kinds})
+    items["title"] = [f"a long story of {kind} in {n} parts" for n, kind in enumerate(kinds)]
+    items["tags"] = [list(random.choice(list("abcd"), n % 3, replace=False)) for n in numbers]
+    items["price"] = np.where(numbers % 10 == 9, np.nan, random.integers(4, 80, 132) / 4)
+    items["plot"] = (np.eye(12)[numbers % 6] + random.normal(0, 0.2, (132, 12))).tolist()
+    users = pd.DataFrame({"user": range(300), "age": random.integers(18, 70, 300)})
+    users["country"] = random.choice(["fr", "jp", "br"], 300)
+    rows = []
+    for user in users["user"]:
+        chances = np.where(numbers[:120] % 6 == user % 6, 100, 1) / (20 + numbers[:120])
+        films = random.choice(120, random.integers(3, 14), False, chances / chances.sum())
+        times = 1_700_000_000 + 3600 * np.sort(random.integers(0, 2000, len(films)))
+        rows += [(user, f"f{film}", time) for film, time in zip(films, times, strict=True)]
+    return pd.DataFrame(rows, columns=["user", "film", "time"]), users, items
+
+
+@pytest.fixture(scope="session")
+def recommender(train_once, film_tables):
+    """`.later` has each user's last event, and the model has learned `.past`."""
+    events, users, items = film_tables
+    is_last = events.groupby("user").cumcount(ascending=False) == 0
+    past, columns = events[~is_last], {"user": "user", "item": "film", "time": "time"}
+    settings = {"train.max_steps": 200, "train.validate_every": 104, "events.ranker_weight": 0.5}
+    settings |= {"events.shortlist": 20, "features.history.max_length": 8}
+    crossed = (["country", "kind"], ["history", "tags"])
+    settings["crosses"] = [{"features": names, "hash_buckets": 500} for names in crossed]
+    result = train_once(
+        "films", optimizer="on", events=past, **columns, users=users, items=items, set=settings
+    )
+    tables = {"past": past, "later": events[is_last], "users": users, "items": items}
+    return SimpleNamespace(**vars(result), **tables)
+
+
+@pytest.fixture(scope="session")
+def impressions(train_once):
+    """Four products are shown in each request. A user clicks those with `product % 5 == user % 5`,
+    again and again, but less often far down the page.
+    """
+    import numpy as np
+    import pandas as pd
+
+    random, rows = np.random.default_rng(0), []
+    for request in range(2400):
+        user, device = random.integers(100), random.choice(["tv", "phone"])
+        for position, product in enumerate(random.choice(40, 4, replace=False), 1):
+            clicked = random.random() < (0.9 if product % 5 == user % 5 else 0.02) / position**0.3
+            rows.append((request, user, product, 10 * request, device, position, int(clicked)))
+    names = ["request", "user", "product", "time", "device", "position", "clicked"]
+    events = pd.DataFrame(rows, columns=names)
+    past, columns = events[:8000], {"user": "user", "item": "product", "time": "time"}
+    settings = {"train.max_steps": 144, "train.validate_every": 72, "events.softmax_items": 16}
+    settings["features.position.training_only"] = True
+    result = train_once(
+        "impressions", events=past, **columns, label="clicked", group="request", set=settings
+    )
+    return SimpleNamespace(**vars(result), past=past, later=events[8000:], users=None, items=None)
 
 
 @pytest.fixture(scope="session")

@@ -64,7 +64,7 @@ class EventConverter:
 
     @property
     def _read(self) -> list[Field]:
-        others = filter(None, [self.label and self.label.label, self.group])
+        others = filter(None, [self.label.label if self.label else None, self.group])
         return list({f.name: f for f in (self.user, self.item, *others, *self.fields)}.values())
 
     def __call__(self, source: Source) -> Iterator[pa.Table]:

@@ -180,7 +180,7 @@ class _Builder:
             fixed[events.user] = user | self._given.get(events.user, {})
         skipped = [*taken, HISTORY]
         skipped += [n for n in (events.user, events.time) if normalize_name(n) not in asked]
-        sections = {key: values[key] for key in ("label", "labels") if key in values}
+        sections: Keys = {key: values[key] for key in ("label", "labels") if key in values}
         if not self._is_labelled:
             sections, weight = {}, values.get("label", {}).get("weight")
             known = asked | set(map(normalize_name, [*skipped, *self._key_columns, weight or ""]))

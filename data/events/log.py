@@ -113,7 +113,15 @@ class EventLog:
             f"FROM {events} e LEFT JOIN {users} u ON e.user_id = u.id"
         )
         assert found
-        report_unknown(*found, "user", origin, "They are kept, without the user's features.")
+        events_count, unknown, example = found
+        report_unknown(
+            events_count,
+            unknown,
+            example,
+            "user",
+            origin,
+            "They are kept, without the user's features.",
+        )
 
     def rows(
         self, parts: Sequence[Part], users: str, catalogue: Catalogue, length: int

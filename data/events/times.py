@@ -1,4 +1,4 @@
-"""An event's time as seconds and nanoseconds, as a date feature's whole seconds would reorder it."""
+"""Events' times as seconds and nanoseconds. A date feature's whole seconds would lose order."""
 
 import numpy as np
 import pyarrow as pa

@@ -59,7 +59,7 @@ class OpenTables:
         assert events
         # The catalogue is held in memory, so Spark's is collected whole.
         items = None if tables.items is None else open_table(tables.items, options)
-        return cls(engine, events, users, items and Table(tables.items, items))
+        return cls(engine, events, users, Table(tables.items, items) if items else None)
 
 
 class TrainingEvents:

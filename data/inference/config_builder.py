@@ -103,7 +103,7 @@ class ConfigBuilder:
                 )
 
     def complete(self) -> None:
-        """Completes `values`. A table of users or of items has no label, and may have no feature."""
+        """Completes `values`. A table of users or items has no label, and may have no feature."""
         for name, keys in self.features.items():
             self._from_manifest(name, keys)
         self._complete_labels()

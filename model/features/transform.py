@@ -84,7 +84,7 @@ class Transform:
         return self._encode(Columns(list(zip(readers, (context, candidates), strict=True))))
 
     def requests(self, contexts: FeatureValues, candidates: FeatureValues) -> Encoded:
-        """As `request`, for several contexts with as many candidates each, one's after another's."""
+        """As `request`, for several contexts. Each has as many candidates, side by side."""
         rows, readers = candidates.row_counts()[0], self._reader.request_readers()
         owners = tf.range(rows) // tf.maximum(rows // tf.maximum(contexts.row_counts()[0], 1), 1)
         sources = list(zip(readers, (contexts, candidates), strict=True))

@@ -32,7 +32,7 @@ class Retrieval(keras.layers.Layer):
         candidates: tf.Tensor,
         seed: tf.Tensor | None = None,
     ) -> tf.Tensor:
-        """[N, candidates]: each user's scores of the first rows of `vectors`, given as `candidates`.
+        """Each user's scores of the `candidates`, which are the first rows of `vectors`.
 
         `history` is [N, L], newest first: rows of `vectors`, or else -1.
         """

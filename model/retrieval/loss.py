@@ -44,7 +44,7 @@ def split_rows(
 def softmax_loss(
     network: "WideDeep", batch: RetrievalBatch, users: "GatheredRows", items: "GatheredRows"
 ) -> tf.Tensor:
-    """Summed over the events. Each candidate's logit is lowered by the log of its chance to be one."""
+    """Summed over the events. A candidate's logit is lowered by the log of its chance (logQ)."""
     retrieval = network.retrieval
     assert retrieval
     vectors = retrieval.items(network.tower_parts(batch.items, items, False), batch.uses_id)

@@ -1,4 +1,4 @@
-"""The batches of a model of events. Negatives are drawn for each step, by its number and the seed."""
+"""The batches of a model of events. A step's number and the seed decide its negatives."""
 
 from functools import partial
 

@@ -158,7 +158,7 @@ class EventValidation(Validation):
             rows = tf.where((rank < self._shortlist) & ~is_new)
             best, places = tf.math.top_k(tf.gather(scores, rows[:, 0]), self._shortlist)
             logits = retriever.ranker_logits(context.take(rows[:, 0]), places)
-            blended = best[:, None] + logits[:, None] * np.float32(self._weights)[:, None]
+            blended = best[:, None] + logits[:, None] * tf.constant(self._weights)[:, None]
             own = tf.gather(blended, tf.gather(rank, rows[:, 0]), axis=2, batch_dims=1)
             changed = tf.math.count_nonzero(blended > own[:, :, None], 2, dtype=tf.int32)
             ranks = tf.tensor_scatter_nd_update(ranks, rows, changed)
@@ -192,7 +192,7 @@ class EventValidation(Validation):
 
 
 def best_weight(gains: np.ndarray) -> int:
-    """The column of `gains`, [events, weights], with the best mean; the first unless that is sure."""
+    """The column of `gains`, [events, weights], that is surely best; or else the first."""
     best = int(gains.mean(0).argmax())
     change = gains[:, best] - gains[:, 0]
     return best if change.mean() > _SURE_GAIN * change.std() / math.sqrt(len(change)) else 0
