@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from widedeep.data.description import DataDescription
     from widedeep.evaluation.predictions.run import Predictions, predict
     from widedeep.evaluation.predictions.spark import score_spark
+    from widedeep.evaluation.recommendations.batch import Recommendations, recommend
     from widedeep.export.description import ExportDescription, ModelDescription, inspect
     from widedeep.export.lineage.listing import Version, versions
     from widedeep.export.rollback import Rollback, rollback
@@ -52,6 +53,7 @@ _NAMES = {
     "data.description": ("DataDescription",),
     "evaluation.predictions.run": ("predict", "Predictions"),
     "evaluation.predictions.spark": ("score_spark",),
+    "evaluation.recommendations.batch": ("recommend", "Recommendations"),
     "export.description": ("inspect", "ExportDescription", "ModelDescription"),
     "export.lineage.listing": ("versions", "Version"),
     "export.rollback": ("rollback", "Rollback"),
@@ -62,11 +64,11 @@ _MODULES = {name: f"widedeep.{module}" for module, names in _NAMES.items() for n
 __all__ = [
     "Config", "ConvertResult", "DataDescription", "DriftResult", "Evaluation", "ExampleResult",
     "ExportDescription", "ExportResult", "ImportResult", "InitResult", "Model", "ModelDescription",
-    "Predictions", "Promotion", "Rollback", "Server", "TrainResult", "TuneResult", "Version",
-    "WideDeepClassifier", "WideDeepError", "WideDeepRegressor",
+    "Predictions", "Promotion", "Recommendations", "Rollback", "Server", "TrainResult",
+    "TuneResult", "Version", "WideDeepClassifier", "WideDeepError", "WideDeepRegressor",
     "convert", "dataset", "drift", "evaluate", "example", "export", "import_estimator", "init",
-    "inspect", "load", "predict", "promote", "rollback", "score_spark", "serve", "train", "tune",
-    "versions",
+    "inspect", "load", "predict", "promote", "recommend", "rollback", "score_spark", "serve",
+    "train", "tune", "versions",
 ]  # fmt: skip
 
 

@@ -9,11 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 from widedeep.config import Overrides, schema_of
 from widedeep.core import Schema, StrPath, WideDeepError
+from widedeep.core.schema import DEFAULT_K
 from widedeep.data.storage import locate
 from widedeep.evaluation.drift.run import measure_drift
-from widedeep.evaluation.evaluator import EvaluationRequest, Evaluator
+from widedeep.evaluation.evaluator import EvaluationRequest
 from widedeep.evaluation.exported_model import ExportedModel, load_model, open_model
 from widedeep.evaluation.inputs import Names
+from widedeep.evaluation.recommendations.batch import recommendation_frame
+from widedeep.evaluation.recommendations.evaluator import evaluator_for
 from widedeep.evaluation.report.notebook import DriftResult, Evaluation
 from widedeep.export.versions import check_export_dir
 from widedeep.model.tensorflow_import import import_tensorflow
@@ -82,9 +85,14 @@ class Model:
 
         return explanation_frame(self._exported, data, label, class_name, set)
 
-    def evaluate(self, data: Any, **options: Any) -> Evaluation:
-        """Takes the options of `api.evaluate`, such as `slice`, `importance` and `baseline`."""
+    def recommend(
+        self, events: Any, users: Any = None, k: int = DEFAULT_K, *, set: Overrides = ()
+    ) -> "pd.DataFrame":
+        """`k` rows for each user of `events` or `users`, as `widedeep recommend` writes them."""
+        return recommendation_frame(self._exported, events, users, k, set)
 
+    def evaluate(self, data: Any, **options: Any) -> Evaluation:
+        """Takes the options of `api.evaluate`, such as `slice`, `baseline` and `events`."""
         return evaluate(model=self, data=data, **options)
 
     def embeddings(self, feature: str, values: Iterable[Any] | None = None) -> "pd.DataFrame":
@@ -161,6 +169,8 @@ def evaluate(
     *,
     model: StrPath | Model,
     data: Any,
+    events: Any = None,
+    users: Any = None,
     baseline: StrPath | Model | None = None,
     slice: Names = (),
     group: str | None = None,
@@ -179,10 +189,14 @@ def evaluate(
         print(result.metrics["auc"], result.intervals["auc"])
 
     With several labels those are the first's, and `result.labels["bought"]` holds another's.
+    With `events`, they are a recommender's, such as `ndcg@10`, beside those of `result.popular`.
 
     Args:
         model: A version folder, its parent for the live version, or a `Model`.
         data: A file, folder or glob of tables or TFRecords, or data in memory.
+        events: For a recommender, the events that give the histories. `data` then holds the later
+            events, whose items are to be found.
+        users: With `events`, the users' features, and any columns to slice by.
         baseline: Another model, to compare with on the same rows.
         slice: Columns by whose values the metrics are broken down.
         group: A column such as the user or the query. It adds the ranking metrics, and the
@@ -199,12 +213,23 @@ def evaluate(
         set: Table options for this data, such as `{"data.decimal": ","}`.
     """
     request = EvaluationRequest(
-        data, label, weight, slice, group, k, threshold, report, set, sampled_negatives
+        data,
+        label,
+        weight,
+        slice,
+        group,
+        k,
+        threshold,
+        report,
+        set,
+        sampled_negatives,
+        events,
+        users,
     )
     with ExitStack() as stack:
         given = [model] if baseline is None else [model, baseline]
         models = [_opened(each, stack) for each in given]
-        return Evaluator(models, request).run(importance)
+        return evaluator_for(models, request).run(importance)
 
 
 def drift(

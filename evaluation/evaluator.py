@@ -13,8 +13,15 @@ from widedeep.data.inference.partial_config import label_name
 from widedeep.evaluation import sampled_negatives
 from widedeep.evaluation.exported_model import ExportedModel
 from widedeep.evaluation.importance import ExampleSample, permutation_importance
-from widedeep.evaluation.inputs import Names, check_report, column_names, open_data, path_of
-from widedeep.evaluation.report.figures import figures_of
+from widedeep.evaluation.inputs import (
+    ModelInput,
+    Names,
+    check_report,
+    column_names,
+    open_data,
+    path_of,
+)
+from widedeep.evaluation.report.figures import Figures, figures_of
 from widedeep.evaluation.report.notebook import Evaluation
 from widedeep.evaluation.results import Groups, LabelEvaluation, Slice
 from widedeep.evaluation.scoring import ScoredLabel, ScoredRows, score_rows
@@ -39,6 +46,9 @@ class EvaluationRequest:
     report: StrPath | None
     set: Overrides
     sampled_negatives: float | None = None
+    # With `events`, `data` holds the later events.
+    events: Any = None
+    users: Any = None
 
     def __post_init__(self) -> None:
         if not 0 <= self.threshold <= 1:
@@ -56,9 +66,15 @@ class EvaluationRequest:
 class Evaluator:
     """`models` holds the model, then any baseline. Data is opened at once, and read by `score`."""
 
-    def __init__(self, models: Sequence[ExportedModel], request: EvaluationRequest) -> None:
+    def __init__(
+        self,
+        models: Sequence[ExportedModel],
+        request: EvaluationRequest,
+        inputs: Sequence[ModelInput] = (),
+    ) -> None:
+        """`inputs` has the data as each model reads it, if it is open already."""
         self._models, self._request = models, request
-        self._model_inputs = open_data(request.data, models, request.set)
+        self._model_inputs = inputs or open_data(request.data, models, request.set)
         self.source = self._model_inputs[0].source
         label = label_name(request.label)
         self._targets = resolve_targets(models, self.source, label, request.weight)
@@ -80,6 +96,12 @@ class Evaluator:
         self._sampled_head, self._trained_share = sampled_negatives.sampled_head(models[0])
         if request.sampled_negatives:
             sampled_negatives.require_binary(self._targets[self._sampled_head])
+
+    @property
+    def reusable_request(self) -> EvaluationRequest:
+        """A generator cannot be read twice, but its source can."""
+        data = self._request.data
+        return replace(self._request, data=data if path_of(data) else self.source)
 
     def run(self, importance: bool = False) -> Evaluation:
         if importance and not self._models[0].metadata:
@@ -127,15 +149,7 @@ class Evaluator:
             drift=scored.drift,
             labels=dict(zip(self.metric_sets, found, strict=True)) if found[1:] else {},
         )
-        result._figures = figures = figures_of(result, labels, models)
-        if request.report is not None:
-            from widedeep.evaluation.report.page import (  # slow to import
-                render_report,
-                write_report,
-            )
-
-            write_report(render_report(result, figures), request.report)
-        return result
+        return finished(result, figures_of(result, labels, models), request.report)
 
     def _check_baseline(self) -> None:
         for baseline in self._models[1:]:
@@ -147,6 +161,16 @@ class Evaluator:
             for head, label in enumerate(baseline.labels):
                 if head not in compared:
                     logger.warning("Only the baseline predicts %r, so it is left out.", label)
+
+
+def finished(result: Evaluation, figures: Figures, report: StrPath | None) -> Evaluation:
+    """Gives the result its charts, and writes any report."""
+    result._figures = figures
+    if report is not None:
+        from widedeep.evaluation.report.page import render_report, write_report  # slow to import
+
+        write_report(render_report(result, figures), report)
+    return result
 
 
 def measure_labels(

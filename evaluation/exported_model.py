@@ -11,6 +11,9 @@ import numpy as np
 import pyarrow as pa
 
 from widedeep.core import TASKS, StrPath, Task, WideDeepError, default_task
+from widedeep.core.schema import K_KEY
+from widedeep.data import arrays
+from widedeep.data.encoding import encode_examples
 from widedeep.data.storage import locate
 from widedeep.export.metadata import ExportMetadata, read_metadata
 from widedeep.export.versions import open_version
@@ -96,6 +99,14 @@ class ExportedModel:
             for scores, (output, _) in zip(fetched, self._outputs, strict=False)
         ]
         return Scored(outputs, fetched[-1] if len(fetched) > len(outputs) else None)
+
+    def recommend(self, examples: pa.Array, k: int) -> list[np.ndarray]:
+        """The `items`, `scores` and `sizes` of the signature `recommend`."""
+        signature = self._runtime.signatures["recommend"]
+        wanted = encode_examples({K_KEY: pa.array(np.full(len(examples), k, np.int64))})
+        feeds = {signature.inputs["examples"].name: arrays.joined([examples, wanted])}
+        outputs = [signature.outputs[name].name for name in ("items", "scores", "sizes")]
+        return self.run_tensors(feeds, outputs)
 
     def fetch(self, examples: pa.Array, tensor: str) -> np.ndarray:
         return self.run_tensors({self._input: examples}, [tensor])[0]

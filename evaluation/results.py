@@ -6,7 +6,29 @@ from typing import Any, Literal
 
 from widedeep.core import FORMAT_VERSION
 from widedeep.core.schema import TaskName
-from widedeep.metrics.comparison import Comparison, Decile
+from widedeep.metrics.comparison import Comparison, Decile, Difference, Measurement
+
+
+@dataclass(frozen=True, kw_only=True)
+class Popular(Measurement):
+    """How the most popular items do as recommendations for the same users."""
+
+    # The model's metrics less these.
+    differences: dict[str, Difference]
+
+
+@dataclass(frozen=True)
+class Targets:
+    """What a recommender was to find: each user's distinct later items."""
+
+    users: int
+    # Those of the users who have no history.
+    new_users: int
+    count: int
+    # The targets that it cannot recommend, which count as misses.
+    not_offered: int
+    seen: int
+    offered_items: int
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -15,6 +37,7 @@ class Slice(Comparison):
 
     column: str
     value: str
+    popular: Popular | None = None
 
 
 @dataclass(frozen=True)
@@ -110,9 +133,12 @@ class Importance:
 
 @dataclass(frozen=True, kw_only=True)
 class LabelEvaluation(Comparison):
-    """One head, on the rows that have its label. If none has, every metric is undefined."""
+    """One head, on the rows that have its label. If none has, every metric is undefined.
 
-    task: TaskName
+    A recommender's recommendations are a head too. Its rows are users, and its label is the item.
+    """
+
+    task: TaskName | Literal["recommend"]
     classes: Sequence[str]
     # The column.
     label: str
@@ -123,6 +149,14 @@ class LabelEvaluation(Comparison):
     lift: Sequence[Decile] = ()
     slices: Sequence[Slice] = ()
     importance: Sequence[Importance] = ()
+    # For recommendations.
+    popular: Popular | None = None
+    targets: Targets | None = None
+
+    @property
+    def unit(self) -> str:
+        """What `rows` counts."""
+        return "users" if self.targets else "rows"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -133,6 +167,8 @@ class ModelEvaluation(LabelEvaluation):
     baseline_model: str | None = None
     # None for data in memory.
     data: str | None = None
+    # What gave a recommender's histories, if they are files.
+    events: str | None = None
     weight: str | None = None
     # The share of the negatives of `sampled_label` that the rows were said to keep.
     sampled_negatives: float | None = None

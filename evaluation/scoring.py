@@ -129,9 +129,9 @@ def score_rows(
     collectors = [_Collector(models, target, metric_sets[target.name]) for target in targets]
     features = [list(model.schema.features) if model.schema else [] for model in models]
     # One pass serves both models only if they read the data alike. A foreign one takes it as it is.
-    shared = not all(features) or (features[0], options) == (features[-1], model_inputs[-1].options)
+    shared = not all(features) or (features[0], model_inputs[0]) == (features[-1], model_inputs[-1])
     fields = _fields(features[0] or features[-1], targets)
-    values = {name: ColumnValues(name, options, _column_type(name, models[0])) for name in columns}
+    values = {name: ColumnValues(name, options, column_type(name, models[0])) for name in columns}
     keep = [name for name in columns if name not in fields]
 
     labelled, contexts = [], GroupContexts(models, group)
@@ -214,7 +214,7 @@ def _fields(features: Sequence[Field], targets: Sequence[Target]) -> dict[str, F
     return {field.name: field for schema in schemas for field in schema.training_fields} | fields
 
 
-def _column_type(name: str, model: ExportedModel) -> ColumnType | None:
+def column_type(name: str, model: ExportedModel) -> ColumnType | None:
     """None for a column that is no feature, or whose feature type this process does not know."""
     feature_config = FEATURE_CONFIGS.get(model.feature_type(name) or "")
     return feature_config.column_type if feature_config else None

@@ -6,7 +6,7 @@ import numpy as np
 
 from widedeep.metrics.estimates import Estimate, Undefined, difference, standard_error
 from widedeep.metrics.kinds import kind_of
-from widedeep.metrics.metric_sets import GroundTruth, MetricSet, Scores, count_not_finite
+from widedeep.metrics.metric_sets import GroundTruth, Metrics, Scores, count_not_finite
 from widedeep.metrics.ranking import Ranking
 
 
@@ -55,7 +55,7 @@ class Decile:
 
 
 def compare(
-    metric_set: MetricSet, truth: GroundTruth, scores: Scores, rows: np.ndarray | None = None
+    metric_set: Metrics, truth: GroundTruth, scores: Scores, rows: np.ndarray | None = None
 ) -> Comparison:
     """Measures `rows`, or all."""
     count = len(truth.labels) if rows is None else len(rows)

@@ -2,10 +2,10 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
-from typing import Self
+from typing import Protocol, Self
 
 import numpy as np
 from scipy.special import xlogy
@@ -48,6 +48,21 @@ def count_not_finite(scores: np.ndarray) -> int:
     return int((~np.isfinite(scores["of_label"] if scores.dtype.names else scores)).sum())
 
 
+class Metrics(Protocol):
+    """What comparisons and the gate need of a label's metrics, or of a recommender's."""
+
+    @property
+    def names(self) -> list[str]: ...
+
+    @property
+    def tolerances(self) -> Mapping[str, str]:
+        """The headline metrics, each with the loss against the live version that is allowed."""
+
+    def measure(self, truth: GroundTruth, scores: np.ndarray) -> Measured: ...
+
+    def label_mean(self, truth: GroundTruth) -> float | None: ...
+
+
 @dataclass(frozen=True)
 class MetricSet(ABC):
     """Measures a task's metrics. There is a subclass for each shape of output."""
@@ -63,6 +78,10 @@ class MetricSet(ABC):
         if len(self.task.classes) <= TOP_K:
             names = [name for name in names if name != "top_3_accuracy"]
         return names + self.group_names
+
+    @property
+    def tolerances(self) -> Mapping[str, str]:
+        return self.task.tolerances
 
     @property
     def group_names(self) -> list[str]:

@@ -53,6 +53,9 @@ def _draw(plot: Plot, axes: Axes) -> None:
         axes.axhline(plot.level, color=GREY, **_LINES["guide"])
     if plot.mark:
         axes.axvline(plot.mark[1], color="black", lw=1, ls=":", label=plot.mark[0])
+    if plot.x_names:
+        axes.set_xticks(range(len(plot.x_names)), plot.x_names)
+        axes.set_xlim(-0.4, len(plot.x_names) - 0.6)
     if plot.lowest_y is not None:
         axes.set_ylim(bottom=plot.lowest_y)
     if len(axes.get_legend_handles_labels()[1]) > 1:

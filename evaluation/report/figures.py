@@ -42,10 +42,14 @@ class Figures:
 def figures_of(
     result: ModelEvaluation, labels: Sequence[ScoredLabel], models: Sequence[ExportedModel]
 ) -> Figures:
-    training: Summary = models[0].metadata.training if models[0].metadata else {}
     pairs = zip(result.by_label().items(), labels, strict=True)
+    return model_figures(models, {name: _label_figures(of, label) for (name, of), label in pairs})
+
+
+def model_figures(models: Sequence[ExportedModel], labels: Mapping[str, LabelFigures]) -> Figures:
+    training: Summary = models[0].metadata.training if models[0].metadata else {}
     return Figures(
-        labels={name: _label_figures(found, label) for (name, found), label in pairs},
+        labels=labels,
         versions=[version_of(model) for model in models],
         training_plots=training_plots(training),
         training_rows=training.get("rows", 0),

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from widedeep.core import Task
-from widedeep.evaluation.results import ScoreDrift
+from widedeep.evaluation.results import ScoreDrift, Slice
 from widedeep.metrics.metric_sets import GroundTruth, Scores
 from widedeep.metrics.ranking import Ranking
 from widedeep.trainer.stored.run import Summary
@@ -40,6 +40,8 @@ class Plot:
     mark: tuple[str, float] | None = None
     log_x: bool = False
     lowest_y: float | None = None
+    # The names of the x values 0, 1 and so on.
+    x_names: Sequence[str] = ()
 
 
 def score_drift_plot(scores: ScoreDrift) -> Plot:
@@ -60,6 +62,43 @@ def prediction_plots(
     if task.has_positive_class:
         return list(_binary(truth, scores, threshold))
     return list((_multiclass if task.has_classes else _regression)(truth, scores))
+
+
+def recommendation_plots(
+    metric: str, popular: np.ndarray, models: Sequence[np.ndarray], by_history: Sequence[Slice]
+) -> list[Plot]:
+    """`popular` and each of `models` hold the hit rate at each cutoff. `metric` names the last."""
+    styles = [*_MODELS[: len(models)], ("Popular items", GREY)]
+    cutoffs, places = np.arange(1, len(popular) + 1), np.arange(len(by_history))
+    line: Literal["marked", "line"] = "marked" if len(cutoffs) <= _BARS else "line"
+    curves = [
+        Series(line, cutoffs, 100 * rates, *style)
+        for rates, style in zip([*models, popular], styles, strict=True)
+    ]
+    rates = [
+        [of.metrics[metric] for of in (part, part.baseline, part.popular) if of]
+        for part in by_history
+    ]
+    points = [
+        Series("marked", places, 100 * of_one, *style)
+        for of_one, style in zip(np.array(rates, float).T, styles, strict=True)
+    ]
+    names = [f"{part.value}\n{part.rows:,} users" for part in by_history]
+    return [
+        Plot(
+            "Hit rate by the length of the list",
+            "The users who later chose one of their first k items.",
+            *("k", "Hit rate, %", curves),
+            lowest_y=0,
+        ),
+        Plot(
+            "Hit rate by the length of the history",
+            "A user without a history gets the items that were popular in training.",
+            *("Items in the history", f"Hit rate at {len(cutoffs)}, %", points),
+            lowest_y=0,
+            x_names=names,
+        ),
+    ]
 
 
 def training_plots(training: Summary) -> list[Plot]:

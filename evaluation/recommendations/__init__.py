@@ -1,0 +1,1 @@
+"""Running and measuring the `recommend` signature on tables of events."""
