@@ -124,7 +124,9 @@ class Model:
         if not (schema := self.schema):
             return f"<widedeep Model at {self._name}>"
         labels, features = ", ".join(map(repr, schema.by_label())), len(schema.features)
-        return f"<widedeep Model of {labels} from {features} features, at {self._name}>"
+        recommender = schema.recommender
+        does = f"that recommends {recommender.item!r}" if recommender else f"of {labels}"
+        return f"<widedeep Model {does} from {features} features, at {self._name}>"
 
     def _repr_html_(self) -> str:
         from widedeep.evaluation.report.model_page import model_fragment
@@ -212,20 +214,8 @@ def evaluate(
         report: An HTML file to write.
         set: Table options for this data, such as `{"data.decimal": ","}`.
     """
-    request = EvaluationRequest(
-        data,
-        label,
-        weight,
-        slice,
-        group,
-        k,
-        threshold,
-        report,
-        set,
-        sampled_negatives,
-        events,
-        users,
-    )
+    options = label, weight, slice, group, k, threshold, report, set, sampled_negatives
+    request = EvaluationRequest(data, *options, events=events, users=users)
     with ExitStack() as stack:
         given = [model] if baseline is None else [model, baseline]
         models = [_opened(each, stack) for each in given]

@@ -15,6 +15,8 @@ def promote(
     model: StrPath,
     to: StrPath,
     data: Any,
+    events: Any = None,
+    users: Any = None,
     slice: Names = (),
     min: Limits = (),
     max: Limits = (),
@@ -43,7 +45,7 @@ def promote(
     Args:
         model: The candidate: a version folder, or its parent for the live version.
         to: The serving folder. Its live version is the highest that loads.
-        data: Labelled rows that neither version was trained on.
+        data: Labelled rows that neither version was trained on. With `events`, later events.
         slice: Columns on each of whose slices the candidate must not lose either.
         min: Lower bounds on metrics, such as `{"auc": 0.75, "bought/auc": 0.7}`.
         max: Upper bounds on metrics.
@@ -54,8 +56,7 @@ def promote(
 
     The other arguments are those of `evaluate`.
     """
-    request = EvaluationRequest(
-        data, label, weight, slice, group, k, threshold, report, set, sampled_negatives
-    )
+    options = label, weight, slice, group, k, threshold, report, set, sampled_negatives
+    request = EvaluationRequest(data, *options, events=events, users=users)
     rules = GateOptions(min, max, tolerance, slice_tolerance, min_slice_rows)
     return promote_version(model, to, request, rules, allow)

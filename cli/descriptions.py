@@ -14,7 +14,7 @@ from rich.text import Text
 from widedeep.cli.lineage import print_lineage
 from widedeep.core import Schema, printable, task_of
 from widedeep.data.description import DataDescription
-from widedeep.export.description import ExportDescription, ModelDescription
+from widedeep.export.description import ExportDescription, ModelDescription, Recommends
 from widedeep.trainer.stored.run import Summary
 
 _MAX_ITEMS, _MAX_CHARACTERS = 8, 60
@@ -37,7 +37,7 @@ def print_description(result: DataDescription | ModelDescription | ExportDescrip
                 f"Its deep side is the Keras layer {printable(result.network)}, so it resumes and "
                 "exports only from Python, with network=."
             )
-        _print_model(result.schema, result.training)
+        _print_model(result.schema, result.training, result.recommends)
         print_lineage(result.lineage)
 
 
@@ -64,7 +64,7 @@ def _print_export(export: ExportDescription) -> None:
     versions = f" (versions: {', '.join(map(str, export.versions))})" if export.versions else ""
     print(f"{export.path}: {'an export' if export.schema else 'a SavedModel'}{versions}")
     if export.schema:
-        _print_model(export.schema, export.training)
+        _print_model(export.schema, export.training, export.recommends)
     rows = [
         [name, *("\n".join(f"{k}: {v}" for k, v in side.items()) for side in sides.values())]
         for name, sides in export.signatures.items()
@@ -77,7 +77,9 @@ def _print_export(export: ExportDescription) -> None:
         print(f"  curl http://localhost:8501/v1/models/NAME:predict -d {body}")
 
 
-def _print_model(schema: Schema, training: Summary) -> None:
+def _print_model(schema: Schema, training: Summary, recommends: Recommends | None) -> None:
+    if recommends:
+        print(f"Recommends from {recommends}")
     for name, label in schema.by_label().items():
         details = f" ({printable(task_of(label).describe_classes())})" if label.classes else ""
         details += f", with the {printable(label.loss)} loss" if label.loss else ""
@@ -98,10 +100,11 @@ def _print_model(schema: Schema, training: Summary) -> None:
         print(f"{state} on {training['rows']:,} rows for {steps}")
         if holdout := training.get("holdout"):
             print(f"Validated on {printable(holdout['reason'])}")
-    rows = []
+    rows, filled = [], schema.recommender.item_features if schema.recommender else ()
     for field in schema.features:
         notes = [
             "context" if field.name in schema.context else "",
+            "filled in from the item" if field.name in filled else "",
             f"{field.length} items" if field.length else "",
             f"split at {field.separator!r}" if field.separator else "",
             f"date as UTC seconds, from {field.date_format or 'ISO 8601'}" if field.date else "",

@@ -14,6 +14,7 @@ from widedeep.evaluation.drift.levels import MOVED
 from widedeep.evaluation.report.findings import row_findings, score_findings
 from widedeep.evaluation.report.notebook import DriftResult, Evaluation
 from widedeep.evaluation.report.wording import (
+    against_popular,
     before_and_after,
     change,
     interval,
@@ -21,6 +22,7 @@ from widedeep.evaluation.report.wording import (
     percent,
     rows_text,
     sampling_note,
+    targets_notes,
     verdict,
 )
 from widedeep.evaluation.results import Drift, LabelEvaluation, Slice
@@ -37,8 +39,8 @@ def print_metrics(result: Evaluation) -> None:
         if not head.rows:
             _print_title(f"{start}not measured, as {head.undefined[head.headline[0]]}")
             continue
-        title = f"{start}{result.model} on {head.rows:,} rows"
-        if result.weight:
+        title = f"{start}{result.model} on {head.rows:,} {head.unit}"
+        if result.weight and not head.targets:
             title += f", weighted by {result.weight}"
         if head.baseline:
             title += f", against {result.baseline_model}"
@@ -69,18 +71,24 @@ def print_checks(checks: Iterable[Check]) -> None:
 
 def _print_metrics(title: str, result: LabelEvaluation, notes: Sequence[str]) -> None:
     rows: list[list[str | Text]] = []
+    others = {"popular items": against_popular(result)} if result.popular else {}
+    others |= {"baseline": result} if result.baseline else {}
     for name, value in result.metrics.items():
         if value is None and "@" in name:  # one note covers all its cutoffs
             continue
         rows.append([name, number(value), interval(result.intervals.get(name))])
-        if result.baseline:
-            rows[-1] += [number(result.baseline.metrics[name]), _difference(result, name)]
+        for other in others.values():
+            assert other.baseline
+            rows[-1] += [number(other.baseline.metrics[name]), _difference(other, name)]
     heads = ["metric", "value", "95% interval"]
-    heads += ["baseline", "difference"] if result.baseline else []
+    heads += [head for name in others for head in (name, "difference")]
     _print_table(title, heads, rows, notes)
 
 
 def _notes(result: Evaluation, head: LabelEvaluation) -> Iterator[str]:
+    if head.targets:
+        yield from targets_notes(head.targets)
+        return
     if head.threshold is not None:
         yield f"A score above {head.threshold:g} predicts {head.classes[-1]!r}."
     by_reason = groupby(head.undefined, head.undefined.__getitem__)
@@ -123,7 +131,8 @@ def _print_importance(result: LabelEvaluation, whose: str) -> None:
 def _print_slices(column: str, parts: Sequence[Slice], result: LabelEvaluation, whose: str) -> None:
     largest = sorted(range(len(parts)), key=lambda index: -parts[index].rows)[:MAX_SLICES]
     second = "difference" if result.baseline else "95% interval"
-    heads = ["value", "rows", *(head for name in result.headline for head in (name, second))]
+    others = [second, "popular items"] if result.popular else [second]
+    heads = ["value", result.unit, *(head for name in result.headline for head in (name, *others))]
     rows: list[list[str | Text]] = []
     for part in (parts[index] for index in sorted(largest)):
         rows.append([part.value, f"{part.rows:,}"])
@@ -131,6 +140,7 @@ def _print_slices(column: str, parts: Sequence[Slice], result: LabelEvaluation, 
             ends = interval(part.intervals.get(name))
             beside = _difference(part, name) if result.baseline else ends
             rows[-1] += [number(part.metrics[name]), beside]
+            rows[-1] += [number(part.popular.metrics[name])] if part.popular else []
     reasons = {n: p.undefined[n] for p in parts for n in result.headline if n in p.undefined}
     notes = [f"{name} is undefined where {reason}." for name, reason in reasons.items()]
     if len(parts) > MAX_SLICES:

@@ -35,6 +35,8 @@ DATA = Flag("Tables or TFRecords: a file, folder or glob, local or a URI.", requ
 JSON = Flag("Print JSON instead of tables.", False)
 LABEL = Flag("The column to predict; the rest is inferred. May be repeated.", kind=list)
 MODEL_HELP = "A version folder, or its parent for the live version."
+OUTPUT = Flag("A .csv, .jsonl (either with .gz) or .parquet file.", required=True)
+RAW = Flag("In CSV, do not escape text that looks like a formula.", False)
 SERVING_FOLDER = Flag("The folder that the server watches.", required=True)
 TABLE_OPTIONS = Flag("A table option, such as data.separator=';'. May be repeated.", [])
 INFERENCE = {
@@ -56,10 +58,15 @@ EVENTS = {
 }
 EVALUATION = {
     "model": Flag(MODEL_HELP, required=True),
-    "data": Flag("Labelled tables or TFRecords: a file, folder or glob.", required=True),
-    "slice": Flag("A column to split the rows by. May be repeated.", []),
+    "data": Flag(
+        "Labelled tables or TFRecords: a file, folder or glob. With --events, the later events.",
+        required=True,
+    ),
+    "events": Flag("For a recommender, the earlier events, which give the users' histories."),
+    "users": USERS,
+    "slice": Flag("A column to split the rows by; with --events, the users. May be repeated.", []),
     "group": Flag("A column such as the user, for ranking metrics. By default, that of training."),
-    "k": Flag("The last rank at which NDCG and recall are measured.", 10),
+    "k": Flag("The last rank at which NDCG and recall are measured, or the items a user gets.", 10),
     "threshold": Flag("A score above this is positive.", 0.5),
     "label": Flag("The first label's column, if not that of training."),
     "weight": Flag("The weights' column, if not that of training. Empty for none."),

@@ -36,12 +36,13 @@ COMMANDS = {
     "import": "Make a model directory that scores as a trained Estimator does",
     "tune": "Search for the best settings, within a budget",
     "export": "Publish a trained model as the next SavedModel version",
-    "evaluate": "Score an export on labelled data",
+    "evaluate": "Score an export on labelled data, or on later events",
     "drift": "Compare rows with a model's training rows, without labels",
     "promote": "Publish an export for serving if it passes the gate",
     "rollback": "Publish an earlier version again",
     "versions": "List a serving folder's versions, with their lineage",
     "predict": "Write a prediction for each row",
+    "recommend": "Write each user's best items, from a table of events",
     "serve": "Serve SavedModels as TensorFlow Serving does",
 }
 HELP_FLAGS = {"-h", "--help"}

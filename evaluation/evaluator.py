@@ -110,6 +110,13 @@ class Evaluator:
         sample = ExampleSample() if importance else None
         return self.measure(self.score(sample.add if sample else None), sample=sample)
 
+    def judged(
+        self, watch: Callable[[pa.Array], None], keep_slice_rows: int
+    ) -> tuple[Evaluation, list[ScoredLabel]]:
+        """`score` and `measure`, as the gate needs them."""
+        scored = self.score(watch)
+        return self.measure(scored, keep_slice_rows), scored.labels
+
     def score(self, watch: Callable[[pa.Array], None] | None = None) -> ScoredRows:
         """Reads the data. `watch` is given the Examples that have a label, a batch at a time."""
         self._check_baseline()

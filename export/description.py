@@ -1,10 +1,12 @@
 """Describes what a path holds: an export, a model directory or data."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from widedeep.config import Overrides, schema_of
+from widedeep.config.events import RANKER_WEIGHT
 from widedeep.core import Field, Schema, StrPath, WideDeepError
 from widedeep.data.description import DataDescription, describe
 from widedeep.data.inference.partial_config import partial_config
@@ -21,6 +23,28 @@ _SAMPLE_DATE = 1_704_067_200  # 2024-01-01
 
 
 @dataclass(frozen=True)
+class Recommends:
+    """How a recommender answers."""
+
+    items: int
+    # Whether the items of a user's history stay in.
+    repeats: bool
+    # How many of the retrieved items the ranker orders. 0 if the towers alone order them.
+    shortlist: int
+
+    @classmethod
+    def of(cls, items: int, config: Mapping[str, Any], training: Summary) -> Self:
+        events, is_ranked = config["events"], best_metrics(training).get(RANKER_WEIGHT)
+        return cls(items, events["repeats"], min(events["shortlist"], items) if is_ranked else 0)
+
+    def __str__(self) -> str:
+        seen = "kept in" if self.repeats else "left out"
+        order = f"The ranker orders a shortlist of {self.shortlist:,}"
+        order = order if self.shortlist else "The towers alone order the items"
+        return f"{self.items:,} items. Those of a user's history are {seen}. {order}."
+
+
+@dataclass(frozen=True)
 class ModelDescription:
     """A model directory. `training` is empty until training has finished."""
 
@@ -32,6 +56,7 @@ class ModelDescription:
     # The class of the Keras layer that was given as `network=`.
     network: str | None = None
     lineage: Lineage | None = None
+    recommends: Recommends | None = None
 
 
 @dataclass(frozen=True)
@@ -48,6 +73,7 @@ class ExportDescription:
     # A body that `POST /v1/models/NAME:predict` accepts.
     sample_request: dict[str, Any] | None
     lineage: Lineage | None = None
+    recommends: Recommends | None = None
 
 
 def inspect(
@@ -74,7 +100,10 @@ def _model(folder: ModelDir) -> ModelDescription:
     schema, layer = schema_of(run.config), run.layer.name if run.layer else None
     config = run.resolved.model_dump(mode="json", exclude_none=True)
     lineage = Lineage(**vars(run.origin), config=config, metrics=best_metrics(training))
-    return ModelDescription(str(folder.path), schema, training, run.progress.step, layer, lineage)
+    events = folder.read_plan(run).events if training and schema.recommender else None
+    recommends = Recommends.of(events.catalogue.offered, config, training) if events else None
+    step = run.progress.step
+    return ModelDescription(str(folder.path), schema, training, step, layer, lineage, recommends)
 
 
 def _export(given: StrPath) -> ExportDescription:
@@ -89,7 +118,11 @@ def _export(given: StrPath) -> ExportDescription:
         return ExportDescription(path, versions, signatures, None, {}, None, lineage)
     request = _sample_request(metadata, signatures["features"]["inputs"])
     schema, training = metadata.schema, metadata.training
-    return ExportDescription(path, versions, signatures, schema, training, request, lineage)
+    catalogue, config = metadata.catalogue, metadata.config.as_dict()
+    recommends = Recommends.of(catalogue.items, config, training) if catalogue else None
+    return ExportDescription(
+        path, versions, signatures, schema, training, request, lineage, recommends
+    )
 
 
 def _tensors(infos: dict[str, Any]) -> dict[str, str]:

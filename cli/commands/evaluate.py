@@ -1,6 +1,7 @@
 """Score an export on labelled data, through the signature that will be served.
 
 widedeep evaluate --model out/export --data test.csv --slice country --report report.html
+widedeep evaluate --model out/export --events past.csv --data later.csv
 """
 
 from json import dumps

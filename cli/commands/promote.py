@@ -5,6 +5,7 @@ widedeep promote --model out/export --to out/live --data today.csv --slice count
 The candidate must beat a constant and meet the bounds, on enough rows that it did not learn from.
 It must break no caller of the live version, and not lose to it beyond the tolerance. Otherwise the
 folder stays as it is, and the exit status is 3. A model that is live is not published again.
+A recommender takes --events, and must beat the most popular items.
 """
 
 from dataclasses import asdict
@@ -23,7 +24,8 @@ FLAGS = {
     "max": Flag("An upper bound, such as log_loss=0.4.", []),
     "tolerance": Flag(
         "The loss allowed against the live version, as metric=0.01 or metric=1%. Defaults: "
-        "auc=0.005 (binary), accuracy=0.01 (multiclass), log_loss=2%, rmse=2%, mae=2%.",
+        "auc=0.005 (binary), accuracy=0.01 (multiclass), log_loss=2%, rmse=2%, mae=2%; "
+        "for a recommender, ndcg@K=5% and hit_rate@K=5%.",
         [],
     ),
     "slice_tolerance": Flag("The same on a slice. By default twice --tolerance.", []),

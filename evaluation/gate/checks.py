@@ -12,7 +12,7 @@ from widedeep.evaluation.results import LabelEvaluation, Slice
 from widedeep.export.lineage.records import Check
 from widedeep.metrics.comparison import Comparison
 from widedeep.metrics.kinds import kind_of
-from widedeep.metrics.metric_sets import MetricSet
+from widedeep.metrics.metric_sets import Metrics
 
 # `metric=value` strings as on the command line, or a mapping.
 Limits = str | Iterable[str] | Mapping[str, float | str]
@@ -121,11 +121,13 @@ class Gate:
             name, least = f"slices of {column}{whose}", self.min_slice_rows
             small = [rows for rows in sizes if rows < least]
             if column not in compared:
-                why = f"the largest has {max(sizes):,} rows, and --min_slice_rows is {least:,}"
+                largest = f"{max(sizes):,} {head.unit}"
+                why = f"the largest has {largest}, and --min_slice_rows is {least:,}"
                 yield Check(name, False, f"none could be compared: {why}", "slices")
             elif small:
-                left = f"{len(small):,} of {len(sizes):,} ({sum(small):,} rows) are not compared"
-                yield Check(name, True, f"{left}, as they have under {least:,} rows", "slices")
+                left = f"{len(small):,} of {len(sizes):,} ({sum(small):,} {head.unit})"
+                why = f"as they have under {least:,} {head.unit}"
+                yield Check(name, True, f"{left} are not compared, {why}", "slices")
 
 
 def _find(result: Evaluation, name: str) -> tuple[LabelEvaluation, str]:
@@ -169,9 +171,9 @@ def _within(result: Comparison, metric: str, allowed: float) -> tuple[bool, str]
     return loss <= allowed, f"{detail}: a loss of {number(loss)}, {side} {number(allowed)}"
 
 
-def _too_few_rows(name: str, result: Comparison, metric: str, allowed: float) -> list[Check]:
+def _too_few_rows(name: str, result: LabelEvaluation, metric: str, allowed: float) -> list[Check]:
     """A loss that is not significant may yet be large, if its interval is wide."""
-    change, title = result.differences[metric], f"enough rows for {name}"
+    change, title = result.differences[metric], f"enough {result.unit} for {name}"
     if change.interval is None:
         return [Check(title, False, "they give no interval", "rows")]
     worst = max(_as_loss(metric, end) for end in change.interval)
@@ -180,7 +182,7 @@ def _too_few_rows(name: str, result: Comparison, metric: str, allowed: float) ->
     detail = f"they leave open a loss of {number(worst)}, over twice the tolerance"
     if allowed:
         needed = result.rows * ((change.interval[1] - change.value) / allowed) ** 2
-        detail += f". Give about {float(f'{max(needed, 2 * result.rows):.2g}'):,.0f} rows"
+        detail += f". Give about {float(f'{max(needed, 2 * result.rows):.2g}'):,.0f} {result.unit}"
     return [Check(title, False, detail, "rows")]
 
 
@@ -199,7 +201,7 @@ class GateOptions(NamedTuple):
 
 
 def parse_gate(
-    metric_set: MetricSet, options: GateOptions, labels: Mapping[str, MetricSet] | None = None
+    metric_set: Metrics, options: GateOptions, labels: Mapping[str, Metrics] | None = None
 ) -> Gate:
     """`metric_set` is the first label's. `labels` holds each label's, as `Evaluation` does."""
     minimums, maximums, tolerances, slice_tolerances, min_slice_rows = options
@@ -220,7 +222,7 @@ def parse_gate(
     defaults = {
         prefix + name: tolerance
         for prefix, each in (sets or {"": metric_set}).items()
-        for name, tolerance in each.task.tolerances.items()
+        for name, tolerance in each.tolerances.items()
     }
     of_tasks = _parse("tolerance", defaults, comparable)
     overall = of_tasks | _parse("tolerance", tolerances, comparable)

@@ -1,10 +1,11 @@
 """Whether the callers of the live version can call the candidate as they do today."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from widedeep.core import Field, Schema, listed
 from widedeep.core.dates import is_integer_format
 from widedeep.evaluation.exported_model import ExportedModel
+from widedeep.evaluation.recommendations.recommender import Recommender
 from widedeep.export.lineage.records import Check
 
 _DEFAULT = "serving_default"
@@ -26,6 +27,11 @@ def compatibility_checks(candidate: ExportedModel, live: ExportedModel) -> Itera
     yield from _precision_kept(candidate.schema, live.schema)
     if live.schema.context:
         yield _context_kept(candidate.schema, live.schema)
+    filled: Sequence[str] = ()
+    if candidate.schema.recommender:
+        filled = candidate.schema.recommender.item_features
+        if live.schema.recommender:
+            yield from _recommending_kept(Recommender(candidate), Recommender(live))
     new = {field.name: field for field in candidate.schema.features}
     old = {field.name: field for field in live.schema.features}
     shared = [name for name in old if name in new]
@@ -34,7 +40,7 @@ def compatibility_checks(candidate: ExportedModel, live: ExportedModel) -> Itera
         yield _changed_kind(new[name], old[name])
     if not changed:
         notes = [f"{len(shared)} features"]
-        if added := [name for name in new if name not in old]:
+        if added := [name for name in new if name not in old and name not in filled]:
             notes.append(f"new, and missing until callers send them: {', '.join(added)}")
         if dropped := [name for name in old if name not in new]:
             notes.append(f"no longer read: {', '.join(dropped)}")
@@ -54,6 +60,22 @@ def batching_checks(candidate: ExportedModel) -> Iterator[Check]:
             "Export the model again"
         )
         yield Check("outputs can be batched", False, detail, "shared_outputs")
+
+
+def _recommending_kept(candidate: Recommender, live: Recommender) -> Iterator[Check]:
+    """The kinds of the item and of the history are checked as any feature's are."""
+    if candidate.events.item != live.events.item:  # `rank` reads a candidate's id under this name
+        yield _same("items' column", candidate.events.item, live.events.item, "wire_kinds")
+    if candidate.repeats != live.repeats:
+        change = "may now be" if candidate.repeats else "are no longer"
+        detail = f"take note: the items of a user's history {change} recommended"
+        yield Check("seen items", True, detail)
+    if candidate.item_kind != live.item_kind:
+        return
+    added = int((live.places(candidate.ids) < 0).sum())
+    dropped = len(live.ids) - len(candidate.ids) + added
+    change = f"{added:,} added and {dropped:,} dropped" if added or dropped else "as live"
+    yield Check("catalogue", True, f"{len(candidate.ids):,} items, {change}")
 
 
 def _labels_kept(candidate: Schema | None, live: Schema | None) -> Iterator[Check]:

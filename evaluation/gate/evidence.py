@@ -7,6 +7,7 @@ import numpy as np
 from widedeep.evaluation.evaluator import EvaluationRequest
 from widedeep.evaluation.exported_model import ExportedModel
 from widedeep.evaluation.report.notebook import Evaluation
+from widedeep.evaluation.report.wording import number
 from widedeep.evaluation.scoring import ScoredLabel
 from widedeep.export.lineage.records import Check
 from widedeep.metrics.estimates import Estimate, Undefined, standard_error
@@ -27,6 +28,8 @@ def column_checks(
     candidate: ExportedModel, request: EvaluationRequest, result: Evaluation
 ) -> Iterator[Check]:
     """A missing weight column biases the metrics, and a missing group narrows their intervals."""
+    if result.targets and not result.labels:  # recommendations use neither
+        return
     grouped = any(head.groups for head in result.by_label().values())
     for name, is_used in (("weight", result.weight), ("group", grouped)):
         field = getattr(candidate.schema, name, None)
@@ -37,7 +40,7 @@ def column_checks(
 
 def evidence_checks(candidate: ExportedModel, labels: Sequence[ScoredLabel]) -> Iterator[Check]:
     training: Summary = candidate.metadata.training if candidate.metadata else {}
-    if "imported" in training and _scores_as_live(labels[0]):
+    if labels and "imported" in training and _scores_as_live(labels[0]):
         # It changes nothing for callers, however good or bad the Estimator is.
         yield Check("same scores", True, "as the live version on every row", "constant")
         return
@@ -55,6 +58,24 @@ def evidence_checks(candidate: ExportedModel, labels: Sequence[ScoredLabel]) -> 
         yield _enough_rows(f"enough rows{whose}", measured, truth.groups)
         ratios = dict(label.metric_set.against_constant(truth, scores))
         yield _beats_constant(f"beats a constant{whose}", ratios, truth.groups, training)
+
+
+def recommendation_checks(result: Evaluation) -> Iterator[Check]:
+    """For recommendations, the popular items are the constant."""
+    if not (popular := result.popular):
+        return
+    enough = result.rows >= MIN_ROWS
+    detail = f"{result.rows:,}" + ("" if enough else f", of {MIN_ROWS} needed")
+    yield Check("enough users", enough, detail, "rows")
+    metric = result.headline[0]
+    gain = popular.differences[metric]
+    chance = 1.0 if gain.p_value is None else gain.p_value / 2  # one-sided
+    own, theirs = number(result.metrics[metric]), number(popular.metrics[metric])
+    detail = f"its {metric} is {own}, and theirs {theirs}"
+    if gain.value > 0 and chance >= _SIGNIFICANCE:
+        detail += f", which may be chance (p = {chance:.2g}). Give more users"
+    passed = gain.value > 0 and chance < _SIGNIFICANCE
+    yield Check("beats the popular items", passed, detail, "constant")
 
 
 def _scores_as_live(label: ScoredLabel) -> bool:

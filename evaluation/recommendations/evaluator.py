@@ -1,8 +1,9 @@
 """One evaluation of a recommender: past events give the histories, and later ones the targets."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import fields, replace
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -29,21 +30,10 @@ from widedeep.evaluation.report.figures import LabelFigures, model_figures
 from widedeep.evaluation.report.notebook import Evaluation
 from widedeep.evaluation.report.plots import recommendation_plots
 from widedeep.evaluation.results import LabelEvaluation, Popular, Slice, Targets
-from widedeep.evaluation.scoring import ScoredLabel, ScoredRows
+from widedeep.evaluation.scoring import ScoredLabel
 from widedeep.metrics.comparison import Comparison, Difference, compare
 from widedeep.metrics.metric_sets import Metrics
 from widedeep.metrics.retrieval import RetrievalMetrics
-
-
-@dataclass(frozen=True)
-class ScoredEvents:
-    users: ScoredUsers
-    # The later events as rows, if the model has a label.
-    rows: ScoredRows | None
-
-    @property
-    def labels(self) -> list[ScoredLabel]:
-        return self.rows.labels if self.rows else []
 
 
 class EventEvaluator:
@@ -78,12 +68,24 @@ class EventEvaluator:
         if importance:
             raise WideDeepError("--importance shuffles the features of rows, so give no --events.")
         self._of_users = list(dict.fromkeys([HISTORY, *self._of_users]))
-        return self.measure(self.score())
+        later = self._later_rows if self._ranker else self._load_later(as_rows=False)
+        users = self._score_users(later)
+        return self._measure(users, self._ranker.run() if self._ranker else None)
 
-    def score(self, watch: Callable[[pa.Array], None] | None = None) -> ScoredEvents:
+    def judged(
+        self, watch: Callable[[pa.Array], None], keep_slice_rows: int
+    ) -> tuple[Evaluation, list[ScoredLabel]]:
         """`watch` is given the later events as training's Examples, a batch at a time."""
+        users = self._score_users(self._later_rows)
+        if self._ranker:
+            ranker, labels = self._ranker.judged(watch, keep_slice_rows)
+            return self._measure(users, ranker, keep_slice_rows), labels
+        for rows in self._rows(0):
+            watch(rows.examples.cast(pa.binary()))
+        return self._measure(users, None, keep_slice_rows), []
+
+    def _score_users(self, later: str) -> ScoredUsers:
         inputs, name = self._inputs, self._later.source.name
-        later = self._later_rows if watch or self._ranker else self._load_later(as_rows=False)
         inputs.past.refuse_leaks(later, name)
         inputs.check_users(later)
         inputs.check_items()
@@ -99,27 +101,24 @@ class EventEvaluator:
                 "tables spell the users' ids alike.",
                 *(name, inputs.past.name),
             )
-        if self._ranker:
-            return ScoredEvents(scored, self._ranker.score(watch))
-        if watch:
-            for rows in self._rows(0):
-                watch(rows.examples.cast(pa.binary()))
-        return ScoredEvents(scored, None)
+        return scored
 
-    def measure(self, scored: ScoredEvents, keep_slice_rows: int | None = None) -> Evaluation:
-        request, users, metrics = self._request, scored.users, self._metrics
+    def _measure(
+        self, users: ScoredUsers, ranker: Evaluation | None, keep_slice_rows: int | None = None
+    ) -> Evaluation:
+        """`ranker` is the evaluation of the later events as rows."""
+        request, metrics = self._request, self._metrics
         head = self._head(users, keep_slice_rows)
         by_history = [self._slice(users, HISTORY, *p) for p in history_slices(users.history_sizes)]
         curves = [metrics.hit_rates(each.scores) for each in (users.popular, *users.models)]
         plots = recommendation_plots(metrics.hit_rate, curves[0], curves[1:], by_history)
         figures = {head.label: LabelFigures(plots)}
-        own = {field.name: getattr(head, field.name) for field in fields(head)}
+        own = _head_fields(head)
         result = Evaluation(**own, model=self._models[0].name)
-        if self._ranker and scored.rows:
-            ranker = self._ranker.measure(scored.rows, keep_slice_rows)
+        if ranker:
             assert ranker._figures
             figures |= ranker._figures.labels
-            labels = ranker.labels or {ranker.label: _first_label(ranker)}
+            labels = ranker.labels or {ranker.label: LabelEvaluation(**_head_fields(ranker))}
             result = replace(ranker, **own, labels={head.label: head, **labels})
         paths = [path_of(table) for table in tables_in(request.events)]
         result = replace(
@@ -132,14 +131,12 @@ class EventEvaluator:
 
     def _head(self, users: ScoredUsers, keep_slice_rows: int | None) -> LabelEvaluation:
         found, popular = self._compared(users)
-        name, coverage = self._metrics.coverage, users.models[0].coverage
-        found.metrics[name] = coverage
-        others = [(popular, popular.differences, users.popular)]
-        for measured, differences, answers in others + (
-            [(found.baseline, found.differences, users.models[1])] if found.baseline else []
-        ):
-            measured.metrics[name] = answers.coverage
-            differences[name] = Difference(coverage - answers.coverage, None, None)
+        name, (own, *baseline) = self._metrics.coverage, users.models
+        found.metrics[name], popular.metrics[name] = own.coverage, users.popular.coverage
+        popular.differences[name] = Difference(own.coverage - users.popular.coverage, None, None)
+        if found.baseline:
+            found.baseline.metrics[name] = baseline[0].coverage
+            found.differences[name] = Difference(own.coverage - baseline[0].coverage, None, None)
         return LabelEvaluation(
             **vars(found),
             task="recommend",
@@ -235,14 +232,12 @@ def evaluator_for(
 ) -> Evaluator | EventEvaluator:
     """`models` holds the model, then any baseline."""
     on_events, events = request.events is not None, events_of(models[0])
-    if on_events:
-        Recommender(models[0])
-    elif events and events.negatives:
+    if not on_events and events and events.negatives:
         raise WideDeepError(
             f"{models[0].name} is a recommender whose events had no label, so an AUC would mean "
             "nothing. Give the earlier events as --events, and the later ones as --data."
         )
-    elif request.users is not None:
+    if not on_events and request.users is not None:
         raise WideDeepError("--users needs --events.")
     if models[1:] and (reason := why_incomparable(models[0], models[1], on_events)):
         raise WideDeepError(f"The models cannot be compared: {reason}.")
@@ -275,7 +270,5 @@ def _check_flags(request: EvaluationRequest, model: Recommender) -> None:
         )
 
 
-def _first_label(result: Evaluation) -> LabelEvaluation:
-    return LabelEvaluation(
-        **{each.name: getattr(result, each.name) for each in fields(LabelEvaluation)}
-    )
+def _head_fields(result: LabelEvaluation) -> dict[str, Any]:
+    return {each.name: getattr(result, each.name) for each in fields(LabelEvaluation)}

@@ -55,7 +55,7 @@ class Recommender:
         return self._as_ids(items[given]), scores[given], sizes
 
     def unknown_among(self, ids: pa.Array, counts: np.ndarray) -> tuple[int, object]:
-        """About how many of the events that `counts` has for `ids` are of unknown items, and one id.
+        """About how many of the `counts` events of `ids` have an unknown item, and one such id.
 
         The export lists only the items that it offers. It knows another item if a history of that
         item changes its answer.
@@ -97,9 +97,10 @@ def why_incomparable(model: ExportedModel, baseline: ExportedModel, on_events: b
     if not on_events:
         has_no_label = events and events.negatives
         return f"{baseline.name} has learned no label to measure on rows" if has_no_label else None
+    new = Recommender(model)
     if not events:
         return f"{baseline.name} has no catalogue to recommend from"
-    new, old = Recommender(model), Recommender(baseline)
+    old = Recommender(baseline)
     kinds = {
         "items": (new.item_kind, old.item_kind),
         "users": (new.events.user_kind, old.events.user_kind),

@@ -20,6 +20,8 @@ def label_findings(result: LabelEvaluation) -> Findings:
     if value is None:
         yield "worse", f"{title} is undefined: {result.undefined[metric]}."
         return
+    if result.popular:
+        yield from _recommendation_findings(result)
     miss = wording.number(result.metrics.get("mae"))
     plainly = {
         "auc": f"In {value:.1%} of pairs of a positive and a negative row, the model scores "
@@ -52,13 +54,25 @@ def label_findings(result: LabelEvaluation) -> Findings:
         worst = min if kind_of(metric).better == "higher" else max
         weakest = worst(notable, key=lambda part: part.metrics[metric] or 0.0)
         where = f"{weakest.column} is {weakest.value}: {wording.number(weakest.metrics[metric])}"
-        among = f"Of the slices with at least {NOTABLE_ROWS} rows"
+        among = f"Of the slices with at least {NOTABLE_ROWS} {result.unit}"
         yield "", f"{among}, {title} is weakest where {where}."
     # Among many slices some look worse by chance, so the level is divided among them.
     level = wording.SIGNIFICANCE / max(len(result.slices), 1)
     if losers := [p for p in result.slices if wording.verdict(p, metric, level) == "worse"]:
         where = listed([f"{part.column} is {part.value}" for part in losers])
         yield "worse", f"{title} is worse than the baseline's where {where}."
+
+
+def _recommendation_findings(result: LabelEvaluation) -> Findings:
+    assert result.popular
+    metric, hit_rate = result.headline
+    own, theirs = (wording.percent(of.metrics[hit_rate] or 0.0) for of in (result, result.popular))
+    found = f"{own} of the users later chose one of their {hit_rate.partition('@')[2]} items"
+    yield "", f"{found}. With the most popular items, {theirs} did."
+    tone = wording.verdict(wording.against_popular(result), metric)
+    relation = f"{tone} than" if tone else "not significantly different from"
+    gain = wording.number(result.popular.differences[metric].value, "+")
+    yield tone or "moderate", f"{kind_of(metric).title} is {relation} the popular items' ({gain})."
 
 
 def drift_findings(features: Sequence[Drift]) -> Findings:

@@ -8,10 +8,12 @@ from typing import Any
 import pyarrow as pa
 
 from widedeep.config import schema_of
+from widedeep.config.events import RANKER_WEIGHT
 from widedeep.core import Schema, Task, WideDeepError
 from widedeep.evaluation.exported_model import ExportedModel
 from widedeep.evaluation.report.plots import training_plots
 from widedeep.evaluation.report.rendering import render_fragment
+from widedeep.export.description import Recommends
 from widedeep.trainer.stored.run import Summary, best_metrics, distinct_metrics
 from widedeep.trainer.stored.trained import TrainedModel
 
@@ -29,13 +31,13 @@ _SIDES = {
 def model_fragment(model: TrainedModel | ExportedModel) -> str:
     if isinstance(model, TrainedModel):
         config = model.run.resolved.model_dump(mode="json", exclude_none=True)
-        return _fragment(
-            str(model.path), schema_of(model.run.resolved), config, model.summary, model
-        )
+        schema, events = schema_of(model.run.resolved), model.plan.events
+        items = events.catalogue.offered if events else 0
+        return _fragment(str(model.path), schema, config, model.summary, model, items)
     if metadata := model.metadata:
-        return _fragment(
-            model.name, metadata.schema, metadata.config.as_dict(), metadata.training, None
-        )
+        config, catalogue = metadata.config.as_dict(), metadata.catalogue
+        items = catalogue.items if catalogue else 0
+        return _fragment(model.name, metadata.schema, config, metadata.training, None, items)
     return render_fragment("foreign_model.html", model=model, task=_foreign_task(model))
 
 
@@ -45,8 +47,13 @@ def _fragment(
     config: Mapping[str, Any],
     training: Summary,
     trained: TrainedModel | None,
+    items: int,
 ) -> str:
-    """`config` is a dict, since an export may name types that this process has not registered."""
+    """`config` is a dict, since an export may name types that this process has not registered.
+
+    `items` is the size of a recommender's catalogue.
+    """
+    metrics = distinct_metrics(best_metrics(training))
     network = config.get("model", {})
     sides = _SIDES[network.get("type", "wide_deep")]
     vocabularies = trained.plan.statistics.vocabularies if trained else {}
@@ -81,7 +88,9 @@ def _fragment(
     return render_fragment(
         "model.html",
         path=path,
-        labels=schema.by_label(),
+        labels={} if config.get("events", {}).get("negatives") else schema.by_label(),
+        recommends=Recommends.of(items, config, training) if items else None,
+        item=schema.recommender and schema.recommender.item,
         group=schema.group,
         features=features,
         columns=columns,
@@ -92,7 +101,7 @@ def _fragment(
         layer=trained and trained.run.layer,
         weights=trained and sum(values.size for values in trained.weights.values()),
         training=training,
-        metrics=distinct_metrics(best_metrics(training)),
+        metrics={name: value for name, value in metrics.items() if name != RANKER_WEIGHT},
         plots=training_plots(training),
     )
 

@@ -19,7 +19,7 @@ class Evaluation(ModelEvaluation):
 
     def _repr_pretty_(self, printer: Any, _cycle: bool) -> None:
         """A notebook stores this text beside the HTML, and `repr` lists every slice."""
-        printer.text(f"<Evaluation of {self.label!r} on {self.rows:,} rows: {self.metrics}>")
+        printer.text(f"<Evaluation of {self.label!r} on {self.rows:,} {self.unit}: {self.metrics}>")
 
 
 class DriftResult(DataDrift):

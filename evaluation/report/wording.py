@@ -1,9 +1,17 @@
 """How figures read, in the terminal, in the report and in the gate's checks."""
 
 import math
+from dataclasses import replace
 
 from widedeep.evaluation.drift.features import DISTINCT, LENGTH
-from widedeep.evaluation.results import Change, DataDrift, LabelEvaluation, ModelEvaluation
+from widedeep.evaluation.results import (
+    Change,
+    DataDrift,
+    LabelEvaluation,
+    ModelEvaluation,
+    Slice,
+    Targets,
+)
 from widedeep.metrics.comparison import Comparison
 from widedeep.metrics.kinds import kind_of
 
@@ -49,6 +57,28 @@ def sampling_note(result: ModelEvaluation, head: LabelEvaluation) -> str:
     if any("@" in name for name in head.metrics):
         note += " NDCG, recall@k and MRR rank the kept rows only, so they stay biased."
     return note
+
+
+def against_popular(result: LabelEvaluation | Slice) -> Comparison:
+    """The same metrics, with the popular items as their baseline."""
+    assert result.popular
+    return replace(result, baseline=result.popular, differences=result.popular.differences)
+
+
+def targets_notes(targets: Targets) -> list[str]:
+    """What the recommendations were measured against."""
+    notes = [
+        f"The users made {targets.count:,} later choices, out of {targets.offered_items:,} items."
+    ]
+    if targets.new_users:
+        share = f"{targets.new_users:,} ({percent(targets.new_users / targets.users)})"
+        notes.append(f"Users without a history, who get the popular items: {share}.")
+    reasons = {"not on offer": targets.not_offered, "in the user's history": targets.seen}
+    if missed := sum(reasons.values()):
+        why = " and ".join(f"{count:,} {reason}" for reason, count in reasons.items() if count)
+        share = percent(missed / targets.count)
+        notes.append(f"{share} of the choices cannot be recommended, and count as misses: {why}.")
+    return notes
 
 
 def change(result: Comparison, metric: str) -> str:

@@ -8,7 +8,7 @@ import pytest
 from widedeep import api
 
 FUNCTIONS = ["convert", "evaluate", "example", "export", "init", "inspect", "predict", "promote"]
-FUNCTIONS += ["import_estimator"]
+FUNCTIONS += ["import_estimator", "recommend"]
 
 
 @pytest.mark.parametrize("name", [*FUNCTIONS, "drift", "rollback", "train", "versions"])

@@ -1,0 +1,27 @@
+"""Write each user's best items, from a recommender and the events so far.
+
+widedeep recommend --model out/export --events views.csv --k 10 --output top.csv
+"""
+
+from typing import Any
+
+from widedeep import api
+from widedeep.cli.flags import MODEL_HELP, OUTPUT, RAW, TABLE_OPTIONS, USERS, Flag
+from widedeep.core.schema import DEFAULT_K
+
+FLAGS = {
+    "model": Flag(MODEL_HELP, required=True),
+    "events": Flag("The table of events that gives the users' histories.", required=True),
+    "users": USERS,
+    "k": Flag("How many items each user gets.", DEFAULT_K),
+    "output": OUTPUT,
+    "raw": RAW,
+    "set": TABLE_OPTIONS,
+}
+
+
+def run(**flags: Any) -> None:
+    result = api.recommend(**flags)
+    print(f"Wrote {result.rows:,} recommendations for {result.users:,} users to {result.output}")
+    if result.new_users:
+        print(f"Users without a history, who got the popular items: {result.new_users:,}")
