@@ -104,7 +104,8 @@ class PastEvents:
                 raise WideDeepError(
                     f"{found[0]:,} events of {name} {fault}, such as one of the user "
                     f"{quoted(found[1])}. The histories would give them away. Split the events by "
-                    "time: the earlier ones are --events, and only the later ones are --data."
+                    "time: the earlier ones are --events, and only the later ones are --data. "
+                    "Both must write their times in the same unit."
                 )
 
     def _last(self, count: int) -> str:
