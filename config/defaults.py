@@ -184,7 +184,7 @@ def _with_retrieval(config: Config, rows: int) -> Config:
     # A validation scores the whole catalogue, so there are few.
     train = fill(train, patience=3, validate_every=min(max(48, epoch // 8 * 8), 2000))
     update = {
-        "events": fill(config.events, softmax_items=2048, shortlist=100),
+        "events": fill(config.events, softmax_items=2048, shortlist=50),
         "features": {**config.features, **features},
         "model": fill(config.model, dropout=0.2),
         "train": train,

@@ -111,10 +111,11 @@ class Recommending:
         lists[HISTORY] = (parsed := reader.parse(examples)).lists[HISTORY]
         message = f"{HISTORY} and {EXCLUDE_KEY} may each hold at most {MAX_LISTED_ITEMS:,} items."
         longest = [tf.reduce_max(each.row_lengths()) for each in lists.values()]
+        check = _check(tf.reduce_max(longest) <= MAX_LISTED_ITEMS, message)
         context = reader.read(parsed)
-        with tf.control_dependencies([_check(tf.reduce_max(longest) <= MAX_LISTED_ITEMS, message)]):
-            history = tf.identity(self._items.history(context))
-        scores, is_new = self._retriever.scores(context, history)
+        with tf.control_dependencies([check]):
+            histories = self._items.histories(context)
+        scores, is_new = self._retriever.scores(context, histories)
         hidden = [EXCLUDE_KEY] if schema.recommender.repeats else list(lists)
         cells = tf.concat([self._cells(lists[name]) for name in hidden], 0)
         scores = tf.tensor_scatter_nd_update(scores, cells, tf.fill(tf.shape(cells)[:1], -np.inf))

@@ -6,6 +6,7 @@ import tensorflow as tf
 
 from widedeep.model.ensemble import repeat_rows
 from widedeep.model.features.transform import Encoded
+from widedeep.model.retrieval.histories import Histories
 
 
 class RetrievalBatch(NamedTuple):
@@ -18,8 +19,8 @@ class RetrievalBatch(NamedTuple):
     items: Encoded
     # [U]: False where an item has only its features.
     uses_id: tf.Tensor
-    # Numbers of the U items: [N, L], newest first and padded with -1; and [N].
-    history: tf.Tensor
+    # These two count among the U items.
+    histories: Histories
     chosen: tf.Tensor
     # The log of each candidate's chance to be one.
     log_chances: tf.Tensor

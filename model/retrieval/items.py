@@ -12,6 +12,7 @@ from widedeep.model.features.base import FeatureValues, ListItems, spans_at
 from widedeep.model.features.key_tables import key_table
 from widedeep.model.features.reader import FeatureReader, is_among
 from widedeep.model.layers import item_rows
+from widedeep.model.retrieval.histories import Histories
 
 # By name: `numbers` and `keys`, and each list's `items`, `weights` and `splits`.
 ItemArrays = Mapping[str, Any]
@@ -59,13 +60,14 @@ class Items:
         assert values.keys is not None
         return values.keys[:, reader.categories.index(self._item)]
 
-    def history(self, context: FeatureValues) -> tf.Tensor:
-        """The places of each history's items, [N, L], newest first and padded with -1."""
+    def histories(self, context: FeatureValues) -> Histories:
+        """Without the items that it lacks."""
         keys = context.lists[HISTORY].keys
-        owners, splits = item_rows(keys), tf.cast(keys.row_splits, tf.int32)
-        ages = tf.gather(splits[1:], owners) - 1 - tf.range(splits[-1])
-        shape = tf.stack([tf.size(splits) - 1, tf.maximum(tf.reduce_max(ages), 0) + 1])
-        return tf.scatter_nd(tf.stack([owners, ages], 1), self.places(keys.values) + 1, shape) - 1
+        users, splits = item_rows(keys), tf.cast(keys.row_splits, tf.int32)
+        ages = tf.gather(splits[1:], users) - 1 - tf.range(splits[-1])
+        known = tf.where((places := self.places(keys.values)) >= 0)[:, 0]
+        users, ages, places = (tf.gather(each, known) for each in (users, ages, places))
+        return Histories(users, ages, places, tf.size(splits) - 1)
 
     def take(self, places: tf.Tensor) -> FeatureValues:
         """The items at [N] places, as candidates."""

@@ -6,6 +6,7 @@ import keras
 import tensorflow as tf
 
 from widedeep.model.layers import BuiltinLayer
+from widedeep.model.retrieval.histories import Histories
 from widedeep.model.retrieval.towers import ItemTower, RepeatBonus, UserTower
 from widedeep.model.spec import NetworkSpec
 
@@ -18,7 +19,7 @@ class Retrieval(keras.layers.Layer):
         assert spec.schema.recommender
         self.items, self.users, self.built = ItemTower(spec), UserTower(spec), True
         repeats = spec.schema.recommender.repeats
-        self.bonus = RepeatBonus(self.users.dim, self.users.length) if repeats else None
+        self.bonus = RepeatBonus(self.users.dim, spec.config.history_length) if repeats else None
 
     @property
     def layers(self) -> list[BuiltinLayer]:
@@ -27,24 +28,12 @@ class Retrieval(keras.layers.Layer):
     def call(
         self,
         parts: Mapping[str, tf.Tensor],
-        history: tf.Tensor,
+        histories: Histories,
         vectors: tf.Tensor,
         candidates: tf.Tensor,
         seed: tf.Tensor | None = None,
     ) -> tf.Tensor:
-        """Each user's scores of the `candidates`, which are the first rows of `vectors`.
-
-        `history` is [N, L], newest first: rows of `vectors`, or else -1.
-        """
-        items = tf.gather(vectors, tf.maximum(history, 0))
-        users = self.users(parts, items, history >= 0, seed=seed)
+        """Each user's scores of the `candidates`, which are the first rows of `vectors`."""
+        users = self.users(parts, histories, vectors, seed=seed)
         scores = tf.matmul(users, candidates, transpose_b=True)
-        return added_at(scores, history, self.bonus(history, items)) if self.bonus else scores
-
-
-def added_at(scores: tf.Tensor, columns: tf.Tensor, values: tf.Tensor | float) -> tf.Tensor:
-    """Adds `values` at each row's `columns`, [N, L], but for those that `scores` lacks."""
-    cells = tf.where((columns >= 0) & (columns < tf.shape(scores)[1]))
-    places = tf.stack([tf.cast(cells[:, 0], tf.int32), tf.gather_nd(columns, cells)], 1)
-    updates = tf.gather_nd(tf.broadcast_to(values, tf.shape(columns)), cells)
-    return tf.tensor_scatter_nd_add(scores, places, updates)
+        return histories.added_to(scores, self.bonus(histories, vectors)) if self.bonus else scores

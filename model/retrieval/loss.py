@@ -7,7 +7,6 @@ import tensorflow as tf
 from widedeep.model.batch import RetrievalBatch, TrainingBatch
 from widedeep.model.features.transform import Encoded
 from widedeep.model.layers import concat
-from widedeep.model.retrieval.layer import added_at
 from widedeep.model.tables.layout import Lookup
 
 if TYPE_CHECKING:
@@ -49,9 +48,9 @@ def softmax_loss(
     assert retrieval
     vectors = retrieval.items(network.tower_parts(batch.items, items, False), batch.uses_id)
     parts, candidates = network.tower_parts(batch.users, users, False), tf.size(batch.log_chances)
-    logits = retrieval(parts, batch.history, vectors, vectors[:candidates], seed=batch.seed)
+    logits = retrieval(parts, batch.histories, vectors, vectors[:candidates], seed=batch.seed)
     if not retrieval.bonus:  # they are never recommended, so the towers need not learn that
-        logits = added_at(logits, batch.history, _MASKED)
+        logits = batch.histories.added_to(logits, _MASKED)
     losses = tf.nn.sparse_softmax_cross_entropy_with_logits(
         batch.chosen, tf.nn.bias_add(logits, -batch.log_chances)
     )

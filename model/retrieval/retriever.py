@@ -6,8 +6,8 @@ import tensorflow as tf
 from widedeep.model.features.base import FeatureValues
 from widedeep.model.features.transform import Encoded, Transform
 from widedeep.model.network import WideDeep
+from widedeep.model.retrieval.histories import Histories
 from widedeep.model.retrieval.items import Items
-from widedeep.model.retrieval.layer import added_at
 from widedeep.model.tables.layout import FIRST_KNOWN_ROW
 
 # Bounds the values of an item's features that are embedded at once.
@@ -65,24 +65,20 @@ class Retriever:
         self._network, self._retrieval, self._transform = network, network.retrieval, transform
         self._items, self._vectors, self._popularity = items, vectors, popularity
 
-    def scores(self, context: FeatureValues, history: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    def scores(self, context: FeatureValues, histories: Histories) -> tuple[tf.Tensor, tf.Tensor]:
         """[N, offered items], and which users have no known item, and so get the popular ones."""
         inputs = tower_inputs(self._transform.context(context), self._retrieval.users.parts)
         parts, offered = self._network.tower_parts(inputs), self._popularity.shape[0]
         # Once a variable has been gathered from, each read of the whole would copy it.
         vectors = tf.convert_to_tensor(self._vectors)
-        scores = self._retrieval(parts, history, vectors, vectors[:offered])
-        is_new = tf.reduce_all(history < 0, 1)
+        scores = self._retrieval(parts, histories, vectors, vectors[:offered])
+        is_new = tf.equal(histories.lengths(), 0)
         with_popular = tf.cond(
             tf.reduce_any(is_new),
             lambda: tf.where(is_new[:, None], self._popularity[None], scores),
             lambda: scores,
         )
         return with_popular, is_new
-
-    def without_history(self, scores: tf.Tensor, history: tf.Tensor) -> tf.Tensor:
-        """Unless items repeat, those of `history` get a score of minus infinity."""
-        return scores if self._retrieval.bonus else added_at(scores, history, -np.inf)
 
     def ranker_logits(self, context: FeatureValues, places: tf.Tensor) -> tf.Tensor:
         """The first label's logit for each of the items at `places`, [N, S]."""

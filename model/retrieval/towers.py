@@ -13,12 +13,12 @@ import tensorflow as tf
 
 from widedeep.config.events import HISTORY
 from widedeep.model.layers import BuiltinLayer, seeded_uniform, stable_name
+from widedeep.model.retrieval.histories import Histories
 from widedeep.model.spec import NetworkSpec
 
-# Each head starts out weighing an item by its age to the power of minus this.
+# Each sum of a history starts out weighing an item by its age to the power of minus this.
 _RECENCY = (0.0, 1.0, 2.5)
 _HIDDEN_UNITS = 128
-_MASKED = -1e9
 # The size of an embedding's values, to which a feature's numbers are scaled together.
 _NUMBERS_SCALE = 1.0
 # The bonus of a seen item must move by several nats, in the steps that suit the other weights.
@@ -102,14 +102,20 @@ class ItemTower(Tower):
 
 
 class UserTower(Tower):
-    """Some means of the history by recency, and the context's features, through a hidden layer."""
+    """Some sums of the history by recency, and the context's features, through a hidden layer."""
 
     def __init__(self, spec: NetworkSpec) -> None:
-        assert spec.schema.recommender
+        assert spec.config.events
         super().__init__("user_tower", spec, set(spec.schema.context) - {HISTORY})
-        self.length, self._dropout = spec.config.history_length, spec.config.model.dropout or 0.0
-        self.recency = self.add_weight((len(_RECENCY), self.length), name=f"{self.name}.recency")
-        self.recency.assign(-np.outer(_RECENCY, np.log1p(range(self.length))))
+        self._of_user = frozenset(spec.config.events.user_features)
+        self._dropout = spec.config.model.dropout or 0.0
+        # Items of the ages 0, 1, 2 to 3, 4 to 7 and so on are added up first, and weighed together.
+        self._ranges = np.array([age.bit_length() for age in range(spec.config.history_length)])
+        logs = np.bincount(self._ranges, np.log1p(range(len(self._ranges)))) / np.bincount(
+            self._ranges
+        )
+        self.recency = self.add_weight((len(_RECENCY), len(logs)), name=f"{self.name}.recency")
+        self.recency.assign(-np.outer(_RECENCY, logs[::-1]))
         width = len(_RECENCY) * self.dim
         self.hidden = self._matrix("hidden", width, _HIDDEN_UNITS, 1.0)
         self.hidden_bias = self.add_weight((_HIDDEN_UNITS,), "zeros", name=f"{self.name}.shift")
@@ -121,31 +127,44 @@ class UserTower(Tower):
     def call(
         self,
         parts: Mapping[str, tf.Tensor],
+        histories: Histories,
         items: tf.Tensor,
-        is_item: tf.Tensor,
         seed: tf.Tensor | None = None,
     ) -> tf.Tensor:
-        """[N, dim], from the histories' vectors [N, L, dim], newest first.
-
-        `is_item` is False in their padding. A `seed` turns dropout on.
-        """
+        """[N, dim]. `items` are the items' vectors. A `seed` turns dropout on."""
 
         def dropped(values: tf.Tensor, number: int) -> tf.Tensor:
             if seed is None or not self._dropout:
                 return values
             return tf.nn.experimental.stateless_dropout(values, self._dropout, seed + number)
 
-        logits = self.recency[:, : tf.shape(items)[1]] + tf.where(is_item, 0.0, _MASKED)[:, None]
-        means = tf.matmul(tf.nn.softmax(logits) * tf.cast(is_item, tf.float32)[:, None], items)
-        # A long history's mean is short, and says no less.
-        means *= tf.math.rsqrt(tf.reduce_mean(tf.square(means), 2, keepdims=True) + 1e-6)
-        history = dropped(tf.reshape(means, [-1, self.skip.shape[0]]), 1)
+        history = dropped(self._by_recency(histories, items), 1)
         hidden = tf.nn.bias_add(tf.matmul(history, self.hidden), self.hidden_bias)
         vectors = tf.nn.bias_add(tf.matmul(history, self.skip), self.bias)
         if self.spans:
-            context = dropped(tf.add_n(self._features(parts)), 2)
+            context = dropped(self._context(parts, histories), 2)
             hidden, vectors = hidden + tf.matmul(context, self.context), vectors + context
         return vectors + tf.matmul(dropped(tf.nn.relu(hidden), 3), self.last)
+
+    def _context(self, parts: Mapping[str, tf.Tensor], histories: Histories) -> tf.Tensor:
+        """A user's own features fade as the history grows. They would only tell who the user is."""
+        fade = tf.math.rsqrt(1 + tf.cast(histories.lengths(), tf.float32))[:, None]
+        terms = zip(self.spans, self._features(parts), strict=True)
+        return tf.add_n([t * fade if span.feature in self._of_user else t for span, t in terms])
+
+    def _by_recency(self, histories: Histories, items: tf.Tensor) -> tf.Tensor:
+        """[N, sums * dim]. Each sum is scaled to one size, as a long history says no less."""
+        count, ranges = self.recency.shape[1], tf.constant(self._ranges, tf.int32)
+        # They must rise, and a history is oldest first.
+        segments = histories.users * count + (count - 1 - tf.gather(ranges, histories.ages))
+        sums = tf.sparse.segment_sum(
+            items, histories.places, segments, num_segments=histories.size * count
+        )
+        sums = tf.einsum(
+            "hr,nrd->nhd", tf.exp(self.recency), tf.reshape(sums, [-1, count, self.dim])
+        )
+        sums *= tf.math.rsqrt(tf.reduce_mean(tf.square(sums), 2, keepdims=True) + 1e-6)
+        return tf.reshape(sums, [-1, self.skip.shape[0]])
 
 
 class RepeatBonus(BuiltinLayer):
@@ -158,14 +177,16 @@ class RepeatBonus(BuiltinLayer):
         self.line.assign([2 / _BONUS_SCALE, 1 / _BONUS_SCALE])
         self.kernel = self.add_weight((dim, 1), "zeros", name=f"{self.name}.kernel")
 
-    def call(self, places: tf.Tensor, items: tf.Tensor) -> tf.Tensor:
-        """[N, L]. An item's bonus is shared out among its places in the history."""
-        same = tf.cast(tf.equal(places[:, :, None], places[:, None]), tf.float32)
-        weights = tf.exp(_BONUS_SCALE * self.ages[: tf.shape(places)[1]])
-        totals = tf.matmul(same, tf.stack([weights, tf.ones_like(weights)], 1))
+    def call(self, histories: Histories, items: tf.Tensor) -> tf.Tensor:
+        """For each item of the histories. A bonus is shared out among an item's repeats."""
+        users, places = (tf.cast(each, tf.int64) for each in (histories.users, histories.places))
+        _, pairs, repeats = tf.unique_with_counts(users * 2**31 + places)
+        weights = tf.gather(tf.exp(_BONUS_SCALE * self.ages), histories.ages)
+        totals = tf.math.unsorted_segment_sum(weights, pairs, tf.size(repeats))
         base, slope = tf.unstack(_BONUS_SCALE * self.line)
-        own = _BONUS_SCALE * tf.matmul(items, self.kernel)[:, :, 0]
-        return (base + slope * tf.math.log(totals[:, :, 0] + 1e-9) + own) / totals[:, :, 1]
+        own = _BONUS_SCALE * tf.matmul(tf.gather(items, histories.places), self.kernel)[:, 0]
+        bonus = base + slope * tf.gather(tf.math.log(totals + 1e-9), pairs) + own
+        return bonus / tf.cast(tf.gather(repeats, pairs), tf.float32)
 
 
 def _columns(matrix: tf.Tensor, start: int, stop: int) -> tf.Tensor:

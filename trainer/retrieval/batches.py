@@ -13,11 +13,10 @@ from widedeep.model.retrieval.retriever import learned_ids, tower_inputs
 from widedeep.trainer.input.batches import InputPipeline
 from widedeep.trainer.input.records import Records, with_options, without_autograph
 from widedeep.trainer.retrieval.items import TrainingItems
+from widedeep.trainer.retrieval.sampler import Sampler
 
 # Among a window's inputs: the place of each row's item, and the prefix of its context's values.
 ITEM, _CONTEXT = "event/item", "event/context/"
-# Items are drawn by their counts to this power, so that rare ones are drawn too.
-_POWER = 0.5
 # The share of a step's items that have only their features, as a new item has.
 _WITHOUT_ID = 0.1
 # The ranker gets this many rows for each event of a batch.
@@ -49,7 +48,7 @@ class EventPipeline(InputPipeline):
         return own if drawn else own | super().inputs_of(transform, parsed, values)
 
     def batches(self, seed: int, first_step: int = 0) -> tf.data.Dataset:
-        with_draws = partial(self._with_draws, _Sampler(self.counts), self._uses_id(), seed)
+        with_draws = partial(self._with_draws, Sampler(self.counts), self._uses_id(), seed)
         numbered = super().batches(seed, first_step).enumerate(first_step)
         return with_options(numbered.map(without_autograph(with_draws)).prefetch(2))
 
@@ -74,7 +73,7 @@ class EventPipeline(InputPipeline):
 
     def _with_draws(
         self,
-        sampler: "_Sampler",
+        sampler: Sampler,
         uses_id: tf.Tensor,
         seed: int,
         step: tf.Tensor,
@@ -83,12 +82,11 @@ class EventPipeline(InputPipeline):
         seeds = tf.random.split(tf.stack([tf.constant(seed, tf.int64), step]), 4)
         rows, items = self.positives(batch), self.items.items
         context, chosen = self.context(batch, rows), tf.gather(batch.inputs[ITEM], rows)
-        history, weight = items.history(context), tf.gather(batch.weight, rows)
+        histories, weight = items.histories(context), tf.gather(batch.weight, rows)
         if not self._retrieval.bonus:  # an item that is never recommended again teaches nothing
-            weight *= tf.cast(tf.reduce_all(tf.not_equal(history, chosen[:, None]), 1), tf.float32)
+            weight *= tf.cast(~histories.hold(chosen[:, None])[:, 0], tf.float32)
         candidates, log_chances = sampler.candidates(chosen, self._events.softmax_items, seeds[0])
-        is_item = history >= 0
-        used, places = tf.unique(tf.concat([candidates, chosen, history[is_item]], 0))
+        used, places = tf.unique(tf.concat([candidates, chosen, histories.places], 0))
         _, own, seen = tf.split(places, [tf.size(candidates), tf.size(chosen), -1])
         keeps_id = tf.gather(uses_id, used)
         if self._retrieval.items.spans:
@@ -97,7 +95,7 @@ class EventPipeline(InputPipeline):
             users=tower_inputs(self._transform.context(context), self._retrieval.users.parts),
             items=self.items.inputs(used),
             uses_id=keeps_id,
-            history=tf.scatter_nd(tf.where(is_item), seen + 1, tf.shape(history, tf.int64)) - 1,
+            histories=histories._replace(places=seen),
             chosen=own,
             log_chances=log_chances,
             weight=weight,
@@ -110,9 +108,7 @@ class EventPipeline(InputPipeline):
         }
         return batch._replace(inputs=inputs, retrieval=retrieval)
 
-    def _requests(
-        self, batch: TrainingBatch, sampler: "_Sampler", seed: tf.Tensor
-    ) -> TrainingBatch:
+    def _requests(self, batch: TrainingBatch, sampler: Sampler, seed: tf.Tensor) -> TrainingBatch:
         """The batch's first events, each with its own item and then with drawn ones."""
         negatives, items = self._events.negatives or 0, self.items.items
         count = tf.minimum(
@@ -122,10 +118,7 @@ class EventPipeline(InputPipeline):
         places = tf.concat([chosen, sampler.draw([count, negatives], seed)], 1)
         weight = tf.broadcast_to(batch.weight[:count, None], tf.shape(places))
         if not self._retrieval.bonus:
-            is_seen = tf.reduce_any(
-                tf.equal(places[:, :, None], items.history(context)[:, None]), 2
-            )
-            weight *= tf.cast(~is_seen, tf.float32)
+            weight *= tf.cast(~items.histories(context).hold(places), tf.float32)
         places = tf.reshape(places, [-1])
         return TrainingBatch(
             inputs=self._transform.requests(context, items.take(places)),
@@ -134,39 +127,6 @@ class EventPipeline(InputPipeline):
             # So that a served logit is the log of how much likelier an item is than the average.
             offset=-tf.math.log(negatives * sampler.size * sampler.chances(places)),
         )
-
-
-class _Sampler:
-    """Draws among the items that have events. A new item would only ever be a negative."""
-
-    def __init__(self, counts: np.ndarray) -> None:
-        places, counts = np.flatnonzero(counts), counts.astype(float)
-        chances = counts**_POWER / (counts**_POWER).sum()
-        self.size, self._places = len(places), tf.constant(places, tf.int32)
-        self._edges = tf.constant(np.cumsum(chances[places])[:-1])
-        self._chances, self._shares = tf.constant(chances), tf.constant(counts / counts.sum())
-
-    def draw(self, shape: list, seed: tf.Tensor) -> tf.Tensor:
-        points = tf.random.stateless_uniform([tf.reduce_prod(shape)], seed, dtype=tf.float64)
-        return tf.reshape(tf.gather(self._places, tf.searchsorted(self._edges, points)), shape)
-
-    def chances(self, places: tf.Tensor) -> tf.Tensor:
-        """Of one draw."""
-        return tf.cast(tf.gather(self._chances, places), tf.float32)
-
-    def candidates(
-        self, chosen: tf.Tensor, draws: int | None, seed: tf.Tensor
-    ) -> tuple[tf.Tensor, tf.Tensor]:
-        """The distinct items of a softmax, and the log of each one's chance to be among them."""
-        if not draws or self.size <= draws:
-            # A refit has more items, and takes the same traced step.
-            places = tf.compat.v1.placeholder_with_default(self._places, [None])
-            return places, tf.zeros_like(places, tf.float32)
-        places = tf.unique(tf.concat([chosen, self.draw([draws], seed)], 0))[0]
-        events = tf.cast(tf.size(chosen), tf.float64)
-        log_absent = draws * tf.math.log1p(-tf.gather(self._chances, places))
-        log_absent += events * tf.math.log1p(-tf.gather(self._shares, places))
-        return places, tf.cast(tf.math.log(-tf.math.expm1(log_absent)), tf.float32)
 
 
 def _flattened(context: FeatureValues) -> Encoded:

@@ -12,7 +12,7 @@ from widedeep.config.events import RANKER_WEIGHT
 from widedeep.core import logger
 from widedeep.metrics.retrieval import gains_at
 from widedeep.model.features.base import FeatureValues, ListItems
-from widedeep.model.retrieval.layer import added_at
+from widedeep.model.retrieval.histories import Histories
 from widedeep.model.retrieval.retriever import Retriever, item_pieces, learned_ids
 from widedeep.trainer.fit.validation import Validation
 from widedeep.trainer.input.records import Records
@@ -52,7 +52,7 @@ class EventValidation(Validation):
         batches = self._pipeline.first_rows(held_out.rows)
         super().__init__(learner, batches if self._has_ranker_rows else [], is_shared=False)
         self._items, catalogue = training.items, training.items.catalogue
-        self._offered = catalogue.offered
+        self._offered, self._repeats = catalogue.offered, config.events.repeats
         self._shortlist = min(config.events.shortlist or 1, self._offered)
         self._weights = (0.0,) if self._spec.schema.task == "multiclass" else _RANKER_WEIGHTS
         if config.events.ranker_weight is not None:
@@ -150,9 +150,10 @@ class EventValidation(Validation):
         )
 
     def _score(self, retriever: Retriever, context: FeatureValues, chosen: tf.Tensor) -> _Scored:
-        history = self._items.items.history(context)
-        scores, is_new = retriever.scores(context, history)
-        rank, loss = self._placed(scores := retriever.without_history(scores, history), chosen)
+        scores, is_new = retriever.scores(
+            context, histories := self._items.items.histories(context)
+        )
+        rank, loss = self._placed(scores := self._unseen(scores, histories), chosen)
         ranks = tf.tile(rank[:, None], [1, len(self._weights)])
         if any(self._weights):  # only where the item is on the shortlist can its rank change
             rows = tf.where((rank < self._shortlist) & ~is_new)
@@ -163,6 +164,9 @@ class EventValidation(Validation):
             changed = tf.math.count_nonzero(blended > own[:, :, None], 2, dtype=tf.int32)
             ranks = tf.tensor_scatter_nd_update(ranks, rows, changed)
         return _Scored(loss, ranks)
+
+    def _unseen(self, scores: tf.Tensor, histories: Histories) -> tf.Tensor:
+        return scores if self._repeats else histories.added_to(scores, -np.inf)
 
     def _placed(self, scores: tf.Tensor, chosen: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """Each item's rank, where ties follow the catalogue's order as in `top_k`, and its loss.
@@ -184,9 +188,8 @@ class EventValidation(Validation):
         placed = []
         for *context, chosen in self._events:
             scores = tf.tile(self._popularity[None], [len(chosen), 1])
-            if not (self._spec.schema.recommender and self._spec.schema.recommender.repeats):
-                scores = added_at(scores, self._items.items.history(_context(*context)), -np.inf)
-            placed.append(self._placed(scores, chosen))
+            histories = self._items.items.histories(_context(*context))
+            placed.append(self._placed(self._unseen(scores, histories), chosen))
         ranks, losses = (np.concatenate(column) for column in zip(*placed, strict=True))
         return ranks, losses
 
