@@ -11,6 +11,7 @@ from widedeep.export.lineage.records import GateVerdict
 from widedeep.trainer.stored.run import DataOrigin
 
 _HEADLINE = ("loss", "auc", "gauc", "log_loss", "accuracy", "rmse", "mae")
+_OF_RECOMMENDERS = ("hit_rate", "ndcg")
 
 
 def print_versions(versions: Sequence[Version]) -> None:
@@ -62,22 +63,29 @@ def _data(data: DataOrigin) -> str:
     return f"{_rows(data.rows, data.paths)}, fingerprint {data.fingerprint}"
 
 
-def _rows(rows: int, paths: Sequence[str] | None) -> str:
+def _rows(rows: int, paths: Sequence[str] | None, unit: str = "rows") -> str:
     if paths is None:
-        return f"{rows:,} rows"
-    return f"{rows:,} rows " + (f"of {listed(paths, 3)}" if paths else "in memory")
+        return f"{rows:,} {unit}"
+    return f"{rows:,} {unit} " + (f"of {listed(paths, 3)}" if paths else "in memory")
 
 
 def _verdict(gate: GateVerdict) -> Iterator[tuple[str, str]]:
     against = "as the first version" if gate.live is None else f"against version {gate.live}"
     allowed = f", with --allow {','.join(gate.allowed)}" if gate.allowed else ""
     yield "gate", f"passed {len(gate.checks)} checks {against} at {gate.promoted}{allowed}"
-    yield "", f"{_metrics(gate.metrics)} on {_rows(gate.rows, gate.data)}"
+    unit = "users" if _recommends(gate.metrics) else "rows"
+    yield "", f"{_metrics(gate.metrics)} on {_rows(gate.rows, gate.data, unit)}"
 
 
 def _metrics(metrics: Mapping[str, float | None]) -> str:
-    shown = [name for name in metrics if name.rpartition("/")[2] in _HEADLINE]
+    kinds = {name: name.rpartition("/")[2].partition("@")[0] for name in metrics}
+    headline = _HEADLINE + (_OF_RECOMMENDERS if _recommends(metrics) else ())
+    shown = [name for name in metrics if kinds[name] in headline]
     return ", ".join(f"{name} {number(metrics[name])}" for name in shown)
+
+
+def _recommends(metrics: Mapping[str, float | None]) -> bool:
+    return any(name.startswith("hit_rate@") for name in metrics)
 
 
 def _brief(value: object) -> str:

@@ -183,10 +183,12 @@ def _with_retrieval(config: Config, rows: int) -> Config:
     epoch = -(-rows // (train.batch_size or 1))
     # A validation scores the whole catalogue, so there are few.
     train = fill(train, patience=3, validate_every=min(max(48, epoch // 8 * 8), 2000))
+    if not train.deep.optimizer:
+        train = train.model_copy(update={"deep": fill(train.deep, learning_rate=0.002)})
     update = {
         "events": fill(config.events, softmax_items=2048, shortlist=50),
         "features": {**config.features, **features},
-        "model": fill(config.model, dropout=0.2),
+        "model": fill(config.model, dropout=0.15),
         "train": train,
     }
     return config.model_copy(update=update)

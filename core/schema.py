@@ -160,6 +160,11 @@ class Schema(BaseModel):
         others = filter(None, [self.weight, self.group])
         return [*self.features, *self.training_only, *labels, *others]
 
+    @property
+    def item_features(self) -> Sequence[str]:
+        """The features that the graph fills in from an item's id, and so a row may lack."""
+        return self.recommender.item_features if self.recommender else ()
+
     def by_label(self) -> dict[str, Self]:
         """For each label, the schema of a model that has only that one."""
         if not self.labels:

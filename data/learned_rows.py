@@ -25,8 +25,7 @@ _DEVIATIONS = 4
 
 def identifying_fields(schema: Schema) -> list[Field]:
     """The features, but for those that follow from an item's id, which a row need not hold."""
-    filled = schema.recommender.item_features if schema.recommender else ()
-    return [field for field in schema.features if field.name not in filled]
+    return [field for field in schema.features if field.name not in schema.item_features]
 
 
 def row_fingerprints(examples: pa.Array, features: Sequence[Field]) -> np.ndarray:

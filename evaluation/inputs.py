@@ -57,9 +57,12 @@ def open_data(
                 raise WideDeepError(f"{source.name} holds SequenceExamples; give plain Examples.")
             model.probe(records[:1])
     # Trimming starts where a text file is split into cells.
+    sources = [
+        open_source(data, own) if path_of(data) and own != options[0] else source for own in options
+    ]
     return [
-        ModelInput(open_source(data, own) if path_of(data) and own != options[0] else source, own)
-        for own in options
+        ModelInput(each.or_blank(model.schema.item_features if model.schema else ()), own)
+        for each, model, own in zip(sources, models, options, strict=True)
     ]
 
 

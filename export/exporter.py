@@ -205,7 +205,11 @@ class Exporter:
         self._reader = self._spec.reader.filled_by(self._exported.items.fill)
         new = int((catalogue.counts[: catalogue.offered] == 0).sum())
         return CatalogueInfo(
-            items=catalogue.offered, new_items=new, ranker_weight=weight, ids_tensor=IDS_TENSOR
+            items=catalogue.offered,
+            new_items=new,
+            ranker_weight=weight,
+            checksum=catalogue.checksum(),
+            ids_tensor=IDS_TENSOR,
         )
 
     def _encode(self, examples: list[bytes]) -> Encoded:

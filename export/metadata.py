@@ -100,6 +100,8 @@ class CatalogueInfo(BaseModel):
     new_items: int
     # What the ranker's logit is multiplied by. 0 if the towers alone order the items.
     ranker_weight: float
+    # Equal for the same items with the same features. The model id does not cover them.
+    checksum: str
     # The tensor that gives the items' ids, as text.
     ids_tensor: str
 

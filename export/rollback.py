@@ -58,7 +58,7 @@ def _model_in(folder: Path) -> object:
         metadata = read_metadata(folder)
         # The id is used only with a record of paths, as only then it covers the vocabularies.
         if metadata and metadata.source and metadata.source.paths:
-            return metadata.model_id, metadata.default_signature
+            return metadata.model_id, metadata.default_signature, metadata.catalogue
     return model_files(folder)
 
 

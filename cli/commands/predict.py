@@ -7,16 +7,16 @@ widedeep predict --target localhost:8500 --model_name census --data new.csv --ou
 from typing import Any
 
 from widedeep import api
-from widedeep.cli.flags import DATA, MODEL_HELP, TABLE_OPTIONS, Flag
+from widedeep.cli.flags import DATA, MODEL_HELP, OUTPUT, RAW, TABLE_OPTIONS, Flag
 
 FLAGS = {
     "model": Flag(MODEL_HELP),
     "target": Flag("A server: HOST:PORT for gRPC, or a URL for REST."),
     "model_name": Flag("The model's name on that server."),
     "data": DATA,
-    "output": Flag("A .csv, .jsonl (either with .gz) or .parquet file.", required=True),
+    "output": OUTPUT,
     "keep": Flag("A column to copy to the output. May be repeated.", []),
-    "raw": Flag("In CSV, do not escape text that looks like a formula.", False),
+    "raw": RAW,
     "explain": Flag("Add this many of the features that move each row's logit most.", 0),
     "set": TABLE_OPTIONS,
 }

@@ -1,5 +1,6 @@
 """The items that a model knows: their ids, their features and how often they were chosen."""
 
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -101,6 +102,15 @@ class Catalogue:
     def taken(self, places: np.ndarray, offered: int) -> "Catalogue":
         counts = self.counts[places], self.earlier_counts[places]
         return Catalogue(self.ids.take(places), self.features.take(places), offered, *counts)
+
+    def checksum(self) -> str:
+        """Of the offered items' ids and features."""
+        crc = 0
+        for column in (self.ids[: self.offered], self.features[: self.offered]):
+            parts = [column.to_numpy()] if column.type == pa.int64() else arrays.buffers_of(column)
+            for part in parts:
+                crc = zlib.crc32(part.data, crc)
+        return f"{crc:08x}"
 
     def to_bytes(self) -> bytes:
         columns = {"id": self.ids, "features": self.features, "count": self.counts}

@@ -28,7 +28,6 @@ from widedeep.data.sources import no_column
 
 Keys = dict[str, Any]
 
-_HISTORY_LENGTH = 50
 _NEGATIVES = 15
 # Below this share, repeats are mostly a second click on what the user has just seen.
 _REPEAT_SHARE = 0.1
@@ -147,7 +146,7 @@ class _Builder:
         if not item.keys() & {"hash_buckets", "identity_buckets", "vocabulary"}:
             item = {"min_count": 1, "max_size": 10_000_000} | item
         shared = {key: item[key] for key in item.keys() - {"side", "context", "default"}}
-        own = {"list": True, "context": True, "attend_to": name, "max_length": _HISTORY_LENGTH}
+        own = {"list": True, "context": True, "attend_to": name}
         own |= {"unwrap_items": False} if item["kind"] == "bytes" else {}  # an id may be `[a]`
         history = {key: shared[key] for key in item if key in shared} | own
         self.choices[name] = Choice("the item", item)

@@ -142,6 +142,10 @@ class Source(ABC):
     ) -> Iterator[Batch]:
         """The rows, checked against `fields`. No batch is empty, and no rows is an error."""
 
+    def or_blank(self, names: Sequence[str]) -> "Source":
+        """With an empty column for each of `names` that it lacks. Records may lack any key."""
+        return self
+
     def has_column(self, name: str) -> bool:
         """In a table, case and the like do not count. In TFRecords they do."""
         spelled = normalize_name if self.is_table else str

@@ -71,6 +71,12 @@ class TableSource(Source):
             each = [reader.declared() for reader, _ in self._parts]
         return Declared(*(frozenset().union(*names) for names in zip(*each, strict=True)))
 
+    def or_blank(self, names: Sequence[str]) -> Source:
+        if not (blank := dict.fromkeys(name for name in names if not self.has_column(name))):
+            return self
+        parts = [(reader, {**constants, **blank}) for reader, constants in self._parts]
+        return TableSource(self.name, parts, self.stamp, self.listing)
+
     def chunks(self, names: Sequence[str]) -> Iterator[Chunk]:
         for table, locations in self._chunks(list(dict.fromkeys(names))):
             for part in with_vectors_as_lists(table):

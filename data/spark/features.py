@@ -25,9 +25,10 @@ def feature_columns(columns: StructType, schema: Schema) -> list[Column]:
     folded = {normalize_name(name): path for name, path in paths.items()}
     found = []
     for field in schema.features:
-        if not (path := paths.get(field.name) or folded.get(normalize_name(field.name))):
+        path = paths.get(field.name) or folded.get(normalize_name(field.name))
+        if not (path or field.name in schema.item_features):
             raise no_column("The DataFrame", field.name, list(paths))
-        found.append(named(*path))
+        found.append(named(*path) if path else functions.lit(None).cast("string"))
     return found
 
 

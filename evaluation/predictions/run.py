@@ -111,6 +111,7 @@ def _from_server(
     if not schema:
         inputs.require_records(source, served)
     features = schema.features if schema else ()
+    source = source.or_blank(schema.item_features if schema else ())
     _name_the_positive_classes(schema.classes if schema else (), schema)
     batches = source.batches(features, options, inputs.column_names(keep, source))
     return served_predictions(batches, client, schema, served)

@@ -36,4 +36,6 @@ class Retrieval(keras.layers.Layer):
         """Each user's scores of the `candidates`, which are the first rows of `vectors`."""
         users = self.users(parts, histories, vectors, seed=seed)
         scores = tf.matmul(users, candidates, transpose_b=True)
-        return histories.added_to(scores, self.bonus(histories, vectors)) if self.bonus else scores
+        if not self.bonus:
+            return scores
+        return histories.added_to(scores, self.bonus(histories, vectors, training=seed is not None))

@@ -177,15 +177,20 @@ class RepeatBonus(BuiltinLayer):
         self.line.assign([2 / _BONUS_SCALE, 1 / _BONUS_SCALE])
         self.kernel = self.add_weight((dim, 1), "zeros", name=f"{self.name}.kernel")
 
-    def call(self, histories: Histories, items: tf.Tensor) -> tf.Tensor:
+    def call(self, histories: Histories, items: tf.Tensor, training: bool = False) -> tf.Tensor:
         """For each item of the histories. A bonus is shared out among an item's repeats."""
         users, places = (tf.cast(each, tf.int64) for each in (histories.users, histories.places))
         _, pairs, repeats = tf.unique_with_counts(users * 2**31 + places)
         weights = tf.gather(tf.exp(_BONUS_SCALE * self.ages), histories.ages)
         totals = tf.math.unsorted_segment_sum(weights, pairs, tf.size(repeats))
         base, slope = tf.unstack(_BONUS_SCALE * self.line)
-        own = _BONUS_SCALE * tf.matmul(tf.gather(items, histories.places), self.kernel)[:, 0]
-        bonus = base + slope * tf.gather(tf.math.log(totals + 1e-9), pairs) + own
+        if training:  # a step has fewer items than its histories, and a catalogue has more
+            own = tf.gather(tf.matmul(items, self.kernel), histories.places)
+        else:
+            own = tf.matmul(tf.gather(items, histories.places), self.kernel)
+        bonus = (
+            base + slope * tf.gather(tf.math.log(totals + 1e-9), pairs) + _BONUS_SCALE * own[:, 0]
+        )
         return bonus / tf.cast(tf.gather(repeats, pairs), tf.float32)
 
 

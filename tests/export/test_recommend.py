@@ -1,5 +1,7 @@
 """The `recommend` signature, and the filling in of an item's features."""
 
+import shutil
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -165,6 +167,7 @@ def test_export_swaps_the_catalogue(recommender, recommend, tmp_path):
     items = recommender.items
     twins = items[items["film"].isin(["f123", "f124"])].assign(film=["new love", "new war"])
     offered = pd.concat([twins, items[20:60]])
+    shutil.copytree(recommender.export, tmp_path / "1")
     version = api.export(model_dir=recommender.model_dir, export_dir=tmp_path, items=offered).export
     with SavedModel(version) as swapped:
         [found] = caller(swapped)(USER | {K_KEY: [100]})
@@ -177,6 +180,7 @@ def test_export_swaps_the_catalogue(recommender, recommend, tmp_path):
     metadata = read_metadata(version)
     assert (metadata.catalogue.items, metadata.catalogue.new_items) == (42, 2)
     assert metadata.model_id == read_metadata(recommender.export).model_id
+    assert api.rollback(to=tmp_path).restored == 1
 
 
 def test_a_swap_is_checked(recommender, census_model, tmp_path):

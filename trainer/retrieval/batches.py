@@ -21,6 +21,8 @@ ITEM, _CONTEXT = "event/item", "event/context/"
 _WITHOUT_ID = 0.1
 # The ranker gets this many rows for each event of a batch.
 _RANKED_ROWS = 1
+# Parsing takes a tenth of a step's time, which is not worth gigabytes of histories.
+_MAX_CACHED_ROWS = 1_000_000
 
 
 class EventPipeline(InputPipeline):
@@ -38,6 +40,7 @@ class EventPipeline(InputPipeline):
         self.items, self.counts, spec = items, counts, items.network.spec
         assert spec.config.events and items.network.retrieval
         self._events, self._retrieval = spec.config.events, items.network.retrieval
+        cache = cache and records.rows <= _MAX_CACHED_ROWS
         super().__init__(records, spec, batch_size, cache, validates=validates)
 
     def inputs_of(self, transform: Transform, parsed: Parsed, values: FeatureValues) -> Encoded:

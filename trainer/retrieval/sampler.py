@@ -26,15 +26,19 @@ class Sampler:
         return tf.cast(tf.gather(self._chances, places), tf.float32)
 
     def candidates(
-        self, chosen: tf.Tensor, draws: int | None, seed: tf.Tensor
+        self, chosen: tf.Tensor, wanted: int | None, seed: tf.Tensor
     ) -> tuple[tf.Tensor, tf.Tensor]:
-        """The distinct items of a softmax, and the log of each one's chance to be among them."""
-        if not draws or self.size <= draws:
+        """The distinct items of a softmax, and the log of each one's chance to be among them.
+
+        They are the `chosen` ones, and drawn ones up to about `wanted`.
+        """
+        if not wanted or self.size <= wanted:
             # A refit has more items, and takes the same traced step.
             places = tf.compat.v1.placeholder_with_default(self._places, [None])
             return places, tf.zeros_like(places, tf.float32)
-        places = tf.unique(tf.concat([chosen, self.draw([draws], seed)], 0))[0]
-        events = tf.cast(tf.size(chosen), tf.float64)
+        count = tf.maximum(wanted - tf.size(chosen), wanted // 2)
+        places = tf.unique(tf.concat([chosen, self.draw([count], seed)], 0))[0]
+        events, draws = tf.cast(tf.size(chosen), tf.float64), tf.cast(count, tf.float64)
         log_absent = draws * tf.math.log1p(-tf.gather(self._chances, places))
         log_absent += events * tf.math.log1p(-tf.gather(self._shares, places))
         return places, tf.cast(tf.math.log(-tf.math.expm1(log_absent)), tf.float32)

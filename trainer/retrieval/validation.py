@@ -23,19 +23,26 @@ from widedeep.trainer.stored.model_dir import ModelDir
 from widedeep.trainer.stored.run import best_metrics
 
 # A validation takes as many events as these allow.
-_MIN_EVENTS, _MAX_EVENTS, _MAX_SCORES = 1024, 10_000, 2**31
+_MIN_EVENTS, _MAX_EVENTS, _MAX_SCORES = 1024, 10_000, 2**30
 _SCORES_AT_ONCE, _EVENTS_AT_ONCE = 2**25, 256
 _RANKER_WEIGHTS = (0.0, 0.25, 0.5, 1.0, 2.0, 4.0)
 # In standard errors. The ranker costs time in every call, so its gain must be likely.
 _SURE_GAIN = 2.0
+# In a larger catalogue, so many items stand for those past the best in the softmax's sum.
+_SUMMED_ITEMS = 2**14
+_UNLISTED = np.iinfo(np.int32).max
 
 
-class _Scored(NamedTuple):
-    """For each event."""
+class _Placed(NamedTuple):
+    """Where some events' items stand."""
 
-    loss: tf.Tensor
-    # [events, weights]: its item's rank from 0, with each of the ranker's weights.
+    # From 0, or `_UNLISTED` past the best items.
     ranks: tf.Tensor
+    # -1 for an item that cannot be recommended.
+    losses: tf.Tensor
+    # The best items' scores and places, [events, best].
+    scores: tf.Tensor
+    places: tf.Tensor
 
 
 class EventValidation(Validation):
@@ -134,7 +141,7 @@ class EventValidation(Validation):
                 parts = network.tower_parts(self._items.inputs(places))
                 return network.retrieval.items(parts, tf.gather(self._uses_id, places))
 
-        def score(vectors: tf.Tensor, *event: tf.Tensor) -> _Scored:
+        def score(vectors: tf.Tensor, *event: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
             retriever = Retriever(network, transform, self._items.items, vectors, self._popularity)
             with network.using(variables):
                 return self._score(retriever, _context(*event[:-1]), event[-1])
@@ -149,38 +156,45 @@ class EventValidation(Validation):
             tf.function(score, autograph=False).get_concrete_function(vectors, *event),
         )
 
-    def _score(self, retriever: Retriever, context: FeatureValues, chosen: tf.Tensor) -> _Scored:
+    def _score(
+        self, retriever: Retriever, context: FeatureValues, chosen: tf.Tensor
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        """Each event's loss, and its item's rank with each of the ranker's weights."""
         scores, is_new = retriever.scores(
             context, histories := self._items.items.histories(context)
         )
-        rank, loss = self._placed(scores := self._unseen(scores, histories), chosen)
-        ranks = tf.tile(rank[:, None], [1, len(self._weights)])
+        placed, size = self._placed(self._unseen(scores, histories), chosen), self._shortlist
+        ranks = tf.tile(placed.ranks[:, None], [1, len(self._weights)])
         if any(self._weights):  # only where the item is on the shortlist can its rank change
-            rows = tf.where((rank < self._shortlist) & ~is_new)
-            best, places = tf.math.top_k(tf.gather(scores, rows[:, 0]), self._shortlist)
-            logits = retriever.ranker_logits(context.take(rows[:, 0]), places)
-            blended = best[:, None] + logits[:, None] * tf.constant(self._weights)[:, None]
-            own = tf.gather(blended, tf.gather(rank, rows[:, 0]), axis=2, batch_dims=1)
+            rows = tf.where((placed.ranks < size) & ~is_new)[:, 0]
+            rank, _, best, places = (tf.gather(each, rows) for each in placed)
+            logits = retriever.ranker_logits(context.take(rows), places[:, :size])
+            blended = best[:, None, :size] + logits[:, None] * tf.constant(self._weights)[:, None]
+            own = tf.gather(blended, rank, axis=2, batch_dims=1)
             changed = tf.math.count_nonzero(blended > own[:, :, None], 2, dtype=tf.int32)
-            ranks = tf.tensor_scatter_nd_update(ranks, rows, changed)
-        return _Scored(loss, ranks)
+            ranks = tf.tensor_scatter_nd_update(ranks, rows[:, None], changed)
+        return placed.losses, ranks
 
     def _unseen(self, scores: tf.Tensor, histories: Histories) -> tf.Tensor:
         return scores if self._repeats else histories.added_to(scores, -np.inf)
 
-    def _placed(self, scores: tf.Tensor, chosen: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        """Each item's rank, where ties follow the catalogue's order as in `top_k`, and its loss.
-
-        One that cannot be recommended ranks last, and has no loss.
-        """
+    def _placed(self, scores: tf.Tensor, chosen: tf.Tensor) -> _Placed:
         is_offered = (chosen >= 0) & (chosen < self._offered)
         own = tf.gather(scores, tf.where(is_offered, chosen, 0), batch_dims=1)
         is_open = is_offered & tf.not_equal(own, -np.inf)
-        is_tied = tf.equal(scores, own[:, None]) & (tf.range(self._offered) < chosen[:, None])
-        rank = tf.reduce_sum(tf.cast((scores > own[:, None]) | is_tied, tf.int32), 1)
-        # NaN stays for weights that have diverged.
-        loss = tf.where(is_open, tf.reduce_logsumexp(scores, 1) - own, -1.0)
-        return tf.where(is_open, rank, tf.int32.max), loss
+        count = min(max(self._shortlist, self.stop_metric.k), self._offered)
+        best, places = tf.math.top_k(scores, count)
+        is_own = tf.equal(places, chosen[:, None]) & is_open[:, None]
+        ranks = tf.reduce_min(tf.where(is_own, tf.range(count), _UNLISTED), 1)
+        if self._offered > _SUMMED_ITEMS:
+            drawn = np.random.default_rng(0).choice(self._offered, _SUMMED_ITEMS, replace=False)
+            others = tf.gather(scores, np.sort(drawn), axis=1)
+            stands_for = math.log(self._offered / _SUMMED_ITEMS)
+            scores = tf.concat(
+                [best, tf.where(others < best[:, -1:], others + stands_for, -np.inf)], 1
+            )
+        losses = tf.where(is_open, tf.reduce_logsumexp(scores, 1) - own, -1.0)
+        return _Placed(ranks, losses, best, places)
 
     @cached_property
     def _popular(self) -> tuple[np.ndarray, np.ndarray]:
@@ -189,7 +203,7 @@ class EventValidation(Validation):
         for *context, chosen in self._events:
             scores = tf.tile(self._popularity[None], [len(chosen), 1])
             histories = self._items.items.histories(_context(*context))
-            placed.append(self._placed(self._unseen(scores, histories), chosen))
+            placed.append(self._placed(self._unseen(scores, histories), chosen)[:2])
         ranks, losses = (np.concatenate(column) for column in zip(*placed, strict=True))
         return ranks, losses
 

@@ -80,7 +80,6 @@ def test_a_warm_start_takes_in_new_users_and_items(recommender, tmp_path):
     start, items = recommender.past["time"].max() + 1, recommender.items
     films = ["f0", "f6", "f120", "fresh"]
     day = [(1000 + n, film, start + n) for n in range(40) for film in films]
-    day += [(user, "f1", start + 50) for user in range(5)]
     arguments = {
         "events": pd.DataFrame(day, columns=["user", "film", "time"]),
         "users": pd.concat(
