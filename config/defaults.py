@@ -177,7 +177,7 @@ def _with_retrieval(config: Config, rows: int) -> Config:
         return config
     ids = config.events.item, HISTORY
     given = (config.features[name].embedding_dim for name in ids)
-    dim = next(filter(None, given), config.model.embedding_dim or 64)
+    dim = next(filter(None, given), 2 * (config.model.embedding_dim or 32))
     features = {name: fill(config.features[name], embedding_dim=dim) for name in ids}
     train = fill(config.train, batch_size=next(n for most, n in _BATCH_SIZES if rows <= most))
     epoch = -(-rows // (train.batch_size or 1))
@@ -198,6 +198,14 @@ def _is_overconfident(config: Config, rows: int) -> bool:
     """As a softmax on few rows soon is. Binary labels and regressions gained nothing from decay."""
     is_multiclass = all(len(label.classes or ()) > 2 for label in config.labels.values())
     return is_multiclass and rows <= 5_000 and config.model.block != USER_BLOCK
+
+
+def min_gain(config: Config) -> float:
+    """A smaller gain than this share of the loss is kept, but does not renew the patience.
+
+    A softmax over a catalogue goes on falling for long after the top items have stopped improving.
+    """
+    return 2e-3 if config.events else 1e-4
 
 
 def step_limit(config: Config, steps_per_epoch: int) -> int:

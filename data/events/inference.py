@@ -28,6 +28,7 @@ from widedeep.data.sources import no_column
 
 Keys = dict[str, Any]
 
+_HISTORY_LENGTH = 100
 _NEGATIVES = 15
 # Below this share, repeats are mostly a second click on what the user has just seen.
 _REPEAT_SHARE = 0.1
@@ -87,6 +88,9 @@ class _Builder:
             self._is_labelled = False
         if not self._is_labelled and (label not in (None, CHOSEN) or values.get("labels")):
             raise WideDeepError("events.negatives is for events without a label. Leave one out.")
+        keys = {key for key, value in values.get("label", {}).items() if value is not None}
+        if not self._is_labelled and (given := keys & {"loss", "positive", "sampled_negatives"}):
+            raise WideDeepError(f"label.{min(given)} needs --label, the column that it is about.")
         if not self._is_labelled and self.events.negatives == 0:
             raise WideDeepError("Events without --label need events.negatives of 1 or more.")
 
@@ -146,7 +150,7 @@ class _Builder:
         if not item.keys() & {"hash_buckets", "identity_buckets", "vocabulary"}:
             item = {"min_count": 1, "max_size": 10_000_000} | item
         shared = {key: item[key] for key in item.keys() - {"side", "context", "default"}}
-        own = {"list": True, "context": True, "attend_to": name}
+        own = {"list": True, "context": True, "attend_to": name, "max_length": _HISTORY_LENGTH}
         own |= {"unwrap_items": False} if item["kind"] == "bytes" else {}  # an id may be `[a]`
         history = {key: shared[key] for key in item if key in shared} | own
         self.choices[name] = Choice("the item", item)
@@ -157,7 +161,7 @@ class _Builder:
         }
 
     def _side(self, table: Table | None, key: str, inherited: Sequence[str]) -> dict[str, Keys]:
-        if table is None:  # a warm start may take the items from its parent
+        if table is None:  # it is asked for once the config is complete
             return {name: self._given[name] for name in inherited if name in self._given}
         source = table.source
         if missing := [n for n in inherited if n in self._given and not source.has_column(n)]:

@@ -148,19 +148,15 @@ class TrainingEvents:
     def _known_items(self, ids: pa.Array, rows: np.ndarray) -> Catalogue:
         """Those of the table and of the parent. `rows` counts the rows of each of `ids`."""
         known = self._parent.catalogue if self._parent else Catalogue.empty(self._schema)
-        if table := self._tables.items:
-            known = known.offering(Catalogue.read(table.source, self._schema, self._log.options))
-            origin, outcome = table.source.name, "but those items are not recommended."
-        elif not self._log.events.item_features:
+        if not (table := self._tables.items):
+            if names := ", ".join(self._log.events.item_features):
+                raise WideDeepError(f"The model reads the items' {names}. Give them as --items.")
             return known
-        elif self._parent:
-            origin, outcome = "The warm start's catalogue", "without features. Give --items."
-        else:
-            names = ", ".join(self._log.events.item_features)
-            raise WideDeepError(f"The model reads the items' {names}. Give them as --items.")
+        known = known.offering(Catalogue.read(table.source, self._schema, self._log.options))
         if len(unknown := np.flatnonzero((known.places(ids) < 0) & (rows > 0))):
             counts = int(rows.sum()), int(rows[unknown].sum()), ids[unknown[0]].as_py()
-            report_unknown(*counts, "item", origin, f"They are kept, {outcome}")
+            outcome = "They are kept, but those items are not recommended."
+            report_unknown(*counts, "item", table.source.name, outcome)
         return known
 
     def _refuse_no_positives(self, earlier: int, latest: int) -> None:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
+from widedeep.config import defaults
 from widedeep.core import logger
 from widedeep.data.sources import Listing
 from widedeep.trainer.fit.reporting import Reporter
@@ -26,8 +27,6 @@ from widedeep.trainer.stored.weights import Diverged, load_weights
 # By default, training runs this many times as long as the last checkpoint took before the next.
 _TRAINING_PER_CHECKPOINT_TIME = 50
 _CHECKPOINT_BYTES_PER_SECOND = 2e8
-# A smaller gain than this share of the loss is kept, but does not renew the patience.
-_MIN_GAIN = 1e-4
 _RISES = 3
 
 
@@ -125,7 +124,8 @@ class Loop:
         progress.curve.append(point)
         loss, best = self._stop_metric.loss_at(point), progress.best_loss
         is_best = self._beats_best(loss)
-        gained = best is None or (is_best and loss < best - abs(best) * _MIN_GAIN)
+        least = defaults.min_gain(self._run.resolved)
+        gained = best is None or (is_best and loss < best - abs(best) * least)
         progress.validations_since_best = 0 if gained else progress.validations_since_best + 1
         if self._settings.patience and is_best:
             progress.best_loss, progress.best_step = loss, progress.step

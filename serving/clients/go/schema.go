@@ -68,7 +68,8 @@ type Schema struct {
 	Context  []string `json:"context"` // the features that [Client.Rank] sends once
 	Group    *Field   `json:"group"`   // the column that names a row's request
 
-	Recommender *Recommender `json:"recommender"` // nil if the model has no catalogue
+	TrainingOnly []Field      `json:"training_only"` // columns, such as a position, that only training reads
+	Recommender  *Recommender `json:"recommender"`   // nil if the model has no catalogue
 }
 
 // OutputName returns what a label's output, such as "probabilities", is called in a [Result].
@@ -133,12 +134,12 @@ func (s *Schema) fields() []Field {
 	return s.Features
 }
 
-// trainingFields returns the features, the labels, the weight and the group.
+// trainingFields returns the features, what only training reads, the labels, the weight and the group.
 func (s *Schema) trainingFields() []Field {
 	if s == nil {
 		return nil
 	}
-	fields := slices.Clip(s.Features)
+	fields := slices.Concat(s.Features, s.TrainingOnly)
 	for _, field := range []*Field{s.Label, s.Weight, s.Group} {
 		if field != nil {
 			fields = append(fields, *field)

@@ -126,6 +126,7 @@ ITEMS = pd.DataFrame({"item": [f"i{n}" for n in range(7)], "price": range(7)})
         (EVENTS, {"input": "rows.csv"}, "either --input or --events"),
         (EVENTS, {"set": {"model.members": 3}}, "cannot have model.members above 1"),
         (EVENTS, {"set": {"events.negatives": 0}}, "need events.negatives of 1 or more"),
+        (EVENTS, {"set": {"label.loss": "softmax"}}, "label.loss needs --label"),
     ],
 )
 def test_refusals(convert, tmp_path, events, arguments, message):

@@ -236,10 +236,11 @@ def test_the_schema_lists_the_labels_and_the_context(connected):
 def test_training_rows_keep_every_label_and_the_group(compiled_client):
     rows = [
         {"item": 1, "Seen": "no", "a/b 北": "3", "minutes": 2, "weight": 0.5, "request": 12},
-        {"item": 2, "seen": None, "MINUTES": "1.5"},
+        {"item": 2, "seen": None, "MINUTES": "1.5", "position": "4"},
     ]
-    examples = map(tf.train.Example.FromString, compiled_client.encode(rows, ranking_schema()))
+    schema = ranking_schema() | {"training_only": [{"name": "position", "kind": "int64"}]}
+    examples = map(tf.train.Example.FromString, compiled_client.encode(rows, schema))
     assert list(map(values_in, examples)) == [
         {"item": 1, "seen": "no", "a/b 北": 3, "minutes": 2.0, "weight": 0.5, "request": "12"},
-        {"item": 2, "minutes": 1.5},
+        {"item": 2, "minutes": 1.5, "position": 4},
     ]

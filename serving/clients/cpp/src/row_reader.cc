@@ -74,6 +74,7 @@ void AddFeature(std::size_t row, const std::string& name, const Value& cell, con
 }
 
 void AddTrainingFields(const Schema& schema, std::vector<Field>& fields) {
+  fields.insert(fields.end(), schema.training_only.begin(), schema.training_only.end());
   for (const std::optional<Field>& field : {schema.label, schema.weight, schema.group}) {
     if (field) fields.push_back(*field);
   }

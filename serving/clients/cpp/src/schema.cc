@@ -74,6 +74,9 @@ Schema Schema::Parse(const std::string& text) {
   }
   schema.context = Strings(Member(json, "context"));
   if (Member(json, "group").has_struct_value()) schema.group = ParseField(Member(json, "group"));
+  for (const Json& field : Member(json, "training_only").list_value().values()) {
+    schema.training_only.push_back(ParseField(field));
+  }
   if (const Json& found = Member(json, "recommender"); found.has_struct_value()) {
     schema.recommender = {
         Member(found, "item").string_value(), Member(found, "history").string_value(),

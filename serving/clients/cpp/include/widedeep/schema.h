@@ -66,6 +66,8 @@ struct Schema {
   std::vector<Label> labels;         // all labels, if there are several
   std::vector<std::string> context;  // the features that Client::Rank sends once
   std::optional<Field> group;        // the column that names a row's request
+  // The columns, such as a position, that only training reads.
+  std::vector<Field> training_only;
   // Set if the model has a catalogue.
   std::optional<Recommender> recommender;
 };

@@ -25,6 +25,7 @@ import java.util.stream.Stream;
  * @param labels all labels, if there are several
  * @param context the features that {@link Client#rank} sends once
  * @param group the column that names a row's request; may be null
+ * @param trainingOnly the columns, such as a position, that only training reads
  * @param recommender null if the model has no catalogue
  */
 public record Schema(
@@ -39,6 +40,7 @@ public record Schema(
     List<Label> labels,
     List<String> context,
     Field group,
+    List<Field> trainingOnly,
     Recommender recommender) {
 
   private static final Gson GSON =
@@ -124,24 +126,7 @@ public record Schema(
     missing = missing == null ? List.of() : List.copyOf(missing);
     labels = labels == null ? List.of() : List.copyOf(labels);
     context = context == null ? List.of() : List.copyOf(context);
-  }
-
-  /** The schema of a model without a catalogue. */
-  public Schema(
-      String task,
-      List<String> classes,
-      List<Field> features,
-      Field label,
-      Field weight,
-      boolean trim,
-      List<String> missing,
-      String decimal,
-      List<Label> labels,
-      List<String> context,
-      Field group) {
-    this(
-        task, classes, features, label, weight, trim, missing, decimal, labels, context, group,
-        null);
+    trainingOnly = trainingOnly == null ? List.of() : List.copyOf(trainingOnly);
   }
 
   /** What a label's output, such as {@code probabilities}, is called in a {@link Result}. */
@@ -149,9 +134,10 @@ public record Schema(
     return labels.isEmpty() ? output : label + "/" + output;
   }
 
-  /** The features, the labels, the weight and the group. */
+  /** The features, what only training reads, the labels, the weight and the group. */
   List<Field> trainingFields() {
     List<Field> fields = new ArrayList<>(features);
+    fields.addAll(trainingOnly);
     Stream.of(label, weight, group).filter(Objects::nonNull).forEach(fields::add);
     for (Label each : labels) {
       if (label == null || !each.name().equals(label.name())) {
@@ -189,8 +175,10 @@ public record Schema(
     checkKind(document.get("label"));
     checkKind(document.get("weight"));
     checkKind(document.get("group"));
-    if (document.get("labels") instanceof JsonArray labels) {
-      labels.forEach(Schema::checkKind);
+    for (String key : List.of("labels", "training_only")) {
+      if (document.get(key) instanceof JsonArray fields) {
+        fields.forEach(Schema::checkKind);
+      }
     }
     return schema;
   }
