@@ -175,7 +175,10 @@ def _with_retrieval(config: Config, rows: int) -> Config:
     """What a model of events has otherwise than others."""
     if not config.events:
         return config
-    ids = config.events.item, HISTORY
+    keyed = config.features_of(KeysConfig)
+    shared = keyed[HISTORY].shared_embedding
+    ids = [config.events.item, HISTORY]
+    ids += [name for name, each in keyed.items() if shared and each.shared_embedding == shared]
     given = (config.features[name].embedding_dim for name in ids)
     dim = next(filter(None, given), 2 * (config.model.embedding_dim or 32))
     features = {name: fill(config.features[name], embedding_dim=dim) for name in ids}

@@ -136,6 +136,11 @@ def resolve(request: TrainingRequest, folder: ModelDir, run: Run | None) -> Reso
     share = _eval_sampled_negatives(request, config)
     if config.events and not events:
         events = ConvertedEvents.of(source, config)
+        if request.eval is not None or request.test is not None:
+            raise WideDeepError(
+                "The histories of --eval and --test go on from the training events, so give those "
+                "as --events, and not as shards."
+            )
     holdout = run.holdout if run else Holdout()
     if not run and request.eval is None:
         holdout = events.holdout if events else choose_holdout(source, config, inferred.table_stats)

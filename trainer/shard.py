@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from widedeep.config import Config, schema_of
 from widedeep.core import WideDeepError, logger, normalize_name
 from widedeep.data.cells import decoded
+from widedeep.data.events.training import TrainingEvents
 from widedeep.data.shards.folders import remove_shards
 from widedeep.data.shards.prepare import (
     Shards,
@@ -89,10 +90,9 @@ def shard(
     if train.rows < (needed := _MIN_ROWS * workers):
         raise WideDeepError(f"Training needs at least {needed} rows, got {train.rows}.")
     if request.eval is not None:
-        if job.events:
-            source = job.events.validation_source(request.eval)
-        else:
-            source = open_source(request.eval, job.config.data)
+        events = job.events if isinstance(job.events, TrainingEvents) else None
+        given = events.validation_source(request.eval) if events else request.eval
+        source = open_source(given, job.config.data)
         validation = shards_of(VALIDATION_DATA, source, validation_shards)
     inputs: Inputs = {
         TRAINING_DATA: train.describe(),
@@ -100,6 +100,7 @@ def shard(
         "number of workers": workers,
         "warm start": request.warm_start is not None,
     }
+    inputs |= job.events.inputs() if job.events else {}
     if job.eval_sampled_negatives:
         inputs["share of the validation data's negatives"] = f"{job.eval_sampled_negatives:g}"
     if job.source.is_table and (_UNUSED_COLUMNS in run.inputs if run else job.chose_features):

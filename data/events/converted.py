@@ -30,7 +30,7 @@ def write_events(
 
 @dataclass(frozen=True)
 class ConvertedEvents:
-    """What `TrainingEvents` offers, from a folder that `write_events` has filled."""
+    """What training takes from a folder that `write_events` has filled."""
 
     folder: Location
 
@@ -52,6 +52,11 @@ class ConvertedEvents:
     def holdout(self) -> Holdout:
         return latest_events("the latest events, as convert has marked them")
 
+    def inputs(self) -> dict[str, str]:
+        return {
+            "catalogue": f"those of the shards, with checksum {self.learned().catalogue.checksum()}"
+        }
+
     def learned(self) -> LearnedEvents:
         def parsed(name: str, parse: Any) -> Any:
             try:
@@ -61,8 +66,3 @@ class ConvertedEvents:
                 raise WideDeepError(message) from None
 
         return LearnedEvents.read(parsed)
-
-    def validation_source(self, data: Any) -> Source:
-        raise WideDeepError(
-            "The histories of --eval go on from the training events. Give --events."
-        )

@@ -19,6 +19,7 @@ from widedeep.data.inference.infer import InferredConfig
 from widedeep.data.inference.partial_config import (
     Labels,
     label_names,
+    label_sections,
     load_config,
     names_of,
     partial_config,
@@ -106,8 +107,8 @@ class _Builder:
         user_kind = events.user_kind or self._kind(events.user, tables.users)
         item = {"type": "categorical"} | self._given.get(events.item, {})
         item["kind"] = item.get("kind") or self._kind(events.item, tables.items)
-        users = self._side(tables.users, events.user, events.user_features)
-        items = self._side(tables.items, events.item, events.item_features)
+        users = self._side(tables.users, events.user_features)
+        items = self._side(tables.items, events.item_features)
         if both := [name for name in users if spelled_as(name, items) in items]:
             raise WideDeepError(
                 f"Both the users and the items have a column {both[0]!r}. Rename one, or give it "
@@ -160,14 +161,18 @@ class _Builder:
             HISTORY: history | self._given.get(HISTORY, {}),
         }
 
-    def _side(self, table: Table | None, key: str, inherited: Sequence[str]) -> dict[str, Keys]:
+    def _side(self, table: Table | None, inherited: Sequence[str]) -> dict[str, Keys]:
         if table is None:  # it is asked for once the config is complete
             return {name: self._given[name] for name in inherited if name in self._given}
         source = table.source
         if missing := [n for n in inherited if n in self._given and not source.has_column(n)]:
             raise source.no_column(missing[0])
-        others = [key, HISTORY, *filter(source.has_column, self._key_columns)]
-        return self._features_of(table, {}, others, {}).features
+        roles = [*label_sections(self._values), *filter(None, [self._group, self._weight])]
+        features = self._features_of(table, {}, [HISTORY, *self._key_columns, *roles], {}).features
+        if self._infer and (both := list(filter(self._tables.events.source.has_column, features))):
+            message = "The events have %s too, but the values of %s are used."
+            logger.warning(message, listed(list(map(repr, both))), source.name)
+        return features
 
     @property
     def _key_columns(self) -> list[str]:
@@ -185,7 +190,7 @@ class _Builder:
         skipped += [n for n in (events.user, events.time) if normalize_name(n) not in asked]
         sections: Keys = {key: values[key] for key in ("label", "labels") if key in values}
         if not self._is_labelled:
-            sections, weight = {}, values.get("label", {}).get("weight")
+            sections, weight = {}, self._weight
             known = asked | set(map(normalize_name, [*skipped, *self._key_columns, weight or ""]))
             known |= set(map(normalize_name, [*self._flags[1], self._group or ""]))
             unused = [name for name in source.columns if normalize_name(name) not in known]
@@ -196,18 +201,21 @@ class _Builder:
         builder = self._features_of(self._tables.events, sections, skipped, fixed)
         if self._group:
             values["data"]["group_kind"] = builder.values["data"]["group_kind"]
-        own = {
-            n: keys for n, keys in builder.features.items() if n not in _alike(events.item, builder)
-        }
-        for name, keys in own.items():
-            keys |= {} if self._is_labelled else {"context": True}
-            if keys.get("context") and self._infer and not self._is_labelled:
+        own = dict(builder.features)
+        own.pop(spelled_as(events.item, own), None)
+        for name, keys in () if self._is_labelled else own.items():
+            keys["context"] = True  # a drawn item takes the place of the event's own, and no more
+            if self._infer:
                 self._refuse_item_column(name, builder)
         return own
 
     @property
     def _group(self) -> str | None:
         return self._values.get("data", {}).get("group")
+
+    @property
+    def _weight(self) -> str | None:
+        return self._values.get("label", {}).get("weight")
 
     def _features_of(
         self, table: Table, labels: Keys, skipped: Sequence[str], fixed: dict[str, Keys]
@@ -246,10 +254,6 @@ class _Builder:
                 f"{name!r} has one value for each item, so it would give away which item an event "
                 "has. Put it in a table of items, and give that as --items."
             )
-
-
-def _alike(name: str, builder: ConfigBuilder) -> set[str]:
-    return {name, spelled_as(name, builder.features)}
 
 
 def _columns(features: dict[str, Keys]) -> list[str]:

@@ -100,6 +100,12 @@ class TrainingEvents:
             since = f", from {datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M} UTC on"
         return latest_events(f"the latest {rows:,} events{since}")
 
+    def inputs(self) -> dict[str, str]:
+        """What a resumed run must share besides the rows, which hold no item without events."""
+        if not (items := self._items):
+            return {"catalogue": "the events' items"}
+        return {"catalogue": f"{len(items):,} items with checksum {items.checksum()}"}
+
     def repeat_share(self) -> float:
         """The share of the positive events whose user had the same item at an earlier time."""
         pairs = "SELECT user_id, item_id, count(DISTINCT seconds) AS times "
@@ -148,11 +154,11 @@ class TrainingEvents:
     def _known_items(self, ids: pa.Array, rows: np.ndarray) -> Catalogue:
         """Those of the table and of the parent. `rows` counts the rows of each of `ids`."""
         known = self._parent.catalogue if self._parent else Catalogue.empty(self._schema)
-        if not (table := self._tables.items):
+        if not ((table := self._tables.items) and self._items):
             if names := ", ".join(self._log.events.item_features):
                 raise WideDeepError(f"The model reads the items' {names}. Give them as --items.")
             return known
-        known = known.offering(Catalogue.read(table.source, self._schema, self._log.options))
+        known = known.offering(self._items)
         if len(unknown := np.flatnonzero((known.places(ids) < 0) & (rows > 0))):
             counts = int(rows.sum()), int(rows[unknown].sum()), ids[unknown[0]].as_py()
             outcome = "They are kept, but those items are not recommended."
@@ -193,6 +199,11 @@ class TrainingEvents:
     @cached_property
     def _events(self) -> str:
         return self._log.load_events(self._tables.events)
+
+    @cached_property
+    def _items(self) -> Catalogue | None:
+        table = self._tables.items
+        return Catalogue.read(table.source, self._schema, self._log.options) if table else None
 
     @cached_property
     def _users(self) -> str:
@@ -251,7 +262,7 @@ class TrainingEvents:
     def _stamp(self, *others: Table) -> str | None:
         tables = self._tables.events, self._tables.users, self._tables.items, *others
         stamps = [table.source.stamp if table else "none" for table in tables]
-        settings = self._length, self._config.train.validation_fraction
+        settings = self._log.events, self._length, self._config.train.validation_fraction
         # A parent's histories and catalogue are in the rows too.
         return repr((stamps, settings)) if all(stamps) and not self._parent else None
 

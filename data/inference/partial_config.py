@@ -155,7 +155,9 @@ def partial_config(
 
 def label_sections(values: dict[str, Any]) -> dict[str, dict[str, Any]]:
     """The keys of each label among a config's values, by its column."""
-    first = {values["label"]["column"]: values["label"]} if "label" in values else {}
+    first = (
+        {values["label"]["column"]: values["label"]} if "column" in values.get("label", {}) else {}
+    )
     return first | values.get("labels", {})
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from widedeep.config.events import RANKER_WEIGHT
-from widedeep.core import logger
+from widedeep.core import WideDeepError, logger
 from widedeep.metrics.retrieval import gains_at
 from widedeep.model.features.base import FeatureValues, ListItems
 from widedeep.model.retrieval.histories import Histories
@@ -125,6 +125,8 @@ class EventValidation(Validation):
                 events.append((context.numbers, context.keys, lists, chosen))
             if not (left := left - len(positives)):
                 break
+        if not events:
+            raise WideDeepError("No validation event is positive, so there is nothing to find.")
         return events
 
     def _traced(self, weights: Mapping[str, VariableRows]) -> tuple[Callable, Callable]:

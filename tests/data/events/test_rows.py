@@ -147,6 +147,17 @@ def test_a_column_that_is_known_only_afterwards_is_left_out(convert, caplog):
         convert(events, include=["genre"])
 
 
+def test_a_column_of_two_tables_is_the_items_unless_it_is_the_label(convert, caplog):
+    events = pd.DataFrame(EVENTS, columns=["user", "item", "time"])
+    events = events.assign(price=99 + events["time"], rating=events["time"] % 5 + 0.5)
+    converted = convert(events, items=ITEMS.assign(rating=3.0 + ITEMS["price"]), label="rating")
+    assert list(converted.config.features) == ["item", "history", "price"]
+    assert {(row["item"], row["price"]) for row in converted.rows} == {
+        (f"i{n}", n) for n in range(7)
+    }
+    assert "The events have 'price' too" in caplog.text
+
+
 @pytest.mark.parametrize(("repeated", "repeats"), [(1, False), (3, True)])
 def test_repeats_are_inferred(convert, repeated, repeats):
     events = [(0, n, n) for n in range(20)] + [(0, n, 50) for n in range(repeated)]

@@ -95,9 +95,10 @@ def test_a_warm_start_takes_in_new_users_and_items(recommender, tmp_path):
     assert result.metrics["loss"] < first["validation_loss"] - 0.5
 
     asked = pd.DataFrame({"user": [0, 0, 0, 3, 3], "film": [*films[:3], "f3", "f9"], "time": 1})
-    found = result.model.recommend(asked, users=recommender.users.iloc[[0, 3]], k=3)
+    found = result.model.recommend(asked, users=recommender.users.iloc[[0, 3]], k=7)
     assert found["film"][0] == "fresh"
-    assert [int(film[1:]) % 6 for film in found["film"][3:]] == [3, 3, 3]  # as the parent learned
+    others = [film for film in found["film"][7:] if film not in films]
+    assert {int(film[1:]) % 6 for film in others} == {3}  # as the parent learned
     assert api.train(**arguments).steps == result.steps  # a retry finds the same rows
 
 
@@ -118,6 +119,19 @@ def test_events_and_rows_do_not_mix(recommender, census_model, tmp_path):
         with pytest.raises(WideDeepError, match=message):
             api.train(**arguments, model_dir=tmp_path / "model")
     assert not list(tmp_path.iterdir())
+
+
+def test_a_run_does_not_resume_with_another_catalogue(recommender, tmp_path):
+    """The item that is gone has no events, so the rows are the same."""
+    shutil.copytree(recommender.model_dir, tmp_path / "model")
+    config = ModelDir(recommender.model_dir).read_run().config
+    tables = {
+        "events": recommender.past,
+        "users": recommender.users,
+        "items": recommender.items[:-1],
+    }
+    with pytest.raises(WideDeepError, match="the catalogue changed, from 132 items"):
+        api.train(**tables, config=config, model_dir=tmp_path / "model")
 
 
 def test_a_damaged_catalogue_is_named(recommender, tmp_path):
