@@ -91,4 +91,4 @@ bench-sasrec: .venv-events/.installed .venv-sasrec/.installed ## Measure RecTool
 	OMP_NUM_THREADS=1 .venv-sasrec/bin/python benchmarks/peers/sasrec.py out/movielens $(BENCH_FLAGS)
 
 bench-catalogue: $(INSTALLED) ## Measure a recommender of ten million events over a million items
-	$(BIN)/python benchmarks/large_catalogue.py $(or $(BENCH_FLAGS),train)
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python benchmarks/large_catalogue.py $(or $(BENCH_FLAGS),train)
