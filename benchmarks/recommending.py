@@ -39,7 +39,23 @@ def quality(log: EventLog, folder: Path, seed: int) -> dict[str, float]:
     result = api.evaluate(model=trained.export, events=log.past, data=log.later, users=log.users)
     found = {name: result.metrics[name] for name in METRICS}
     found |= {f"popular {name}": result.popular.metrics[name] for name in METRICS}
+    if trained.model.schema.recommender.repeats:
+        found |= most_repeated(log)
     return found | {"ranker_weight": trained.metrics["ranker_weight"]} | times
+
+
+def most_repeated(log: EventLog) -> dict[str, float]:
+    """The metrics of giving each user the ten items that they have had most often."""
+    counts = log.past.groupby(["user", "item"]).size().rename("count").reset_index()
+    best = counts.sort_values(["user", "count"], ascending=[True, False]).groupby("user").head(10)
+    targets, gains = log.later.drop_duplicates(["user", "item"]), 1 / np.log2(np.arange(10) + 2)
+    hits = best.assign(gain=gains[best.groupby("user").cumcount()]).merge(targets)
+    ideal = targets.groupby("user").size().map(lambda count: gains[:count].sum())
+    shares = hits.groupby("user")["gain"].sum() / ideal
+    return {
+        "repeated hit_rate@10": shares.notna().mean(),
+        "repeated ndcg@10": shares.fillna(0).mean(),
+    }
 
 
 def new_items(log: EventLog, folder: Path, seed: int) -> dict[str, float]:

@@ -108,7 +108,7 @@ def choose_settings(
     is_fresh: bool = True,
 ) -> Config:
     """Fills in every size and optimizer. `numbers` is how many the features give."""
-    config = _with_retrieval(config, rows)
+    config = _with_retrieval(config, rows, is_fresh)
     buckets = [feature.buckets for feature in config.features_of(KeysConfig).values()]
     embedded = [name for name, each in config.feature_columns.items() if each.type == "embedding"]
     buckets += [config.linked_columns.size(name) or 0 for name in embedded]
@@ -171,7 +171,7 @@ def choose_settings(
     return config.model_copy(update=update)
 
 
-def _with_retrieval(config: Config, rows: int) -> Config:
+def _with_retrieval(config: Config, rows: int, is_fresh: bool) -> Config:
     """What a model of events has otherwise than others."""
     if not config.events:
         return config
@@ -186,8 +186,13 @@ def _with_retrieval(config: Config, rows: int) -> Config:
     epoch = -(-rows // (train.batch_size or 1))
     # A validation scores the whole catalogue, so there are few.
     train = fill(train, patience=3, validate_every=min(max(48, epoch // 8 * 8), 2000))
+    # A warm start's optimizers begin afresh, and their first steps would shake the parent's weights.
     if not train.deep.optimizer:
-        train = train.model_copy(update={"deep": fill(train.deep, learning_rate=0.002)})
+        deep = fill(train.deep, learning_rate=0.002 if is_fresh else 0.0002)
+        train = train.model_copy(update={"deep": deep})
+    if not (is_fresh or train.deep.optimizer or train.embeddings.optimizer):
+        embeddings = fill(train.embeddings, initial_accumulator=1000.0, weight_decay=0.002)
+        train = train.model_copy(update={"embeddings": embeddings})
     update = {
         "events": fill(config.events, softmax_items=2048, shortlist=50),
         "features": {**config.features, **features},

@@ -11,6 +11,7 @@ from widedeep.config import DataConfig, EventsConfig
 from widedeep.config.events import CHOSEN, HISTORY
 from widedeep.core import Field, Schema, WideDeepError, logger
 from widedeep.core.columns import quoted
+from widedeep.core.sampling import row_keys
 from widedeep.data import arrays
 from widedeep.data.encoding import encode_examples
 from widedeep.data.events.catalogue import Catalogue, fields_named, item_field, repeated_ids
@@ -34,12 +35,14 @@ class Table(NamedTuple):
 
 
 class Part(NamedTuple):
-    """Loaded events. `is_row` and `is_latest` are conditions in SQL."""
+    """Loaded events. The other fields are conditions in SQL."""
 
     table: str
     # The others only count for histories.
     is_row: str = "FALSE"
     is_latest: str = "FALSE"
+    # Some of these become rows again.
+    is_learned: str = "FALSE"
 
 
 class Rows(NamedTuple):
@@ -124,16 +127,23 @@ class EventLog:
         )
 
     def rows(
-        self, parts: Sequence[Part], users: str, catalogue: Catalogue, length: int
+        self,
+        parts: Sequence[Part],
+        users: str,
+        catalogue: Catalogue,
+        length: int,
+        replayed: float = 0.0,
     ) -> Iterator[Rows]:
         """Each row has the last `length` positive events before it, or before its group.
 
-        `catalogue` holds every item of the `parts`.
+        `catalogue` holds every item of the `parts`. `replayed` is the share of the learned events
+        that are rows.
         """
         ids = pa.table({"id": catalogue.ids})
         items, carried = self.engine.put([ids], ids.schema), np.empty(0, np.int64)
         item_bytes = catalogue.features.nbytes // len(catalogue) + 1
         step = max(1, min(_ITEMS_AT_ONCE // length, _BYTES_AT_ONCE // item_bytes))
+        done = 0
         for table in self.engine.stream(self._rows_query(parts, users, items)):
             item, positive, earlier, known = (
                 table[name].to_numpy() for name in ("item", "positive", "earlier", "known")
@@ -142,7 +152,9 @@ class EventLog:
             chosen = np.concatenate([carried, item[positive > 0]])
             first = len(carried) + np.cumsum(positive) - positive - earlier
             carried, ends, sizes = chosen[first[-1] :], first + known, np.minimum(known, length)
-            wanted = np.flatnonzero(table["is_row"].to_numpy())
+            is_drawn = row_keys(done, len(table), self.options.seed) < replayed * 2.0**64
+            is_row, done = table["is_row"].to_numpy(), done + len(table)
+            wanted = np.flatnonzero(is_row | (table["is_learned"].to_numpy() & is_drawn))
             for start in range(0, len(wanted), step):
                 rows = wanted[start : start + step]
                 history = catalogue.ids.take(chosen[_spans(ends[rows], sizes[rows])])
@@ -160,8 +172,8 @@ class EventLog:
                 SELECT *, CAST(sum(positive) OVER ({so_far}) - positive AS BIGINT) AS earlier
                 FROM {union(parts)} e
             ), windowed AS (SELECT *, {known} AS known FROM counted)
-            SELECT user_id, seconds, positive, earlier, known, is_row, is_latest, e.example,
-                i.place AS item, u.example AS user_example
+            SELECT user_id, seconds, positive, earlier, known, is_row, is_latest, is_learned,
+                e.example, i.place AS item, u.example AS user_example
             FROM windowed e JOIN {items} i ON e.item_id = i.id
             LEFT JOIN {users} u ON e.user_id = u.id
             ORDER BY user_id, seconds, nanos, part, e.place
@@ -180,8 +192,8 @@ class EventLog:
 def union(parts: Sequence[Part]) -> str:
     """The events of all `parts`, as a subquery."""
     selects = [
-        f"SELECT *, {at} AS part, {each.is_row} AS is_row, {each.is_latest} AS is_latest "
-        f"FROM {each.table}"
+        f"SELECT *, {at} AS part, {each.is_row} AS is_row, {each.is_latest} AS is_latest, "
+        f"{each.is_learned} AS is_learned FROM {each.table}"
         for at, each in enumerate(parts)
     ]
     return f"({' UNION ALL '.join(selects)})"

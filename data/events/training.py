@@ -22,6 +22,11 @@ from widedeep.data.holdout.choice import Holdout
 _NEWEST_FIRST = ", ".join(f"{column} DESC" for column in ORDER.split(", "))
 # An item that is no longer offered is forgotten once its count has decayed below this.
 _FORGOTTEN = 0.1
+# A warm start learns up to this many earlier events again for each new one. On a day's events
+# alone, a model forgets the tastes of everyone who was away that day.
+_REPLAYED = 20
+# Without any earlier events, the new ones must be this share of those that the parent has counted.
+_ENOUGH_ALONE = 0.25
 # From 1973 to 2286. Other numbers are no dates.
 _DATES = range(10**8, 10**10)
 
@@ -65,7 +70,7 @@ class OpenTables:
 class TrainingEvents:
     """Nothing is read before it is needed, so a run whose shards are there sorts nothing.
 
-    With a `parent`, only the events after its last are rows. The others count for histories.
+    With a `parent`, the rows are the events after its last, and a sample of the earlier ones.
     """
 
     def __init__(
@@ -174,7 +179,20 @@ class TrainingEvents:
             )
 
     def _training_rows(self) -> Iterator[Rows]:
-        return self._log.rows(self._parts, self._users, self.catalogue, self._length)
+        replayed = self._replayed_share(self._parent) if self._parent else 0.0
+        return self._log.rows(self._parts, self._users, self.catalogue, self._length, replayed)
+
+    def _replayed_share(self, parent: LearnedEvents) -> float:
+        events = f"{union(self._parts)} e"
+        [earlier] = self._row(f"SELECT count(*) AS n FROM {events} WHERE is_learned")
+        [new] = self._row(f"SELECT count(*) AS n FROM {events} WHERE is_row AND positive = 1")
+        if not earlier and new < _ENOUGH_ALONE * parent.catalogue.counts.sum():
+            raise WideDeepError(
+                f"{self._tables.events.source.name} has only {new:,} positive events, on which "
+                "the model would forget the earlier ones. Give earlier events too, such as the "
+                "whole log. Only a sample of them is learned again."
+            )
+        return _REPLAYED * self._row_count / max(earlier, 1)
 
     def _validation_rows(self, table: Table) -> Iterator[Rows]:
         events = self._log.load_events(table)
@@ -220,12 +238,12 @@ class TrainingEvents:
         if self._time("DESC") <= last:
             logger.info("No event is later than the warm start's last, so all are learned again.")
             return "TRUE"
-        logger.info("Learning the events after the warm start's last. The others give histories.")
         return _after(last)
 
     @cached_property
     def _parts(self) -> list[Part]:
-        own = Part(self._events, self._is_new, f"({_after(self._cut)} AND {self._is_new})")
+        is_new = self._is_new
+        own = Part(self._events, is_new, f"({_after(self._cut)} AND {is_new})", f"(NOT {is_new})")
         if not self._parent:
             return [own]
         table = self._parent.last_events()
@@ -235,7 +253,10 @@ class TrainingEvents:
         stored = self._engine.put([table], table.schema)
         # From its first event on, the new table is the whole truth.
         seconds, nanos = self._time("ASC")
-        return [Part(f"(SELECT * FROM {stored} WHERE NOT {_after((seconds, nanos - 1))}) h"), own]
+        before = f"(SELECT * FROM {stored} WHERE NOT {_after((seconds, nanos - 1))}) h"
+        # They have no label and no weight, and only positive events are among them.
+        are_whole = self._config.draws_negatives and not self._schema.weight
+        return [Part(before, is_learned=str(are_whole).upper()), own]
 
     @cached_property
     def _row_count(self) -> int:

@@ -194,11 +194,28 @@ def test_a_warm_start_learns_the_new_events_with_their_whole_histories(convert, 
     inferred, training = infer_events(EventTables(events), parent.config, parent=parent.learned)
 
     rows = [(row["item"], row["history"]) for row in rows_of(inferred.source, inferred.config)]
-    assert rows == [(b"d", [b"a", b"b"]), (b"b", [b"a", b"c"]), (b"a", None)]
+    of_ann = [(b"a", None), (b"b", [b"a"]), (b"d", [b"a", b"b"])]
+    assert rows == [*of_ann, (b"a", None), (b"c", [b"a"]), (b"b", [b"a", b"c"]), (b"a", None)]
     learned = training.learned()
     assert learned.catalogue.ids.to_pylist() == [b"a", b"b", b"c", b"d"]
     assert list(learned.catalogue.counts) == pytest.approx([2.4, 1.7, 0.7, 1])
     assert (len(learned.last_events()), learned.last_time) == (7, (7, 0))
+
+
+def test_a_warm_start_learns_a_sample_of_the_earlier_events_again(convert):
+    events = pd.DataFrame(
+        {"user": range(1005), "item": 1, "time": range(1005), "y": [0, 1, 1] * 335}
+    )
+    parent = convert(events[:1000], label="y")
+    inferred, _ = infer_events(EventTables(events), parent.config, parent=parent.learned)
+    users = [row["user"] for row in rows_of(inferred.source, inferred.config)]
+    assert users[-5:] == list(range(1000, 1005)) and 75 < len(users[:-5]) < 125
+
+    alone, _ = infer_events(
+        EventTables(events[995:].assign(time=2000)), parent.config, parent=parent.learned
+    )
+    with pytest.raises(WideDeepError, match="would forget the earlier ones"):
+        rows_of(alone.source, alone.config)
 
 
 def test_a_warm_start_on_the_same_moment_does_not_find_its_events_in_their_histories(convert):
