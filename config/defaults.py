@@ -186,7 +186,7 @@ def _with_retrieval(config: Config, rows: int, is_fresh: bool) -> Config:
     epoch = -(-rows // (train.batch_size or 1))
     # A validation scores the whole catalogue, so there are few.
     train = fill(train, patience=3, validate_every=min(max(48, epoch // 8 * 8), 2000))
-    # A warm start's optimizers begin afresh, and their first steps would shake the parent's weights.
+    # A warm start's optimizers begin afresh, and usual first steps would undo what was learned.
     if not train.deep.optimizer:
         deep = fill(train.deep, learning_rate=0.002 if is_fresh else 0.0002)
         train = train.model_copy(update={"deep": deep})
