@@ -100,7 +100,7 @@ def _print_model(schema: Schema, training: Summary, recommends: Recommends | Non
         print(f"{state} on {training['rows']:,} rows for {steps}")
         if holdout := training.get("holdout"):
             print(f"Validated on {printable(holdout['reason'])}")
-    rows, filled = [], schema.recommender.item_features if schema.recommender else ()
+    rows, filled = [], schema.item_features
     for field in schema.features:
         notes = [
             "context" if field.name in schema.context else "",

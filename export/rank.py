@@ -55,12 +55,12 @@ def _score_lists(
         size = tf.size(candidates)
         repeated += tf.cast(size, tf.int64) * tf.cast(tf.strings.length(context), tf.int64)
         checks = [
-            _check(
+            require(
                 size <= most_candidates,
                 f"The reply would hold over {MAX_REPLY_VALUES:,} numbers, with each list padded "
                 "to the longest. Send fewer candidates in a call.",
             ),
-            _check(
+            require(
                 repeated <= tf.constant(MAX_REPEATED_BYTES, tf.int64),
                 f"The size of the context times the candidates is over {MAX_REPEATED_BYTES >> 30} "
                 "GiB. Send fewer candidates in a call.",
@@ -72,8 +72,8 @@ def _score_lists(
         return index + 1, repeated, scores.write(index, scored), sizes.write(index, size[None])
 
     checks = [
-        _check(count <= MAX_LISTS, f"The signature rank takes at most {MAX_LISTS:,} lists."),
-        _check(
+        require(count <= MAX_LISTS, f"The signature rank takes at most {MAX_LISTS:,} lists."),
+        require(
             tf.reduce_all(tf.strings.length(lists) <= MAX_LIST_BYTES),
             f"A list of candidates may take at most {MAX_LIST_BYTES >> 20} MiB. Split it.",
         ),
@@ -114,8 +114,8 @@ def _check_sides(context: tf.Tensor, candidates: tf.Tensor, schema: Schema) -> t
         else f"The feature {field.name} belongs in each candidate, not in the context."
         for field, is_context in zip(fields, belongs, strict=True)
     ]
-    return _check(~tf.reduce_any(wrong), tf.gather(messages, tf.argmax(wrong)))
+    return require(~tf.reduce_any(wrong), tf.gather(messages, tf.argmax(wrong)))
 
 
-def _check(condition: tf.Tensor, message: str | tf.Tensor) -> tf.Operation:
+def require(condition: tf.Tensor, message: str | tf.Tensor) -> tf.Operation:
     return tf.raw_ops.Assert(condition=condition, data=[message])

@@ -13,6 +13,7 @@ from widedeep.core import MISSING_INT64, Field
 from widedeep.core.schema import DEFAULT_K, EXCLUDE_KEY, K_KEY, MAX_K, MAX_LISTED_ITEMS, MAX_USERS
 from widedeep.data.events.catalogue import Catalogue, item_field
 from widedeep.export.pieces import PiecewiseScorer, first_piece_inline
+from widedeep.export.rank import require
 from widedeep.model.features.parsing import parse
 from widedeep.model.features.transform import Transform
 from widedeep.model.layers import item_rows
@@ -82,7 +83,7 @@ class Recommending:
     def outputs(self, examples: tf.Tensor, scorer: PiecewiseScorer) -> dict[str, tf.Tensor]:
         """For any number of Examples, which are scored a piece at a time."""
         message = f"The signature recommend takes at most {MAX_USERS:,} Examples."
-        with tf.control_dependencies([_check(tf.size(examples) <= MAX_USERS, message)]):
+        with tf.control_dependencies([require(tf.size(examples) <= MAX_USERS, message)]):
             wanted = self.wanted(tf.identity(examples))
         most = tf.maximum(tf.reduce_max(wanted), 0)
 
@@ -99,7 +100,7 @@ class Recommending:
         given = parse(examples, [[Field(name=K_KEY, kind="int64")]], [])[K_KEY]
         k = tf.where(tf.equal(given, MISSING_INT64), tf.constant(DEFAULT_K, tf.int64), given)
         message = f"{K_KEY} must be from 1 to {MAX_K:,}."
-        with tf.control_dependencies([_check(tf.reduce_all((k >= 1) & (k <= MAX_K)), message)]):
+        with tf.control_dependencies([require(tf.reduce_all((k >= 1) & (k <= MAX_K)), message)]):
             return tf.minimum(tf.cast(k, tf.int32), self._offered)
 
     def best(self, examples: tf.Tensor, k: tf.Tensor) -> list[tf.Tensor]:
@@ -111,7 +112,7 @@ class Recommending:
         lists[HISTORY] = (parsed := reader.parse(examples)).lists[HISTORY]
         message = f"{HISTORY} and {EXCLUDE_KEY} may each hold at most {MAX_LISTED_ITEMS:,} items."
         longest = [tf.reduce_max(each.row_lengths()) for each in lists.values()]
-        check = _check(tf.reduce_max(longest) <= MAX_LISTED_ITEMS, message)
+        check = require(tf.reduce_max(longest) <= MAX_LISTED_ITEMS, message)
         context = reader.read(parsed)
         with tf.control_dependencies([check]):
             histories = self._items.histories(context)
@@ -154,7 +155,3 @@ def _raised(scores: tf.Tensor, terms: tf.Tensor) -> tf.Tensor:
     size = tf.shape(terms)[1]
     rest = scores[:, size:] + tf.reduce_min(terms, 1, keepdims=True)
     return tf.concat([scores[:, :size] + terms, rest], 1)
-
-
-def _check(condition: tf.Tensor, message: str) -> tf.Operation:
-    return tf.raw_ops.Assert(condition=condition, data=[message])

@@ -22,6 +22,9 @@ from widedeep.data.sources import Source
 
 # Equal times follow the order of the tables, and then of their rows.
 ORDER = "seconds, nanos, part, place"
+_NEWEST_FIRST = ", ".join(f"{column} DESC" for column in ORDER.split(", "))
+# A user's newest event has the age 1.
+AGE = f"row_number() OVER (PARTITION BY user_id ORDER BY {_NEWEST_FIRST}) AS age"
 # The history's items in one batch of rows.
 _ITEMS_AT_ONCE = 1 << 20
 _BYTES_AT_ONCE = 8 << 20

@@ -14,13 +14,11 @@ from widedeep.data import arrays
 from widedeep.data.cells import WIRE_TYPE
 from widedeep.data.encoding import encode_examples
 from widedeep.data.events.catalogue import Catalogue, item_field
-from widedeep.data.events.log import ORDER, EventLog, Part, Rows, Table, union
+from widedeep.data.events.log import AGE, EventLog, Part, Rows, Table, union
 
 # A user's rows in the sorted stream: one with the features, then the history, then the targets.
 _USER, _HISTORY, _TARGET = range(3)
 _USERS_AT_ONCE = 1024
-_NEWEST_FIRST = ", ".join(f"{column} DESC" for column in ORDER.split(", "))
-_AGE = f"row_number() OVER (PARTITION BY user_id ORDER BY {_NEWEST_FIRST}) AS age"
 
 
 @dataclass(frozen=True)
@@ -90,7 +88,7 @@ class PastEvents:
     def refuse_leaks(self, later: str, name: str) -> None:
         """A history must not hold what it is to predict, nor anything that came after that."""
         same = " AND ".join(f"l.{c} = p.{c}" for c in ("user_id", "item_id", "seconds", "nanos"))
-        last = f"(SELECT * FROM (SELECT user_id, seconds, nanos, {_AGE} FROM {self.sql} e) a "
+        last = f"(SELECT * FROM (SELECT user_id, seconds, nanos, {AGE} FROM {self.sql} e) a "
         last += "WHERE age = 1)"
         before = "l.user_id = p.user_id AND "
         before += "(l.seconds < p.seconds OR (l.seconds = p.seconds AND l.nanos < p.nanos))"
@@ -110,7 +108,7 @@ class PastEvents:
 
     def _last(self, count: int) -> str:
         """Each user's last positive events, as a subquery. The newest has the `age` 1."""
-        aged = f"SELECT user_id, item_id, {_AGE} FROM {self.sql} e WHERE positive = 1"
+        aged = f"SELECT user_id, item_id, {AGE} FROM {self.sql} e WHERE positive = 1"
         return f"(SELECT * FROM ({aged}) a WHERE age <= {count})"
 
     def _requests_query(self, users: Sequence[str], later: str | None) -> str:

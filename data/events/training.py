@@ -15,11 +15,10 @@ from widedeep.data import arrays
 from widedeep.data.events.catalogue import Catalogue
 from widedeep.data.events.engine import Engine, engine_for, open_table
 from widedeep.data.events.learned import LearnedEvents
-from widedeep.data.events.log import ORDER, EventLog, Part, Rows, Table, report_unknown, union
+from widedeep.data.events.log import AGE, EventLog, Part, Rows, Table, report_unknown, union
 from widedeep.data.events.source import LATEST, EventSource
 from widedeep.data.holdout.choice import Holdout
 
-_NEWEST_FIRST = ", ".join(f"{column} DESC" for column in ORDER.split(", "))
 # An item that is no longer offered is forgotten once its count has decayed below this.
 _FORGOTTEN = 0.1
 # A warm start learns up to this many earlier events again for each new one. On a day's events
@@ -120,9 +119,8 @@ class TrainingEvents:
         return 1 - distinct / times if distinct else 0.0
 
     def learned(self) -> LearnedEvents:
-        ages = f"row_number() OVER (PARTITION BY user_id ORDER BY {_NEWEST_FIRST}) AS age"
         table = self._engine.table(
-            f"SELECT user_id, item_id, seconds, nanos FROM (SELECT *, {ages} "
+            f"SELECT user_id, item_id, seconds, nanos FROM (SELECT *, {AGE} "
             f"FROM {union(self._parts)} e WHERE positive = 1) a "
             f"WHERE age <= {self._length} ORDER BY user_id, age DESC"
         )

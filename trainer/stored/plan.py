@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 
 from widedeep.config import Config, TargetEncodingConfig, defaults
 from widedeep.config.model import CrossConfig
+from widedeep.data.events.catalogue import parquet_bytes
 from widedeep.data.events.learned import LearnedEvents
 from widedeep.data.learned_rows import LearnedRows
 from widedeep.data.shards.manifest import LEARNED_FILES
@@ -122,8 +123,7 @@ def values_file(values: Mapping[str, pa.Array]) -> bytes:
     owners = np.repeat(np.arange(len(values), dtype=np.int32), [len(v) for v in values.values()])
     features = pa.DictionaryArray.from_arrays(owners, pa.array(list(values), pa.string()))
     table = pa.table({"feature": features, "value": pa.chunked_array(values.values(), VALUE_TYPE)})
-    pq.write_table(table, file := pa.BufferOutputStream(), compression="zstd")
-    return file.getvalue().to_pybytes()
+    return parquet_bytes(table)
 
 
 def parse_values(content: bytes) -> dict[str, pa.Array]:

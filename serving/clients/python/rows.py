@@ -202,9 +202,8 @@ def _near_misses(
 def warn_of_absent_columns(rows: RawRows, schema: Schema, shared: Collection[str] = ()) -> None:
     """The model may be newer than its caller, so an absent feature is no error."""
     if isinstance(rows, Frame):
-        filled = schema.recommender.item_features if schema.recommender else ()
         features = {field.name for field in schema.features}
-        for name in features.difference(shared, filled, *rows.keys):
+        for name in features.difference(shared, schema.item_features, *rows.keys):
             _warn_once(name)
 
 
