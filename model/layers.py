@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Collection, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import keras
@@ -12,6 +13,7 @@ from widedeep.model.ensemble import by_member, repeat_rows
 
 _NORM_EPSILON = 1e-3
 _NORM_MOMENTUM = 0.95
+_MOST_CELLS_IN_PRODUCT = 257
 
 
 class BuiltinLayer(keras.layers.Layer):
@@ -94,16 +96,19 @@ class Dense(BuiltinLayer):
             pairs = zip(parts, self.kernels, strict=True)
             products = [tf.matmul(part, tf.squeeze(kernel, 0)) for part, kernel in pairs]
             return tf.nn.bias_add(tf.add_n(products), tf.reshape(self.bias, [-1]))
-        inputs = concat(parts, 1)
-        if self.exported:
-            kernel, bias = self.exported["kernel"], self.exported["bias"]
-        else:
-            inputs = self.norm(inputs, training=training) if self.norm else inputs
-            kernel, bias = self._squeezed(concat(self.kernels, 1), self.bias)
+        inputs, (kernel, bias) = concat(parts, 1), self._kernel_and_bias()
+        if self.norm and not self.exported:
+            inputs = self.norm(inputs, training=training)
         if self._members == 1:
             return tf.nn.bias_add(tf.matmul(inputs, kernel), bias)  # much faster than `+`
         outputs = tf.matmul(by_member(inputs, self._members), kernel) + bias
         return tf.reshape(outputs, [-1, self.units])
+
+    def apart(self, inputs: Sequence[tf.Tensor]) -> list[tf.Tensor]:
+        """`call` on each of several members' own rows, for a layer with no norm and no context."""
+        kernel, bias = self._kernel_and_bias()
+        weights = tf.unstack(kernel), tf.unstack(tf.reshape(bias, [self._members, -1]))
+        return [tf.nn.bias_add(x @ w, b) for x, w, b in zip(inputs, *weights, strict=True)]
 
     def precompute(self) -> dict[str, Any]:
         if self._context:
@@ -114,6 +119,11 @@ class Dense(BuiltinLayer):
             kernel, bias = kernel * scale.transpose(0, 2, 1), bias + shift @ kernel
         kernel, bias = self._squeezed(kernel.astype(np.float32), bias.astype(np.float32))
         return {"kernel": kernel, "bias": bias}
+
+    def _kernel_and_bias(self) -> tuple[Any, Any]:
+        if self.exported:
+            return self.exported["kernel"], self.exported["bias"]
+        return self._squeezed(concat(self.kernels, 1), self.bias)
 
     def _call_with_context(self, parts: Sequence[tf.Tensor]) -> tf.Tensor:
         weights, (own, context) = self.exported or self._joined_by_side(), self._by_side(parts)
@@ -164,20 +174,37 @@ class Curves(BuiltinLayer):
         """[N, numbers] each -> [members * N, numbers * dim]."""
         lines = self.exported or self.precompute(use_means)
         cells += np.arange(self._members, dtype=np.int32)[:, None, None] * self._shares.size
-        starts, slopes = tf.gather(lines["starts"], cells), tf.gather(lines["slopes"], cells)
-        points = starts + slopes * fractions[:, :, None]
+        cells, fractions = tf.reshape(cells, [-1]), tf.reshape(fractions, [-1])
+        # As products with sparse matrices, whose gradient is quicker than that of a gather.
+        size = tf.size(cells)
+        read = partial(
+            tf.raw_ops.SparseTensorDenseMatMul,
+            a_indices=tf.stack([tf.range(size), cells], 1),
+            a_shape=tf.cast([size, self._members * self._shares.size], tf.int64),
+        )
+        points = read(a_values=tf.ones([size]), b=lines["starts"])
+        points += read(a_values=repeat_rows(fractions, self._members), b=lines["slopes"])
         return tf.reshape(points, [-1, len(self._shares) * self._dim])
 
     def precompute(self, use_means: bool = True) -> dict[str, Any]:
         """Where each cell's line starts, and how far it rises: both [members * cells, dim]."""
         rises, is_bin = self.rises.value, (self._shares > 0).astype(np.float32)[:, :, None]
         slopes = rises * (is_bin / np.sqrt(is_bin.sum(1, keepdims=True)))
-        starts = tf.cumsum(slopes, 2, exclusive=True)
+        starts = _sums_before(slopes)
         starts -= tf.reduce_sum(starts * self._shares[:, :, None], 2, keepdims=True)
         is_point = (1 - is_bin) * (self._learns_missing if use_means else 1)
         starts = starts * is_bin + rises * is_point
         shape = [-1, self._dim]
         return {"starts": tf.reshape(starts, shape), "slopes": tf.reshape(slopes, shape)}
+
+
+def _sums_before(values: tf.Tensor) -> tf.Tensor:
+    """An exclusive `tf.cumsum` along axis 2 of 4. A product is quicker where that axis is short."""
+    if (cells := values.shape[2]) > _MOST_CELLS_IN_PRODUCT:
+        return tf.cumsum(values, 2, exclusive=True)
+    by_cell = tf.transpose(values, [2, 0, 1, 3])
+    sums = tf.matmul(np.tri(cells, k=-1, dtype=np.float32), tf.reshape(by_cell, [cells, -1]))
+    return tf.transpose(tf.reshape(sums, by_cell.shape), [1, 2, 0, 3])
 
 
 class Logits(BuiltinLayer):

@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from widedeep.config.model import Activation
 from widedeep.model.blocks.base import BLOCKS, Block
-from widedeep.model.layers import Dense, Norm
+from widedeep.model.layers import Dense, Norm, concat
 from widedeep.model.spec import NetworkSpec
 
 ACTIVATIONS = {
@@ -20,7 +20,7 @@ _ALIGNMENT = 16  # TensorFlow does not copy a slice that starts at a multiple of
 
 @BLOCKS.register("dense")
 class DenseStack(Block):
-    """One layer for all members, as batched products are faster than a product for each."""
+    """Each layer has the weights of all members."""
 
     reads_parts = True
 
@@ -31,6 +31,9 @@ class DenseStack(Block):
         self.layers, self.dropouts, self.built = [], [], True
         widths, norm, hidden_units = spec.layout.deep_widths(), None, model.hidden_units or ()
         context = spec.layout.context_parts()
+        # A product for each member is twice as fast as a batched one, unless the rows must be
+        # joined again between the layers.
+        self._pieces = 1 if model.batch_norm or context else spec.members
         for index, units in enumerate(hidden_units):
             if index and model.batch_norm:
                 norm = Norm(f"norm{index - 1}", spec.members, widths["kernel"])
@@ -50,13 +53,16 @@ class DenseStack(Block):
         return cls(spec) if spec.config.model.hidden_units else None
 
     def call(self, inputs: dict[str, Any], training: bool = False) -> tf.Tensor:
-        parts = inputs["parts"]
+        hidden, is_apart = inputs["parts"], self._pieces > 1
+        if is_apart:
+            by_part = [tf.split(part, self._pieces) for part in hidden]
+            hidden = [concat(parts, 1) for parts in zip(*by_part, strict=True)]
         for index, layer in enumerate(self.layers):
-            hidden = self._activation(layer(parts, training=training))
+            hidden = layer.apart(hidden) if is_apart else [layer(hidden, training=training)]
+            hidden = list(map(self._activation, hidden))
             if training and self.dropouts:
                 hidden = self.dropouts[index](hidden)
-            parts = [hidden]
-        return hidden
+        return concat(hidden, 0)
 
 
 class PooledDropout(keras.layers.Layer):
@@ -66,10 +72,13 @@ class PooledDropout(keras.layers.Layer):
         super().__init__(autocast=False)
         self._pool, self.seeds, self.built = pool, keras.random.SeedGenerator(0), True
 
-    def call(self, inputs: tf.Tensor) -> tf.Tensor:
+    def call(self, pieces: list[tf.Tensor]) -> list[tf.Tensor]:
+        """The pieces are of one shape."""
         start = _ALIGNMENT * tf.random.stateless_uniform(
             [1], self.seeds.next(), 0, _MASK_STARTS // _ALIGNMENT, tf.int32
         )
         # The pool is repeated only for a batch that is larger than the config's.
-        pool = tf.tile(self._pool, (start + tf.size(inputs) - 1) // len(self._pool) + 1)
-        return inputs * tf.reshape(tf.slice(pool, start, [tf.size(inputs)]), tf.shape(inputs))
+        size, shape = len(pieces) * tf.size(pieces[0]), [len(pieces), -1, pieces[0].shape[1]]
+        pool = tf.tile(self._pool, (start + size - 1) // len(self._pool) + 1)
+        masks = tf.unstack(tf.reshape(tf.slice(pool, start, [size]), shape))
+        return [piece * mask for piece, mask in zip(pieces, masks, strict=True)]
