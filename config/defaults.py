@@ -8,7 +8,7 @@ from widedeep.config.features import KeysConfig, TextConfig
 from widedeep.config.model import USER_BLOCK
 from widedeep.config.root import Config
 from widedeep.config.section import S
-from widedeep.config.train import OptimizerConfig
+from widedeep.config.train import OptimizerConfig, TrainConfig
 
 # Below this many rows, an ensemble costs little and gains most.
 _ENSEMBLE_ROWS = 200_000
@@ -29,6 +29,8 @@ _ENCODING_SIZE = 100_000
 _COUNT_DECAY = 0.7
 _BATCH_SIZES = ((5_000, 64), (20_000, 256), (_ENSEMBLE_ROWS, 512), (math.inf, 1024))
 _RATES = {"ftrl": 0.1, "adagrad": 0.05, "adam": 0.003}
+_GENTLE_WIDE_RATE = 0.004
+_PATIENCE, _LEAST_STEPS_WAITED = 6, 800
 
 
 def fill(section: S, **defaults: object) -> S:
@@ -100,6 +102,23 @@ def is_short(rows: int, columns: int) -> bool:
     return rows < 2 * columns
 
 
+def needs_wide_trials(config: Config, rows: int, numbers: int, is_fresh: bool) -> bool:
+    """Whether only short runs can choose the wide side's step size.
+
+    A small one does best where the deep side reads every input too, and each is a single value.
+    """
+    model, features = config.model, config.served_features.values()
+    if not is_fresh or config.train.wide.optimizer not in (None, "ftrl") or model.block:
+        return True
+    if model.type == "wide" or config.feature_columns or is_short(rows, numbers):
+        return True
+    return any(cross.side == "wide" for cross in config.crosses) or any(
+        each.side == "wide"
+        or (isinstance(each, KeysConfig) and (each.gives_list or each.embedding_dim == 0))
+        for each in features
+    )
+
+
 def choose_settings(
     config: Config,
     rows: int,
@@ -108,6 +127,7 @@ def choose_settings(
     is_fresh: bool = True,
 ) -> Config:
     """Fills in every size and optimizer. `numbers` is how many the features give."""
+    tries_wide_rates = needs_wide_trials(config, rows, numbers, is_fresh)
     config = _with_retrieval(config, rows, is_fresh)
     buckets = [feature.buckets for feature in config.features_of(KeysConfig).values()]
     embedded = [name for name, each in config.feature_columns.items() if each.type == "embedding"]
@@ -132,8 +152,7 @@ def choose_settings(
         features[name] = fill(feature, embedding_dim=dim)
     crosses = tuple(fill(cross, embedding_dim=model.embedding_dim) for cross in config.crosses)
 
-    train = fill(config.train, batch_size=next(n for most, n in _BATCH_SIZES if rows <= most))
-    steps_per_epoch = -(-rows // (train.batch_size or 1))
+    train, steps_per_epoch = _with_batch_size(config.train, rows)
     deep = train.deep
     if is_fresh and _is_overconfident(config, rows) and not deep.optimizer:
         deep = fill(deep, weight_decay=_MULTICLASS_DECAY)  # it would wear away a parent's weights
@@ -149,26 +168,40 @@ def choose_settings(
     if not embeddings.optimizer and vocabulary <= _SMALL_VOCABULARY:
         # Rows that are all seen often can take longer steps without learning noise.
         embeddings = fill(embeddings, learning_rate=0.2)
-    train = fill(
-        train,
-        # Few rows make a noisy validation loss, and cheap steps.
-        patience=6 if rows > 5_000 else 16,
-        stop_rise=0.01 if large and train.patience is None else None,
-        validate_every=min(
-            max(8 if is_short(rows, numbers) else 48, steps_per_epoch // 16 * 8), 2000
-        ),
-        average_steps=500,
-    )
+    every = min(max(8 if is_short(rows, numbers) else 48, steps_per_epoch // 16 * 8), 2000)
+    train = fill(train, validate_every=every, average_steps=500)
+    # A warm start's loss often rises at first, and attention may stall before it learns.
+    train = _with_stopping(train, rows, steps_per_epoch, may_stall=attends or not is_fresh)
     wide = train.wide
-    if is_short(rows, numbers) and not wide.optimizer:
-        # Each number brings a weight for each bin, and all of them would learn noise at once.
-        wide = fill(wide, learning_rate=_RATES["ftrl"] / 25)
+    # In a short table, the weights of all the numbers' bins would learn noise at once.
+    if not tries_wide_rates or (is_short(rows, numbers) and not wide.optimizer):
+        wide = fill(wide, learning_rate=_GENTLE_WIDE_RATE)
     if is_imported and not wide.optimizer:
         wide = fill(wide, learning_rate=_RATES["ftrl"] / 5)
     wide, embeddings = _optimizer(wide, "ftrl"), _optimizer(embeddings, "adagrad")
     train = train.model_copy(update={"wide": wide, "deep": deep, "embeddings": embeddings})
     update = {"features": features, "crosses": crosses, "model": model, "train": train}
     return config.model_copy(update=update)
+
+
+def _with_batch_size(train: TrainConfig, rows: int) -> tuple[TrainConfig, int]:
+    """It also returns the steps of an epoch."""
+    train = fill(train, batch_size=next(n for most, n in _BATCH_SIZES if rows <= most))
+    return train, -(-rows // (train.batch_size or 1))
+
+
+def _with_stopping(train: TrainConfig, rows: int, epoch: int, may_stall: bool) -> TrainConfig:
+    if train.patience is not None:
+        return train
+    if rows <= 5_000:  # few rows make a noisy validation loss, and cheap steps
+        return fill(train, patience=16, stop_rise=None if may_stall else 0.01)
+    if may_stall:
+        return fill(train, patience=_PATIENCE, stop_rise=0.01 if rows > _ENSEMBLE_ROWS else None)
+    patience = _PATIENCE
+    if rows > _ENSEMBLE_ROWS:  # the loss is smooth, so an epoch without a gain is enough
+        waited = round(max(epoch, _LEAST_STEPS_WAITED) / (train.validate_every or 1))
+        patience = min(max(waited, 2), patience)
+    return fill(train, patience=patience, stop_rise=0.003)
 
 
 def _with_retrieval(config: Config, rows: int, is_fresh: bool) -> Config:
@@ -182,8 +215,7 @@ def _with_retrieval(config: Config, rows: int, is_fresh: bool) -> Config:
     given = (config.features[name].embedding_dim for name in ids)
     dim = next(filter(None, given), 2 * (config.model.embedding_dim or 32))
     features = {name: fill(config.features[name], embedding_dim=dim) for name in ids}
-    train = fill(config.train, batch_size=next(n for most, n in _BATCH_SIZES if rows <= most))
-    epoch = -(-rows // (train.batch_size or 1))
+    train, epoch = _with_batch_size(config.train, rows)
     # A validation scores the whole catalogue, so there are few.
     train = fill(train, patience=3, validate_every=min(max(48, epoch // 8 * 8), 2000))
     # A warm start's optimizers begin afresh, and usual first steps would undo what was learned.

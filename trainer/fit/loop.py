@@ -27,7 +27,8 @@ from widedeep.trainer.stored.weights import Diverged, load_weights
 # By default, training runs this many times as long as the last checkpoint took before the next.
 _TRAINING_PER_CHECKPOINT_TIME = 50
 _CHECKPOINT_BYTES_PER_SECOND = 2e8
-_RISES = 3
+# A long patience is for a noisy loss, which may rise three times by chance.
+_RISES, _NOISY_RISES, _LONG_PATIENCE = 3, 6, 16
 
 
 class Interrupted(KeyboardInterrupt):
@@ -130,10 +131,9 @@ class Loop:
         if self._settings.patience and is_best:
             progress.best_loss, progress.best_step = loss, progress.step
             progress.best = self._save_model("best")
-        if overfits(
-            [self._stop_metric.loss_at(each) for each in progress.curve], self._settings.stop_rise
-        ):
-            progress.validations_since_best = self._settings.patience or 0
+        losses = [self._stop_metric.loss_at(each) for each in progress.curve]
+        if overfits(losses, self._settings.stop_rise, patience := self._settings.patience or 0):
+            progress.validations_since_best = patience
 
     def _beats_best(self, loss: float) -> bool:
         """`loss` is that of the averaged weights."""
@@ -310,10 +310,11 @@ def stopped_early(run: Run) -> bool:
     return bool(patience and run.progress.validations_since_best >= patience)
 
 
-def overfits(losses: list[float], share: float | None) -> bool:
+def overfits(losses: list[float], share: float | None, patience: int) -> bool:
     """Whether the loss has risen several times in a row, to `share` above its best."""
-    last = losses[-_RISES - 1 :]
-    if not share or len(last) <= _RISES or any(b <= a for a, b in pairwise(last)):
+    rises = _RISES if patience < _LONG_PATIENCE else _NOISY_RISES
+    last = losses[-rises - 1 :]
+    if not share or len(last) <= rises or any(b <= a for a, b in pairwise(last)):
         return False
     return last[-1] - min(losses) > share * abs(min(losses))
 

@@ -71,18 +71,15 @@ class Trainer:
 
         They are step sizes, and whether to keep the encodings that were found.
         """
-        rate, places = (
-            plan.config.train.wide.learning_rate or 0.0,
-            len(plan.config.target_encodings),
-        )
-        # A parent's weights rely on its encodings, and a user's layer cannot be built anew.
-        is_open = not self._layer and not (self._parent and self._parent.config.model.auto_crosses)
-        found = range(places - len(plan.found_encodings) * is_open, places)
-        given = self._config.train
+        rate, given = plan.config.train.wide.learning_rate or 0.0, self._config.train
+        found = self._doubtful_encodings(plan)
+        sizes = self._split.final.training.rows, len(self._spec.reader.numbers)
+        tries_wide = defaults.needs_wide_trials(self._config, *sizes, is_fresh=not self._parent)
+        tries_wide &= not given.wide.learning_rate
         tries_deep = self._goes_on_from_estimator and bool(self._spec.layout.deep_inputs())
         tries_deep &= not (given.deep.learning_rate or given.embeddings.learning_rate)
         # The towers' loss is most of what a trial of events would measure.
-        if self._items or (given.wide.learning_rate and not found and not tries_deep):
+        if self._items or not (tries_wide or tries_deep or found):
             return self, plan
         start = partial(self._initialise, report=False)
         prober = Prober(self._learner, start, self._pipeline, self._validation)
@@ -95,7 +92,7 @@ class Trainer:
             }
             logger.info("Chose %s", ", ".join(f"{key} = {v:.3g}" for key, v in rates.items()))
             plan = replace(plan, config=override(plan.config, rates))
-        if not self._config.train.wide.learning_rate:
+        if tries_wide:
             logger.info("Trying step sizes for the wide side...")
             probes = prober.wide_rates(rate)
             rate = probes[0]["learning_rate"] if probes else rate
@@ -159,6 +156,17 @@ class Trainer:
             cluster.barrier()  # all have read the checkpoint before the chief may remove it
             self._train(run, folder, limit, monitor)
         self._give_layer_final_weights(run, folder)
+
+    def _doubtful_encodings(self, plan: Plan) -> range:
+        """The places of the encodings that were found, if the search may have misjudged them.
+
+        It sees neither later rows, nor new entities, nor what the deep side makes of numbers.
+        """
+        places, found = len(plan.config.target_encodings), plan.found_encodings
+        # A parent's weights rely on its encodings, and a user's layer cannot be built anew.
+        is_open = not self._layer and not (self._parent and self._parent.config.model.auto_crosses)
+        is_doubtful = bool(self._split.holdout.fields) or all(each.bins for each in found)
+        return range(places - len(found) * (is_open and is_doubtful), places)
 
     @property
     def _goes_on_from_estimator(self) -> bool:
