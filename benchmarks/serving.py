@@ -56,17 +56,17 @@ def start_server(base: Path, *flags: str) -> Iterator[tuple[int, grpc.Channel]]:
             server.terminate()
 
 
-def remote_call(channel: grpc.Channel, examples: list[bytes]) -> Call:
-    """Returns a function that asks for every output on the next Example."""
+def remote_call(channel: grpc.Channel, examples: list[bytes], rows: int = 1) -> Call:
+    """Returns a function that asks for every output on the next `rows` Examples."""
     predict = PredictionServiceStub(channel).Predict
-    tensor = {"dtype": "DT_STRING", "tensor_shape": {"dim": [{"size": 1}]}}
+    tensor = {"dtype": "DT_STRING", "tensor_shape": {"dim": [{"size": rows}]}}
     requests = itertools.cycle(
         [
             PredictRequest(
                 model_spec={"name": "default", "signature_name": "predict"},
-                inputs={"examples": tensor | {"string_val": [example]}},
+                inputs={"examples": tensor | {"string_val": examples[start : start + rows]}},
             )
-            for example in examples
+            for start in range(0, len(examples) - rows + 1, rows)
         ]
     )
     return lambda: predict(next(requests), timeout=60)

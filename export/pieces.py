@@ -141,13 +141,15 @@ def first_piece_inline(
     stop = tf.reduce_sum(tf.cast(tf.cumsum(costs, exclusive=True) < _PIECE_BYTES, tf.int32))
     first = function(tf.constant(0), stop)
 
-    def with_the_rest() -> list[tf.Tensor]:
-        rest = _in_pieces(
-            lambda low, high: function(stop + low, stop + high), costs[stop:], outputs
-        )
-        return [tf.concat(pair, 0) for pair in zip(first, rest, strict=True)]
+    def others() -> list[tf.Tensor]:
+        return _in_pieces(lambda low, up: function(stop + low, stop + up), costs[stop:], outputs)
 
-    return tf.cond(stop < rows, with_the_rest, lambda: first)
+    def nothing() -> list[tf.Tensor]:
+        return [tf.zeros([0, *spec.shape[1:]], spec.dtype) for spec in outputs]
+
+    # Joined outside of the `cond`, the first piece computes only what is fetched.
+    rest = tf.cond(stop < rows, others, nothing)
+    return [tf.concat(pair, 0) for pair in zip(first, rest, strict=True)]
 
 
 def _in_pieces(

@@ -96,9 +96,12 @@ class Dense(BuiltinLayer):
             pairs = zip(parts, self.kernels, strict=True)
             products = [tf.matmul(part, tf.squeeze(kernel, 0)) for part, kernel in pairs]
             return tf.nn.bias_add(tf.add_n(products), tf.reshape(self.bias, [-1]))
-        inputs, (kernel, bias) = concat(parts, 1), self._kernel_and_bias()
-        if self.norm and not self.exported:
-            inputs = self.norm(inputs, training=training)
+        inputs = concat(parts, 1)
+        if self.exported:
+            kernel, bias = self.exported["kernel"], self.exported["bias"]
+        else:
+            inputs = self.norm(inputs, training=training) if self.norm else inputs
+            kernel, bias = self._squeezed(concat(self.kernels, 1), self.bias)
         if self._members == 1:
             return tf.nn.bias_add(tf.matmul(inputs, kernel), bias)  # much faster than `+`
         outputs = tf.matmul(by_member(inputs, self._members), kernel) + bias
@@ -106,8 +109,7 @@ class Dense(BuiltinLayer):
 
     def apart(self, inputs: Sequence[tf.Tensor]) -> list[tf.Tensor]:
         """`call` on each of several members' own rows, for a layer with no norm and no context."""
-        kernel, bias = self._kernel_and_bias()
-        weights = tf.unstack(kernel), tf.unstack(tf.reshape(bias, [self._members, -1]))
+        weights = tf.unstack(concat(self.kernels, 1)), tf.unstack(tf.squeeze(self.bias, 1))
         return [tf.nn.bias_add(x @ w, b) for x, w, b in zip(inputs, *weights, strict=True)]
 
     def precompute(self) -> dict[str, Any]:
@@ -119,11 +121,6 @@ class Dense(BuiltinLayer):
             kernel, bias = kernel * scale.transpose(0, 2, 1), bias + shift @ kernel
         kernel, bias = self._squeezed(kernel.astype(np.float32), bias.astype(np.float32))
         return {"kernel": kernel, "bias": bias}
-
-    def _kernel_and_bias(self) -> tuple[Any, Any]:
-        if self.exported:
-            return self.exported["kernel"], self.exported["bias"]
-        return self._squeezed(concat(self.kernels, 1), self.bias)
 
     def _call_with_context(self, parts: Sequence[tf.Tensor]) -> tf.Tensor:
         weights, (own, context) = self.exported or self._joined_by_side(), self._by_side(parts)
@@ -174,16 +171,11 @@ class Curves(BuiltinLayer):
         """[N, numbers] each -> [members * N, numbers * dim]."""
         lines = self.exported or self.precompute(use_means)
         cells += np.arange(self._members, dtype=np.int32)[:, None, None] * self._shares.size
-        cells, fractions = tf.reshape(cells, [-1]), tf.reshape(fractions, [-1])
-        # As products with sparse matrices, whose gradient is quicker than that of a gather.
-        size = tf.size(cells)
-        read = partial(
-            tf.raw_ops.SparseTensorDenseMatMul,
-            a_indices=tf.stack([tf.range(size), cells], 1),
-            a_shape=tf.cast([size, self._members * self._shares.size], tf.int64),
-        )
-        points = read(a_values=tf.ones([size]), b=lines["starts"])
-        points += read(a_values=repeat_rows(fractions, self._members), b=lines["slopes"])
+        if self.exported:
+            starts, slopes = tf.gather(lines["starts"], cells), tf.gather(lines["slopes"], cells)
+            points = starts + slopes * fractions[:, :, None]
+        else:
+            points = _points(lines, tf.reshape(cells, [-1]), repeat_rows(fractions, self._members))
         return tf.reshape(points, [-1, len(self._shares) * self._dim])
 
     def precompute(self, use_means: bool = True) -> dict[str, Any]:
@@ -196,6 +188,18 @@ class Curves(BuiltinLayer):
         starts = starts * is_bin + rises * is_point
         shape = [-1, self._dim]
         return {"starts": tf.reshape(starts, shape), "slopes": tf.reshape(slopes, shape)}
+
+
+def _points(lines: Mapping[str, tf.Tensor], cells: tf.Tensor, fractions: tf.Tensor) -> tf.Tensor:
+    """As products with sparse matrices, whose gradient is quicker than that of a gather."""
+    size = tf.size(cells)
+    read = partial(
+        tf.raw_ops.SparseTensorDenseMatMul,
+        a_indices=tf.stack([tf.range(size), cells], 1),
+        a_shape=tf.cast([size, lines["starts"].shape[0]], tf.int64),
+    )
+    starts = read(a_values=tf.ones([size]), b=lines["starts"])
+    return starts + read(a_values=tf.reshape(fractions, [-1]), b=lines["slopes"])
 
 
 def _sums_before(values: tf.Tensor) -> tf.Tensor:

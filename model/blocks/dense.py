@@ -31,8 +31,8 @@ class DenseStack(Block):
         self.layers, self.dropouts, self.built = [], [], True
         widths, norm, hidden_units = spec.layout.deep_widths(), None, model.hidden_units or ()
         context = spec.layout.context_parts()
-        # A product for each member is twice as fast as a batched one, unless the rows must be
-        # joined again between the layers.
+        # A product for each member trains twice as fast as a batched one, unless the rows must be
+        # joined again between the layers. An export's short calls gain more from fewer ops.
         self._pieces = 1 if model.batch_norm or context else spec.members
         for index, units in enumerate(hidden_units):
             if index and model.batch_norm:
@@ -53,7 +53,7 @@ class DenseStack(Block):
         return cls(spec) if spec.config.model.hidden_units else None
 
     def call(self, inputs: dict[str, Any], training: bool = False) -> tf.Tensor:
-        hidden, is_apart = inputs["parts"], self._pieces > 1
+        hidden, is_apart = inputs["parts"], self._pieces > 1 and not self.layers[0].exported
         if is_apart:
             by_part = [tf.split(part, self._pieces) for part in hidden]
             hidden = [concat(parts, 1) for parts in zip(*by_part, strict=True)]

@@ -133,6 +133,8 @@ class FeatureType(Generic[C]):
 
     # Whether a list's items count if they are not in the vocabulary.
     counts_unseen_items = True
+    # Whether `read` takes values of any shape, and gives each a key that depends on it alone.
+    keys_each_value = False
 
     def __init__(self, rules: CellRules) -> None:
         self.rules = rules

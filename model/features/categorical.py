@@ -41,6 +41,7 @@ def normalized(text: tf.Tensor) -> tf.Tensor:
 @FEATURE_TYPES.register("categorical")
 class Categorical(FeatureType[CategoricalConfig]):
     tensor_dtype = tf.string
+    keys_each_value = True
 
     def __init__(self, rules: CellRules) -> None:
         super().__init__(rules)

@@ -1,9 +1,10 @@
 """Parses a batch of serialized Examples with a few ops, however many features there are."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import dataclasses
+from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
 from itertools import accumulate, product
+from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -18,7 +19,19 @@ _ABSENT_BITS = 0x7FC0AB5E
 ABSENT_FLOAT = np.array(_ABSENT_BITS, np.int32).view(np.float32)
 
 
-@dataclass(frozen=True)
+class Pooled(NamedTuple):
+    """A matrix as its fields' values one after another, and each cell's place among them."""
+
+    # The first is the missing value.
+    values: tf.Tensor
+    places: tf.Tensor
+
+    def placed(self, values: tf.Tensor) -> tf.Tensor:
+        """The matrix of `values`, which has something for each of the pool's."""
+        return tf.gather(values, self.places)
+
+
+@dataclasses.dataclass(frozen=True)
 class Parsed:
     """The wire values of some rows: a matrix for each stack of fixed-width fields, and the lists.
 
@@ -29,6 +42,8 @@ class Parsed:
     stacks: Sequence[Sequence[Field]]
     matrices: list[tf.Tensor]
     lists: dict[str, tf.RaggedTensor]
+    # By stack: what its matrix was made from, if that is at hand.
+    pools: Mapping[tuple[Field, ...], Pooled] = dataclasses.field(default_factory=dict)
 
     def __getitem__(self, name: str) -> tf.Tensor:
         """A field of one value a row, as [N]."""
@@ -95,6 +110,7 @@ def parse(
     dense = [*dense, *(second[field] for field in fixed if field.fractions)]
     defaults += [tf.zeros([field.length or 1]) for field in dense[len(defaults) :]]
     ragged = [*ragged, *(second[field] for field in lists if field.fractions)]
+    pooled = 0 if plain else len(fixed)
     result = tf.raw_ops.ParseExampleV2(
         serialized=examples,
         names=tf.constant([], tf.string),
@@ -106,19 +122,18 @@ def parse(
         dense_shapes=[[field.length or 1] for field in dense],
         ragged_keys=tf.constant([field.name for field in ragged], tf.string),
         ragged_value_types=[DTYPES[field.kind] for field in ragged],
-        ragged_split_types=[tf.int64] * len(ragged),
+        ragged_split_types=[tf.int32] * pooled + [tf.int64] * (len(ragged) - pooled),
     )
     values = dict(zip([*dense, *ragged], result.dense_values + result.ragged_values, strict=True))
     splits = dict(zip(ragged, result.ragged_row_splits, strict=True))
-    matrices = []
+    found = _pooled(stacks, values, splits) if pooled else []
+    matrices, pools = [], dict(zip(map(tuple, stacks), found, strict=False))
     for stack in stacks:
-        columns = [values[field] for field in stack]
-        if plain:
-            matrix = tf.concat(columns, 1)
-        else:
-            matrix = _matrix(stack, columns, [splits[field] for field in stack])
+        pool = pools.get(tuple(stack))
+        matrix = pool.placed(pool.values) if pool else tf.concat([values[f] for f in stack], 1)
         if stack[0].fractions:
             matrix = _added(matrix, tf.concat([values[second[field]] for field in stack], 1))
+            pools.pop(tuple(stack), None)
         matrices.append(matrix)
     for field in filter(second.__contains__, lists):
         fractions = _for_each_item(
@@ -126,7 +141,8 @@ def parse(
         )
         values[field] = _added(values[field], fractions)
     to_ragged = partial(tf.RaggedTensor.from_row_splits, validate=False)
-    return Parsed(stacks, matrices, {f.name: to_ragged(values[f], splits[f]) for f in lists})
+    by_name = {field.name: to_ragged(values[field], splits[field]) for field in lists}
+    return Parsed(stacks, matrices, by_name, pools)
 
 
 def _fractions_of(field: Field) -> Field:
@@ -159,28 +175,39 @@ def _gaps(kind: Kind, count: int) -> tf.Tensor:
     )
 
 
-def _matrix(stack: list[Field], values: list[tf.Tensor], splits: list[tf.Tensor]) -> tf.Tensor:
-    """Sets ragged fields side by side, by picking each cell from all their values in a row."""
-    widths = np.array([field.length or 1 for field in stack], np.int64)
-    edges = tf.stack(splits, 1)
-    counts = edges[1:] - edges[:-1]
-    # Place 0 holds the missing value.
-    places = edges[:-1] + (tf.cumsum(edges[-1], exclusive=True) + 1)
-    present = counts > 0
-    wrong = tf.reduce_any(present & tf.not_equal(counts, widths), 0)
+def _pooled(
+    stacks: Sequence[list[Field]],
+    values: Mapping[Field, tf.Tensor],
+    splits: Mapping[Field, tf.Tensor],
+) -> list[Pooled]:
+    """Sets ragged fields side by side. All stacks share the ops that find their places."""
+    fields = [field for stack in stacks for field in stack]
+    widths = np.array([field.length or 1 for field in fields], np.int32)
+    edges = tf.stack([splits[field] for field in fields], 1)
+    starts = edges[:-1]
+    counts = edges[1:] - starts
+    present = tf.sign(counts)
     messages = [
         f"An Example holds the wrong number of values in the feature {field.name}, "
         f"which takes {width} or none."
-        for field, width in zip(stack, widths, strict=True)
+        for field, width in zip(fields, widths, strict=True)
     ]
+    wrong = tf.reduce_any(tf.not_equal(counts, present * widths if widths.max() > 1 else present), 0)
     check = tf.raw_ops.Assert(
         condition=~tf.reduce_any(wrong), data=[tf.gather(messages, tf.argmax(wrong))]
     )
+    before, sizes = tf.cumsum(edges[-1], exclusive=True), list(map(len, stacks))
+    if len(stacks) > 1:  # each has a pool of its own
+        before -= tf.gather(before, np.repeat(np.cumsum([0, *sizes[:-1]]), sizes))
+    places = starts + (before + 1)
     if widths.max() > 1:
-        owners = np.repeat(np.arange(len(stack)), widths)
-        offsets = np.concatenate([np.arange(width) for width in widths])
+        owners = np.repeat(np.arange(len(fields)), widths)
         places, present = tf.gather(places, owners, axis=1), tf.gather(present, owners, axis=1)
-        places += offsets
+        places += np.concatenate([np.arange(width, dtype=np.int32) for width in widths])
     with tf.control_dependencies([check]):
-        pool = tf.concat([_gaps(stack[0].kind, 1), *values], 0)
-    return tf.gather(pool, tf.where(present, places, tf.constant(0, tf.int64)))
+        places *= present
+    by_stack = tf.split(places, [sum(f.length or 1 for f in stack) for stack in stacks], 1)
+    return [
+        Pooled(tf.concat([_gaps(stack[0].kind, 1), *(values[f] for f in stack)], 0), own)
+        for stack, own in zip(stacks, by_stack, strict=True)
+    ]

@@ -148,7 +148,7 @@ class FeatureReader:
     def _read(self, parsed: Parsed, fold: tf.Tensor | None, to_score: bool) -> FeatureValues:
         features, types, rules = self.config.features, self.types, self.config.data
         stacks = [(types[s[0].name], [features[f.name] for f in s], s) for s in self._stacks]
-        sent = [own.read(self.marked(parsed.matrix(s)), each) for own, each, s in stacks]
+        sent = [self._read_stack(parsed, *each) for each in stacks]
         others = [
             types[n].read_alone(
                 n, features[n], self.marked(parsed[n]), self._states.get(n, {}), fold
@@ -169,6 +169,15 @@ class FeatureReader:
         pairs = zip(sent, stacks, strict=True)
         filled = [with_defaults(values, own, each) for values, (own, each, _) in pairs]
         return replace(self._joined([*filled, *others]), before_defaults=as_sent, raw=unread)
+
+    def _read_stack(
+        self, parsed: Parsed, own: FeatureType, features: list[FeatureConfig], stack: list[Field]
+    ) -> FeatureValues:
+        if not (own.keys_each_value and (pool := parsed.pools.get(tuple(stack)))):
+            return own.read(self.marked(parsed.matrix(stack)), features)
+        # Keys are quicker to place than strings, and scoring never reads the text.
+        values = own.read(self.marked(pool.values), features)
+        return FeatureValues(keys=pool.placed(values.keys), text=pool.placed(values.text))
 
     def marked(self, values: tf.Tensor) -> tf.Tensor:
         """Makes the numbers that `data.missing` lists missing, for every caller."""

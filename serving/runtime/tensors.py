@@ -29,7 +29,8 @@ DTYPE_NUMBERS = {dtype: number for number, dtype in DTYPES.items()}
 _TSTRING = struct.Struct("<3Q")
 _SMALL, _LARGE, _OFFSET, _VIEW = range(4)
 _ALIGNMENT = 64
-_MANY_STRINGS = 32
+# Python is quicker than Arrow and NumPy on so few, and slower on so many.
+_FEW_STRINGS, _MANY_STRINGS = 16, 32
 
 
 def new_tensor(value: Feed) -> tuple[int, int]:
@@ -75,8 +76,8 @@ def _from_strings(strings: list, shape: Sequence[int]) -> tuple[int, int]:
 
 
 def _from_arrow(array: pa.Array | pa.ChunkedArray) -> tuple[int, int]:
-    if len(array) == 0:
-        return _from_strings([], (0,))
+    if len(array) <= _FEW_STRINGS:
+        return _from_strings([text or b"" for text in array.to_pylist()], (len(array),))
     array = array.cast(pa.large_binary())
     if isinstance(array, pa.ChunkedArray):
         array = array.combine_chunks()
