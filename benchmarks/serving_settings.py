@@ -20,8 +20,8 @@ from typing import NamedTuple
 
 import grpc
 import numpy as np
-from serving import cpu_seconds, milliseconds_per_call, remote_call
 
+from serving import cpu_seconds, milliseconds_per_call, remote_call
 from widedeep.core import cpu_count
 from widedeep.data.shards.records import read_records
 from widedeep.export.versions import local_version

@@ -12,7 +12,8 @@ from widedeep.config.features import ColumnType
 from widedeep.core import Field, WideDeepError, logger
 from widedeep.data import labels
 from widedeep.data.parallel import ordered_map
-from widedeep.data.sources import Batch, with_progress
+from widedeep.data.progress import with_progress
+from widedeep.data.sources import Batch
 from widedeep.evaluation.date_numbers import with_date_checks
 from widedeep.evaluation.drift.observer import Observer
 from widedeep.evaluation.exported_model import ExportedModel, Scored

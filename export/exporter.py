@@ -15,6 +15,7 @@ from widedeep.core import Schema, StrPath, WideDeepError, logger, task_of
 from widedeep.core.schema import FRACTION_PREFIX
 from widedeep.data.events.catalogue import Catalogue
 from widedeep.data.learned_rows import samples_file
+from widedeep.data.progress import stage
 from widedeep.data.storage import Location, locate
 from widedeep.export.explanation import baseline_of
 from widedeep.export.lineage.listing import read_lineage
@@ -118,7 +119,8 @@ class Exporter:
 
     def write_for_scoring(self, folder: Path) -> None:
         """What this process needs to score and explain: no other signature, and no check."""
-        self._write(folder, self._network(), "predict", predict_only=True).write(folder)
+        metadata = self._write(folder, network := self._network(), "predict", predict_only=True)
+        self._with_score_counts(metadata, network).write(folder)
 
     def _is_exported_as(self, version: Location) -> bool:
         """A warm start from the version must also still find the model."""
@@ -130,7 +132,7 @@ class Exporter:
         return False
 
     def _write_checked(self, root: Location, default: str, folder: Path) -> None:
-        with verifying(folder) as verify:
+        with stage("Exporting"), verifying(folder) as verify:
             metadata = self._write(folder, network := self._network(), default)
             with (
                 tf.device("CPU"),
@@ -144,6 +146,7 @@ class Exporter:
             ]
             write_warmup(folder, self._spec.reader, signatures)
             verify(calls)
+            metadata = self._with_score_counts(metadata, network)
         replace(metadata, source=self._source(root)).write(folder)
         if samples := self._model.plan.learned_rows:
             (folder / ROWS_FILE).write_bytes(samples_file(samples))
@@ -173,7 +176,6 @@ class Exporter:
                 baseline = baseline_of(network, model.plan.sample[:_CHECK_ROWS])
             with network.using(trained_tables(network, model, self._table_bits)):
                 info = self._read_catalogue(network)
-                scores = self._score_counts(network)
         explanation = write_saved_model(
             folder, network, weights, profile, baseline, default, predict_only, self._exported
         )
@@ -189,12 +191,17 @@ class Exporter:
                 features=[*profile],
                 values_tensor=VALUES_TENSOR,
                 sketched=sketched_features(self._spec),
-                scores=scores,
             ),
             default_signature=default,
             explanation=explanation,
             catalogue=info,
         )
+
+    def _with_score_counts(self, metadata: ExportMetadata, network: WideDeep) -> ExportMetadata:
+        tables = trained_tables(network, self._model, self._table_bits)
+        with tf.device("CPU"), network.using(tables):
+            scores = self._score_counts(network)
+        return replace(metadata, profile=metadata.profile.model_copy(update={"scores": scores}))
 
     def _read_catalogue(self, network: WideDeep) -> CatalogueInfo | None:
         """Computes the items' vectors. From then on, an Example's item features are filled in."""

@@ -23,7 +23,7 @@ def imported_plan(config: Config, usual: Answers, own: Answers | None) -> Plan:
     examples = (own.examples if own else pa.array([], pa.binary()))[: sample_rows(reader)]
     values, rows = reader.from_examples(tf.constant(examples.to_pylist(), tf.string)), len(examples)
     learner = VocabularyLearner(reader, rows, Vocabularies())
-    for name, (keys, counts, text) in distinct_keys(reader, values).items():
+    for name, (keys, counts, text) in distinct_keys(reader, values, learner.owners).items():
         learner.add(name, keys.numpy(), counts.numpy(), text)
     vocabularies = learner.vocabularies(rows)
     numbers = np.empty((0, 0)) if values.numbers is None else values.numbers.numpy()

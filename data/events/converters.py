@@ -15,7 +15,8 @@ from widedeep.data import arrays, labels
 from widedeep.data.cells import WIRE_TYPE
 from widedeep.data.encoding import encode_examples
 from widedeep.data.events.times import read_times, with_time_format
-from widedeep.data.sources import Batch, Source, with_progress
+from widedeep.data.progress import with_progress
+from widedeep.data.sources import Batch, Source
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """What one column holds, counted over every row."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -17,7 +18,9 @@ from widedeep.data.inference.columns.dates import DATE_LIKE, DateFormats
 from widedeep.data.locations import FORMATTED_NUMBER, RowLocations
 
 MANY_WORDS = 10
-_PROBED_VALUES = 64
+_PROBED_VALUES, _LONGEST_DATE = 64, 100
+# Arrow would compile it anew for each chunk, which takes far longer than a probe.
+_NO_WORD = re.compile(f"{NUMBER}|{DATE_LIKE}|{FORMATTED_NUMBER}", re.ASCII)
 Locate = Callable[[int], str]
 
 
@@ -176,7 +179,9 @@ class ColumnStats:
         if len(self.words) < MANY_WORDS or words <= max(1000, self.counts.total() / 2):
             return False
         probe = text.take(np.random.default_rng(0).integers(len(text), size=_PROBED_VALUES))
-        return share_matching(probe, f"^(?:{NUMBER}|{DATE_LIKE}|{FORMATTED_NUMBER})$") < 0.5
+        cells = (each for each in probe.view(pa.binary()).to_pylist() if len(each) <= _LONGEST_DATE)
+        others = sum(bool(_NO_WORD.fullmatch(each.decode(errors="replace"))) for each in cells)
+        return others < _PROBED_VALUES / 2
 
     def _add_text(self, text: pa.Array, locate: Locate) -> None:
         if self.typed or self._is_plainly_text(text):

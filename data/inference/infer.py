@@ -17,6 +17,7 @@ from widedeep.data.inference.partial_config import (
     partial_config,
 )
 from widedeep.data.inference.table_stats import TableStats
+from widedeep.data.progress import stage
 from widedeep.data.sources import Source, group_in, open_source
 
 
@@ -80,6 +81,7 @@ def infer_config(
     if stored and stored.labels.keys() >= builder.labels.keys():
         builder.trusted |= stored.features.keys()
     builder.correct(names_of(categorical), names_of(ignore), names_of(include))
-    complete = builder.finish()
+    with stage(f"Reading {source.name}"):
+        complete = builder.finish()
     table_stats = builder.table_stats if infer and not builder.ignored else None
     return InferredConfig(complete, source, builder.choices, infer, table_stats)

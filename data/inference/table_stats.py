@@ -16,6 +16,7 @@ from widedeep.data import arrays
 from widedeep.data.cells import clean, decoded, is_text, split_lists, to_wire
 from widedeep.data.inference.column_stats import ColumnStats, Locate, without_marked_numbers
 from widedeep.data.locations import RowLocations
+from widedeep.data.progress import with_progress
 from widedeep.data.sources.base import Chunk
 
 MAX_CLASSES = 1000
@@ -47,7 +48,7 @@ class TableStats:
         # Rows that have entered the reservoir, with their keys. Some may have left it since.
         self._sampled: list[tuple[np.ndarray, pa.Table]] = []
         self._samples: dict[str, pa.Array] = {}
-        for table, locations in chunks:
+        for table, locations in with_progress(chunks, lambda chunk: len(chunk.table)):
             if not of_sample:
                 self._count(table, locations)
             self._add_to_sample(table)

@@ -17,12 +17,13 @@ from widedeep.data.encoding import encode_examples
 from widedeep.data.holdout.choice import Holdout
 from widedeep.data.locations import cell_error
 from widedeep.data.parallel import ordered_map, prefetched
+from widedeep.data.progress import stage, with_progress
 from widedeep.data.shards.manifest import Manifest, Shard
 from widedeep.data.shards.records import ShardWriter, frame_records
 from widedeep.data.shards.shuffle import Shuffler
 from widedeep.data.shards.splits import Splitter
 from widedeep.data.shards.wild_labels import WildLabels
-from widedeep.data.sources import Batch, Source, with_progress
+from widedeep.data.sources import Batch, Source
 
 _SHARD_BYTES = 256 << 20
 # What the interpreter, the libraries and the batches in hand take of `data.memory_mb`.
@@ -135,6 +136,7 @@ def write_shards(
         return checked, frame_records(batch.examples) if batch.framed is None else batch.framed
 
     with ExitStack() as stack:
+        stack.enter_context(stage(f"Converting {source.name}", source.counted_rows))
         shufflers, counts = [], {part: Counter[str]() for part in folders}
         for folder in folders.values():
             folder.mkdir(parents=True, exist_ok=True)
@@ -157,8 +159,11 @@ def write_shards(
                 raise WideDeepError(f"The split leaves no rows for {part!r}.")
             count = math.ceil(max(shuffler.rows / options.shard_rows, shuffler.size / _SHARD_BYTES))
             # Closing waits for the thread, which must not outlive the shuffler's spill file.
-            with closing(prefetched(shuffler.drain())) as pieces:
-                shards = _write(pieces, shuffler.rows, count, folder, gzip)
+            with (
+                closing(prefetched(shuffler.drain())) as pieces,
+                stage("Writing shuffled shards", shuffler.rows),
+            ):
+                shards = _write(with_progress(pieces), shuffler.rows, count, folder, gzip)
             manifest = Manifest(
                 columns=columns,
                 shards=shards,

@@ -1,6 +1,6 @@
 """Reading tables and TFRecords, from files or from memory."""
 
-from widedeep.data.sources.base import Batch, Source, no_column, with_progress
+from widedeep.data.sources.base import Batch, Source, no_column
 from widedeep.data.sources.example_lists import ListSource
 from widedeep.data.sources.groups import group_in
 from widedeep.data.sources.listing import Listing

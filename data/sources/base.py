@@ -1,15 +1,14 @@
 """What every source of data offers, whether a table or TFRecords."""
 
-import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Self
 
 import pyarrow as pa
 
-from widedeep.core import CellRules, Field, WideDeepError, logger, normalize_name, suggest
+from widedeep.core import CellRules, Field, WideDeepError, normalize_name, suggest
 from widedeep.data import arrays
 from widedeep.data.locations import RowLocations
 from widedeep.data.shards.manifest import Manifest
@@ -18,7 +17,6 @@ from widedeep.data.sources.listing import Listing
 # A chunk ends at about this many rows or bytes, whichever comes first.
 CHUNK_ROWS, CHUNK_BYTES = 16_384, 3 << 20
 MAX_COLUMNS = 20_000
-SECONDS_BETWEEN_NOTES = 10.0
 
 
 class Chunk(NamedTuple):
@@ -109,6 +107,8 @@ class Source(ABC):
     stamp: str | None = None
     # Every pass over the rows ends with a check that these files have not changed.
     listing: Listing
+    # Set once a pass has counted them.
+    counted_rows: int | None = None
 
     @property
     @abstractmethod
@@ -156,16 +156,6 @@ class Source(ABC):
 
     def no_rows(self) -> WideDeepError:
         return WideDeepError(f"{self.name} has no rows.")
-
-
-def with_progress(batches: Iterable[Batch]) -> Iterator[Batch]:
-    rows, noted = 0, time.monotonic()
-    for batch in batches:
-        yield batch
-        rows += len(batch)
-        if time.monotonic() - noted > SECONDS_BETWEEN_NOTES:
-            logger.info("%s rows so far...", f"{rows:,}")
-            noted = time.monotonic()
 
 
 def flattened(table: pa.Table) -> pa.Table:

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from widedeep.core.sampling import Reservoir, row_keys
 from widedeep.data.locations import RowLocations
+from widedeep.data.progress import with_progress
 from widedeep.data.sources.tfrecords import ExampleSource, Read
 
 # Long Examples make a smaller sample, which holds about so many bytes.
@@ -32,7 +33,7 @@ def draw_examples(source: ExampleSource, most: int) -> tuple[ExampleSource, int]
     first = next(batches)
     reservoir = Reservoir(min(most, max(_BYTES * len(first) // first.nbytes, _FEWEST_ROWS)))
     drawn, rows = np.empty(0, object), 0
-    for records in chain([first], batches):
+    for records in with_progress(chain([first], batches)):
         keys, rows = row_keys(rows, len(records), seed=0), rows + len(records)
         entering = keys <= reservoir.limit
         fresh = records.filter(entering).to_numpy(False)

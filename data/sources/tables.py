@@ -97,7 +97,7 @@ class TableSource(Source):
 
     def _chunks(self, names: list[str]) -> Generator[Chunk, None, None]:
         self._require_somewhere(names)
-        empty = True
+        rows = 0
         with self.listing.unchanged():
             for reader, constants in self._parts:
                 if (header := reader.header()) == []:
@@ -105,10 +105,11 @@ class TableSource(Source):
                 stored = header and _stored_names(reader, header, constants, names)
                 for table, locations in prefetched(reader.chunks(stored)):
                     if len(table):
-                        empty = False
+                        rows += len(table)
                         yield Chunk(_select(table, constants, names, reader.name), locations)
-        if empty:
+        if not rows:
             raise self.no_rows()
+        self.counted_rows = rows
 
     def batches(
         self, fields: Sequence[Field], rules: CellRules, keep: Sequence[str] = ()

@@ -116,6 +116,7 @@ class ExampleSource(Source):
             self.rows[name] = rows
         if not any(self.rows.values()):
             raise self.no_rows()
+        self.counted_rows = sum(self.rows.values()) if not are_lists else None
 
     def chunks(self, names: Sequence[str]) -> Iterator[Chunk]:
         return self._chunks(lambda present: names)

@@ -5,7 +5,8 @@ from typing import Any
 from widedeep.config import Overrides
 from widedeep.core import StrPath, WideDeepError, logger, suggest
 from widedeep.data.parallel import ordered_map
-from widedeep.data.sources import Source, with_progress
+from widedeep.data.progress import with_progress
+from widedeep.data.sources import Source
 from widedeep.evaluation.date_numbers import with_date_checks
 from widedeep.evaluation.drift.levels import MOVED
 from widedeep.evaluation.drift.observer import Observer

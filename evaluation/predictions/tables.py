@@ -11,7 +11,8 @@ from widedeep.config import Overrides
 from widedeep.core import Schema, Task, WideDeepError, default_task, task_of
 from widedeep.core.cells import class_values
 from widedeep.data.parallel import ordered_map
-from widedeep.data.sources import Batch, with_progress
+from widedeep.data.progress import with_progress
+from widedeep.data.sources import Batch
 from widedeep.evaluation.explanations.explainer import Explainer, strongest
 from widedeep.evaluation.exported_model import SCORE_OUTPUTS, ExportedModel, checked_scores
 from widedeep.evaluation.inputs import Names, batches_to_score

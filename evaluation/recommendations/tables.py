@@ -1,6 +1,5 @@
 """Opens events and users as a recommender was trained to read them."""
 
-import time
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
@@ -12,7 +11,7 @@ from widedeep.data.events.engine import engine_for, is_spark
 from widedeep.data.events.log import EventLog, Table
 from widedeep.data.events.requests import PastEvents, Requests
 from widedeep.data.events.training import Together
-from widedeep.data.sources.base import SECONDS_BETWEEN_NOTES
+from widedeep.data.progress import with_progress
 from widedeep.evaluation.inputs import path_of, table_options
 from widedeep.evaluation.recommendations.recommender import Recommender
 
@@ -57,13 +56,7 @@ class EventInputs:
 
     def requests(self, later: str | None = None) -> Iterator[Requests]:
         """As `PastEvents.requests`, with a note of the progress now and then."""
-        users, noted = 0, time.monotonic()
-        for requests in self.past.requests(self.loaded_users, later):
-            yield requests
-            users += len(requests)
-            if time.monotonic() - noted > SECONDS_BETWEEN_NOTES:
-                logger.info("%s users so far...", f"{users:,}")
-                noted = time.monotonic()
+        return with_progress(self.past.requests(self.loaded_users, later), unit="users")
 
     def check_users(self, events: str) -> None:
         """Reports what the requests for the users of `events`, a name in SQL, will lack."""

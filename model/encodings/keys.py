@@ -54,15 +54,18 @@ class EncodingKeys:
             row[: len(own)] = [1 + self.factors.index(factor) for factor in own]
         # Encodings share a hash table. The salt is of nothing that a warm start may change.
         names = ["\0".join([str(own.bins), *own.features]) for own in ids]
-        self._salts = np.array([[zlib.crc32(name.encode())] for name in names], np.int64)
+        self._salts = np.array([zlib.crc32(name.encode()) for name in names], np.int64)
 
     def of_factors(self, values: Columns, usual_keys: UsualKeys) -> tf.Tensor:
         return factor_keys(self.factors, self._reader, values, usual_keys)
 
     def joined(self, keys: tf.Tensor) -> tf.Tensor:
         """[N, factors] -> [N, encodings]."""
-        parts = tf.gather(tf.pad(keys, [[0, 0], [1, 0]]), self._places, axis=1)
-        parts = tf.reshape(tf.bitwise.bitwise_xor(parts, self._salts), [-1, MAX_ENCODED_FEATURES])
+        # Whole rows are several times quicker to gather than columns.
+        by_factor = tf.pad(tf.transpose(keys), [[1, 0], [0, 0]])
+        parts = tf.transpose(tf.gather(by_factor, self._places.ravel()))
+        parts = tf.bitwise.bitwise_xor(parts, self._salts.repeat(MAX_ENCODED_FEATURES))
+        parts = tf.reshape(parts, [-1, MAX_ENCODED_FEATURES])
         return tf.reshape(tf.bitcast(tf.fingerprint(parts), tf.int64), [-1, len(self._places)])
 
 

@@ -192,7 +192,9 @@ def _pooled(
         f"which takes {width} or none."
         for field, width in zip(fields, widths, strict=True)
     ]
-    wrong = tf.reduce_any(tf.not_equal(counts, present * widths if widths.max() > 1 else present), 0)
+    wrong = tf.reduce_any(
+        tf.not_equal(counts, present * widths if widths.max() > 1 else present), 0
+    )
     check = tf.raw_ops.Assert(
         condition=~tf.reduce_any(wrong), data=[tf.gather(messages, tf.argmax(wrong))]
     )

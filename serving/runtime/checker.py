@@ -4,6 +4,7 @@ import os
 import pickle
 import sys
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from subprocess import PIPE, Popen
@@ -32,10 +33,16 @@ class ExpectedCall(NamedTuple):
 
 @contextmanager
 def verifying(folder: Path) -> Iterator[Callable[[list[ExpectedCall]], object]]:
-    """Yields the check of an export. Its process starts up while the block writes `folder`."""
+    """Yields a function that starts the check of an export. The block's end waits for it.
+
+    The check's process starts up while the block writes `folder`.
+    """
     failure = "The export failed its check and was not published"
-    with _fresh_process(__name__, folder, failure) as run:
-        yield lambda calls: run(pickle.dumps([tuple(expected) for expected in calls]))
+    with ThreadPoolExecutor(1) as pool, _fresh_process(__name__, folder, failure) as run:
+        checks: list[Future] = []
+        yield lambda calls: checks.append(pool.submit(run, pickle.dumps(list(map(tuple, calls)))))
+        [check] = checks
+        check.result()
 
 
 def ops_that_serving_lacks(folder: Path) -> str:

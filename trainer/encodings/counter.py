@@ -3,6 +3,7 @@
 import numpy as np
 
 from widedeep.config import TargetEncodingConfig
+from widedeep.data.arrays import distinct_values
 from widedeep.model.statistics import EncodingTable
 from widedeep.trainer.encodings.rates import is_known, network_inputs
 from widedeep.trainer.stored.encodings import EncodingSums, Target
@@ -33,16 +34,18 @@ class SumCounter:
 
     def add(self, keys: np.ndarray, folds: np.ndarray, sums: np.ndarray) -> None:
         """`sums` is [N, channels]."""
-        distinct, places = np.unique(np.append(self._keys, keys), return_inverse=True)
+        distinct, places = distinct_values(np.append(self._keys, keys))
         rows = np.bincount(places, np.append(self._sums[:, :, 0].sum(1), sums[:, 0]))
-        kept = np.sort(np.argsort(-rows, kind="stable")[: 2 * self._max_size])
+        kept = np.argsort(distinct)
+        if len(kept) > 2 * self._max_size:
+            kept = kept[np.sort(np.argsort(-rows[kept], kind="stable")[: 2 * self._max_size])]
         # The forgotten keys share a last row, which is dropped.
         numbers = np.full(len(distinct), len(kept))
         numbers[kept] = np.arange(len(kept))
         old, new = np.split(numbers[places], [len(self._keys)])
         merged = np.zeros((len(kept) + 1, *self._sums.shape[1:]), np.float32)
         merged[old] = self._sums
-        cells, of_row = np.unique(new * merged.shape[1] + folds, return_inverse=True)
+        cells, of_row = distinct_values(new * merged.shape[1] + folds)
         for channel, values in enumerate(sums.T):
             merged.reshape(-1, sums.shape[1])[cells, channel] += np.bincount(of_row, values)
         self._keys, self._sums = distinct[kept], merged[:-1]

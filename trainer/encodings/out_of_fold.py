@@ -12,28 +12,40 @@ from widedeep.trainer.stored.encodings import EncodingCounts
 
 
 class OutOfFold:
-    """Its sums have the rows of `EncodingLookup`'s tables."""
+    """Its tables have the rows of `EncodingLookup`'s."""
 
     def __init__(self, spec: NetworkSpec, counts: EncodingCounts, folds: Folds) -> None:
-        self._spec, self._folds, self._parts = spec, folds, {}
-        encodings = spec.config.target_encodings
-        self._long_groups = tf.constant(counts.long_groups)
+        self._folds, self._long_groups, self._parts = folds, tf.constant(counts.long_groups), {}
         for part, each in spec.layout.encodings.items():
-            padding = [(FIRST_KNOWN_ROW, 0), (0, 0), (0, 0)]
-            sums = np.concatenate([np.pad(counts.sums[n].by_fold, padding) for n in each.numbers])
-            least = np.array([[encodings[n].min_count] for n in each.numbers], np.float32)
-            self._parts[part] = tf.constant(sums), counts.targets[each.numbers[0]], least
+            padding, target = (
+                [(FIRST_KNOWN_ROW, 0), (0, 0), (0, 0)],
+                counts.targets[each.numbers[0]],
+            )
+            tables = [np.pad(counts.sums[n].by_fold, padding) for n in each.numbers]
+            least = np.float32([[spec.config.target_encodings[n].min_count] for n in each.numbers])
+            # One member's inputs for every fold take about as much room as the sums, and are
+            # several times quicker to read than to compute.
+            for at in range(len(tables)) if folds.members == 1 else ():
+                seen = folds.visible[:, 0] @ tables[at]
+                tables[at] = network_inputs(target, seen, least[at]).numpy().reshape(-1, each.width)
+            self._parts[part] = tf.constant(np.concatenate(tables)), target, least
 
     def __call__(
         self, inputs: Encoded, fold: tf.Tensor, groups: tf.Tensor | None, examples: tf.Tensor
     ) -> Encoded:
         """`fold` is as `Records.fold_of` gives it."""
-        own = reading_folds(self._folds.of_rows(fold, examples), groups, self._long_groups)
-        inputs, members = dict(inputs), self._folds.members
-        visible = tf.gather(self._folds.visible, own)
-        for part, (sums, target, least) in self._parts.items():
-            seen = tf.einsum("nmf,nkfc->nmkc", visible, tf.gather(sums, inputs.pop(f"{part}_rows")))
-            shape = [-1, members] if members > 1 else [-1]
-            shape.append(inputs[part].shape[1])
-            inputs[part] = tf.reshape(network_inputs(target, seen, least), shape)
+        inputs, folds = dict(inputs), self._folds
+        own = reading_folds(folds.of_rows(fold, examples), groups, self._long_groups)
+        for part, (table, target, least) in self._parts.items():
+            rows, width = inputs.pop(f"{part}_rows"), inputs[part].shape[1]
+            if folds.members == 1:
+                cells = tf.cast(rows, tf.int64) * folds.count + tf.cast(own, tf.int64)[:, None]
+                inputs[part] = tf.reshape(tf.gather(table, cells), [-1, width])
+                continue
+            seen = tf.einsum(
+                "nmf,nkfc->nmkc", tf.gather(folds.visible, own), tf.gather(table, rows)
+            )
+            inputs[part] = tf.reshape(
+                network_inputs(target, seen, least), [-1, folds.members, width]
+            )
         return inputs

@@ -8,13 +8,16 @@ alike.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
 from widedeep.config.model import MAX_ENCODED_FEATURES
+from widedeep.data.arrays import distinct_values
+from widedeep.data.parallel import ordered_map
+from widedeep.data.progress import Stage, stage
 from widedeep.trainer.encodings.rates import is_known, shrunk_rates
 from widedeep.trainer.encodings.regression import Regression
 from widedeep.trainer.stored.encodings import Target
@@ -39,15 +42,12 @@ class Combination(NamedTuple):
     bins: int
     # Each row's value, numbered from 0 without gaps.
     cells: np.ndarray
+    size: int
 
     @classmethod
     def of(cls, features: frozenset[str], bins: int, values: np.ndarray) -> "Combination":
-        cells = pa.array(values).dictionary_encode().indices.to_numpy()
-        return cls(features, bins, cells.astype(np.int64))
-
-    @property
-    def size(self) -> int:
-        return int(self.cells.max()) + 1
+        distinct, cells = distinct_values(values)
+        return cls(features, bins, cells, len(distinct))
 
 
 @dataclass(frozen=True)
@@ -63,14 +63,23 @@ class LabelledRows:
 
     def rates(self, values: Combination) -> np.ndarray:
         """[targets, N], out of fold."""
-        folds = len(self.visible)
-        counted, read = values.cells * folds + self.fold, values.cells * folds + self.reading_fold
-        by_fold = (np.bincount(counted, each, values.size * folds) for each in self.sums.T)
+        # Most values of a combination are too rare to get a rate. They share the first cells.
+        is_frequent = is_known(np.bincount(values.cells), self.min_count)
+        folds, size = len(self.visible), int(is_frequent.sum()) + 1
+        firsts = (np.cumsum(is_frequent) * is_frequent * folds)[values.cells]
+        counted = firsts + self.fold
         rows, weight, *sums = (
-            (each.reshape(-1, folds) @ self.visible.T).ravel()[read] for each in by_fold
+            (np.bincount(counted, each, size * folds).reshape(-1, folds) @ self.visible.T).ravel()
+            for each in self._channels
         )
+        rows[:folds] = 0
         rates = shrunk_rates(self.target, weight[:, None], np.stack(sums, 1), _PRIOR_ROWS, np.log)
-        return (rates.T * is_known(rows, self.min_count)).astype(np.float32)
+        by_cell = (rates.T * is_known(rows, self.min_count)).astype(np.float32)
+        return by_cell.take(firsts + self.reading_fold, 1)
+
+    @cached_property
+    def _channels(self) -> np.ndarray:
+        return self.sums.T.astype(float, order="C")
 
     def regressions(self, rates: np.ndarray) -> list[Regression]:
         """One for each target. `rates` is [targets, inputs, N]."""
@@ -100,16 +109,24 @@ def find_combinations(
     # from their embeddings, and so before it has learned the ids by heart.
     has_ids = any(each.size >= _MANY_VALUES for each in categories)
     room = min(_MAX_CANDIDATES, _BUDGET // rates[:, 0].size)
-    search = _Search([columns[at] for at in order], rows, rows.regressions(rates), room)
-    return categories * has_ids + search.run(_MANY_VALUES if has_deep_side else 0)
+    ranked, models = [columns[at] for at in order], rows.regressions(rates)
+    with stage("Searching for target encodings", unit=f"of at most {room:,} tried") as progress:
+        search = _Search(ranked, rows, models, room, progress)
+        return categories * has_ids + search.run(_MANY_VALUES if has_deep_side else 0)
 
 
 class _Search:
     """If there is no `room` for all pairs, those of the first `columns` are tried."""
 
     def __init__(
-        self, columns: list[Combination], rows: LabelledRows, models: list[Regression], room: int
+        self,
+        columns: list[Combination],
+        rows: LabelledRows,
+        models: list[Regression],
+        room: int,
+        progress: Stage,
     ) -> None:
+        self._progress = progress
         self._columns, self._rows, self._models, self._room = columns, rows, models, room
         self._tried: set[tuple[frozenset[str], int]] = set()
         self._pool: list[_Candidate] = []
@@ -144,11 +161,15 @@ class _Search:
             if both.size > max(parent.size, column.size):
                 yield both
 
+    def _candidate(self, combination: Combination) -> _Candidate:
+        return _Candidate(0, combination, self._rows.rates(combination))
+
     def _judge(self, combinations: Iterator[Combination], most_tried: int) -> None:
         """Ranks the pool anew, with as many of `combinations` as there is room for."""
         while True:
             count = min(_POOL, max(most_tried - len(self._tried), 0))
-            new = [_Candidate(0, c, self._rows.rates(c)) for c in islice(combinations, count)]
+            new = list(ordered_map(self._candidate, islice(combinations, count)))
+            self._progress.advance(len(new))
             if pool := self._pool + new:
                 gains = _gains(self._models, np.stack([each.rates for each in pool], 1))
                 best = np.argsort(-gains, kind="stable")[:_POOL]

@@ -79,7 +79,8 @@ class InputPipeline:
         self._encode_window = tf.function(
             lambda *window: self.encode(self._transform, *window), signature, autograph=False
         )
-        self._windows = self._serialized.map(self._encode_window)
+        # Validation rows are read while no step needs the cores.
+        self._windows = self._serialized.map(self._encode_window, 2 if validates else None)
         if cache:
             self._windows = self._windows.cache()
 

@@ -1,9 +1,7 @@
 """Where training shows how far it is: a bar on a terminal or in a notebook, or else log lines."""
 
 import html
-import logging
 import math
-import sys
 import time
 from contextlib import AbstractContextManager
 from datetime import timedelta
@@ -14,10 +12,10 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
 from widedeep.core import logger, printable
 from widedeep.core.notebook import shows_in_notebook
+from widedeep.data.progress import REFRESHES_PER_SECOND, shows_on_terminal
 from widedeep.trainer.stored.run import distinct_metrics
 
 _SECONDS_BETWEEN_LINES = 2.0
-_REFRESHES_PER_SECOND = 4
 
 
 def metrics_text(metrics: dict[str, float]) -> str:
@@ -53,7 +51,7 @@ class _TerminalBar(Display):
             TimeElapsedColumn(),
             TextColumn("{task.description}", markup=False),
             console=Console(stderr=True),
-            refresh_per_second=_REFRESHES_PER_SECOND,
+            refresh_per_second=REFRESHES_PER_SECOND,
             redirect_stdout=False,
         )
         self._bar.start()
@@ -83,7 +81,7 @@ class _NotebookBar(Display):
 
     def advance(self, step: int) -> None:
         self._step = step
-        if time.monotonic() - self._drawn > 1 / _REFRESHES_PER_SECOND:
+        if time.monotonic() - self._drawn > 1 / REFRESHES_PER_SECOND:
             self._draw()
 
     def validated(self, step: int, text: str) -> None:
@@ -112,6 +110,6 @@ class _NotebookBar(Display):
 def training_display(limit: int, steps_per_epoch: int) -> Display:
     if shows_in_notebook(logger):
         return _NotebookBar(limit, steps_per_epoch)
-    if sys.stderr.isatty() and logger.isEnabledFor(logging.INFO):
+    if shows_on_terminal():
         return _TerminalBar(limit, steps_per_epoch)
     return _LogLines(limit, steps_per_epoch)

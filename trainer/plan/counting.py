@@ -1,21 +1,27 @@
-"""The one pass over all training rows, for vocabularies and for the features that are fitted."""
+"""The passes over all training rows: one that counts, and one for features that are fitted."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 import tensorflow as tf
 
 from widedeep.core import WideDeepError
+from widedeep.data.parallel import ordered_map
+from widedeep.data.progress import with_progress
 from widedeep.model.features import FeatureValues, State, TrainingRows
-from widedeep.model.features.parsing import Parsed
+from widedeep.model.features.columns import Columns
 from widedeep.model.features.reader import FeatureReader
 from widedeep.trainer.input.batches import window_rows
-from widedeep.trainer.input.groups import group_keys
-from widedeep.trainer.input.records import with_options, without_autograph
+from widedeep.trainer.input.records import Records, with_options
 from widedeep.trainer.input.sample import Sample
 from widedeep.trainer.input.split import Split, fold_count
-from widedeep.trainer.plan.vocabularies import Vocabularies, VocabularyLearner
+from widedeep.trainer.plan.encodings import CountedRows, EncodingCounter
+from widedeep.trainer.plan.vocabularies import Vocabularies, VocabularyLearner, vocabulary_owners
 
+Result = TypeVar("Result")
+_THREADS = 4
 States = Mapping[str, State]
 # For each feature: some rows' distinct keys, their counts and their text.
 _Keys = dict[str, tuple[tf.Tensor, tf.Tensor, tf.Tensor]]
@@ -37,62 +43,82 @@ def fit_features(reader: FeatureReader, rows: Sample, states: States, fits_on: s
     return {**states, **fitted}
 
 
-def count_rows(
-    reader: FeatureReader, split: Split, carried: Vocabularies, states: States
-) -> tuple[Vocabularies, States]:
-    """`carried` and `states` are what is known already, as from a warm start's parent."""
-    rows = split.training.rows
-    learner = VocabularyLearner(reader, rows, carried)
+def fit_on_all_rows(reader: FeatureReader, split: Split, states: States) -> States:
+    """`states`, once the features whose types fit on all rows have learned them."""
     fitted = _fitted(reader, "all rows")
-    if both := [name for name in fitted if name in learner.owners]:
+    if both := [name for name in fitted if name in vocabulary_owners(reader.config)]:
         raise WideDeepError(f"{both[0]!r} is fitted on all rows, so it needs hash_buckets.")
-    for keys, batch in _batches(reader, split, list(learner.owners), fitted):
+    if fitted:
+        own = reader.only(fitted)
+        for rows in _each_window(lambda rows: rows, own, split.training, split.members):
+            states = fit_features(own, rows, states, "all rows")
+    return states
+
+
+def count_rows(
+    reader: FeatureReader, split: Split, carried: Vocabularies, encodings: EncodingCounter | None
+) -> Vocabularies:
+    """It also fills `encodings`. `carried` is what is known already, as from a warm start."""
+    records = split.training.numbered_by_place() if encodings else split.training
+    learner = VocabularyLearner(reader, records.rows, carried)
+    own = reader.only({*learner.owners, *(encodings.features if encodings else ())})
+
+    def read(rows: Sample) -> tuple[_Keys, CountedRows | None]:
+        values = rows.read(own)
+        keys = distinct_keys(own, values, learner.owners)
+        return keys, encodings and encodings.rows_of(rows, Columns([(own, values)]))
+
+    if not (encodings or learner.owners):
+        return learner.vocabularies(records.rows)
+    if not encodings and len(split.training_sample) == records.rows:
+        found: Iterable = [read(split.training_sample)]
+    else:
+        found = _each_window(read, own, records, split.members)
+    for keys, rows in found:
         for name, (distinct, counts, text) in keys.items():
             learner.add(name, distinct.numpy(), counts.numpy(), text)
-        states = fit_features(reader, batch, states, "all rows") if batch else states
-    return learner.vocabularies(rows), states
+        if encodings:
+            encodings.add(rows)
+    return learner.vocabularies(records.rows)
 
 
 def _fitted(reader: FeatureReader, fits_on: str) -> list[str]:
-    return [name for name, each in reader.types.items() if each.fits_on == fits_on]
+    return [name for name in reader.config.features if reader.types[name].fits_on == fits_on]
 
 
-def _batches(
-    reader: FeatureReader, split: Split, counted: list[str], fitted: list[str]
-) -> Iterator[tuple[_Keys, Sample | None]]:
-    """Of each batch: the keys of the features `counted`, and the rows, if some are `fitted`."""
-    if not (counted or fitted):
-        return
-    records, schema, keyed = split.training, reader.schema, reader.only(counted)
-    if len(sample := split.training_sample) == records.rows:
-        yield distinct_keys(keyed, sample.read(keyed)), sample
-        return
-    is_fitted = any(each.fits_on for each in reader.types.values())
-    others = [f for f in schema.features if f.name in fitted]
-    others += schema.training_fields[len(schema.features) :] if is_fitted else []
+def _each_window(
+    function: Callable[[Sample], Result], reader: FeatureReader, records: Records, members: int
+) -> Iterator[Result]:
+    """`function` of each window, with `reader`'s features parsed. A few threads share the work."""
+    schema = reader.schema
 
-    def count(numbers: tf.Tensor, examples: tf.Tensor) -> tuple:
-        parsed, fold = keyed.parse(examples, others, records.plain), None
-        if is_fitted:
-            groups = group_keys(parsed[schema.group.name], examples) if schema.group else None
-            fold = records.fold_of(numbers, groups, fold_count(split.members), examples)
-        rows = (examples, tuple(parsed.matrix([f]) for f in others), fold) if fitted else None
-        return distinct_keys(keyed, keyed.read(parsed, fold)), rows
+    def result_of(window: tuple[tf.Tensor, tf.Tensor]) -> Result:
+        numbers, examples = window
+        with tf.device("CPU"):
+            others = schema.training_fields[len(schema.features) :]
+            rows = Sample(schema, examples, reader.parse(examples, others, records.plain))
+            fold = records.fold_of(numbers, rows.groups, fold_count(members), examples)
+            return function(replace(rows, fold=fold))
 
-    windows = records.windows(window_rows(reader)).map(without_autograph(count))
-    for keys, rows in with_options(windows.prefetch(1)):
-        stacks = [[field] for field in others]
-        yield keys, rows and Sample(schema, rows[0], Parsed(stacks, rows[1], {}), rows[2])
+    windows = with_options(records.windows(window_rows(reader)))
+    return ordered_map(result_of, with_progress(windows, lambda each: len(each[0])), _THREADS)
 
 
-def distinct_keys(reader: FeatureReader, values: FeatureValues) -> _Keys:
-    def distinct(keys: tf.Tensor, text: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+def distinct_keys(reader: FeatureReader, values: FeatureValues, names: Container[str]) -> _Keys:
+    def distinct(keys: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+        """With the first place of each."""
         found, places, counts = tf.unique_with_counts(keys)
-        firsts = tf.math.unsorted_segment_min(tf.range(tf.size(keys)), places, tf.size(found))
-        return found, counts, tf.gather(text, firsts)
+        return found, counts, tf.math.unsorted_segment_min(tf.range(len(keys)), places, len(found))
 
-    pairs = {name: (items.keys.values, items.text) for name, items in values.lists.items()}
-    if values.keys is not None:
-        columns = zip(*(tf.unstack(m, axis=1) for m in (values.keys, values.text)), strict=True)
-        pairs |= zip(reader.categories, columns, strict=True)
-    return {name: distinct(*pair) for name, pair in pairs.items()}
+    found = {}
+    for name, items in values.lists.items():
+        if name in names:
+            keys, counts, firsts = distinct(items.keys.values)
+            found[name] = keys, counts, tf.gather(items.text, firsts)
+    if width := len(reader.categories):
+        text = tf.reshape(values.text, [-1])  # strings are too slow to cut into columns
+        for at, column in enumerate(tf.unstack(values.keys, axis=1)):
+            if (name := reader.categories[at]) in names:
+                keys, counts, firsts = distinct(column)
+                found[name] = keys, counts, tf.gather(text, firsts * width + at)
+    return found

@@ -9,10 +9,10 @@ import tomlkit
 
 from widedeep.config import Config, TargetEncodingConfig, defaults, override
 from widedeep.config.model import CrossConfig
-from widedeep.model.encodings.keys import Factor, factor_keys
+from widedeep.model.encodings.keys import Factor, UsualKeys, factor_keys
 from widedeep.model.features import FeatureValues
 from widedeep.model.features.columns import Columns
-from widedeep.model.spec import NetworkSpec
+from widedeep.model.features.reader import FeatureReader
 from widedeep.trainer.encodings.folds import Folds, long_groups, reading_folds
 from widedeep.trainer.encodings.rates import input_width, row_sums, target_of
 from widedeep.trainer.encodings.search import Combination, LabelledRows, find_combinations
@@ -25,13 +25,15 @@ _COARSE_BINS, _FINE_BINS = 8, 32
 _ROWS_A_DEEP_INPUT = 200
 
 
-def search_encodings(spec: NetworkSpec, split: Split) -> list[TargetEncodingConfig]:
+def search_encodings(
+    config: Config, reader: FeatureReader, split: Split, usual_keys: UsualKeys
+) -> list[TargetEncodingConfig]:
     """Those that help a label."""
-    config, folds = spec.config, replace(Folds.of(split), members=1)
+    folds = replace(Folds.of(split), members=1)
     if not defaults.searches_encodings(config):
         return []
     sample = split.training_sample.first(split.search_rows)
-    if not (columns := _columns(spec, sample.read(spec.reader))):
+    if not (columns := _columns(reader, sample.read(reader), usual_keys)):
         return []
     fold = folds.of_rows(sample.fold, sample.examples)
     long = tf.constant(long_groups(sample.requests, fold.numpy()))
@@ -57,10 +59,12 @@ def search_encodings(spec: NetworkSpec, split: Split) -> list[TargetEncodingConf
     return found
 
 
-def _columns(spec: NetworkSpec, values: FeatureValues) -> list[Combination]:
+def _columns(
+    reader: FeatureReader, values: FeatureValues, usual_keys: UsualKeys
+) -> list[Combination]:
     """A feature that the user has put on one side stays there, and so is left out."""
-    reader, bins = spec.reader, dict[Factor, int]()
-    for name, feature in spec.config.served_features.items():
+    bins = dict[Factor, int]()
+    for name, feature in reader.config.features.items():
         if feature.can_be_encoded and feature.side not in ("wide", "deep"):
             fine, coarse = (
                 Factor.of(name, edges_of(reader, values, [name], count)[0])
@@ -69,7 +73,7 @@ def _columns(spec: NetworkSpec, values: FeatureValues) -> list[Combination]:
             bins |= {fine: 0} if fine == coarse else {coarse: _COARSE_BINS, fine: _FINE_BINS}
     if not bins:
         return []
-    keys = factor_keys([*bins], reader, Columns([(reader, values)]), spec.transform.usual_keys)
+    keys = factor_keys([*bins], reader, Columns([(reader, values)]), usual_keys)
     pairs = zip(bins, np.ascontiguousarray(keys.numpy().T), strict=True)
     return [Combination.of(frozenset([each.feature]), bins[each], own) for each, own in pairs]
 

@@ -6,18 +6,19 @@ import numpy as np
 import pyarrow as pa
 
 from widedeep.config import Config, TargetEncodingConfig, defaults, override
-from widedeep.config.model import CrossConfig
 from widedeep.data.events.learned import LearnedEvents
 from widedeep.data.learned_rows import LearnedRows, identifying_fields, row_fingerprints
+from widedeep.data.progress import stage
 from widedeep.model.features.profile import build_profile
 from widedeep.model.features.reader import FeatureReader
 from widedeep.model.spec import NetworkSpec
 from widedeep.model.statistics import KnownValues
 from widedeep.model.training_only import TrainingOnlyReader
+from widedeep.trainer.encodings.folds import Folds
 from widedeep.trainer.input.sample import Sample
 from widedeep.trainer.input.split import Split
-from widedeep.trainer.plan.counting import States, count_rows, fit_features
-from widedeep.trainer.plan.encodings import count_encodings, sample_inputs
+from widedeep.trainer.plan.counting import States, count_rows, fit_features, fit_on_all_rows
+from widedeep.trainer.plan.encodings import EncodingCounter, sample_inputs
 from widedeep.trainer.plan.found import not_given, search_encodings, with_found
 from widedeep.trainer.plan.labels import refuse_one_class, with_non_negative
 from widedeep.trainer.plan.statistics import compute_statistics
@@ -35,7 +36,9 @@ from widedeep.trainer.warm_start.statistics import (
 
 
 def plan_job(job: Resolved, split: Split) -> Plan:
-    return make_plan(job.config, split, job.parent, job.events.learned() if job.events else None)
+    with stage("Describing the features"):
+        events = job.events.learned() if job.events else None
+        return make_plan(job.config, split, job.parent, events)
 
 
 def make_plan(
@@ -53,9 +56,19 @@ def make_plan(
     config = with_normalize(override(config, {"model.members": split.members}), sample)
 
     carried, states = carried_counts(parent, config, rows) if parent else (Vocabularies(), {})
-    vocabularies, states = _learn_features(config, split, carried, states)
+    states = _fitted_states(config, split, states)
     reader = FeatureReader(config, states)
-    values = sample.read(reader)
+    values, examples = sample.read(reader), pa.array(sample.examples.numpy(), pa.large_binary())
+
+    found = _found_encodings(config, reader, split, parent, carried)
+    encoded, counter = defaults.with_encoding_sizes(with_found(config, [], found)), None
+    if encoded.target_encodings:
+        begun = parent and carried_encodings(parent, encoded, reader.schema, examples, rows)
+        known = begun or CarriedEncodings(), carried.usual_keys
+        counter = EncodingCounter(encoded, reader, Folds.of(split), sample, values, *known)
+    with stage("Counting values", rows):
+        vocabularies = count_rows(reader, final, carried, counter)
+
     statistics = compute_statistics(reader, final.training, sample, values, vocabularies, states)
     config = defaults.choose_settings(
         config, rows, len(reader.numbers), statistics.vocabularies, is_fresh=not parent
@@ -67,15 +80,11 @@ def make_plan(
     statistics = replace(statistics, training_only=_known_values(config, sample, parent))
     spec = NetworkSpec(config, statistics)
 
-    crosses, found = _found(spec, split, parent)
+    crosses = parent.inherit_crosses(config) if parent and config.model.auto_crosses else []
     config = defaults.with_encoding_sizes(with_found(config, crosses, found))
-    examples = pa.array(sample.examples.numpy(), pa.large_binary())
     stored, counts = split.stored_sample(config), EncodingCounts()
-    if config.target_encodings:
-        begun = parent and carried_encodings(parent, config, spec.schema, examples, rows)
-        tables, counts = count_encodings(
-            config, spec, split, sample, values, begun or CarriedEncodings()
-        )
+    if counter:
+        tables, counts = counter.finish()
         statistics = replace(statistics, encodings=tables)
         inputs = sample_inputs(NetworkSpec(config, statistics), counts, split, stored)
         counts = replace(counts, sample_inputs=inputs)
@@ -110,26 +119,26 @@ def _known_values(config: Config, sample: Sample, parent: Parent | None) -> list
     ]
 
 
-def _found(
-    spec: NetworkSpec, split: Split, parent: Parent | None
-) -> tuple[list[CrossConfig], list[TargetEncodingConfig]]:
-    config = spec.config
+def _found_encodings(
+    config: Config,
+    reader: FeatureReader,
+    split: Split,
+    parent: Parent | None,
+    carried: Vocabularies,
+) -> list[TargetEncodingConfig]:
     if not config.model.auto_crosses:
-        return [], []
-    kept = parent.inherit_encodings(config) if parent else None
-    found = search_encodings(spec, split) if kept is None else kept
-    return parent.inherit_crosses(config) if parent else [], not_given(config, found)
+        return []
+    found = parent.inherit_encodings(config) if parent else None
+    if found is None:
+        found = search_encodings(config, reader, split, carried.usual_keys)
+    return not_given(config, found)
 
 
-def _learn_features(
-    config: Config, split: Split, carried: Vocabularies, states: States
-) -> tuple[Vocabularies, States]:
-    """Vocabularies count the latest rows too. A fitted feature would give their labels away."""
-    if any(each.fits_on for each in split.reader.types.values()):
+def _fitted_states(config: Config, split: Split, states: States) -> States:
+    """They leave out any latest rows that validate, whose labels they would give away."""
+    if not any(each.fits_on for each in split.reader.types.values()):
+        return states
+    with stage("Fitting features", split.training.rows):
         sample = split.training_sample.first(split.sample_rows)
         states = fit_features(FeatureReader(config), sample, states, "sample")
-    reader = FeatureReader(config, states)
-    vocabularies, fitted = count_rows(reader, split.final, carried, states)
-    if split.all_rows and any(each.fits_on == "all rows" for each in reader.types.values()):
-        fitted = count_rows(reader, split, carried, states)[1]
-    return vocabularies, fitted
+        return fit_on_all_rows(FeatureReader(config, states), split, states)

@@ -1,6 +1,6 @@
 """Chooses each feature's vocabulary from the counts of its keys."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -38,6 +38,14 @@ class Vocabularies:
     values: Mapping[str, pa.Array] = field(default_factory=dict)
     counts: CarriedCounts = field(default_factory=CarriedCounts)
     spellings: Mapping[str, np.ndarray] = field(default_factory=dict)
+
+    def usual_keys(self, keys: tf.Tensor, names: Sequence[str]) -> tf.Tensor:
+        """As `Transform.usual_keys`, outside of a graph."""
+        if self.spellings.keys().isdisjoint(names):
+            return keys
+        columns = zip(keys.numpy().reshape(-1, len(names)).T, names, strict=True)
+        usual = [usual_keys(column, self.spellings.get(name)) for column, name in columns]
+        return tf.constant(np.stack(usual, 1).reshape(keys.shape))
 
     def with_spellings(self, reader: FeatureReader, inherited: Mapping[str, np.ndarray]) -> Self:
         # To a feature column, paris is a stranger, so drift must not take it for Paris.

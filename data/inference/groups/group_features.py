@@ -15,7 +15,8 @@ from widedeep.data.inference.columns.integers import is_spread_like_a_quantity
 from widedeep.data.inference.groups.context import GroupConstants
 from widedeep.data.inference.groups.history import IdColumn, ValueSample, match
 from widedeep.data.inference.table_stats import TableStats
-from widedeep.data.sources import Source, with_progress
+from widedeep.data.progress import with_progress
+from widedeep.data.sources import Source
 
 # Features that share an embedding agree in these.
 _SHARED_KEYS = (
