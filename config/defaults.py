@@ -31,6 +31,8 @@ _BATCH_SIZES = ((5_000, 64), (20_000, 256), (_ENSEMBLE_ROWS, 512), (math.inf, 10
 _RATES = {"ftrl": 0.1, "adagrad": 0.05, "adam": 0.003}
 _GENTLE_WIDE_RATE = 0.004
 _PATIENCE, _LEAST_STEPS_WAITED = 6, 800
+# Shares of the loss that renew the patience: in one validation, and in a large table's epoch.
+_MIN_GAIN, _EPOCH_GAIN = 1e-4, 2e-3
 
 
 def fill(section: S, **defaults: object) -> S:
@@ -197,11 +199,12 @@ def _with_stopping(train: TrainConfig, rows: int, epoch: int, may_stall: bool) -
         return fill(train, patience=16, stop_rise=None if may_stall else 0.01)
     if may_stall:
         return fill(train, patience=_PATIENCE, stop_rise=0.01 if rows > _ENSEMBLE_ROWS else None)
-    patience = _PATIENCE
-    if rows > _ENSEMBLE_ROWS:  # the loss is smooth, so an epoch without a gain is enough
-        waited = round(max(epoch, _LEAST_STEPS_WAITED) / (train.validate_every or 1))
-        patience = min(max(waited, 2), patience)
-    return fill(train, patience=patience, stop_rise=0.003)
+    if rows > _ENSEMBLE_ROWS:  # the loss is smooth, so an epoch with little gain is enough
+        every = train.validate_every or 1
+        patience = min(max(round(max(epoch, _LEAST_STEPS_WAITED) / every), 2), _PATIENCE)
+        gain = max(_EPOCH_GAIN * min(every / epoch, 1), _MIN_GAIN)
+        train = fill(train, patience=patience, min_gain=gain)
+    return fill(train, patience=_PATIENCE, stop_rise=0.003)
 
 
 def _with_retrieval(config: Config, rows: int, is_fresh: bool) -> Config:
@@ -241,11 +244,10 @@ def _is_overconfident(config: Config, rows: int) -> bool:
 
 
 def min_gain(config: Config) -> float:
-    """A smaller gain than this share of the loss is kept, but does not renew the patience.
-
-    A softmax over a catalogue goes on falling for long after the top items have stopped improving.
-    """
-    return 2e-3 if config.events else 1e-4
+    if config.train.min_gain is not None:
+        return config.train.min_gain
+    # A softmax over a catalogue goes on falling for long after the top items stop improving.
+    return 2e-3 if config.events else _MIN_GAIN
 
 
 def step_limit(config: Config, steps_per_epoch: int) -> int:

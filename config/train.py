@@ -32,6 +32,8 @@ class TrainConfig(Section):
     patience: NonNegativeInt | None = None
     # A run also stops once its loss keeps rising, and is this share above its best.
     stop_rise: PositiveFloat | None = None
+    # A smaller gain than this share of the loss is kept, but does not renew the patience.
+    min_gain: NonNegativeFloat | None = None
     # What early stopping watches: a metric as `evaluate` names it. Unset, it is the loss.
     stop_metric: str | None = None
     validate_every: PositiveInt | None = None

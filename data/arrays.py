@@ -82,9 +82,3 @@ def table_of_stream(data: Any) -> pa.Table:
 
 def is_lazy_frame(data: Any) -> bool:
     return hasattr(type(data), "collect_schema") and hasattr(type(data), "collect")
-
-
-def distinct_values(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """As `np.unique` with its inverse, but unsorted, which is several times as fast."""
-    encoded = pa.array(values).dictionary_encode()
-    return encoded.dictionary.to_numpy(), encoded.indices.to_numpy().astype(np.intp)

@@ -22,7 +22,7 @@ from widedeep.data.inference.columns import names
 from widedeep.data.inference.table_stats import TableStats
 from widedeep.data.sources import Source
 from widedeep.data.sources.base import Chunk
-from widedeep.data.sources.drawn import draw_examples
+from widedeep.data.sources.drawn import DRAWN_ROWS, draw_examples
 from widedeep.data.sources.tfrecords import ExampleSource
 
 # The latest tenth grows to the second of these, if that is at most a fifth of the rows.
@@ -30,8 +30,6 @@ _FEW_ROWS, _ENOUGH_ROWS = 100, 500
 _FEW_EVENTS = 10
 # Of more columns that are no features, only those named like a time or an entity are read.
 _FEW_UNUSED = 10
-# Of shuffled shards, and of other TFRecords, only so many rows are decoded.
-_READ_ROWS = 50_000
 # The latest rows hold out whole entities too, if this share of them are of new ones.
 _NEW_ENTITIES = 0.9
 _SLICES = 10
@@ -254,7 +252,7 @@ class _Chooser:
         source = self._source
         if self._given_sample or source.manifest or not isinstance(source, ExampleSource):
             return source, None
-        return draw_examples(source, _READ_ROWS)
+        return draw_examples(source)
 
     @cached_property
     def _sample(self) -> TableStats:
@@ -290,5 +288,5 @@ def _head(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
     rows = 0
     for chunk in chunks:
         yield chunk
-        if (rows := rows + len(chunk.table)) >= _READ_ROWS:
+        if (rows := rows + len(chunk.table)) >= DRAWN_ROWS:
             return

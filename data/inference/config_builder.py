@@ -28,7 +28,9 @@ from widedeep.data.inference.partial_config import (
     label_sections,
 )
 from widedeep.data.inference.table_stats import TableStats
-from widedeep.data.sources import Source
+from widedeep.data.shards.prepare import is_large
+from widedeep.data.sources import RecordSource, Source
+from widedeep.data.sources.drawn import draw_examples
 
 # Any other key is a category's, and so is a vocabulary of whole values.
 _TEXT_KEYS = TextConfig.model_fields.keys() - {"vocabulary", "shared_embedding"}
@@ -188,7 +190,7 @@ class ConfigBuilder:
         if self.infer:
             chunks = source.chunks_without(self.ignored)
         else:
-            without_kind = [name for name, keys in self.features.items() if not keys.get("kind")]
+            without_kind = [name for name in self._without_kind if not self._is_drawn(name)]
             weight = [self.weight] if self.weight and not source.is_table else []
             chunks = source.chunks([*labels, *group, *weight, *map(self._column, without_kind)])
         separators = {
@@ -197,6 +199,21 @@ class ConfigBuilder:
             if source.is_table and any(keys.get(key) for key in ("separator", "list", "length"))
         }
         return TableStats(chunks, self.options, not source.is_table, labels, separators)
+
+    @property
+    def _without_kind(self) -> list[str]:
+        return [name for name, keys in self.features.items() if not keys.get("kind")]
+
+    @cached_property
+    def _drawn_stats(self) -> TableStats | None:
+        """Many TFRecords show their kinds in a sample. Converting them checks all the others."""
+        source, names = self.source, self._without_kind
+        if self.infer or not (names and isinstance(source, RecordSource) and is_large(source)):
+            return None
+        return TableStats(draw_examples(source)[0].chunks(names), self.options, typed=True)
+
+    def _is_drawn(self, name: str) -> bool:
+        return bool(self._drawn_stats and self._drawn_stats.column(name).filled_rows)
 
     @cached_property
     def _chooser(self) -> Chooser:
@@ -292,16 +309,16 @@ class ConfigBuilder:
         """Infers the kind of a feature whose type is given."""
         if keys.get("kind") or "type" not in keys:
             return
-        stats = self.table_stats.column(self._existing(name))
+        table_stats = (self._is_drawn(name) and self._drawn_stats) or self.table_stats
+        stats = table_stats.column(spelled := self._existing(name))
+        column = SampledColumn(spelled, stats, table_stats, np.empty(0))
         column_type = FEATURE_CONFIGS[keys["type"]].column_type
         if column_type == "date":
-            column = SampledColumn(self._existing(name), stats, self.table_stats, np.empty(0))
             keys |= declared_date_keys(column, keys.get("date_format"))
             keys["kind"] = "int64"
         elif column_type == "numeric":
             if stats.stored_kind == "bytes":
                 raise WideDeepError(f"{self.source.name} holds {name!r} as bytes, so not numeric.")
-            column = SampledColumn(self._existing(name), stats, self.table_stats, np.empty(0))
             keys |= (quantity_keys(column) if stats.counts else {"kind": "float"}) | keys
         elif stats.stored_kind == "float":
             raise inherited.float_category(self.source.name, name)
@@ -311,7 +328,6 @@ class ConfigBuilder:
             wanted = "bytes" if keys.get("weight_separator") else wanted
             keys["kind"] = stats.stored_kind or wanted or stats.category_kind
             if keys["type"] == "categorical" and keys["kind"] == "bytes":
-                column = SampledColumn(self._existing(name), stats, self.table_stats, np.empty(0))
                 keys |= marker_keys(column) | keys
 
 

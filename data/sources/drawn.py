@@ -14,6 +14,8 @@ from widedeep.data.sources.tfrecords import ExampleSource, Read
 # Long Examples make a smaller sample, which holds about so many bytes.
 _BYTES, _FEWEST_ROWS = 64 << 20, 1000
 _ROWS_AT_ONCE = 5000
+# Of many TFRecords, a sample decodes at most so many.
+DRAWN_ROWS = 50_000
 
 
 class _Drawn(ExampleSource):
@@ -27,8 +29,13 @@ class _Drawn(ExampleSource):
             yield records, RowLocations(self.name, first, "sampled record"), None
 
 
-def draw_examples(source: ExampleSource, most: int) -> tuple[ExampleSource, int]:
-    """At most `most` of its rows, or `source` itself if it has no more; and how many it has."""
+def draw_examples(source: ExampleSource) -> tuple[ExampleSource, int]:
+    """Some of its rows, or `source` itself if it has no more; and how many it has."""
+    source.drawn = source.drawn or _draw(source, DRAWN_ROWS)
+    return source.drawn
+
+
+def _draw(source: ExampleSource, most: int) -> tuple[ExampleSource, int]:
     batches = (records for records, _ in source.records())
     first = next(batches)
     reservoir = Reservoir(min(most, max(_BYTES * len(first) // first.nbytes, _FEWEST_ROWS)))

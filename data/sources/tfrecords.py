@@ -69,6 +69,7 @@ class ExampleSource(Source):
         # What reading has shown so far.
         self.rows: dict[str, int] = {}
         self.sequence_names: set[str] = set()
+        self.drawn: tuple[ExampleSource, int] | None = None  # what `draw_examples` has returned
         self._names: set[str] = set()
         self._read_through = False
         self._kinds: dict[str, tuple[Kind, str]] = {}

@@ -158,7 +158,7 @@ def test_of_many_records_only_a_sample_from_all_over_is_decoded(monkeypatch, tmp
         ShardWriter(file).write(encode_examples(columns))
     config = infer_config(tmp_path, label="y", ignore=["time"]).config
     decoded = []
-    monkeypatch.setattr("widedeep.data.holdout.chooser._READ_ROWS", 2000)
+    monkeypatch.setattr("widedeep.data.sources.drawn.DRAWN_ROWS", 2000)
     monkeypatch.setattr(
         "widedeep.data.sources.tfrecords.Examples",
         lambda records: decoded.append(len(records)) or Examples(records),

@@ -1,9 +1,9 @@
 """Sums the labels of each of an encoding's keys, in bounded memory."""
 
 import numpy as np
+import tensorflow as tf
 
 from widedeep.config import TargetEncodingConfig
-from widedeep.data.arrays import distinct_values
 from widedeep.model.statistics import EncodingTable
 from widedeep.trainer.encodings.rates import is_known, network_inputs
 from widedeep.trainer.stored.encodings import EncodingSums, Target
@@ -74,3 +74,10 @@ class SumCounter:
             counts[is_known(counts - 1, self._min_count)].sum() < (1 - _RARE_SHARE) * self._rows
         )
         return np.vstack([mean, inputs[0] if learned else mean, inputs[1:]], dtype=np.float32)
+
+
+def distinct_values(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """As `np.unique` with its inverse, but unsorted, which is several times as fast."""
+    with tf.device("CPU"):
+        distinct, places = tf.unique(values, tf.int64)
+    return distinct.numpy(), places.numpy()

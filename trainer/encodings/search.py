@@ -15,8 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from widedeep.config.model import MAX_ENCODED_FEATURES
-from widedeep.data.arrays import distinct_values
-from widedeep.data.parallel import ordered_map
+from widedeep.trainer.encodings.counter import distinct_values
 from widedeep.data.progress import Stage, stage
 from widedeep.trainer.encodings.rates import is_known, shrunk_rates
 from widedeep.trainer.encodings.regression import Regression
@@ -32,6 +31,8 @@ _LEAST_STATISTIC = 25
 # Shares of the loss: what each combination must gain, and what all must.
 _MIN_GAIN, _MIN_TOTAL_GAIN = 0.0003, 0.002
 _PRIOR_ROWS = 4.0
+# Up to so many possible pairs of values, marking them in a table is quicker than hashing them.
+_MARKED_A_ROW = 16
 # With fewer values, a weight for each does as well, and the deep side learns how they combine.
 _MANY_VALUES = 100
 
@@ -48,6 +49,17 @@ class Combination(NamedTuple):
     def of(cls, features: frozenset[str], bins: int, values: np.ndarray) -> "Combination":
         distinct, cells = distinct_values(values)
         return cls(features, bins, cells, len(distinct))
+
+    def joined(self, other: "Combination") -> "Combination":
+        name = self.features | other.features, self.bins or other.bins
+        pairs, possible = self.cells * other.size + other.cells, self.size * other.size
+        if possible > _MARKED_A_ROW * len(pairs):
+            return self.of(*name, pairs)
+        occurs = np.zeros(possible, bool)
+        occurs[pairs] = True
+        found, numbers = np.flatnonzero(occurs), np.empty(possible, np.int32)
+        numbers[found] = np.arange(len(found))
+        return Combination(*name, numbers[pairs].astype(np.intp), len(found))
 
 
 @dataclass(frozen=True)
@@ -157,18 +169,15 @@ class _Search:
             if column.bins not in (0, name[1]) or name[0] == parent.features or name in self._tried:
                 continue
             self._tried.add(name)
-            both = Combination.of(*name, parent.cells * column.size + column.cells)
+            both = parent.joined(column)
             if both.size > max(parent.size, column.size):
                 yield both
-
-    def _candidate(self, combination: Combination) -> _Candidate:
-        return _Candidate(0, combination, self._rows.rates(combination))
 
     def _judge(self, combinations: Iterator[Combination], most_tried: int) -> None:
         """Ranks the pool anew, with as many of `combinations` as there is room for."""
         while True:
             count = min(_POOL, max(most_tried - len(self._tried), 0))
-            new = list(ordered_map(self._candidate, islice(combinations, count)))
+            new = [_Candidate(0, c, self._rows.rates(c)) for c in islice(combinations, count)]
             self._progress.advance(len(new))
             if pool := self._pool + new:
                 gains = _gains(self._models, np.stack([each.rates for each in pool], 1))

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from widedeep.config import Config
+from widedeep.data.parallel import ordered_map
 from widedeep.model.encodings.keys import EncodingKeys, UsualKeys
 from widedeep.model.features import FeatureValues
 from widedeep.model.features.binning import find_knots
@@ -84,7 +85,8 @@ class EncodingCounter:
 
     def finish(self) -> tuple[list[EncodingTable], EncodingCounts]:
         self._merge()
-        tables, sums = zip(*map(SumCounter.finish, self._counters, self._edges), strict=True)
+        pairs = zip(self._counters, self._edges, strict=True)
+        tables, sums = zip(*ordered_map(lambda pair: pair[0].finish(pair[1]), pairs), strict=True)
         counts = EncodingCounts([self._targets[label] for label in self._labels], list(sums))
         if self._spans:
             groups, slices = map(np.concatenate, zip(*self._spans, strict=True))

@@ -1,5 +1,6 @@
 """Makes a `Plan` from one sample of the training rows, and the passes that count them all."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -60,7 +61,9 @@ def make_plan(
     reader = FeatureReader(config, states)
     values, examples = sample.read(reader), pa.array(sample.examples.numpy(), pa.large_binary())
 
-    found = _found_encodings(config, reader, split, parent, carried)
+    with ThreadPoolExecutor(1) as pool:  # the search leaves a core free
+        fingerprints = pool.submit(row_fingerprints, examples, identifying_fields(reader.schema))
+        found = _found_encodings(config, reader, split, parent, carried)
     encoded, counter = defaults.with_encoding_sizes(with_found(config, [], found)), None
     if encoded.target_encodings:
         begun = parent and carried_encodings(parent, encoded, reader.schema, examples, rows)
@@ -91,7 +94,7 @@ def make_plan(
 
     traffic = sample.unsampled(config)
     traffic_values = values if traffic is sample else traffic.read(reader)
-    learned = LearnedRows.of(row_fingerprints(examples, identifying_fields(spec.schema)), rows)
+    learned = LearnedRows.of(fingerprints.result(), rows)
     return Plan(
         config=config,
         statistics=statistics,
