@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from widedeep.config import Overrides, schema_of
 from widedeep.core import Schema, StrPath, WideDeepError
 from widedeep.core.schema import DEFAULT_K
+from widedeep.data.progress import stage
 from widedeep.data.storage import locate
 from widedeep.evaluation.drift.run import measure_drift
 from widedeep.evaluation.evaluator import EvaluationRequest
@@ -216,7 +217,7 @@ def evaluate(
     """
     options = label, weight, slice, group, k, threshold, report, set, sampled_negatives
     request = EvaluationRequest(data, *options, events=events, users=users)
-    with ExitStack() as stack:
+    with stage("Evaluating"), ExitStack() as stack:
         given = [model] if baseline is None else [model, baseline]
         models = [_opened(each, stack) for each in given]
         return evaluator_for(models, request).run(importance)

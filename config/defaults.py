@@ -204,7 +204,7 @@ def _with_stopping(train: TrainConfig, rows: int, epoch: int, may_stall: bool) -
         patience = min(max(round(max(epoch, _LEAST_STEPS_WAITED) / every), 2), _PATIENCE)
         gain = max(_EPOCH_GAIN * min(every / epoch, 1), _MIN_GAIN)
         train = fill(train, patience=patience, min_gain=gain)
-    return fill(train, patience=_PATIENCE, stop_rise=0.003)
+    return fill(train, patience=_PATIENCE, stop_rise=0.001)
 
 
 def _with_retrieval(config: Config, rows: int, is_fresh: bool) -> Config:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any, TypeVar
 
-from widedeep.core import logger, printable
+from widedeep.core import logger
 
 Item = TypeVar("Item")
 SECONDS_BETWEEN_NOTES = 10.0
@@ -84,11 +84,11 @@ def _status_line(stages: list[Stage]) -> AbstractContextManager:
 
     def line() -> Text:
         elapsed = timedelta(seconds=int(time.monotonic() - started))
-        return Text(printable(f"{elapsed} {stages[-1]}"), no_wrap=True, overflow="ellipsis")
+        return Text(f"{elapsed} {stages[-1]}")
 
     return Live(
         get_renderable=line,
-        console=Console(stderr=True),
+        console=Console(stderr=True, soft_wrap=True),  # which leaves the log's lines whole
         refresh_per_second=REFRESHES_PER_SECOND,
         transient=True,
         redirect_stdout=False,

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 from widedeep.core import StrPath, WideDeepError
+from widedeep.data.progress import stage
 from widedeep.model.tensorflow_import import import_tensorflow
 from widedeep.trainer.cluster.base import Cluster, explaining_failures
 from widedeep.trainer.cluster.joining import follow, is_follower, joined
@@ -18,7 +19,7 @@ from widedeep.trainer.stored.model_dir import ModelDir
 
 def train(request: TrainingRequest, folder: ModelDir, cluster: Cluster) -> None:
     """Trains in `folder`, or resumes the run that is there. Every worker calls it."""
-    with discarding_refused_shards(folder, cluster):
+    with stage("Preparing"), discarding_refused_shards(folder, cluster):
         with cluster.chief_first():  # so that the other workers find the shards written
             run = None if request.overwrite else folder.read_run()
             if request.import_parent and cluster.is_chief and not run:
@@ -26,7 +27,8 @@ def train(request: TrainingRequest, folder: ModelDir, cluster: Cluster) -> None:
             job = resolve(request, folder, run)
             data = shard(request, job, folder, run, cluster.size)
 
-        import_tensorflow()
+        with stage("Loading TensorFlow"):
+            import_tensorflow()
         from widedeep.trainer.fit.trainer import Trainer
         from widedeep.trainer.input.split import split_job
         from widedeep.trainer.plan.planner import plan_job

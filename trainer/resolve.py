@@ -16,6 +16,7 @@ from widedeep.data.holdout.choice import Holdout
 from widedeep.data.holdout.chooser import choose_holdout, choose_order
 from widedeep.data.inference.infer import infer_config
 from widedeep.data.inference.partial_config import load_config
+from widedeep.data.progress import stage
 from widedeep.data.sources import Source, open_source
 from widedeep.data.storage import list_files
 from widedeep.trainer.advice import advising
@@ -143,7 +144,9 @@ def resolve(request: TrainingRequest, folder: ModelDir, run: Run | None) -> Reso
             )
     holdout = run.holdout if run else Holdout()
     if not run and request.eval is None:
-        holdout = events.holdout if events else choose_holdout(source, config, inferred.table_stats)
+        with stage("Choosing the validation rows"):
+            sample = inferred.table_stats
+            holdout = events.holdout if events else choose_holdout(source, config, sample)
         logger.info("Validating on %s.", holdout.reason)
     elif not run and (config.model.auto_crosses or config.target_encodings):
         holdout = choose_order(source, config, inferred.table_stats)

@@ -14,6 +14,7 @@ from widedeep.config import Config, schema_of
 from widedeep.core import WideDeepError, logger, normalize_name
 from widedeep.data.cells import decoded
 from widedeep.data.events.training import TrainingEvents
+from widedeep.data.progress import stage
 from widedeep.data.shards.folders import remove_shards
 from widedeep.data.shards.prepare import (
     Shards,
@@ -73,7 +74,8 @@ def shard(
     def shards_of(key: str, source: Source, prepare: Callable[..., Shards]) -> Shards:
         if isinstance(source, RecordSource):
             if is_large(source):
-                import_tensorflow()
+                with stage("Loading TensorFlow"):
+                    import_tensorflow()
                 from widedeep.trainer.input.record_parser import parse_records
 
                 source.parser = parse_records

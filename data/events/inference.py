@@ -25,6 +25,7 @@ from widedeep.data.inference.partial_config import (
     partial_config,
 )
 from widedeep.data.inference.table_stats import TableStats
+from widedeep.data.progress import stage
 from widedeep.data.sources import no_column
 
 Keys = dict[str, Any]
@@ -58,11 +59,12 @@ def infer_events(
     partial.check()
     opened, infer = OpenTables.of(tables, partial.data), not (given and given.features)
     builder = _Builder(opened, values, infer, names_of(include))
-    complete = builder.finish(names_of(categorical), names_of(ignore))
-    events = TrainingEvents(opened, complete, parent)
-    if builder.events.repeats is None:
-        complete = override(complete, {"events.repeats": _repeats(events.repeat_share())})
-        events = events.with_config(complete)
+    with stage("Reading the events"):
+        complete = builder.finish(names_of(categorical), names_of(ignore))
+        events = TrainingEvents(opened, complete, parent)
+        if builder.events.repeats is None:
+            complete = override(complete, {"events.repeats": _repeats(events.repeat_share())})
+            events = events.with_config(complete)
     return InferredConfig(complete, events.source(), builder.choices, infer, None), events
 
 

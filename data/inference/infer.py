@@ -81,7 +81,7 @@ def infer_config(
     if stored and stored.labels.keys() >= builder.labels.keys():
         builder.trusted |= stored.features.keys()
     builder.correct(names_of(categorical), names_of(ignore), names_of(include))
-    with stage(f"Reading {source.name}"):
+    with stage("Reading the data"):
         complete = builder.finish()
     table_stats = builder.table_stats if infer and not builder.ignored else None
     return InferredConfig(complete, source, builder.choices, infer, table_stats)

@@ -136,7 +136,7 @@ def write_shards(
         return checked, frame_records(batch.examples) if batch.framed is None else batch.framed
 
     with ExitStack() as stack:
-        stack.enter_context(stage(f"Converting {source.name}", source.counted_rows))
+        stack.enter_context(stage("Converting", source.counted_rows))
         shufflers, counts = [], {part: Counter[str]() for part in folders}
         for folder in folders.values():
             folder.mkdir(parents=True, exist_ok=True)

@@ -12,6 +12,7 @@ import numpy as np
 from widedeep.config import Config, LabelConfig, schema_of
 from widedeep.core import WideDeepError, logger, task_of
 from widedeep.data.holdout.choice import Holdout
+from widedeep.data.progress import stage
 from widedeep.data.shards.conversion import checked_batches, write_shards
 from widedeep.data.shards.folders import move_shards, noted_folder, whole_manifest
 from widedeep.data.shards.manifest import Manifest
@@ -180,12 +181,13 @@ def checked_in_place(source: RecordSource, config: Config) -> Shards | None:
     if not {*codecs} <= {None, "gzip"}:
         return None
     plain, empty, labels = True, frozenset(config.labels), LabelOrder()
-    for batch, rows, labelled, targets in checked_batches(source, config):
-        if batch.framed is None or not rows.all():
-            return None
-        plain &= batch.plain
-        labels.add(targets)
-        empty -= {name for name, has in labelled.items() if has.any()}
+    with stage("Checking the records", source.counted_rows):
+        for batch, rows, labelled, targets in checked_batches(source, config):
+            if batch.framed is None or not rows.all():
+                return None
+            plain &= batch.plain
+            labels.add(targets)
+            empty -= {name for name, has in labelled.items() if has.any()}
     if labels.is_sorted and config.data.reshuffle is False:
         message = "%s looks sorted by its label, which trains badly. Remove data.reshuffle = false."
         logger.warning(message, source.name)

@@ -230,8 +230,8 @@ def _with_nan(values: tf.Tensor) -> tf.Tensor:
 
 def is_among(keys: tf.Tensor, by_column: Sequence[np.ndarray]) -> tf.Tensor:
     """Whether each of [N, columns] is one of its column's few keys."""
-    padded = np.stack([np.resize(own, max(map(len, by_column))) for own in by_column])
-    return tf.reduce_any(tf.equal(keys[:, :, None], padded), 2)
+    padded = np.stack([np.resize(own, max(map(len, by_column))) for own in by_column], 1)
+    return tf.reduce_any(tf.equal(keys, padded[:, None]), 0)
 
 
 def with_defaults(

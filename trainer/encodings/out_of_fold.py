@@ -16,13 +16,14 @@ class OutOfFold:
 
     def __init__(self, spec: NetworkSpec, counts: EncodingCounts, folds: Folds) -> None:
         self._folds, self._long_groups, self._parts = folds, tf.constant(counts.long_groups), {}
+        encodings = spec.config.target_encodings
         for part, each in spec.layout.encodings.items():
             padding, target = (
                 [(FIRST_KNOWN_ROW, 0), (0, 0), (0, 0)],
                 counts.targets[each.numbers[0]],
             )
             tables = [np.pad(counts.sums[n].by_fold, padding) for n in each.numbers]
-            least = np.float32([[spec.config.target_encodings[n].min_count] for n in each.numbers])
+            least = np.array([[encodings[n].min_count] for n in each.numbers], np.float32)
             # One member's inputs for every fold take about as much room as the sums, and are
             # several times quicker to read than to compute.
             for at in range(len(tables)) if folds.members == 1 else ():

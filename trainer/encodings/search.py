@@ -15,8 +15,8 @@ from typing import NamedTuple
 import numpy as np
 
 from widedeep.config.model import MAX_ENCODED_FEATURES
-from widedeep.trainer.encodings.counter import distinct_values
 from widedeep.data.progress import Stage, stage
+from widedeep.trainer.encodings.counter import distinct_values
 from widedeep.trainer.encodings.rates import is_known, shrunk_rates
 from widedeep.trainer.encodings.regression import Regression
 from widedeep.trainer.stored.encodings import Target

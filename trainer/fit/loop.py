@@ -109,7 +109,10 @@ class Loop:
             keeps_parent = progress.parent_losses and not best_step
             if self._refit and monitor.keeps_model(curve) and not keeps_parent:
                 monitor.end()  # while the weights are those that it has watched
-                final, monitor = self._refitted(self._refit, best_step, signals), Monitor()
+                final, monitor = (
+                    self._refitted(self._refit, best_step, signals, reporter),
+                    Monitor(),
+                )
             progress.final, progress.refit, progress.refit_step = final, None, 0
             self._commit(curve, best_step)
         if self._cluster.any_worker(bool(signals))[0]:  # one came while the last weights were saved
@@ -199,11 +202,14 @@ class Loop:
         if rates != next(reversed(self._progress.rates.values()), None):
             self._progress.rates[self._progress.step] = rates
 
-    def _refitted(self, refit: Refit, best_step: int, signals: Sequence[int]) -> str:
+    def _refitted(
+        self, refit: Refit, best_step: int, signals: Sequence[int], reporter: Reporter
+    ) -> str:
         """Trains afresh on all rows, or goes on from a refit's checkpoint. Returns the weights."""
         learner, progress, cluster = self._learner, self._progress, self._cluster
         self._refit_steps = steps = refit.steps(best_step)
         logger.info("Training afresh for %s steps on all rows, the latest too...", f"{steps:,}")
+        reporter.restart(steps, refit.pipeline.steps_per_epoch)
         refit.initialise()
         if step := progress.refit_step:
             load_weights(learner.state(), self._folder.weights(progress.refit or ""))
@@ -216,7 +222,7 @@ class Loop:
                     learner.rates[section].assign(rate)
             changes = (first for first in progress.rates if first > step)
             until = min(steps, _next_multiple(step, cluster.steps_between_checks), *changes)
-            step = learner.train(batches, step, until)
+            reporter.advance(step := learner.train(batches, step, until))
             stop, due = cluster.any_worker(cluster.is_interrupted(), self._checkpoint_is_due())
             if stop or due:
                 progress.refit, progress.refit_step = self._save("refit", learner.state()), step

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from widedeep.config import defaults
+from widedeep.data.progress import stage
 from widedeep.model.batch import TrainingBatch
 from widedeep.trainer.fit.validation import Validation, is_surely_lower
 from widedeep.trainer.input.batches import InputPipeline
@@ -49,6 +50,7 @@ class Prober:
         is_small = pipeline.batch_size <= _SMALL_BATCH
         self._validations = _SMALL_BATCH_STEPS // self._stride if is_small else 2
         self._trials: dict[float, Trial] = {}
+        self._runs = 0
 
     def wide_rates(self, rate: float) -> list[dict[str, float]]:
         """The best validation loss of each rate that was tried around `rate`, best first."""
@@ -113,11 +115,14 @@ class Prober:
         learner.rates["wide"].assign(rate)
         self._start()
         batches, losses = learner.batches(pipeline), []
-        for step in range(0, validations * stride, stride):
-            learner.train(batches, step, step + stride)
-            losses.append(validation.loss())
-            if losses[-1] > min(losses):
-                break
+        self._runs += 1
+        with stage(f"Trial run {self._runs}", validations * stride, "steps") as progress:
+            for step in range(0, validations * stride, stride):
+                learner.train(batches, step, step + stride)
+                losses.append(validation.loss())
+                progress.advance(stride)
+                if losses[-1] > min(losses):
+                    break
         gain = losses[-2] - losses[-1] if validations == 2 == len(losses) else 0.0
         return Trial(min(filter(math.isfinite, losses), default=math.inf), gain if gain > 0 else 0)
 

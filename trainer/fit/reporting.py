@@ -16,6 +16,8 @@ class Reporter:
 
     def advance(self, step: int) -> None: ...
 
+    def restart(self, limit: int, steps_per_epoch: int) -> None: ...
+
     def validated(self, point: dict[str, Any], examples_per_second: float) -> None: ...
 
 
@@ -33,6 +35,9 @@ class _ChiefReporter(Reporter):
 
     def advance(self, step: int) -> None:
         self._display.advance(step)
+
+    def restart(self, limit: int, steps_per_epoch: int) -> None:
+        self._display.restart(limit, steps_per_epoch)
 
     def validated(self, point: dict[str, Any], examples_per_second: float) -> None:
         metrics = {}

@@ -8,6 +8,7 @@ import numpy as np
 
 from widedeep.config import Config, defaults, override
 from widedeep.core import WideDeepError, listed, logger
+from widedeep.data.progress import stage
 from widedeep.model.network import WideDeep
 from widedeep.model.spec import NetworkSpec
 from widedeep.trainer.cluster.async_learner import AsyncLearner
@@ -245,11 +246,13 @@ class Trainer:
         self._learner.restart()
 
     def _train(self, run: Run, folder: ModelDir, limit: int, monitor: Monitor) -> None:
-        rows, spec = self._split.last_use_of_sample(), self._spec
-        means = TableMeans(self._network, rows.read(spec.reader), rows.traffic_weights(spec.config))
-        del rows
-        pipeline, validation = self._pipeline, self._validation
-        listings, refit = self._split.listings, self._refit()
+        with stage("Reading the validation rows"):
+            rows, spec = self._split.last_use_of_sample(), self._spec
+            values, weights = rows.read(spec.reader), rows.traffic_weights(spec.config)
+            means = TableMeans(self._network, values, weights)
+            del rows, values
+            pipeline, validation = self._pipeline, self._validation
+            listings, refit = self._split.listings, self._refit()
         loop = Loop(run, folder, self._learner, means, pipeline, validation, listings, refit)
         shown = reporting(limit, pipeline.steps_per_epoch, folder)
         with shown if self._cluster.is_chief else nullcontext(Reporter()) as reporter:

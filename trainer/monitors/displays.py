@@ -27,6 +27,10 @@ class Display(AbstractContextManager["Display"]):
     def __init__(self, limit: int, steps_per_epoch: int) -> None:
         self._limit, self._steps_per_epoch = limit, steps_per_epoch
 
+    def restart(self, limit: int, steps_per_epoch: int) -> None:
+        """The steps count from 0 again, as when the model trains afresh on all rows."""
+        self._limit, self._steps_per_epoch = limit, steps_per_epoch
+
     def advance(self, step: int) -> None: ...
 
     def validated(self, step: int, text: str) -> None: ...
@@ -59,7 +63,8 @@ class _TerminalBar(Display):
         return self
 
     def advance(self, step: int) -> None:
-        self._bar.update(self._task, completed=step, epoch=step / self._steps_per_epoch)
+        epoch = step / self._steps_per_epoch
+        self._bar.update(self._task, total=self._limit, completed=step, epoch=epoch)
 
     def validated(self, step: int, text: str) -> None:
         self._bar.update(self._task, description=text)

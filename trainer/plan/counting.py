@@ -66,7 +66,7 @@ def count_rows(
     def read(rows: Sample) -> tuple[_Keys, CountedRows | None]:
         values = rows.read(own)
         keys = distinct_keys(own, values, learner.owners)
-        return keys, encodings and encodings.rows_of(rows, Columns([(own, values)]))
+        return keys, encodings.rows_of(rows, Columns([(own, values)])) if encodings else None
 
     if not (encodings or learner.owners):
         return learner.vocabularies(records.rows)
@@ -100,7 +100,7 @@ def _each_window(
             fold = records.fold_of(numbers, rows.groups, fold_count(members), examples)
             return function(replace(rows, fold=fold))
 
-    windows = with_options(records.windows(window_rows(reader)))
+    windows = with_options(records.windows(window_rows(reader)).prefetch(1))
     return ordered_map(result_of, with_progress(windows, lambda each: len(each[0])), _THREADS)
 
 
