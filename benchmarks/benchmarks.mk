@@ -50,7 +50,7 @@ $(VENV)/.bench-installed: $(INSTALLED)
 
 .PHONY: bench bench-quality bench-peers bench-validation bench-auc bench-tuning bench-ranking bench-din
 .PHONY: bench-import bench-training-on bench-positions bench-recommending bench-sasrec bench-catalogue
-bench: $(INSTALLED) $(ESTIMATOR_INSTALLED) .venv-torch/.installed ## Measure speed beside the Estimator, stock Keras and PyTorch
+bench: $(VENV)/.bench-installed $(ESTIMATOR_INSTALLED) .venv-torch/.installed ## Measure speed beside the Estimator, stock Keras, PyTorch and LightGBM
 	$(BIN)/python benchmarks/compare.py $(BENCH_FLAGS)
 
 bench-import: $(INSTALLED) $(ESTIMATOR_INSTALLED) ## Measure importing an Estimator, and a swap to the import under load

@@ -1,8 +1,8 @@
 """Measures widedeep beside its peers on the click workload, in interleaved repeats.
 
 All contenders build the same model, with the same batch size, from the same rows.
-Examples/s counts training steps only, after the first call. `pass` is one pass over another
-program's TFRecords, 1.3 times as many. `wall` and `serve` run once.
+Examples/s counts training steps only, after the first call. `wait` is the time to a model, as in
+waits.py. Its one pass is over another program's TFRecords, 1.3 times as many. `serve` runs once.
 """
 
 import argparse
@@ -11,19 +11,22 @@ import platform
 import shutil
 import sys
 from dataclasses import replace
+from functools import partial
 from importlib.metadata import version
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 import pyarrow.parquet as pq
+import waits
 import workload
-from contenders import CONTENDERS, RUN_DIR, one_pass, own_records, serve, table_to_export, train
+from contenders import CONTENDERS, HERE, RUN_DIR, check_out, compile_package, serve, train
 from latency import predict_milliseconds
-from report import print_report
+from report import WAITS, print_report
 
 from widedeep.core.machine import cpu_count
 
-SECTIONS = ["train", "pass", "wall", "predict", "serve"]
+SECTIONS = ["train", "wait", "predict", "serve"]
 EXPORTERS = ["widedeep", "estimator", "keras"]
 SLOW = ["estimator-10x-buckets", "keras-10x-buckets"]
 
@@ -42,6 +45,7 @@ def parse_arguments() -> argparse.Namespace:
         help=f"[default: all but {' and '.join(SLOW)}]",
     )
     parser.add_argument("--peer_steps", type=int, help="[default: some ten seconds' worth]")
+    parser.add_argument("--baseline", help="a commit to measure too, in wait and predict")
     parser.add_argument("--json", type=Path, default=workload.WORK_DIR.with_suffix(".json"))
     return parser.parse_args()
 
@@ -51,11 +55,15 @@ def main(arguments: argparse.Namespace) -> None:
     RUN_DIR.mkdir(parents=True)
     table = workload.click_file(arguments.rows, arguments.data)
     cpus = f"{cpu_count()} {platform.machine()} CPUs"
-    results: dict[str, Any] = {section: {} for section in SECTIONS} | {
+    results: dict[str, Any] = {section: {} for section in (*SECTIONS, *WAITS)} | {
         "table": table.name,
         "rows": pq.read_metadata(table).num_rows,
         "machine": f"{cpus}, TensorFlow {version('tensorflow')}",
     }
+    compile_package(HERE.parent)
+    codes: dict[str, Path | None] = {"widedeep": None}
+    if arguments.baseline:
+        codes["baseline"] = check_out(arguments.baseline)
     exporters = [name for name in arguments.contenders if name in EXPORTERS]
     export_dirs = {name: RUN_DIR / name for name in exporters if "predict" in arguments.sections}
     if "serve" in arguments.sections:
@@ -76,16 +84,28 @@ def main(arguments: argparse.Namespace) -> None:
             contender = replace(contender, steps=arguments.peer_steps or contender.steps)
             export_dir = None if repeat else export_dirs.get(name)
             record("train", name, train(contender, table, export_dir))
-    for _ in range(arguments.repeats if "pass" in arguments.sections else 0):
-        records = own_records(workload.click_file(arguments.rows * 13 // 10, arguments.data))
-        record("pass", "widedeep", ours := one_pass(records))
-        record("pass", "estimator", one_pass(records, ours["steps"]))
-    if "wall" in arguments.sections:
-        record("wall", "widedeep, all defaults", table_to_export(table))
+    for _ in range(arguments.repeats if "wait" in arguments.sections else 0):
+        records = waits.own_records(workload.click_file(arguments.rows * 13 // 10, arguments.data))
+        runs = {
+            "census": waits.census,
+            "small": waits.second_small_run,
+            "table": partial(waits.table_to_export, table),
+            "auc": partial(waits.to_auc, "widedeep", table),
+            "pass": partial(waits.one_pass, records),
+        }
+        for (section, run), (name, code) in product(runs.items(), codes.items()):
+            record(section, name, run(code))
+            if (section, name) == ("auc", "widedeep"):
+                record(section, "lightgbm", waits.to_auc("lightgbm", table))
+        steps = results["pass"]["widedeep"][-1]["steps"]
+        record("pass", "estimator", waits.estimators_pass(records, steps))
 
+    if arguments.baseline and "predict" in arguments.sections:
+        export_dirs["baseline"] = RUN_DIR / "baseline-export"
     for name, export_dir in export_dirs.items():
         if not export_dir.exists():
-            train(replace(CONTENDERS[name], steps=10, tenth_of_rows=True), table, export_dir)
+            short = replace(CONTENDERS["widedeep" if name in codes else name], steps=10)
+            train(replace(short, tenth_of_rows=True), table, export_dir, codes.get(name))
     if "serve" in arguments.sections:
         results["serve"] = serve(export_dirs["widedeep"], table)
         save()

@@ -1,5 +1,6 @@
 """Runs widedeep or a peer on the click workload, in a process of its own, and measures it."""
 
+import compileall
 import json
 import os
 import shutil
@@ -12,9 +13,6 @@ from typing import Any
 
 import pyarrow.parquet as pq
 import workload
-
-from widedeep.data.shards.records import ShardWriter
-from widedeep.data.storage.local import staged
 
 HERE = Path(__file__).resolve().parent
 WIDEDEEP = Path(sys.executable).with_name("widedeep")
@@ -72,7 +70,25 @@ def convert(table: Path, tenth_of_rows: bool = False) -> Path:
     return shards
 
 
-def train(contender: Contender, table: Path, export_dir: Path | None = None) -> Figures:
+def check_out(commit: str) -> Path:
+    """The folder from which to import widedeep as it was at a commit."""
+    package = RUN_DIR / "baseline" / "widedeep"
+    package.mkdir(parents=True)
+    files = subprocess.check_output(["git", "-C", str(HERE.parent), "archive", commit])
+    subprocess.run(["tar", "-x", "-C", str(package)], input=files, check=True)
+    compile_package(package)
+    return package.parent
+
+
+def compile_package(package: Path) -> None:
+    """As pip would, so that no launch has to."""
+    for init in package.glob("[!.]*/__init__.py"):
+        compileall.compile_dir(init.parent, quiet=1)
+
+
+def train(
+    contender: Contender, table: Path, export_dir: Path | None = None, code: Path | None = None
+) -> Figures:
     """Trains from the table's shards. An export is made after everything has been measured."""
     model_dir = RUN_DIR / "model"
     data = table if contender.script == "pytorch.py" else convert(table, contender.tenth_of_rows)
@@ -87,48 +103,11 @@ def train(contender: Contender, table: Path, export_dir: Path | None = None) -> 
         script = HERE / "peers" / contender.script
         figures = launch(python, script, *flags, "--steps", contender.steps, *export_flags)
     else:
-        figures = launch(WIDEDEEP, "train", *flags, "--set", f"train.epochs={contender.epochs}")
+        epochs = f"--set=train.epochs={contender.epochs}"
+        figures = launch(WIDEDEEP, "train", *flags, epochs, code=code)
         if export_dir:
-            launch(WIDEDEEP, "export", "--model_dir", model_dir, *export_flags)
-    return _collect(figures, model_dir)
-
-
-def one_pass(records: Path, estimator_steps: int | None = None) -> Figures:
-    """From launch to exit, with the export: widedeep, or else the Estimator for as many steps."""
-    model_dir, export_dir = RUN_DIR / "model", RUN_DIR / "one-pass-export"
-    flags = ["--train", records, "--config", workload.click_config_file(cache=False)]
-    flags += ["--model_dir", model_dir, "--export_dir", export_dir]
-    if estimator_steps:
-        script = PYTHONS["estimator.py"], HERE / "peers" / "estimator.py"
-        figures = launch(*script, *flags, "--steps", estimator_steps)
-    else:
-        figures = launch(WIDEDEEP, "train", *flags, "--set", "train.epochs=1")
-    shutil.rmtree(export_dir)
-    return _collect(figures, model_dir)
-
-
-def own_records(table: Path) -> Path:
-    """The table as another program's TFRecords: a file for each row group, and no manifest."""
-    folder, rows = table.with_name(f"{table.stem}-records"), pq.ParquetFile(table)
-    if not folder.exists():
-        with staged(folder) as scratch:
-            scratch.mkdir()
-            for index in range(rows.num_row_groups):
-                with (scratch / f"part-{index:05}").open("wb") as file:
-                    writer = ShardWriter(file)
-                    for batch in rows.iter_batches(10_000, [index]):
-                        writer.write(workload.examples_of(batch, labelled=True))
-    return folder
-
-
-def table_to_export(table: Path) -> Figures:
-    """What a new user runs: no config, so inference, conversion and all probing are included."""
-    model_dir = RUN_DIR / "model"
-    figures = launch(
-        *(WIDEDEEP, "train", "--train", table, "--label", workload.LABEL),
-        *("--model_dir", model_dir, "--export_dir", model_dir.with_name("default-export")),
-    )
-    return _collect(figures, model_dir)
+            launch(WIDEDEEP, "export", "--model_dir", model_dir, *export_flags, code=code)
+    return collect(figures, model_dir)
 
 
 def serve(export_dir: Path, table: Path) -> str:
@@ -139,7 +118,7 @@ def serve(export_dir: Path, table: Path) -> str:
     return subprocess.check_output(list(map(str, command)), text=True)
 
 
-def _collect(process: Figures, model_dir: Path) -> Figures:
+def collect(process: Figures, model_dir: Path) -> Figures:
     summary = json.loads((model_dir / "summary.json").read_text(encoding="utf-8"))
     shutil.rmtree(model_dir)
     return {
@@ -152,9 +131,14 @@ def _collect(process: Figures, model_dir: Path) -> Figures:
     }
 
 
-def launch(*command: Any) -> Figures:
-    log = RUN_DIR / "last.log"
-    environment = {**os.environ, "TF_CPP_MIN_LOG_LEVEL": "3", "CUDA_VISIBLE_DEVICES": ""}
+def environment_for(code: Path | None = None) -> dict[str, str]:
+    """`code` is what `check_out` has returned. Without it, widedeep is the installed one."""
+    settings = {"TF_CPP_MIN_LOG_LEVEL": "3", "CUDA_VISIBLE_DEVICES": ""}
+    return os.environ | settings | ({"PYTHONPATH": str(code)} if code else {})
+
+
+def launch(*command: Any, code: Path | None = None) -> Figures:
+    log, environment = RUN_DIR / "last.log", environment_for(code)
     arguments = list(map(str, command))
     started = time.time()
     with log.open("w") as output:

@@ -13,29 +13,35 @@ import workload
 Runs = Mapping[str, Sequence[Mapping[str, Any]]]
 
 SPEED = "examples_per_second"
-# Title, contender, the one it is divided by, figure, the ratio that it must reach, the goal.
-AT_LEAST = [
-    ("Examples/s, parsing on every pass / Estimator", "widedeep", "estimator", SPEED, 3, 4),
-    ("Examples/s, cache on / Estimator", "widedeep-cached", "estimator", SPEED, 3, 4),
-    ("Examples/s, parsing on every pass / stock Keras", "widedeep", "keras", SPEED, 4, 8),
+TENTH = "widedeep-tenth-of-rows"
+WAITS = {
+    "census": "census, with its test",
+    "small": "2,000 rows, a second time",
+    "table": "The table to an export",
+    "pass": "One pass over TFRecords",
+    "auc": "To an AUC of 0.72",
+}
+# Title, contender, the one it is divided by, and figure.
+RATIOS = [
+    ("Examples/s, parsing on every pass / Estimator", "widedeep", "estimator", SPEED),
+    ("Examples/s, cache on / Estimator", "widedeep-cached", "estimator", SPEED),
+    ("Examples/s, parsing on every pass / stock Keras", "widedeep", "keras", SPEED),
     ("Examples/s, parsing on every pass / PyTorch", "widedeep", "pytorch", SPEED, 1, None),
     ("Examples/s, parsing on every pass / TorchRec", "widedeep", "torchrec", SPEED, 1, None),
-    ("Speed kept at ten times the buckets", "widedeep-10x-buckets", "widedeep", SPEED, 0.9, 0.95),
+    ("Speed kept at ten times the buckets", "widedeep-10x-buckets", "widedeep", SPEED),
     ("The same for the Estimator", "estimator-10x-buckets", "estimator", SPEED, None, None),
     ("The same for stock Keras", "keras-10x-buckets", "keras", SPEED, None, None),
     ("Examples/s / the dense layers alone", "widedeep", "dense", SPEED, None, None),
-]
-TENTH = "widedeep-tenth-of-rows"
-AT_MOST = [
     ("Peak memory, cache off / Estimator", "widedeep", "estimator", "peak_mib", 1, None),
     ("Peak memory, cache on / Estimator", "widedeep-cached", "estimator", "peak_mib", 1, None),
     ("Peak memory / (1.2 x tables + runtime)", "widedeep", "budget", "peak_mib", None, 1),
-    ("Launch to first step / Estimator", "widedeep", "estimator", "launch_seconds", 0.5, 0.25),
-    ("`predict`, 1 row / Estimator", "widedeep", "estimator", "ms_at_1", 0.24, 0.15),
-    ("`predict`, 500 rows / Estimator", "widedeep", "estimator", "ms_at_500", 0.7, 0.4),
-    ("`predict`, 1 row / stock Keras", "widedeep", "keras", "ms_at_1", 1, 0.5),
-    ("`predict`, 500 rows / stock Keras", "widedeep", "keras", "ms_at_500", 1, 0.5),
-    ("One pass, launch to exit / Estimator", "widedeep", "estimator", "pass_seconds", 0.8, 0.5),
+    ("Launch to first step / Estimator", "widedeep", "estimator", "launch_seconds"),
+    ("`predict`, 1 row / Estimator", "widedeep", "estimator", "ms_at_1"),
+    ("`predict`, 500 rows / Estimator", "widedeep", "estimator", "ms_at_500"),
+    ("`predict`, 1 row / stock Keras", "widedeep", "keras", "ms_at_1"),
+    ("`predict`, 500 rows / stock Keras", "widedeep", "keras", "ms_at_500"),
+    ("`predict`, 1 row / baseline", "widedeep", "baseline", "ms_at_1"),
+    ("`predict`, 500 rows / baseline", "widedeep", "baseline", "ms_at_500"),
     ("Ten times the rows: time in steps", "widedeep", TENTH, "step_seconds", None, None),
     ("Ten times the rows: wall time", "widedeep", TENTH, "wall_seconds", None, None),
     ("Ten times the rows: peak memory", "widedeep", TENTH, "peak_mib", None, None),
@@ -53,16 +59,14 @@ def print_report(results: Mapping[str, Any]) -> None:
         results["predict"],
         dict.fromkeys(["ms_at_1", "ms_at_100", "ms_at_500"], ".2f"),
     )
-    for section, title in (("pass", "One pass over TFRecords"), ("wall", "Table to export")):
-        header = [title, "Wall time, s", *titles]
-        _print_figures(header, results[section], {"wall_seconds": ".1f", **training})
-    passes = {
-        name: [{"pass_seconds": run["wall_seconds"]} for run in repeats]
-        for name, repeats in results["pass"].items()
-    }
-    sections = _derive(results["train"]), passes, results["predict"]
-    ratios = [row for runs in sections for row in _ratios(runs)]
-    _print_table(["Ratio", "Measured", "Must reach", "Goal"], ratios)
+    waits = [
+        [title, name, _spread([run["seconds"] for run in runs], ".1f"), _over(results[key], name)]
+        for key, title in WAITS.items()
+        for name, runs in results[key].items()
+    ]
+    _print_table(["Wait", "Of", "Seconds", "widedeep's over it"], waits)
+    ratios = [*_ratios(_derive(results["train"])), *_ratios(results["predict"])]
+    _print_table(["Ratio", "Measured"], ratios)
     if results["serve"]:
         print(f"\nThe embedded server:\n\n```text\n{results['serve']}```")
 
@@ -85,18 +89,16 @@ def _derive(runs: Runs) -> Runs:
 
 def _ratios(runs: Runs) -> Iterator[list[str]]:
     """Each ratio is taken within a repeat, so that slow drift of the machine cancels."""
-    for sign, measures in ((1, AT_LEAST), (-1, AT_MOST)):
-        for title, ours, theirs, figure, *targets in measures:
-            pairs = zip(runs.get(ours, ()), runs.get(theirs, ()), strict=False)
-            if ratios := [a[figure] / b[figure] for a, b in pairs if figure in a]:
-                median = statistics.median(ratios)
-                verdicts = [
-                    f"{target}: {'met' if sign * median >= sign * target else 'MISSED'}"
-                    if target
-                    else ""
-                    for target in targets
-                ]
-                yield [title, _spread(ratios, ".2f"), *verdicts]
+    for title, ours, theirs, figure in RATIOS:
+        pairs = zip(runs.get(ours, ()), runs.get(theirs, ()), strict=False)
+        if ratios := [a[figure] / b[figure] for a, b in pairs if figure in a]:
+            yield [title, _spread(ratios, ".2f")]
+
+
+def _over(runs: Runs, name: str) -> str:
+    pairs = zip(runs["widedeep"], runs[name], strict=False)
+    ratios = [ours["seconds"] / theirs["seconds"] for ours, theirs in pairs]
+    return "" if name == "widedeep" else _spread(ratios, ".2f")
 
 
 def _print_figures(header: list[str], runs: Runs, formats: Mapping[str, str]) -> None:

@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ import pyarrow.parquet as pq
 import workload
 from workload import IDS, LABEL
 
-HELD_OUT_ROWS = 50_000
+HELD_OUT_ROWS, LIMIT = 50_000, 240
 
 
 def report(auc: float) -> None:
@@ -79,17 +80,28 @@ def run_catboost(table: Path, held_out: Path) -> None:
 CONTENDERS = {"widedeep": run_widedeep, "lightgbm": run_lightgbm, "catboost": run_catboost}
 
 
-def curve(name: str, table: Path, held_out: Path, limit: float) -> list[tuple[float, float]]:
-    """The seconds since launch and the AUC, until the contender ends or passes the limit."""
-    command = [sys.executable, __file__, "--run", name, str(table), str(held_out)]
-    started, points = time.perf_counter(), []
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-        for line in process.stdout or ():
-            if (seconds := time.perf_counter() - started) > limit:
-                process.kill()
-                return points
-            if line.startswith("auc "):
-                points.append((seconds, float(line.split()[1])))
+def curve(
+    name: str,
+    table: Path,
+    limit: float = LIMIT,
+    goal: float = 1.0,
+    environment: Mapping[str, str] | None = None,
+) -> list[tuple[float, float]]:
+    """The seconds since launch and the AUC, until the contender ends, or meets a limit or goal."""
+    with tempfile.TemporaryDirectory() as folder:
+        held_out = Path(folder, "held_out.parquet")
+        pq.write_table(workload.click_table(HELD_OUT_ROWS, seed=2), held_out)
+        command = [sys.executable, __file__, "--run", name, str(table), str(held_out)]
+        started, points = time.perf_counter(), []
+        with subprocess.Popen(
+            command, stdout=subprocess.PIPE, text=True, env=environment
+        ) as process:
+            for line in process.stdout or ():
+                if (seconds := time.perf_counter() - started) <= limit and line.startswith("auc "):
+                    points.append((seconds, float(line.split()[1])))
+                if seconds > limit or (points and points[-1][1] >= goal):
+                    process.kill()
+                    return points
     if process.returncode:
         sys.exit(f"{name} failed.")
     return points
@@ -99,23 +111,20 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=1_000_000)
     parser.add_argument("--aucs", type=float, nargs="+", default=[0.70, 0.72, 0.74, 0.75])
-    parser.add_argument("--limit", type=float, default=240, help="seconds for each contender")
+    parser.add_argument("--limit", type=float, default=LIMIT, help="seconds for each contender")
     parser.add_argument("--contenders", nargs="+", choices=CONTENDERS, default=list(CONTENDERS))
     parser.add_argument("--run", nargs=3, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.run:
         return CONTENDERS[arguments.run[0]](*map(Path, arguments.run[1:]))
     table = workload.click_file(arguments.rows)
-    with tempfile.TemporaryDirectory() as folder:
-        held_out = Path(folder, "held_out.parquet")
-        pq.write_table(workload.click_table(HELD_OUT_ROWS, seed=2), held_out)
-        for name in arguments.contenders:
-            points = curve(name, table, held_out, arguments.limit)
-            for goal in arguments.aucs:
-                reached = next((f"{s:.0f} s" for s, auc in points if auc >= goal), "not reached")
-                print(f"{name:<10}AUC {goal}: {reached}")
-            seconds, best = max(points, key=lambda point: point[1], default=(0, 0))
-            print(f"{name:<10}best AUC {best:.4f}, at {seconds:.0f} s", flush=True)
+    for name in arguments.contenders:
+        points = curve(name, table, arguments.limit)
+        for goal in arguments.aucs:
+            reached = next((f"{s:.0f} s" for s, auc in points if auc >= goal), "not reached")
+            print(f"{name:<10}AUC {goal}: {reached}")
+        seconds, best = max(points, key=lambda point: point[1], default=(0, 0))
+        print(f"{name:<10}best AUC {best:.4f}, at {seconds:.0f} s", flush=True)
     return None
 
 

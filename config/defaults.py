@@ -115,8 +115,7 @@ def needs_wide_trials(config: Config, rows: int, numbers: int, is_fresh: bool) -
     if model.type == "wide" or config.feature_columns or is_short(rows, numbers):
         return True
     return any(cross.side == "wide" for cross in config.crosses) or any(
-        each.side == "wide"
-        or (isinstance(each, KeysConfig) and (each.gives_list or each.embedding_dim == 0))
+        each.side == "wide" or (isinstance(each, KeysConfig) and each.gives_list)
         for each in features
     )
 

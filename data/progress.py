@@ -30,7 +30,7 @@ class Stage:
     def advance(self, count: int) -> None:
         self.done += count
         if not self.shown and time.monotonic() - self._noted > SECONDS_BETWEEN_NOTES:
-            logger.info("%s", self)
+            logger.info("%s", str(self))
             self._noted = time.monotonic()
 
     def __str__(self) -> str:

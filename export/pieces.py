@@ -145,7 +145,8 @@ def first_piece_inline(
         return _in_pieces(lambda low, up: function(stop + low, stop + up), costs[stop:], outputs)
 
     def nothing() -> list[tf.Tensor]:
-        return [tf.zeros([0, *spec.shape[1:]], spec.dtype) for spec in outputs]
+        widths = (tf.shape(own)[1] if own.shape[1] is None else own.shape[1] for own in first)
+        return [tf.zeros([0, n], own.dtype) for n, own in zip(widths, first, strict=True)]
 
     # Joined outside of the `cond`, the first piece computes only what is fetched.
     rest = tf.cond(stop < rows, others, nothing)

@@ -92,7 +92,7 @@ def test_the_example_shows_progress_and_results_and_no_noise(passes, example_ker
         assert not any(":tensorflow:" in line for line in printed(everything))
         lines = printed(outputs["train"])
         assert len(set(lines)) == len(lines)
-        assert "Trying step sizes for the wide side..." in lines
+        assert "Training on the CPU." in lines
         bar, model = shown(outputs["train"])
         assert re.search(r"<progress.* Epoch [\d.]+, .*validation loss 0\.\d+", bar)
         assert "Model of income" in model

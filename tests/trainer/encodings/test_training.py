@@ -11,6 +11,7 @@ from widedeep import api
 from widedeep.config.model import CrossConfig
 from widedeep.export.metadata import read_metadata
 from widedeep.trainer.fit.probes import Prober
+from widedeep.trainer.fit.trainer import Trainer
 from widedeep.trainer.stored.model_dir import ModelDir
 
 pytestmark = pytest.mark.slow
@@ -78,13 +79,36 @@ def test_encodings_that_do_not_help_a_trial_are_left_out(tmp_path, monkeypatch):
     answers, helps = [], Prober.encodings_help
     monkeypatch.setattr(Prober, "encodings_help", lambda *given: answers.append(helps(*given)))
     keys = QUICK | {"train.max_steps": 8, "target_encodings": [{"features": ["a"]}]}
-    result = api.train(train=pairs(6000, 1), label="y", set=keys, model_dir=tmp_path)
+    result = api.train(
+        train=pairs(6000, 1), label="y", set=keys, model_dir=tmp_path, split_time="x"
+    )
     assert answers == [True]
     plan = (folder := ModelDir(tmp_path)).read_plan(folder.read_run())
     assert [each.features for each in plan.config.target_encodings] == [("a",)]
     assert len(plan.statistics.encodings) == len(plan.encodings.sample_inputs) == 1
     assert not (tmp_path / "with_crosses.toml").exists()
     assert len(result.model.predict(pairs(5, 2))) == 5
+
+
+@pytest.mark.parametrize(("as_numbers", "trials"), [(False, 0), (True, 1)])
+def test_on_random_rows_only_encodings_of_numbers_need_a_trial(
+    tmp_path, monkeypatch, as_numbers, trials
+):
+    class Probed(Exception):
+        pass
+
+    def begin(self, plan, *_):
+        raise Probed(plan)
+
+    asked, table = [], pairs(6000, 1)
+    monkeypatch.setattr(Prober, "encodings_help", lambda *given: not asked.append(given))
+    monkeypatch.setattr(Trainer, "begin", begin)
+    if as_numbers:
+        table["a"] = table["a"].str[1:].astype(float) + table["x"] / 100
+    with pytest.raises(Probed) as stop:
+        api.train(train=table, label="y", set=QUICK, model_dir=tmp_path)
+    assert stop.value.args[0].found_encodings
+    assert len(asked) == trials
 
 
 def counted(plan):

@@ -1,7 +1,7 @@
 import pytest
 
 from widedeep import api
-from widedeep.config import Config, defaults
+from widedeep.config import Config, defaults, override
 from widedeep.trainer.fit.loop import overfits
 
 
@@ -16,17 +16,59 @@ from widedeep.trainer.fit.loop import overfits
     ],
 )
 def test_three_rises_to_one_percent_above_the_best_are_overfitting(losses, expected):
-    assert overfits(losses, 0.01) == expected
-    assert not overfits(losses, None)
+    assert overfits(losses, 0.01, patience=6) == expected
+    assert not overfits(losses, None, patience=6)
+
+
+def test_a_long_patience_takes_six_rises():
+    losses = [0.5, 0.51, 0.52, 0.53, 0.54, 0.55, 0.56]
+    assert overfits(losses, 0.01, patience=16)
+    assert not overfits(losses[:-1], 0.01, patience=16)
 
 
 @pytest.mark.parametrize(
-    ("rows", "train", "expected"),
-    [(10**6, {}, 0.01), (10**6, {"patience": 6}, None), (10**4, {}, None)],
+    ("rows", "train", "is_fresh", "expected"),
+    [
+        (2000, {}, True, (16, 0.01, 1e-4)),
+        (2000, {}, False, (16, None, 1e-4)),
+        (10**4, {}, True, (6, 0.001, 1e-4)),
+        (10**4, {}, False, (6, None, 1e-4)),
+        (1024 * 256, {}, True, (6, 0.001, 1e-3)),  # 800 steps are six validations
+        (1024 * 1024, {}, True, (2, 0.001, 1e-3)),  # an epoch is two
+        (1024 * 8000, {}, True, (4, 0.001, 5e-4)),  # an epoch is four, of 2,000 steps
+        (10**9, {}, True, (6, 0.001, 1e-4)),
+        (10**6, {}, False, (6, 0.01, 1e-4)),
+        (10**6, {"patience": 9}, True, (9, None, 1e-4)),
+        (1024 * 1024, {"min_gain": 0}, True, (2, 0.001, 0)),
+    ],
 )
-def test_it_is_a_default_for_large_tables_only(rows, train, expected):
+def test_the_defaults_of_early_stopping(rows, train, is_fresh, expected):
     config = Config.from_dict({"label": {"column": "y"}, "train": train})
-    assert defaults.choose_settings(config, rows, 1, {}).train.stop_rise == expected
+    chosen = defaults.choose_settings(config, rows, 1, {}, is_fresh)
+    assert (chosen.train.patience, chosen.train.stop_rise, defaults.min_gain(chosen)) == expected
+
+
+@pytest.mark.parametrize(
+    ("keys", "is_fresh", "is_tried"),
+    [
+        ({}, True, False),
+        ({"features.a.side": "deep"}, True, False),
+        ({"crosses": [{"features": ["a", "x"], "side": "both"}]}, True, False),
+        ({}, False, True),
+        ({"model.type": "wide"}, True, True),
+        ({"features.a.side": "wide"}, True, True),
+        ({"features.a.list": True}, True, True),
+        ({"features.a.type": "text"}, True, True),
+        ({"crosses": [{"features": ["a", "x"]}]}, True, True),
+        ({"train.wide.optimizer": "adam"}, True, True),
+    ],
+)
+def test_the_wide_rate_is_small_unless_the_wide_side_has_work_of_its_own(keys, is_fresh, is_tried):
+    features = {"a": {"type": "categorical"}, "x": {"type": "numeric"}}
+    config = override(Config.from_dict({"label": {"column": "y"}, "features": features}), keys)
+    assert defaults.needs_wide_trials(config, 10**4, 1, is_fresh) == is_tried
+    rate = defaults.choose_settings(config, 10**4, 1, {}, is_fresh).train.wide.learning_rate
+    assert (rate == 0.004) != is_tried
 
 
 @pytest.mark.slow

@@ -71,7 +71,7 @@ def test_a_moved_range_is_learned_and_the_old_one_scores_as_before(fit, clicks, 
 
 def test_every_feature_type_is_carried_over(shop_model, shop_table, answers, tmp_path, monkeypatch):
     # New labels would rightly change the target encodings, so none is counted.
-    monkeypatch.setattr("widedeep.trainer.plan.encodings._windows", lambda *_: iter(()))
+    monkeypatch.setattr("widedeep.trainer.plan.encodings.EncodingCounter.add", lambda *_: None)
     still = {key.replace("__", "."): value for key, value in STILL.items()}
     api.train(
         train=shop_table(500, seed=2),

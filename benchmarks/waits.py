@@ -1,0 +1,97 @@
+"""What a user waits for, from launch to exit. Each function returns one run's `seconds`.
+
+`code` is what `contenders.check_out` has returned, or None for the installed widedeep.
+"""
+
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+import pyarrow.parquet as pq
+import time_to_auc
+import tomlkit
+import workload
+from contenders import HERE, PYTHONS, RUN_DIR, WIDEDEEP, Figures, collect, environment_for, launch
+
+from widedeep.data.shards.records import ShardWriter
+from widedeep.data.storage.local import staged
+
+CENSUS = HERE.parent / "data" / "census"
+AUC = 0.72
+_TWICE = """
+import sys, tempfile, time
+import pandas as pd
+from widedeep import api
+
+rows = pd.read_csv(sys.argv[1], nrows=2000)
+for _ in range(2):
+    with tempfile.TemporaryDirectory() as folder:
+        started = time.perf_counter()
+        api.train(train=rows, label="income", model_dir=f"{folder}/m", export_dir=f"{folder}/e")
+        seconds = time.perf_counter() - started
+print(seconds)
+"""
+
+
+def census(code: Path | None) -> Figures:
+    data = "--train", CENSUS / "train.csv.gz", "--test", CENSUS / "test.csv.gz"
+    return _to_export(WIDEDEEP, "train", *data, "--label", "income", code=code)
+
+
+def second_small_run(code: Path | None) -> Figures:
+    """`api.train` on 2,000 rows, in a process that has done so before."""
+    command = [sys.executable, "-P", "-c", _TWICE, str(CENSUS / "train.csv.gz")]
+    return {"seconds": float(subprocess.check_output(command, env=environment_for(code)))}
+
+
+def table_to_export(table: Path, code: Path | None) -> Figures:
+    """What a new user runs: no config, so inference and conversion are included."""
+    return _to_export(WIDEDEEP, "train", "--train", table, "--label", workload.LABEL, code=code)
+
+
+def one_pass(records: Path, code: Path | None) -> Figures:
+    """With a config as a person writes it: types and sizes, but no kinds, classes or step sizes."""
+    config, path = workload.click_config(cache=False), RUN_DIR / "written.toml"
+    for keys in (config["label"], *config["features"].values()):
+        del keys["kind"]
+    del config["label"]["classes"]
+    del config["train"]["wide"]["learning_rate"], config["train"]["deep"]["learning_rate"]
+    path.write_text(tomlkit.dumps(config), encoding="utf-8")
+    flags = "--train", records, "--config", path, "--set=train.epochs=1"
+    return _to_export(WIDEDEEP, "train", *flags, code=code)
+
+
+def estimators_pass(records: Path, steps: int) -> Figures:
+    script = PYTHONS["estimator.py"], HERE / "peers" / "estimator.py"
+    config = workload.click_config_file(cache=False)
+    return _to_export(*script, "--train", records, "--config", config, "--steps", steps)
+
+
+def to_auc(name: str, table: Path, code: Path | None = None) -> Figures:
+    """`name` is one of the contenders of time_to_auc.py."""
+    points = time_to_auc.curve(name, table, goal=AUC, environment=environment_for(code))
+    return {"seconds": next((seconds for seconds, auc in points if auc >= AUC), float("inf"))}
+
+
+def own_records(table: Path) -> Path:
+    """The table as another program's TFRecords: a file for each row group, and no manifest."""
+    folder, rows = table.with_name(f"{table.stem}-records"), pq.ParquetFile(table)
+    if not folder.exists():
+        with staged(folder) as scratch:
+            scratch.mkdir()
+            for index in range(rows.num_row_groups):
+                with (scratch / f"part-{index:05}").open("wb") as file:
+                    writer = ShardWriter(file)
+                    for batch in rows.iter_batches(10_000, [index]):
+                        writer.write(workload.examples_of(batch, labelled=True))
+    return folder
+
+
+def _to_export(*command: Any, code: Path | None = None) -> Figures:
+    model_dir, export_dir = RUN_DIR / "model", RUN_DIR / "export"
+    process = launch(*command, "--model_dir", model_dir, "--export_dir", export_dir, code=code)
+    shutil.rmtree(export_dir)
+    figures = collect(process, model_dir)
+    return figures | {"seconds": figures["wall_seconds"]}
