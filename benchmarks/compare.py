@@ -20,7 +20,16 @@ from typing import Any
 import pyarrow.parquet as pq
 import waits
 import workload
-from contenders import CONTENDERS, HERE, RUN_DIR, check_out, compile_package, serve, train
+from contenders import (
+    CONTENDERS,
+    HERE,
+    RUN_DIR,
+    check_out,
+    compile_package,
+    own_records,
+    serve,
+    train,
+)
 from latency import predict_milliseconds
 from report import WAITS, print_report
 
@@ -85,7 +94,7 @@ def main(arguments: argparse.Namespace) -> None:
             export_dir = None if repeat else export_dirs.get(name)
             record("train", name, train(contender, table, export_dir))
     for _ in range(arguments.repeats if "wait" in arguments.sections else 0):
-        records = waits.own_records(workload.click_file(arguments.rows * 13 // 10, arguments.data))
+        records = own_records(workload.click_file(arguments.rows * 13 // 10, arguments.data))
         runs = {
             "census": waits.census,
             "small": waits.second_small_run,

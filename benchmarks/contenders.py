@@ -14,6 +14,9 @@ from typing import Any
 import pyarrow.parquet as pq
 import workload
 
+from widedeep.data.shards.records import ShardWriter
+from widedeep.data.storage.local import staged
+
 HERE = Path(__file__).resolve().parent
 WIDEDEEP = Path(sys.executable).with_name("widedeep")
 PYTHONS = {
@@ -108,6 +111,20 @@ def train(
         if export_dir:
             launch(WIDEDEEP, "export", "--model_dir", model_dir, *export_flags, code=code)
     return collect(figures, model_dir)
+
+
+def own_records(table: Path) -> Path:
+    """The table as another program's TFRecords: a file for each row group, and no manifest."""
+    folder, rows = table.with_name(f"{table.stem}-records"), pq.ParquetFile(table)
+    if not folder.exists():
+        with staged(folder) as scratch:
+            scratch.mkdir()
+            for index in range(rows.num_row_groups):
+                with (scratch / f"part-{index:05}").open("wb") as file:
+                    writer = ShardWriter(file)
+                    for batch in rows.iter_batches(10_000, [index]):
+                        writer.write(workload.examples_of(batch, labelled=True))
+    return folder
 
 
 def serve(export_dir: Path, table: Path) -> str:

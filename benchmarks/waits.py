@@ -9,14 +9,10 @@ import sys
 from pathlib import Path
 from typing import Any
 
-import pyarrow.parquet as pq
 import time_to_auc
 import tomlkit
 import workload
 from contenders import HERE, PYTHONS, RUN_DIR, WIDEDEEP, Figures, collect, environment_for, launch
-
-from widedeep.data.shards.records import ShardWriter
-from widedeep.data.storage.local import staged
 
 CENSUS = HERE.parent / "data" / "census"
 AUC = 0.72
@@ -73,20 +69,6 @@ def to_auc(name: str, table: Path, code: Path | None = None) -> Figures:
     """`name` is one of the contenders of time_to_auc.py."""
     points = time_to_auc.curve(name, table, goal=AUC, environment=environment_for(code))
     return {"seconds": next((seconds for seconds, auc in points if auc >= AUC), float("inf"))}
-
-
-def own_records(table: Path) -> Path:
-    """The table as another program's TFRecords: a file for each row group, and no manifest."""
-    folder, rows = table.with_name(f"{table.stem}-records"), pq.ParquetFile(table)
-    if not folder.exists():
-        with staged(folder) as scratch:
-            scratch.mkdir()
-            for index in range(rows.num_row_groups):
-                with (scratch / f"part-{index:05}").open("wb") as file:
-                    writer = ShardWriter(file)
-                    for batch in rows.iter_batches(10_000, [index]):
-                        writer.write(workload.examples_of(batch, labelled=True))
-    return folder
 
 
 def _to_export(*command: Any, code: Path | None = None) -> Figures:

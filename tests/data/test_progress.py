@@ -65,6 +65,5 @@ def test_a_terminal_shows_the_innermost_stage_and_then_erases_it():
     assert process.returncode == 3
     assert b"x" * 200 in shown  # a long line is not cut, so a path in it can be copied
     end = shown.rpartition(b"Outer...")[2]
-    assert b"\x1b[?25h" in end and end.endswith(
-        b"\x1b[2K"
-    )  # the cursor shows, and the line is gone
+    assert b"\x1b[?25h" in end  # the cursor shows again
+    assert end.endswith(b"\x1b[2K")  # and the line is erased
