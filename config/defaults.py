@@ -107,12 +107,15 @@ def is_short(rows: int, columns: int) -> bool:
 def needs_wide_trials(config: Config, rows: int, numbers: int, is_fresh: bool) -> bool:
     """Whether only short runs can choose the wide side's step size.
 
-    A small one does best where the deep side reads every input too, and each is a single value.
+    A small one will do where the deep side reads every input too, and each is a single value. But
+    without target encodings, the deep side needs many rows to learn what the wide side would.
     """
     model, features = config.model, config.served_features.values()
     if not is_fresh or config.train.wide.optimizer not in (None, "ftrl") or model.block:
         return True
     if model.type == "wide" or config.feature_columns or is_short(rows, numbers):
+        return True
+    if not (searches_encodings(config) or rows > _ENSEMBLE_ROWS):
         return True
     return any(cross.side == "wide" for cross in config.crosses) or any(
         each.side == "wide" or (isinstance(each, KeysConfig) and each.gives_list)

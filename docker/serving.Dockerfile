@@ -10,6 +10,8 @@ FROM tensorflow/serving:2.21.0
 ARG SERVED_NAME
 ARG VERSION=1
 ENV MODEL_NAME=${SERVED_NAME}
+# oneDNN's ops slow short calls more than they speed long ones.
+ENV TF_ENABLE_ONEDNN_OPTS=0
 
 COPY --chmod=755 docker/entrypoint.sh docker/healthcheck.sh /
 COPY --chown=65534:65534 serving/config/batching.config serving/config/monitoring.config /config/

@@ -24,6 +24,8 @@ services:
       ${SERVE_FLAGS:-}
     environment:
       MODEL_NAME: ${MODEL_NAME:-census}
+      # oneDNN's ops slow short calls more than they speed long ones.
+      TF_ENABLE_ONEDNN_OPTS: ${TF_ENABLE_ONEDNN_OPTS:-0}
     # Whoever reaches the gRPC port can replace the models, so the default is this host only.
     ports:
       - { host_ip: "${SERVE_HOST:-127.0.0.1}", published: "${PORT:-8500}", target: 8500 }

@@ -300,6 +300,9 @@ class Trainer:
 def _report_found(config: Config, plan: Plan, folder: ModelDir) -> None:
     crosses, encodings = plan.found_crosses, plan.found_encodings
     if crosses or encodings:
+        if not plan.probes:  # without the search, trials would choose the rate
+            rate = plan.config.train.wide.learning_rate
+            config = override(config, {"train.wide.learning_rate": rate})
         file = folder.write_config_with_crosses(config_text(with_found(config, crosses, encodings)))
         features = (" x ".join(each.features) for each in encodings or crosses)
         names = listed(list(dict.fromkeys(features)))  # several labels or bins may share them

@@ -111,6 +111,9 @@ def test_make_serve_starts_the_container_on_an_amd64_engine(make, export, tmp_pa
     ports = [(port["host_ip"], port["published"], port["target"]) for port in service["ports"]]
     assert ports == [("127.0.0.9", "9000", 8500), ("127.0.0.9", "8501", 8501)]
     assert not service["user"].startswith("0:")
+    assert service["environment"]["TF_ENABLE_ONEDNN_OPTS"] == "0"
+    turned_on = resolve_compose(environment | {"TF_ENABLE_ONEDNN_OPTS": "1"}, tmp_path)
+    assert turned_on["environment"]["TF_ENABLE_ONEDNN_OPTS"] == "1"
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,10 @@ from sklearn.metrics import log_loss
 from widedeep.config import Config
 from widedeep.core import WideDeepError
 from widedeep.model.spec import NetworkSpec
+from widedeep.trainer.encodings.rates import row_sums
 from widedeep.trainer.encodings.regression import Regression
+from widedeep.trainer.encodings.search import Combination, LabelledRows
+from widedeep.trainer.stored.encodings import Target
 
 ROWS = 8000
 RANDOM = np.random.default_rng(0)
@@ -117,3 +120,31 @@ def test_binned_numbers_with_few_rows_for_their_inputs_stay_on_the_wide_side(pla
     layout = NetworkSpec(plan.config, plan.statistics).layout
     assert [each.width for each in layout.wide_encodings.values()] == [11, 3]
     assert [each.width for each in layout.deep_encodings.values()] == [3]
+
+
+@pytest.mark.parametrize("values", [5, 2000])  # marked in a table, and hashed
+def test_a_pair_numbers_its_values_without_gaps(values):
+    a, b = np.random.default_rng(1).integers(0, values, (2, 3000))
+    first, second = Combination.of(frozenset("a"), 0, a), Combination.of(frozenset("b"), 8, b)
+    both = first.joined(second)
+    assert (both.features, both.bins) == ({"a", "b"}, 8)
+    assert set(both.cells) == set(range(both.size))
+    assert len({*zip(a, b, strict=True)}) == len({*zip(a, b, both.cells, strict=True)}) == both.size
+
+
+def test_the_searchs_rates_equal_those_of_plain_python():
+    random = np.random.default_rng(2)
+    values, fold, labels = (
+        random.zipf(1.5, 300),
+        random.integers(0, 3, 300),
+        random.normal(size=300),
+    )
+    target = Target(np.empty(0, int), np.zeros(1), np.ones(1), np.ones(1))
+    rows = LabelledRows(
+        target, row_sums(target, labels, np.ones(300)), fold, fold, 1 - np.eye(3), 3
+    )
+    others = [labels[(values == v) & (fold != f)] for v, f in zip(values, fold, strict=True)]
+    expected = [sum(each) / (len(each) + 4) if len(each) >= 3 else 0 for each in others]
+    assert 0 < expected.count(0) < 300
+    rates = rows.rates(Combination.of(frozenset("a"), 0, values))
+    np.testing.assert_allclose(rates, [expected], atol=1e-6)

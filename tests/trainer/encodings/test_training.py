@@ -12,6 +12,8 @@ from widedeep.config.model import CrossConfig
 from widedeep.export.metadata import read_metadata
 from widedeep.trainer.fit.probes import Prober
 from widedeep.trainer.fit.trainer import Trainer
+from widedeep.trainer.pipeline import run_training
+from widedeep.trainer.resolve import TrainingRequest
 from widedeep.trainer.stored.model_dir import ModelDir
 
 pytestmark = pytest.mark.slow
@@ -109,6 +111,17 @@ def test_on_random_rows_only_encodings_of_numbers_need_a_trial(
         api.train(train=table, label="y", set=QUICK, model_dir=tmp_path)
     assert stop.value.args[0].found_encodings
     assert len(asked) == trials
+
+
+def test_the_config_with_what_was_found_keeps_a_wide_rate_that_no_trial_chose(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setattr(Trainer, "fit", lambda *_: None)
+    keys = {key: value for key, value in QUICK.items() if "rate" not in key}
+    request = TrainingRequest(train=pairs(6000, 1), labels=["y"], overrides=keys)
+    with run_training(request, tmp_path):
+        config = api.Config.load(tmp_path / "with_crosses.toml")
+    assert config.train.wide.learning_rate == 0.004
 
 
 def counted(plan):

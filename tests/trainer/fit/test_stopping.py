@@ -55,6 +55,7 @@ def test_the_defaults_of_early_stopping(rows, train, is_fresh, expected):
         ({"features.a.side": "deep"}, True, False),
         ({"crosses": [{"features": ["a", "x"], "side": "both"}]}, True, False),
         ({}, False, True),
+        ({"model.auto_crosses": False}, True, True),
         ({"model.type": "wide"}, True, True),
         ({"features.a.side": "wide"}, True, True),
         ({"features.a.list": True}, True, True),
@@ -65,10 +66,13 @@ def test_the_defaults_of_early_stopping(rows, train, is_fresh, expected):
 )
 def test_the_wide_rate_is_small_unless_the_wide_side_has_work_of_its_own(keys, is_fresh, is_tried):
     features = {"a": {"type": "categorical"}, "x": {"type": "numeric"}}
-    config = override(Config.from_dict({"label": {"column": "y"}, "features": features}), keys)
+    config = Config.from_dict({"label": {"column": "y"}, "features": features})
+    config = override(config, {"model.auto_crosses": True} | keys)
     assert defaults.needs_wide_trials(config, 10**4, 1, is_fresh) == is_tried
     rate = defaults.choose_settings(config, 10**4, 1, {}, is_fresh).train.wide.learning_rate
     assert (rate == 0.004) != is_tried
+    is_tried_if_large = is_tried and "model.auto_crosses" not in keys
+    assert defaults.needs_wide_trials(config, 10**6, 1, is_fresh) == is_tried_if_large
 
 
 @pytest.mark.slow

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import logging
+from collections import Counter
 
 import google_crc32c
 import keras
@@ -14,9 +15,11 @@ import tensorflow as tf
 from widedeep import api
 from widedeep.config import Config, schema_of
 from widedeep.core import WideDeepError
+from widedeep.data.decoding import Examples
 from widedeep.data.encoding import encode_examples
+from widedeep.data.inference.infer import infer_config
 from widedeep.data.shards import prepare, records
-from widedeep.data.sources import open_source
+from widedeep.data.sources import drawn, open_source
 from widedeep.trainer.input.record_parser import parse_records
 from widedeep.trainer.input.split import split_rows
 from widedeep.trainer.resolve import TrainingRequest, resolve
@@ -229,3 +232,29 @@ def test_nothing_is_kept_that_was_learned_after_a_file_changed(table, tmp_path, 
             callbacks=[keras.callbacks.LambdaCallback(on_train_batch_end=append)],
         )
     assert not (tmp_path / "model" / "model.json").exists()
+
+
+def test_open_kinds_come_from_a_sample_but_classes_and_rare_keys_from_all(
+    table, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(drawn, "DRAWN_ROWS", 100)
+    rare = one_row(table, y=pa.array([2]), coupon=pa.array([7]))
+    features = {"price": "numeric", "city": "categorical", "coupon": "categorical"}
+    features = {name: {"type": kind} for name, kind in features.items()}
+    config = Config.from_dict({"label": {"column": "y"}, "features": features})
+    decoded, column = Counter(), Examples.column
+
+    def counted(examples, name):
+        decoded[name] += examples.rows
+        return column(examples, name)
+
+    monkeypatch.setattr(Examples, "column", counted)
+    inferred = infer_config(write(tmp_path / "in", table, {ROWS - 1: rare}), config).config
+    assert decoded == {"price": 100, "city": 100, "coupon": 100 + ROWS, "y": ROWS}
+    assert inferred.label.classes == ("0", "1", "2")
+    assert [each.kind for each in inferred.features.values()] == ["float", "bytes", "int64"]
+
+    other_kind = one_row(table, city=pa.array([5]), coupon=pa.array([7]))
+    mixed = infer_config(write(tmp_path / "mixed", table, {ROWS - 1: other_kind}), config)
+    with pytest.raises(WideDeepError, match=r"record 4,?000.*city"):
+        prepare.prepare_shards(mixed.source, mixed.config, tmp_path / "work")

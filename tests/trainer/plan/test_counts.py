@@ -58,3 +58,10 @@ def test_a_small_update_forgets_little():
 @pytest.mark.parametrize(("decay", "last"), [(0, ["b"]), (1, ["b", "a"])])
 def test_the_decay_can_be_set(decay, last):
     assert days({"a": 5}, *[{"b": 9}] * 3, decay=decay)[0][-1] == last
+
+
+def test_counting_takes_a_parents_spellings_as_their_usual_keys():
+    known = Vocabularies(spellings={"city": np.array([[3, 30], [5, 50]])})
+    keys = tf.constant([[3, 3], [4, 5]], tf.int64)
+    assert known.usual_keys(keys, ["item", "city"]).numpy().tolist() == [[3, 30], [4, 50]]
+    assert known.usual_keys(keys[:, 0], ["city"]).numpy().tolist() == [30, 4]
