@@ -104,7 +104,9 @@ def is_short(rows: int, columns: int) -> bool:
     return rows < 2 * columns
 
 
-def needs_wide_trials(config: Config, rows: int, numbers: int, is_fresh: bool) -> bool:
+def needs_wide_trials(
+    config: Config, rows: int, numbers: int, is_fresh: bool, doubts_encodings: bool = False
+) -> bool:
     """Whether only short runs can choose the wide side's step size.
 
     A small one will do where the deep side reads every input too, and each is a single value. But
@@ -115,12 +117,22 @@ def needs_wide_trials(config: Config, rows: int, numbers: int, is_fresh: bool) -
         return True
     if model.type == "wide" or config.feature_columns or is_short(rows, numbers):
         return True
-    if not (searches_encodings(config) or rows > _ENSEMBLE_ROWS):
+    if rows <= _ENSEMBLE_ROWS and (doubts_encodings or not searches_encodings(config)):
         return True
     return any(cross.side == "wide" for cross in config.crosses) or any(
         each.side == "wide" or (isinstance(each, KeysConfig) and each.gives_list)
         for each in features
     )
+
+
+def first_wide_rate(config: Config, rows: int, numbers: int, is_fresh: bool) -> float:
+    """The step size from which the trials start."""
+    if optimizer := config.train.wide.optimizer:
+        return _RATES[optimizer]
+    if is_short(rows, numbers):  # the weights of all the numbers' bins would learn noise at once
+        return _GENTLE_WIDE_RATE
+    is_imported = config.feature_columns and not is_fresh
+    return _RATES["ftrl"] / 5 if is_imported else _RATES["ftrl"]
 
 
 def choose_settings(
@@ -176,12 +188,8 @@ def choose_settings(
     train = fill(train, validate_every=every, average_steps=500)
     # A warm start's loss often rises at first, and attention may stall before it learns.
     train = _with_stopping(train, rows, steps_per_epoch, may_stall=attends or not is_fresh)
-    wide = train.wide
-    # In a short table, the weights of all the numbers' bins would learn noise at once.
-    if not tries_wide_rates or (is_short(rows, numbers) and not wide.optimizer):
-        wide = fill(wide, learning_rate=_GENTLE_WIDE_RATE)
-    if is_imported and not wide.optimizer:
-        wide = fill(wide, learning_rate=_RATES["ftrl"] / 5)
+    rate = first_wide_rate(config, rows, numbers, is_fresh)
+    wide = fill(train.wide, learning_rate=rate if tries_wide_rates else _GENTLE_WIDE_RATE)
     wide, embeddings = _optimizer(wide, "ftrl"), _optimizer(embeddings, "adagrad")
     train = train.model_copy(update={"wide": wide, "deep": deep, "embeddings": embeddings})
     update = {"features": features, "crosses": crosses, "model": model, "train": train}

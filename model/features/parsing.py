@@ -192,9 +192,8 @@ def _pooled(
         f"which takes {width} or none."
         for field, width in zip(fields, widths, strict=True)
     ]
-    wrong = tf.reduce_any(
-        tf.not_equal(counts, present * widths if widths.max() > 1 else present), 0
-    )
+    allowed = present * widths if widths.max() > 1 else present
+    wrong = tf.reduce_any(tf.not_equal(counts, allowed), 0)
     check = tf.raw_ops.Assert(
         condition=~tf.reduce_any(wrong), data=[tf.gather(messages, tf.argmax(wrong))]
     )
@@ -206,10 +205,7 @@ def _pooled(
         owners = np.repeat(np.arange(len(fields)), widths)
         places, present = tf.gather(places, owners, axis=1), tf.gather(present, owners, axis=1)
         places += np.concatenate([np.arange(width, dtype=np.int32) for width in widths])
+    by_stack = tf.split(places * present, [sum(f.length or 1 for f in s) for s in stacks], 1)
     with tf.control_dependencies([check]):
-        places *= present
-    by_stack = tf.split(places, [sum(f.length or 1 for f in stack) for stack in stacks], 1)
-    return [
-        Pooled(tf.concat([_gaps(stack[0].kind, 1), *(values[f] for f in stack)], 0), own)
-        for stack, own in zip(stacks, by_stack, strict=True)
-    ]
+        pools = [tf.concat([_gaps(s[0].kind, 1), *(values[f] for f in s)], 0) for s in stacks]
+    return list(map(Pooled, pools, by_stack))

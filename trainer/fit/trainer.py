@@ -73,10 +73,11 @@ class Trainer:
         They are step sizes, and whether to keep the encodings that were found.
         """
         rate, given = plan.config.train.wide.learning_rate or 0.0, self._config.train
-        found = self._doubtful_encodings(plan)
+        found, is_fresh = self._doubtful_encodings(plan), not self._parent
         sizes = self._split.final.training.rows, len(self._spec.reader.numbers)
-        tries_wide = defaults.needs_wide_trials(self._config, *sizes, is_fresh=not self._parent)
-        tries_wide &= not given.wide.learning_rate
+        tries_wide = not given.wide.learning_rate and defaults.needs_wide_trials(
+            self._config, *sizes, is_fresh, doubts_encodings=bool(found)
+        )
         tries_deep = self._goes_on_from_estimator and bool(self._spec.layout.deep_inputs())
         tries_deep &= not (given.deep.learning_rate or given.embeddings.learning_rate)
         # The towers' loss is most of what a trial of events would measure.
@@ -95,7 +96,7 @@ class Trainer:
             plan = replace(plan, config=override(plan.config, rates))
         if tries_wide:
             logger.info("Trying step sizes for the wide side...")
-            probes = prober.wide_rates(rate)
+            probes = prober.wide_rates(defaults.first_wide_rate(self._config, *sizes, is_fresh))
             rate = probes[0]["learning_rate"] if probes else rate
             logger.info("Chose train.wide.learning_rate = %.3g", rate)
             config = override(plan.config, {"train.wide.learning_rate": rate})

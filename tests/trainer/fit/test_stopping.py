@@ -71,6 +71,7 @@ def test_the_wide_rate_is_small_unless_the_wide_side_has_work_of_its_own(keys, i
     assert defaults.needs_wide_trials(config, 10**4, 1, is_fresh) == is_tried
     rate = defaults.choose_settings(config, 10**4, 1, {}, is_fresh).train.wide.learning_rate
     assert (rate == 0.004) != is_tried
+    assert defaults.needs_wide_trials(config, 10**4, 1, is_fresh, doubts_encodings=True)
     is_tried_if_large = is_tried and "model.auto_crosses" not in keys
     assert defaults.needs_wide_trials(config, 10**6, 1, is_fresh) == is_tried_if_large
 
