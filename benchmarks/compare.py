@@ -54,7 +54,7 @@ def parse_arguments() -> argparse.Namespace:
         help=f"[default: all but {' and '.join(SLOW)}]",
     )
     parser.add_argument("--peer_steps", type=int, help="[default: some ten seconds' worth]")
-    parser.add_argument("--baseline", help="a commit to measure too, in wait and predict")
+    parser.add_argument("--baseline", help="a commit to compare the waits and predict with")
     parser.add_argument("--json", type=Path, default=workload.WORK_DIR.with_suffix(".json"))
     return parser.parse_args()
 
@@ -98,16 +98,14 @@ def main(arguments: argparse.Namespace) -> None:
         runs = {
             "census": waits.census,
             "small": waits.second_small_run,
-            "table": partial(waits.table_to_export, table),
-            "auc": partial(waits.to_auc, "widedeep", table),
-            "pass": partial(waits.one_pass, records),
+            "export": partial(waits.table_to_export, table),
         }
         for (section, run), (name, code) in product(runs.items(), codes.items()):
             record(section, name, run(code))
-            if (section, name) == ("auc", "widedeep"):
-                record(section, "lightgbm", waits.to_auc("lightgbm", table))
-        steps = results["pass"]["widedeep"][-1]["steps"]
-        record("pass", "estimator", waits.estimators_pass(records, steps))
+        for name in ("widedeep", "lightgbm"):
+            record("auc", name, waits.to_auc(name, table))
+        record("pass", "widedeep", ours := waits.one_pass(records))
+        record("pass", "estimator", waits.estimators_pass(records, ours["steps"]))
 
     if arguments.baseline and "predict" in arguments.sections:
         export_dirs["baseline"] = RUN_DIR / "baseline-export"

@@ -9,7 +9,6 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -81,11 +80,7 @@ CONTENDERS = {"widedeep": run_widedeep, "lightgbm": run_lightgbm, "catboost": ru
 
 
 def curve(
-    name: str,
-    table: Path,
-    limit: float = LIMIT,
-    goal: float = 1.0,
-    environment: Mapping[str, str] | None = None,
+    name: str, table: Path, limit: float = LIMIT, goal: float = 1.0
 ) -> list[tuple[float, float]]:
     """The seconds since launch and the AUC, until the contender ends, or meets a limit or goal."""
     with tempfile.TemporaryDirectory() as folder:
@@ -93,9 +88,7 @@ def curve(
         pq.write_table(workload.click_table(HELD_OUT_ROWS, seed=2), held_out)
         command = [sys.executable, __file__, "--run", name, str(table), str(held_out)]
         started, points = time.perf_counter(), []
-        with subprocess.Popen(
-            command, stdout=subprocess.PIPE, text=True, env=environment
-        ) as process:
+        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
             for line in process.stdout or ():
                 if (seconds := time.perf_counter() - started) <= limit and line.startswith("auc "):
                     points.append((seconds, float(line.split()[1])))

@@ -47,7 +47,7 @@ def table_to_export(table: Path, code: Path | None) -> Figures:
     return _to_export(WIDEDEEP, "train", "--train", table, "--label", workload.LABEL, code=code)
 
 
-def one_pass(records: Path, code: Path | None) -> Figures:
+def one_pass(records: Path) -> Figures:
     """With a config as a person writes it: types and sizes, but no kinds, classes or step sizes."""
     config, path = workload.click_config(cache=False), RUN_DIR / "written.toml"
     for keys in (config["label"], *config["features"].values()):
@@ -56,7 +56,7 @@ def one_pass(records: Path, code: Path | None) -> Figures:
     del config["train"]["wide"]["learning_rate"], config["train"]["deep"]["learning_rate"]
     path.write_text(tomlkit.dumps(config), encoding="utf-8")
     flags = "--train", records, "--config", path, "--set=train.epochs=1"
-    return _to_export(WIDEDEEP, "train", *flags, code=code)
+    return _to_export(WIDEDEEP, "train", *flags)
 
 
 def estimators_pass(records: Path, steps: int) -> Figures:
@@ -65,9 +65,9 @@ def estimators_pass(records: Path, steps: int) -> Figures:
     return _to_export(*script, "--train", records, "--config", config, "--steps", steps)
 
 
-def to_auc(name: str, table: Path, code: Path | None = None) -> Figures:
+def to_auc(name: str, table: Path) -> Figures:
     """`name` is one of the contenders of time_to_auc.py."""
-    points = time_to_auc.curve(name, table, goal=AUC, environment=environment_for(code))
+    points = time_to_auc.curve(name, table, goal=AUC)
     return {"seconds": next((seconds for seconds, auc in points if auc >= AUC), float("inf"))}
 
 

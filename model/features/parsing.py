@@ -205,7 +205,9 @@ def _pooled(
         owners = np.repeat(np.arange(len(fields)), widths)
         places, present = tf.gather(places, owners, axis=1), tf.gather(present, owners, axis=1)
         places += np.concatenate([np.arange(width, dtype=np.int32) for width in widths])
-    by_stack = tf.split(places * present, [sum(f.length or 1 for f in s) for s in stacks], 1)
+    # The pools do not wait for the check, so their strings are read while the places are found.
     with tf.control_dependencies([check]):
-        pools = [tf.concat([_gaps(s[0].kind, 1), *(values[f] for f in s)], 0) for s in stacks]
+        places *= present
+    by_stack = tf.split(places, [sum(f.length or 1 for f in stack) for stack in stacks], 1)
+    pools = [tf.concat([_gaps(s[0].kind, 1), *(values[f] for f in s)], 0) for s in stacks]
     return list(map(Pooled, pools, by_stack))
