@@ -111,8 +111,9 @@ def main(arguments: argparse.Namespace) -> None:
         export_dirs["baseline"] = RUN_DIR / "baseline-export"
     for name, export_dir in export_dirs.items():
         if not export_dir.exists():
-            short = replace(CONTENDERS["widedeep" if name in codes else name], steps=10)
-            train(replace(short, tenth_of_rows=True), table, export_dir, codes.get(name))
+            contender = CONTENDERS["widedeep" if name in codes else name]
+            short = replace(contender, steps=10, tenth_of_rows=True)
+            train(short, table, export_dir, codes.get(name))
     if "serve" in arguments.sections:
         results["serve"] = serve(export_dirs["widedeep"], table)
         save()

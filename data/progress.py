@@ -54,7 +54,8 @@ def stage(title: str, total: int | None = None, unit: str = "rows") -> Iterator[
     own = Stage(title, total, unit, shown=outer.shown if outer else [])
     is_first = not outer and shows_on_terminal()
     token = _running.set(own)
-    own.shown += [own] * (is_first or bool(own.shown))
+    if is_first or own.shown:
+        own.shown.append(own)
     try:
         with _status_line(own.shown) if is_first else nullcontext():
             yield own

@@ -31,14 +31,14 @@ class _Drawn(ExampleSource):
 
 def draw_examples(source: ExampleSource) -> tuple[ExampleSource, int]:
     """Some of its rows, or `source` itself if it has no more; and how many it has."""
-    source.drawn = source.drawn or _draw(source, DRAWN_ROWS)
+    source.drawn = source.drawn or _draw(source)
     return source.drawn
 
 
-def _draw(source: ExampleSource, most: int) -> tuple[ExampleSource, int]:
+def _draw(source: ExampleSource) -> tuple[ExampleSource, int]:
     batches = (records for records, _ in source.records())
     first = next(batches)
-    reservoir = Reservoir(min(most, max(_BYTES * len(first) // first.nbytes, _FEWEST_ROWS)))
+    reservoir = Reservoir(min(DRAWN_ROWS, max(_BYTES * len(first) // first.nbytes, _FEWEST_ROWS)))
     drawn, rows = np.empty(0, object), 0
     for records in with_progress(chain([first], batches)):
         keys, rows = row_keys(rows, len(records), seed=0), rows + len(records)

@@ -18,10 +18,8 @@ class OutOfFold:
         self._folds, self._long_groups, self._parts = folds, tf.constant(counts.long_groups), {}
         encodings = spec.config.target_encodings
         for part, each in spec.layout.encodings.items():
-            padding, target = (
-                [(FIRST_KNOWN_ROW, 0), (0, 0), (0, 0)],
-                counts.targets[each.numbers[0]],
-            )
+            padding = [(FIRST_KNOWN_ROW, 0), (0, 0), (0, 0)]
+            target = counts.targets[each.numbers[0]]
             tables = [np.pad(counts.sums[n].by_fold, padding) for n in each.numbers]
             least = np.array([[encodings[n].min_count] for n in each.numbers], np.float32)
             # One member's inputs for every fold take about as much room as the sums, and are
@@ -42,11 +40,8 @@ class OutOfFold:
             if folds.members == 1:
                 cells = tf.cast(rows, tf.int64) * folds.count + tf.cast(own, tf.int64)[:, None]
                 inputs[part] = tf.reshape(tf.gather(table, cells), [-1, width])
-                continue
-            seen = tf.einsum(
-                "nmf,nkfc->nmkc", tf.gather(folds.visible, own), tf.gather(table, rows)
-            )
-            inputs[part] = tf.reshape(
-                network_inputs(target, seen, least), [-1, folds.members, width]
-            )
+            else:
+                visible, shape = tf.gather(folds.visible, own), [-1, folds.members, width]
+                seen = tf.einsum("nmf,nkfc->nmkc", visible, tf.gather(table, rows))
+                inputs[part] = tf.reshape(network_inputs(target, seen, least), shape)
         return inputs

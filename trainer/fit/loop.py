@@ -109,10 +109,8 @@ class Loop:
             keeps_parent = progress.parent_losses and not best_step
             if self._refit and monitor.keeps_model(curve) and not keeps_parent:
                 monitor.end()  # while the weights are those that it has watched
-                final, monitor = (
-                    self._refitted(self._refit, best_step, signals, reporter),
-                    Monitor(),
-                )
+                final = self._refitted(self._refit, best_step, signals, reporter)
+                monitor = Monitor()
             progress.final, progress.refit, progress.refit_step = final, None, 0
             self._commit(curve, best_step)
         if self._cluster.any_worker(bool(signals))[0]:  # one came while the last weights were saved
