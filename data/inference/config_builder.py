@@ -22,7 +22,7 @@ from widedeep.data.inference.groups.group_features import (
     group_kind,
     report_group,
 )
-from widedeep.data.inference.label import infer_label
+from widedeep.data.inference.label import infer_label, shows_classes
 from widedeep.data.inference.partial_config import (
     as_categorical,
     label_sections,
@@ -163,10 +163,10 @@ class ConfigBuilder:
             has_task = keys.get("task") and (keys.get("classes") or not self._has_classes(name))
             if not (has_task and keys.get("kind")):
                 column, is_ranked = self._existing(name), bool(self.options.group)
+                label, drawn = self.labels[name], self._drawn_stats
+                stats = drawn if drawn and shows_classes(label, name, drawn) else self.table_stats
                 place = self.source.name, self._section(name)
-                keys |= infer_label(
-                    self.labels[name], column, self.table_stats, *place, is_ranked, self.infer
-                )
+                keys |= infer_label(label, column, stats, *place, is_ranked, self.infer)
         first = self.values.get("label", {})
         if self.weight and not first.get("weight_kind") and not self.source.is_table:
             first["weight_kind"] = self.table_stats.column(self._existing(self.weight)).stored_kind
@@ -207,10 +207,11 @@ class ConfigBuilder:
     @cached_property
     def _drawn_stats(self) -> TableStats | None:
         """Many TFRecords show their kinds in a sample. Converting them checks all the others."""
-        source, names = self.source, self._without_kind
-        if self.infer or not (names and isinstance(source, RecordSource) and is_large(source)):
+        source, labels = self.source, [*self.labels]
+        if self.infer or not (isinstance(source, RecordSource) and is_large(source)):
             return None
-        return TableStats(draw_examples(source)[0].chunks(names), self.options, typed=True)
+        chunks = draw_examples(source)[0].chunks([*labels, *self._without_kind])
+        return TableStats(chunks, self.options, typed=True, labels=labels)
 
     def _is_drawn(self, name: str) -> bool:
         return bool(self._drawn_stats and self._drawn_stats.column(name).filled_rows)
@@ -230,6 +231,8 @@ class ConfigBuilder:
 
     def _existing(self, name: str) -> str:
         if not (self.source.is_table or self.source.manifest):
+            if self._is_drawn(name):
+                return name
             _ = self.table_stats  # this pass finds the keys too, which saves another
         if (column := self._column(name)) not in self.source.columns:
             raise self.source.no_column(name)

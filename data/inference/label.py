@@ -114,6 +114,18 @@ def infer_label(
     return {"task": task, "classes": classes, "kind": kind}
 
 
+def shows_classes(label: LabelConfig, column: str, sample: TableStats) -> bool:
+    """Whether `infer_label` finds in a sample what it would in all rows, unless one is at fault.
+
+    Which of two words is the positive class may depend on their exact counts.
+    """
+    stats, counts = sample.column(column), sample.label_counts[column]
+    if label.classes:
+        return bool(counts)
+    is_full = bool(label.task) and len(counts) == TASKS[str(label.task)].max_classes
+    return is_full and stats.only_numbers and min(counts.values()) > 1
+
+
 def _event_last(classes: tuple[str, ...], counts: Counter[str]) -> tuple[str, ...]:
     """Sorting alone would make no_click positive beside click."""
     first, last = classes

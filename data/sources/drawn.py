@@ -38,11 +38,21 @@ def draw_examples(source: ExampleSource) -> tuple[ExampleSource, int]:
 def _draw(source: ExampleSource) -> tuple[ExampleSource, int]:
     batches = (records for records, _ in source.records())
     first = next(batches)
-    reservoir = Reservoir(min(DRAWN_ROWS, max(_BYTES * len(first) // first.nbytes, _FEWEST_ROWS)))
-    drawn, rows = np.empty(0, object), 0
+    size = min(DRAWN_ROWS, max(_BYTES * len(first) // first.nbytes, _FEWEST_ROWS))
+    reservoir, rows = Reservoir(size), 0
+    # The rows that may enter wait until they are many, as each `add` sorts the whole sample.
+    examples, waiting = [np.empty(0, object)], list[np.ndarray]()
+
+    def add_waiting() -> None:
+        examples[:] = [np.concatenate(examples)[reservoir.add(np.concatenate(waiting))]]
+        waiting.clear()
+
     for records in with_progress(chain([first], batches)):
+        if sum(map(len, waiting)) > size // 2:
+            add_waiting()
         keys, rows = row_keys(rows, len(records), seed=0), rows + len(records)
         entering = keys <= reservoir.limit
-        fresh = records.filter(entering).to_numpy(False)
-        drawn = np.append(drawn, fresh)[reservoir.add(keys[entering])]
-    return source if len(drawn) == rows else _Drawn(source, drawn), rows
+        examples.append(records.filter(entering).to_numpy(False))
+        waiting.append(keys[entering])
+    add_waiting()
+    return source if len(examples[0]) == rows else _Drawn(source, examples[0]), rows

@@ -19,7 +19,7 @@ from widedeep.data.decoding import Examples
 from widedeep.data.encoding import encode_examples
 from widedeep.data.inference.infer import infer_config
 from widedeep.data.shards import prepare, records
-from widedeep.data.sources import drawn, open_source
+from widedeep.data.sources import drawn, open_source, tfrecords
 from widedeep.trainer.input.record_parser import parse_records
 from widedeep.trainer.input.split import split_rows
 from widedeep.trainer.resolve import TrainingRequest, resolve
@@ -250,7 +250,7 @@ def test_open_kinds_come_from_a_sample_but_classes_and_rare_keys_from_all(
 
     monkeypatch.setattr(Examples, "column", counted)
     inferred = infer_config(write(tmp_path / "in", table, {ROWS - 1: rare}), config).config
-    assert decoded == {"price": 100, "city": 100, "coupon": 100 + ROWS, "y": ROWS}
+    assert decoded == {"price": 100, "city": 100, "coupon": 100 + ROWS, "y": 100 + ROWS}
     assert inferred.label.classes == ("0", "1", "2")
     assert [each.kind for each in inferred.features.values()] == ["float", "bytes", "int64"]
 
@@ -258,3 +258,37 @@ def test_open_kinds_come_from_a_sample_but_classes_and_rare_keys_from_all(
     mixed = infer_config(write(tmp_path / "mixed", table, {ROWS - 1: other_kind}), config)
     with pytest.raises(WideDeepError, match=r"record 4,?000.*city"):
         prepare.prepare_shards(mixed.source, mixed.config, tmp_path / "work")
+
+
+@pytest.mark.parametrize(
+    ("label", "values", "rows_read", "classes"),
+    [
+        ({"task": "binary"}, [0, 1] * (ROWS // 2), 100, ("0", "1")),
+        ({"classes": ["a", "b"]}, [b"a"] * (ROWS - 1) + [b"b"], 100, ("a", "b")),
+        # The sample lacks a class.
+        ({"task": "binary"}, [0] * (ROWS - 2) + [1, 1], 100 + ROWS, ("0", "1")),
+        # The rarer word is the positive class, which only all rows show for sure.
+        ({"task": "binary"}, ([b"a"] + [b"b"] * 4) * (ROWS // 5), 100 + ROWS, ("b", "a")),
+    ],
+)
+def test_a_sample_gives_the_classes_where_no_other_row_could_change_them(
+    table, tmp_path, monkeypatch, label, values, rows_read, classes
+):
+    monkeypatch.setattr(drawn, "DRAWN_ROWS", 100)
+    folder, parsed, parse = write(tmp_path / "in", table.set_column(0, "y", [values])), [], Examples
+    monkeypatch.setattr(tfrecords, "Examples", lambda rows: parsed.append(len(rows)) or parse(rows))
+    given = {"label": {"column": "y", **label}, "features": {"price": {"type": "numeric"}}}
+    inferred = infer_config(folder, Config.from_dict(given)).config.label
+    assert (inferred.classes, sum(parsed)) == (classes, rows_read)
+    assert inferred.kind == ("int64" if classes[0] == "0" else "bytes")
+
+
+def test_a_third_class_that_the_sample_lacks_is_refused_with_its_record(
+    table, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(drawn, "DRAWN_ROWS", 100)
+    folder = write(tmp_path / "in", table, {ROWS - 1: one_row(table, y=pa.array([2]))})
+    given = {"label": {"column": "y", "task": "binary"}, "features": {"price": {"type": "numeric"}}}
+    inferred = infer_config(folder, Config.from_dict(given))
+    with pytest.raises(WideDeepError, match=r"record 4,?000.*not one of the label's classes"):
+        prepare.prepare_shards(inferred.source, inferred.config, tmp_path / "work")
