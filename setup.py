@@ -66,6 +66,7 @@ setup(
         "scipy>=1.13,<2",
         "tensorflow>=2.21,<2.23",
         "tensorflow-serving-api>=2.21,<2.23",
+        "threadpoolctl>=3.1,<4",
         "tomlkit>=0.13,<1",
     ],
     extras_require={

@@ -1,5 +1,6 @@
 """The CPUs and the memory that this process may use. A container may allow less than there is."""
 
+import ctypes
 import math
 import os
 from collections.abc import Iterator
@@ -18,6 +19,12 @@ def cpu_count() -> int:
 def memory_limit() -> int:
     limits = [*_limits("memory.max"), *_limits("memory/memory.limit_in_bytes")]
     return min([os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), *map(min, limits)])
+
+
+def release_freed_memory() -> None:
+    """glibc keeps freed pages unless it is asked, and one thread does not reuse another's."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
 
 
 def _limits(*names: str) -> Iterator[list[int]]:

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import TypeVar
 
 from widedeep.core import cpu_count
@@ -28,8 +29,22 @@ def ordered_map(
 
 def prefetched(items: Iterator[Item]) -> Generator[Item, None, None]:
     """Reads the next item on another thread while the caller works on this one."""
-    with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(next, items, None)
-        while (item := coming.result()) is not None:
-            coming = pool.submit(next, items, None)
+    with reading_ahead(items, 1) as ahead:
+        yield from ahead
+
+
+@contextmanager
+def reading_ahead(items: Iterator[Item], count: int) -> Iterator[Iterator[Item]]:
+    """Yields the same items. From now on, another thread keeps `count` of them ready."""
+    pool = ThreadPoolExecutor(1)
+    coming = deque(pool.submit(next, items, None) for _ in range(count))
+
+    def taken() -> Iterator[Item]:
+        while (item := coming.popleft().result()) is not None:
+            coming.append(pool.submit(next, items, None))
             yield item
+
+    try:
+        yield taken()
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -165,8 +165,8 @@ def flattened(table: pa.Table) -> pa.Table:
     return table
 
 
-def rows_per_chunk(rows: int, size: int) -> int:
-    return max(1, min(CHUNK_ROWS, CHUNK_BYTES * rows // max(size, 1)))
+def rows_per_chunk(rows: int, size: int, scale: int = 1) -> int:
+    return max(1, min(scale * CHUNK_ROWS, scale * CHUNK_BYTES * rows // max(size, 1)))
 
 
 def no_column(origin: str, name: str, columns: Sequence[str], advice: str = "") -> WideDeepError:

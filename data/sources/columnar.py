@@ -10,15 +10,20 @@ from typing import IO
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from widedeep.config import DataConfig
 from widedeep.core import WideDeepError
 from widedeep.data.locations import RowLocations
 from widedeep.data.sources.base import Chunk, Declared, Reader, flattened, rows_per_chunk
 from widedeep.data.storage import DataFile
 
+_AMPLE_MB = 1024
+
 
 class ColumnarReader(Reader):
-    def __init__(self, file: DataFile) -> None:
+    def __init__(self, file: DataFile, options: DataConfig) -> None:
         self._file, self.name = file, file.name
+        # Each column of a chunk has a fixed cost, so chunks are larger where memory allows it.
+        self._scale = 3 if options.memory_mb >= _AMPLE_MB else 1
 
     @abstractmethod
     def _read_schema(self, file: IO[bytes]) -> pa.Schema: ...
@@ -41,7 +46,7 @@ class ColumnarReader(Reader):
         rows = 0
         with self._open() as file:
             for batch in self._batches(file, columns):
-                size = rows_per_chunk(len(batch), batch.nbytes // 2)
+                size = rows_per_chunk(len(batch), batch.nbytes // 2, self._scale)
                 for start in range(0, len(batch), size):
                     table = flattened(pa.table(batch.slice(start, size)))
                     yield Chunk(table, RowLocations(self.name, rows))
@@ -72,8 +77,9 @@ class ParquetReader(ColumnarReader):
             group = parquet.metadata.row_group(index)
             # Encoded sizes say little about a column that repeats itself.
             values = sum(group.column(i).num_values for i in range(group.num_columns))
-            size = rows_per_chunk(group.num_rows, max(group.total_byte_size, 8 * values))
-            yield from parquet.iter_batches(size, [index], columns, use_threads=False)
+            size = max(group.total_byte_size, 8 * values)
+            rows = rows_per_chunk(group.num_rows, size, self._scale)
+            yield from parquet.iter_batches(rows, [index], columns, use_threads=False)
 
     def _parquet(self, file: IO[bytes]) -> pq.ParquetFile:
         return pq.ParquetFile(

@@ -66,7 +66,7 @@ def reader_for(file: DataFile, head: bytes, options: DataConfig, keep_blank: boo
         from widedeep.data.sources import columnar  # slow to import
 
         readers = {b"PAR": columnar.ParquetReader, b"ORC": columnar.OrcReader}
-        return readers.get(head[:3], columnar.FeatherReader)(file)
+        return readers.get(head[:3], columnar.FeatherReader)(file, options)
     is_described = options.separator or options.columns or options.skip_lines is not None
     for what, (start, tool) in (_NOT_READ | ({} if is_described else _TEXT_NOT_READ)).items():
         if re.match(start, head):

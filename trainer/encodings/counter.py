@@ -45,9 +45,12 @@ class SumCounter:
         old, new = np.split(numbers[places], [len(self._keys)])
         merged = np.zeros((len(kept) + 1, *self._sums.shape[1:]), np.float32)
         merged[old] = self._sums
-        cells, of_row = distinct_values(new * merged.shape[1] + folds)
+        by_cell, of_row = merged.reshape(-1, sums.shape[1]), new * merged.shape[1] + folds
+        cells: np.ndarray | slice = slice(of_row.max(initial=-1) + 1)
+        if len(by_cell) > 2 * len(keys):  # most cells get no row
+            cells, of_row = distinct_values(of_row)
         for channel, values in enumerate(sums.T):
-            merged.reshape(-1, sums.shape[1])[cells, channel] += np.bincount(of_row, values)
+            by_cell[cells, channel] += np.bincount(of_row, values)
         self._keys, self._sums = distinct[kept], merged[:-1]
         self._rows += sums[:, 0].sum(dtype=float)
 

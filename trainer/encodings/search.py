@@ -103,7 +103,8 @@ class LabelledRows:
 
 class _Candidate(NamedTuple):
     gain: float
-    combination: Combination
+    # What it joins. Its own cells would take twice the memory of its rates.
+    parts: tuple[Combination, Combination]
     rates: np.ndarray
 
 
@@ -151,18 +152,19 @@ class _Search:
         for _ in range(2 * _MAX_COMBINATIONS):
             if not self._pool or len(found) == _MAX_COMBINATIONS:
                 break
-            gain, best, rates = self._pool.pop(0)
+            gain, (parent, column), rates = self._pool.pop(0)
             if gain < _MIN_GAIN * loss or not _is_significant(models, gain):
                 break
             for model, own in zip(models, rates, strict=True):
                 model.add(own)
+            best = parent.joined(column)
             if best.size >= least_values:
                 found.append(best)
                 total += gain
             self._judge(self._grown(best, columns), self._room)
         return found if total >= _MIN_TOTAL_GAIN * loss else []
 
-    def _grown(self, parent: Combination, columns: list[Combination]) -> Iterator[Combination]:
+    def _grown(self, parent: Combination, columns: list[Combination]) -> Iterator[_Candidate]:
         """The parent with each column, unless one of the two already tells the other."""
         for column in columns if len(parent.features) < MAX_ENCODED_FEATURES else ():
             name = parent.features | column.features, parent.bins or column.bins
@@ -171,13 +173,13 @@ class _Search:
             self._tried.add(name)
             both = parent.joined(column)
             if both.size > max(parent.size, column.size):
-                yield both
+                yield _Candidate(0, (parent, column), self._rows.rates(both))
 
-    def _judge(self, combinations: Iterator[Combination], most_tried: int) -> None:
-        """Ranks the pool anew, with as many of `combinations` as there is room for."""
+    def _judge(self, candidates: Iterator[_Candidate], most_tried: int) -> None:
+        """Ranks the pool anew, with as many of `candidates` as there is room for."""
         while True:
             count = min(_POOL, max(most_tried - len(self._tried), 0))
-            new = [_Candidate(0, c, self._rows.rates(c)) for c in islice(combinations, count)]
+            new = list(islice(candidates, count))
             self._progress.advance(len(new))
             if pool := self._pool + new:
                 gains = _gains(self._models, np.stack([each.rates for each in pool], 1))

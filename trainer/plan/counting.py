@@ -1,6 +1,8 @@
 """The passes over all training rows: one that counts, and one for features that are fitted."""
 
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from collections import deque
+from collections.abc import Callable, Collection, Container, Generator, Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from typing import TypeVar
 
@@ -8,20 +10,24 @@ import numpy as np
 import tensorflow as tf
 
 from widedeep.core import WideDeepError
-from widedeep.data.parallel import ordered_map
-from widedeep.data.progress import with_progress
+from widedeep.data.parallel import ordered_map, reading_ahead
+from widedeep.data.progress import stage, with_progress
 from widedeep.model.features import FeatureValues, State, TrainingRows
-from widedeep.model.features.columns import Columns
 from widedeep.model.features.reader import FeatureReader
+from widedeep.trainer.encodings.folds import Folds
 from widedeep.trainer.input.batches import window_rows
 from widedeep.trainer.input.records import Records, with_options
 from widedeep.trainer.input.sample import Sample
 from widedeep.trainer.input.split import Split, fold_count
-from widedeep.trainer.plan.encodings import CountedRows, EncodingCounter
+from widedeep.trainer.plan.encodings import EncodingCounter, UncountedRows
 from widedeep.trainer.plan.vocabularies import Vocabularies, VocabularyLearner, vocabulary_owners
 
 Result = TypeVar("Result")
 _THREADS = 4
+# What may wait for the search: about 130 MB. A list is taken to hold so many values.
+_VALUES_AHEAD, _LIST_VALUES = 20 << 20, 200
+# A window's labels and weights take as much room as so many values.
+_FEWEST_VALUES = 1 << 17
 States = Mapping[str, State]
 # For each feature: some rows' distinct keys, their counts and their text.
 _Keys = dict[str, tuple[tf.Tensor, tf.Tensor, tf.Tensor]]
@@ -50,36 +56,58 @@ def fit_on_all_rows(reader: FeatureReader, split: Split, states: States) -> Stat
         raise WideDeepError(f"{both[0]!r} is fitted on all rows, so it needs hash_buckets.")
     if fitted:
         own = reader.only(fitted)
-        for rows in _each_window(lambda rows: rows, own, split.training, split.members):
+        windows = _each_window(lambda rows: rows, own, split.training, split.members)
+        for rows in with_progress(windows):
             states = fit_features(own, rows, states, "all rows")
     return states
 
 
-def count_rows(
-    reader: FeatureReader, split: Split, carried: Vocabularies, encodings: EncodingCounter | None
-) -> Vocabularies:
-    """It also fills `encodings`. `carried` is what is known already, as from a warm start."""
-    records = split.training.numbered_by_place() if encodings else split.training
+@contextmanager
+def counting(
+    reader: FeatureReader, split: Split, carried: Vocabularies, encodable: Collection[str]
+) -> Iterator[Callable[[EncodingCounter | None], Vocabularies]]:
+    """Begins the pass, which so uses the cores that the search for target encodings leaves free.
+
+    It yields a function that ends the pass, and fills a counter whose features are `encodable`.
+    `carried` is what is known already, as from a warm start.
+    """
+    final, folds = split.final, Folds.of(split)
+    records = final.training.numbered_by_place() if encodable else final.training
     learner = VocabularyLearner(reader, records.rows, carried)
-    own = reader.only({*learner.owners, *(encodings.features if encodings else ())})
+    own = reader.only({*learner.owners, *encodable})
 
-    def read(rows: Sample) -> tuple[_Keys, CountedRows | None]:
+    def read(rows: Sample) -> tuple[_Keys, UncountedRows]:
         values = rows.read(own)
-        keys = distinct_keys(own, values, learner.owners)
-        return keys, encodings.rows_of(rows, Columns([(own, values)])) if encodings else None
+        return distinct_keys(own, values, learner.owners), UncountedRows.of(
+            rows, own, values, folds
+        )
 
-    if not (encodings or learner.owners):
-        return learner.vocabularies(records.rows)
-    if not encodings and len(split.training_sample) == records.rows:
-        found: Iterable = [read(split.training_sample)]
-    else:
-        found = _each_window(read, own, records, split.members)
-    for keys, rows in found:
-        for name, (distinct, counts, text) in keys.items():
-            learner.add(name, distinct.numpy(), counts.numpy(), text)
-        if encodings:
-            encodings.add(rows)
-    return learner.vocabularies(records.rows)
+    def windows() -> Generator[UncountedRows, None, None]:
+        if not (encodable or learner.owners):
+            return
+        if not encodable and len(final.training_sample) == records.rows:
+            found: Iterable = [read(final.training_sample)]
+        else:
+            found = _each_window(read, own, records, final.members)
+        for keys, rows in found:
+            for name, (distinct, counts, text) in keys.items():
+                learner.add(name, distinct.numpy(), counts.numpy(), text)
+            yield rows
+
+    def finish(encodings: EncodingCounter | None) -> Vocabularies:
+        with stage("Counting values", records.rows):
+            each = with_progress(ahead, lambda rows: len(rows.fold))
+            if encodings:
+                for rows in ordered_map(encodings.rows_of, each):
+                    encodings.add(rows)
+            elif learner.owners:
+                deque(each, maxlen=0)
+            return learner.vocabularies(records.rows)
+
+    values = window_rows(own) * (len(own.numbers + own.categories) + _LIST_VALUES * len(own.lists))
+    count = max(1, _VALUES_AHEAD // max(values, _FEWEST_VALUES))
+    with closing(windows()) as unread, reading_ahead(unread, count) as ahead:
+        yield finish
 
 
 def _fitted(reader: FeatureReader, fits_on: str) -> list[str]:
@@ -101,7 +129,7 @@ def _each_window(
             return function(replace(rows, fold=fold))
 
     windows = with_options(records.windows(window_rows(reader)).prefetch(1))
-    return ordered_map(result_of, with_progress(windows, lambda each: len(each[0])), _THREADS)
+    return ordered_map(result_of, windows, _THREADS)
 
 
 def distinct_keys(reader: FeatureReader, values: FeatureValues, names: Container[str]) -> _Keys:

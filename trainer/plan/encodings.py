@@ -1,10 +1,12 @@
 """Counts a plan's target encodings, as the counting pass reads the training rows."""
 
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+import tensorflow as tf
 
 from widedeep.config import Config
 from widedeep.data.parallel import ordered_map
@@ -25,6 +27,26 @@ from widedeep.trainer.stored.encodings import EncodingCounts
 from widedeep.trainer.warm_start.encodings import CarriedEncodings
 
 _ROWS_AT_ONCE = 1 << 18
+
+
+class UncountedRows(NamedTuple):
+    """What any encoding needs of some training rows. It holds no strings, which are large."""
+
+    values: Columns
+    labels: dict[str, np.ndarray]
+    weights: np.ndarray
+    fold: np.ndarray
+    group: np.ndarray
+
+    @classmethod
+    def of(
+        cls, rows: Sample, reader: FeatureReader, values: FeatureValues, folds: Folds
+    ) -> "UncountedRows":
+        no_text = tf.constant([], tf.string)
+        lists = {name: each._replace(text=no_text) for name, each in values.lists.items()}
+        kept = Columns([(reader, FeatureValues(values.numbers, values.keys, lists=lists))])
+        config, fold = reader.config, folds.of_rows(rows.fold, rows.examples).numpy()
+        return cls(kept, rows.labels(config), rows.traffic_weights(config), fold, rows.requests)
 
 
 class CountedRows(NamedTuple):
@@ -49,7 +71,6 @@ class EncodingCounter:
     ) -> None:
         self._config, self._folds, self._usual_keys = config, folds, usual_keys
         encodings = config.target_encodings
-        self.features = {name for each in encodings for name in each.features}
         self._labels = [config.encoded_label(each) for each in encodings]
         known, weights = sample.labels(config), sample.traffic_weights(config)
         self._targets = {
@@ -68,13 +89,12 @@ class EncodingCounter:
         self._pending: list[CountedRows] = []
         self._spans: list[tuple[np.ndarray, np.ndarray]] = []
 
-    def rows_of(self, rows: Sample, values: Columns) -> CountedRows:
+    def rows_of(self, rows: UncountedRows) -> CountedRows:
         """What `add` takes. Any thread may call it."""
+        values, labels, weights, fold, group = rows
         keys = self._keys.joined(self._keys.of_factors(values, self._usual_keys))
-        labels, weights = rows.labels(self._config), rows.traffic_weights(self._config)
         sums = [row_sums(target, labels[name], weights) for name, target in self._targets.items()]
-        fold = self._folds.of_rows(rows.fold, rows.examples).numpy()
-        return CountedRows(keys.numpy().T.copy(), fold, rows.requests, np.hstack(sums))
+        return CountedRows(keys.numpy().T.copy(), fold, group, np.hstack(sums))
 
     def add(self, rows: CountedRows) -> None:
         self._pending.append(rows)
@@ -100,8 +120,12 @@ class EncodingCounter:
         ends = np.cumsum([2 + len(each.centre) for each in self._targets.values()])[:-1]
         by_label = dict(zip(self._targets, np.split(np.concatenate(sums), ends, 1), strict=True))
         fold = np.concatenate(folds)
-        for counter, label, *own in zip(self._counters, self._labels, *keys, strict=True):
-            counter.add(np.concatenate(own), fold, by_label[label])
+
+        def add(number: int) -> None:
+            own = np.concatenate([each[number] for each in keys])
+            self._counters[number].add(own, fold, by_label[self._labels[number]])
+
+        deque(ordered_map(add, range(len(self._counters))), maxlen=0)
 
 
 def edges_of(

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import tensorflow as tf
 import tomlkit
+from threadpoolctl import threadpool_limits
 
 from widedeep.config import Config, TargetEncodingConfig, defaults, override
 from widedeep.config.model import CrossConfig
@@ -44,7 +45,9 @@ def search_encodings(
         target = target_of(config.labels[label], values, weights)
         sums, least = row_sums(target, values, weights), defaults.encoding_min_count(config)
         rows = LabelledRows(target, sums, fold.numpy(), reading, visible, least)
-        combinations = find_combinations(columns, rows, config.model.type != "wide")
+        # Idle BLAS threads spin, on the cores that the counting pass needs.
+        with threadpool_limits(1, "blas"):
+            combinations = find_combinations(columns, rows, config.model.type != "wide")
         inputs = input_width(target) * sum(bool(each.bins) for each in combinations)
         is_few = split.training.rows < _ROWS_A_DEEP_INPUT * inputs and config.model.type != "deep"
         found += [

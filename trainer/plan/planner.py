@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from widedeep.config import Config, TargetEncodingConfig, defaults, override
+from widedeep.core.machine import release_freed_memory
 from widedeep.data.events.learned import LearnedEvents
 from widedeep.data.learned_rows import LearnedRows, identifying_fields, row_fingerprints
 from widedeep.data.progress import stage
@@ -18,7 +19,7 @@ from widedeep.model.training_only import TrainingOnlyReader
 from widedeep.trainer.encodings.folds import Folds
 from widedeep.trainer.input.sample import Sample
 from widedeep.trainer.input.split import Split
-from widedeep.trainer.plan.counting import States, count_rows, fit_features, fit_on_all_rows
+from widedeep.trainer.plan.counting import States, counting, fit_features, fit_on_all_rows
 from widedeep.trainer.plan.encodings import EncodingCounter, sample_inputs
 from widedeep.trainer.plan.found import not_given, search_encodings, with_found
 from widedeep.trainer.plan.labels import refuse_one_class, with_non_negative
@@ -61,16 +62,19 @@ def make_plan(
     reader = FeatureReader(config, states)
     values, examples = sample.read(reader), pa.array(sample.examples.numpy(), pa.large_binary())
 
-    with ThreadPoolExecutor(1) as pool:  # the search leaves a core free
-        fingerprints = pool.submit(row_fingerprints, examples, identifying_fields(reader.schema))
+    with counting(reader, split, carried, _encodable(config, parent)) as finish_counting:
         found = _found_encodings(config, reader, split, parent, carried)
-    encoded, counter = defaults.with_encoding_sizes(with_found(config, [], found)), None
-    if encoded.target_encodings:
-        begun = parent and carried_encodings(parent, encoded, reader.schema, examples, rows)
-        known = begun or CarriedEncodings(), carried.usual_keys
-        counter = EncodingCounter(encoded, reader, Folds.of(split), sample, values, *known)
-    with stage("Counting values", rows):
-        vocabularies = count_rows(reader, final, carried, counter)
+        encoded, counter = defaults.with_encoding_sizes(with_found(config, [], found)), None
+        if encoded.target_encodings:
+            begun = parent and carried_encodings(parent, encoded, reader.schema, examples, rows)
+            known = begun or CarriedEncodings(), carried.usual_keys
+            counter = EncodingCounter(encoded, reader, Folds.of(split), sample, values, *known)
+        release_freed_memory()
+        vocabularies = finish_counting(counter)
+    release_freed_memory()
+    pool = ThreadPoolExecutor(1)  # what follows leaves a core free
+    fingerprints = pool.submit(row_fingerprints, examples, identifying_fields(reader.schema))
+    pool.shutdown(wait=False)
 
     statistics = compute_statistics(reader, final.training, sample, values, vocabularies, states)
     config = defaults.choose_settings(
@@ -120,6 +124,13 @@ def _known_values(config: Config, sample: Sample, parent: Parent | None) -> list
         )
         for name in config.training_only
     ]
+
+
+def _encodable(config: Config, parent: Parent | None) -> set[str]:
+    """The features that the plan's target encodings may use, whichever are found."""
+    if defaults.searches_encodings(config) or (parent and config.model.auto_crosses):
+        return {name for name, each in config.served_features.items() if each.can_be_encoded}
+    return {name for each in config.target_encodings for name in each.features}
 
 
 def _found_encodings(

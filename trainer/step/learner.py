@@ -7,6 +7,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from widedeep.data.parallel import ordered_map
 from widedeep.model.batch import TrainingBatch
 from widedeep.model.features.transform import Encoded
 from widedeep.model.network import GatheredRows, WideDeep
@@ -15,6 +16,8 @@ from widedeep.trainer.input.batches import InputPipeline
 from widedeep.trainer.step.average import AVERAGE_EVERY, WeightAverage
 from widedeep.trainer.step.optimizers import OPTIMIZERS, Optimizer
 from widedeep.trainer.step.rows import VariableRows
+
+Scored = tuple[TrainingBatch, np.ndarray, dict[str, tf.Tensor]]
 
 
 class Learner:
@@ -105,22 +108,28 @@ class Learner:
             self._sums.assign([0.0, 0.0])
         return loss / weight if weight else 0.0
 
-    def score(
-        self, batches: Iterable[TrainingBatch], live: bool = False
-    ) -> Iterator[tuple[TrainingBatch, np.ndarray, dict[str, tf.Tensor]]]:
+    def score(self, batches: Iterable[TrainingBatch], live: bool = False) -> Iterator[Scored]:
         """Each batch with each row's loss times its weight, and each label's score output.
 
         It scores with the averaged weights, or with the `live` ones.
         """
-        weights = self.weights(live)
-        for batch in batches:
-            if live not in self._score_batch:
-                # Traced here, or TensorFlow takes several short runs in a process for retracing.
-                function = tf.function(lambda batch: self._score(batch, weights), autograph=False)
-                signature = tf.nest.map_structure(of_any_rows, batch)
-                self._score_batch[live] = function.get_concrete_function(signature)
-            losses, outputs = self._score_batch[live](batch)
-            yield batch, losses.numpy().astype(float), outputs
+
+        def scored(call: tuple[Callable, TrainingBatch]) -> Scored:
+            function, batch = call
+            losses, outputs = function(batch)
+            return batch, losses.numpy().astype(float), outputs
+
+        # One batch leaves a core idle, as each of its layers waits for the one before.
+        return ordered_map(scored, ((self._scorer(batch, live), batch) for batch in batches))
+
+    def _scorer(self, batch: TrainingBatch, live: bool) -> Callable:
+        if live not in self._score_batch:
+            weights = self.weights(live)
+            # Traced here, or TensorFlow takes several short runs in a process for retracing.
+            function = tf.function(lambda batch: self._score(batch, weights), autograph=False)
+            signature = tf.nest.map_structure(of_any_rows, batch)
+            self._score_batch[live] = function.get_concrete_function(signature)
+        return self._score_batch[live]
 
     def _make_optimizer(self, weight: keras.Variable, variable: tf.Variable) -> Optimizer:
         section = self.network.optimizer_section(weight)

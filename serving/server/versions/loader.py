@@ -1,12 +1,12 @@
 """Turns a version folder, local or remote, into a servable that is warm."""
 
-import ctypes
 from contextlib import ExitStack
 
 from google.protobuf.message import DecodeError
 from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
 
 from widedeep.core import WideDeepError, logger
+from widedeep.core.machine import release_freed_memory
 from widedeep.data.storage import locate
 from widedeep.serving.runtime import Code, StatusError
 from widedeep.serving.runtime.saved_model import METADATA_FILE
@@ -55,9 +55,7 @@ class Loader:
 
     def unload(self, servable: Servable) -> None:
         self._resources.pop(servable).close()
-        # glibc keeps freed pages unless it is asked, and memory would climb with each version.
-        if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
-            trim(0)
+        release_freed_memory()  # or memory would climb with each version
 
 
 def _monitor(servable: Servable) -> TrafficMonitor | None:
