@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from widedeep.core import MISSING_INT64
 from widedeep.model.features.binning import Binning
 from widedeep.model.features.columns import Columns
 from widedeep.model.features.reader import FeatureReader, NumberColumn, is_among
-from widedeep.model.layers import concat, item_rows
+from widedeep.model.layers import concat, item_rows, pick_columns
 
 # `Transform.usual_keys`.
 UsualKeys = Callable[[tf.Tensor, Sequence[str]], tf.Tensor]
@@ -46,7 +47,12 @@ class EncodingKeys:
             for own, rows in zip(ids, edges, strict=True)
         ]
         self._reader = reader
-        self.factors = list(dict.fromkeys(factor for own in by_encoding for factor in own))
+        # In this order, `factor_keys` need not move columns, which is slow.
+        places = {name: at for at, name in enumerate(reader.categories)}
+        self.factors = sorted(
+            dict.fromkeys(factor for own in by_encoding for factor in own),
+            key=lambda factor: (_kind(reader, factor), places.get(factor.feature, 0)),
+        )
         # [factors, encodings]
         self.uses = np.array([[factor in own for own in by_encoding] for factor in self.factors])
         self._places = np.zeros((len(ids), MAX_ENCODED_FEATURES), np.int32)
@@ -76,11 +82,7 @@ def factor_keys(
 
     A missing value is MISSING_INT64. Like factors are read with one op for all.
     """
-
-    def kind(factor: Factor) -> tuple[bool, int]:
-        name = factor.feature
-        return reader.config.features[name].context, (name in reader.keyed) + (name in reader.lists)
-
+    kind = partial(_kind, reader)
     blocks, order, missing = list[tf.Tensor](), list[Factor](), tf.constant(MISSING_INT64, tf.int64)
     for context, number in sorted(set(map(kind, factors))):
         alike = [factor for factor in factors if kind(factor) == (context, number)]
@@ -90,7 +92,13 @@ def factor_keys(
             keys = tf.tile(keys, [tf.shape(blocks[0])[0], 1])  # the candidates' blocks come first
         blocks.append(keys)
         order += alike
-    return tf.gather(concat(blocks, 1), [order.index(factor) for factor in factors], axis=1)
+    return pick_columns(concat(blocks, 1), [order.index(factor) for factor in factors])
+
+
+def _kind(reader: FeatureReader, factor: Factor) -> tuple[bool, int]:
+    """Whether it is the context's; and 0 for a number, 1 for a category and 2 for a list."""
+    name = factor.feature
+    return reader.config.features[name].context, (name in reader.keyed) + (name in reader.lists)
 
 
 def _bins(

@@ -1,7 +1,7 @@
 """Sums the labels of each of an encoding's keys, in bounded memory."""
 
 import numpy as np
-import tensorflow as tf
+import pandas as pd
 
 from widedeep.config import TargetEncodingConfig
 from widedeep.model.statistics import EncodingTable
@@ -81,6 +81,5 @@ class SumCounter:
 
 def distinct_values(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """As `np.unique` with its inverse, but unsorted, which is several times as fast."""
-    with tf.device("CPU"):
-        distinct, places = tf.unique(values, tf.int64)
-    return distinct.numpy(), places.numpy()
+    places, distinct = pd.factorize(values)
+    return distinct, places

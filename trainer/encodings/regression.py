@@ -5,6 +5,7 @@ import numpy as np
 _RIDGE = 1.0
 _FIRST_STEPS, _LATER_STEPS = 6, 2
 _LARGEST_LOGIT = 20
+_ROWS_AT_ONCE = 2048  # few enough to stay in the cache
 
 
 class Regression:
@@ -54,8 +55,12 @@ class Regression:
         self._inverse = np.linalg.inv(self._hessian())
 
     def _hessian(self) -> np.ndarray:
-        scaled = (self._inputs * np.sqrt(self._curvatures)).astype(float)
-        return scaled @ scaled.T + _RIDGE * np.eye(len(scaled))
+        hessian, roots = _RIDGE * np.eye(len(self._inputs)), np.sqrt(self._curvatures)
+        for at in range(0, len(roots), _ROWS_AT_ONCE):
+            rows = slice(at, at + _ROWS_AT_ONCE)
+            scaled = (self._inputs[:, rows] * roots[rows]).astype(float)
+            hessian += scaled @ scaled.T
+        return hessian
 
     def _measure(self, coefficients: np.ndarray) -> None:
         logits = coefficients.astype(np.float32) @ self._inputs

@@ -80,10 +80,12 @@ class LabelledRows:
         folds, size = len(self.visible), int(is_frequent.sum()) + 1
         firsts = (np.cumsum(is_frequent) * is_frequent * folds)[values.cells]
         counted = firsts + self.fold
-        rows, weight, *sums = (
+        totals = [
             (np.bincount(counted, each, size * folds).reshape(-1, folds) @ self.visible.T).ravel()
             for each in self._channels
-        )
+        ]
+        targets = len(self.target.centre)
+        rows, weight, sums = totals[0].copy(), totals[-targets - 1], totals[-targets:]
         rows[:folds] = 0
         rates = shrunk_rates(self.target, weight[:, None], np.stack(sums, 1), _PRIOR_ROWS, np.log)
         by_cell = (rates.T * is_known(rows, self.min_count)).astype(np.float32)
@@ -91,7 +93,9 @@ class LabelledRows:
 
     @cached_property
     def _channels(self) -> np.ndarray:
-        return self.sums.T.astype(float, order="C")
+        """Those of `sums`, but without the rows' counts if their weights are the same."""
+        is_unweighted = np.array_equal(self.sums[:, 0], self.sums[:, 1])
+        return self.sums[:, int(is_unweighted) :].T.astype(float, order="C")
 
     def regressions(self, rates: np.ndarray) -> list[Regression]:
         """One for each target. `rates` is [targets, inputs, N]."""

@@ -58,17 +58,21 @@ class Split:
     def sample_rows(self) -> int:
         return sample_rows(self.reader)
 
-    @property
-    def search_rows(self) -> int:
-        """How many rows the search for target encodings reads."""
-        reader = self.reader
-        columns = len(reader.numbers) + len(reader.categories) + 16 * len(reader.lists)
-        is_on = defaults.searches_encodings(reader.config)
-        return min(_SEARCH_ROWS, _SEARCH_VALUES // columns) if is_on else 0
-
     @cached_property
     def training_sample(self) -> Sample:
-        numbers, examples = self.training.head(max(self.sample_rows, self.search_rows))
+        return self._first_training_rows(self.sample_rows)
+
+    def search_sample(self) -> Sample:
+        """The rows that the search for target encodings reads. They are many, so are not kept."""
+        reader = self.reader
+        columns = len(reader.numbers) + len(reader.categories) + 16 * len(reader.lists)
+        rows = min(_SEARCH_ROWS, _SEARCH_VALUES // columns, self.training.rows)
+        if rows <= self.sample_rows:
+            return self.training_sample.first(rows)
+        return self._first_training_rows(rows)
+
+    def _first_training_rows(self, rows: int) -> Sample:
+        numbers, examples = self.training.head(rows)
         sample = Sample.of(examples, self.reader.schema, self.training.plain)
         fold = self.training.fold_of(numbers, sample.groups, fold_count(self.members), examples)
         return replace(sample, fold=fold)
@@ -93,7 +97,7 @@ class Split:
 
     def last_use_of_sample(self) -> Sample:
         """The rows that describe the data. The samples then take no memory while a run trains."""
-        sample = self.final.training_sample.first(self.sample_rows)
+        sample = self.final.training_sample
         for name in ("training_sample", "validation_sample", "_with_all_rows"):
             vars(self).pop(name, None)
         return sample

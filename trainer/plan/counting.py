@@ -24,8 +24,8 @@ from widedeep.trainer.plan.vocabularies import Vocabularies, VocabularyLearner, 
 
 Result = TypeVar("Result")
 _THREADS = 4
-# What may wait for the search: about 130 MB. A list is taken to hold so many values.
-_VALUES_AHEAD, _LIST_VALUES = 20 << 20, 200
+# What may wait for the search: at most 256 MiB of keys. A list is taken to hold so many.
+_VALUES_AHEAD, _LIST_VALUES = 1 << 25, 200
 # A window's labels and weights take as much room as so many values.
 _FEWEST_VALUES = 1 << 17
 States = Mapping[str, State]

@@ -33,7 +33,7 @@ def search_encodings(
     folds = replace(Folds.of(split), members=1)
     if not defaults.searches_encodings(config):
         return []
-    sample = split.training_sample.first(split.search_rows)
+    sample = split.search_sample()
     if not (columns := _columns(reader, sample.read(reader), usual_keys)):
         return []
     fold = folds.of_rows(sample.fold, sample.examples)

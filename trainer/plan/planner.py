@@ -48,7 +48,7 @@ def make_plan(
 ) -> Plan:
     """A warm start carries its `parent`'s plan over the new rows."""
     final = split.final
-    rows, sample = final.training.rows, final.training_sample.first(split.sample_rows)
+    rows, sample = final.training.rows, final.training_sample
     if not config.draws_negatives:
         refuse_one_class(config, final.training, sample, is_warm_start=bool(parent))
     config = parent.inherit_shape(config) if parent else config
@@ -98,11 +98,12 @@ def make_plan(
 
     traffic = sample.unsampled(config)
     traffic_values = values if traffic is sample else traffic.read(reader)
+    profile = build_profile(spec, traffic_values, traffic.requests)
     learned = LearnedRows.of(fingerprints.result(), rows)
     return Plan(
         config=config,
         statistics=statistics,
-        profile=build_profile(spec, traffic_values, traffic.requests),
+        profile=profile,
         sample=stored.examples.numpy().tolist(),
         values=values_file(vocabularies.values),
         counts=vocabularies.counts,
@@ -153,6 +154,5 @@ def _fitted_states(config: Config, split: Split, states: States) -> States:
     if not any(each.fits_on for each in split.reader.types.values()):
         return states
     with stage("Fitting features", split.training.rows):
-        sample = split.training_sample.first(split.sample_rows)
-        states = fit_features(FeatureReader(config), sample, states, "sample")
+        states = fit_features(FeatureReader(config), split.training_sample, states, "sample")
         return fit_on_all_rows(FeatureReader(config, states), split, states)
