@@ -313,4 +313,6 @@ def deep_binning(
 
 
 def _int64(values: Any) -> np.ndarray:
-    return np.array(list(values), np.int64)
+    """One for each column; or a scalar if all are equal, which is quicker to compute with."""
+    array = np.array(list(values), np.int64)
+    return array[0, ...] if (array == array[0]).all() else array

@@ -22,7 +22,7 @@ class ClassifierHead(Head):
 
     def _class_outputs(self, probabilities: tf.Tensor, best: tf.Tensor) -> Outputs:
         names = tf.constant(list(self.schema.classes))
-        rows = tf.shape(best) * [1, 0] + [0, 1]
+        rows = tf.shape(best)  # [N, 1]
         return {
             "probabilities": probabilities,
             "class_ids": best,
