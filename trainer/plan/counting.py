@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Callable, Collection, Container, Generator, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import replace
+from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
@@ -24,10 +25,9 @@ from widedeep.trainer.plan.vocabularies import Vocabularies, VocabularyLearner, 
 
 Result = TypeVar("Result")
 _THREADS = 4
-# What may wait for the search: at most 256 MiB of keys. A list is taken to hold so many.
-_VALUES_AHEAD, _LIST_VALUES = 1 << 25, 200
-# A window's labels and weights take as much room as so many values.
-_FEWEST_VALUES = 1 << 17
+# How many keys and numbers may wait for the search, at about 8 bytes each.
+_VALUES_AHEAD = 1 << 25
+_LABEL_VALUES = 4  # a row's label, weight, fold and group
 States = Mapping[str, State]
 # For each feature: some rows' distinct keys, their counts and their text.
 _Keys = dict[str, tuple[tf.Tensor, tf.Tensor, tf.Tensor]]
@@ -62,52 +62,68 @@ def fit_on_all_rows(reader: FeatureReader, split: Split, states: States) -> Stat
     return states
 
 
-@contextmanager
-def counting(
-    reader: FeatureReader, split: Split, carried: Vocabularies, encodable: Collection[str]
-) -> Iterator[Callable[[EncodingCounter | None], Vocabularies]]:
-    """Begins the pass, which so uses the cores that the search for target encodings leaves free.
+class CountingPass:
+    """Counts the vocabularies, and target encodings that may be chosen after it has begun.
 
-    It yields a function that ends the pass, and fills a counter whose features are `encodable`.
-    `carried` is what is known already, as from a warm start.
+    The encodings may use the features `encodable`. `carried` is what a warm start knows already.
     """
-    final, folds = split.final, Folds.of(split)
-    records = final.training.numbered_by_place() if encodable else final.training
-    learner = VocabularyLearner(reader, records.rows, carried)
-    own = reader.only({*learner.owners, *encodable})
 
-    def read(rows: Sample) -> tuple[_Keys, UncountedRows]:
-        values = rows.read(own)
-        return distinct_keys(own, values, learner.owners), UncountedRows.of(
-            rows, own, values, folds
-        )
+    def __init__(
+        self, reader: FeatureReader, split: Split, carried: Vocabularies, encodable: Collection[str]
+    ) -> None:
+        self._split, self._folds, self._encodes = split.final, Folds.of(split), bool(encodable)
+        records = split.final.training
+        self._records = records.numbered_by_place() if encodable else records
+        self._learner = VocabularyLearner(reader, records.rows, carried)
+        self._reader = reader.only({*self._learner.owners, *encodable})
 
-    def windows() -> Generator[UncountedRows, None, None]:
-        if not (encodable or learner.owners):
+    @contextmanager
+    def begun(self, sample: FeatureValues) -> Iterator[None]:
+        """Reads on other threads, while the block searches for encodings and then calls `finish`.
+
+        `sample` shows how much memory the rows take.
+        """
+        reader = self._reader
+        lengths = (np.mean(sample.lists[name].keys.row_lengths()) for name in reader.lists)
+        row_values = len(reader.numbers + reader.categories) + sum(lengths) + _LABEL_VALUES
+        count = max(1, int(_VALUES_AHEAD / row_values / window_rows(reader)))
+        with closing(self._windows()) as windows, reading_ahead(windows, count) as self._ahead:
+            yield
+
+    def finish(self, encodings: EncodingCounter | None) -> Vocabularies:
+        """It also fills `encodings`."""
+        with stage("Counting values", self._records.rows):
+            windows = with_progress(self._ahead, lambda rows: len(rows.fold))
+            if encodings:
+                for rows in ordered_map(encodings.rows_of, windows):
+                    encodings.add(rows)
+            elif self._learner.owners:
+                deque(windows, maxlen=0)
+            return self._vocabularies
+
+    @cached_property
+    def _vocabularies(self) -> Vocabularies:
+        return self._learner.vocabularies(self._records.rows)
+
+    def _windows(self) -> Generator[UncountedRows, None, None]:
+        """It counts each window's keys for the vocabularies."""
+        sample = self._split.training_sample
+        if not (self._encodes or self._learner.owners):
             return
-        if not encodable and len(final.training_sample) == records.rows:
-            found: Iterable = [read(final.training_sample)]
+        if not self._encodes and len(sample) == self._records.rows:
+            found: Iterable = [self._read(sample)]
         else:
-            found = _each_window(read, own, records, final.members)
+            found = _each_window(self._read, self._reader, self._records, self._split.members)
         for keys, rows in found:
             for name, (distinct, counts, text) in keys.items():
-                learner.add(name, distinct.numpy(), counts.numpy(), text)
+                self._learner.add(name, distinct.numpy(), counts.numpy(), text)
             yield rows
+        _ = self._vocabularies  # on this thread, as the other still has encodings to count
 
-    def finish(encodings: EncodingCounter | None) -> Vocabularies:
-        with stage("Counting values", records.rows):
-            each = with_progress(ahead, lambda rows: len(rows.fold))
-            if encodings:
-                for rows in ordered_map(encodings.rows_of, each):
-                    encodings.add(rows)
-            elif learner.owners:
-                deque(each, maxlen=0)
-            return learner.vocabularies(records.rows)
-
-    values = window_rows(own) * (len(own.numbers + own.categories) + _LIST_VALUES * len(own.lists))
-    count = max(1, _VALUES_AHEAD // max(values, _FEWEST_VALUES))
-    with closing(windows()) as unread, reading_ahead(unread, count) as ahead:
-        yield finish
+    def _read(self, rows: Sample) -> tuple[_Keys, UncountedRows]:
+        values = rows.read(reader := self._reader)
+        keys = distinct_keys(reader, values, self._learner.owners)
+        return keys, UncountedRows.of(rows, reader, values, self._folds)
 
 
 def _fitted(reader: FeatureReader, fits_on: str) -> list[str]:

@@ -19,7 +19,7 @@ from widedeep.model.training_only import TrainingOnlyReader
 from widedeep.trainer.encodings.folds import Folds
 from widedeep.trainer.input.sample import Sample
 from widedeep.trainer.input.split import Split
-from widedeep.trainer.plan.counting import States, counting, fit_features, fit_on_all_rows
+from widedeep.trainer.plan.counting import CountingPass, States, fit_features, fit_on_all_rows
 from widedeep.trainer.plan.encodings import EncodingCounter, sample_inputs
 from widedeep.trainer.plan.found import not_given, search_encodings, with_found
 from widedeep.trainer.plan.labels import refuse_one_class, with_non_negative
@@ -62,15 +62,17 @@ def make_plan(
     reader = FeatureReader(config, states)
     values, examples = sample.read(reader), pa.array(sample.examples.numpy(), pa.large_binary())
 
-    with counting(reader, split, carried, _encodable(config, parent)) as finish_counting:
+    counting = CountingPass(reader, split, carried, _encodable(config, parent))
+    with counting.begun(values):
         found = _found_encodings(config, reader, split, parent, carried)
         encoded, counter = defaults.with_encoding_sizes(with_found(config, [], found)), None
         if encoded.target_encodings:
             begun = parent and carried_encodings(parent, encoded, reader.schema, examples, rows)
             known = begun or CarriedEncodings(), carried.usual_keys
             counter = EncodingCounter(encoded, reader, Folds.of(split), sample, values, *known)
-        release_freed_memory()
-        vocabularies = finish_counting(counter)
+        release_freed_memory()  # the search's, which the counting threads would not reuse
+        vocabularies = counting.finish(counter)
+    del counting
     release_freed_memory()
     pool = ThreadPoolExecutor(1)  # what follows leaves a core free
     fingerprints = pool.submit(row_fingerprints, examples, identifying_fields(reader.schema))
