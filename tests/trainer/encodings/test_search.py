@@ -35,6 +35,18 @@ def test_a_pair_grows_into_a_triple_and_an_id_brings_the_other_categories(planne
     assert names == ["user", "a", "b", "a b", "a b c"]
 
 
+def test_the_search_reads_more_rows_than_the_sample_and_counting_waits_for_it(planned, monkeypatch):
+    monkeypatch.setattr("widedeep.trainer.input.split.SAMPLE_ROWS", 100)
+    monkeypatch.setattr("widedeep.trainer.input.batches.WINDOW_ROWS", 500)
+    monkeypatch.setattr("widedeep.trainer.plan.counting._VALUES_AHEAD", 3 * 500 * (5 + 4))
+    plan = planned(IDS.assign(y=PAIR > NOISE), labels=["y"]).plan
+    assert [each.features for each in plan.found_encodings] == [("a", "b")]
+    by_pair = pd.Series(PAIR > NOISE).groupby([A, B]).agg(["size", "sum"])
+    counted = plan.encodings.sums[0].by_fold.sum(1)[:, [0, 2]]
+    assert sorted(counted.tolist()) == sorted(by_pair.to_numpy().tolist())
+    assert sorted(plan.counts.features["user"].counts) == sorted(np.bincount(USER))
+
+
 def test_random_labels_and_features_that_only_add_up_give_none(planned):
     table = IDS.assign(y=NOISE > 0, z=A % 2 + B % 3 + NOISE, size=RANDOM.choice(list("sml"), ROWS))
     assert found(planned, table, ["y", "z", "size"]) == []
@@ -132,7 +144,8 @@ def test_a_pair_numbers_its_values_without_gaps(values):
     assert len({*zip(a, b, strict=True)}) == len({*zip(a, b, both.cells, strict=True)}) == both.size
 
 
-def test_the_searchs_rates_equal_those_of_plain_python():
+@pytest.mark.parametrize("weights", [np.ones(300), np.arange(300) % 4 + 0.5])
+def test_the_searchs_rates_equal_those_of_plain_python(weights):
     random = np.random.default_rng(2)
     values, fold, labels = (
         random.zipf(1.5, 300),
@@ -140,11 +153,11 @@ def test_the_searchs_rates_equal_those_of_plain_python():
         random.normal(size=300),
     )
     target = Target(np.empty(0, int), np.zeros(1), np.ones(1), np.ones(1))
-    rows = LabelledRows(
-        target, row_sums(target, labels, np.ones(300)), fold, fold, 1 - np.eye(3), 3
-    )
-    others = [labels[(values == v) & (fold != f)] for v, f in zip(values, fold, strict=True)]
-    expected = [sum(each) / (len(each) + 4) if len(each) >= 3 else 0 for each in others]
+    rows = LabelledRows(target, row_sums(target, labels, weights), fold, fold, 1 - np.eye(3), 3)
+    others = [(values == v) & (fold != f) for v, f in zip(values, fold, strict=True)]
+    expected = [
+        labels[m] @ weights[m] / (sum(weights[m]) + 4) if sum(m) >= 3 else 0 for m in others
+    ]
     assert 0 < expected.count(0) < 300
     rates = rows.rates(Combination.of(frozenset("a"), 0, values))
     np.testing.assert_allclose(rates, [expected], atol=1e-6)
