@@ -29,6 +29,8 @@ _TRAINING_PER_CHECKPOINT_TIME = 50
 _CHECKPOINT_BYTES_PER_SECOND = 2e8
 # A long patience is for a noisy loss, which may rise three times by chance.
 _RISES, _NOISY_RISES, _LONG_PATIENCE = 3, 6, 16
+# In multiples of `stop_rise`. After three rises, losses were seen to recover from 2%, but not 3%.
+_STEEP = 4
 
 
 class Interrupted(KeyboardInterrupt):
@@ -316,11 +318,12 @@ def stopped_early(run: Run) -> bool:
 
 def overfits(losses: list[float], share: float | None, patience: int) -> bool:
     """Whether the loss has risen several times in a row, to `share` above its best."""
-    rises = _RISES if patience < _LONG_PATIENCE else _NOISY_RISES
-    last = losses[-rises - 1 :]
-    if not share or len(last) <= rises or any(b <= a for a, b in pairwise(last)):
+    if not share:
         return False
-    return last[-1] - min(losses) > share * abs(min(losses))
+    rise, least = losses[-1] - min(losses), share * abs(min(losses))
+    rises = _RISES if patience < _LONG_PATIENCE or rise > _STEEP * least else _NOISY_RISES
+    last = losses[-rises - 1 :]
+    return rise > least and len(last) > rises and all(a < b for a, b in pairwise(last))
 
 
 def _next_multiple(step: int, interval: int) -> int:

@@ -20,10 +20,13 @@ def test_three_rises_to_one_percent_above_the_best_are_overfitting(losses, expec
     assert not overfits(losses, None, patience=6)
 
 
-def test_a_long_patience_takes_six_rises():
-    losses = [0.5, 0.51, 0.52, 0.53, 0.54, 0.55, 0.56]
+def test_a_long_patience_takes_six_rises_or_three_steep_ones():
+    losses = [0.5, 0.503, 0.506, 0.509, 0.512, 0.515, 0.518]
     assert overfits(losses, 0.01, patience=16)
     assert not overfits(losses[:-1], 0.01, patience=16)
+    assert overfits([0.5, 0.505, 0.51, 0.521], 0.01, patience=16)
+    assert not overfits([0.5, 0.505, 0.51, 0.519], 0.01, patience=16)
+    assert not overfits([0.5, 0.55, 0.6], 0.01, patience=16)
 
 
 @pytest.mark.parametrize(
