@@ -20,7 +20,7 @@ from widedeep.data.progress import with_progress
 from widedeep.data.sources.base import Chunk
 
 MAX_CLASSES = 1000
-_SAMPLE_CELLS = 1_000_000
+_SAMPLE_CELLS, _SAMPLE_BYTES = 1_000_000, 16 << 20
 _SAMPLE_ROWS = (1000, 50_000)
 
 
@@ -155,7 +155,7 @@ class TableStats:
                 len(column.flatten()) if arrays.is_list(column.type) else len(column)
                 for column in map(arrays.single_chunk, table.columns)
             )
-            rows = _SAMPLE_CELLS * len(table) / (cells or 1)
+            rows = len(table) * min(_SAMPLE_CELLS / (cells or 1), _SAMPLE_BYTES / (table.nbytes or 1))
             self._reservoir = Reservoir(int(np.clip(rows, *_SAMPLE_ROWS)))
         self._reservoir.add(keys := row_keys(self.rows, len(table), seed=1))
         wanted = keys <= self._reservoir.limit
