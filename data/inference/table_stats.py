@@ -151,11 +151,10 @@ class TableStats:
         if not len(table):
             return
         if not self._sampled:
-            cells = sum(
-                len(column.flatten()) if arrays.is_list(column.type) else len(column)
-                for column in map(arrays.single_chunk, table.columns)
-            )
-            rows = len(table) * min(_SAMPLE_CELLS / (cells or 1), _SAMPLE_BYTES / (table.nbytes or 1))
+            columns = list(map(decoded, table.columns))
+            cells = sum(len(c.flatten()) if arrays.is_list(c.type) else len(c) for c in columns)
+            size = sum(column.nbytes for column in columns)
+            rows = len(table) * min(_SAMPLE_CELLS / (cells or 1), _SAMPLE_BYTES / (size or 1))
             self._reservoir = Reservoir(int(np.clip(rows, *_SAMPLE_ROWS)))
         self._reservoir.add(keys := row_keys(self.rows, len(table), seed=1))
         wanted = keys <= self._reservoir.limit
