@@ -1,6 +1,5 @@
 """Counts a plan's target encodings, as the counting pass reads the training rows."""
 
-from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -120,12 +119,9 @@ class EncodingCounter:
         ends = np.cumsum([2 + len(each.centre) for each in self._targets.values()])[:-1]
         by_label = dict(zip(self._targets, np.split(np.concatenate(sums), ends, 1), strict=True))
         fold = np.concatenate(folds)
-
-        def add(number: int) -> None:
-            own = np.concatenate([each[number] for each in keys])
-            self._counters[number].add(own, fold, by_label[self._labels[number]])
-
-        deque(ordered_map(add, range(len(self._counters))), maxlen=0)
+        # On one thread. Others would each keep the memory of the tables that they have replaced.
+        for counter, label, *own in zip(self._counters, self._labels, *keys, strict=True):
+            counter.add(np.concatenate(own), fold, by_label[label])
 
 
 def edges_of(
