@@ -4,9 +4,9 @@ import json
 import os
 import subprocess
 import sys
+import threading
 import time
 from contextlib import closing
-from unittest.mock import Mock
 
 import numpy as np
 import pyarrow as pa
@@ -55,15 +55,21 @@ def test_spilled_records_come_back_whole_from_a_file_with_holes(tmp_path):
 
 def test_a_failed_write_stops_the_reading_before_the_spill_closes(write, tmp_path, monkeypatch):
     events, drain, close = [], Shuffler.drain, Shuffler.close
+    is_reading = threading.Event()
 
     def slow_drain(self):
         yield from drain(self)
+        is_reading.set()
         time.sleep(0.2)
         events.append("read")
 
+    def fail(*_):
+        assert is_reading.wait(30)  # a read that has not begun is cancelled
+        raise WideDeepError("disk full")
+
     monkeypatch.setattr(Shuffler, "drain", slow_drain)
     monkeypatch.setattr(Shuffler, "close", lambda self: (events.append("closed"), close(self)))
-    monkeypatch.setattr(ShardWriter, "write_framed", Mock(side_effect=WideDeepError("disk full")))
+    monkeypatch.setattr(ShardWriter, "write_framed", fail)
     with pytest.raises(WideDeepError, match="disk full"):
         api.convert(input=write("t.csv", TABLE), label="y", set=OPTIONS, output=tmp_path / "out")
     assert events == ["read", "closed"]
