@@ -22,7 +22,7 @@ from widedeep.data.inference.groups.group_features import (
     group_kind,
     report_group,
 )
-from widedeep.data.inference.label import infer_label, shows_classes
+from widedeep.data.inference.label import has_known_class_count, infer_label, shows_classes
 from widedeep.data.inference.partial_config import (
     as_categorical,
     label_sections,
@@ -207,10 +207,11 @@ class ConfigBuilder:
     @cached_property
     def _drawn_stats(self) -> TableStats | None:
         """Many TFRecords show their kinds in a sample. Converting them checks all the others."""
-        source, labels = self.source, [*self.labels]
-        if self.infer or not (isinstance(source, RecordSource) and is_large(source)):
+        labels = [name for name, label in self.labels.items() if has_known_class_count(label)]
+        source, names = self.source, [*labels, *self._without_kind]
+        if self.infer or not (names and isinstance(source, RecordSource) and is_large(source)):
             return None
-        chunks = draw_examples(source)[0].chunks([*labels, *self._without_kind])
+        chunks = draw_examples(source)[0].chunks(names)
         return TableStats(chunks, self.options, typed=True, labels=labels)
 
     def _is_drawn(self, name: str) -> bool:

@@ -114,15 +114,22 @@ def infer_label(
     return {"task": task, "classes": classes, "kind": kind}
 
 
+def has_known_class_count(label: LabelConfig) -> bool:
+    """Only then can a sample show that it holds every class."""
+    return bool(label.classes or (label.task and TASKS[label.task].max_classes))
+
+
 def shows_classes(label: LabelConfig, column: str, sample: TableStats) -> bool:
     """Whether `infer_label` finds in a sample what it would in all rows, unless one is at fault.
 
     Which of two words is the positive class may depend on their exact counts.
     """
+    if not has_known_class_count(label):
+        return False
     stats, counts = sample.column(column), sample.label_counts[column]
     if label.classes:
         return bool(counts)
-    is_full = bool(label.task) and len(counts) == TASKS[str(label.task)].max_classes
+    is_full = len(counts) == TASKS[str(label.task)].max_classes
     return is_full and stats.only_numbers and min(counts.values()) > 1
 
 

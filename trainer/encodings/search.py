@@ -85,7 +85,8 @@ class LabelledRows:
             for each in self._channels
         ]
         targets = len(self.target.centre)
-        rows, weight, sums = totals[0].copy(), totals[-targets - 1], totals[-targets:]
+        counts, sums = totals[:-targets], totals[-targets:]
+        rows, weight = counts[0].copy(), counts[-1]  # one channel serves both, if it can
         rows[:folds] = 0
         rates = shrunk_rates(self.target, weight[:, None], np.stack(sums, 1), _PRIOR_ROWS, np.log)
         by_cell = (rates.T * is_known(rows, self.min_count)).astype(np.float32)

@@ -250,7 +250,7 @@ def test_open_kinds_come_from_a_sample_but_classes_and_rare_keys_from_all(
 
     monkeypatch.setattr(Examples, "column", counted)
     inferred = infer_config(write(tmp_path / "in", table, {ROWS - 1: rare}), config).config
-    assert decoded == {"price": 100, "city": 100, "coupon": 100 + ROWS, "y": 100 + ROWS}
+    assert decoded == {"price": 100, "city": 100, "coupon": 100 + ROWS, "y": ROWS}
     assert inferred.label.classes == ("0", "1", "2")
     assert [each.kind for each in inferred.features.values()] == ["float", "bytes", "int64"]
 
