@@ -21,7 +21,7 @@ LAYERS = [
 
 setup(
     name="widedeep",
-    version="0.1.0",
+    version=Path("VERSION").read_text(encoding="utf-8").strip(),
     description="Train, export, evaluate and serve wide & deep models on TensorFlow",
     long_description=Path("README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",

@@ -14,7 +14,8 @@ with_tool = @if command -v $(1) >/dev/null; then $(2); \
 	elif [ "$(WIDEDEEP_REQUIRE_TOOLS)" = 1 ]; then echo "$@: $(1) is not installed" >&2; exit 1; \
 	else echo "$@: skipped what needs $(1), which is not installed"; fi
 
-.PHONY: clients client-go client-java client-cpp client-cpp-test client-python lint-clients format-clients proto
+.PHONY: clients client-go client-java client-cpp client-cpp-test client-python client-versions
+.PHONY: lint-clients format-clients proto
 
 clients: client-go client-java client-cpp ## Build the Go, Java and C++ clients
 
@@ -33,14 +34,19 @@ client-cpp-test:
 	cmake -S $(CLIENTS)/cpp -B $(CLIENTS)/cpp/build/test
 	cmake --build $(CLIENTS)/cpp/build/test --target driver census
 
-# The sources are laid out as they are imported, in a temporary folder. The version is setup.py's.
+# The sources are laid out as they are imported, in a temporary folder.
 client-python: ## Build the Python client's wheel, which needs no TensorFlow
 	@set -e; stage=$$(mktemp -d); trap 'rm -r "$$stage"' EXIT; mkdir "$$stage/widedeep"; \
 	tar -cf - $(WHEEL_SOURCES) | tar -xf - -C "$$stage/widedeep"; \
-	cp $(CLIENTS)/python/wheel.toml "$$stage/pyproject.toml"; cp LICENSE "$$stage"; \
-	sed -n 's/^ *version="\(.*\)",$$/\1/p' setup.py > "$$stage/VERSION"; \
+	cp $(CLIENTS)/python/wheel.toml "$$stage/pyproject.toml"; cp LICENSE VERSION "$$stage"; \
 	$(PYTHON) -m pip wheel --quiet --no-deps --wheel-dir "$(DIST)" "$$stage"; \
-	echo "Built $(DIST)/widedeep_client-$$(cat "$$stage/VERSION")-py3-none-any.whl"
+	echo "Built $(DIST)/widedeep_client-$$(cat VERSION)-py3-none-any.whl"
+
+# Go cannot embed a file from outside its module, and Maven needs the version before it reads files.
+client-versions: ## Copy the file VERSION into the Go and Java clients, after you change it
+	@set -e; copy() { sed "$$1" "$$2" > "$$2.new"; mv "$$2.new" "$$2"; }; version=$$(cat VERSION); \
+	copy "s|^const Version = .*|const Version = \"$$version\"|" $(CLIENTS)/go/version.go; \
+	copy "s|^  <version>.*|  <version>$$version</version>|" $(CLIENTS)/java/pom.xml
 
 lint-clients: ## Check the Go, Java and C++ sources
 	$(call with_tool,go,cd $(CLIENTS)/go && ! gofmt -d . | grep . && go vet ./...)

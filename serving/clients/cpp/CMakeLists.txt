@@ -1,5 +1,12 @@
 cmake_minimum_required(VERSION 3.21)
-project(widedeep_client VERSION 0.1.0 LANGUAGES CXX)
+
+set(version_file ${CMAKE_CURRENT_LIST_DIR}/../../../VERSION)
+file(STRINGS ${version_file} release LIMIT_COUNT 1)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${version_file})
+# CMake takes only numbers, and a release may be 1.0.0rc1.
+string(REGEX MATCH "^[0-9]+(\\.[0-9]+)*" numbers ${release})
+project(widedeep_client VERSION ${numbers} LANGUAGES CXX)
+configure_file(version.h.in include/widedeep/version.h @ONLY)
 
 # Protobuf 22 and later must be found by its own package file. Debian's has none.
 find_package(Protobuf CONFIG QUIET)
@@ -39,8 +46,9 @@ add_library(
   ${generated}/widedeep_serving.pb.cc)
 add_library(widedeep::client ALIAS widedeep_client)
 target_compile_features(widedeep_client PUBLIC cxx_std_17)
-target_include_directories(widedeep_client PUBLIC include)
+target_include_directories(widedeep_client PUBLIC include ${PROJECT_BINARY_DIR}/include)
 target_include_directories(widedeep_client SYSTEM PRIVATE ${generated})
+# The public headers include neither gRPC nor protobuf, so both are private.
 target_link_libraries(widedeep_client PRIVATE gRPC::grpc++ protobuf::libprotobuf Threads::Threads)
 # As one translation unit, gRPC's and protobuf's large headers are compiled only once.
 set_target_properties(widedeep_client PROPERTIES POSITION_INDEPENDENT_CODE ON UNITY_BUILD ON

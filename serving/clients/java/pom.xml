@@ -4,7 +4,8 @@
 
   <groupId>example.widedeep</groupId>
   <artifactId>widedeep-client</artifactId>
-  <version>0.1.0</version>
+  <!-- `make client-versions` copies this from the file VERSION. -->
+  <version>0.2.0</version>
   <description>Calls a model on TensorFlow Serving or on widedeep serve</description>
 
   <properties>
@@ -74,6 +75,18 @@
       <plugin>
         <artifactId>maven-compiler-plugin</artifactId>
         <version>3.16.0</version>
+      </plugin>
+      <plugin>
+        <!-- Client.class.getPackage().getImplementationVersion() then gives the version. -->
+        <artifactId>maven-jar-plugin</artifactId>
+        <version>3.4.2</version>
+        <configuration>
+          <archive>
+            <manifest>
+              <addDefaultImplementationEntries>true</addDefaultImplementationEntries>
+            </manifest>
+          </archive>
+        </configuration>
       </plugin>
       <plugin>
         <artifactId>maven-surefire-plugin</artifactId>

@@ -14,6 +14,7 @@
 #include "widedeep/client.h"
 #include "widedeep/example.h"
 #include "widedeep/record_writer.h"
+#include "widedeep/version.h"
 
 namespace {
 
@@ -254,7 +255,11 @@ void Answer(Json job, Json* reply) {
 
 }  // namespace
 
-int main() {
+int main(int count, char** arguments) {
+  if (count > 1 && std::string(arguments[1]) == "--version") {
+    std::cout << widedeep::kVersion << std::endl;
+    return 0;
+  }
   for (std::string line; std::getline(std::cin, line);) {
     Json job, replies;
     if (!google::protobuf::util::JsonStringToMessage(line, &job).ok()) return 1;
