@@ -54,7 +54,8 @@ func join(parts []*Result, batches [][][]byte) *Result {
 	return joined
 }
 
-// noRows is the answer to no rows, which TensorFlow Serving never gives when it batches.
+// noRows is the answer to no rows. They are never sent, since TensorFlow Serving's batching holds
+// such a request until another joins it.
 func noRows(version int64, signature *wire.SignatureDef) (*Result, error) {
 	result := &Result{Version: version, Outputs: map[string]Tensor{}}
 	for name, info := range signature.GetOutputs() {

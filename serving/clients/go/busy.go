@@ -28,6 +28,7 @@ func (c *Client) invoke(ctx context.Context, method string, request, reply any) 
 		if !isBusy(err) {
 			return err
 		}
+		// The pause varies by half either way, so that callers do not return together.
 		pause := mean/2 + rand.N(mean)
 		if deadline, ok := ctx.Deadline(); ok && time.Until(deadline) <= pause {
 			return err

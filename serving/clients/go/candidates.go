@@ -64,6 +64,7 @@ func (s *Schema) convertCandidates(context, candidates any, allowSimilarKeys boo
 	return shared, rows, reader.requireCandidateFeature(cells, rows, shared)
 }
 
+// Candidates that give no feature of a candidate would all get one score, so they are refused.
 // Candidates may differ only in the context's features, if none of their keys is unknown.
 func (r *rowReader) requireCandidateFeature(given []Row, rows []featureMap, shared featureMap) error {
 	if r.schema == nil || len(rows) == 0 {

@@ -2,6 +2,10 @@
 //
 // An error that comes from the server or the connection carries a gRPC status, which status.Code
 // reads. A row that cannot be encoded gives a [*RowError].
+//
+// A request is repeated up to three times on Unavailable, and for as long as the call has time
+// while TensorFlow Serving has no free thread. If a version with another schema answers, the rows
+// are encoded and sent again; after five attempts the call fails with Aborted.
 package widedeep
 
 import (
@@ -29,15 +33,23 @@ const retryPolicy = `{"methodConfig": [{"name": [{}], "retryPolicy": {
 
 // Options configure a [Client]. The zero value calls the newest version without TLS.
 type Options struct {
-	Version *int64 // a version number
-	Label   string // a version label, instead of a number
+	// Version is the number of the version to call. By default the newest answers.
+	Version *int64
+	// Label is a version label, instead of a number. By default there is none.
+	Label string
 	// Signature scores rows and Examples. By default it is "predict", or "serving_default" if the
-	// model has no "predict".
-	Signature   string
-	Timeout     time.Duration // for calls whose context has no deadline; 10 s by default
-	TLS         *tls.Config
-	DialOptions []grpc.DialOption // for interceptors, credentials and the like
-	BatchSize   int               // the most rows in one request, 1000 by default; larger inputs are split
+	// model has no "predict". [Client.Recommend] does not use it.
+	Signature string
+	// Timeout limits a call whose context has no deadline, and is 10 s by default. It covers all
+	// the call's requests together, so allow more for a very large input.
+	Timeout time.Duration
+	// TLS secures the connection. By default it is not encrypted.
+	TLS *tls.Config
+	// DialOptions add interceptors, credentials and the like. By default there are none.
+	DialOptions []grpc.DialOption
+	// BatchSize is the most rows in one request, 1000 by default. An input of more rows, or of over
+	// 2 MiB, is split, and one version scores all its parts.
+	BatchSize int
 	// AllowSimilarKeys ignores an unknown key that looks like a misspelling of an absent feature.
 	// By default that is an error.
 	AllowSimilarKeys bool
@@ -103,7 +115,7 @@ func (c *Client) Close() error {
 // A row is a [Row], another map with string keys, or a struct. A struct field's tag names its
 // feature: `widedeep:"age"`. With `widedeep:"age,omitempty"` its zero value is missing, and with
 // `widedeep:"-"` it is left out. Keys that the model does not read are ignored, unless they look
-// like a misspelling of an absent feature.
+// like a misspelling of an absent feature. For no rows, each output has zero rows.
 func (c *Client) Predict(ctx context.Context, rows any) (*Result, error) {
 	return c.score(ctx, c.options.Signature, func(known *model) (encoded, error) {
 		examples, err := known.schema.encode(rows, known.schema.fields(), c.options.AllowSimilarKeys)
@@ -115,6 +127,7 @@ func (c *Client) Predict(ctx context.Context, rows any) (*Result, error) {
 //
 // The context, shared, is one row, and candidates are a slice of rows, as for [Client.Predict]. The
 // result is that of Predict on each candidate with the context's values for the keys that it lacks.
+// A candidate's own value wins, even nil. If no candidate gives a feature, the call is refused.
 func (c *Client) Rank(ctx context.Context, shared, candidates any) (*Result, error) {
 	signature := c.options.Signature
 	if signature == rankSignature {
@@ -130,6 +143,8 @@ func (c *Client) Rank(ctx context.Context, shared, candidates any) (*Result, err
 //
 // The context, user, is one row, as for [Client.Rank]. It must have the user's whole history, oldest
 // first, which is an empty slice for a new user. exclude is nil, an item's id, or a slice of ids.
+// k is from 1 to 1000, and the answer is shorter if the catalogue runs out. At most 100,000 ids
+// can be excluded. A model without a catalogue gives FailedPrecondition.
 func (c *Client) Recommend(ctx context.Context, user any, k int, exclude any) (*Recommendation, error) {
 	ids, isList := plain(exclude).([]any)
 	if !isList {
@@ -150,12 +165,13 @@ func (c *Client) Recommend(ctx context.Context, user any, k int, exclude any) (*
 	return readRecommendation(result)
 }
 
-// PredictExamples scores serialized tf.Examples.
+// PredictExamples scores serialized tf.Examples. They are sent as they are, with no check of their keys.
 func (c *Client) PredictExamples(ctx context.Context, examples [][]byte) (*Result, error) {
 	return c.score(ctx, c.options.Signature, func(*model) (encoded, error) { return encoded{examples: examples}, nil })
 }
 
-// PredictTensors calls any signature with its named inputs, in one request.
+// PredictTensors calls any signature with its named inputs, in one request. The inputs are not
+// split, so keep them within the server's limits.
 func (c *Client) PredictTensors(ctx context.Context, signature string, inputs map[string]Tensor) (*Result, error) {
 	ctx, cancel := c.withTimeout(ctx)
 	defer cancel()
@@ -204,7 +220,8 @@ func (c *Client) Status(ctx context.Context) ([]VersionStatus, error) {
 	}), nil
 }
 
-// WaitUntilReady returns once the server is up and has loaded the model.
+// WaitUntilReady returns once the server is up and has loaded the model. It waits until the
+// deadline of ctx, or else for the Timeout of [Options].
 func (c *Client) WaitUntilReady(ctx context.Context) error {
 	ctx, cancel := c.withTimeout(ctx)
 	defer cancel()

@@ -25,6 +25,7 @@ var (
 
 // splitList returns the items in a text's brackets, as in [1, 2], or else between its separators.
 // With unwrap, the items np.int64(1) and b'1' are 1, and [deleted] is a list even with a separator.
+// Without it they stay as they are, as the model may have learned them so.
 func splitList(text, separator string, unwrap bool) ([]string, error) {
 	inner, isPrinted := inside(printedListPattern, text)
 	isSeparated := separator != "" && strings.Contains(inner, separator)

@@ -113,6 +113,7 @@ func (c *Client) scoreRest(ctx context.Context, known *model, first *Result, bat
 			return nil, errChanged
 		}
 	}
+	// The version that answered first scores the rest, so that all scores are of one model.
 	parts := []*Result{first}
 	for _, batch := range batches[1:] {
 		part, err := send(&first.Version, batch)
@@ -124,6 +125,7 @@ func (c *Client) scoreRest(ctx context.Context, known *model, first *Result, bat
 	if joined := join(parts, batches); joined != nil {
 		return joined, nil
 	}
+	// The answers cannot be joined, so all the rows go again as one request.
 	return send(&first.Version, slices.Concat(batches...))
 }
 

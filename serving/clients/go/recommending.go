@@ -45,6 +45,7 @@ func (s *Schema) encodeUser(context any, k int, exclude []any, allowSimilarKeys 
 	if err != nil {
 		return nil, err
 	}
+	// The model does not look users up, so without a history every user would get the popular items.
 	if history := s.Recommender.History; !features.has(history) {
 		return nil, &RowError{Row: ContextRow, Reason: fmt.Sprintf("has no %q; send the ids of the user's items "+
 			"under that key, oldest first, or an empty list for a new user", history)}

@@ -18,6 +18,9 @@ type RecordWriter struct {
 }
 
 // NewRecordWriter writes to out, which the caller flushes and closes.
+//
+// Make the file with os.CreateTemp, so that only its owner can read it. Give it a name that starts
+// with a dot, and rename it when it is complete, so that training never reads half a file.
 func NewRecordWriter(out io.Writer) *RecordWriter {
 	return &RecordWriter{out: out}
 }

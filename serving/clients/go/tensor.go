@@ -37,7 +37,7 @@ func Vector[T Element](values ...T) Tensor {
 type Result struct {
 	Version  int64 // the version that computed it
 	Outputs  map[string]Tensor
-	Examples [][]byte // the serialized Examples that were scored, if any
+	Examples [][]byte // the serialized Examples that were scored, if any; they hold no label
 }
 
 // Output returns an output with one slice for each row, for example

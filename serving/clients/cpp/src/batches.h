@@ -23,7 +23,8 @@ std::vector<Batch> Split(const std::vector<std::string>& examples, std::size_t m
 // Gives nothing unless each output has an entry of one shape for each row.
 std::optional<Result> Join(std::vector<Result> parts, const std::vector<Batch>& batches);
 
-// The answer to no rows, which TensorFlow Serving never gives when it batches.
+// The answer to no rows. They are never sent, since TensorFlow Serving's batching holds such a
+// request until another joins it.
 Result NoRows(int64_t version, const wire::SignatureDef& signature);
 
 }  // namespace widedeep::internal

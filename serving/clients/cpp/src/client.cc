@@ -123,8 +123,10 @@ class Client::Impl : public internal::Connection {
           Learn(version, deadline)->schema_json != model.schema_json) {
         return {};
       }
+      // The version that answered first scores the rest, so that all scores are of one model.
       while (parts.size() < batches.size()) parts.push_back(send(version, batches[parts.size()]));
       std::optional<Result> result = internal::Join(std::move(parts), batches);
+      // If the answers cannot be joined, all the rows go again as one request.
       if (!result) result = send(version, {batches.front().begin, batches.back().end});
       if (context) {
         internal::AddClassOutputs(*model.schema, *result);

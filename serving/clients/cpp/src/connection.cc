@@ -167,6 +167,7 @@ void Connection::Call(const std::string& method, const google::protobuf::Message
     } catch (const ServingError& error) {
       if (!IsBusy(error)) throw;
       std::random_device random;
+      // The pause varies by half either way, so that callers do not return together.
       auto pause = mean / 2 + std::chrono::microseconds(random() % mean.count());
       if (Deadline::clock::now() + pause >= deadline) throw;
       std::this_thread::sleep_for(pause);

@@ -126,6 +126,7 @@ Value::List Between(std::string_view text, std::string_view separator) {
 
 Value::List SplitList(std::string_view text, const Field& field) {
   std::string_view separator = field.separator;
+  // Without unwrap_items, np.str_('a') stays as it is, as the model may have learned it so.
   bool unwrap = field.unwrap_items || field.kind != Kind::kBytes;
   std::optional<std::string_view> inner = InBrackets(text);
   bool separated = inner && !separator.empty() && Has(*inner, separator);

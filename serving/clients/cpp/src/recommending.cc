@@ -58,6 +58,7 @@ std::string EncodeUser(const Row& context, const Row& options, const std::option
   wire::Example example = reader.Read(context, RowError::kContext, false);
   if (!allow_similar_keys) reader.RefuseNearMisses(context, RowError::kContext, example, example);
   const std::string& history = schema->recommender->history;
+  // The model does not look users up, so without a history all would get the popular items.
   if (!example.features().feature().count(history)) {
     throw RowError(RowError::kContext, "",
                    "has no \"" + history +

@@ -35,6 +35,7 @@ class RowReader {
   void RefuseNearMisses(const Row& row, std::size_t index, const wire::Example& own,
                         const wire::Example& shared) const;
 
+  // Candidates that give no feature of a candidate would all get one score, so they are refused.
   // Candidates may differ only in the context's features, if none of their keys is unknown.
   void RequireCandidateFeature(const std::vector<Row>& given,
                                const std::vector<wire::Example>& rows,

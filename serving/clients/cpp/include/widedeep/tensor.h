@@ -12,12 +12,14 @@ namespace widedeep {
 
 // An array of any rank. A scalar has no shape and one value. A string may hold any bytes.
 struct Tensor {
+  // A tensor of rank 0.
   template <typename T>
   static Tensor Scalar(T value) {
     return {{}, std::vector<T>{std::move(value)}};
   }
   static Tensor Scalar(const char* text) { return Scalar(std::string(text)); }
 
+  // A tensor of rank 1.
   template <typename T>
   static Tensor Vector(std::vector<T> values) {
     return {{static_cast<int64_t>(values.size())}, std::move(values)};

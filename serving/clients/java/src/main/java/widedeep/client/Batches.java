@@ -51,7 +51,10 @@ final class Batches {
     return Collections.unmodifiableMap(outputs);
   }
 
-  /** The answer to no rows, which TensorFlow Serving never gives when it batches. */
+  /**
+   * The answer to no rows. They are never sent, since TensorFlow Serving's batching holds such a
+   * request until another joins it.
+   */
   static Result noRows(long version, Wire.SignatureDef signature) {
     Map<String, Tensor> outputs = new TreeMap<>();
     for (var output : signature.getOutputsMap().entrySet()) {

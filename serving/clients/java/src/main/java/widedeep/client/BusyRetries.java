@@ -30,6 +30,7 @@ final class BusyRetries {
       try {
         return request.get();
       } catch (StatusRuntimeException failure) {
+        // The pause varies by half either way, so that callers do not return together.
         long pause = mean / 2 + ThreadLocalRandom.current().nextLong(mean);
         if (!isBusy(failure) || earliest.timeRemaining(TimeUnit.MICROSECONDS) <= pause) {
           throw failure;

@@ -26,7 +26,10 @@ import widedeep.client.internal.Wire;
  * Calls one model on TensorFlow Serving or on {@code widedeep serve}, over gRPC. One client can be
  * shared between threads.
  *
- * <p>A failed call throws {@link StatusRuntimeException}, with the server's status and message.
+ * <p>A failed call throws {@link StatusRuntimeException}, with the server's status and message. A
+ * request is repeated up to three times on UNAVAILABLE, and for as long as the call has time while
+ * TensorFlow Serving has no free thread. If a version with another schema answers, the rows are
+ * encoded and sent again; after five attempts the call fails with ABORTED.
  */
 public final class Client implements AutoCloseable {
   // How often one call starts again because the model changed under it.
@@ -84,7 +87,7 @@ public final class Client implements AutoCloseable {
   /**
    * Scores rows, encoded by the schema of the version that answers. Keys that the model does not
    * read are ignored, unless they look like a misspelling of an absent feature. See {@link Row} for
-   * the values that a row may hold.
+   * the values that a row may hold. For no rows, each output has zero rows.
    *
    * @throws RowException if a row does not fit
    */
@@ -101,9 +104,11 @@ public final class Client implements AutoCloseable {
 
   /**
    * Scores the candidates of one request, and sends what they share only once. The result is that
-   * of {@code predict} on each candidate with the context's values for the keys that it lacks.
+   * of {@code predict} on each candidate with the context's values for the keys that it lacks. A
+   * candidate's own value wins, even null.
    *
-   * @throws RowException if the context or a candidate does not fit
+   * @throws RowException if the context or a candidate does not fit, or no candidate gives a
+   *     feature
    */
   public Result rank(Map<String, ?> context, List<? extends Map<String, ?>> candidates) {
     String chosen = Ranking.SIGNATURE.equals(signature) ? null : signature;
@@ -120,11 +125,13 @@ public final class Client implements AutoCloseable {
   }
 
   /**
-   * Returns the best {@code k} items of the model's catalogue for one user.
+   * Returns the best {@code k} items of the model's catalogue for one user. A model without a
+   * catalogue fails with FAILED_PRECONDITION.
    *
    * @param context must have the user's whole history, oldest first, which is an empty list for a
    *     new user
-   * @param exclude the ids of further items to leave out
+   * @param k from 1 to 1000; the answer is shorter if the catalogue runs out
+   * @param exclude the ids of further items to leave out, at most 100,000
    * @throws RowException if the context or an id does not fit
    */
   public Recommendation recommend(Map<String, ?> context, int k, Collection<?> exclude) {
@@ -140,12 +147,15 @@ public final class Client implements AutoCloseable {
     return recommend(context, k, List.of());
   }
 
-  /** Scores serialized tf.Examples. */
+  /** Scores serialized tf.Examples. They are sent as they are, with no check of their keys. */
   public Result predictExamples(List<byte[]> examples) {
     return score(signature, model -> new Encoded(null, examples));
   }
 
-  /** Calls any signature with its named inputs, in one request. */
+  /**
+   * Calls any signature with its named inputs, in one request. The inputs are not split, so keep
+   * them within the server's limits.
+   */
   public Result predictTensors(String signature, Map<String, Tensor> inputs) {
     boolean empty =
         !inputs.isEmpty()
@@ -169,7 +179,10 @@ public final class Client implements AutoCloseable {
     return call(deadline -> connection.status(spec(version), deadline));
   }
 
-  /** Returns once the server is up and has loaded the model. */
+  /**
+   * Returns once the server is up and has loaded the model. After {@code limit}, it fails with
+   * DEADLINE_EXCEEDED.
+   */
   public void waitUntilReady(Duration limit) throws InterruptedException {
     Deadline deadline = after(limit);
     String last = "no answer";
@@ -278,11 +291,13 @@ public final class Client implements AutoCloseable {
       if (answering != model.version() && !learn(answering, deadline).encodesAs(model)) {
         return null;
       }
+      // The version that answered first scores the rest, so that all scores are of one model.
       for (List<byte[]> batch : batches.subList(1, batches.size())) {
         parts.add(send.apply(answering, batch));
       }
       Map<String, Tensor> outputs = Batches.join(parts, batches);
       if (outputs == null) {
+        // The answers cannot be joined, so all the rows go again as one request.
         outputs = send.apply(answering, examples).outputs();
       }
       if (context != null) {
@@ -413,24 +428,31 @@ public final class Client implements AutoCloseable {
       this.name = name;
     }
 
+    /** The number of the version to call. By default the newest answers. */
     public Builder version(long version) {
       this.version = version;
       return this;
     }
 
-    /** A version label, instead of a number. */
+    /** A version label, instead of a number. By default there is none. */
     public Builder label(String label) {
       this.label = label;
       return this;
     }
 
-    /** For rows and Examples. By default {@code predict}, or else {@code serving_default}. */
+    /**
+     * For rows and Examples. By default {@code predict}, or else {@code serving_default}. {@code
+     * recommend} does not use it.
+     */
     public Builder signature(String signature) {
       this.signature = signature;
       return this;
     }
 
-    /** For each call, 10 s by default. An earlier deadline of the gRPC Context wins. */
+    /**
+     * For all the requests of one call together, 10 s by default, so allow more for a very large
+     * input. An earlier deadline of the gRPC Context wins.
+     */
     public Builder timeout(Duration timeout) {
       this.timeout = timeout;
       return this;
@@ -445,24 +467,35 @@ public final class Client implements AutoCloseable {
       return this;
     }
 
-    /** The most rows in one request, 1000 by default. Larger inputs are split. */
+    /**
+     * The most rows in one request, 1000 by default. An input of more rows, or of over 2 MiB, is
+     * split, and one version scores all its parts.
+     */
     public Builder batchSize(int batchSize) {
       this.batchSize = batchSize;
       return this;
     }
 
-    /** For TLS, pass {@link io.grpc.TlsChannelCredentials}. */
+    /**
+     * For TLS, pass {@link io.grpc.TlsChannelCredentials}. By default the connection is not
+     * encrypted.
+     */
     public Builder credentials(ChannelCredentials credentials) {
       this.credentials = credentials;
       return this;
     }
 
-    /** Adds an interceptor, for headers or tracing. */
+    /** Adds an interceptor, for headers or tracing. By default there is none. */
     public Builder intercept(ClientInterceptor interceptor) {
       interceptors.add(interceptor);
       return this;
     }
 
+    /**
+     * Returns the client, which connects on first use.
+     *
+     * @throws IllegalArgumentException for options that cannot work
+     */
     public Client build() {
       if (version != null && label != null) {
         throw new IllegalArgumentException("Give a version or a label, not both");

@@ -48,6 +48,7 @@ final class Lists {
         separator == null ? null : ByteString.copyFromUtf8(separator).toString(ISO_8859_1);
     String inner = inside(PRINTED_LIST, text);
     boolean separated = inner != null && mark != null && inner.contains(mark);
+    // Without unwrap_items, np.str_('a') stays as it is, as the model may have learned it so.
     boolean unwrap = field.unwrapItems() || field.kind() != Schema.Kind.BYTES;
     boolean word = inner != null && mark != null && !unwrap && inner.matches("[^'\",]+");
     if (inner == null || word || separated && inner.contains("]")) { // such as [a]|[b]

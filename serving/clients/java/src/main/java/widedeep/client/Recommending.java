@@ -52,6 +52,7 @@ record Recommending(
       reader.refuseNearMisses(context, RowException.CONTEXT, features::containsKey);
     }
     String history = schema.recommender().history();
+    // The model does not look users up, so without a history all would get the popular items.
     if (!features.containsKey(history)) {
       String reason =
           "has no \"%s\". Send the ids of the user's items under that key, oldest first, or an"

@@ -13,7 +13,13 @@ public final class RecordWriter implements Closeable {
   private final OutputStream out;
   private IOException torn;
 
-  /** Closing the writer closes {@code out}. */
+  /**
+   * Closing the writer closes {@code out}.
+   *
+   * <p>Make the file with {@code Files.createTempFile}, so that only its owner can read it. Give it
+   * a name that starts with a dot, and rename it when it is complete, so that training never reads
+   * half a file.
+   */
   public RecordWriter(OutputStream out) {
     this.out = out;
   }

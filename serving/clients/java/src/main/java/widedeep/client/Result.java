@@ -8,7 +8,7 @@ import java.util.NoSuchElementException;
  * A model's answer.
  *
  * @param version the version that computed it
- * @param examples the serialized Examples that were scored, if any
+ * @param examples the serialized Examples that were scored, if any; they hold no label
  */
 public record Result(long version, Map<String, Tensor> outputs, List<byte[]> examples) {
   /** Returns an output, such as {@code probabilities}. */

@@ -77,7 +77,10 @@ final class RowReader {
     }
   }
 
-  /** Candidates may differ only in the context's features, if none of their keys is unknown. */
+  /**
+   * Candidates that give no feature of a candidate would all get one score, so they are refused.
+   * Candidates may differ only in the context's features, if none of their keys is unknown.
+   */
   void requireCandidateFeature(
       List<? extends Map<String, ?>> given,
       List<Map<String, Wire.Feature>> rows,

@@ -22,7 +22,7 @@ import java.util.stream.Stream;
  * @param trim whether text loses white space at both ends
  * @param missing text that means missing
  * @param decimal the decimal mark of numbers in text
- * @param labels all labels, if there are several
+ * @param labels all labels if there are several, and else empty
  * @param context the features that {@link Client#rank} sends once
  * @param group the column that names a row's request; may be null
  * @param trainingOnly the columns, such as a position, that only training reads

@@ -35,6 +35,7 @@ public final class Tensor {
     this.message = message;
   }
 
+  /** A vector of float32. */
   public static Tensor of(float... values) {
     TensorProto.Builder message = vector(DataType.DT_FLOAT, values.length);
     for (float value : values) {
@@ -43,24 +44,28 @@ public final class Tensor {
     return new Tensor(message.build());
   }
 
+  /** A vector of float64. */
   public static Tensor of(double... values) {
     TensorProto.Builder message = vector(DataType.DT_DOUBLE, values.length);
     Arrays.stream(values).forEach(message::addDoubleVal);
     return new Tensor(message.build());
   }
 
+  /** A vector of int32. */
   public static Tensor of(int... values) {
     TensorProto.Builder message = vector(DataType.DT_INT32, values.length);
     Arrays.stream(values).forEach(message::addIntVal);
     return new Tensor(message.build());
   }
 
+  /** A vector of int64. */
   public static Tensor of(long... values) {
     TensorProto.Builder message = vector(DataType.DT_INT64, values.length);
     Arrays.stream(values).forEach(message::addInt64Val);
     return new Tensor(message.build());
   }
 
+  /** A vector of bool. */
   public static Tensor of(boolean... values) {
     TensorProto.Builder message = vector(DataType.DT_BOOL, values.length);
     for (boolean value : values) {
@@ -89,6 +94,7 @@ public final class Tensor {
     return reshaped;
   }
 
+  /** The type of the values. */
   public Type type() {
     if (message.getDtype() == DataType.UNRECOGNIZED) {
       throw new IllegalStateException(
@@ -97,10 +103,12 @@ public final class Tensor {
     return Type.valueOf(message.getDtype().name().substring("DT_".length()));
   }
 
+  /** The size of each dimension. A scalar has none. */
   public long[] shape() {
     return message.getTensorShape().getDimList().stream().mapToLong(dim -> dim.getSize()).toArray();
   }
 
+  /** The float32 values, row after row. */
   public float[] floats() {
     List<Float> values = values(Type.FLOAT, message.getFloatValList(), ByteBuffer::getFloat);
     float[] array = new float[values.size()];
@@ -119,21 +127,25 @@ public final class Tensor {
     return rows;
   }
 
+  /** The float64 values, row after row, as for the predictions of a label with an offset. */
   public double[] doubles() {
     List<Double> values = values(Type.DOUBLE, message.getDoubleValList(), ByteBuffer::getDouble);
     return values.stream().mapToDouble(Double::doubleValue).toArray();
   }
 
+  /** The int32 values, row after row. */
   public int[] ints() {
     List<Integer> values = values(Type.INT32, message.getIntValList(), ByteBuffer::getInt);
     return values.stream().mapToInt(Integer::intValue).toArray();
   }
 
+  /** The int64 values, row after row. */
   public long[] longs() {
     List<Long> values = values(Type.INT64, message.getInt64ValList(), ByteBuffer::getLong);
     return values.stream().mapToLong(Long::longValue).toArray();
   }
 
+  /** The bool values, row after row. */
   public List<Boolean> booleans() {
     return values(Type.BOOL, message.getBoolValList(), content -> content.get() != 0);
   }
