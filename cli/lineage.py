@@ -8,10 +8,12 @@ from widedeep.core import listed, printable
 from widedeep.evaluation.report.wording import number
 from widedeep.export.lineage.listing import Lineage, Version
 from widedeep.export.lineage.records import GateVerdict
+from widedeep.export.lineage.refusals import Refusal
 from widedeep.trainer.stored.run import DataOrigin
 
 _HEADLINE = ("loss", "auc", "gauc", "log_loss", "accuracy", "rmse", "mae")
 _OF_RECOMMENDERS = ("hit_rate", "ndcg")
+_SHOWN_REFUSALS = _SHOWN_CHECKS = 5
 
 
 def print_versions(versions: Sequence[Version]) -> None:
@@ -19,6 +21,14 @@ def print_versions(versions: Sequence[Version]) -> None:
         print(("\n" if at else "") + f"Version {version.number}" + (" (live)" * version.is_live))
         lines = [("fault", version.fault)] if version.fault else []
         _print_lines([*lines, *_summary(version.lineage)] or [("lineage", "none is recorded")])
+
+
+def print_refusals(refusals: Sequence[Refusal]) -> None:
+    for at, refusal in enumerate(refusals[:_SHOWN_REFUSALS]):
+        print(("\n" if at else "") + f"Refused at {printable(refusal.refused)}")
+        _print_lines(list(_refusal(refusal)))
+    if earlier := refusals[_SHOWN_REFUSALS:]:
+        print(f"\n--json lists {len(earlier)} more that were refused earlier.")
 
 
 def print_lineage(lineage: Lineage | None) -> None:
@@ -70,11 +80,33 @@ def _rows(rows: int, paths: Sequence[str] | None, unit: str = "rows") -> str:
 
 
 def _verdict(gate: GateVerdict) -> Iterator[tuple[str, str]]:
-    against = "as the first version" if gate.live is None else f"against version {gate.live}"
+    against = _against(gate.live)
     allowed = f", with --allow {','.join(gate.allowed)}" if gate.allowed else ""
     yield "gate", f"passed {len(gate.checks)} checks {against} at {gate.promoted}{allowed}"
-    unit = "users" if _recommends(gate.metrics) else "rows"
-    yield "", f"{_metrics(gate.metrics)} on {_rows(gate.rows, gate.data, unit)}"
+    yield "", _scores(gate.metrics, gate.rows, gate.data)
+
+
+def _refusal(refusal: Refusal) -> Iterator[tuple[str, str]]:
+    yield "candidate", refusal.candidate
+    if refusal.model_id:
+        yield "model id", refusal.model_id
+    failed = [check for check in refusal.checks if not check.passed]
+    yield "gate", f"failed {len(failed)} of {len(refusal.checks)} checks {_against(refusal.live)}"
+    if refusal.rows is not None:
+        yield "", _scores(refusal.metrics, refusal.rows, refusal.data)
+    for check in failed[:_SHOWN_CHECKS]:
+        yield "failed", f"{check.name}: {check.detail}"
+    if more := failed[_SHOWN_CHECKS:]:
+        yield "", f"and {len(more)} more, which --json lists"
+
+
+def _against(live: int | None) -> str:
+    return "as the first version" if live is None else f"against version {live}"
+
+
+def _scores(metrics: Mapping[str, float | None], rows: int, data: Sequence[str] | None) -> str:
+    unit = "users" if _recommends(metrics) else "rows"
+    return f"{_metrics(metrics)} on {_rows(rows, data, unit)}"
 
 
 def _metrics(metrics: Mapping[str, float | None]) -> str:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from widedeep.core import StrPath, WideDeepError, logger
 from widedeep.data.storage import Location, locate
+from widedeep.export.lineage.records import held_paths, restore_paths
 from widedeep.serving.runtime import Code, SavedModel, StatusError
 from widedeep.serving.server.versions.live import (
     GRAPH_FILE,
@@ -84,6 +85,7 @@ class ServingFolder:
         root = self.location
         with root.scratch_folder() as folder:
             write(folder)
+            paths = held_paths(locate(folder), root)
             with root.publishing(folder, last=GRAPH_FILE) as take:
                 while True:
                     # One listing decides both the number and who is live, so whoever publishes
@@ -92,7 +94,10 @@ class ServingFolder:
                     if may_follow and not may_follow(self.live(found)):
                         message = f"The live version of {root} changed meanwhile. Try again."
                         raise Superseded(message)
-                    if take(number := max(found, default=0) + 1):
+                    number = max(found, default=0) + 1
+                    # Loading takes time, in which that number may have been used and removed.
+                    if max(root.numbered(), default=0) < number and take(number):
+                        restore_paths(root, paths)
                         return (root / str(number)).as_given()
 
     def _try(self, version: Location, stack: ExitStack) -> SavedModel | None:

@@ -3,35 +3,51 @@
 widedeep promote --model out/export --to out/live --data today.csv --slice country --min auc=0.75
 
 The candidate must beat a constant and meet the bounds, on enough rows that it did not learn from.
-It must break no caller of the live version, and not lose to it beyond the tolerance. Otherwise the
-folder stays as it is, and the exit status is 3. A model that is live is not published again.
+It must break no caller of the live version, and not lose to it beyond the tolerance.
 A recommender takes --events, and must beat the most popular items.
+
+If a check fails, no version is added or removed, the exit status is 3, and `widedeep versions`
+lists the refusal. A model that is live already is not published again, so it is safe to retry.
 """
 
+from collections.abc import Iterator
 from dataclasses import asdict
 from json import dumps
 from typing import Any
 
 from widedeep import api
 from widedeep.cli.flags import EVALUATION, SERVING_FOLDER, Flag
-from widedeep.core import FORMAT_VERSION
+from widedeep.core import FORMAT_VERSION, printable
 
 GATE_FAILED = 3
 FLAGS = {
     "to": SERVING_FOLDER,
     **EVALUATION,
+    "model": Flag("The candidate: a version folder, or its parent for the newest.", required=True),
     "min": Flag("A lower bound, such as auc=0.75 or LABEL/auc=0.75. May be repeated.", []),
-    "max": Flag("An upper bound, such as log_loss=0.4.", []),
+    "max": Flag("An upper bound, such as log_loss=0.4. May be repeated.", []),
     "tolerance": Flag(
         "The loss allowed against the live version, as metric=0.01 or metric=1%. Defaults: "
         "auc=0.005 (binary), accuracy=0.01 (multiclass), log_loss=2%, rmse=2%, mae=2%; "
         "for a recommender, ndcg@K=5% and hit_rate@K=5%.",
         [],
     ),
-    "slice_tolerance": Flag("The same on a slice. By default twice --tolerance.", []),
-    "min_slice_rows": Flag("Smaller slices are not compared.", 200),
+    "slice_tolerance": Flag("The loss allowed on a --slice. By default twice --tolerance.", []),
+    "min_slice_rows": Flag("Slices with fewer rows are not compared.", 200),
     "allow": Flag(
-        "A refusal to waive, by the name that it gives, such as signatures. May be repeated.", []
+        "A failed check to waive, by the name that it gives, such as signatures. May be repeated.",
+        [],
+    ),
+    "keep_versions": Flag(
+        "After a pass, remove all but this many of the newest versions. The live version, the one "
+        "that `rollback` would restore, labelled versions, and versions with files that widedeep "
+        "did not write always stay. By default nothing is removed.",
+        kind=int,
+    ),
+    "model_config_file": Flag(
+        "The server's model config. --keep_versions keeps the versions that its labels and "
+        "`specific` policies name. A models.config in the serving folder is always read, and so "
+        "are the labels that `widedeep serve` has noted there."
     ),
 }
 
@@ -48,6 +64,8 @@ def run(*, json: bool, **flags: Any) -> int:
             print()
         print_checks(result.checks)
         print("\n" + _outcome(result))
+        for line in _pruning_lines(result):
+            print(printable(line))
     return 0 if result.passed else GATE_FAILED
 
 
@@ -58,3 +76,18 @@ def _outcome(result: "api.Promotion") -> str:
         return f"Published {result.export}"
     failed = sum(not check.passed for check in result.checks)
     return f"Refused: {failed} of {len(result.checks)} checks failed. Nothing is published."
+
+
+def _pruning_lines(result: "api.Promotion") -> Iterator[str]:
+    if not (pruning := result.pruning):
+        return
+    if removed := pruning.removed:
+        yield f"Removed version{'s' * (len(removed) > 1)} {', '.join(map(str, removed))}."
+    else:
+        yield "No version was removed."
+    for version in pruning.kept:
+        yield f"Kept version {version.number}: {'; '.join(version.reasons)}."
+    if pruning.labels_from:
+        yield f"Labels were read from {', '.join(pruning.labels_from)}."
+    else:
+        yield "No labels were found. If the server has some, give --model_config_file."

@@ -1,8 +1,7 @@
 """Reads what each version of a serving folder records of itself."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from widedeep.core import StrPath, WideDeepError, logger
 from widedeep.data.storage import Location, locate
@@ -13,11 +12,15 @@ from widedeep.export.lineage.records import (
     read_restored,
     read_verdict,
 )
+from widedeep.export.lineage.refusals import Refusal, read_refusals
 from widedeep.export.metadata import ExportMetadata, ExportSource, read_metadata
 from widedeep.export.versions import holds_model, is_export, live_version, resolve_version
+from widedeep.serving.server.versions.live import GRAPH_FILE
 from widedeep.trainer.stored.model_dir import ModelDir
 from widedeep.trainer.stored.run import DataOrigin, ParentModel, best_metrics
 from widedeep.trainer.stored.trained import holds_model_id
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,27 +46,63 @@ class Lineage:
 
 @dataclass(frozen=True)
 class Version:
+    """One version of a serving folder.
+
+    Attributes:
+        number: Its number.
+        path: Its folder.
+        is_live: Whether it is the highest version that loads, which callers get by default.
+        lineage: Its model id, data, parent, config, metrics and verdict.
+        fault: Why it cannot be served, or why its lineage cannot be read. Usually None.
+    """
+
     number: int
     path: str
     is_live: bool
     lineage: Lineage
-    # Why its lineage cannot be read, or why a later version than the live one is not live.
     fault: str | None = None
 
 
-def versions(path: StrPath) -> Sequence[Version]:
-    """Lists the versions of a serving or export folder, the newest first, each with its lineage."""
+class Listing(list[T]):
+    """A list of what a serving folder holds, with the folder's `refusals`."""
+
+    refusals: list[Refusal]
+
+
+def versions(path: StrPath) -> Listing[Version]:
+    """Lists the versions of a serving folder, and the candidates that `promote` refused.
+
+        found = api.versions("out/live")
+        print([version.number for version in found if version.is_live])
+        print([refusal.candidate for refusal in found.refusals])
+
+    Args:
+        path: A serving folder or an export folder, local or a URI.
+
+    Returns:
+        A list of the versions, the newest first. It is empty if every candidate so far was
+        refused. Its attribute `refusals` has the last 50 refusals, the newest first, each with
+        `refused` (the time), `candidate`, `model_id`, `live`, `data`, `rows`, `metrics` and
+        `checks`.
+
+    Raises:
+        WideDeepError: If the path holds neither versions nor refusals.
+    """
     if holds_model(path):
         raise WideDeepError(f"{path} is one version. Give its parent, or `widedeep inspect` it.")
-    if not (found := locate(path).numbered()):
+    found, listed = locate(path).numbered(), Listing[Version]()
+    listed.refusals = read_refusals(locate(path))
+    if not (found or listed.refusals):
         resolve_version(path)  # whose error says what the path is
-    live, listed = live_version(path), []
+    live = live_version(path)
     for number, folder in sorted(found.items(), reverse=True):
         lineage, fault = Lineage(), "It does not load." if number > (live or 0) else None
         try:
             lineage = read_lineage(folder)
         except WideDeepError as error:
             fault = str(error)
+        if number < (live or 0) and not holds_model(folder):  # as while it is being removed
+            lineage, fault = Lineage(), f"It is no version, as it holds no {GRAPH_FILE}."
         listed.append(Version(number, folder.name, number == live, lineage, fault))
     return listed
 

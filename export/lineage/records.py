@@ -10,6 +10,7 @@ import os
 import posixpath
 import re
 import uuid
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -19,13 +20,16 @@ from pydantic import BaseModel
 
 from widedeep.core import FORMAT_VERSION, WideDeepError, parse_stored
 from widedeep.data.storage import Location
+from widedeep.data.storage.removal import delete_file, is_abandoned, is_link, read_if_present
 from widedeep.data.storage.uploads import OWN_FOLDER
+from widedeep.serving.runtime.saved_model import METADATA_FILE
 from widedeep.serving.server.versions.checksums import read_checked
 
 GATE_FILE = "assets.extra/widedeep_gate.json"
 ROLLBACK_FILE = "assets.extra/widedeep_rollback.json"
 _PATHS = {"candidate", "data"}
 PATHS_FOLDER = f"{OWN_FOLDER}/lineage"
+_NAMED_KEY = re.compile(rb'"paths":\s*"([0-9a-f]{32})"')
 
 
 @dataclass(frozen=True)
@@ -40,7 +44,7 @@ class Check:
 
 
 class GateVerdict(BaseModel):
-    """A refused candidate is not published, so a stored verdict is one that passed."""
+    """Why a version was published. A refused candidate has a `Refusal` instead."""
 
     passed: bool
     promoted: str
@@ -118,6 +122,50 @@ def carry_paths(version: Location, key: str | None, root: Location) -> None:
     """Copies a version's record into another serving folder."""
     if key and (file := _beside(version, key)) and not _record(root, key).exists():
         _record(root, key).write(_checked(file))
+
+
+def held_paths(version: Location, root: Location) -> dict[str, bytes]:
+    """The records in `root` that a version names, for `restore_paths`."""
+    return _held(root, _keys_of([version]))
+
+
+def restore_paths(root: Location, held: dict[str, bytes]) -> None:
+    """Writes again those that were dropped as unneeded while their version was on its way."""
+    for key, content in held.items():
+        if not _record(root, key).exists():
+            _record(root, key).write(content)
+
+
+def drop_unneeded_paths(root: Location, removed: Collection[Location]) -> None:
+    """Deletes the records that no version but the `removed` ones names.
+
+    A record that none names stays for a day, as it is written before its version appears.
+    """
+
+    def remaining() -> set[Location]:
+        return set(root.numbered().values()).difference(removed)
+
+    if is_link(root / OWN_FOLDER) or is_link(root / PATHS_FOLDER):  # other folders may share it
+        return
+    before, released = remaining(), _keys_of(removed)
+    stored = {name.removesuffix(".json") for name in (root / PATHS_FOLDER).names()}
+    unneeded = [key for key in stored - _keys_of(before) if re.fullmatch(r"[0-9a-f]{32}", key)]
+    held = _held(root, (k for k in unneeded if k in released or is_abandoned(_record(root, k))))
+    for key, content in held.items():
+        if _key(content) == key:
+            delete_file(_record(root, key))
+    # A publisher that comes later than this listing restores its records itself.
+    restore_paths(root, {key: held[key] for key in _keys_of(remaining() - before) & held.keys()})
+
+
+def _keys_of(versions: Iterable[Location]) -> set[str]:
+    """Read without parsing, so that a damaged version, or one of a newer format, keeps its own."""
+    files = (version / name for version in versions for name in (METADATA_FILE, GATE_FILE))
+    return {key.decode() for f in files for key in _NAMED_KEY.findall(read_if_present(f) or b"")}
+
+
+def _held(root: Location, keys: Iterable[str]) -> dict[str, bytes]:
+    return {key: content for key in keys if (content := read_if_present(_record(root, key)))}
 
 
 def _beside(version: Location, key: str | None) -> Location | None:

@@ -39,7 +39,7 @@ def failed(result):
 def test_the_first_version_needs_only_its_bounds(handmade, clicks, tmp_path):
     to = tmp_path / "new"
     refused = api.promote(model=handmade(), to=to, data=clicks, min={"auc": 0.95})
-    assert (refused.passed, refused.export, to.exists()) == (False, None, False)
+    assert (refused.passed, refused.export, numbers(to)) == (False, None, [])
     passed = api.promote(model=handmade(), to=to, data=clicks, min={"auc": 0.8}, slice="region")
     assert (passed.passed, passed.export, passed.live) == (True, to / "1", None)
     assert graph(to) == graph(handmade())
@@ -52,13 +52,13 @@ def test_a_model_that_is_worse_on_one_slice_alone_exits_3(handmade, clicks_csv, 
         f"--to={serving}",
         f"--data={clicks_csv}",
     ]
-    before = state(serving)
+    before = state(serving / "1")
     assert main([*flags, "--slice", "region"]) == 3
     lines = capsys.readouterr().out.splitlines()
     refusals = [line.partition(":")[0] for line in lines if line.startswith("FAIL")]
     assert refusals == ["FAIL  log_loss where region is west"]
     assert any(line.startswith("pass  auc where region is north") for line in lines)
-    assert state(serving) == before
+    assert state(serving / "1") == before and numbers(serving) == ["1"]
 
     assert main([*flags, "--json"]) == 0
     assert json.loads(capsys.readouterr().out)["export"] == str(serving / "2")
@@ -76,7 +76,7 @@ def test_a_model_that_is_worse_on_one_slice_alone_exits_3(handmade, clicks_csv, 
 )
 def test_what_would_break_callers_is_refused(handmade, clicks, serving, change, checks):
     assert failed(api.promote(model=handmade(**change), to=serving, data=clicks)) == checks
-    assert os.listdir(serving) == ["1"]
+    assert numbers(serving) == ["1"]
 
 
 def test_the_values_of_slices_stay_out_of_the_version(handmade, clicks, serving):

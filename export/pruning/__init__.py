@@ -1,0 +1,1 @@
+"""Removing the old versions of a serving folder."""
