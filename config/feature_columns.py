@@ -20,17 +20,33 @@ _Size = Annotated[int, Field(ge=1, lt=2**63)]
 
 
 class FeatureColumn(Section):
-    """It gives each row some ids, with weights. Validating gives the subclass that `type` names."""
+    """Feature columns hash and count exactly as those of `tf.feature_column` do.
+
+    `widedeep import` writes them, as a section `[feature_columns.NAME]` for each. Each column gives
+    a row some ids, with weights.
+
+    They read a feature's values as they were sent, so an empty string, `NA` and NaN are values. A
+    categorical feature that they read needs `list = true`.
+    """
 
     # Whether the deep side can take it, and whether another column can be made of it.
     is_dense: ClassVar[bool] = False
     is_categorical: ClassVar[bool] = True
 
     type: str
-    # Unset, it only feeds other columns.
+    """What the column computes. It decides which other keys the column takes."""
     side: Literal["both", "wide", "deep"] | None = None
-    # How the weights of a row's ids are added up on the wide side, and an embedding's on both.
+    """Which sides of the model read the column.
+
+    The deep side takes only the types `numeric`, `bucketized`, `indicator` and `embedding`.
+
+    Default: Neither side. The column only feeds other columns.
+    """
     combiner: Combiner = "sum"
+    """How the weights of a row's ids are combined on the wide side.
+
+    Only `sum` counts ids whose weight is negative.
+    """
 
     @property
     def parts(self) -> tuple[str, ...]:
@@ -64,9 +80,26 @@ class NumbersColumn(FeatureColumn):
     is_dense = True
 
     feature: str
+    """The feature to read: a number, or a vector with a `length`."""
     normalizer: str | None = None
-    # Stands for `default = nan`, which a config cannot hold.
+    """A formula of `x` that is applied to each number first, such as `log1p(max(x, 0)) / 4`.
+
+    It is parsed into TensorFlow's ops, and never run as Python.
+
+    - It may use numbers, a list with a number for each item of a vector, `+ - * / // % **`,
+      comparisons, and `& | ~` on comparisons.
+    - Its functions are `min`, `max`, `where`, `divide_no_nan`, `log`, `log1p`, `exp`, `expm1`,
+      `sqrt`, `rsqrt`, `square`, `abs`, `sign`, `tanh`, `sigmoid`, `softplus`, `sin`, `cos`, `atan`,
+      `asinh`, `floor`, `ceil`, `round`, `trunc`, `is_nan`, `is_inf`, `is_finite`, `float32` and
+      `float64`.
+    - `x` is float32, or float64 if the feature's kind is `int64`.
+    - It may be 60 levels deep and a million characters long.
+    """
     absent_is_nan: bool = False
+    """Whether an absent number counts as NaN, as with the Estimator's `default_value` of NaN.
+
+    It stands for the feature's `default = nan`, which a config cannot hold.
+    """
 
     @property
     def features(self) -> tuple[str, ...]:
@@ -91,14 +124,20 @@ class NumbersColumn(FeatureColumn):
 
 @FEATURE_COLUMNS.register("numeric")
 class NumericColumn(NumbersColumn):
-    """Its ids are the places in a vector, and their weights are the numbers."""
+    """The numbers themselves. Its ids are the places in a vector, weighted by the numbers."""
 
     is_categorical = False
 
 
 @FEATURE_COLUMNS.register("bucketized")
 class BucketizedColumn(NumbersColumn):
+    """The bucket of each number."""
+
     boundaries: Annotated[tuple[float, ...], Field(min_length=1)]
+    """The rising edges of the buckets.
+
+    A number on a boundary is in the bucket above it, and NaN is in the last bucket.
+    """
 
     def size(self, columns: "FeatureColumns") -> int:
         return super().size(columns) * (len(self.boundaries) + 1)
@@ -114,10 +153,11 @@ class ValuesColumn(FeatureColumn):
     """It reads a category's values as they were sent: not trimmed, and with no missing markers."""
 
     feature: str
-    # These two are for a key that was parsed at a fixed length. An absent one counts as `default`.
+    """The feature to read: a category with `list = true`, or a number of the kind `int64`."""
     default: tuple[str, ...] | tuple[_Int64, ...] = ()
-    # Whether "" and -1 are padding.
+    """For a key that the Estimator parsed at a fixed length, the values of an absent key."""
     drop_padding: bool = False
+    """For a key that the Estimator parsed at a fixed length, whether `""` and -1 are dropped."""
 
     @property
     def features(self) -> tuple[str, ...]:
@@ -134,7 +174,7 @@ class ValuesColumn(FeatureColumn):
 
 @FEATURE_COLUMNS.register("raw")
 class RawColumn(ValuesColumn):
-    """The values themselves, as a key of a cross."""
+    """The values themselves, as a part of a `crossed` column."""
 
     def size(self, columns: "FeatureColumns") -> None:
         return None
@@ -142,7 +182,10 @@ class RawColumn(ValuesColumn):
 
 @FEATURE_COLUMNS.register("hashed")
 class HashedColumn(ValuesColumn):
+    """The bucket that each value is hashed into."""
+
     hash_buckets: _Size
+    """The number of buckets."""
 
     def size(self, columns: "FeatureColumns") -> int:
         return self.hash_buckets
@@ -150,10 +193,14 @@ class HashedColumn(ValuesColumn):
 
 @FEATURE_COLUMNS.register("vocabulary")
 class VocabularyColumn(ValuesColumn):
-    # A value outside the vocabulary is hashed into these, or else has `default_id`.
+    """The place of each value in a vocabulary."""
+
     oov_buckets: NonNegativeInt = 0
+    """The number of further buckets that values outside the vocabulary are hashed into."""
     default_id: _Int64 = -1
+    """Without `oov_buckets`, the id of a value outside the vocabulary. -1 gives it no id."""
     vocabulary: Annotated[tuple[str, ...] | tuple[_Int64, ...], Field(min_length=1)]
+    """The known values, in the order of their ids."""
 
     def size(self, columns: "FeatureColumns") -> int:
         return len(self.vocabulary) + self.oov_buckets
@@ -167,10 +214,16 @@ class VocabularyColumn(ValuesColumn):
 
 @FEATURE_COLUMNS.register("identity")
 class IdentityColumn(ValuesColumn):
-    # A graph does not hold it for a column that is only crossed and has no `default_id`.
+    """Each integer as its own id."""
+
     buckets: _Size | None = None
-    # For an id that is out of range.
+    """The ids are from 0 up to this, exclusive.
+
+    It may be left out of a column that is only crossed and has no `default_id`, for which the
+    Estimator's graph does not record it.
+    """
     default_id: _Int64 | None = None
+    """The id of an integer that is out of range. It needs `buckets`."""
 
     def size(self, columns: "FeatureColumns") -> int | None:
         return self.buckets
@@ -189,10 +242,14 @@ class IdentityColumn(ValuesColumn):
 
 @FEATURE_COLUMNS.register("crossed")
 class CrossedColumn(FeatureColumn):
-    # In the order in which they are hashed.
+    """A bucket for each combination of other columns' ids."""
+
     columns: Annotated[tuple[str, ...], Field(min_length=2)]
+    """The names of the columns, in the order in which their ids are hashed."""
     hash_buckets: _Size
+    """The number of buckets."""
     hash_key: _Int64 = 0xDECAFCAFFE
+    """The seed of the hash. The default is TensorFlow's."""
 
     @property
     def parts(self) -> tuple[str, ...]:
@@ -204,6 +261,7 @@ class CrossedColumn(FeatureColumn):
 
 class _OfColumn(FeatureColumn):
     column: str
+    """The name of the column that gives the ids."""
 
     @property
     def parts(self) -> tuple[str, ...]:
@@ -212,8 +270,10 @@ class _OfColumn(FeatureColumn):
 
 @FEATURE_COLUMNS.register("weighted")
 class WeightedColumn(_OfColumn):
-    # The feature that holds a weight for each id.
+    """Another column's ids, each with a weight."""
+
     weights: str
+    """The numeric feature that holds a weight for each id."""
 
     @property
     def features(self) -> tuple[str, ...]:
@@ -226,17 +286,23 @@ class WeightedColumn(_OfColumn):
 
 @FEATURE_COLUMNS.register("indicator")
 class IndicatorColumn(_OfColumn):
+    """How often each id of another column occurs, or the sum of its weights."""
+
     is_dense, is_categorical = True, False
 
 
 @FEATURE_COLUMNS.register("embedding")
 class EmbeddingColumn(_OfColumn):
+    """The embeddings of another column's ids, combined into one vector."""
+
     is_dense, is_categorical = True, False
 
     combiner: Combiner = "mean"
+    """How the embeddings of a row's ids are combined, on either side."""
     dimension: PositiveInt
-    # Columns that give the same name have one table.
+    """The length of the embedding."""
     shared: str | None = None
+    """A name of your choice. Columns that give the same name share one table of embeddings."""
 
 
 @dataclass(frozen=True)

@@ -17,32 +17,132 @@ _LOSS_PARAMETERS = {"quantile": 0.5, "tweedie": 1.2}
 
 
 class LabelConfig(Section):
-    """What to predict. Whatever is unset is inferred from the data."""
+    """The column that the model predicts. The keys that you leave out are inferred from the data.
+
+    For several labels, write a `[labels.COLUMN]` section for each, with the same keys except
+    `column`. The first label is also `label`, so `--set label.loss=huber` changes the first.
+    """
 
     column: str
+    """The name of the label's column. `--label` sets it."""
     task: str | None = None
+    """Whether the label has two classes, has more, or is a number.
+
+    Default: `binary` for a label with two values. `multiclass` for text, and for whole numbers with
+    up to 20 values that recur. `regression` for other numbers, and with a group also for grades
+    such as 0, 1 and 2. Giving `loss` sets the task too.
+    """
     classes: tuple[Token, ...] | None = None
-    # The class that a binary model scores. It becomes the last of `classes`.
+    """The label's values, in the order of the model's outputs. The last of two is positive.
+
+    Up to 1,000 classes are inferred. List them here if there are more.
+
+    Default: Sorted, with numbers by their value. Of two words, the event comes last, such as
+    `click` or `fraud`. If the words do not say which is the event, a class that is over three times
+    as rare as the other comes last.
+    """
     positive: Token | None = None
+    """The class whose probability a binary model gives. `--positive` sets it.
+
+    That class moves to the end of `classes`.
+
+    Default: The last of `classes`.
+    """
     kind: Kind | None = None
-    # Subtracted in 64 bits, for a regression whose labels lie too close together for 32.
+    """The type that holds the label in a `tf.Example`.
+
+    Default: Inferred.
+    """
     offset: Offset | None = None
-    # The column of example weights. It is a float on the wire unless `weight_kind` says otherwise.
+    """For a regression, an integer that is subtracted from the label before it is rounded.
+
+    The model computes with 32-bit floats, which cannot tell 1,700,000,000 from 1,700,000,003. With
+    an offset it can, and its predictions are 64-bit floats with the offset added back. An offset
+    needs `kind = "int64"`, and cannot be used with the losses `poisson` and `tweedie`. 0 means no
+    offset.
+
+    Default: Inferred, if the labels lie too close together for 32 bits.
+    """
     weight: str | None = None
+    """A column that gives each row's weight in the loss, which is 0 or more.
+
+    A row has one weight. With several labels, give it on the first, and it holds for all.
+
+    Default: Every row has the weight 1.
+    """
     weight_kind: Literal["int64", "float"] | None = None
-    # One of the task's `losses`.
+    """The type that holds the weight in a `tf.Example`.
+
+    Default: That of the TFRecords that hold the weight; otherwise `float`.
+    """
     loss: str | None = None
-    # The level that the loss `quantile` predicts, and the power of the loss `tweedie`.
+    """What training minimises. Giving a loss also sets `task`.
+
+    A regression takes one of five:
+
+    - `squared` suits most numbers. The model predicts the mean.
+    - `poisson` is for counts and durations, of 0 or more. The model predicts the mean, which is
+      never negative.
+    - `tweedie` is for amounts with many zeros, such as spend or claims. The model predicts the
+      mean, which is never negative.
+    - `huber` is for numbers with outliers. The model predicts a value between the mean and the
+      median, which the outliers move little.
+    - `quantile` is for a bound, such as the time by which nine in ten orders arrive. The key
+      `quantile` gives the level.
+
+    `poisson` and `tweedie` weigh an error by the size of the prediction. If only the RMSE matters,
+    try `squared` too.
+
+    A binary label with a group may take `softmax`, which makes the rows of one request compete. The
+    outputs are still each row's own probability.
+
+    Default: The log loss for classes, and `squared` for a regression. If the features are inferred
+    and there is no group, a label that is never negative, is 0 in a tenth of the rows or more, and
+    has a long tail gets `poisson` if it holds small whole numbers, and otherwise `tweedie`.
+    """
     quantile: Annotated[float, Field(gt=0, lt=1)] | None = None
+    """The share of the labels that should be at or below the prediction.
+
+    Giving it sets `loss` to `quantile`.
+
+    Default: 0.5, the median.
+    """
     tweedie_power: Annotated[float, Field(gt=1, lt=2)] | None = None
-    # Whether a prediction below 0 becomes 0. Unset, it does if no training label is negative.
+    """The Tweedie loss assumes that the label's variance grows with its mean to this power.
+
+    Giving it sets `loss` to `tweedie`.
+
+    Default: 1.2.
+    """
     non_negative: bool | None = None
-    # Fits a few labels that lie far from all others, which are otherwise refused.
+    """For a regression, whether a prediction below 0 becomes 0.
+
+    Default: `true` if no training label is negative.
+    """
     keep_outliers: bool | None = None
-    # What this label's loss is multiplied by, among several.
+    """For a regression, whether to train on a few labels that lie very far from all others.
+
+    Such labels are usually mistakes, so they are refused. They are those that lie 20 times as far
+    out as any other, and make up 90% of the squared error. Giving the loss `squared`, `huber` or
+    `quantile` also accepts them.
+
+    Default: `false`.
+    """
     loss_weight: PositiveFloat = 1.0
-    # The share of this label's negative rows that the training data keeps.
+    """With several labels, what this label's loss is multiplied by.
+
+    A label that few rows have counts for little, unless you raise its weight.
+    """
     sampled_negatives: Annotated[float, Field(gt=0, le=1)] | None = None
+    """The share of a binary label's negative rows that the training data keeps.
+
+    Give it if the data has every positive row but only a sample of the negative ones. The scores
+    are then corrected to be those of unsampled traffic. Do not also weight the negative rows up,
+    which would correct twice. With several labels, give it only on the label by which rows were
+    dropped.
+
+    Default: The rows count as unsampled.
+    """
 
     @property
     def learns_ratios(self) -> bool:

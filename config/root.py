@@ -26,22 +26,39 @@ _ENCODING_BINS = 16
 class Config(Section):
     """Everything that defines a model. With no `features`, they are inferred from the data.
 
-    config = Config.from_dict({"label": {"column": "clicked"}, "train": {"epochs": 3}})
-    config = Config.load("model.toml")
+        config = Config.from_dict({"label": {"column": "clicked"}, "train": {"epochs": 3}})
+        config = Config.load("model.toml")
+
+    A config cannot be changed once it is made. An unknown key is an error that suggests the nearest
+    known key. The values that a run chose for the keys that you left out are under `resolved` in
+    its `model.json`.
     """
 
     version: Literal[1] = 1
-    # The first label, and the others. `labels` gives them all.
+    """The version of the config's format. It may be left out."""
     label: LabelConfig
+    """The column to predict. A config with `[events]` or `[labels.COLUMN]` needs no `[label]`."""
     other_labels: Mapping[str, LabelConfig] = Options({}, alias="labels")
+    """For several labels, a section `[labels.COLUMN]` for each. The first is also `label`."""
     features: Mapping[str, SerializeAsAny[FeatureConfig]] = {}
+    """The columns that the model reads, with a section `[features.NAME]` for each.
+
+    If the config lists no features, they are inferred. If it lists any, only those are used.
+    """
     feature_columns: Mapping[str, SerializeAsAny[FeatureColumn]] = {}
+    """The feature columns of an imported Estimator, as `[feature_columns.NAME]` sections."""
     crosses: tuple[CrossConfig, ...] = ()
+    """Combinations of features that get weights of their own, as `[[crosses]]` sections."""
     target_encodings: tuple[TargetEncodingConfig, ...] = ()
+    """Features whose label rates the model reads, as `[[target_encodings]]` sections."""
     events: EventsConfig | None = None
+    """The columns and settings of a recommender. Only a recommender has this section."""
     data: DataConfig = DataConfig()
+    """How tables are read and converted."""
     model: ModelConfig = ModelConfig()
+    """The shape of the network."""
     train: TrainConfig = TrainConfig()
+    """The batch size, when training stops, which rows validate, and the optimizers."""
 
     @property
     def labels(self) -> dict[str, LabelConfig]:
@@ -104,7 +121,7 @@ class Config(Section):
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
-        """Reads a TOML file."""
+        """Reads a TOML file, such as the one that `widedeep init` writes."""
         try:
             values = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
         except OSError as error:
