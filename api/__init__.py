@@ -1,9 +1,19 @@
-"""The public Python surface: a function for each command, with its flags as keyword arguments.
+"""A function for each command, with the command's flags as keyword arguments.
 
 from widedeep import api
 
 api.train(train="clicks.csv", label="clicked", model_dir="out/model", export_dir="out/export")
 print(api.evaluate(model="out/export", data="tomorrow.csv").metrics["auc"])
+
+An argument that takes data takes the path or URI of a file, a folder or a glob, of tables or of
+TFRecords. It also takes data in memory:
+
+- a pandas or Polars frame, an Arrow table, or a dict of arrays;
+- an iterable of dicts, named tuples, Spark Rows or `tf.train.Example`s, serialized or not;
+- a finite `tf.data.Dataset` of serialized Examples or of dicts of tensors.
+
+`set` takes a dict such as `{"train.epochs": 3}`, or strings such as `["train.epochs=3"]`. A mistake
+that you can fix raises `WideDeepError`. Progress is logged to the logger `widedeep`.
 """
 
 import importlib

@@ -25,20 +25,28 @@ from widedeep.data.storage import locate
 
 @dataclass(frozen=True)
 class ConvertedFolder:
+    """A folder of shards that `convert` wrote."""
+
     path: str
+    """The folder's path or URI."""
     rows: int
+    """The number of rows in it."""
     shards: int
+    """The number of TFRecord files in it."""
 
 
 @dataclass(frozen=True)
 class ConvertResult:
-    """The complete config, and the folder that was written, or one for each part of a split."""
+    """What `convert` wrote."""
 
     config: Config
+    """The config that every row was checked against, with all that was inferred."""
     folders: tuple[ConvertedFolder, ...]
+    """The output folder, or with `split`, a subfolder for each part."""
 
     @property
     def rows(self) -> int:
+        """The number of rows in all the folders."""
         return sum(folder.rows for folder in self.folders)
 
 
@@ -65,11 +73,41 @@ def convert(
     split_key: str | None = None,
     split_time: str | None = None,
 ) -> ConvertResult:
-    """Writes data as shuffled TFRecord shards with a manifest.
+    """Checks every row, and writes the rows as shuffled TFRecord shards with a manifest.
 
-    api.convert(input="train.csv", label="clicked", output="shards/train")
-    api.convert(input="test.csv", config="shards/train", output="shards/test")
-    api.convert(input="all.csv", label="clicked", output="parts", split="train=0.9,test=0.1")
+        api.convert(input="train.csv", label="clicked", output="shards/train")
+        api.convert(input="test.csv", config="shards/train", output="shards/test")
+        api.convert(input="all.csv", label="clicked", output="parts", split="train=0.9,test=0.1")
+
+    `train` converts its data itself. Convert first to train more than once on the same rows, or to
+    split them. The same rows and `data.seed` give the same bytes.
+
+    Args:
+        input: The rows to convert: a path, or data in memory. Give this or `events`.
+        output: The folder or URI to write. An earlier conversion there is replaced, and a folder
+            that holds anything else is refused.
+        events: In place of `input`, a table of events for a recommender. It may be a Spark
+            DataFrame.
+        config: A TOML file, a `Config`, or a converted folder whose config to take.
+        split: The parts to write as subfolders, each with its share of the rows, such as
+            `"train=0.8,test=0.2"` or `{"train": 0.8, "test": 0.2}`.
+        split_key: A column such as the user. All rows with one value of it go into one part, and
+            the shares are then of its values. By default it is the group.
+        split_time: A column by which earlier rows go into earlier parts. `split` may then give the
+            time at which each part ends, as in `"train=2024-06-01,test=rest"`.
+        gzip: Compresses the shards.
+        user: With `events`, the column that names an event's user.
+        item: With `events`, the column that names an event's item.
+        time: With `events`, the column that has an event's time.
+        users: With `events`, a table with a row for each user, and the user's features.
+        items: With `events`, a table with a row for each item to recommend, and its features.
+        label: The column to predict, or a list of several.
+        group: For ranking, the column that names each row's request. It is no feature.
+        positive: The class of the first label whose probability the model gives.
+        categorical: Columns to treat as categories, whatever they hold.
+        ignore: Columns to leave out.
+        include: Columns to keep although they look like leaks.
+        set: Config keys to override, such as `{"features.zip.hash_buckets": 1000}`.
     """
     log = EventArguments(events, user, item, time, users, items)
     data = log.or_rows("input", input, split=split)

@@ -33,9 +33,24 @@ def dataset(
 ) -> "tf.data.Dataset":
     """One shuffled pass over `data` as `(features, label)` batches, for a Keras model of your own.
 
-    `features` maps names to tensors as the export's `features` signature takes them. `label` is
-    the class's index, or the value; with several labels, a dict of those by column. With a weight
-    column, the weights come third.
+        features, labels = next(iter(api.dataset(data=people, label="income", batch_size=8)))
+
+    `features` maps names to tensors, as the export's `features` signature and `Model.keras` take
+    them. `label` is the class's index, or the value. With several labels it is a dict of those by
+    column, with -1 for a missing class and NaN for a missing number. With a weight column, the
+    weights come third.
+
+    Args:
+        data: The labelled rows: a path, or data in memory.
+        config: A TOML file, a `Config`, or a converted folder whose config to take.
+        label: The column to predict, or a list of several.
+        group: For ranking, the column that names each row's request. It is no feature.
+        positive: The class of the first label whose probability the model gives.
+        categorical: Columns to treat as categories, whatever they hold.
+        ignore: Columns to leave out.
+        include: Columns to keep although they look like leaks.
+        set: Config keys to override, such as `{"features.zip.hash_buckets": 1000}`.
+        batch_size: The number of rows in a batch.
     """
     overrides = with_flags(set, positive, group=group)
     inferred = infer_config(data, config, label, categorical, ignore, overrides, include)

@@ -67,20 +67,25 @@ class _WideDeepEstimator(BaseEstimator, ABC):
         random_state: int | np.random.RandomState | None = None,
         set: Overrides | None = None,
     ) -> None:
-        """What is left as None is chosen from the data, as `api.train` chooses it.
+        """A parameter that is left as None is chosen from the data, as `api.train` chooses it.
 
         Args:
-            hidden_units: The widths of the dense layers. If they are given, `members` is 1
-                unless that is given too.
-            embedding_dim: The width of each category's embedding.
-            dropout: The share of the dense layers' outputs that training drops.
-            members: The copies of the network whose logits are averaged.
-            epochs: The most passes over the rows. Early stopping may end sooner.
-            batch_size: The rows in a step.
-            learning_rate: Of the dense layers.
+            hidden_units: The widths of the dense layers, `model.hidden_units`. Giving them makes
+                `members` 1, unless you give that too.
+            embedding_dim: The length of each category's embedding, `model.embedding_dim`.
+            dropout: The share of the dense layers' outputs that training drops, `model.dropout`.
+            members: The number of copies of the model whose logits are averaged, `model.members`.
+            epochs: The most passes over the rows, `train.epochs`. Early stopping may end a fit
+                sooner.
+            batch_size: The number of rows in one step, `train.batch_size`.
+            learning_rate: The step size of the dense layers, `train.deep.learning_rate`. That of
+                the wide side is chosen for you.
             categorical: The names or positions of columns of numbers that are categories.
-            random_state: The seed. None is 0, so fits repeat.
-            set: Any other config keys, such as `{"train.patience": 3}`.
+            random_state: The seed, `train.seed` and `data.seed`. None is 0, so fits repeat. A
+                `RandomState` gives a new seed for each fit.
+            set: Any other config keys, such as `{"label.loss": "poisson", "train.patience": 3}`. A
+                key that a parameter or `fit` gives, such as `label.task`, is refused. Where a
+                message suggests `--set KEY=VALUE`, put that here.
         """
         self.hidden_units = hidden_units
         self.embedding_dim = embedding_dim
@@ -94,7 +99,25 @@ class _WideDeepEstimator(BaseEstimator, ABC):
         self.set = set
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Trains afresh on a DataFrame or an array. A row whose weight is zero is left out."""
+        """Trains afresh, in a temporary folder, and keeps the model in memory.
+
+        A fit needs ten rows, and holds some of its rows out for early stopping. No column is left
+        out as a leak. Missing values are allowed in `X`.
+
+        In `model_` and its export, the label is named as the Series `y` was, or else `label`, and
+        the weight is named `weight`. Either gets a `_` at its end if a column has that name.
+
+        Args:
+            X: A pandas or Polars frame, an Arrow table, an array, or a list of rows. The types of
+                named columns are inferred, as `api.train` infers them. Columns without names are
+                called `x0`, `x1` and so on, and those that hold numbers are numeric unless they are
+                in `categorical`. A sparse matrix is refused: leave out the one-hot encoder, as text
+                needs none.
+            y: For a classifier, text, bools or whole numbers. For a regressor, finite numbers. A
+                missing label is refused.
+            sample_weight: Each row's weight. A row whose weight is zero is left out altogether,
+                also from the count by which a message names a row.
+        """
         # If this fit fails, the last one's model must not answer for the new columns and classes.
         if hasattr(self, "model_"):
             del self.model_
@@ -183,18 +206,33 @@ class WideDeepClassifier(ClassifierMixin, _WideDeepEstimator):
         classifier = api.WideDeepClassifier().fit(frame, labels)
         classifier.predict_proba(frame)
 
+    It clones and pickles, and runs in `Pipeline`, `cross_val_score` and `GridSearchCV`.
+
     Attributes:
         classes_: The labels as they were given, sorted, in the order of `predict_proba`.
-        model_: The `api.Model`, to explain or export.
+        model_: The fitted `api.Model`, to explain or export. It takes columns by name, so give it
+            an array as `pd.DataFrame(array).add_prefix("x")`. Its classes keep their names, unless
+            one would be changed when it is read as a cell, as `NA` would. Then all are named
+            `class_0`, `class_1` and so on, in the order of `classes_`.
+        n_features_in_: The number of columns of `X`.
+        feature_names_in_: The names of the columns of `X`, if it had names.
     """
 
     def predict(self, X: Any) -> np.ndarray:
-        """Each row's likeliest class."""
+        """Returns each row's likeliest class, as it was given in `y`.
+
+        Args:
+            X: The rows, with the columns of `fit` in the same order.
+        """
         likeliest = self.predict_proba(X).argmax(axis=1)
         return self.classes_[likeliest]
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """`[rows, classes]`, as 32-bit floats."""
+        """Returns each class's probability, as 32-bit floats of the shape `[rows, classes]`.
+
+        Args:
+            X: The rows, with the columns of `fit` in the same order.
+        """
         frame = self._predictions(X)
         if len(self.classes_) > 2:
             return frame[[f"probability_{name}" for name in self._class_names]].to_numpy(copy=True)
@@ -231,12 +269,23 @@ class WideDeepRegressor(RegressorMixin, _WideDeepEstimator):
         regressor = api.WideDeepRegressor(set={"label.loss": "poisson"}).fit(frame, counts)
         regressor.predict(frame)
 
+    It clones and pickles, and runs in `Pipeline`, `cross_val_score` and `GridSearchCV`. A few
+    values of `y` that lie very far from all others are refused, unless `set` gives
+    `label.keep_outliers` or a loss that takes them.
+
     Attributes:
-        model_: The `api.Model`, to explain or export.
+        model_: The fitted `api.Model`, to explain or export. It takes columns by name, so give it
+            an array as `pd.DataFrame(array).add_prefix("x")`.
+        n_features_in_: The number of columns of `X`.
+        feature_names_in_: The names of the columns of `X`, if it had names.
     """
 
     def predict(self, X: Any) -> np.ndarray:
-        """`[rows]`, as 32-bit floats, or as 64-bit ones if `y` needed an offset."""
+        """Returns each row's value, as 32-bit floats, or as 64-bit ones if `y` needed an offset.
+
+        Args:
+            X: The rows, with the columns of `fit` in the same order.
+        """
         return self._predictions(X)["prediction"].to_numpy(copy=True)
 
     def _label_column(

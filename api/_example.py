@@ -12,13 +12,25 @@ _FILES = ("train.csv.gz", "test.csv.gz", "census.toml", "README.md")
 
 @dataclass(frozen=True)
 class ExampleResult:
+    """The files that `example` wrote."""
+
     train: Path
+    """The training rows, as compressed CSV."""
     test: Path
+    """The test rows, as compressed CSV."""
     config: Path
+    """A TOML config for those rows."""
 
 
 def example(directory: StrPath) -> ExampleResult:
-    """Writes the census tables, their config and their credits into a folder."""
+    """Writes the census tables, their config and their credits into a folder.
+
+        files = api.example("census")
+        api.train(train=files.train, config=files.config, model_dir="out/model")
+
+    Args:
+        directory: A local folder, which is made if need be. No file in it is overwritten.
+    """
     folder = require_local(directory, "The example")
     if folder.is_file():
         raise WideDeepError(f"{directory} is not a local folder.")

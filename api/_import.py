@@ -26,25 +26,32 @@ _OPEN_KEYS = re.compile(
 
 @dataclass(frozen=True)
 class ImportResult:
+    """What `import_estimator` wrote, and how closely it matches the Estimator."""
+
     model_dir: Path
-    # The TOML file of what was read.
+    """The new model directory."""
     config: Path
+    """The TOML file with the features and the feature columns that were read."""
     default_signature: str
-    # The version that exported the Estimator.
+    """The signature that will answer callers who name none, as it did for the Estimator."""
     tensorflow: str
-    # The largest differences from the Estimator's scores, and the rows that both have scored.
+    """The version of TensorFlow that exported the Estimator."""
     generated_difference: float
+    """The largest difference from the Estimator's scores on generated Examples."""
     generated_rows: int
-    # None without `data`.
+    """The number of generated Examples that both models scored."""
     difference: float | None
+    """The largest difference from the Estimator's scores on `data`. None without `data`."""
     rows: int
-    # The rows of `data` on which the Estimator itself fails.
+    """The number of rows of `data` that both models scored."""
     failed_rows: int
-    # The features whose absence failed a request, and now does not.
+    """The number of rows of `data` on which the Estimator itself fails."""
     required: list[str]
+    """The features without which the Estimator failed a request. The new model does not fail."""
 
     @property
     def model(self) -> Model:
+        """The imported model."""
         return vars(self)["_model"]  # no field, so that `asdict` copies no weights
 
 
@@ -59,11 +66,18 @@ def import_estimator(
 ) -> ImportResult:
     """Makes a model directory that scores as a canned Estimator's SavedModel does, or refuses.
 
-        import_estimator(estimator="old/export", label="clicked", model_dir="out/imported")
+        api.import_estimator(estimator="old/export", label="clicked", model_dir="out/imported")
 
-    `estimator` is a version folder, or its parent for the live version. `label` names the label's
-    column in later training data. `data` is some real rows, with or without labels: both models
-    score them, and they are what drift and explanations compare with.
+    Args:
+        estimator: The Estimator's SavedModel: a version folder, or its parent for the live version.
+        label: The name that the label's column has in later training data.
+        model_dir: The model directory to write.
+        data: Some real rows, with or without labels. Both models score them, and the scores are
+            compared. Drift and explanations are later measured against these rows.
+        set: Config keys that leave the Estimator's weights as they are: the label's `weight`,
+            `weight_kind` and `kind`, the keys of `data` and `train`, `model.dropout`, and a
+            feature's `separator` or `default`.
+        overwrite: Replaces the model that `model_dir` holds.
     """
     folder, name = ModelDir(model_dir), label_name(label)
     if not name:

@@ -16,10 +16,12 @@ from widedeep.data.storage import staged
 
 @dataclass(frozen=True)
 class InitResult:
-    """The inferred config, as an object and as commented TOML."""
+    """The config that `init` inferred."""
 
     config: Config
+    """The config, which `train` and `convert` take as `config=`."""
     text: str
+    """The same as TOML, with comments that say why each choice was made."""
 
 
 def init(
@@ -40,7 +42,28 @@ def init(
     include: Iterable[str] = (),
     set: Overrides = (),
 ) -> InitResult:
-    """Infers a config from all rows of `data` or `events`, and writes it to any `output`."""
+    """Infers a config from every row of the data, for you to read and edit.
+
+        api.init(data="clicks.csv", label="clicked", output="clicks.toml")
+
+    Args:
+        data: The rows to infer from: a path, or data in memory. Give this or `events`.
+        events: In place of `data`, a table of events for a recommender.
+        output: A TOML file to write. A file that exists is replaced only if `init` wrote it and
+            nobody has edited it.
+        user: With `events`, the column that names an event's user.
+        item: With `events`, the column that names an event's item.
+        time: With `events`, the column that has an event's time.
+        users: With `events`, a table with a row for each user, and the user's features.
+        items: With `events`, a table with a row for each item to recommend, and its features.
+        label: The column to predict, or a list of several.
+        group: For ranking, the column that names each row's request. It is no feature.
+        positive: The class of the first label whose probability the model gives.
+        categorical: Columns to treat as categories, whatever they hold.
+        ignore: Columns to leave out.
+        include: Columns to keep although they look like leaks.
+        set: Config keys to override, such as `{"features.zip.hash_buckets": 1000}`.
+    """
     if output is not None:
         check_replaceable(output, "init")
     log = EventArguments(events, user, item, time, users, items)

@@ -19,29 +19,40 @@ from widedeep.data.sources.base import Chunk
 
 @dataclass(frozen=True)
 class ColumnDescription:
+    """One column of a table, or one key of TFRecords."""
+
     name: str
-    # None if no row has a value.
+    """The column's name."""
     kind: str | None
+    """The type of its values. None if no row has a value."""
     list: bool
-    # The share of rows with no value.
+    """Whether a row may hold several values."""
     missing: float
-    # Ranges are exact; medians and shares come from a sample.
+    """The share of the rows that have no value."""
     summary: str
+    """Its range or its commonest values. Ranges are exact; medians and shares are of a sample."""
 
 
 @dataclass(frozen=True)
 class DataDescription:
+    """What `inspect` finds in a table or in TFRecords."""
+
     path: str
-    # "Example", "SequenceExample", "ExampleListWithContext" or "table".
+    """The path that was read."""
     format: str
+    """`Example`, `SequenceExample`, `ExampleListWithContext` or `table`."""
     rows: int
-    # The records in each TFRecord file.
+    """The number of rows."""
     files: dict[str, int]
+    """The number of records in each TFRecord file. It is empty for a table."""
     has_manifest: bool
+    """Whether the folder has the `_manifest.json` that `convert` and Spark write."""
     columns: tuple[ColumnDescription, ...]
+    """A description of each column."""
     first_rows: tuple[dict[str, Any], ...]
-    # If the data says: the columns that are a "label", the "weight", the "group" or "context".
+    """The first rows, as many as `records` asked for."""
     roles: dict[str, str] = field(default_factory=dict)
+    """The columns that a manifest marks as a `label`, the `weight`, the `group` or `context`."""
 
 
 def describe(source: Source, options: DataConfig, first_rows: int) -> DataDescription:

@@ -1,8 +1,11 @@
-"""Turn tables into shuffled TFRecord shards, with a manifest.
+"""Check every row of a table, and write the rows as shuffled TFRecord shards with a manifest.
 
 widedeep convert --input train.csv --label clicked --output shards/train
 widedeep convert --input test.csv --config shards/train --output shards/test
 widedeep convert --input all.csv --label clicked --output parts --split train=0.9,test=0.1
+
+`train` converts its data itself. Convert first to train more than once on the same rows, or to
+split them. Give either --input or --events.
 """
 
 from typing import Any
@@ -13,16 +16,21 @@ from widedeep.cli.flags import DATA, EVENTS, INFERENCE, LABEL, Flag
 FLAGS = {
     "input": DATA._replace(required=False),
     **EVENTS,
-    "output": Flag("A new folder or URI, or an earlier conversion's.", required=True),
-    "config": Flag("A TOML file, or a converted folder whose schema to take."),
+    "output": Flag(
+        "The folder or URI to write. An earlier conversion there is replaced.", required=True
+    ),
+    "config": Flag("A TOML file, or a converted folder whose config to take."),
     "label": LABEL,
     **INFERENCE,
-    "gzip": Flag("Compress the shards.", False),
-    "split": Flag("Parts to write as subfolders, such as train=0.8,test=0.2."),
-    "split_key": Flag("Keep rows with one value of this together. By default, the group."),
+    "gzip": Flag("Compress the shards with gzip.", False),
+    "split": Flag("Parts to write as subfolders, with their shares, as in train=0.8,test=0.2."),
+    "split_key": Flag(
+        "With --split, keep all rows with one value of this column in one part. By default it is "
+        "the group."
+    ),
     "split_time": Flag(
-        "Split in the order of this column. --split may then give the parts' ends instead, as in "
-        "train=2024-06-01,test=rest."
+        "With --split, put the earlier rows by this column into the earlier parts. --split may "
+        "then give the time at which each part ends, as in train=2024-06-01,test=rest."
     ),
 }
 

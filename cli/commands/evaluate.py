@@ -2,6 +2,9 @@
 
 widedeep evaluate --model out/export --data test.csv --slice country --report report.html
 widedeep evaluate --model out/export --events past.csv --data later.csv
+
+It prints each metric with its 95% interval, and checks the features for drift. With --events, it
+measures a recommender beside the most popular items.
 """
 
 from json import dumps
@@ -12,7 +15,9 @@ from widedeep.cli.flags import EVALUATION, Flag
 
 FLAGS = EVALUATION | {
     "baseline": Flag("Another export to compare with on the same rows."),
-    "importance": Flag("Also measure permutation importance.", False),
+    "importance": Flag(
+        "Also measure how much the error rises when each feature is shuffled.", False
+    ),
 }
 
 

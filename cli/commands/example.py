@@ -1,6 +1,9 @@
 """Write the census tables and their config into a folder.
 
 widedeep example census
+
+The folder gets train.csv.gz, test.csv.gz, census.toml, and a README.md with the data's credits. No
+file is overwritten.
 """
 
 import shlex

@@ -1,6 +1,9 @@
 """Make a model directory that scores as a trained Estimator does.
 
 widedeep import --estimator old/export --label clicked --model_dir out/imported --data rows/
+
+It reads the features and the weights from the Estimator's SavedModel, and then compares the two
+models' scores. It refuses an Estimator that it cannot match.
 """
 
 import shlex
@@ -11,10 +14,16 @@ from widedeep.cli.flags import Flag
 from widedeep.core import listed, printable
 
 FLAGS = {
-    "estimator": Flag("Its SavedModel: a version folder, or its parent.", required=True),
+    "estimator": Flag(
+        "The Estimator's SavedModel: a version folder, or its parent for the live version.",
+        required=True,
+    ),
     "label": Flag("The column of later training data that holds the label.", required=True),
-    "model_dir": Flag("The folder to write.", required=True),
-    "data": Flag("Real rows, to compare the two on, and for drift. Tables or TFRecords."),
+    "model_dir": Flag("The model directory to write.", required=True),
+    "data": Flag(
+        "Real rows, as tables or TFRecords, on which to compare the two models. Drift is later "
+        "measured against them."
+    ),
     "set": Flag("A config key, as in label.weight=COLUMN. May be repeated.", []),
     "overwrite": Flag("Replace the model that --model_dir holds.", False),
 }

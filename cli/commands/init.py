@@ -1,6 +1,8 @@
 """Infer a config from every row of the data, and write it, commented, for editing.
 
 widedeep init --data clicks.csv --label clicked --output clicks.toml
+
+Give the file to `train` or `convert` as --config. Give either --data or --events.
 """
 
 from typing import Any
@@ -12,7 +14,10 @@ FLAGS = {
     "data": DATA._replace(required=False),
     **EVENTS,
     "label": LABEL,
-    "output": Flag("The file to write. Without it, print the config."),
+    "output": Flag(
+        "The TOML file to write, which replaces only an unedited one from init. Without it, the "
+        "config is printed."
+    ),
     **INFERENCE,
 }
 

@@ -3,7 +3,9 @@
 widedeep inspect shards/train
 widedeep inspect out/export
 
-Data is read to its end, so this also checks it.
+For data, it prints the columns and the first rows. It reads the data to its end, so it also finds a
+damaged file. For a model directory or an export, it prints the features and how training went, and
+for an export, its signatures.
 """
 
 from dataclasses import asdict
@@ -14,7 +16,7 @@ from widedeep import api
 from widedeep.cli.flags import JSON, TABLE_OPTIONS, Flag
 
 FLAGS = {
-    "records": Flag("How many of the first records to show.", 3),
+    "records": Flag("How many of the first rows of the data to show.", 3),
     "set": TABLE_OPTIONS,
     "json": JSON,
 }

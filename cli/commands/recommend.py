@@ -1,6 +1,9 @@
 """Write each user's best items, from a recommender and the events so far.
 
 widedeep recommend --model out/export --events views.csv --k 10 --output top.csv
+
+The output's columns are the user, `rank` from 1, the item and `score`. A user without a history
+gets the popular items.
 """
 
 from typing import Any
@@ -13,7 +16,7 @@ FLAGS = {
     "model": Flag(MODEL_HELP, required=True),
     "events": Flag("The table of events that gives the users' histories.", required=True),
     "users": USERS,
-    "k": Flag("How many items each user gets.", DEFAULT_K),
+    "k": Flag("How many items each user gets, at most 1,000.", DEFAULT_K),
     "output": OUTPUT,
     "raw": RAW,
     "set": TABLE_OPTIONS,

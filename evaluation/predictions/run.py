@@ -21,9 +21,14 @@ from widedeep.evaluation.predictions.writers import writer_for
 
 @dataclass(frozen=True)
 class Predictions:
+    """What `predict` wrote."""
+
     output: str
+    """The file's path or URI."""
     rows: int
+    """The number of rows in it."""
     columns: Sequence[str]
+    """The names of its columns."""
 
 
 def predict(
@@ -38,20 +43,29 @@ def predict(
     set: Overrides = (),
     explain: int = 0,
 ) -> Predictions:
-    """Writes one row for each row of `data`, blank or not: the kept columns, then the prediction.
+    """Writes a prediction for each row of `data` to a file, in order, blank rows included.
 
         api.predict(model="out/export", data="new.csv", keep="id", output="scores.parquet")
 
+    The file has the columns of `keep`, then `prediction`, which is the class as text or the value.
+    A binary model adds `probability`, of the positive class. A multiclass model adds
+    `probability_CLASS` for each class. With several labels, these columns are the first label's,
+    and every label's follow as `LABEL/prediction` and so on.
+
     Args:
-        data: A file, folder or glob of tables or TFRecords, or data in memory. It needs no label.
-        output: A `.csv`, `.jsonl` (either perhaps with `.gz`) or `.parquet` file.
+        data: The rows to score: a path, or data in memory. They need no label.
+        output: A `.csv`, `.jsonl` (either perhaps with `.gz`) or `.parquet` file. It appears whole
+            or not at all, and replaces a file of its name unless that is an input.
         model: A version folder, or its parent for the live version.
-        target: Instead of `model`, a server: `host:port` for gRPC, or a URL for REST.
+        target: In place of `model`, a server: `host:port` for gRPC, or a URL for REST. If another
+            version takes over meanwhile, nothing is written.
         model_name: The model's name on that server.
         keep: Columns to copy from `data`.
-        raw: Leaves text in a CSV file as it is, even if a spreadsheet would run it as a formula.
-        set: Table options for this data, such as `{"data.decimal": ","}`.
-        explain: Adds the baseline, and this many of the features that move each row's logit most.
+        raw: Leaves text in a CSV file as it is. Otherwise text that a spreadsheet would run as a
+            formula gets a leading `'`.
+        set: Keys of `[data]` by which to read this data, such as `{"data.decimal": ","}`.
+        explain: Adds this many of the features that move each row's logit most, as the columns
+            `baseline`, `feature_1`, `contribution_1` and so on. It needs `model`.
     """
     if (model is None) == (target is None) or (target is None) != (model_name is None):
         raise WideDeepError(

@@ -24,13 +24,17 @@ from widedeep.serving.runtime import SavedModel
 def score_spark(
     *, model: StrPath, data: DataFrame, keep: str | Sequence[str] | None = None
 ) -> DataFrame:
-    """Returns the kept columns of `data`, then the columns that `predict` writes.
+    """Scores a Spark DataFrame on its executors, and returns a DataFrame.
 
         scored = api.score_spark(model="s3://models/clicks", data=df, keep=["id"])
 
+    The result has the kept columns, then the columns that `predict` writes. Each Python worker
+    loads the model once, and uses `spark.task.cpus` threads. So allow for one copy of the model for
+    each task slot in `spark.executor.memoryOverhead`.
+
     Args:
-        model: A version folder, or its parent for the live version, which is chosen now. Every
-            executor must be able to read it.
+        model: A version folder, or its parent for the live version, which is chosen at this call.
+            Every executor must be able to read it.
         data: A DataFrame with a column for each feature. Cells are read as a table's are.
         keep: The columns to copy from `data`. By default, all.
     """

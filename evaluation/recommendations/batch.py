@@ -27,12 +27,18 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Recommendations:
+    """What `recommend` wrote."""
+
     output: str
+    """The file's path or URI."""
     rows: int
+    """The number of rows in it."""
     columns: Sequence[str]
+    """The names of its columns."""
     users: int
-    # Those of them who have no history, and so get the popular items.
+    """The number of users who got recommendations."""
     new_users: int
+    """The number of those users who have no history, and so got the popular items."""
 
 
 def recommend(
@@ -45,17 +51,21 @@ def recommend(
     raw: bool = False,
     set: Overrides = (),
 ) -> Recommendations:
-    """Writes `k` rows for each user: the user, `rank` from 1, the item and `score`.
+    """Writes each user's best items to a file, in the order of the users' ids.
 
         api.recommend(model="out/export", events="views.csv", output="top.parquet")
+
+    The file's columns are the user, `rank` from 1, the item and `score`.
 
     Args:
         model: A recommender's version folder, or its parent for the live version.
         events: The events that give the histories: a path, data in memory or a Spark DataFrame.
         output: A `.csv`, `.jsonl` (either perhaps with `.gz`) or `.parquet` file.
-        users: The users' features. A user who has no events gets the popular items.
-        raw: Leaves text in a CSV file as it is, even if a spreadsheet would run it as a formula.
-        set: Table options for these tables, such as `{"data.separator": ";"}`.
+        users: A table of the users' features. A user who has no events gets the popular items.
+        k: How many items each user gets, at most 1,000. A user gets fewer if fewer are left.
+        raw: Leaves text in a CSV file as it is. Otherwise text that a spreadsheet would run as a
+            formula gets a leading `'`.
+        set: Keys of `[data]` by which to read these tables, such as `{"data.separator": ";"}`.
     """
     check_k(k)
     for table in (events, users):

@@ -33,15 +33,21 @@ _ARGUMENTS = inspect.signature(Client)
 
 
 class AsyncClient(AbstractAsyncContextManager["AsyncClient"]):
-    """Takes the arguments of `Client`, and has its calls as coroutines.
+    """`Client` for asyncio. It takes the same arguments, and has the same calls as coroutines.
 
         async with AsyncClient("localhost:8500", "census") as client:
             (await client.predict({"age": 39, "education": "Bachelors"}))["probabilities"]
 
     Each call runs on one of the client's own threads, as encoding rows would hold up the loop too.
-    Up to 100 are under way at once, and others wait their turn. A cancelled call sends nothing
-    more. `log_to` and `log_rate` are checked at once, and the other options' values by
-    `async with`, or else by the first call.
+    Up to 100 calls are under way at once, and others wait their turn. `timeout` does not count that
+    wait, but `asyncio.timeout` does. A cancelled call returns at once, and sends no further
+    request.
+
+    Args:
+        target: `host:port` for gRPC, or an `http://` or `https://` URL for REST.
+        model_name: The name under which the model is served.
+        options: The other arguments of `Client`. `log_to` and `log_rate` are checked at once. The
+            others are checked by `async with`, or else by the first call.
     """
 
     def __init__(self, target: str, model_name: str, **options: Any) -> None:
@@ -89,7 +95,10 @@ class AsyncClient(AbstractAsyncContextManager["AsyncClient"]):
         await self._run(lambda client: client.wait_until_ready(timeout))
 
     async def close(self) -> None:
-        """Cancels the calls under way, closes the connection, and finishes the log."""
+        """Cancels the calls under way, closes the connection, and finishes the log.
+
+        A call that had more to do raises `ServingError` with `CANCELLED`.
+        """
         self._closed = True
         for call in list(self._calls()):
             call.cancel()

@@ -55,28 +55,39 @@ _Encode = Callable[[_VersionInfo], Sent]
 
 
 class Client(AbstractContextManager["Client"]):
-    """Scores rows on a model server. One client can be shared between threads, and across a fork.
+    """Scores rows on TensorFlow Serving or on `widedeep serve`.
 
         with Client("localhost:8500", "census") as client:
             client.predict({"age": 39, "education": "Bachelors"})["probabilities"]
 
+    You pass raw values. The client fetches the model's schema from the server, and encodes each
+    value by it. One client can be shared between threads, and across a fork. A failed call raises
+    `ServingError`, and a value that does not fit raises `WideDeepError`.
+
     Args:
-        target: `host:port` for gRPC, or an `http://` or `https://` URL for REST.
+        target: `host:port` for gRPC, or an `http://` or `https://` URL for REST. Prefer gRPC: a
+            REST reply does not name its version, so without `version`, each REST call first asks
+            for it.
         model_name: The name under which the model is served.
-        version: A version number. By default the newest version answers.
-        label: A version label, instead of a number.
-        signature: By default `predict`, or `serving_default` if the model has no `predict`.
-        timeout: Seconds allowed for each request to the server, its retries included.
-        retries: How often a request is repeated while the server is UNAVAILABLE. A request that
+        version: The number of the version to call. By default the newest version answers.
+        label: A version label from the server's config, in place of `version`.
+        signature: Any signature whose one input is Examples. By default it is `predict`, or
+            `serving_default` if the model has no `predict`.
+        timeout: The seconds allowed for each request to the server, its retries included.
+        retries: How often a request is repeated while the server is `UNAVAILABLE`. A request that
             TensorFlow Serving has no thread for is repeated until `timeout`, whatever this is.
-        batch_size: The most rows in one request. Larger inputs are split.
-        tls: Encrypts gRPC. Implied by any of the three files below.
+        batch_size: The most rows in one request. A larger input is split, as is one over 2 MiB.
+        tls: Encrypts gRPC. Each of the three files below implies it. For REST, use an `https://`
+            URL.
         ca_file: The authority that signed the server's certificate, if it is not a public one.
         cert_file: The client's certificate, if the server asks for one.
         key_file: That certificate's key.
         headers: Sent with each request, for example to authenticate with a gateway.
-        log_to: A local folder, where calls are logged as TFRecords in the background.
-        log_rate: The share of the calls that is logged, chosen by a hash of the request id.
+        log_to: A local or mounted folder, where the rows and scores of `predict` and `rank` are
+            logged as TFRecords, in the background. Processes may share it, but give each model its
+            own.
+        log_rate: The share of the calls that is logged. A hash of the request id chooses them, so
+            every process logs the same requests.
         allow_similar_keys: Ignores an unknown key that looks like a misspelling of an absent
             feature. By default that is an error.
     """
@@ -126,11 +137,15 @@ class Client(AbstractContextManager["Client"]):
     def predict(self, rows: Any, *, request_id: RequestId = None) -> Prediction:
         """Returns the signature's outputs, each with one entry for each row, in order.
 
-        `rows` is a dict (one row), an iterable of dicts, a dict of arrays, a pandas or Polars
-        DataFrame, an Arrow table, or an iterable of tf.Examples, serialized or not. All rows are
-        scored by one version, and were encoded by that version's schema.
+        All rows are scored by one version, and are encoded by that version's schema. An absent
+        feature counts as missing, and keys that the model does not read are ignored.
 
-        `request_id`, text or an integer, names the call in the log, for labels that come later.
+        Args:
+            rows: A dict for one row, an iterable of dicts, a dict of arrays, a pandas or Polars
+                frame, an Arrow table, or an iterable of `tf.train.Example`s, serialized or not. A
+                dict is one row whenever its values can be those of one row.
+            request_id: Text or an integer that names the call in the log, so that labels can be
+                joined to it later. By default it is random.
         """
         rows = collect_rows(rows)
 
@@ -144,8 +159,13 @@ class Client(AbstractContextManager["Client"]):
 
             client.rank({"user": "u7", "history": [3, 9]}, [{"item": 4}, {"item": 5}])
 
-        `context` is one row and `candidates` any number, each in any form that `predict` takes.
-        The result is that of `predict` on the rows `context | candidate`, in the order given.
+        The result is that of `predict` on the rows `context | candidate`, in the order given. So a
+        candidate's own value wins over the context's, even if it is null.
+
+        Args:
+            context: One row, with what the candidates share, in any form that `predict` takes.
+            candidates: Any number of rows, in any form that `predict` takes.
+            request_id: Names the call in the log, as for `predict`.
         """
         request = Candidates(context, candidates, self._allow_similar_keys)
         signature = None if self._signature == batches.RANK else self._signature
@@ -157,12 +177,19 @@ class Client(AbstractContextManager["Client"]):
         return self._call(signature, encode, request_id, *request.given)
 
     def recommend(self, context: Any, k: int = DEFAULT_K, exclude: Any = ()) -> Recommendation:
-        """Returns the best `k` items of the model's catalogue for one user. It is not logged.
+        """Returns the best items of a recommender's catalogue for one user, best first.
 
             client.recommend({"history": [3, 9], "age": 31}, k=5, exclude={4}).items
 
-        `context` is one row, as for `rank`. It must have the user's whole history, oldest first,
-        which is an empty list for a new user. `exclude` is an item's id, or any iterable of ids.
+        The items of the history are left out, unless the model has `events.repeats`. The options
+        `signature` and `log_to` do not apply to this call.
+
+        Args:
+            context: One row, with the user's features and `history`. That is the ids of all the
+                user's items, oldest first, up to 100,000. For a new user it is an empty list, which
+                gives the popular items.
+            k: How many items to return, from 1 to 1,000. There are fewer if the catalogue runs out.
+            exclude: Further items to leave out: one id, or any iterable of up to 100,000.
         """
         request = RecommendRequest(context, k, exclude, self._allow_similar_keys)
 
@@ -174,9 +201,12 @@ class Client(AbstractContextManager["Client"]):
         return recommending.read_reply(self._on_one_version(attempt)[0])
 
     def encode(self, rows: Any) -> list[bytes]:
-        """Returns a serialized tf.Example for each row, given in any form that `predict` takes.
+        """Returns a serialized `tf.train.Example` for each row.
 
         A row keeps its labels, its weight and its group, so the Examples can be training data.
+
+        Args:
+            rows: The rows, in any form that `predict` takes.
         """
         rows = collect_rows(rows)
         return self._on_one_version(lambda model: self._serialize(rows, model, with_labels=True))
@@ -192,7 +222,11 @@ class Client(AbstractContextManager["Client"]):
         return self._refresh().schema
 
     def wait_until_ready(self, timeout: float = 60.0) -> None:
-        """Returns once the server is up and has loaded the model, or raises after `timeout` s."""
+        """Returns once the server is up and has loaded the model.
+
+        Args:
+            timeout: The seconds after which to raise `ServingError` with `DEADLINE_EXCEEDED`.
+        """
         deadline = time.monotonic() + timeout
         while True:
             try:

@@ -38,7 +38,14 @@ _DTYPES = {
 
 
 class ServingError(WideDeepError):
-    """A call that failed. `code` is the name of its gRPC status, such as "NOT_FOUND"."""
+    """A call that the server failed, or that did not reach it.
+
+    It is a `WideDeepError`. A value that does not fit its feature raises that base class.
+
+    Attributes:
+        code: The name of the gRPC status, such as `NOT_FOUND`, also over REST.
+        message: What went wrong.
+    """
 
     def __init__(self, code: str, message: str) -> None:
         super().__init__(code, message)
@@ -78,11 +85,14 @@ class ExampleSignature:
 
 @dataclass(frozen=True)
 class VersionStatus:
-    """`state` is START, LOADING, AVAILABLE, UNLOADING or END. `error` is why it did not load."""
+    """One version of a model, as `Client.status` lists it."""
 
     version: int
+    """The version's number."""
     state: str
+    """`START`, `LOADING`, `AVAILABLE`, `UNLOADING` or `END`."""
     error: str
+    """Why the version did not load. Otherwise it is empty."""
 
 
 class Transport(Protocol):
@@ -124,11 +134,16 @@ def is_binary(output_name: str) -> bool:
 
 
 class Prediction(dict[str, np.ndarray]):
-    """A signature's outputs by name, with the `version` that computed them and its `schema`.
+    """A signature's outputs, as a dict of NumPy arrays with an entry for each row.
 
-    `request_id` is the call's id as text: the one that was given, or else a new one.
+    A classifier has `probabilities` and `classes`, among others, and a regression has
+    `predictions`. With several labels, each label's outputs are also named `LABEL/OUTPUT`. A string
+    output holds `str`, or `bytes` if its name ends in `_bytes`.
     """
 
     version: int
+    """The number of the version that answered."""
     schema: Schema | None
+    """That version's schema. None if widedeep did not export the model."""
     request_id: str
+    """The call's id as text: the one that was given, or else a random one."""

@@ -19,15 +19,16 @@ SIGNATURE = "recommend"
 
 @dataclass(frozen=True)
 class Recommendation:
-    """Items and their scores, best first, with the `version` that chose them and its `schema`.
-
-    The items are integers if the model's item feature is int64, and else text.
-    """
+    """One user's best items, as `Client.recommend` returns them."""
 
     items: list[int] | list[str]
+    """The items' ids, best first. They are integers if the item's feature is int64, else text."""
     scores: list[float]
+    """Each item's score. It only orders the items of one answer, and is no probability."""
     version: int
+    """The number of the version that answered."""
     schema: Schema = field(repr=False)
+    """That version's schema."""
 
 
 class RecommendRequest:

@@ -17,7 +17,7 @@ from widedeep.serving.clients.python.rows import is_example
 
 
 class RecordWriter(AbstractContextManager["RecordWriter"]):
-    """Writes a TFRecord file. It can be shared between threads.
+    """Writes a TFRecord file. It can be shared between threads, but each process needs its own.
 
         with RecordWriter("log/monday.tfrecord") as writer:
             writer.write(client.encode(rows))
@@ -25,11 +25,11 @@ class RecordWriter(AbstractContextManager["RecordWriter"]):
     Once a write has failed, all later ones fail, since no reader could get past half a record.
 
     Args:
-        file: A path that does not exist yet, or an open binary file, which stays the caller's to
-            close. A path is written under a hidden name until `close`, so training never reads
-            half a file, and is compressed if it ends in `.gz`. If the `with` block raises, the
-            hidden file is removed. Only its owner can read the file, and in a setgid folder that
-            folder's group.
+        file: A path that does not exist yet, or an open binary file, which stays yours to close. A
+            path is written under a hidden name until `close`, so training never reads half a file.
+            It is compressed if it ends in `.gz`. If the `with` block raises, the hidden file is
+            removed; to keep it, call `close` in a `finally` instead. Only its owner can read the
+            file, and in a setgid folder, that folder's group.
     """
 
     def __init__(self, file: StrPath | IO[bytes]) -> None:
@@ -50,7 +50,12 @@ class RecordWriter(AbstractContextManager["RecordWriter"]):
                 self._deflate = zlib.compressobj(level=3, wbits=31)
 
     def write(self, examples: Any) -> None:
-        """Appends one tf.Example or an iterable of them, serialized or not, and flushes."""
+        """Appends records, and flushes the file.
+
+        Args:
+            examples: One `tf.train.Example` or an iterable of them, serialized or not, such as
+                `Client.encode` returns.
+        """
         if isinstance(examples, bytes | str | Mapping) or not isinstance(examples, Iterable):
             examples = [examples]
         framed = frame([_serialized(example, index) for index, example in enumerate(examples)])
@@ -66,7 +71,7 @@ class RecordWriter(AbstractContextManager["RecordWriter"]):
             self._torn = False
 
     def close(self) -> None:
-        """Gives the file its name."""
+        """Finishes the file, and renames it from its hidden name to its path."""
         self._end(publish=True)
 
     def __exit__(self, exception_type: object, *_: object) -> None:
