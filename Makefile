@@ -27,7 +27,7 @@ flag = $(if $(2),--$(1) "$(2)")
 same_model = $(if $(filter census,$(MODEL_NAME)),, MODEL_NAME=$(MODEL_NAME))$(if \
 	$(filter out/$(MODEL_NAME)/export,$(EXPORT_DIR)),, EXPORT_DIR="$(EXPORT_DIR)")
 
-.PHONY: help install train test test-fast test-system test-sklearn lint format
+.PHONY: help install train test test-fast test-system test-sklearn lint format docs
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-15s%s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -72,11 +72,17 @@ lint: $(DEV_INSTALLED) lint-clients ## Check style, types and the direction of i
 	@mkdir -p $(VENV)/source && ln -sfn "$(CURDIR)" $(VENV)/source/widedeep
 	cd $(VENV)/source && MYPYPATH=. ../bin/mypy --config-file "$(CURDIR)/pyproject.toml" \
 		$(foreach layer,core config data metrics model serving trainer export importer evaluation api cli,-p widedeep.$(layer))
+	cd $(VENV)/source && MYPYPATH=. ../bin/mypy --config-file "$(CURDIR)/pyproject.toml" "$(CURDIR)"/docs/site/*.py
 	cd $(VENV)/source && ../bin/lint-imports --config "$(CURDIR)/pyproject.toml" --no-cache
 
 format: $(DEV_INSTALLED) ## Format the Python code
 	$(BIN)/ruff check --fix .
 	$(BIN)/ruff format .
+
+# The reference imports every public name, and two of those need PySpark.
+docs: $(DEV_INSTALLED) ## Build the manual and the reference as a site, in build/site
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --strict
+	@echo 'Open build/site/index.html in a browser.'
 
 $(INSTALLED): setup.py constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit("widedeep needs Python 3.11 or later. Set PYTHON." \
@@ -87,5 +93,5 @@ $(INSTALLED): setup.py constraints.txt
 	@touch $@
 
 $(DEV_INSTALLED): $(INSTALLED)
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev,s3,spark]'
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev,docs,s3,spark]'
 	@touch $@
