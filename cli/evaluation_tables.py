@@ -11,7 +11,7 @@ from rich.text import Text
 
 from widedeep.core import printable
 from widedeep.evaluation.drift.levels import MOVED
-from widedeep.evaluation.report.findings import row_findings, score_findings
+from widedeep.evaluation.report.findings import alerts, row_findings, score_findings
 from widedeep.evaluation.report.notebook import DriftResult, Evaluation
 from widedeep.evaluation.report.wording import (
     against_popular,
@@ -34,6 +34,8 @@ _COLOURS = {"better": "green", "worse": "red", "moderate": "yellow", "large": "r
 
 
 def print_metrics(result: Evaluation) -> None:
+    for tone, sentence in alerts(result, result._figures):
+        _console().print(_text(sentence), style=f"bold {_COLOURS[tone]}", soft_wrap=True)
     for at, (label, head) in enumerate(result.by_label().items()):
         start = ("\n" if at else "") + (f"{label}: " if result.labels else "")
         if not head.rows:

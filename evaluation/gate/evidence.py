@@ -4,24 +4,18 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
+from widedeep.evaluation.constant import Standing, against_constant, against_popular_items
 from widedeep.evaluation.evaluator import EvaluationRequest
 from widedeep.evaluation.exported_model import ExportedModel
 from widedeep.evaluation.report.notebook import Evaluation
-from widedeep.evaluation.report.wording import number
 from widedeep.evaluation.scoring import ScoredLabel
 from widedeep.export.lineage.records import Check
-from widedeep.metrics.estimates import Estimate, Undefined, standard_error
+from widedeep.metrics.estimates import Estimate
 from widedeep.trainer.stored.run import Summary
 
 # With fewer, the intervals cannot be trusted: two models can agree on every row by luck.
 MIN_ROWS, MIN_CLASS_ROWS = 100, 20
-_SIGNIFICANCE = 0.001
 _SAME_SCORE = 1e-4
-# A model that learned nothing is a random function of the features, and may by luck beat a constant
-# on any number of rows. Its own validation shows that, and it must then gain far more.
-_LEAST_GAIN_UNVALIDATED, _LEAST_GAIN_UNRECORDED = 0.1, 0.02
-# The summed validation loss that a model must save over a constant: a likelihood ratio of e^8.
-_VALIDATED_SAVING = 8
 
 
 def column_checks(
@@ -56,26 +50,18 @@ def evidence_checks(candidate: ExportedModel, labels: Sequence[ScoredLabel]) -> 
         if len(measured) < len(label.metric_set.task.tolerances):
             continue  # the gate refuses what is undefined
         yield _enough_rows(f"enough rows{whose}", measured, truth.groups)
-        ratios = dict(label.metric_set.against_constant(truth, scores))
-        yield _beats_constant(f"beats a constant{whose}", ratios, truth.groups, training)
+        standing = against_constant(label.metric_set, truth, scores, training)
+        yield _check_of(f"beats a constant{whose}", standing, "rows")
 
 
 def recommendation_checks(result: Evaluation) -> Iterator[Check]:
     """For recommendations, the popular items are the constant."""
-    if not (popular := result.popular):
+    if not result.popular:
         return
     enough = result.rows >= MIN_ROWS
     detail = f"{result.rows:,}" + ("" if enough else f", of {MIN_ROWS} needed")
     yield Check("enough users", enough, detail, "rows")
-    metric = result.headline[0]
-    gain = popular.differences[metric]
-    chance = 1.0 if gain.p_value is None else gain.p_value / 2  # one-sided
-    own, theirs = number(result.metrics[metric]), number(popular.metrics[metric])
-    detail = f"its {metric} is {own}, and theirs {theirs}"
-    if gain.value > 0 and chance >= _SIGNIFICANCE:
-        detail += f", which may be chance (p = {chance:.2g}). Give more users"
-    passed = gain.value > 0 and chance < _SIGNIFICANCE
-    yield Check("beats the popular items", passed, detail, "constant")
+    yield _check_of("beats the popular items", against_popular_items(result), "users")
 
 
 def _scores_as_live(label: ScoredLabel) -> bool:
@@ -102,36 +88,6 @@ def _enough_rows(name: str, measured: Mapping[str, Estimate], groups: np.ndarray
     return Check(name, True, f"they count as {draws:,.0f} {unit}", "rows")
 
 
-def _beats_constant(
-    name: str,
-    ratios: Mapping[str, Estimate | Undefined],
-    groups: np.ndarray | None,
-    training: Summary,
-) -> Check:
-    """One of the task's losses is enough, as a model of the median has a poor squared error."""
-    least, why = _least_gain(training)
-    checks = []
-    for loss, ratio in ratios.items():
-        if isinstance(ratio, Undefined):
-            checks.append(Check(name, False, f"undefined: {ratio.reason}", "constant"))
-            continue
-        gain, spread = 1 - ratio.value, standard_error(ratio, groups)
-        chance = spread.p_value(gain) / 2 if spread else 1.0  # one-sided
-        detail = f"its {loss} is {abs(gain):.2%} {'below' if gain > 0 else 'above'} a constant's"
-        if gain > 0 and chance >= _SIGNIFICANCE:
-            detail += f", which may be chance (p = {chance:.2g}). Give more rows"
-        elif 0 < gain < least:
-            detail += f", but {least:.0%} is needed, as {why}"
-        checks.append(Check(name, gain > least and chance < _SIGNIFICANCE, detail, "constant"))
-    return max(checks, key=lambda check: check.passed)
-
-
-def _least_gain(training: Summary) -> tuple[float, str]:
-    if "imported" in training:  # it is proved to be a model that was already in use
-        return 0.0, ""
-    if not (validation := training.get("validation")):
-        return _LEAST_GAIN_UNRECORDED, "it does not record how it did in training"
-    saving = validation["rows"] * (validation["constant_loss"] - validation["loss"])
-    if saving < _VALIDATED_SAVING:
-        return _LEAST_GAIN_UNVALIDATED, "it did not clearly beat one on its validation rows"
-    return 0.0, ""
+def _check_of(name: str, standing: Standing, unit: str) -> Check:
+    advice = f". Give more {unit}" if standing.needs_more_rows else ""
+    return Check(name, standing.outcome == "better", standing.reason + advice, "constant")

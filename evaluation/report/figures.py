@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from widedeep.evaluation.constant import Standing, against_constant
 from widedeep.evaluation.exported_model import ExportedModel
 from widedeep.evaluation.report.plots import Plot, prediction_plots, training_plots
 from widedeep.evaluation.results import LabelEvaluation, ModelEvaluation
@@ -27,6 +28,8 @@ class Confusion:
 class LabelFigures:
     plots: Sequence[Plot] = ()
     confusion: Confusion | None = None
+    # Beside a constant. None if a headline metric is undefined, as it is for rows of one class.
+    standing: Standing | None = None
 
 
 @dataclass(frozen=True)
@@ -43,11 +46,13 @@ def figures_of(
     result: ModelEvaluation, labels: Sequence[ScoredLabel], models: Sequence[ExportedModel]
 ) -> Figures:
     pairs = zip(result.by_label().items(), labels, strict=True)
-    return model_figures(models, {name: _label_figures(of, label) for (name, of), label in pairs})
+    training = _training_of(models[0])
+    by_name = {name: _label_figures(of, label, training) for (name, of), label in pairs}
+    return model_figures(models, by_name)
 
 
 def model_figures(models: Sequence[ExportedModel], labels: Mapping[str, LabelFigures]) -> Figures:
-    training: Summary = models[0].metadata.training if models[0].metadata else {}
+    training = _training_of(models[0])
     return Figures(
         labels=labels,
         versions=[version_of(model) for model in models],
@@ -57,7 +62,11 @@ def model_figures(models: Sequence[ExportedModel], labels: Mapping[str, LabelFig
     )
 
 
-def _label_figures(result: LabelEvaluation, label: ScoredLabel) -> LabelFigures:
+def _training_of(model: ExportedModel) -> Summary:
+    return model.metadata.training if model.metadata else {}
+
+
+def _label_figures(result: LabelEvaluation, label: ScoredLabel, training: Summary) -> LabelFigures:
     truth, scores = label.truth, label.scores
     if not truth.weights.all():
         rows = np.flatnonzero(truth.weights)
@@ -66,10 +75,14 @@ def _label_figures(result: LabelEvaluation, label: ScoredLabel) -> LabelFigures:
         return LabelFigures()
     scores = [of_model for of_model in scores if not count_not_finite(of_model)]
     plots = prediction_plots(label.target.task, truth, scores, result.threshold)
+    is_defined = not result.undefined.keys() & result.headline
+    standing = (
+        against_constant(label.metric_set, truth, scores[0], training) if is_defined else None
+    )
     if not result.classes:
-        return LabelFigures(plots)
+        return LabelFigures(plots, standing=standing)
     predicted = label.metric_set.predicted_classes(scores[0])
-    return LabelFigures(plots, confusion_of(result.classes, truth, predicted))
+    return LabelFigures(plots, confusion_of(result.classes, truth, predicted), standing)
 
 
 def version_of(model: ExportedModel) -> str:

@@ -3,9 +3,11 @@
 from collections.abc import Iterator, Sequence
 
 from widedeep.core import listed
+from widedeep.evaluation.constant import Standing, against_popular_items
 from widedeep.evaluation.drift.levels import MOVED, TOO_FEW_ROWS
 from widedeep.evaluation.report import wording
-from widedeep.evaluation.results import Drift, LabelEvaluation, ScoreDrift
+from widedeep.evaluation.report.figures import Figures
+from widedeep.evaluation.results import Drift, LabelEvaluation, ModelEvaluation, ScoreDrift
 from widedeep.metrics.kinds import kind_of
 
 # The summary leaves smaller slices out.
@@ -14,12 +16,38 @@ NOTABLE_ROWS = 100
 Findings = Iterator[tuple[str, str]]
 
 
-def label_findings(result: LabelEvaluation) -> Findings:
+def standings(result: ModelEvaluation, figures: Figures | None) -> dict[str, Standing]:
+    """By label, how the model does beside a constant or the popular items, where that is known."""
+    labels = figures.labels if figures else {}
+    found = {name: of.standing for name, of in labels.items()}
+    found |= {
+        name: against_popular_items(of) for name, of in result.by_label().items() if of.popular
+    }
+    return {name: standing for name, standing in found.items() if standing}
+
+
+def alerts(result: ModelEvaluation, figures: Figures | None) -> Findings:
+    """A sentence for each label on which the gate's check `constant` would refuse the model."""
+    for name, (outcome, reason, _) in standings(result, figures).items():
+        if outcome == "better":
+            continue
+        head = result.by_label()[name]
+        subject = f"For {name}, the model" if result.labels else "The model"
+        relation = "is worse than" if outcome == "worse" else "cannot be told from"
+        sentence = f"{subject} {relation} {_rival(head)} on these {head.unit}: {reason}."
+        if outcome == "worse" and head.intervals.get("auc", (0, 1))[0] > 0.5:
+            sentence += " It orders the rows better than chance, but its probabilities are off."
+        yield "worse" if outcome == "worse" else "moderate", sentence
+
+
+def label_findings(result: LabelEvaluation, standing: Standing | None) -> Findings:
     metric = result.headline[0]
     title, value = kind_of(metric).title, result.metrics[metric]
     if value is None:
         yield "worse", f"{title} is undefined: {result.undefined[metric]}."
         return
+    if standing and standing.outcome == "better":  # any other outcome is an alert
+        yield "", f"The model beats {_rival(result)}: {standing.reason}."
     if result.popular:
         yield from _recommendation_findings(result)
     miss = wording.number(result.metrics.get("mae"))
@@ -63,16 +91,16 @@ def label_findings(result: LabelEvaluation) -> Findings:
         yield "worse", f"{title} is worse than the baseline's where {where}."
 
 
+def _rival(result: LabelEvaluation) -> str:
+    return "the most popular items" if result.popular else "a constant prediction"
+
+
 def _recommendation_findings(result: LabelEvaluation) -> Findings:
     assert result.popular
-    metric, hit_rate = result.headline
+    _, hit_rate = result.headline
     own, theirs = (wording.percent(of.metrics[hit_rate] or 0.0) for of in (result, result.popular))
     found = f"{own} of the users later chose one of their {hit_rate.partition('@')[2]} items"
     yield "", f"{found}. With the most popular items, {theirs} did."
-    tone = wording.verdict(wording.against_popular(result), metric)
-    relation = f"{tone} than" if tone else "not significantly different from"
-    gain = wording.number(result.popular.differences[metric].value, "+")
-    yield tone or "moderate", f"{kind_of(metric).title} is {relation} the popular items' ({gain})."
 
 
 def drift_findings(features: Sequence[Drift]) -> Findings:

@@ -9,16 +9,20 @@ import numpy as np
 
 from widedeep.core import StrPath, logger
 from widedeep.data.storage import locate
+from widedeep.evaluation.constant import Standing
+from widedeep.evaluation.drift.levels import MOVED
 from widedeep.evaluation.report.figures import Figures, LabelFigures
 from widedeep.evaluation.report.findings import (
     NOTABLE_ROWS,
+    alerts,
     drift_findings,
     label_findings,
     score_findings,
+    standings,
 )
 from widedeep.evaluation.report.plots import score_drift_plot
 from widedeep.evaluation.report.rendering import IN_NOTEBOOK, render_file, render_fragment
-from widedeep.evaluation.results import DataDrift, LabelEvaluation, ModelEvaluation, Slice
+from widedeep.evaluation.results import DataDrift, Drift, LabelEvaluation, ModelEvaluation, Slice
 
 _QUANTILE_TILES = ("pinball_loss", "quantile_coverage")
 _TILES = ("auc", "gauc", "pr_auc", "log_loss", "calibration", "accuracy", "rmse", "mae", "r2")
@@ -56,27 +60,43 @@ def _now() -> str:
 def _drift_content(result: DataDrift) -> dict[str, Any]:
     findings = [*drift_findings(result.features), *score_findings(result.scores)]
     plots = [score_drift_plot(scores) for scores in result.scores]
-    return {"result": result, "findings": findings, "plots": plots}
+    return {"result": result, "findings": findings, "plots": plots, **_parted(result.features)}
+
+
+def _parted(features: Sequence[Drift]) -> dict[str, list[Drift]]:
+    return {
+        "moved": [drift for drift in features if drift.level in MOVED],
+        "unmoved": [drift for drift in features if drift.level not in MOVED],
+    }
 
 
 def _content(result: ModelEvaluation, figures: Figures, most_slices: int | None) -> dict[str, Any]:
+    of_labels = standings(result, figures)
     heads = [
         {"name": name, "number": number, "figures": figures.labels.get(name, LabelFigures())}
-        | _head(found, most_slices)
+        | _head(found, of_labels.get(name), most_slices)
         for number, (name, found) in enumerate(result.by_label().items(), 1)
     ]
-    findings = list(drift_findings(result.drift))
-    return {"whole": result, "heads": heads, "figures": figures, "drift_findings": findings}
+    return {
+        "whole": result,
+        "heads": heads,
+        "figures": figures,
+        "alerts": list(alerts(result, figures)),
+        "drift_findings": list(drift_findings(result.drift)),
+        **_parted(result.drift),
+    }
 
 
-def _head(result: LabelEvaluation, most_slices: int | None) -> dict[str, Any]:
+def _head(
+    result: LabelEvaluation, standing: Standing | None, most_slices: int | None
+) -> dict[str, Any]:
     """What the page shows of one label."""
     by_column = groupby(result.slices, lambda part: part.column)
     extra = [metric for metric in _ALSO_ON_SLICES if metric in result.metrics]
     return {
         "result": result,
         "tiles": _tiles(result),
-        "findings": list(label_findings(result)),
+        "findings": list(label_findings(result, standing)),
         "slices": [_slice_table(list(parts), result, most_slices) for _, parts in by_column],
         "slice_metrics": list(dict.fromkeys([*result.headline, *extra])),
     }

@@ -50,7 +50,7 @@ def score_drift_plot(scores: ScoreDrift) -> Plot:
         Series("marked", cells, 100 * np.array(scores.training_shares), "In training", GREY),
         Series("marked", cells, 100 * np.array(scores.shares), "In this data", BLUE),
     ]
-    caption = "The rows in each range of scores. Each held about a tenth of the validation rows."
+    caption = "The share of the rows in each range of scores, beside that of the validation rows."
     axes = "Range of scores, from the lowest", "Rows, %"
     return Plot(f"Scores of {scores.label}", caption, *axes, series, lowest_y=0)
 

@@ -48,6 +48,7 @@ def _environment(**options: Any) -> jinja2.Environment:
     )
     templates.filters.update(count="{:,.0f}".format, change=wording.change, chart_uri=chart_uri)
     templates.filters.update(before_and_after=wording.before_and_after, rows_text=wording.rows_text)
+    templates.filters.update(unmoved_text=wording.unmoved_text)
     templates.globals.update(verdict=wording.verdict, sampling_note=wording.sampling_note)
     templates.globals.update(against_popular=wording.against_popular)
     templates.globals.update(targets_notes=wording.targets_notes)

@@ -1,12 +1,14 @@
 """How figures read, in the terminal, in the report and in the gate's checks."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 from widedeep.evaluation.drift.features import DISTINCT, LENGTH
 from widedeep.evaluation.results import (
     Change,
     DataDrift,
+    Drift,
     LabelEvaluation,
     ModelEvaluation,
     Slice,
@@ -46,6 +48,17 @@ def before_and_after(moved: Change) -> tuple[str, str]:
 def rows_text(result: DataDrift) -> str:
     worth = f" (in requests, so worth {result.independent_rows:,})"
     return f"{result.rows:,} rows{worth if result.independent_rows < result.rows else ''}"
+
+
+def unmoved_text(unmoved: Sequence[Drift], moved: Sequence[Drift]) -> str:
+    """One line in place of the features that have not moved. A date's parts count as one."""
+    count = len({drift.column for drift in unmoved} - {drift.column for drift in moved})
+    if not count:
+        return "The other parts of these features show no drift"
+    verb = "feature shows" if count == 1 else "features show"
+    line = f"{count:,} {'other ' if moved else ''}{verb} no drift"
+    is_sure = all(drift.level == "stable" for drift in unmoved)
+    return line if is_sure else f"{line}, but there are too few rows to be sure"
 
 
 def sampling_note(result: ModelEvaluation, head: LabelEvaluation) -> str:

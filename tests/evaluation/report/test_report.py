@@ -1,3 +1,4 @@
+import dataclasses
 import html
 import json
 import os
@@ -10,7 +11,10 @@ import pandas as pd
 import pytest
 
 from widedeep import api
-from widedeep.evaluation.report.figures import confusion_of
+from widedeep.evaluation.report.figures import Figures, confusion_of
+from widedeep.evaluation.report.page import drift_report, render_report
+from widedeep.evaluation.report.wording import unmoved_text
+from widedeep.evaluation.results import DataDrift, Drift
 from widedeep.metrics.metric_sets import GroundTruth
 
 MARKUP = "</td><script>document.title='run'</script><img src=x> {{ 7*7 }} $\\frac$ &amp; 年"
@@ -30,6 +34,10 @@ INSPECTOR = """<!doctype html><meta charset="utf-8"><pre></pre>
 
 def charts(page):
     return re.findall(r'<img alt="([^"]+)" src="data:image/svg', page.read_text())
+
+
+def parts(text):
+    return re.findall(r'<(?:section|details) id="([\w-]+)"', text)
 
 
 @pytest.fixture
@@ -70,11 +78,36 @@ def test_the_report_of_a_trained_model_is_whole_and_needs_no_network(
 ):
     page, data = tmp_path / "report.html", pd.read_csv(census_dir / "test.csv.gz", nrows=500)
     api.evaluate(model=census_model.export, data=data, slice="age", importance=True, report=page)
-    assert re.findall(r'<section id="(\w+)"', page.read_text()) == [
-        *("summary", "metrics", "charts", "confusion", "slices", "drift", "importance", "training")
+    assert parts(page.read_text()) == [
+        *("summary", "metrics", "charts", "confusion", "slices", "importance", "training", "stable")
     ]
     assert charts(page)[-1] == "Training curves"
     assert not re.search(r"https?://|url\(|<link", page.read_text())
+
+
+def drift_of(feature, level):
+    return Drift(feature, level, 0, 0, 0, 0, 0, ("", 0, 0), column=feature.partition(" ")[0])
+
+
+def test_features_that_moved_come_early_and_the_others_fold_away(handmade, three_heads, clicks):
+    drift = [drift_of("when (hour)", "large")]
+    drift += [drift_of(name, "stable") for name in ("when (month)", "calm", "still")]
+    about = {"model": "m", "data": None, "rows": 99, "independent_rows": 99, "scores": []}
+    pages = {"summary": [drift_report(DataDrift(**about, drifted=["when"], features=drift), "")]}
+    for first, model in (("summary", handmade()), ("labels", three_heads)):
+        result = dataclasses.replace(api.evaluate(model=model, data=clicks[:300]), drift=drift)
+        pages.setdefault(first, []).append(render_report(result, Figures()))
+    for first, page in ((first, page) for first, some in pages.items() for page in some):
+        found = parts(page)
+        assert (found[:2], found[-1], found.count("drift")) == ([first, "drift"], "stable", 1)
+        shown, folded = page.split('<details id="stable">')
+        assert "<summary>2 other features show no drift</summary>" in folded
+        assert ">when (hour)<" in shown and ">calm<" not in shown and ">calm<" in folded
+
+
+def test_too_few_rows_are_not_called_stable():
+    line = unmoved_text([drift_of("a", "too few rows")], [])
+    assert line == "1 feature shows no drift, but there are too few rows to be sure"
 
 
 def test_the_summary_names_a_slice_that_lost(handmade, clicks, tmp_path):
