@@ -27,8 +27,10 @@ def _outputs(outputs: list[dict[str, Any]]) -> Iterator[str]:
     for output in outputs:
         data = output.get("data") or {"text/plain": output.get("text", "")}
         data = {kind: "".join(lines) for kind, lines in data.items()}
-        if "text/html" in data:
+        if 'class="dataframe"' in data.get("text/html", ""):
             yield data["text/html"]
+        elif "text/html" in data:  # it brings its own styles, which the theme's must not change
+            yield f'<div><template shadowrootmode="open">{data["text/html"]}</template></div>'
         elif "image/png" in data:
             yield f'<img alt="A plot" src="data:image/png;base64,{data["image/png"].strip()}">'
         elif text := _COLOURS.sub("", data.get("text/plain", "")).strip("\n"):

@@ -195,11 +195,12 @@ def _type(annotation: Any, links: Mapping[str, str]) -> str:
     """Without module names, and with a link from each class that has an entry."""
     if annotation in (Any, None, inspect.Parameter.empty):
         return ""
-    text = annotation if isinstance(annotation, str) else inspect.formatannotation(annotation)
-    text = re.sub(r"\b(?:[a-z_]\w*\.)+(?=\w)", "", text).replace("PathLike[str]", "PathLike")
+    if not isinstance(text := annotation, str):
+        text = re.sub(r"\b(?:[a-z_]\w*\.)+(?=\w)", "", inspect.formatannotation(annotation))
+    text = text.replace("PathLike[str]", "PathLike")
     text = html.escape(text, quote=False).replace("[", "&#91;").replace("]", "&#93;")
-    linked = re.sub(r"\w+", lambda m: f"[{m[0]}]({links[m[0]]})" if m[0] in links else m[0], text)
-    return f'<span class="type">{linked}</span>'
+    text = re.sub(r"[\w.]+", lambda m: f"[{m[0]}]({links[m[0]]})" if m[0] in links else m[0], text)
+    return f'<span class="type">{text}</span>'
 
 
 def _unimported(module: str) -> str:

@@ -67,7 +67,7 @@ def test_nested_blocks_and_pipes_are_written_as_mkdocs_reads_them(tmp_path):
 def test_a_notebook_shows_its_saved_outputs(tmp_path):
     outputs = [
         {"text": ["\x1b[1m<b>\x1b[0m\n"]},
-        {"data": {"text/html": ["<table>", "</table>"], "text/plain": ["a frame"]}},
+        {"data": {"text/html": ["<p>", "</p>"], "text/plain": ["a model"]}},
         {"data": {"image/png": "AAAA\n", "text/plain": ["a figure"]}},
     ]
     cells = [
@@ -77,7 +77,8 @@ def test_a_notebook_shows_its_saved_outputs(tmp_path):
     files = {"README.md": "[tour](ex/t.ipynb)", "ex/t.ipynb": json.dumps({"cells": cells})}
     assert pages_of(tmp_path, files)["files/ex/t.ipynb.md"] == (
         "# Tour\n[home](../../index.md)\n\n````python\nraise SystemExit\n````\n\n"
-        '<div class="output"><pre>&lt;b&gt;</pre><table></table>'
+        '<div class="output"><pre>&lt;b&gt;</pre>'
+        '<div><template shadowrootmode="open"><p></p></template></div>'
         '<img alt="A plot" src="data:image/png;base64,AAAA"></div>\n'
     )
 
