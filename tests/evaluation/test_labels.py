@@ -146,7 +146,7 @@ def test_the_terminal_the_json_and_the_report_show_every_head(handmade, actions,
         assert text in html.unescape(page)
     assert re.search(r"Evaluated</dt><dd>\d{4}-\d\d-\d\d", page)
     for title in ("GAUC", "Calibration"):
-        assert f'<div class="card">{title}<b>' in page
+        assert f'<div class="card">{title} <b>' in page
         assert f"<th>{title}</th>" in page
 
 
