@@ -79,9 +79,12 @@ class Loop:
         self._checkpoint_cost = 4 * values / _CHECKPOINT_BYTES_PER_SECOND
         self._first_step_time: float | None = None
         # The validation loss that early stopping on it would keep, once training has ended.
-        self.final_loss = math.nan
+        self._final_loss = math.nan
 
-    def train(self, limit: int, reporter: Reporter, monitor: Monitor) -> None:
+    def train(
+        self, limit: int, reporter: Reporter, monitor: Monitor, compare: Callable[[float], Summary]
+    ) -> None:
+        """`compare` gives what a finished run's summary says of its final loss."""
         progress, every = self._progress, self._settings.validate_every or 1
         batches = self._learner.batches(self._pipeline, progress.step)
         schedule = Schedule(progress.step, limit, self._pipeline.steps_per_epoch, progress.curve)
@@ -114,7 +117,8 @@ class Loop:
                 final = self._refitted(self._refit, best_step, signals, reporter)
                 monitor = Monitor()
             progress.final, progress.refit, progress.refit_step = final, None, 0
-            self._commit(curve, best_step)
+            # In one commit, as the gate reads the comparison and a finished run is not resumed.
+            self._commit(curve, best_step, compare(self._final_loss))
         if self._cluster.any_worker(bool(signals))[0]:  # one came while the last weights were saved
             raise Interrupted(signals[0] if signals else signal.SIGTERM, progress.step)
         if self._cluster.is_chief and len(curve) > 1 and best_step == curve[0]["step"]:
@@ -194,7 +198,7 @@ class Loop:
             best_step, final = progress.step, self._save_model("final")
         candidates = curve if self._settings.patience else curve[-1:]
         candidates = curve[:1] if progress.parent_losses and not best_step else candidates
-        self.final_loss = min(point["validation_loss"] for point in candidates)
+        self._final_loss = min(point["validation_loss"] for point in candidates)
         return curve, best_step, final
 
     def _note_rates(self) -> None:
@@ -265,7 +269,9 @@ class Loop:
             folder.write_weights(name, weights)
         return name
 
-    def _commit(self, curve: list[CurvePoint], best_step: int) -> None:
+    def _commit(
+        self, curve: list[CurvePoint], best_step: int, comparison: Summary | None = None
+    ) -> None:
         for files in self._data_files:  # so that nothing learned from a changed file is kept
             files.check()
         self._saved = self._progress.model_copy(deep=True)
@@ -289,7 +295,7 @@ class Loop:
         if self._refit and self._refit_steps and summary["finished"]:
             summary["rows"] = self._refit.pipeline.rows * self._cluster.size
             summary["refit_steps"] = self._refit_steps
-        self._folder.write_summary(summary)
+        self._folder.write_summary(summary | (comparison or Summary()))
         self._folder.write_run(self._run)
         self._folder.prune_weights(self._run.previous, self._saved)
 

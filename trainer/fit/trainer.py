@@ -40,7 +40,7 @@ from widedeep.trainer.step.rows import VariableRows
 from widedeep.trainer.step.table_means import TableMeans
 from widedeep.trainer.stored.model_dir import ModelDir
 from widedeep.trainer.stored.plan import Plan
-from widedeep.trainer.stored.run import Run
+from widedeep.trainer.stored.run import Run, Summary
 from widedeep.trainer.stored.weights import load_weights
 from widedeep.trainer.warm_start.parent import Parent
 from widedeep.trainer.warm_start.weights import ParentWeights
@@ -261,20 +261,25 @@ class Trainer:
                 loop.validate(reporter)  # the parent is the model to beat
                 if self._goes_on_from_estimator and not validation.stop_metric.metric:
                     run.progress.parent_losses = validation.part_losses()
-            loop.train(limit, reporter, monitor)
-        constant = validation.constant_loss()
+            loop.train(limit, reporter, monitor, self._comparison)
         if self._cluster.is_chief and isinstance(validation, EventValidation):
-            validation.compare_with_popularity(folder, loop.final_loss, constant)
+            validation.warn_of_popularity(folder.read_summary())
         elif self._cluster.is_chief:
-            self._compare_with_a_constant(folder, loop.final_loss, constant)
+            self._warn_of_a_constant(folder.read_summary())
 
-    def _compare_with_a_constant(self, folder: ModelDir, loss: float, constant: float) -> None:
-        split, reader, summary = self._split, self._spec.reader, folder.read_summary()
-        rows, columns = split.training.rows, len(reader.numbers + reader.categories)
-        validated = split.validation.rows
-        validated = min(validated, MAX_FOLD_VALIDATION_ROWS) if split.folds else validated
-        summary["validation"] = {"rows": validated, "loss": loss, "constant_loss": constant}
-        folder.write_summary(summary)  # the gate reads it
+    def _comparison(self, loss: float) -> Summary:
+        """The final loss beside a constant's, or the popular items'. Every worker calls it."""
+        split, validation = self._split, self._validation
+        if isinstance(validation, EventValidation):
+            return validation.comparison_with_popularity(loss)
+        rows, constant = split.validation.rows, validation.constant_loss()
+        rows = min(rows, MAX_FOLD_VALIDATION_ROWS) if split.folds else rows
+        return {"validation": {"rows": rows, "loss": loss, "constant_loss": constant}}
+
+    def _warn_of_a_constant(self, summary: Summary) -> None:
+        reader, validation = self._spec.reader, summary["validation"]
+        rows, columns = self._split.training.rows, len(reader.numbers + reader.categories)
+        loss, constant = validation["loss"], validation["constant_loss"]
         if loss >= constant:
             logger.warning(
                 "The model is no better than a constant: its validation loss is %.4g, against "

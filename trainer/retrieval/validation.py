@@ -19,8 +19,7 @@ from widedeep.trainer.input.records import Records
 from widedeep.trainer.retrieval.batches import ITEM, EventPipeline
 from widedeep.trainer.step.learner import Learner, of_any_rows
 from widedeep.trainer.step.rows import VariableRows
-from widedeep.trainer.stored.model_dir import ModelDir
-from widedeep.trainer.stored.run import best_metrics
+from widedeep.trainer.stored.run import Summary, best_metrics
 
 # A validation takes as many events as these allow.
 _MIN_EVENTS, _MAX_EVENTS, _MAX_SCORES = 1024, 10_000, 2**30
@@ -79,12 +78,15 @@ class EventValidation(Validation):
         own = super().constant_loss() if self._has_ranker_rows else 0.0
         return own + _mean_loss(self._popular[1])
 
-    def compare_with_popularity(self, folder: ModelDir, loss: float, constant_loss: float) -> None:
-        """Adds both to the summary."""
-        summary, rows = folder.read_summary(), sum(len(event[-1]) for event in self._events)
-        summary["validation"] = {"rows": rows, "loss": loss, "constant_loss": constant_loss}
-        summary["popular"] = popular = self._metrics_of(self._popular[0])
-        folder.write_summary(summary)
+    def comparison_with_popularity(self, loss: float) -> Summary:
+        rows = sum(len(event[-1]) for event in self._events)
+        return {
+            "validation": {"rows": rows, "loss": loss, "constant_loss": self.constant_loss()},
+            "popular": self._metrics_of(self._popular[0]),
+        }
+
+    def warn_of_popularity(self, summary: Summary) -> None:
+        popular = summary["popular"]
         own = best_metrics(summary)[name := f"ndcg@{self.stop_metric.k}"]
         if own <= popular[name]:
             logger.warning(
