@@ -1,7 +1,7 @@
 """The `widedeep` command: picks a subcommand, parses its flags and reports mistakes.
 
 Each subcommand is a module of `commands`. Its docstring is its help, `FLAGS` declares its
-flags, and `run(*arguments, **flags)` does the work and may return an exit status. It may
+flags, and `run(*arguments, **flags)` does the work and may return an `ExitStatus`. It may
 also have `check_spelling(argv)`, which sees the flags as they were typed.
 """
 
@@ -14,13 +14,15 @@ import os
 import signal
 import sys
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from importlib.metadata import version
 from types import ModuleType
 from typing import Any
 
 from absl import flags
 
+from widedeep.cli.exit_status import ExitStatus
 from widedeep.cli.flags import define
 from widedeep.cli.init_process import leave_process_one
 from widedeep.cli.startup import set_up_tensorflow
@@ -46,7 +48,6 @@ COMMANDS = {
     "serve": "Serve SavedModels as TensorFlow Serving does",
 }
 HELP_FLAGS = {"-h", "--help"}
-USER_ERROR = 2
 
 
 class _StderrHandler(logging.Handler):
@@ -67,13 +68,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     log.setLevel(logging.INFO)
     log.propagate = False  # absl gives the root logger a handler of its own
     try:
-        return _dispatch(list(sys.argv[1:] if argv is None else argv))
+        with _flushing_output():
+            return _dispatch(list(sys.argv[1:] if argv is None else argv))
     except BrokenPipeError:  # the reader, such as `head`, has closed the pipe
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 1
+        return ExitStatus.FAILURE
     except (WideDeepError, OSError) as error:
         print("error:", printable(str(error), keep="\n"), file=sys.stderr)
-        return USER_ERROR
+        return ExitStatus.USER_ERROR
     except KeyboardInterrupt as interrupt:
         print(str(interrupt) or "Interrupted.", file=sys.stderr)
         return 128 + getattr(interrupt, "signal_number", signal.SIGINT)
@@ -81,6 +82,19 @@ def main(argv: Sequence[str] | None = None) -> int:
         log.removeHandler(handler)
         log.setLevel(level)
         log.propagate = True
+
+
+@contextmanager
+def _flushing_output() -> Iterator[None]:
+    """Raises if stdout cannot be written. Python would find that only at exit, and give 120."""
+    try:
+        yield
+    finally:
+        try:
+            print(end="", flush=True)
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            raise
 
 
 def _escape_what_cannot_be_encoded() -> None:
@@ -99,11 +113,11 @@ def _dispatch(argv: list[str]) -> int:
         print("usage: widedeep COMMAND [flags]\n")
         print("\n".join(f"  {name:<10}{summary}" for name, summary in COMMANDS.items()))
         print("\n`widedeep COMMAND --help` lists a command's flags.")
-        return 0
+        return ExitStatus.SUCCESS
     name = argv[0]
     if name == "--version":
         print(version("widedeep"))
-        return 0
+        return ExitStatus.SUCCESS
     if name not in COMMANDS:
         raise WideDeepError(f"There is no command {name!r}. {suggest(name, COMMANDS)}")
 
@@ -111,7 +125,7 @@ def _dispatch(argv: list[str]) -> int:
     values = define(getattr(command, "FLAGS", {}))
     if HELP_FLAGS & set(argv):
         print(_help(command, values))
-        return 0
+        return ExitStatus.SUCCESS
     try:
         arguments = values(argv)[1:]
     except flags.UnrecognizedFlagError as error:
@@ -125,7 +139,7 @@ def _dispatch(argv: list[str]) -> int:
         raise WideDeepError(f"{name}: {error}, got {arguments}. See --help.") from None
     if hasattr(command, "check_spelling"):
         command.check_spelling(argv[1:])
-    return command.run(*arguments, **values.flag_values_dict()) or 0
+    return command.run(*arguments, **values.flag_values_dict()) or ExitStatus.SUCCESS
 
 
 def _help(command: ModuleType, values: flags.FlagValues) -> str:

@@ -87,3 +87,17 @@ def test_an_ascii_terminal_gets_escapes_and_a_valid_config(tmp_path, widedeep_co
     ).stdout
     assert list(tomllib.loads(config)["features"]) == ["größe"]
     assert tomllib.loads(config)["label"]["classes"] == ["yes", "no"]
+
+
+@pytest.mark.system
+def test_output_that_cannot_be_written_has_a_listed_status(widedeep_command):
+    reader, closed_pipe = os.pipe()
+    os.close(reader)
+    options = {"env": os.environ | {"PYTHONUNBUFFERED": ""}, "stderr": subprocess.PIPE}
+    for target, expected in (
+        (closed_pipe, (1, b"")),
+        ("/dev/full", (2, b"error: [Errno 28] No space left on device\n")),
+    ):
+        with open(target, "w") as stdout:
+            result = subprocess.run([widedeep_command, "--version"], stdout=stdout, **options)
+        assert (result.returncode, result.stderr) == expected
