@@ -32,7 +32,13 @@ def define(declared: Mapping[str, Flag]) -> flags.FlagValues:
 
 
 DATA = Flag("Tables or TFRecords: a file, folder or glob, local or a URI.", required=True)
-JSON = Flag("Print JSON instead of tables.", False)
+DEFAULT_SIGNATURE = Flag(
+    "The signature that answers callers who name none: predict; classification or regression, for "
+    "callers of an Estimator; or features, for plain JSON. By default it is that of the last "
+    "version in --export_dir. In a new folder it is that of the version or the Estimator which the "
+    "model was started from, or else predict."
+)
+JSON = Flag("Print the result as one JSON document. Messages go to stderr.", False)
 LABEL = Flag("The column to predict; the rest is inferred. May be repeated.", kind=list)
 MODEL_HELP = "A version folder, or its parent for the live version."
 OUTPUT = Flag("A .csv, .jsonl (either with .gz) or .parquet file.", required=True)
@@ -41,11 +47,13 @@ SERVING_FOLDER = Flag("The folder that the server watches.", required=True)
 TABLE_OPTIONS = Flag("A table option, such as data.separator=';'. May be repeated.", [])
 INFERENCE = {
     "group": Flag("The column that names each row's request, for ranking. It is no feature."),
-    "positive": Flag("The class that the first label scores. By default, the event."),
+    "positive": Flag(
+        "The class whose probability is the first label's score. By default it is inferred."
+    ),
     "categorical": Flag("Columns to treat as categories, as in a,b.", ()),
     "ignore": Flag("Columns to leave out, as in c,d.", ()),
     "include": Flag("Columns to keep although they look like leaks, as in e,f.", ()),
-    "set": Flag("A config key, as in train.epochs=3. May be repeated.", []),
+    "set": Flag("Set a config key, as in train.epochs=3. May be repeated.", []),
 }
 USERS = Flag("A table with a row for each user, and the user's features.")
 EVENTS = {

@@ -84,22 +84,23 @@ class Exporter:
         self._reader = self._spec.reader
         self._exported: ExportedCatalogue | None = None
 
-    def publish_once(self, root: StrPath) -> Path | str:
-        """Publishes the model, unless the live version of `root` holds it already."""
+    def publish_once(self, root: StrPath, default_signature: str | None = None) -> Path | str:
+        """Publishes the model, unless the live version of `root` holds it with this signature."""
         if numbers := list_versions(root):
             version = locate(version_path(root, numbers[-1]))
-            if self._is_exported_as(version):
+            signature = (metadata := _metadata(version)) and metadata.default_signature
+            if (default_signature or signature) == signature and self._is_exported_as(version):
                 logger.info("%s holds this model already.", version)
                 return version.as_given()
-        return self.publish(root)
+        return self.publish(root, default_signature)
 
     def publish(self, root: StrPath, default_signature: str | None = None) -> Path | str:
         """Unless one is given, it keeps the default signature, on which callers may rely."""
         before, inherited = _last_default(root), self._model.run.default_signature
         if not default_signature and before and inherited not in (None, before):
             logger.warning(
-                f"serving_default stays {before}, as in {root}. Callers of the Estimator that "
-                f"name no signature need --default_signature {inherited}."
+                f"serving_default stays {before}, as in {root}. This model was started from one "
+                f"whose callers need --default_signature {inherited}, if they name no signature."
             )
         default_signature = default_signature or before or inherited or "predict"
         check_default_signature(default_signature, self._spec.schema)

@@ -1,7 +1,7 @@
 """The first stage: from the user's arguments to a complete config."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -48,6 +48,10 @@ class TrainingRequest:
     warm_start: StrPath | None = None
     # Writes the model directory `warm_start`, if that is to be imported first.
     import_parent: Callable[[], object] | None = None
+    # The default signature of the version that stands for `warm_start`.
+    parent_signature: str | None = None
+    # Raises if the model of a config could not be exported as the user asked.
+    check_export: Callable[[Config], None] | None = None
     overwrite: bool = False
     # The user's Keras layer, in place of the block.
     layer: "keras.layers.Layer | None" = None
@@ -132,6 +136,8 @@ def resolve(request: TrainingRequest, folder: ModelDir, run: Run | None) -> Reso
     if config.needs_whole_groups and not config.data.group:
         raise WideDeepError("This loss compares the rows of a request. Give its column as --group.")
     StopMetric.of(config)  # a wrong name is reported before the data is converted
+    if request.check_export:
+        request.check_export(config)
     if parent:
         parent.refuse_changed_contract(config)
     share = _eval_sampled_negatives(request, config)
@@ -200,4 +206,4 @@ def read_parent(request: TrainingRequest, folder: ModelDir) -> Parent | None:
     parent = Parent.read(source)
     if parent.layer and request.layer is None:
         raise WideDeepError(parent.layer.needed(request.warm_start))
-    return parent
+    return replace(parent, default_signature=request.parent_signature or parent.default_signature)

@@ -2,42 +2,68 @@
 
 widedeep train --train clicks.csv --label clicked --model_dir out/model --export_dir out/export
 widedeep train --events views.csv --user user --item film --time at --model_dir out/model
+
+Give the data as --train or --events. With --train, give --label or --config, unless --warm_start
+supplies the config. Whatever they leave open is inferred from the data.
+
+The same command is safe to run again. It resumes a run that was stopped or killed. If the run has
+finished, it does not train, and it exports only if the live version of --export_dir is another
+model or has another --default_signature.
 """
 
 import os
 import shlex
+from json import dumps
 from typing import Any
 
 from widedeep import api
-from widedeep.cli.flags import DATA, EVENTS, INFERENCE, LABEL, Flag
+from widedeep.cli.flags import DEFAULT_SIGNATURE, EVENTS, INFERENCE, JSON, LABEL, Flag
 from widedeep.config.events import RANKER_WEIGHT
 from widedeep.core import printable
 
 FLAGS = {
-    "train": DATA._replace(required=False),
+    "train": Flag("The training rows, as tables or TFRecords: a file, folder, glob or URI."),
     **EVENTS,
-    "eval": Flag("Validation data for early stopping. Without it, rows are held out."),
+    "eval": Flag("Validation data for early stopping. Without it, training rows are held out."),
     "eval_sampled_negatives": Flag(
-        "The share of the negatives that --eval keeps, if a label has sampled_negatives.",
+        "The share of the negative rows that --eval keeps, or 1 if it keeps all. Required with "
+        "--eval if a label has sampled_negatives.",
         kind=float,
     ),
-    "split_time": Flag("Validate on the latest rows by this column. Inferred, unless it is none."),
-    "split_key": Flag("Validate on unseen values of this column. Inferred, unless it is none."),
-    "test": Flag("Data on which to score the export at the end."),
-    "config": Flag("A TOML file, as `widedeep init` writes."),
+    "split_time": Flag(
+        "Validate on the latest rows by this column. By default it is inferred; `none` turns that "
+        "off."
+    ),
+    "split_key": Flag(
+        "Validate on all rows of some values of this column, such as whole users. By default it is "
+        "inferred; `none` turns that off."
+    ),
+    "test": Flag("Labelled data on which to score the export at the end. Needs --export_dir."),
+    "config": Flag("A TOML config file, such as `widedeep init` writes."),
     "label": LABEL,
     **INFERENCE,
-    "model_dir": Flag("The folder for checkpoints and logs.", required=True),
-    "export_dir": Flag("Publish the model as the next version of this folder."),
+    "model_dir": Flag(
+        "The folder for the weights, checkpoints and logs, on a local or mounted disk.",
+        required=True,
+    ),
+    "export_dir": Flag("Publish the model as the next version of this folder or URI."),
+    "default_signature": DEFAULT_SIGNATURE._replace(
+        help=f"{DEFAULT_SIGNATURE.help} Needs --export_dir."
+    ),
     "warm_start": Flag(
-        "A model directory to start from, a serving folder, or an Estimator's export."
+        "Start from the weights of another model: a model directory, a version, a serving folder "
+        "(for its live version), or an Estimator's export."
     ),
     "overwrite": Flag("Start afresh, in place of the run that --model_dir holds.", False),
+    "json": JSON,
 }
 
 
-def run(*, model_dir: str, export_dir: str | None, **flags: Any) -> None:
+def run(*, model_dir: str, export_dir: str | None, json: bool, **flags: Any) -> None:
     result = api.train(model_dir=model_dir, export_dir=export_dir, **flags)
+    if json:
+        print(dumps(result.to_dict(), indent=2, allow_nan=False))
+        return
     kept = f"and kept the weights of step {result.best_step:,}"
     if result.refit_steps:
         kept = (

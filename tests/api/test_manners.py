@@ -21,6 +21,8 @@ MISTAKES = {
     f"{TRAIN} --ignore z": "'z'",
     f"{TRAIN} --set train.epoch=3": "epoch",
     f"{TRAIN} --set train.stop_metric=aux": "aux",
+    f"{TRAIN} --default_signature features": "needs --export_dir",
+    f"{TRAIN} --export_dir export --default_signature rank": "not 'rank'",
     f"{TRAIN} --epochs 3": "--epochs",
     "train --train rows.csv --label y --model_dir rows.csv/model": "rows.csv",
     "export --model_dir none --export_dir export": "not a model directory",

@@ -113,7 +113,7 @@ class Run(BaseModel):
     probes: list[dict[str, float]] = []
     found_crosses: list[CrossConfig] = []
     found_encodings: list[TargetEncodingConfig] = []
-    # That of the Estimator which it goes back to. An export takes it unless it is given another.
+    # That of the version or the Estimator which it goes back to. It is a new export folder's.
     default_signature: str | None = None
     progress: Progress = Progress()
     previous: Progress | None = None  # at the checkpoint before, in case the last is damaged
