@@ -1,4 +1,4 @@
-"""The loop of docs/evaluation.md, with real training and a real server."""
+"""The daily loop's commands, with real training and a real server."""
 
 import time
 
