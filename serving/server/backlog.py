@@ -1,4 +1,7 @@
-"""Bounds the requests that one port has taken on, by number and by size."""
+"""Bounds the requests that one port has taken on, by number and by size.
+
+Only predictions are admitted here, so health checks, status, metadata and metrics always get in.
+"""
 
 import threading
 

@@ -17,11 +17,13 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from widedeep.serving.runtime import Code, SavedModel, StatusError
+from widedeep.serving.server.reasons import RequestError
 
 Feeds = dict[str, np.ndarray]
 # In a batch of lists, counting each as the longest, to which the graph pads them.
 _BATCH_CANDIDATES = 4096
-# That wait ends at this many rows, at a pause between requests, and after this long in any case.
+# The wait for more requests ends at this many rows, at a pause between requests, and after this
+# long plus one pause in any case. A caller that is alone does not wait.
 _ENOUGH_ROWS, _PAUSE_SECONDS, _GATHERING_SECONDS = 32, 0.005, 0.025
 
 
@@ -63,7 +65,7 @@ class Batcher:
 
     def check_rows(self, rows: int) -> None:
         if rows > (limit := self._parameters.request_rows):
-            raise StatusError(f"The request has {rows} rows, but max_batch_size is {limit}.")
+            raise RequestError(f"The request has {rows} rows, but max_batch_size is {limit}.")
 
     def run(
         self, model: SavedModel, feeds: Feeds, fetches: Sequence[str], candidates: int = 0
@@ -71,7 +73,7 @@ class Batcher:
         """If the rows are lists, of at most `candidates`, there must be at most `batch_rows`."""
         lengths = {value.shape[:1] for value in feeds.values()}
         if len(lengths) != 1 or lengths == {()}:
-            raise StatusError("With batching on, all inputs need the same first dimension.")
+            raise RequestError("With batching on, all inputs need the same first dimension.")
         ((rows,),) = lengths
         self.check_rows(rows)
         if rows <= (step := self._parameters.batch_rows):
@@ -90,7 +92,7 @@ class Batcher:
         key = (model, layout, tuple(fetches))
         with self._lock:
             if self._queued[model] + rows > self._parameters.queued_rows:
-                raise StatusError("The batching queue is full.", Code.UNAVAILABLE)
+                raise RequestError("The batching queue is full.", Code.UNAVAILABLE)
             self._queued[model] += rows
             self._under_way[model] += 1
             batch = self._open.get(key)
@@ -163,7 +165,7 @@ class Batcher:
         outputs = model.run_tensors(merged, fetches)
         if any(output.shape[:1] != (size,) for output in outputs):
             message = "With batching on, every output needs the inputs' first dimension."
-            raise StatusError(message, Code.FAILED_PRECONDITION)
+            raise RequestError(message, Code.FAILED_PRECONDITION)
         return [output[:rows] for output in outputs]
 
 

@@ -1,9 +1,9 @@
 """Reads and checks TensorFlow Serving's config files, which are protobuf text."""
 
 import os
+import re
 from typing import Any
 
-import grpc
 from google.protobuf import text_format
 from tensorflow_serving.config.model_server_config_pb2 import (
     TENSORFLOW,
@@ -15,6 +15,7 @@ from widedeep.core import StrPath, WideDeepError, cpu_count, logger
 from widedeep.core.messages import build_classes
 from widedeep.data.storage import locate
 from widedeep.serving.runtime import StatusError
+from widedeep.serving.server import tls
 from widedeep.serving.server.batching import BatchingParameters
 from widedeep.serving.server.options import ServerOptions
 
@@ -120,19 +121,39 @@ def read_metrics_path(path: StrPath) -> str | None:
     return (config.path or "/monitoring/prometheus/metrics") if config.enable else None
 
 
-def read_credentials(path: StrPath) -> grpc.ServerCredentials:
+def read_tls(path: StrPath) -> tls.Tls:
+    if tls.PEM_START in os.fsencode(path):
+        raise WideDeepError("--ssl_config_file takes the path of the config, not its text.")
     config = _parse(path, _CLASSES["SSLConfig"]())
-    if not (config.server_key and config.server_cert):
-        raise WideDeepError(f"{path} needs server_key and server_cert, each holding PEM text.")
-    if config.client_verify and not config.custom_ca:
-        raise WideDeepError(f"{path}: client_verify needs custom_ca.")
-    return grpc.ssl_server_credentials(
-        [(config.server_key, config.server_cert)], config.custom_ca or None, config.client_verify
-    )
+    try:
+        credentials = tls.from_config(config)
+    except WideDeepError as error:
+        raise WideDeepError(f"{path}: {error}") from None
+    if config.custom_ca and not config.client_verify:
+        logger.warning("%s: anybody can call, as custom_ca needs client_verify: true.", path)
+    return credentials
 
 
 def _parse(path: StrPath, message: Any) -> Any:
+    text, kind = b"", message.DESCRIPTOR.name
     try:
-        return text_format.Parse(locate(path).read().decode("utf-8-sig"), message)
-    except (text_format.ParseError, UnicodeDecodeError, OSError) as error:
-        raise WideDeepError(f"Cannot read {path} as a {message.DESCRIPTOR.name}: {error}") from None
+        text = locate(path).read()
+        return text_format.Parse(text.decode("utf-8-sig"), message)
+    except OSError as error:
+        cause = str(error)
+    except (text_format.ParseError, UnicodeDecodeError) as error:
+        # The parser's message quotes the line, and so it could quote a private key.
+        may_hold_key = kind == "SSLConfig" or tls.PEM_START in text
+        cause = _cause_without_quoting(text, error) if may_hold_key else str(error)
+    raise WideDeepError(f"Cannot read {path} as protobuf text of the type {kind}: {cause}")
+
+
+def _cause_without_quoting(text: bytes, error: Exception) -> str:
+    fields = "An SSLConfig has the fields server_key, server_cert, custom_ca and client_verify."
+    if text.lstrip().startswith(tls.PEM_START):
+        return f"it is a PEM file. {fields} {tls.ONE_LINE}"
+    if re.search(rb"-----BEGIN [A-Z ]+-----\r?\n", text):
+        return f"a PEM text runs over several lines. {tls.ONE_LINE}"
+    line = error.GetLine() if isinstance(error, text_format.ParseError) else None
+    place = f"line {line}" if line else "it"
+    return f"{place} is not valid, and is not shown as it may hold a key. {fields} {tls.ONE_LINE}"

@@ -5,6 +5,8 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import grpc
@@ -22,15 +24,17 @@ from widedeep.serving.runtime import Code, StatusError
 from widedeep.serving.server import config_files, inference
 from widedeep.serving.server.backlog import Backlog
 from widedeep.serving.server.options import DRAIN_SECONDS, Limits, ServerOptions
-from widedeep.serving.server.rpc.calls import MAX_CONTROL_CALLS, Calls
+from widedeep.serving.server.reasons import internal_error
+from widedeep.serving.server.request_record import RequestRecord
+from widedeep.serving.server.rpc.calls import MAX_CONTROL_CALLS, Call, Calls
 from widedeep.serving.server.rpc.health import Health
 from widedeep.serving.server.rpc.sockets import parse_peer
 from widedeep.serving.server.rpc.watchdog import PredictionPool, Watchdog
 from widedeep.serving.server.service import Service, error_text
 from widedeep.serving.server.versions.manager import Manager
-from widedeep.serving.server.wire import refuse_too_many_examples
+from widedeep.serving.server.wire import peek_model_spec, refuse_too_many_examples
 
-Method = Callable[[Any, grpc.ServicerContext], Any]
+Method = Callable[[Any, grpc.ServicerContext, RequestRecord], Any]
 
 _SERVICES = [
     prediction_service_pb2.DESCRIPTOR.services_by_name["PredictionService"],
@@ -39,6 +43,7 @@ _SERVICES = [
 _HEALTH = health_pb2.DESCRIPTOR.services_by_name["Health"]
 _SPARE_THREADS = 16  # these refuse or displace calls once the limits are reached
 _FLUSH_SECONDS = 1  # for callers to take the last bytes, and hang up
+_DEADLINE_SLACK = 0.1  # seconds; a caller hangs up at its deadline, which gRPC rounds up for us
 _NO_DEADLINE = 1e6  # seconds; grpcio reports a huge time left for a call without one
 
 
@@ -64,6 +69,7 @@ class GrpcServer:
             ("grpc.so_reuseport", 0),  # or a second server would quietly share the port
             ("grpc.max_allowed_incoming_connections", limits.connections),
             ("grpc.server_handshake_timeout_ms", int(limits.stall_seconds * 1000)),
+            # gRPC checks once in each such period, so a connection may idle for twice as long.
             ("grpc.max_connection_idle_ms", int(limits.idle_seconds * 1000)),
             # A ping finds the dead caller behind a stream that may last, such as a health watch.
             ("grpc.keepalive_time_ms", int(limits.idle_seconds * 1000)),
@@ -109,7 +115,7 @@ class GrpcServer:
                 return self._server.add_secure_port(address, credentials)
             return self._server.add_insecure_port(address)
         except RuntimeError:
-            keys = ", or the keys in --ssl_config_file are invalid" if credentials else ""
+            keys = ", or gRPC does not take this kind of server_key" if credentials else ""
             raise WideDeepError(
                 f"Cannot listen on {address}: it is in use or not this machine's{keys}. "
                 "See --port and --host."
@@ -126,13 +132,13 @@ class GrpcServer:
             "GetModelMetadata": self._get_metadata,
             "GetModelStatus": self._get_status,
             "HandleReloadConfigRequest": self._reload,
-            "Check": self._health.check,
+            "Check": lambda request, context, _: self._health.check(request, context),
         }
         pools = dict.fromkeys(predictions, self._prediction_pool)
         services = _SERVICES + [_HEALTH] * self._options.enable_grpc_healthcheck_service
         handlers = {
             service.full_name: {
-                m.name: _handler(self._calls, methods[m.name], m.input_type, pools.get(m.name))
+                m.name: self._handler(m, methods[m.name], pools.get(m.name))
                 for m in service.methods
                 if m.name in methods
             }
@@ -145,12 +151,84 @@ class GrpcServer:
         # Each registered method has a queue of its own for the calls that grpcio has yet to take.
         for name, offered in handlers.items():
             self._server.add_registered_method_handlers(name, offered)
+        self._server.add_generic_rpc_handlers([_UnknownMethods(self._service)])
+
+    def _handler(
+        self, descriptor: Any, method: Method, pool: PredictionPool | None
+    ) -> grpc.RpcMethodHandler:
+        request_class = message_factory.GetMessageClass(descriptor.input_type)
+        name, request_name = descriptor.name, descriptor.input_type.name
+        calls, backlog, is_prediction = self._calls, self._calls.backlog, pool is not None
+
+        # Requests are parsed here, as grpcio would log a traceback for every bad message.
+        def answer(data: bytes, context: grpc.ServicerContext, record: RequestRecord) -> bytes:
+            refuse_too_many_examples(request_name, data)
+            try:
+                return method(request_class.FromString(data), context, record).SerializeToString()
+            except DecodeError:
+                raise StatusError(f"The request is not a {request_name}.", Code.INTERNAL) from None
+
+        def handle(messages: Iterator[bytes], context: grpc.ServicerContext) -> bytes:
+            record = RequestRecord("gRPC", name, is_prediction)
+            call, data, reply = calls.begin(context, is_prediction), None, b""
+            try:
+                if is_prediction:
+                    backlog.admit(call)
+                with suppress(grpc.RpcError):  # the call has been cancelled
+                    data = (
+                        calls.read_in_turn(call, messages) if is_prediction else call.read(messages)
+                    )
+                if data is None:
+                    context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+                    context.set_details("The call has no request message.")
+                    self._service.finish(record, self._never_arrived(call))
+                    return reply
+                if is_prediction:
+                    backlog.hold_body(call, len(data))
+                    work = partial(answer, data, context, record)
+                    reply = calls.run_in_turn(call, len(data), work)
+                else:
+                    reply = answer(data, context, record)
+                self._service.finish(record, None if context.is_active() else _too_late(context))
+            except Exception as error:
+                if is_prediction and data and record.spec is None:
+                    record.spec = peek_model_spec(request_name, data)
+                self._fail(context, record, error)
+            finally:
+                backlog.hold_reply(call, len(reply))
+                call.await_reader()
+            return reply
+
+        handle.experimental_thread_pool = pool  # type: ignore[attr-defined]
+        # The same on the wire as a unary call, but the handler starts before the message is read.
+        return grpc.stream_unary_rpc_method_handler(handle)
+
+    def _fail(self, context: grpc.ServicerContext, record: RequestRecord, error: Exception) -> None:
+        failure = error if isinstance(error, StatusError) else internal_error(error)
+        context.set_code(grpc.StatusCode[failure.code.name])
+        context.set_details(error_text(failure))
+        self._service.finish(record, failure)
+
+    def _never_arrived(self, call: Call) -> StatusError:
+        if call.why_cancelled:
+            return StatusError(call.why_cancelled, Code.CANCELLED)
+        if call.context.time_remaining() < _DEADLINE_SLACK:
+            message = "The deadline passed before the request was read."
+            return StatusError(message, Code.DEADLINE_EXCEEDED)
+        # grpcio refuses a large message by itself, and shows that to us as a cancellation.
+        return StatusError(
+            f"The request is over --max_request_bytes, which is {self._options.max_request_bytes}, "
+            "and its caller got RESOURCE_EXHAUSTED; or its caller gave up sending it.",
+            Code.CANCELLED,
+        )
 
     def _inference(self, api: str, function: Callable[..., Any]) -> Method:
-        def method(request: Any, context: grpc.ServicerContext) -> Any:
+        def method(request: Any, context: grpc.ServicerContext, record: RequestRecord) -> Any:
             service, spec, code = self._service, request.model_spec, Code.INTERNAL
+            record.spec = spec
             try:
                 with service.timed(spec.name, api, "GRPC"), service.registry.lease(spec) as found:
+                    record.version = found.version
                     reply = function(found, request, _time_left(context))
                 code = Code.OK
                 return reply
@@ -162,13 +240,19 @@ class GrpcServer:
 
         return method
 
-    def _multi_inference(self, request: Any, context: grpc.ServicerContext) -> Any:
+    def _multi_inference(
+        self, request: Any, context: grpc.ServicerContext, record: RequestRecord
+    ) -> Any:
         """TensorFlow Serving neither counts nor times this call."""
-        spec = request.tasks[0].model_spec if request.tasks else ModelSpec()
+        record.spec = spec = request.tasks[0].model_spec if request.tasks else ModelSpec()
         with self._service.registry.lease(spec) as servable:
+            record.version = servable.version
             return inference.multi_inference(servable, request, _time_left(context))
 
-    def _get_metadata(self, request: Any, context: grpc.ServicerContext) -> Any:
+    def _get_metadata(
+        self, request: Any, context: grpc.ServicerContext, record: RequestRecord
+    ) -> Any:
+        record.spec = request.model_spec
         if set(request.metadata_field) != {"signature_def"}:
             raise StatusError("metadata_field must hold 'signature_def', and nothing else.")
         response = GetModelMetadataResponse()
@@ -177,12 +261,15 @@ class GrpcServer:
             response.metadata["signature_def"].Pack(servable.signature_defs)
         return response
 
-    def _get_status(self, request: Any, context: grpc.ServicerContext) -> Any:
+    def _get_status(
+        self, request: Any, context: grpc.ServicerContext, record: RequestRecord
+    ) -> Any:
+        record.spec = request.model_spec
         if not request.HasField("model_spec"):
             raise StatusError("The request has no model_spec.")
         return self._service.registry.status(request.model_spec)
 
-    def _reload(self, request: Any, context: grpc.ServicerContext) -> Any:
+    def _reload(self, request: Any, context: grpc.ServicerContext, record: RequestRecord) -> Any:
         # Whoever can name a SavedModel can run its ops, and those read and write files.
         options = self._options
         if not (options.allow_remote_reload or (options.allow_reload and is_local(context.peer()))):
@@ -206,44 +293,24 @@ def _time_left(context: grpc.ServicerContext) -> float | None:
     return left if left < _NO_DEADLINE else None
 
 
-def _handler(
-    calls: Calls, method: Method, input_type: Any, pool: PredictionPool | None
-) -> grpc.RpcMethodHandler:
-    request_class, backlog = message_factory.GetMessageClass(input_type), calls.backlog
-    is_prediction = pool is not None
+def _too_late(context: grpc.ServicerContext) -> StatusError:
+    """For a reply whose caller has gone. The graph does not stop for a short request."""
+    if context.time_remaining() < _DEADLINE_SLACK:
+        return StatusError(
+            "The deadline passed before the reply was ready.", Code.DEADLINE_EXCEEDED
+        )
+    return StatusError("The caller gave up before the reply was ready.", Code.CANCELLED)
 
-    # Requests are parsed here, as grpcio would log a traceback for every bad message.
-    def answer(data: bytes, context: grpc.ServicerContext) -> bytes:
-        refuse_too_many_examples(input_type.name, data)
-        try:
-            return method(request_class.FromString(data), context).SerializeToString()
-        except DecodeError:
-            raise StatusError(f"The request is not a {input_type.name}.", Code.INTERNAL) from None
 
-    def handle(messages: Iterator[bytes], context: grpc.ServicerContext) -> bytes:
-        call, reply = calls.begin(context, is_prediction), b""
-        try:
-            if is_prediction:
-                backlog.admit(call)
-            data = calls.read_in_turn(call, messages) if is_prediction else call.read(messages)
-            if data is None:
-                raise StatusError("The call has no request message.", Code.UNIMPLEMENTED)
-            if is_prediction:
-                backlog.hold_body(call, len(data))
-                reply = calls.run_in_turn(call, len(data), lambda: answer(data, context))
-            else:
-                reply = answer(data, context)
-        except StatusError as error:
-            context.set_code(grpc.StatusCode[error.code.name])
-            context.set_details(error_text(error))
-        finally:
-            backlog.hold_reply(call, len(reply))
-            call.await_reader()
-        return reply
+class _UnknownMethods(grpc.GenericRpcHandler):
+    """Logs each call that no method is registered for. grpcio then answers it."""
 
-    handle.experimental_thread_pool = pool  # type: ignore[attr-defined]
-    # The same on the wire as a unary call, but the handler starts before the message is read.
-    return grpc.stream_unary_rpc_method_handler(handle)
+    def __init__(self, service: Service) -> None:
+        self._service = service
+
+    def service(self, details: Any) -> None:
+        error = StatusError("The server has no such method.", Code.UNIMPLEMENTED)
+        self._service.finish(RequestRecord("gRPC", details.method), error)
 
 
 def _reflection_handler(calls: Calls, services: list[str]) -> grpc.RpcMethodHandler:

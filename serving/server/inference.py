@@ -27,12 +27,13 @@ from tensorflow_serving.apis.regression_pb2 import (
 from widedeep.serving.runtime import Code, Signature, StatusError
 from widedeep.serving.server import ranking, recommending, tensor_protos
 from widedeep.serving.server.batching import Feeds
-from widedeep.serving.server.pieces import Part, Piece, Timeout, count_rows, in_pieces
+from widedeep.serving.server.pieces import Part, Piece, Timeout, count_rows, in_pieces, run_piece
 from widedeep.serving.server.versions.servable import DEFAULT_SIGNATURE, Servable
 from widedeep.serving.server.wire import MAP_KEY, MAP_VALUE, Serialized, as_field
 
 CLASSIFY, REGRESS = "tensorflow/serving/classify", "tensorflow/serving/regress"
-MAX_UNSENT_VALUES = 500_000
+MAX_UNSENT_VALUES = 500_000  # that the tensors' shapes ask for and the request leaves out
+_NUMBER_BYTES = 4  # what a score takes in a reply
 Outputs = dict[str, np.ndarray]
 
 
@@ -77,7 +78,7 @@ def predict(servable: Servable, request: PredictRequest, timeout: Timeout) -> Se
 def _rank(
     servable: Servable, signature: Signature, inputs: Feeds, aliases: list[str], timeout: Timeout
 ) -> Sequence[Part]:
-    request, tensors = ranking.RankRequest(servable, signature, inputs, aliases, 4), {}
+    request, tensors = ranking.RankRequest(servable, signature, inputs, aliases, _NUMBER_BYTES), {}
     for alias in aliases:
         nothing = np.empty(0, signature.outputs[alias].dtype)
         tensors[alias] = bytearray(tensor_protos.encode(nothing, request.shape_of(alias)))
@@ -119,7 +120,7 @@ def run_signature(
 
     def answer(piece: Piece, left: Timeout) -> list[bytes]:
         feeds = {signature.inputs[alias].name: value[piece] for alias, value in inputs.items()}
-        arrays = servable.run("Predict", feeds, fetches, left, k)
+        arrays = run_piece(servable, "Predict", feeds, fetches, left, k)
         if k:
             arrays = [recommending.fit_width(array, k) for array in arrays]
         return write(dict(zip(aliases, arrays, strict=True)), piece)
@@ -211,7 +212,7 @@ def run_tasks(
     def answer(piece: Piece, left: Timeout) -> list[bytes]:
         nonlocal strings
         strings = np.array(serialize(examples if piece is ... else examples[piece]), object)
-        arrays = servable.run(api, {feed: strings for feed, _ in plans}, fetches, left)
+        arrays = run_piece(servable, api, {feed: strings for feed, _ in plans}, fetches, left)
         by_tensor, parts = dict(zip(fetches, arrays, strict=True)), []
         for (_, method), (_, names) in zip(tasks, plans, strict=True):
             check = _classifications if method == CLASSIFY else _regressions

@@ -1,22 +1,26 @@
 """Prometheus metrics. Requests have TensorFlow Serving's names, so one dashboard fits both."""
 
 import functools
+from collections.abc import Callable
 
 import prometheus_client as prometheus
 
 from widedeep.serving.runtime import Code
 from widedeep.serving.server.traffic.collector import TrafficCollector
+from widedeep.serving.server.version_counts import Key, VersionCounts
 
 _PREFIX = ":tensorflow:serving:"
 _BUCKETS = [10 * 1.8**step for step in range(33)]  # microseconds
 
 
 class Metrics:
-    def __init__(self) -> None:
+    def __init__(self, loaded_versions: Callable[[], set[Key]]) -> None:
         self._registry = registry = prometheus.CollectorRegistry()
         prometheus.ProcessCollector(registry=registry)
         self.traffic = TrafficCollector()
         registry.register(self.traffic)
+        self.by_version = VersionCounts(loaded_versions)
+        registry.register(self.by_version)
         counter = functools.partial(prometheus.Counter, registry=registry)
         histogram = functools.partial(prometheus.Histogram, buckets=_BUCKETS, registry=registry)
         requests = counter(f"{_PREFIX}request_count", "Requests.", ["model_name", "status"])

@@ -23,8 +23,8 @@ _RANGES = {
 }
 DRAIN_SECONDS = 25  # Kubernetes allows a pod 30 by default
 DRAIN_STALL_SECONDS = 5  # how long a silent caller can delay a shutdown
-_STALL_SECONDS = 30
-_MAX_DESCRIPTORS = 2**20
+_STALL_SECONDS = 30  # of silence in a handshake, a request or a reply
+_MAX_DESCRIPTORS = 2**20  # stands in for a limit that is higher, or absent
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,7 +46,7 @@ class ServerOptions:
     load_retry_interval_micros: int = 60_000_000
     saved_model_tags: str = "serve"
     enable_model_warmup: bool = True
-    enable_batching: bool = False
+    enable_batching: bool = False  # as with batching, a request over max_batch_size is refused
     batching_parameters_file: StrPath | None = None
     monitoring_config_file: StrPath | None = None
     enable_grpc_healthcheck_service: bool = True
@@ -58,6 +58,7 @@ class ServerOptions:
     max_request_bytes: int = 100 * 2**20
     max_pending_requests: int = 1024
     max_pending_bytes: int = 512 * 2**20
+    # Above the 60 of AWS's load balancer, which would else send requests down closing connections.
     idle_timeout_seconds: float = 75
 
     def __post_init__(self) -> None:

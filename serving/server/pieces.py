@@ -8,13 +8,17 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from types import EllipsisType
 
+import numpy as np
+
 from widedeep.serving.runtime import Code, StatusError
+from widedeep.serving.server.batching import Feeds
+from widedeep.serving.server.reasons import graph_error
 from widedeep.serving.server.versions.servable import Servable
 
-MAX_ROWS = 1_000_000
+MAX_ROWS = 1_000_000  # an empty row takes two bytes to send, so bytes alone bound no work
 # Up to this many rows, a reply may be of any size.
 SHORT_REQUEST_ROWS = 4096
-_PIECE_ROWS = 1024
+_PIECE_ROWS = 1024  # bounds the graph's memory, and the time between checks of the deadline
 _PIECE_VALUES = 2**15  # in the widest output
 
 # An index into an input: some rows, or all of a tensor of any rank.
@@ -51,6 +55,21 @@ def time_left(timeout: Timeout, began: float, done: int, rows: int) -> Timeout:
     return left
 
 
+def run_piece(
+    servable: Servable,
+    api: str,
+    feeds: Feeds,
+    fetches: Sequence[str],
+    timeout: Timeout,
+    candidates: int = 0,
+) -> list[np.ndarray]:
+    """`Servable.run`, with errors that keep the rows out of the log."""
+    try:
+        return servable.run(api, feeds, fetches, timeout, candidates)
+    except StatusError as error:
+        raise graph_error(error, servable.is_widedeep) from None
+
+
 def in_pieces(
     servable: Servable,
     rows: int | None,
@@ -80,6 +99,7 @@ def in_pieces(
         else:
             parts = [bytearray(piece) for piece in pieces]
         if rows * list_length > SHORT_REQUEST_ROWS:
+            # Estimated from the pieces so far, so that a reply too large is refused early.
             expected = sum(map(len, parts)) * rows // stop
             servable.check_size(expected, f"The reply to {rows:,} rows would take")
     return parts

@@ -106,7 +106,7 @@ class RankRequest:
         if lists is not None:
             feeds = {self._signature.inputs[self._input].name: lists}
             fetches = [info.name for info in infos.values()]
-            arrays = self._servable.run("Predict", feeds, fetches, timeout, length)
+            arrays = pieces.run_piece(self._servable, "Predict", feeds, fetches, timeout, length)
             for alias, array in zip(infos, arrays, strict=True):
                 if alias != SIZES:
                     outputs[alias][:, : array.shape[1]] = array[:, :length]

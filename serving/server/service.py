@@ -2,15 +2,18 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
 from widedeep.serving.runtime import Code, StatusError
+from widedeep.serving.server.failure_log import FailureLog
 from widedeep.serving.server.metrics import Metrics
 from widedeep.serving.server.pacer import Pacer
+from widedeep.serving.server.request_record import RequestRecord
+from widedeep.serving.server.version_counts import Key
 from widedeep.serving.server.versions.registry import AVAILABLE, ServedModels
 
-_MAX_ERROR_BYTES = 1024
+_MAX_ERROR_BYTES = 1024  # gRPC sends the text in a header, and callers refuse long ones
 
 
 @dataclass(frozen=True)
@@ -18,6 +21,7 @@ class Service:
     registry: ServedModels
     metrics: Metrics | None
     pacer: Pacer = field(default_factory=Pacer)
+    failures: FailureLog = field(default_factory=FailureLog)
 
     def why_not_ready(self) -> str:
         """Empty if there is a model, and a version of every model answers."""
@@ -30,7 +34,22 @@ class Service:
         ]
         return f"No version is available of {names}." if names else ""
 
+    def finish(self, record: RequestRecord, error: StatusError | None) -> None:
+        """Logs a request if it failed, and counts a prediction under its version."""
+        if error:
+            if record.is_prediction and record.spec and record.version is None:
+                # It failed before it got to a version, so it counts for the one it was bound for.
+                with suppress(StatusError), self.registry.lease(record.spec) as servable:
+                    record.version = servable.version
+            self.failures.add(record, error)
+        if self.metrics and record.is_prediction:
+            name = record.spec.name if record.spec else ""
+            key = (self._known(name) if record.version is None else name, record.version)
+            seconds = time.perf_counter() - record.began
+            self.metrics.by_version.add(key, error.code if error else Code.OK, seconds)
+
     def count(self, model: str, code: Code) -> None:
+        """Counts a request as TensorFlow Serving does."""
         if self.metrics:
             self.metrics.count_request(self._known(model), code)
 
@@ -46,6 +65,15 @@ class Service:
     def _known(self, model: str) -> str:
         """Names that callers make up must not each become a time series."""
         return model if model in self.registry.configs else ""
+
+
+def loaded_versions(registry: ServedModels) -> set[Key]:
+    return {
+        (name, number)
+        for name in registry.configs
+        for number, found in registry.states(name).items()
+        if found.state == AVAILABLE
+    }
 
 
 def error_text(error: StatusError) -> str:

@@ -5,6 +5,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 
+from google.protobuf.message import DecodeError
+from tensorflow_serving.apis.model_pb2 import ModelSpec
+
 from widedeep.core.wire import DELIMITED, VARINT, field_header, read_varint
 from widedeep.serving.server.pieces import MAX_ROWS, Part, too_many_rows
 
@@ -29,6 +32,18 @@ class Serialized:
 def as_field(number: int, *parts: Part) -> list[Part]:
     """Makes the parts of a message or a string those of field `number`, from 1 to 15."""
     return [field_header(number, sum(map(len, parts))), *parts]
+
+
+def peek_model_spec(message_name: str, request: bytes) -> ModelSpec | None:
+    """The model_spec of a prediction that was refused unparsed. Serializers write it first."""
+    field = memoryview(request)
+    with suppress(IndexError, DecodeError):
+        for _ in range(2 if message_name == "MultiInferenceRequest" else 1):  # there, in a task
+            if field[0] != 1 << 3 | DELIMITED:
+                return None
+            field = next(_fields(field, 1))
+        return ModelSpec.FromString(bytes(field))
+    return None
 
 
 def refuse_too_many_examples(message_name: str, request: bytes) -> None:

@@ -3,6 +3,7 @@
 import re
 import urllib.parse
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,8 @@ from tensorflow_serving.apis.model_pb2 import ModelSpec
 from widedeep.serving.runtime import Code, Signature, StatusError
 from widedeep.serving.server import inference, ranking, recommending
 from widedeep.serving.server.pieces import Part, Piece, count_rows
+from widedeep.serving.server.reasons import RequestError, reason_of
+from widedeep.serving.server.request_record import RequestRecord
 from widedeep.serving.server.rest import json_values
 from widedeep.serving.server.rest.json_values import Text, dump, extend_list, join_members
 from widedeep.serving.server.service import Service
@@ -32,36 +35,55 @@ _LISTS_HINT = "This signature takes serialized ExampleListWithContext, each as {
 _NUMBER_BYTES = 14  # about what a score takes, with its share of commas and brackets
 
 
-def answer(service: Service, verb: str, path: str, body: bytes, timeout: float) -> Text:
-    match = _route(verb, path)
+@dataclass(slots=True)
+class Route:
+    """A request's verb and path. `record.spec` is None if they are malformed."""
+
+    verb: str
+    path: str
+    model_name: str
+    record: RequestRecord
+
+
+def read_route(verb: str, path: str) -> Route:
+    match = _ROUTES[verb].fullmatch(path) if verb in _ROUTES else None
     if not match or int(match[2] or 0) >= 2**63:
-        raise StatusError(
-            f"Malformed request: {verb} {path}. GET /v1/models/NAME or its /metadata, or POST to "
-            "/v1/models/NAME:predict, :classify or :regress."
-        )
+        return Route(verb, path, _unquote(match[1]) if match else "", unrouted(verb, path))
     name, version, label, method = match.groups()
-    spec, registry = ModelSpec(name=_unquote(name)), service.registry
+    spec = ModelSpec(name=_unquote(name))
     if version:
         spec.version.value = int(version)
     elif label:
         spec.version_label = _unquote(label)
+    record = RequestRecord("REST", method or "status", verb == "POST", spec)
+    return Route(verb, path, spec.name, record)
+
+
+def unrouted(verb: str, path: str) -> RequestRecord:
+    """The log leaves out the query, which may hold a row's values or a token."""
+    start, mark, _ = path.partition("?")
+    return RequestRecord("REST", f"{verb} {start}{mark}")
+
+
+def answer(service: Service, route: Route, body: bytes, timeout: float) -> Text:
+    record, registry = route.record, service.registry
+    if (spec := record.spec) is None:
+        rule = (
+            "GET /v1/models/NAME or its /metadata, or POST to /v1/models/NAME:predict, :classify "
+            "or :regress."
+        )
+        message = f"Malformed request: {route.verb} {route.path}. {rule}"
+        raise RequestError(message, reason=f"Malformed request. {rule}")
     # TensorFlow Serving times status and metadata too, under an empty name.
-    with service.timed(spec.name, "" if verb == "GET" else method, "REST"):
-        if verb == "GET":
-            return [dump(_metadata(registry, spec) if method else _to_json(registry.status(spec)))]
-        if method == "predict":
+    with service.timed(spec.name, record.call if record.is_prediction else "", "REST"):
+        if record.call == "status":
+            return [dump(_to_json(registry.status(spec)))]
+        if record.call == "metadata":
+            return [dump(_metadata(registry, spec))]
+        if record.call == "predict":
             request = json_values.parse(body, json_values.decode_base64)
-            return _predict(registry, spec, request, timeout)
-        return _run_task(registry, spec, method, _read_examples(body), timeout)
-
-
-def model_name(verb: str, path: str) -> str:
-    """Empty if the request is malformed."""
-    return _unquote(match[1]) if (match := _route(verb, path)) else ""
-
-
-def _route(verb: str, path: str) -> re.Match[str] | None:
-    return _ROUTES[verb].fullmatch(path) if verb in _ROUTES else None
+            return _predict(registry, spec, record, request, timeout)
+        return _run_task(registry, spec, record, _read_examples(body), timeout)
 
 
 def _unquote(text: str) -> str:
@@ -88,12 +110,15 @@ def _signature_name(request: Json) -> str:
     return name.encode(errors="replace").decode()
 
 
-def _predict(registry: ServedModels, spec: ModelSpec, request: Json, timeout: float) -> Text:
+def _predict(
+    registry: ServedModels, spec: ModelSpec, record: RequestRecord, request: Json, timeout: float
+) -> Text:
     name = _signature_name(request) or DEFAULT_SIGNATURE
     if ("instances" in request) == ("inputs" in request):
         raise StatusError("The body needs either 'instances' or 'inputs'.")
     by_row = "instances" in request
     with registry.lease(spec) as servable:
+        record.version = servable.version
         signature = servable.signature(name)
         aliases = list(signature.outputs)
 
@@ -113,7 +138,8 @@ def _predict(registry: ServedModels, spec: ModelSpec, request: Json, timeout: fl
         except StatusError as error:
             takes_examples = servable.is_widedeep and "examples" in signature.inputs
             if takes_examples and error.code is Code.INVALID_ARGUMENT:
-                raise StatusError(f"{_input_hint(servable, name)} {error}") from None
+                message = f"{_input_hint(servable, name)} {error}"
+                raise RequestError(message, reason=reason_of(error)) from None
             raise
     texts = [[part] for part in parts]
     text = texts[0] if len(texts) == 1 else join_members(dict(zip(aliases, texts, strict=True)))
@@ -218,10 +244,15 @@ def _read_examples(body: bytes) -> tuple[str, Input]:
 
 
 def _run_task(
-    registry: ServedModels, spec: ModelSpec, route: str, request: tuple[str, Input], timeout: float
+    registry: ServedModels,
+    spec: ModelSpec,
+    record: RequestRecord,
+    request: tuple[str, Input],
+    timeout: float,
 ) -> Text:
-    (name, source), (api, method) = request, _TASKS[route]
+    (name, source), (api, method) = request, _TASKS[record.call]
     with registry.lease(spec) as servable:
+        record.version = servable.version
         tasks = [(name, method)]
         results = inference.run_tasks(servable, api, tasks, source, timeout, _results, extend_list)
     return join_members({"results": [*results]})

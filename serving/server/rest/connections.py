@@ -1,12 +1,14 @@
 """Closes HTTP connections that are idle or stalled, and those in the way of new ones."""
 
 import asyncio
+import ssl
 import time
 from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any
 
 from widedeep.serving.server.options import DRAIN_SECONDS, DRAIN_STALL_SECONDS, Limits
+from widedeep.serving.server.rest.handshake import shake_hands
 
 _PERIOD, _DRAIN_PERIOD = 0.5, 0.05  # seconds
 
@@ -14,7 +16,7 @@ _PERIOD, _DRAIN_PERIOD = 0.5, 0.05  # seconds
 class Connection(asyncio.Protocol):
     """Stands between a socket and aiohttp's protocol, and notes when the caller last moved."""
 
-    transport: asyncio.Transport
+    transport: asyncio.Transport  # the socket's own, below any TLS
 
     def __init__(self, owner: "Connections", http: asyncio.Protocol) -> None:
         self._owner, self._http = owner, http
@@ -24,6 +26,8 @@ class Connection(asyncio.Protocol):
         self.has_request = False  # its headers are whole, and its reply has not been sent
         self.is_served = False  # the caller is waiting for us
         self.unsent = 0
+        self.lacks_certificate = False  # although the server asks for one
+        self._handshake: asyncio.Task[None] | None = None  # while it lasts
 
     def begin_request(self) -> None:
         self.moved_at, self.has_request = time.monotonic(), True
@@ -37,12 +41,34 @@ class Connection(asyncio.Protocol):
 
     def connection_made(self, transport: Any) -> None:
         self.transport = transport
-        self._http.connection_made(transport)
+        if self._owner.tls:
+            transport.pause_reading()
+            self._handshake = asyncio.create_task(self._start_tls(self._owner.tls))
+        else:
+            self._http.connection_made(transport)
         self._owner.add(self)
+
+    async def _start_tls(self, context: ssl.SSLContext) -> None:
+        """Meanwhile the connection counts as one that has sent nothing."""
+        try:
+            secure, data = await shake_hands(self.transport, context)
+        except OSError as error:
+            self._owner.close(self)
+            if isinstance(error, ssl.SSLError):  # not a probe that only connects
+                self._owner.on_failed_handshake(error)
+            return
+        self._handshake = None
+        is_asked = context.verify_mode != ssl.CERT_NONE
+        self.lacks_certificate = is_asked and not secure.get_extra_info("peercert")
+        secure.set_protocol(self)
+        self._http.connection_made(secure)
+        if data:
+            self.data_received(data)
 
     def connection_lost(self, error: Exception | None) -> None:
         self._owner.forget(self)
-        self._http.connection_lost(error)
+        if not self._handshake:
+            self._http.connection_lost(error)
 
     def data_received(self, data: bytes) -> None:
         if self.has_request or not self.has_begun:  # headers gain no time by trickling in
@@ -60,8 +86,15 @@ class Connection(asyncio.Protocol):
 
 
 class Connections:
-    def __init__(self, limits: Limits, make_http: Callable[[], asyncio.Protocol]) -> None:
+    def __init__(
+        self,
+        limits: Limits,
+        make_http: Callable[[], asyncio.Protocol],
+        tls: ssl.SSLContext | None,
+        on_failed_handshake: Callable[[ssl.SSLError], None],
+    ) -> None:
         self._limits, self._make_http = limits, make_http
+        self.tls, self.on_failed_handshake = tls, on_failed_handshake
         self.open: set[Connection] = set()
         # Those with no request, the least recently used first.
         self.spare: OrderedDict[Connection, None] = OrderedDict()
@@ -73,7 +106,7 @@ class Connections:
         self.open.add(connection)
         self.spare[connection] = None
         if len(self.open) > self._limits.connections:
-            self._close(next(iter(self.spare)))
+            self.close(next(iter(self.spare)))
 
     def forget(self, connection: Connection) -> None:
         self.open.discard(connection)
@@ -93,7 +126,7 @@ class Connections:
             if not self.open or time.monotonic() - start > DRAIN_SECONDS:
                 break
         for connection in list(self.open):
-            self._close(connection)
+            self.close(connection)
 
     def _sweep(self, draining_since: float) -> None:
         now, limits = time.monotonic(), self._limits
@@ -108,8 +141,8 @@ class Connections:
             )
             drain_patience = DRAIN_STALL_SECONDS if is_midway else 0
             if silence > patience or min(silence, now - draining_since) > drain_patience:
-                self._close(connection)
+                self.close(connection)
 
-    def _close(self, connection: Connection) -> None:
+    def close(self, connection: Connection) -> None:
         self.forget(connection)
         connection.transport.abort()  # `close` would wait for a reply to be read

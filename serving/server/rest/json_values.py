@@ -14,11 +14,12 @@ from tensorflow.core.example.example_pb2 import Example
 from widedeep.core import MISSING_NUMBER
 from widedeep.serving.runtime import StatusError
 from widedeep.serving.server.pieces import MAX_ROWS, Part, too_many_rows
+from widedeep.serving.server.reasons import RequestError
 
 # JSON text in parts, which are sent one after another.
 Text = list[Part]
 
-_MAX_RANK = 32
+_MAX_RANK = 32  # the most dimensions that NumPy 1 gives an array
 _LARGE_BODY_BYTES = 2**20
 # numpy's kind of a dtype: (the JSON types that it takes, their description)
 _ACCEPTED: dict[str, tuple[set[type], str]] = {
@@ -106,10 +107,12 @@ def to_tensor(value: Any, dtype: np.dtype | None, alias: str) -> np.ndarray:
     types, description = _ACCEPTED[dtype.kind]
     if not types.issuperset(map(type, items)):
         wrong = next(item for item in items if type(item) not in types)
-        message = f"{alias!r} takes {description}, not {reprlib.repr(wrong)}."
         if wrong is None:
-            message += f" A widedeep model takes {MISSING_NUMBER:g} for a missing number."
-        raise StatusError(message)
+            raise StatusError(
+                f"{alias!r} takes {description}, not None. "
+                f"A widedeep model takes {MISSING_NUMBER:g} for a missing number."
+            )
+        raise _wrong_value(f"{alias!r} takes {description}", wrong)
     try:
         with np.errstate(over="ignore"):
             return np.array(items, dtype).reshape(shape)
@@ -136,7 +139,7 @@ def from_tensor(array: np.ndarray, alias: str = "") -> Any:
 def fill_example(features: Any, example: Example) -> None:
     """The JSON token alone gives a feature its kind: 2 is an int64, and 2.0 a float."""
     if not isinstance(features, dict):
-        raise StatusError(f"An example must be a JSON object, not {reprlib.repr(features)}.")
+        raise _wrong_value("An example must be a JSON object", features)
     for name, value in features.items():
         items = value if isinstance(value, list) else [value]
         types = set(map(type, items))
@@ -151,12 +154,11 @@ def fill_example(features: Any, example: Example) -> None:
             elif types <= {str, dict}:
                 feature.bytes_list.value.extend([_to_bytes(item, name) for item in items])
             else:
-                raise StatusError(
-                    f"Feature {name!r} must hold only integers, only floats or only strings, "
-                    f"not {reprlib.repr(value)}."
-                )
+                rule = f"Feature {name!r} must hold only integers, only floats or only strings"
+                raise _wrong_value(rule, value)
         except ValueError as error:
-            raise StatusError(f"Feature {name!r}: {error}") from None
+            reason = f"Feature {name!r} does not fit in an Example."
+            raise RequestError(f"Feature {name!r}: {error}", reason=reason) from None
 
 
 def _to_bytes(item: Any, name: str) -> bytes:
@@ -169,5 +171,11 @@ def _to_bytes(item: Any, name: str) -> bytes:
             text = item["b64"]
             return base64.b64decode(text + "=" * (-len(text) % 4), validate=True)
     except ValueError as error:
-        raise StatusError(f"{name!r} holds {reprlib.repr(item)}: {error}.") from None
-    raise StatusError(f'{name!r} takes a string or {{"b64": ...}}, not {reprlib.repr(item)}.')
+        message = f"{name!r} holds {reprlib.repr(item)}: {error}."
+        raise RequestError(message, reason=f"{name!r} holds invalid base64 or Unicode.") from None
+    raise _wrong_value(f'{name!r} takes a string or {{"b64": ...}}', item)
+
+
+def _wrong_value(rule: str, value: Any) -> RequestError:
+    reason = f"{rule}, not this {type(value).__name__}."
+    return RequestError(f"{rule}, not {reprlib.repr(value)}.", reason=reason)

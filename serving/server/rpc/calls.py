@@ -29,6 +29,11 @@ class Call:
         self.is_uploading = True
         self.uploaded = 0  # an estimate, in bytes
         self.delays_shutdown = True
+        self.why_cancelled = ""  # if the server cancelled it
+
+    def cancel(self, reason: str) -> None:
+        self.why_cancelled = reason
+        self.context.cancel()
 
     def read(self, messages: Iterator[Any]) -> Any:
         """The next message, or None if the caller sends no more."""
@@ -66,7 +71,8 @@ class Calls:
             if not is_prediction:
                 self._control[call] = None
                 if len(self._control) > MAX_CONTROL_CALLS:
-                    self._control.popitem(last=False)[0].context.cancel()
+                    oldest, _ = self._control.popitem(last=False)
+                    oldest.cancel(f"Over {MAX_CONTROL_CALLS} calls waited for their callers.")
         if not context.add_callback(lambda: self.end(call)):
             self.end(call)
         return call

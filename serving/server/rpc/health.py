@@ -1,4 +1,8 @@
-"""grpc.health.v1. grpcio's own servicer lets one watcher that does not read block every check."""
+"""grpc.health.v1. grpcio's own servicer lets one watcher that does not read block every check.
+
+grpcio copies every message on one thread, so dozens of uploads of 10 MB or more can hold a check up
+for a second or two. REST reads large uploads in turn, so /readyz is the better probe.
+"""
 
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor

@@ -1,4 +1,10 @@
-"""The threads that run gRPC calls, and the one that ends stalled calls to keep room for new."""
+"""The threads that run gRPC calls, and the one that ends stalled calls to keep room for new.
+
+The watchdog learns of connections by asking Linux several times a second. Between two looks, a
+burst of connections can be refused, and uploads can pass --max_pending_bytes by what arrives and by
+what gRPC buffers of calls not yet read. On other systems and on a UNIX socket it learns nothing: a
+stalled call lasts for the idle timeout, an upload counts once whole, and no connection makes way.
+"""
 
 import threading
 import time
@@ -112,7 +118,7 @@ class Watchdog:
                 or min(stalled, now - self._draining_since) > DRAIN_STALL_SECONDS
                 or now - since > self._limits.idle_seconds  # other calls may hide its silence
             ):
-                call.context.cancel()
+                call.cancel("The caller stalled.")
 
     def _charge(self, calls: list[Call], received: int) -> None:
         """A message's size is known only once it is whole, so uploads share what has come in."""
@@ -139,7 +145,7 @@ class Watchdog:
         ]
         for call in sorted(uploads, key=lambda call: call.uploaded):  # so that some get through
             if backlog.excess > 0:
-                call.context.cancel()
+                call.cancel("Uploads under way fill --max_pending_bytes.")
                 backlog.close(call)
 
     def _shed_connections(self, by_peer: dict[Peer | None, list[Call]]) -> None:

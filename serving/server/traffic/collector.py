@@ -12,7 +12,7 @@ from prometheus_client.utils import floatToGoString
 from widedeep.serving.server.traffic.monitor import TrafficMonitor
 
 _CPU_SHARE = 0.01  # of one core, for all versions together
-_MOST_SAVED = 0.2  # seconds
+_MOST_SAVED = 0.2  # seconds of that share that can be saved up for one scrape
 # Seconds that may be borrowed for a sample that has every row, so that light traffic is exact.
 _MOST_BORROWED = 0.5
 

@@ -10,14 +10,15 @@ from typing import Any
 import numpy as np
 
 from widedeep.core import logger
-from widedeep.serving.runtime import SavedModel
+from widedeep.serving.runtime import SavedModel, StatusError
 from widedeep.serving.runtime.saved_model import METADATA_FILE
+from widedeep.serving.server.reasons import graph_error, internal_error
 from widedeep.serving.server.traffic.replay import Replay
 from widedeep.serving.server.traffic.sample import RowSample, SampledRow, Take
 
-_BATCH_ROWS = 256
+_BATCH_ROWS = 256  # each scrape counts one batch for each version, whatever CPU time is left
 _BATCH_BYTES = 2**20  # counting each row as the longest, to which lists may be padded
-_STEPS = (1, 1.5, 2, 3, 5, 7)
+_STEPS = (1, 1.5, 2, 3, 5, 7)  # round bounds, so that versions of a similar scale share most
 _EVEN_STEPS = 20  # on each side of a typical value
 
 
@@ -122,7 +123,11 @@ class TrafficMonitor:
             message = (
                 "Some rows of version %d of %r are left out of its scores and missing rates: %s"
             )
-            logger.warning(message, self.version, self.name, error)
+            if isinstance(error, StatusError):
+                failure = graph_error(error, is_widedeep=True)
+            else:
+                failure = internal_error(error)
+            logger.warning(message, self.version, self.name, failure.reason)
 
 
 def _signatures_like(model: SavedModel, name: str) -> set[str]:
@@ -155,6 +160,7 @@ def _decades(first: int, last: int) -> list[float]:
     return [float(f"{step}e{power}") for power in range(first, last + 1) for step in _STEPS]
 
 
+# The same for every model, so that versions can be compared. Click rates need the low decades.
 PROBABILITY_BOUNDS = [
     *(1e-5, 2e-5, 5e-5),
     *_decades(-4, -2),

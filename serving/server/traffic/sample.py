@@ -4,6 +4,7 @@ import random
 import threading
 from collections.abc import Callable, Sequence
 
+# What one version keeps in memory between scrapes. A row over MAX_BYTES is never kept.
 MAX_ROWS = 8192
 MAX_BYTES = 16 * 2**20
 # Of a full sample. With more, requests would copy many more rows that are then dropped.

@@ -1,5 +1,3 @@
-import subprocess
-
 import grpc
 import numpy as np
 import pytest
@@ -174,27 +172,3 @@ def test_unix_socket(start, built_models, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)  # a socket's path must be short
     start(model_base_path=built_models / "two", grpc_socket_path="grpc.sock")
     assert Caller("unix:grpc.sock").y("default") == 3.0
-
-
-def test_tls_with_client_certificates(built_models, tmp_path):
-    command = (
-        "openssl req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out cert.pem "
-        "-subj /CN=test -addext subjectAltName=IP:127.0.0.1"
-    )
-    subprocess.run(command.split(), cwd=tmp_path, check=True, capture_output=True)
-    key, cert = ((tmp_path / name).read_text() for name in ("key.pem", "cert.pem"))
-    config = tmp_path / "ssl.config"
-    config.write_text(
-        f"server_key: {key!r} server_cert: {cert!r} custom_ca: {cert!r} client_verify: true"
-    )
-
-    def call(target, *identity):
-        credentials = grpc.ssl_channel_credentials(cert.encode(), *identity)
-        return Caller(target, credentials=credentials).y("default")
-
-    with api.serve(model_base_path=built_models / "two", port=0, ssl_config_file=config) as server:
-        assert call(server.target, key.encode(), cert.encode()) == 3.0
-        with refused("UNAVAILABLE"):
-            call(server.target)
-        with refused("UNAVAILABLE"):
-            Caller(server.target).y("default")

@@ -3,6 +3,7 @@
 import base64
 import gc
 import json
+import re
 import shutil
 import threading
 import weakref
@@ -54,6 +55,9 @@ def predict(server, examples, name="m", **options):
     return {alias: tf.make_ndarray(proto) for alias, proto in reply.outputs.items()}
 
 
+TRAFFIC_SERIES = "widedeep_(?!request)"
+
+
 class Page:
     """What a model's series are now, less what they were on the page `since`."""
 
@@ -63,7 +67,7 @@ class Page:
         self.totals = {}
         for family in text_string_to_metric_families(reply.text):
             for series, labels, value, *_ in family.samples:
-                if series.startswith("widedeep_") and labels["model_name"] == name:
+                if re.match(TRAFFIC_SERIES, series) and labels["model_name"] == name:
                     key = (series.removeprefix("widedeep_"), *sorted(labels.items()))
                     assert key not in self.totals
                     self.totals[key] = value
@@ -338,7 +342,7 @@ def test_stored_exports_count_and_take_their_series_with_them(
     server.reload(model_config("foreign", built_models / "two"))
     eventually(lambda: server.states(name)[2] == "END")
     assert server.y("foreign") == 3.0
-    assert "widedeep_" not in server.http("GET", "/monitoring/prometheus/metrics").text
+    assert not re.search(TRAFFIC_SERIES, server.http("GET", "/monitoring/prometheus/metrics").text)
     gc.collect()
     assert not replays
 
