@@ -17,8 +17,18 @@ def serve(**flags: Any) -> "Server":
         with api.serve(model_base_path="out/export", model_name="census", port=0) as server:
             Client(server.target, "census").predict(rows)
 
-    The arguments are the flags of `widedeep serve`. `port=0` and `rest_api_port=-1` take any free
-    port. The result has `target` (HOST:PORT for gRPC), `rest_url` and `stop()`.
+    Each flag of `widedeep serve` is a keyword argument, with the same default and meaning. Give
+    `model_base_path` or `model_config_file`. `port=0` and `rest_api_port=-1` take any free port.
+    The call waits until every model has a version loaded, even if its folder is still empty. It
+    raises WideDeepError for a wrong config, a port in use, or a model of which no version loads.
+
+    The result has `target`, the HOST:PORT for gRPC, and `rest_url`. That URL starts with https://
+    if `ssl_config_file` is given, and is None while REST is off. `stop()`, or the end of the `with`
+    block, answers the requests under way and frees the ports.
+
+    The server logs to the logger "widedeep", and failed requests to "widedeep.requests". It sets no
+    log handler, log format or signal handler. While a request of 16 KiB or more runs, it shortens
+    the thread switch interval of your process, so that health checks stay quick.
     """
     options = ServerOptions(**flags)
     with hiding_startup_notes():

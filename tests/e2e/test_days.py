@@ -112,7 +112,7 @@ def test_four_days(run_cli, quick_command, tmp_path, monkeypatch):
         ThreadPoolExecutor(1) as pool,
     ):
         try:
-            target = server.stdout.readline().split()[2].decode()
+            target = server.stdout.readline().split()[4].decode()
             caller = pool.submit(keep_calling, target, answered, stop)
             for day in range(2, LAST_DAY + 1):
                 wait_for(api.versions("live")[0].number)

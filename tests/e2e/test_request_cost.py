@@ -142,7 +142,7 @@ def server(census_model, widedeep_command):
     options = [("grpc.max_receive_message_length", -1), ("grpc.enable_http_proxy", 0)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         try:
-            _, _, target, _, url = process.stdout.readline().split()
+            *_, target, _, url = process.stdout.readline().split()
             with grpc.insecure_channel(target, options) as channel:
                 yield Server(process, channel, url)
         finally:

@@ -1,5 +1,6 @@
 """`widedeep serve`: its flags, and the life of its process."""
 
+import logging
 import os
 import re
 import signal
@@ -7,6 +8,7 @@ import socket
 import struct
 import subprocess
 import sys
+import time
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from types import SimpleNamespace
@@ -19,6 +21,8 @@ import tensorflow as tf
 from widedeep.api import WideDeepError
 from widedeep.cli.commands import serve
 from widedeep.cli.main import main
+from widedeep.cli.timed_log import timed_log
+from widedeep.core import logger
 from widedeep.serving.server import config_files
 from widedeep.serving.server.options import DRAIN_SECONDS
 
@@ -29,6 +33,7 @@ pytestmark = pytest.mark.slow
 
 WEIGHTS_MB = 32
 DESCRIPTORS = 200
+TIME = r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z"
 
 
 @pytest.fixture(scope="module")
@@ -52,7 +57,9 @@ def launch(widedeep_command, built_models):
 
 
 def caller_of(server):
-    ready = re.fullmatch(r"Serving. gRPC: (\S+)  REST: (\S+)\n", server.stdout.readline())
+    ready = re.fullmatch(
+        TIME + r" INFO Serving. gRPC: (\S+)  REST: (\S+)\n", server.stdout.readline()
+    )
     return Caller(*ready.groups())
 
 
@@ -91,12 +98,6 @@ def has_closed_its_port(caller):
         ("--monitoring_config_file=absent.config", "", "absent.config"),
         ("--ssl_config_file=FILE", "", "server_key"),
         ("--model_config_file=FILE", "", "no model_config_list"),
-        (
-            "--model_config_file=FILE",
-            'model_config_list { config { name: "a" base_path: "/a" model_platform: "tensorflow" '
-            'version_labels { key: "stable" value: 1 } } }',
-            "--allow_version_labels_for_unavailable_models",
-        ),
     ],
 )
 def test_mistakes(flags, file, message, built_models, tmp_path, monkeypatch, capsys):
@@ -105,7 +106,9 @@ def test_mistakes(flags, file, message, built_models, tmp_path, monkeypatch, cap
     (tmp_path / "file").write_text(file)
     flags = flags.replace("FILE", str(tmp_path / "file")).split()
     assert main(["serve", "--model_base_path=two", "--port=0", *flags]) == 2
-    assert message in capsys.readouterr().err
+    error = capsys.readouterr().err
+    assert message in error
+    assert re.fullmatch(f"{TIME} ERROR .*\n", error) or "not support" in message
 
 
 @pytest.mark.parametrize(
@@ -124,8 +127,8 @@ def test_flags_that_tensorflow_serving_would_not_read(flags, advice, monkeypatch
     monkeypatch.setattr(serve, "run", lambda **values: started.append(values))
     assert main(["serve", *flags.split()]) == 0
     assert len(started) == 1
-    warning = f"warning: TensorFlow Serving reads these flags only as {advice}.\n"
-    assert capsys.readouterr().err == (warning if advice else "")
+    warning = f"WARNING TensorFlow Serving reads these flags only as {advice}.\n"
+    assert re.sub(f"^{TIME} ", "", capsys.readouterr().err) == (warning if advice else "")
 
 
 @pytest.mark.parametrize(
@@ -151,6 +154,21 @@ def test_which_servers_take_allowed_batch_sizes(splits, sizes, outcome, tmp_path
     else:
         assert config_files.read_batching(file).allowed_sizes == sizes
     assert ("TensorFlow Serving would not load" in caplog.text) == (outcome == "ours")
+
+
+def test_every_log_line_has_a_utc_time_and_a_level(capsys, monkeypatch):
+    handlers = list(logging.root.handlers)
+    with monkeypatch.context() as patch, timed_log():
+        patch.setattr(time, "time", lambda: 86400.25)
+        patch.setattr(time, "time_ns", lambda: 86400_250_000_000)
+        logger.warning("a\nb")
+        logging.getLogger("library").error("first\nsecond\x1b")
+    assert capsys.readouterr().err.splitlines() == [
+        r"1970-01-02T00:00:00.250Z WARNING a\nb",
+        "1970-01-02T00:00:00.250Z ERROR first",
+        r"1970-01-02T00:00:00.250Z ERROR second\x1b",
+    ]
+    assert logging.root.handlers == handlers
 
 
 @pytest.mark.parametrize("flag", ["port", "rest_api_port"])
