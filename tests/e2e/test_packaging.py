@@ -8,7 +8,6 @@ import socket
 import subprocess
 import sys
 import sysconfig
-from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +20,7 @@ from widedeep.serving.clients.python.inputs import tables
 pytestmark = pytest.mark.system
 
 ROOT = Path(__file__).parents[2]
+VERSION = (ROOT / "VERSION").read_text().strip()
 PIP = [sys.executable, "-m", "pip", "--disable-pip-version-check"]
 OFFLINE = ["--no-deps", "--no-index", "--no-build-isolation", "--no-cache-dir"]
 
@@ -36,7 +36,7 @@ def files_under(folder):
     return {path.relative_to(folder): path.read_bytes() for path in files if path.is_file()}
 
 
-def test_a_wheel_and_a_git_url_install_one_package_that_trains(tmp_path):
+def test_the_sdists_wheel_and_a_git_url_install_one_package_that_trains(tmp_path):
     if not shutil.which("git"):
         pytest.skip("needs git")
     source, work = tmp_path / "source", tmp_path / "work"
@@ -47,7 +47,10 @@ def test_a_wheel_and_a_git_url_install_one_package_that_trains(tmp_path):
     for arguments in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "--message=all"]):
         run(*git, *arguments, cwd=source)
     run(*PIP, "install", *OFFLINE, "--target=from-git", f"git+{source.as_uri()}", cwd=tmp_path)
-    run(*PIP, "wheel", *OFFLINE, source, cwd=tmp_path)
+    make_sdist = "import setuptools.build_meta as backend; backend.build_sdist('..')"
+    run(sys.executable, "-c", make_sdist, cwd=source)
+    run(*PIP, "wheel", *OFFLINE, f"widedeep-{VERSION}.tar.gz", cwd=tmp_path)
+    assert (tmp_path / f"from-git/widedeep-{VERSION}.dist-info").is_dir()
 
     run(sys.executable, "-m", "venv", "--without-pip", "venv", cwd=tmp_path)
     [wheel], [packages] = tmp_path.glob("*.whl"), tmp_path.glob("venv/lib/*/site-packages")
@@ -60,10 +63,13 @@ def test_a_wheel_and_a_git_url_install_one_package_that_trains(tmp_path):
     (packages / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
     (work / "data.py").write_text("raise SystemExit('a module of the user was imported')")
     widedeep = tmp_path / "venv/bin/widedeep"
+    assert run(widedeep, "--version", cwd=work) == f"{VERSION}\n"
     run(widedeep, "example", ".", cwd=work)
     flags = ["--train=train.csv.gz", "--config=census.toml", "--model_dir=m", "--export_dir=e"]
     short = ["--set=train.max_steps=8", "--set=train.wide.learning_rate=0.3"]
     assert "Exported to e/1" in run(widedeep, "train", *flags, *short, cwd=work)
+    run(widedeep, "evaluate", "--model=e", "--data=test.csv.gz", "--report=r.html", cwd=work)
+    assert 'alt="ROC"' in (work / "r.html").read_text()
     where = "import widedeep.api as api; print(api.__file__)"
     assert str(packages) in run(tmp_path / "venv/bin/python", "-c", where, cwd=work)
 
@@ -128,7 +134,7 @@ def test_the_client_wheel_alone_calls_a_server(
 ):
     make = ["make", "client-python", f"DIST={tmp_path}", f"PYTHON={sys.executable}"]
     run(*make, cwd=ROOT)
-    [wheel] = tmp_path.glob(f"widedeep_client-{version('widedeep')}-*.whl")
+    [wheel] = tmp_path.glob(f"widedeep_client-{VERSION}-*.whl")
     run(sys.executable, "-m", "venv", "--without-pip", "venv", cwd=tmp_path)
     python, [packages] = tmp_path / "venv/bin/python", tmp_path.glob("venv/lib/*/site-packages")
     tested = f"--constraint={ROOT / 'constraints.txt'}"
