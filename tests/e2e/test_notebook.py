@@ -17,6 +17,16 @@ from scipy.special import logit
 EXAMPLE = Path(__file__).parents[2] / "examples" / "census.ipynb"
 # Under pytest's variable, a kernel would not show what C++ code prints.
 UNSET = ("PYTEST_CURRENT_TEST", "TF_CPP_MIN_LOG_LEVEL", "TF_ENABLE_ONEDNN_OPTS")
+# What the example leaves out, and a notebook must show as tidily.
+MORE_CELLS = {
+    "tune": "tuned = api.tune(train=train[:2000], label='income', set={'model.members': 1}, "
+    "model_dir='out/notebook/tuned', trials=3)",
+    "embeddings": "model.embeddings('occupation')",
+}
+
+
+def code_cells():
+    return [cell for cell in nbformat.read(EXAMPLE, 4).cells if cell.cell_type == "code"]
 
 
 @contextmanager
@@ -61,26 +71,37 @@ def example_kernel(folder):
 
 @pytest.fixture(scope="module")
 def passes(example_kernel):
-    """The example's outputs by cell, from running all of it twice."""
-    cells = [cell for cell in nbformat.read(EXAMPLE, 4).cells if cell.cell_type == "code"]
-    return [{cell.id: example_kernel(cell.source) for cell in cells} for _ in range(2)]
+    """The example's outputs by cell, from running all of it and then `MORE_CELLS`, twice."""
+    cells = {cell.id: cell.source for cell in code_cells()} | MORE_CELLS
+    return [{name: example_kernel(source) for name, source in cells.items()} for _ in range(2)]
 
 
-def test_the_example_is_stored_without_outputs():
+def test_the_example_is_stored_with_the_tidy_outputs_of_one_run():
+    """If this fails, run `python examples/refresh_notebook.py`."""
     nbformat.validate(notebook := nbformat.read(EXAMPLE, 4))
-    assert not any(cell.get("outputs") or cell.get("execution_count") for cell in notebook.cells)
+    cells = code_cells()
+    assert [cell.execution_count for cell in cells] == list(range(1, len(cells) + 1))
+    assert all(cell.outputs for cell in cells)
+    outputs = [output for cell in cells for output in cell.outputs]
+    assert "error" not in {output.output_type for output in outputs}
+    assert printed(outputs, "stderr") == []
+    text = "\n".join([*printed(outputs), *shown(outputs), *shown(outputs, "text/plain")])
+    text = re.sub(r'src="data:[^"]*"', "", text)
+    assert re.findall(r"""(?:^|[\s'"(>=])(?:/[\w.-]+/|[A-Z]:\\)\S*""", text) == []
+    assert not re.search("<progress|\r|\x1b|:tensorflow:", text)
+    assert "widgets" not in notebook.metadata and EXAMPLE.stat().st_size < 500_000
 
 
 @pytest.mark.system
-def test_the_example_serves_and_explains_the_model_that_it_tuned(passes, example_kernel):
+def test_the_example_serves_and_explains_the_model_that_it_trained(passes, example_kernel):
     scores = value(example_kernel, "scores['probability'].tolist()")
     served = value(example_kernel, "served['probabilities'][:, 1].tolist()")
     sums = value(example_kernel, "contributions.sum(axis=1).tolist()")
     assert np.ptp(scores) > 0.1
     np.testing.assert_allclose(served, scores, atol=1e-6)
     np.testing.assert_allclose(sums, logit(scores), atol=0.01)
-    assert value(example_kernel, "evaluation.metrics['auc']") > 0.89
-    assert value(example_kernel, "[len(tuned.trials), model is tuned.model]") == [3, True]
+    assert value(example_kernel, "evaluation.metrics['auc']") > 0.92
+    assert value(example_kernel, "len(tuned.trials)") == 3
 
 
 @pytest.mark.system
@@ -112,7 +133,8 @@ def test_an_interrupted_cell_checkpoints_and_says_how_to_resume(passes, example_
     example_kernel("""
 import keras, os, signal
 keys = {"model.members": 1, "model.auto_crosses": False, "train.wide.learning_rate": 0.1}
-options = dict(train=train, label="income", model_dir="cut", set=keys | {"train.max_steps": 96})
+keys["train.max_steps"] = 96
+options = dict(train=train[:4000], label="income", model_dir="cut", set=keys)
 button = keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: os.kill(os.getpid(), signal.SIGINT))
 """)
     error = example_kernel("api.train(**options, callbacks=[button])", fails=True)[-1]
