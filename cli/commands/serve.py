@@ -152,6 +152,8 @@ def run(**flags: Any) -> ExitStatus:
 def _serve(flags: dict[str, Any]) -> None:
     ServerOptions(**flags)  # a mistake is reported before the slow import
     raise_descriptor_limit()
+    # gRPC's C++ library would print a line of its own for every failed handshake, with no limit.
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     # An exception in the middle of TensorFlow's import can be swallowed, or become another.
     _on_signal(lambda *_: os._exit(0))
     importlib.import_module("widedeep.serving.server.server")

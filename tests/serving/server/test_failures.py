@@ -23,11 +23,9 @@ SECRET = "987654321"
 class Lines(logging.Handler):
     def __init__(self):
         super().__init__()
-        self.lines, self.is_read = [], threading.Event()
-        self.is_read.set()
+        self.lines = []
 
     def emit(self, record):
-        self.is_read.wait(PATIENCE)
         self.lines.append(f"{record.levelname} {record.getMessage()}")
 
     def pop(self):
@@ -193,12 +191,10 @@ def test_a_flood_is_counted_and_never_waits_for_the_log(log, monkeypatch):
     monkeypatch.setattr(failure_log, "LINES_A_PERIOD", 2)
     monkeypatch.setattr(failure_log, "PERIOD_SECONDS", 0.05)
     failures, record = failure_log.FailureLog(), RequestRecord("REST", "")
-    log.is_read.clear()
-    failures.add(record, StatusError("bad"))
-    failures.start()
-    for code in [Code.INVALID_ARGUMENT] * 999 + [Code.INTERNAL]:
+    for code in [Code.INVALID_ARGUMENT] * 1000 + [Code.INTERNAL]:
         failures.add(record, StatusError("bad", code))
-    log.is_read.set()
+    assert not log.lines  # only the log's own thread writes
+    failures.start()
     eventually(lambda: len(log.lines) == 5)
     failures.add(record, StatusError("in the next period"))
     failures.close()
