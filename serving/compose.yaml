@@ -12,6 +12,7 @@ services:
     init: true
     entrypoint: [tensorflow_model_server]
     # The server refuses a gRPC call that finds no free thread, and by default has four for each CPU.
+    # Without the flag about labels, it does not start with a model config that has any.
     command: >-
       --port=8500
       --rest_api_port=8501
@@ -19,6 +20,7 @@ services:
       --model_name="${MODEL_NAME:-census}"
       --model_base_path="/models/${MODEL_NAME:-census}"
       --model_config_file_poll_wait_seconds=5
+      --allow_version_labels_for_unavailable_models=true
       --monitoring_config_file=/config/monitoring.config
       --enable_grpc_healthcheck_service=true
       ${SERVE_FLAGS:-}

@@ -54,6 +54,7 @@ serve-local: $(INSTALLED) ## Serve the export with the embedded server
 	$(require_export)
 	$(BIN)/widedeep serve --model_name='$(MODEL_NAME)' --model_base_path='$(EXPORT_DIR)' \
 		--host='$(HOST)' --port=$(PORT) --rest_api_port=$(REST_PORT) \
+		--model_config_file_poll_wait_seconds=5 --allow_version_labels_for_unavailable_models=true \
 		--monitoring_config_file=$(call quote,$(CONFIG_DIR))/monitoring.config \
 		$(call batching_flags,$(call quote,$(CONFIG_DIR))) $(serve_flags)
 

@@ -20,6 +20,7 @@ from widedeep.serving.server.versions.live import (
     newest_that_load,
 )
 from widedeep.serving.server.versions.loader import Loader
+from widedeep.serving.server.versions.pins import NoteKeeper
 from widedeep.serving.server.versions.registry import END, LOADING, ServedModels, VersionState
 
 _UNREADABLE_RETRY_SECONDS = 5.0
@@ -37,10 +38,18 @@ class _Failure:
 
 @dataclass
 class _ModelState:
-    config: ModelConfig | None = None  # the one that `candidates` came from
-    candidates: dict[int, str] = field(default_factory=dict)  # version: path
+    config: ModelConfig | None = None  # the one that `found` came from
+    found: dict[int, str] = field(default_factory=dict)  # version: path
+    candidates: dict[int, str] = field(default_factory=dict)  # those that the policy allows
     loaded: dict[int, str] = field(default_factory=dict)
+    # Those that the policy would not load, but a label names.
+    only_labelled: set[int] = field(default_factory=set)
     failures: dict[int, _Failure] = field(default_factory=dict)
+
+    @property
+    def newest(self) -> int | None:
+        """The version that answers calls which name none."""
+        return max(self.loaded.keys() - self.only_labelled, default=None)
 
 
 class Manager:
@@ -52,22 +61,30 @@ class Manager:
         self._progress = threading.Condition()
         # For each model whose first load is over: the error, if any.
         self._outcomes: dict[str, str | None] = {}
+        self._notes = NoteKeeper(options)
         self._thread = threading.Thread(target=self._loop, name="widedeep-versions", daemon=True)
 
     def start(self) -> None:
-        """Returns once every model has a version available."""
+        """Returns once every model has a version available, and its labelled versions too."""
         configs = config_files.read_models(self._options)
         for config in configs.values():
             refuse_version_folder(config)
+        self._notes.start()
         self._thread.start()
-        self.reload(configs)
+        self._reload(configs, lambda: True, is_first=True)
+        self._registry.check_labels(configs)
 
     def reload(
         self, configs: dict[str, ModelConfig], is_awaited: Callable[[], bool] = lambda: True
     ) -> None:
         """Replaces the list of models, and waits for the new ones to load."""
+        self._reload(configs, is_awaited, is_first=False)
+
+    def _reload(
+        self, configs: dict[str, ModelConfig], is_awaited: Callable[[], bool], is_first: bool
+    ) -> None:
         with self._progress:
-            waiting = self._configure(configs)
+            waiting = self._configure(configs, is_first)
             self._wake.set()
             while waiting := [name for name in waiting if name in self._registry.configs]:
                 if waiting[0] in self._outcomes:
@@ -86,13 +103,15 @@ class Manager:
         self.stop_loading()
         if self._thread.is_alive():
             self._thread.join()
+        self._notes.close()
         for name, model in self._models.items():
             for number in list(model.loaded):
                 self._unload(name, model, number)
 
-    def _configure(self, configs: dict[str, ModelConfig]) -> list[str]:
+    def _configure(self, configs: dict[str, ModelConfig], is_first: bool = False) -> list[str]:
         with self._progress:
-            added = self._registry.configure(configs)
+            added = self._registry.configure(configs, is_first)
+            self._notes.update(configs)
             for name in added:
                 self._outcomes.pop(name, None)
             return added
@@ -126,52 +145,66 @@ class Manager:
     def _reconcile(self, name: str, config: ModelConfig | None, rescan: bool) -> None:
         model = self._models.setdefault(name, _ModelState())
         if config is None:
-            model.candidates = {}
+            model.found, model.candidates = {}, {}
         elif rescan or config != model.config or not model.candidates:
-            model.candidates = candidates(config)
+            model.found = version_paths(config)
+            model.candidates = candidates(config, model.found)
         model.config = config
         count = versions_to_serve(config) if config else None
         serving = newest_that_load(model.candidates, partial(self._loads, name, model), count)
-        unwanted = sorted(model.loaded.keys() - set(serving))
-        if model.candidates and not serving:
-            unwanted = unwanted[:-1]  # it answers until a candidate can
-        for number in unwanted:
+        answering = set(serving)
+        if model.candidates and not serving and model.newest is not None:
+            answering = {model.newest}  # it answers until a candidate can
+        labelled = model.found.keys() & set(config.version_labels.values() if config else ())
+        # Marked before they load, and until they are unloaded, so that no other call gets one.
+        self._mark(name, model, (model.only_labelled | labelled) - answering)
+        for number in sorted(model.loaded.keys() - answering - labelled):
             self._unload(name, model, number)
+        self._mark(name, model, labelled - answering)
+        for number in model.only_labelled:
+            self._load(name, model, number)
         oldest = serving[-1] if len(serving) == count else -1
+        tried = labelled | {number for number in model.candidates if number >= oldest}
         for number, failure in list(model.failures.items()):
-            if number < oldest or model.candidates.get(number) != failure.path:
+            if number not in tried or model.found[number] != failure.path:
                 del model.failures[number]
                 failure.state = replace(failure.state, state=END)
             self._registry.set_state(name, number, failure.state)
         if config is not None:
             self._report(name, model, config, serving)
 
+    def _mark(self, name: str, model: _ModelState, only_labelled: set[int]) -> None:
+        model.only_labelled = only_labelled
+        self._registry.serve_only_on_request(name, only_labelled)
+
     def _report(
         self, name: str, model: _ModelState, config: ModelConfig, serving: list[int]
     ) -> None:
         if not model.candidates:
             raise WideDeepError(f"Waiting for a numbered version in {config.base_path}.")
-        failed = sorted(model.failures, reverse=True)
+        failed = sorted(model.failures.keys() & model.candidates.keys(), reverse=True)
         ended = [number for number in failed if model.failures[number].state.state == END]
-        if model.loaded or len(ended) == len(model.candidates):
+        answers = model.newest is not None
+        if answers or len(ended) == len(model.candidates):
             with self._progress:
                 if self._registry.configs.get(name) == config:
-                    error = None if model.loaded else model.failures[ended[0]].state.message
+                    error = None if answers else model.failures[ended[0]].state.message
                     self._outcomes[name] = error
                     self._progress.notify_all()
         if serving and failed and failed[0] > serving[0]:
             raise WideDeepError(f"Serving version {serving[0]}, as {failed[0]} does not load.")
 
     def _loads(self, name: str, model: _ModelState, number: int) -> bool:
-        path = model.candidates[number]
-        if model.loaded.get(number) != path and not self._stopping.is_set():
-            self._load(name, model, number, path)
-        failure = model.failures.get(number)
-        if failure and failure.is_unreadable and number > max(model.loaded, default=-1):
+        self._load(name, model, number)
+        failure, newest = model.failures.get(number), model.newest
+        if failure and failure.is_unreadable and (newest is None or number > newest):
             raise WideDeepError(f"Version {number} cannot be read, so no older one is loaded.")
-        return model.loaded.get(number) == path
+        return model.loaded.get(number) == model.found[number]
 
-    def _load(self, name: str, model: _ModelState, number: int, path: str) -> None:
+    def _load(self, name: str, model: _ModelState, number: int) -> None:
+        path = model.found[number]
+        if model.loaded.get(number) == path or self._stopping.is_set():
+            return
         files, attempts, state = fingerprint(path), 0, VersionState(LOADING)
         retries = self._options.max_num_load_retries
         # A folder that was still being copied gets a new start as soon as it changes.
@@ -226,8 +259,8 @@ class _Timer:
         return due
 
 
-def candidates(config: ModelConfig) -> dict[int, str]:
-    """The path of each version that the policy allows, by its number.
+def version_paths(config: ModelConfig) -> dict[int, str]:
+    """The path of each version, by its number.
 
     It raises if the folder is absent or cannot be listed, so that what is loaded stays loaded.
     """
@@ -235,6 +268,11 @@ def candidates(config: ModelConfig) -> dict[int, str]:
     found = {number: folder.name for number, folder in base.numbered().items()}
     if not found and not base.is_dir():
         raise WideDeepError(f"There is no folder {base}. Waiting for it.")
+    return found
+
+
+def candidates(config: ModelConfig, found: dict[int, str]) -> dict[int, str]:
+    """Those of the versions `found` that the policy allows."""
     policy = config.model_version_policy
     if policy.HasField("specific"):
         return {number: found[number] for number in policy.specific.versions if number in found}
@@ -251,7 +289,7 @@ def versions_to_serve(config: ModelConfig) -> int | None:
 
 def refuse_version_folder(config: ModelConfig) -> None:
     """Catches the commonest mistake, which would otherwise mean waiting for ever."""
-    if (locate(config.base_path) / GRAPH_FILE).exists() and not candidates(config):
+    if (locate(config.base_path) / GRAPH_FILE).exists() and not version_paths(config):
         raise WideDeepError(
             f"{config.base_path} is a SavedModel. The base path is the folder above, which holds "
             "numbered versions, such as export for export/1."

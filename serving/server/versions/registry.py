@@ -2,7 +2,7 @@
 
 import threading
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -33,16 +33,30 @@ class ServedModels:
         self.configs: dict[str, ModelConfig] = {}  # replaced whole, never changed
         self._servables: dict[str, dict[int, Servable]] = {}
         self._states: dict[str, dict[int, VersionState]] = {}
+        self._only_on_request: dict[str, Set[int]] = {}
         self._users: Counter[Servable] = Counter()
 
-    def configure(self, configs: dict[str, ModelConfig]) -> list[str]:
-        """Replaces the list of models, or changes nothing. Returns the names that are new."""
+    def configure(self, configs: dict[str, ModelConfig], is_first: bool = False) -> list[str]:
+        """Replaces the list of models, or changes nothing. Returns the names that are new.
+
+        The labels of the first config are checked by `check_labels`, once its versions are loaded.
+        """
         with self._lock:
-            for config in configs.values():
-                self._check_labels(config)
+            if not is_first:
+                self.check_labels(configs)
             added = [name for name in configs if name not in self.configs]
             self.configs = configs
             return added
+
+    def check_labels(self, configs: dict[str, ModelConfig]) -> None:
+        with self._lock:
+            for config in configs.values():
+                self._check_labels(config)
+
+    def serve_only_on_request(self, name: str, numbers: Set[int]) -> None:
+        """Sets the versions that a call gets only if it names them, by label or by number."""
+        with self._lock:
+            self._only_on_request[name] = numbers
 
     @contextmanager
     def lease(self, spec: ModelSpec) -> Iterator[Servable]:
@@ -103,7 +117,7 @@ class ServedModels:
             raise StatusError("The request's model_spec names no model.")
         versions = self._servables.get(name, {})
         if choice is None:
-            number = max(versions, default=None)
+            number = max(versions.keys() - self._only_on_request.get(name, ()), default=None)
         elif choice == "version":
             number = spec.version.value
         elif (number := self._labels(name).get(spec.version_label)) is None:
