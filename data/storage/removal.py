@@ -90,5 +90,6 @@ def delete_empty_folders(folder: Location) -> None:
     below = [folder / name for name, kind in entries_below(folder).items() if kind == "folder"]
     for each in [*sorted(below, key=lambda each: each.path, reverse=True), folder]:
         if each.is_dir() and not each.names():
-            with each.writing(), suppress(FileNotFoundError):
+            # s3fs refuses a folder for which someone has made a marker.
+            with each.writing(), suppress(FileNotFoundError, FileExistsError):
                 each.fs.rmdir(each.path)

@@ -96,6 +96,8 @@ def versions(path: StrPath) -> Listing[Version]:
         resolve_version(path)  # whose error says what the path is
     live = live_version(path)
     for number, folder in sorted(found.items(), reverse=True):
+        if number < (live or 0) and not (folder.local or folder.files()):
+            continue  # a store may go on listing the folder of a removed version
         lineage, fault = Lineage(), "It does not load." if number > (live or 0) else None
         try:
             lineage = read_lineage(folder)

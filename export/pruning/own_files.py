@@ -47,7 +47,7 @@ def why_not_ours(version: Location) -> str | None:
 
 
 def holds_no_files(folder: Location) -> bool:
-    return not is_link(folder) and set(entries_below(folder).values()) <= {"folder"}
+    return not folder.is_file() and set(entries_below(folder).values()) <= {"folder"}
 
 
 def delete_own_files(version: Location) -> None:

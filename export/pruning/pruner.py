@@ -9,6 +9,7 @@ from pathlib import Path
 from widedeep.core import StrPath, WideDeepError
 from widedeep.data.storage import Location, locate
 from widedeep.data.storage.removal import (
+    delete_empty_folders,
     delete_file,
     hidden_remains,
     is_link,
@@ -62,7 +63,10 @@ class Pruner:
             found, labels = root.numbered(), self._labels()
             kept, is_current = self._reasons_to_keep(found, labels, locate(candidate)), True
             for number in sorted(found.keys() - kept.keys()):
-                if reason := self._why_not_removable(found[number]):
+                # A store may go on listing a folder whose files have all been deleted.
+                if not root.local and holds_no_files(found[number]):
+                    delete_empty_folders(found[number])
+                elif reason := why_not_ours(found[number]):
                     kept[number] = [reason]
                 # A new version or label changes what must stay, so the choice is made again.
                 elif is_current := (max(root.numbered()), self._labels()) == (max(found), labels):
@@ -108,12 +112,6 @@ class Pruner:
             if _resolved(folder) == _resolved(candidate):
                 reasons[number].append("it is the candidate")
         return {number: why for number, why in reasons.items() if why}
-
-    def _why_not_removable(self, version: Location) -> str | None:
-        # In a store with real folders, a removal that was cut short may leave only those.
-        if not version.local and holds_no_files(version) and not version.is_file():
-            return None
-        return why_not_ours(version)
 
 
 def _resolved(location: Location) -> str:

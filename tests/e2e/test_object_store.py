@@ -22,7 +22,7 @@ from widedeep.data.storage import locate
 from widedeep.export import versions
 from widedeep.export.rollback import ROLLBACK_FILE
 from widedeep.serving import Client
-from widedeep.serving.server.versions.checksums import CHECKSUMS_FILE
+from widedeep.serving.server.versions.checksums import CHECKSUMS_FILE, write_checksums
 
 pytestmark = pytest.mark.system
 
@@ -279,6 +279,34 @@ def test_a_key_for_one_prefix_writes_there_and_is_refused_elsewhere(team_key, pu
     assert served_version("s3://lake/team/export") == 1
     with pytest.raises(api.WideDeepError, match="Cannot write to s3://lake/other: Access Denied"):
         versions.check_export_dir("s3://lake/other")
+
+
+def test_a_promotion_that_is_killed_while_removing_is_finished_by_its_retry(
+    s3, team_key, census_model, census_dir
+):
+    def write(folder):
+        shutil.copytree(census_model.export, folder, dirs_exist_ok=True)
+        (folder / "notes").write_text(str(folder))  # or the candidate would be live already
+        write_checksums(folder)
+
+    root, path = "s3://lake/team/pruned", "lake/team/pruned"
+    gate = {"model": census_model.export, "to": root, "data": census_dir / "test.csv.gz"}
+    assert not api.promote(**gate, min={"auc": 1}).passed
+    for _ in range(3):
+        versions.publish(write, root)
+    flags = [f"--{name}={value}" for name, value in (gate | {"keep_versions": 1}).items()]
+    stop = [str(int(signal.SIGKILL)), "delete_object", "1/variables/variables.index"]
+    killed = subprocess.run([sys.executable, "-c", PUBLISHER, *stop, "promote", *flags])
+    assert killed.returncode == -signal.SIGKILL
+    assert versions.list_versions(root) == [4]
+    assert "no version" in api.versions(root)[-1].fault
+
+    again = api.promote(**gate, keep_versions=1)
+    assert (again.already_live, again.pruning.removed) == (True, [1, 2, 3])
+    assert {name.partition("/")[0] for name in files_of(s3, path)} == {".widedeep", "4"}
+    listed = api.versions(root)
+    assert ([version.number for version in listed], len(listed.refusals)) == ([4], 1)
+    assert api.promote(**gate, keep_versions=1).pruning.removed == []
 
 
 def test_sparks_writer_overwrites_and_appends(s3):
