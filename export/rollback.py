@@ -126,7 +126,7 @@ def rollback(*, to: StrPath, version: int | None = None) -> Rollback:
     """
     serving = ServingFolder(to)
     found, paths = serving.location.numbered(), {}
-    with serving.open_live(found) as current:
+    with serving.reading(found), serving.open_live(found) as current:
         if not current:
             raise WideDeepError(
                 f"{to} holds no versions that load. Give the folder that the server watches."
@@ -149,7 +149,7 @@ def rollback(*, to: StrPath, version: int | None = None) -> Rollback:
         if version == live:
             raise WideDeepError(f"Version {live} is live already. {to} holds {held}.")
         raise WideDeepError(f"There is no version {version}. {to} holds {held}.")
-    with opening as restored:
+    with serving.reading(found), opening as restored:
         if not restored:
             raise WideDeepError(refusal)
         first = first_published_as(locate(restored.model.path), restored.number)

@@ -74,6 +74,20 @@ class ServingFolder:
         with ExitStack() as stack:
             return self._try(version, stack) is not None
 
+    def require_no_newer(self, found: Mapping[int, Location]) -> None:
+        """Raises `Superseded` if a version has been published since `found` was listed."""
+        if max(self.location.numbered(), default=0) > max(found, default=0):
+            raise _superseded(self.location)
+
+    @contextmanager
+    def reading(self, found: Mapping[int, Location]) -> Iterator[None]:
+        """A later publisher may remove versions, so an error in reading is then `Superseded`."""
+        try:
+            yield
+        except (WideDeepError, OSError):
+            self.require_no_newer(found)
+            raise
+
     def publish(
         self, write: Callable[[Path], object], may_follow: Callable[..., bool] | None = None
     ) -> Path | str:
@@ -92,8 +106,7 @@ class ServingFolder:
                     # after it takes the same number, and only one of the two gets it.
                     found = root.taken_numbers()
                     if may_follow and not may_follow(self.live(found)):
-                        message = f"The live version of {root} changed meanwhile. Try again."
-                        raise Superseded(message)
+                        raise _superseded(root)
                     number = max(found, default=0) + 1
                     # Loading takes time, in which that number may have been used and removed.
                     if max(root.numbered(), default=0) < number and take(number):
@@ -225,6 +238,10 @@ def publish(
 ) -> Path | str:
     """See `ServingFolder.publish`."""
     return ServingFolder(root).publish(write, may_follow)
+
+
+def _superseded(root: Location) -> Superseded:
+    return Superseded(f"The live version of {root} changed meanwhile. Try again.")
 
 
 def _no_version(model: StrPath) -> WideDeepError:

@@ -3,6 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,7 +21,7 @@ from widedeep.export.lineage.records import drop_unneeded_paths
 from widedeep.export.pruning.labels import Labels, read_labels
 from widedeep.export.pruning.own_files import delete_own_files, holds_no_files, why_not_ours
 from widedeep.export.rollback import model_in, open_previous
-from widedeep.export.versions import ServingFolder, holds_model
+from widedeep.export.versions import ServingFolder, Superseded, holds_model
 from widedeep.serving.server.versions.live import GRAPH_FILE
 from widedeep.serving.server.versions.pins import read_notes
 
@@ -58,21 +59,12 @@ class Pruner:
         remains = {
             folder: number for folder, number in hidden_remains(root).items() if not is_link(folder)
         }
-        is_current = False
-        while not is_current:
-            found, labels = root.numbered(), self._labels()
-            kept, is_current = self._reasons_to_keep(found, labels, locate(candidate)), True
-            for number in sorted(found.keys() - kept.keys()):
-                # A store may go on listing a folder whose files have all been deleted.
-                if not root.local and holds_no_files(found[number]):
-                    delete_empty_folders(found[number])
-                elif reason := why_not_ours(found[number]):
-                    kept[number] = [reason]
-                # A new version or label changes what must stay, so the choice is made again.
-                elif is_current := (max(root.numbered()), self._labels()) == (max(found), labels):
-                    remains[withdraw(found[number], GRAPH_FILE)] = number
-                else:
-                    break
+        while True:
+            labels = self._labels()
+            # A new version or label changes what must stay, so the choice is then made again.
+            with suppress(Superseded):
+                kept = self._withdraw_others(labels, locate(candidate), remains)
+                break
         drop_unneeded_paths(root, remains)
         for folder in remains:
             delete_own_files(folder)
@@ -86,6 +78,26 @@ class Pruner:
 
     def _labels(self) -> Labels:
         return read_labels(self._root, self._config_file)
+
+    def _withdraw_others(
+        self, labels: Labels, candidate: Location, remains: dict[Location, int]
+    ) -> dict[int, list[str]]:
+        """Returns why each version stays. The others are added to `remains`, the oldest first."""
+        found = self._root.numbered()
+        with self._serving.reading(found):
+            kept = self._reasons_to_keep(found, labels, candidate)
+        for number in sorted(found.keys() - kept.keys()):
+            # A store may go on listing a folder whose files have all been deleted.
+            if not self._root.local and holds_no_files(found[number]):
+                delete_empty_folders(found[number])
+            elif reason := why_not_ours(found[number]):
+                kept[number] = [reason]
+            else:
+                self._serving.require_no_newer(found)
+                if self._labels() != labels:
+                    raise Superseded
+                remains[withdraw(found[number], GRAPH_FILE)] = number
+        return kept
 
     def _reasons_to_keep(
         self, found: Mapping[int, Location], labels: Labels, candidate: Location

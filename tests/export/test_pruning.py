@@ -15,7 +15,7 @@ from widedeep.export import versions
 from widedeep.export.lineage import records
 from widedeep.export.lineage.records import GATE_FILE, PATHS_FOLDER, write_paths
 from widedeep.export.pruning import pruner
-from widedeep.export.rollback import rollback
+from widedeep.export.rollback import copy_version, rollback
 from widedeep.serving.server.versions.checksums import write_checksums
 from widedeep.serving.server.versions.pins import NOTES_FOLDER
 
@@ -231,6 +231,19 @@ def test_a_change_meanwhile_is_taken_into_account(root, monkeypatch, change):
     result = prune(root, 1)
     assert result.removed == ([1, 3, 4] if change == "rollback" else [1])
     assert model_of(root, 2) == "b"
+
+
+def test_a_rollback_whose_version_is_removed_meanwhile_asks_to_be_run_again(local, monkeypatch):
+    def overtaken(*arguments, **keywords):
+        publish(local, "c")
+        assert prune(local, 1).removed == [1]
+        copy_version(*arguments, **keywords)
+
+    publish(local, "ab")
+    monkeypatch.setattr("widedeep.export.rollback.copy_version", overtaken)
+    with pytest.raises(versions.Superseded, match="Try again"):
+        rollback(to=local.name)
+    assert local.names() == [".widedeep", "2", "3"]
 
 
 def test_a_record_without_a_version_stays_for_a_day(local):
