@@ -159,7 +159,7 @@ def main() -> None:
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:
             assert server.stdout
-            addresses = server.stdout.readline().split()[2::2]
+            addresses = server.stdout.readline().split()[4::2]
             ports = Ports(*(int(address.rpartition(":")[2]) for address in addresses))
             print(f"{'ms:':<16}{'median':>8}{'worst':>8}  answers")
             for title, load in loads.items():

@@ -86,7 +86,7 @@ def main() -> None:
         with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
             try:
                 assert server.stdout
-                target = server.stdout.readline().split()[2]
+                target = server.stdout.readline().split()[4]
                 heads = "".join(f"{head:>9}" for head in ("median", "p99", "mean", "CPU"))
                 print(f"{'ms a call':<20}{'log':<5}{'calls':>7}{heads}")
                 for title, calls in cases.items():

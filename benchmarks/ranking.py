@@ -84,7 +84,7 @@ def measure_speed(export: Path, rows: pd.DataFrame) -> None:
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:
             assert server.stdout
-            with Client(server.stdout.readline().split()[2], "log") as client:
+            with Client(server.stdout.readline().split()[4], "log") as client:
                 for form in FORMS:
                     _take_turns(client, contexts, items, form)
         finally:

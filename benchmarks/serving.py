@@ -50,7 +50,7 @@ def start_server(base: Path, *flags: str) -> Iterator[tuple[int, grpc.Channel]]:
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:
             assert server.stdout
-            with grpc.insecure_channel(server.stdout.readline().split()[2]) as channel:
+            with grpc.insecure_channel(server.stdout.readline().split()[4]) as channel:
                 yield server.pid, channel
         finally:
             server.terminate()

@@ -179,7 +179,7 @@ def run(soak: Soak, base: Path, minutes: int, log: Path) -> None:
     ):
         try:
             assert server.stdout
-            _, _, target, _, url = server.stdout.readline().split()
+            *_, target, _, url = server.stdout.readline().split()
             jobs = [soak.swap, partial(soak.misbehave, target, url)]
             jobs += [partial(soak.stall, url), partial(soak.probe, url)]
             callers = enumerate([target, url] * CALLERS_ON_EACH_PORT)
