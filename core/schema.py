@@ -51,8 +51,11 @@ class Field(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     name: str
+    """The key's name."""
     kind: Kind
+    """The type of its values in an Example."""
     list: bool = False
+    """Whether it holds any number of values, in place of one."""
     # Splits a text cell into a list's items. Without one, text in brackets is a list.
     separator: str | None = None
     # Whether the text items np.str_('a') and b'a' of a list in brackets are a. Numbers always are.
@@ -67,6 +70,7 @@ class Field(BaseModel):
     # A date travels as int64 UTC seconds. Text is read by `date_format`, or else as ISO 8601.
     date: bool = False
     date_format: str | None = None
+    """The format of a date that is written as text."""
     # A quantity that travels as int64 keeps every digit: -97.5 is -97 under its own key, and the
     # float -0.5 under FRACTION_PREFIX and its name. That key has a float for each item, or is
     # left out if all are whole.
@@ -77,6 +81,7 @@ class Field(BaseModel):
 
     @property
     def unwraps(self) -> bool:
+        """Whether an item such as `np.int64(1)` of a printed list is read as its value."""
         return self.unwrap_items or self.kind != "bytes"
 
 
@@ -86,16 +91,25 @@ class Label(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     name: str
+    """The label's column."""
     kind: Kind
+    """The type of its values in an Example."""
     task: TaskName
+    """What is predicted."""
     classes: Sequence[str] = ()
+    """In the order of the outputs. The last of two is positive. Empty for a regression."""
     loss: str | None = _optional(None)
+    """The loss that it was learned with, if the config names one."""
     loss_parameter: float | None = _optional(None)
+    """The level of a quantile, or the power of a Tweedie loss."""
     fractions: bool = _optional(False)
+    """Whether an int64 label also takes fractions, as a `Field` may."""
     offset: int | None = _optional(None)
+    """What the graph subtracts from the label, and adds to its predictions."""
 
     @property
     def field(self) -> Field:
+        """The label as a key of an Example."""
         return Field(name=self.name, kind=self.kind, fractions=self.fractions, offset=self.offset)
 
 
@@ -104,9 +118,10 @@ class Recommender(BaseModel):
 
     model_config = ConfigDict(frozen=True)
 
-    # The features that hold an item's id, and the ids of a user's earlier items.
     item: str
+    """The feature that holds an item's id."""
     history: str
+    """The feature that holds the ids of a user's earlier items."""
     # The features that the graph fills in from the item's id, where they are absent.
     item_features: tuple[str, ...] = ()
     # Whether `recommend` may return the items of the history.
@@ -122,19 +137,26 @@ class Schema(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     version: Literal[1] = 1
+    """The version of the schema's format."""
     task: TaskName
+    """What is predicted."""
     # In output order; the last is a binary task's positive class. Empty for regression.
     classes: Sequence[str] = ()
     features: Sequence[Field]
+    """The keys that the model reads from an Example."""
     label: Field
+    """The key that holds the label in training data."""
     weight: Field | None = None
+    """The key that holds a row's weight in training data, if there is one."""
     # Text loses ASCII white space at both ends if `trim` is set. It is then missing if it is
     # empty or equals one of `missing`.
     trim: bool = True
     missing: Sequence[str] = ()
+    """The texts that mean that a value is missing."""
     # The decimal mark of numbers that arrive as text.
     decimal: Literal[".", ","] = "."
     loss: str | None = _optional(None)
+    """The loss that the label was learned with, if the config names one."""
     # The level of a quantile, or the power of a Tweedie loss.
     loss_parameter: float | None = _optional(None)
     # All labels, if there are several. Each then has outputs of its own, named by `output_name`.

@@ -27,6 +27,7 @@ class Recommends:
     """How a recommender answers."""
 
     items: int
+    """The number of items in the catalogue."""
     # Whether the items of a user's history stay in.
     repeats: bool
     # How many of the retrieved items the ranker orders. 0 if the towers alone order them.
@@ -46,40 +47,59 @@ class Recommends:
 
 @dataclass(frozen=True)
 class ModelDescription:
-    """A model directory. `training` is empty until training has finished."""
+    """What `inspect` finds in a model directory."""
 
     path: str
+    """The directory's path."""
     schema: Schema
+    """The features and the labels."""
     training: Summary
+    """The steps, curves and metrics of training, as a dict. Empty until training has finished."""
     # The step of the last checkpoint.
     step: int = 0
     # The class of the Keras layer that was given as `network=`.
     network: str | None = None
     lineage: Lineage | None = None
+    """The data, the parent and the config that the model came from."""
     recommends: Recommends | None = None
+    """For a recommender, its catalogue and how it orders the items."""
 
 
 @dataclass(frozen=True)
 class ExportDescription:
-    """An export. A SavedModel from another tool has only its signatures."""
+    """What `inspect` finds in an export. A SavedModel from another tool has only its signatures."""
 
     path: str
+    """The version's folder."""
     # The versions up to it, if their parent was given.
     versions: tuple[int, ...]
     # Each signature's "inputs" and "outputs", as name -> "dtype [shape]".
     signatures: dict[str, dict[str, dict[str, str]]]
     schema: Schema | None
+    """The features and the labels. None if widedeep did not export it."""
     training: Summary
+    """The steps, curves and metrics of training, as a dict."""
     # A body that `POST /v1/models/NAME:predict` accepts.
     sample_request: dict[str, Any] | None
     lineage: Lineage | None = None
+    """The data, the parent and the config that the model came from, and the gate's verdict."""
     recommends: Recommends | None = None
+    """For a recommender, its catalogue and how it orders the items."""
 
 
 def inspect(
     path: StrPath, *, records: int = 3, set: Overrides = ()
 ) -> DataDescription | ModelDescription | ExportDescription:
-    """Describes TFRecords or a table, a model directory, or an export."""
+    """Describes TFRecords or a table, a model directory, or an export.
+
+        print(api.inspect("out/export").signatures)
+
+    Args:
+        path: A file, folder or glob of data, a model directory, a version folder, or its parent for
+            the live version. Data is read to its end, so a damaged file is found.
+        records: How many of the first rows of data to return.
+        set: Keys of `[data]` by which to read a table, such as `{"data.separator": ";"}`.
+    """
     if records < 0:
         raise WideDeepError(f"--records must be 0 or more, got {records}.")
     if ModelDir.is_at(path):

@@ -15,29 +15,37 @@ class Difference:
     """A change in a metric between two models on the same rows."""
 
     value: float
-    # The paired 95% interval and two-sided p-value, or None where there are too few rows.
+    """The model's metric minus the other's."""
     interval: tuple[float, float] | None
+    """The paired 95% interval of the difference. None if there are too few rows."""
     p_value: float | None
+    """The two-sided p-value of the difference. None if there are too few rows."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Measurement:
-    """One model's metrics on some rows. An undefined metric is None, and `undefined` says why."""
+    """One model's metrics on some rows."""
 
     rows: int
+    """The number of rows. For recommendations, it is the number of users."""
     metrics: dict[str, float | None] = field(default_factory=dict)
+    """Each metric's value, by its name. It is None if the metric is undefined."""
     intervals: dict[str, tuple[float, float]] = field(default_factory=dict)
+    """Each metric's 95% interval, if it has one."""
     undefined: dict[str, str] = field(default_factory=dict)
+    """For each undefined metric, the reason, such as rows of only one class."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Comparison(Measurement):
     """A measurement, with the baseline's and the model's difference from it if there is one."""
 
-    # The positive class's share, or the mean value. None for a multiclass task.
     label_mean: float | None = None
+    """The positive class's share of the rows, or the mean label. None for a multiclass task."""
     baseline: Measurement | None = None
+    """The baseline's results on the same rows, if there is a baseline."""
     differences: dict[str, Difference] = field(default_factory=dict)
+    """For each metric, the model's value minus the baseline's."""
 
 
 @dataclass(frozen=True)
@@ -45,13 +53,17 @@ class Decile:
     """A tenth of the rows, by weight. The first has the highest scores."""
 
     decile: int
+    """Its number, from 1 for the highest scores to 10."""
     mean_score: float
-    # The share of its rows that are positive, and that over the share among all rows.
+    """The mean score of its rows."""
     label_mean: float
+    """The share of its rows that are positive."""
     lift: float
-    # The share of all positives that are in it or before it.
+    """That share, divided by the share of positives among all rows."""
     cumulative_recall: float
+    """The share of all positives that are in this tenth or an earlier one."""
     baseline_lift: float | None
+    """The lift of the baseline's own tenth, if there is a baseline."""
 
 
 def compare(

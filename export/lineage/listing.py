@@ -28,16 +28,24 @@ class Lineage:
     """What a version records. A part that it does not record is None or empty."""
 
     model_id: str | None = None
-    # In ISO 8601.
+    """A digest of the weights, the vocabularies, the bins and the model's config.
+
+    It stays the same through `promote` and `rollback`.
+    """
     exported: str | None = None
+    """When it was exported, in ISO 8601."""
     model_dir: str | None = None
+    """The model directory that it was exported from."""
     data: DataOrigin | None = None
+    """The training data."""
     validation: DataOrigin | None = None
+    """The validation data, if it was given as `eval`."""
     parent: ParentModel | None = None
-    # With every default chosen.
+    """The model that a warm start began from."""
     config: dict[str, Any] = field(default_factory=dict)
-    # On the validation rows, at the step whose weights were kept.
+    """The config, with every default chosen."""
     metrics: dict[str, float] = field(default_factory=dict)
+    """The metrics on the validation rows, at the step whose weights were kept."""
     # None unless `promote` published it, or the version that it restores.
     gate: GateVerdict | None = None
     # The version of which `rollback` made it a copy.

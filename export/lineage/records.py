@@ -37,8 +37,11 @@ class Check:
     """One of the gate's checks."""
 
     name: str
+    """What was checked."""
     passed: bool
+    """Whether the candidate passed it."""
     detail: str
+    """What was found, in words."""
     # The name by which `--allow` waives it. A bound that the user set has none.
     allowance: str | None = None
 
@@ -47,17 +50,21 @@ class GateVerdict(BaseModel):
     """Why a version was published. A refused candidate has a `Refusal` instead."""
 
     passed: bool
+    """Whether it passed the gate."""
     promoted: str
-    # It and `data` are None if the version was copied without the paths that lie beside it.
+    """When it was published, in ISO 8601."""
     candidate: str | None = None
+    """The candidate's path. None if the version was copied without `.widedeep/lineage/`."""
     # The version that it was compared with. None for the first.
     live: int | None
-    # Empty for data in memory.
     data: list[str] | None = None
+    """The paths of the gate's data. Empty for data in memory, and None if `candidate` is."""
     rows: int
-    # With several labels, the others' are named `LABEL/METRIC`.
+    """The number of rows that it was judged on."""
     metrics: dict[str, float | None]
+    """Its metrics on those rows. With several labels, the others' are named `LABEL/METRIC`."""
     checks: list[Check]
+    """Each check, with what it found."""
     # What `--allow` let pass.
     allowed: list[str]
 

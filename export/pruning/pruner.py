@@ -28,8 +28,12 @@ from widedeep.serving.server.versions.pins import read_notes
 
 @dataclass(frozen=True)
 class KeptVersion:
+    """An old version that was not removed."""
+
     number: int
+    """The version's number."""
     reasons: list[str]
+    """Why it was kept."""
 
 
 @dataclass(frozen=True)

@@ -219,3 +219,9 @@ def test_examples_become_code_and_prose_stays_text():
         "Reads &lt;NA> with `--set`.\n\n```python\napi.load('m')\n\nx = f(1)\n```\n\n"
         "```sh\nwidedeep init --data `a`\n```"
     )
+
+
+def test_every_argument_and_field_is_described():
+    text = "".join(python_pages.pages().values())
+    assert len(re.findall(r"^`\w+`.*\n:   \w", text, re.M)) > 400
+    assert re.findall(r"^`(\w+)`.*\n:   &nbsp;", text, re.M) == []

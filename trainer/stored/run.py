@@ -22,11 +22,18 @@ CurvePoint = dict[str, float]
 
 
 class DataOrigin(BaseModel):
-    # Empty for data in memory. None in a version, whose paths lie beside it.
+    """The data that a model was trained or validated on."""
+
     paths: list[str] | None = None
+    """Its absolute paths. A URI loses its password and query.
+
+    It is empty for data in memory, and None if the version was copied without `.widedeep/lineage/`,
+    where the paths lie.
+    """
     rows: int
-    # Of the shards, so equal for the same rows under the same config.
+    """The number of rows."""
     fingerprint: str
+    """A digest of the shards, which is equal for the same rows under the same config."""
 
     @classmethod
     def of(cls, data: Any, shards: Shards) -> Self:
@@ -37,8 +44,9 @@ class ParentModel(BaseModel):
     """The model of a warm start."""
 
     model_dir: str | None = None
-    # That of its export with 32-bit tables.
+    """Its model directory."""
     model_id: str
+    """The `model_id` of its export with 32-bit tables."""
 
 
 class Origin(BaseModel):
