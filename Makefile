@@ -84,7 +84,7 @@ docs: $(DEV_INSTALLED) ## Build the manual and the reference as a site, in build
 	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --strict
 	@echo 'Open build/site/index.html in a browser.'
 
-$(INSTALLED): setup.py constraints.txt
+$(INSTALLED): setup.py constraints.txt VERSION
 	@$(PYTHON) -c 'import sys; sys.exit("widedeep needs Python 3.11 or later. Set PYTHON." \
 		if sys.version_info < (3, 11) else 0)'
 	$(PYTHON) -m venv $(VENV)

@@ -24,8 +24,10 @@ report: $(INSTALLED) ## The same, with feature importance and an HTML report
 drift: $(INSTALLED) ## Compare TEST, which needs no labels, with the newest export's training rows
 	$(BIN)/widedeep drift --model "$(EXPORT_DIR)" $(test_data) $(ARGS)
 
+# With --keep_versions in ARGS, the labels of the config that `make serve` mounts keep their versions.
 promote: $(INSTALLED) ## Publish the newest export in SERVING_DIR if it passes the gate
-	$(BIN)/widedeep promote $(evaluation) --to "$(SERVING_DIR)" $(ARGS)
+	$(BIN)/widedeep promote $(evaluation) --to "$(SERVING_DIR)" \
+		$(call flag,model_config_file,$(wildcard $(CONFIG_DIR)/models.config)) $(ARGS)
 
 rollback: $(INSTALLED) ## Undo the last promotion, or restore VERSION
 	$(BIN)/widedeep rollback --to "$(SERVING_DIR)" $(call flag,version,$(VERSION))

@@ -127,7 +127,7 @@ def check_default_signature(name: str, schema: Schema) -> None:
     if name not in (offered := ["predict", *TASKS[schema.task].signatures, "features"]):
         raise WideDeepError(
             f"The default signature of a {schema.task} model is one of {', '.join(offered)}, "
-            f"not {name!r}. Choose it with `widedeep export --default_signature`."
+            f"not {name!r}. Choose it with --default_signature."
         )
 
 

@@ -16,10 +16,10 @@ from json import dumps
 from typing import Any
 
 from widedeep import api
+from widedeep.cli.exit_status import ExitStatus
 from widedeep.cli.flags import EVALUATION, SERVING_FOLDER, Flag
 from widedeep.core import FORMAT_VERSION, printable
 
-GATE_FAILED = 3
 FLAGS = {
     "to": SERVING_FOLDER,
     **EVALUATION,
@@ -52,7 +52,7 @@ FLAGS = {
 }
 
 
-def run(*, json: bool, **flags: Any) -> int:
+def run(*, json: bool, **flags: Any) -> ExitStatus:
     from widedeep.cli.evaluation_tables import print_checks, print_metrics  # slow to import
 
     result = api.promote(**flags)
@@ -66,7 +66,7 @@ def run(*, json: bool, **flags: Any) -> int:
         print("\n" + _outcome(result))
         for line in _pruning_lines(result):
             print(printable(line))
-    return 0 if result.passed else GATE_FAILED
+    return ExitStatus.SUCCESS if result.passed else ExitStatus.CHECK_FAILED
 
 
 def _outcome(result: "api.Promotion") -> str:

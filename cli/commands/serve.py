@@ -155,7 +155,7 @@ def _serve(flags: dict[str, Any]) -> None:
     # gRPC's C++ library would print a line of its own for every failed handshake, with no limit.
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     # An exception in the middle of TensorFlow's import can be swallowed, or become another.
-    _on_signal(lambda *_: os._exit(0))
+    _on_signal(lambda *_: os._exit(ExitStatus.SUCCESS))
     importlib.import_module("widedeep.serving.server.server")
     with suppress(KeyboardInterrupt):
         _on_signal(_begin_stopping)
@@ -190,4 +190,4 @@ def _begin_stopping(number: int, frame: object) -> None:
 def _give_up() -> None:
     """No other thread can end a graph that is running or a load that hangs."""
     logger.warning("Stopped with work still under way after %d s.", DRAIN_SECONDS)
-    os._exit(1)
+    os._exit(ExitStatus.FAILURE)
