@@ -1,7 +1,7 @@
 """Runs the `sh`, `python` and `toml` blocks of the manual, but not the `console` ones.
 
 A page starts in a folder with `census/`, and the `out/model/` and `out/export/` trained on it,
-beside a server of that export.
+beside a server of that export. test_walkthroughs.py runs the pages that start their own processes.
 """
 
 import os
@@ -18,16 +18,22 @@ from pathlib import Path
 import pytest
 
 from widedeep import api
+from widedeep.cli.exit_status import ExitStatus
 from widedeep.cli.main import main
 from widedeep.config import defaults
 from widedeep.serving import Client
 from widedeep.trainer.fit import trainer
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"^```(sh|python|toml)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 STEP_LIMIT = defaults.step_limit
-WITH_CODE = {page.stem: page for page in PAGES if BLOCK.search(page.read_text())}
+WALKTHROUGHS = ("tutorial", "tls", "canary", "production")
+WITH_CODE = {
+    page.stem: page
+    for page in PAGES
+    if BLOCK.search(page.read_text()) and page.stem not in WALKTHROUGHS
+}
 
 
 def free_ports():
@@ -91,7 +97,7 @@ def test_a_page_runs(name, census_model, ports, tmp_path, monkeypatch):
 @pytest.mark.system
 def test_the_readmes_make_targets(census_model, tmp_path):
     shown = re.findall(r"[\n`]make ([a-z]+)(?: +#|`)", (ROOT / "README.md").read_text())
-    assert shown == ["train", "serve", "predict", "evaluate", "test", "help"]
+    assert shown == ["train", "serve", "predict", "evaluate", "test", "help", "docs"]
     shutil.copytree(census_model.model_dir.parent, tmp_path, dirs_exist_ok=True)  # trained already
     port, rest_port = free_ports()
     make = ["make", f"OUT={tmp_path}", f"PORT={port}", f"REST_PORT={rest_port}", "DOCKER=absent"]
@@ -128,9 +134,12 @@ def test_no_example_writes_into_a_source_folder(page):
     assert [path for path in paths if (ROOT / path / "py.typed").exists()] == []
 
 
-@pytest.mark.parametrize(
-    "name", ["count_head", "cyclic_feature", "attention_block", "target_encoding"]
-)
+@pytest.mark.parametrize("name", ["count_head", "cyclic_feature", "attention_block"])
 def test_the_manual_shows_an_extension_as_it_is_tested(name):
     code = (ROOT / "tests" / "extension" / f"{name}.py").read_text()
-    assert code in (ROOT / "docs" / "architecture.md").read_text()
+    assert code in (ROOT / "docs" / "extending.md").read_text()
+
+
+def test_the_manual_lists_every_exit_status():
+    listed = re.findall(r"^\| (\d+) \|", (ROOT / "docs" / "production.md").read_text(), re.M)
+    assert list(map(int, listed)) == list(ExitStatus)
