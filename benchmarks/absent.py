@@ -1,4 +1,8 @@
-"""Scores census without each feature in turn, and as a caller who lacks a model's new features."""
+"""Scores census without each feature in turn, and as a caller who lacks a model's new features.
+
+It trains with census.toml, and so without target encodings. The reference for a feature that is
+left out is the mean logit over `DRAWS` of its values from the training rows.
+"""
 
 import argparse
 import tempfile

@@ -3,6 +3,11 @@
 All contenders build the same model, with the same batch size, from the same rows.
 Examples/s counts training steps only, after the first call. `wait` is the time to a model, as in
 waits.py. Its one pass is over another program's TFRecords, 1.3 times as many. `serve` runs once.
+
+The published figures take the default flags, but for the time to a model and `predict`:
+
+    --sections wait --contenders widedeep
+    --sections predict --contenders widedeep estimator keras
 """
 
 import argparse

@@ -1,4 +1,10 @@
-"""Explains a binary model's rows, and prints the speed and the errors of sums and sampling."""
+"""Explains a binary model's rows, and prints the speed and the errors of sums and sampling.
+
+    python benchmarks/explanations.py --model EXPORT --data data/census/test.csv.gz
+
+The published figures are of a census model that was given only the label. The error of sampling is
+against all coalitions.
+"""
 
 import argparse
 import time

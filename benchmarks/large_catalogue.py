@@ -1,4 +1,11 @@
-"""A recommender of generated events over a large catalogue: its memory, and the time of a call."""
+"""A recommender of generated events over a large catalogue: its memory, and the time of a call.
+
+The published figures are single runs of the first two of these, and three of the last:
+
+    train
+    prepare
+    call --events 300000 --items 100000
+"""
 
 import argparse
 import os

@@ -1,6 +1,9 @@
 """Measures test AUC after training on TFRecords that are in order, and on the same rows shuffled.
 
 Every run has the default settings, but for `--set`. The files of a case take over 32 MiB.
+
+With rare positives the result depends on which rows are held out. So that case's published figures
+are means over `--set data.seed=0` to `4`, but for the one with `--set data.reshuffle=false`.
 """
 
 import argparse

@@ -3,6 +3,8 @@
 cost      CPU time and bytes of a step for each role, and what they imply for larger clusters
 memory    each role's peak when the tables grow by a gigabyte, with a warm start and an export
 quality   test AUC when a worker is killed, and when a server is killed and the run resumed
+
+The published figures for criteo take `quality --criteo FILE`, which gives widedeep only the label.
 """
 
 import argparse

@@ -5,6 +5,8 @@
 An earlier ranker orders each request's items by their relevance, their margin and noise. Users do
 not care about the margin. A click needs a relevant item and a look at its position, whose chance
 is 1 / position. Each model orders new requests, and is judged by their true relevance.
+
+The published figures for requests that differ more take `--mood 3 --positions training_only`.
 """
 
 import argparse

@@ -1,4 +1,11 @@
-"""Quality with only the label given, beside boosted trees, TabM and TF-IDF on the same split."""
+"""Quality with only the label given, beside boosted trees, TabM and TF-IDF on the same split.
+
+    make bench-quality BENCH_FLAGS="--criteo FILE"
+
+Defaults are chosen with `--validation`, on parts of the development tables' training rows. The
+published cost of leaving rare values out of the target encodings compares `--validation --seeds 1`
+with and without `--set model.encoding_min_count=1`.
+"""
 
 import argparse
 import json

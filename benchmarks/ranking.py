@@ -3,6 +3,12 @@
     python benchmarks/ranking.py --log FOLDER --labels watched liked --group request
 
 The folder holds train.parquet and test.parquet. Without one, a shop's log is generated.
+
+The film log is made from MovieLens-100k, which may not be shipped. Each rating but a user's first
+is a request with five candidates: the film, and four that the user had not yet rated, drawn by
+popularity. `watched` marks the film, and `liked` marks it if it got four stars or more. The
+features are the user with age, gender and occupation, the 30 films before, and the candidate with
+year and genres. Each user's first 70% of requests train, and the last 20% test.
 """
 
 import argparse

@@ -1,4 +1,8 @@
-"""Measures recommenders with the defaults: their quality on public logs, and on new items."""
+"""Measures recommenders with the defaults: their quality on public logs, and on new items.
+
+The published figures take `--logs movielens_100k`, with and without `--new_items`, and one seed for
+each other log. The CPU seconds run from the tables to a checked export.
+"""
 
 import argparse
 import resource

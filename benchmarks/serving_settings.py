@@ -3,6 +3,11 @@
     python benchmarks/serving_settings.py --server PROGRAM --model EXPORT --examples SHARD
 
 All the servers run at once, and are called in turns. It reads /proc, so it needs Linux.
+
+The published figures have eight callers of one row, or four of 500.
+
+Exports leave the optimizer on, as the click model's short calls were slower without it. The thread
+pool stays on too: without it a lone long call is slower, and all 256 calls compute at once.
 """
 
 import argparse

@@ -1,4 +1,8 @@
-"""Exports a binary model at each `--table_bits`, and prints the size and the change in AUC."""
+"""Exports a binary model at each `--table_bits`, and prints the size and the change in AUC.
+
+The published figures are of the model of `make train`, and of the click model after one epoch on
+the criteo table. That click model leans little on its embeddings.
+"""
 
 import argparse
 import tempfile

@@ -2,6 +2,10 @@
 
 The Estimator learns a table's training rows but for the last 4,500. Each seed has 1,500 of those as
 its few new rows. "All" is every training row, most of which the Estimator has seen.
+
+The published figures take `--tables census flights criteo diamonds --criteo FILE`, and for unscaled
+numbers `--tables census --raw --ignore fnlwgt`. The rules for training on were chosen with
+`--validation`, on those tables, housing and lectures.
 """
 
 import argparse

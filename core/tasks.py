@@ -112,6 +112,7 @@ class Binary(Task):
 @TASKS.register("multiclass")
 class Multiclass(Task):
     schema_name = "multiclass"
+    # There are no ranking metrics, as the classes have no order.
     metrics = (
         *("accuracy", "top_3_accuracy", "log_loss", "normalized_entropy", "auc"),
         *("precision", "recall", "f1"),

@@ -18,5 +18,6 @@ COPY --chown=65534:65534 serving/config/batching.config serving/config/monitorin
 COPY --chown=65534:65534 --from=model . /models/${SERVED_NAME}/${VERSION}/
 
 USER 65534:65534
+# Podman keeps this only with BUILDAH_FORMAT=docker.
 HEALTHCHECK --interval=5s --timeout=3s --start-period=2m CMD ["/healthcheck.sh"]
 ENTRYPOINT ["/entrypoint.sh"]

@@ -68,7 +68,10 @@ class StandardError:
 
 
 def standard_error(estimate: Estimate, groups: np.ndarray | None = None) -> StandardError | None:
-    """None if there are too few rows to tell. The rows of a group count as one draw."""
+    """None if there are too few rows to tell. The rows of a group count as one draw.
+
+    So does a row, whatever its weight. The error is too large where weights count identical rows.
+    """
     influence, support = estimate.influence, estimate.support
     if influence is None or support < 2:
         return None

@@ -3,7 +3,7 @@
 #   kubectl apply --filename serving/kubernetes.yaml --selector 'server!=embedded'
 #   kubectl apply --filename serving/kubernetes.yaml --selector 'server!=tensorflow-serving'
 #
-# docs/kubernetes.md explains the numbers.
+# The memory figures are starting points. See docs/kubernetes.md.
 apiVersion: v1
 kind: Service
 metadata:
@@ -16,6 +16,7 @@ spec:
 ---
 # TensorFlow Serving lets any gRPC caller replace its models, and has no switch for that. So its
 # gRPC side is a socket inside the pod, behind this proxy, which passes on only the calls listed.
+# A network rule cannot tell that call from a prediction, as they share a port.
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -54,6 +55,7 @@ data:
     }
 ---
 # gRPC is for this namespace's pods. REST has no call that changes the server.
+# A network plugin without policies ignores this, and the proxy still holds.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
@@ -124,6 +126,7 @@ spec:
             exec: { command: [/healthcheck.sh] }
             periodSeconds: 5
             timeoutSeconds: 5
+          # Not the status call: it shares the predictions' threads, so a busy pod would restart.
           livenessProbe:
             tcpSocket: { port: http }
           lifecycle:
@@ -155,6 +158,7 @@ spec:
     metadata:
       labels: { app: census, server: embedded }
     spec:
+      # The preStop sleep counts too, and the server takes up to 27 seconds to stop.
       terminationGracePeriodSeconds: 35
       securityContext: { runAsNonRoot: true, runAsUser: 65534, runAsGroup: 65534 }
       containers:
@@ -164,11 +168,13 @@ spec:
             - serve
             - --model_name=census
             - --model_base_path=/models/census
+            # Probes and the Service come to the pod's address.
             - --host=0.0.0.0
             - --port=8500
             - --rest_api_port=8501
             - --tensorflow_intra_op_parallelism=2
             - --tensorflow_inter_op_parallelism=2
+            # This server queues the calls that find no thread, so it needs few.
             - --grpc_max_threads=8
             - --rest_api_num_threads=8
           ports:

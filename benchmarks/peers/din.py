@@ -1,6 +1,8 @@
 """DeepCTR's DIN on the film log's rows, with its default layers. It stops early on whole requests.
 
 It runs on TensorFlow 2.15: `make bench-din BENCH_FLAGS="--log FOLDER"`.
+
+It is not tuned, and it does not use an item's position in the history.
 """
 
 import argparse

@@ -64,6 +64,7 @@ class Upload:
         claim = {"version": FORMAT_VERSION, "upload": self.name, "files": self.files}
         make_parent(self.fs, path := f"{self.root}/{CLAIMS}/{number}")
         try:
+            # This needs conditional writes. On HDFS it is not atomic.
             self.fs.pipe_file(path, json.dumps(claim).encode(), mode="create")
         except OSError as error:
             # Stores word the refusal differently, and a retried request may meet its own claim.

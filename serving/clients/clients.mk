@@ -4,6 +4,7 @@ CLIENTS := serving/clients
 CPP_SOURCES := $(wildcard $(addprefix $(CLIENTS)/cpp/,include/widedeep/* src/* example/* test/*))
 
 # The modules of data/ are what the client uses of Arrow, if its user has that.
+# So they may import nothing of widedeep but core/ and each other.
 WHEEL_SOURCES := $(wildcard core/*.py $(CLIENTS)/python/*.py $(CLIENTS)/python/*/*.py) \
 	$(addprefix data/,__init__.py arrays.py cells.py encoding.py) $(CLIENTS)/__init__.py \
 	$(addprefix serving/,__init__.py proto/widedeep_serving.binpb py.typed) core/py.typed

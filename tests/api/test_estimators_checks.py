@@ -9,7 +9,7 @@ from sklearn.utils.estimator_checks import estimator_checks_generator
 
 from widedeep import api
 
-# The checks that must fail, and why. docs/scikit-learn.md repeats them.
+# The checks that must fail, and why. docs/scikit-learn.md sums them up.
 CANNOT_APPLY = {
     "check_sample_weight_equivalence_on_dense_data": (
         "Its weights leave nine rows, and a fit needs ten. With more it would still fail: rows are "

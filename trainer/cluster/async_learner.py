@@ -1,4 +1,7 @@
-"""Steps that workers take on the servers' weights, without waiting for each other."""
+"""Steps that workers take on the servers' weights, without waiting for each other.
+
+Their order depends on timing, so two runs differ even with one seed.
+"""
 
 from functools import cached_property
 from typing import Any

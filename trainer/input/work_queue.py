@@ -2,6 +2,8 @@
 
 An epoch is cut into pieces, and a worker that needs rows takes the next one. So a faster worker
 reads more, and one that dies loses only the pieces that it has begun.
+
+A resumed run starts at the piece that its step implies, so it may repeat or skip some rows.
 """
 
 import math

@@ -66,6 +66,8 @@ class CountingPass:
     """Counts the vocabularies, and target encodings that may be chosen after it has begun.
 
     The encodings may use the features `encodable`. `carried` is what a warm start knows already.
+    Both are counted at once, so an encoding counts a value that is too rare for its vocabulary as
+    it is spelled, even if the value later scores as another spelling.
     """
 
     def __init__(

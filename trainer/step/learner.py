@@ -88,6 +88,7 @@ class Learner:
     def train(self, batches: Any, step: int, until: int) -> int:
         """Takes the steps after number `step`. Returns the last: `until`, unless interrupted."""
         if self._take_step is None:
+            # No XLA: on a CPU, its automatic clustering made a step four times as slow.
             function = tf.function(self.cluster.replicated(self._step), autograph=False)
             self._take_step = function.get_concrete_function(batches)
         while step < until:

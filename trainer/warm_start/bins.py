@@ -1,6 +1,8 @@
 """Gives a parent's numbers more bins where the new rows have left its range, or crowd one bin.
 
 A new bin starts from what its values scored as so far, so the parent's weights keep their meaning.
+
+The deep side still reads an absent number as the centre of its first range.
 """
 
 from typing import NamedTuple, Self

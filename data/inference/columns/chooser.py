@@ -54,6 +54,7 @@ class Chooser:
                     fix = f"If it is known when you predict, add --include {shlex.quote(name)}"
                     self.choices[name] = Choice(f"{how} {which}. {fix}", warn=True)
                     found.add(name)
+                # Such a number stays, as the data cannot show whether it or the label came first.
                 elif usable[name]["type"] == "numeric" and finder.separates(name):
                     reason = f"it all but gives {which}; if the label is made from it, use --ignore"
                     self.choices[name] = Choice(reason, usable[name], warn=True)

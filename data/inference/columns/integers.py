@@ -1,7 +1,8 @@
 """Whether whole numbers are ids or a quantity, where their name does not say.
 
 Rows with one value of a quantity are like those with the next value. Rows with one id are like each
-other, and unlike those with the next id.
+other, and unlike those with the next id. An attribute that is constant for each user or item can
+pass for an id.
 """
 
 from typing import NamedTuple
