@@ -23,7 +23,7 @@ from widedeep.core import FORMAT_VERSION, printable
 FLAGS = {
     "to": SERVING_FOLDER,
     **EVALUATION,
-    "model": Flag("The candidate: a version folder, or its parent for the newest.", required=True),
+    "model": Flag("The candidate: a version, or a folder for its live version.", required=True),
     "min": Flag("A lower bound, such as auc=0.75 or LABEL/auc=0.75. May be repeated.", []),
     "max": Flag("An upper bound, such as log_loss=0.4. May be repeated.", []),
     "tolerance": Flag(
