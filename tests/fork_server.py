@@ -63,6 +63,7 @@ def serve(address, preloaded):
 def watch(connection):
     """Forks again, as only a parent learns how a process has ended."""
     import threading
+    from contextlib import suppress
 
     try:
         streams = socket.recv_fds(connection, 1, 3)[1]
@@ -73,9 +74,10 @@ def watch(connection):
             os.close(stream)
 
         def forward_signals():
-            while number := connection.recv(1):
-                os.kill(child, signal.SIGSTOP if number[0] == signal.SIGTSTP else number[0])
-            os.kill(child, signal.SIGKILL)
+            with suppress(ProcessLookupError):  # it has ended by itself
+                while number := connection.recv(1):
+                    os.kill(child, signal.SIGSTOP if number[0] == signal.SIGTSTP else number[0])
+                os.kill(child, signal.SIGKILL)
 
         threading.Thread(target=forward_signals, daemon=True).start()
         connection.sendall(marshal.dumps(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])))

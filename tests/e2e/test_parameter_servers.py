@@ -73,6 +73,12 @@ def train_on(cluster, model_dir):
     wait_until(cluster, lambda: saved_step(model_dir) > step)
 
 
+def kill_worker(cluster, name):
+    """Waits until it is gone, as it holds its port until then."""
+    cluster.processes[name].kill()
+    wait_until(cluster, lambda: f"{name} has left" in cluster.logs["chief 0"])
+
+
 def test_a_run_outlives_every_kind_of_death(tmp_path, quick_command, census_dir, census_model):
     model_dir, export_dir = tmp_path / "model", tmp_path / "export"
     arguments = [f"--train={census_dir}/train.csv.gz", f"--config={census_dir}/census.toml"]
@@ -87,10 +93,10 @@ def test_a_run_outlives_every_kind_of_death(tmp_path, quick_command, census_dir,
 
     with LocalCluster(command, {"chief": 1, "ps": 2, "worker": 2}) as cluster:
         train_on(cluster, model_dir)
-        cluster.processes["worker 0"].kill()
+        kill_worker(cluster, "worker 0")
         train_on(cluster, model_dir)
         train_on(cluster, model_dir)
-        cluster.processes["worker 1"].kill()
+        kill_worker(cluster, "worker 1")
         cluster.start("worker 0")
         wait_until(cluster, lambda: "worker 0 has joined again" in cluster.logs["chief 0"])
         cluster.start("worker 1")
@@ -139,12 +145,12 @@ def test_a_cluster_that_cannot_go_on_gives_up(tmp_path, quick_command, census_di
     with LocalCluster(command, {"chief": 1, "ps": 1, "worker": 2}) as cluster:
         train_on(cluster, tmp_path)
         for name in ("worker 0", "worker 1"):
-            cluster.processes[name].kill()
+            kill_worker(cluster, name)
         cluster.start("worker 0")
         statuses = cluster.wait(120)
     assert statuses == dict.fromkeys(cluster.names, 2) | {"worker 1": -signal.SIGKILL}, cluster.logs
     assert "No worker took a step within 8 seconds" in cluster.logs["ps 0"]
-    assert "Still missing: worker 1." in cluster.logs["ps 0"]
+    assert "Still missing: worker 1." in cluster.logs["ps 0"], cluster.logs
 
 
 def test_a_worker_that_does_not_see_the_shards_is_named_as_the_cause(
