@@ -1,6 +1,8 @@
 """Keeps a forked child away from its parent's connections, threads and locks."""
 
+import _strptime
 import os
+import threading
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
@@ -30,3 +32,12 @@ class PerProcess(Generic[T]):
         self._values.pop(getpid(), None)
         if self._values:
             _inherited.append(self._values)
+
+
+def _free_date_parser() -> None:
+    """strptime has one lock for all threads, which Python does not release in a child."""
+    _strptime._cache_lock = threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_free_date_parser)

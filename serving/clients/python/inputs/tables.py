@@ -3,10 +3,9 @@
 import math
 import sys
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from decimal import Decimal
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -94,13 +93,14 @@ class Dicts:
     wording: Wording
     # The one dict was given in no list, so it may be a dict of arrays.
     is_bare: bool = False
+    names: frozenset[str] = field(init=False)
+
+    def __post_init__(self) -> None:
+        # No cached_property: in Python 3.11 it takes a lock, which a forked child may find held.
+        object.__setattr__(self, "names", frozenset().union(*self.rows))
 
     def __len__(self) -> int:
         return len(self.rows)
-
-    @cached_property
-    def names(self) -> frozenset[str]:
-        return frozenset().union(*self.rows)
 
     @property
     def keys(self) -> Sequence[Collection[str]]:

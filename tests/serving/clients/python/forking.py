@@ -5,11 +5,14 @@ Its arguments are a server's address and the cases to run. The model must double
 
 import gc
 import json
+import locale
 import os
 import signal
 import sys
 import threading
+from collections import UserDict
 
+from widedeep.core.dates import read_date
 from widedeep.serving import Client
 
 ADDRESS, *CASES = sys.argv[1:]
@@ -39,7 +42,7 @@ def in_children(work, count=3):
             os._exit(0)
         os.close(writing)
         children.append((child, reading))
-    return [os.read(pipe, 1000).decode() or f"died: {os.wait()}" for _, pipe in children]
+    return [os.read(pipe, 1000).decode() or f"died: {os.waitpid(pid, 0)}" for pid, pipe in children]
 
 
 def unused():
@@ -91,6 +94,51 @@ def busy():
     for thread in threads:
         thread.join()
     return outcomes
+
+
+def with_a_thread_paused(start, work):
+    """Does `work` in a child, while a thread that runs `start(pause)` is inside `pause`."""
+    paused, done = threading.Event(), threading.Event()
+
+    def pause():
+        if not paused.is_set():
+            paused.set()
+            done.wait()
+
+    thread = threading.Thread(target=start, args=[pause])
+    thread.start()
+    paused.wait()
+    children = in_children(work, 1)
+    done.set()
+    thread.join()
+    return children
+
+
+def reading_keys():
+    def score(pause):
+        class Row(UserDict):
+            def __iter__(self):
+                pause()
+                return super().__iter__()
+
+        client.predict([Row(x=1)])
+
+    client = connect()
+    return with_a_thread_paused(score, lambda: outcome(client))
+
+
+def reading_a_date():
+    def read():
+        return "ok" if read_date("02/01/2024", "%d/%m/%Y").day == 2 else "a wrong date"
+
+    def read_slowly(pause):
+        # strptime asks for the locale while it holds its lock.
+        getlocale = locale.getlocale
+        locale.getlocale = lambda *category: pause() or getlocale(*category)
+        read()
+
+    read()
+    return with_a_thread_paused(read_slowly, read)
 
 
 def held():

@@ -76,6 +76,11 @@ def test_a_child_leaves_its_parents_connections_alone(doubling):
     assert len(set(doubling.peers)) == 2
 
 
+def test_a_child_does_not_wait_for_a_thread_that_was_encoding_at_the_fork(doubling):
+    with forking(doubling.target, ["reading_keys", "reading_a_date"]) as program:
+        assert outcomes(program) == {"reading_keys": ["ok"], "reading_a_date": ["ok"]}
+
+
 def test_a_request_that_is_held_at_the_fork_is_sent_again(doubling):
     held = threading.Event()
     doubling.script = [lambda context: None, lambda context: (held.set(), doubling.stopping.wait())]
